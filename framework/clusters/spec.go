@@ -1,0 +1,40 @@
+package clusters
+
+import "time"
+
+// Spec asks for a cluster. It is an entry of a scenario's `clusters`.
+type Spec struct {
+	Name              string `json:"name"              doc:"What steps and measurements call the cluster. Default: main."`
+	Provider          string `json:"provider"          doc:"local, kind or existing. Default: local."`
+	Nodes             int    `json:"nodes"             doc:"Simulated nodes on local, real workers on kind."`
+	KubernetesVersion string `json:"kubernetesVersion" doc:"Such as 1.34. Default: the quickest to get."`
+	Zones             int    `json:"zones"             doc:"How many zones the nodes are spread over. Default: 3."`
+	PodsPerNode       int    `json:"podsPerNode"       doc:"The most pods that a node takes. Default: 110."`
+	ControllerQPS     int    `json:"controllerQPS"     doc:"Request rate of the controller manager and the scheduler. Default: 2000 on local, Kubernetes' own on kind."`
+
+	PodStartupDelay time.Duration `json:"podStartupDelay" doc:"How long a simulated pod takes from scheduled to Ready."`
+	JobDuration     time.Duration `json:"jobDuration"     doc:"How long a simulated Job pod runs. Pods of a pause image never complete. Default: 1s."`
+	NodeGracePeriod time.Duration `json:"nodeGracePeriod" doc:"How long a silent node stays Ready. Default: Kubernetes' own."`
+
+	SimulatedNodes int      `json:"simulatedNodes" doc:"kind: tainted simulated nodes beside the real ones."`
+	NodeImage      string   `json:"nodeImage"      doc:"kind: the node image. Default: kind's own."`
+	KindConfig     string   `json:"kindConfig"     doc:"kind: a kind configuration file to start from."`
+	Images         []string `json:"images"         doc:"kind: local images, or image archives, to load into the nodes."`
+
+	Kubeconfig string `json:"kubeconfig" doc:"existing: the kubeconfig file."`
+	Context    string `json:"context"    doc:"existing: the kubeconfig context."`
+	InCluster  bool   `json:"inCluster"  doc:"existing: use the pod's service account."`
+}
+
+// Options are the settings of a provider that belong to the machine, not to a scenario.
+type Options struct {
+	// BinDir holds ready-made programs for simulated clusters and nodes.
+	BinDir string
+	// CacheDir holds fetched programs and the state of kept clusters.
+	// Default: $PLIMSOLL_CACHE, else plimsoll in the user's cache folder.
+	CacheDir string
+	// KeepAs, if set, makes the cluster outlive this process under that name.
+	KeepAs string
+	// Progress is told what is going on, a line at a time. It may be nil.
+	Progress func(line string)
+}

@@ -1,0 +1,150 @@
+package framework
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/internal/hub"
+	"github.com/plimsoll/plimsoll/reports"
+)
+
+// Env is what measurements get to work with on one cluster. Many can share one,
+// and then share its watches. Close releases all that they hold.
+type Env struct {
+	config  *rest.Config
+	options EnvOptions
+	hub     *hub.Hub
+	ctx     context.Context
+	cancel  context.CancelFunc
+
+	mu      sync.Mutex
+	closed  bool
+	workers sync.WaitGroup
+	peers   *peers
+}
+
+// peers are the environments of one run, in the order of their making.
+type peers struct {
+	mu   sync.Mutex
+	envs []*Env
+}
+
+// EnvOptions are optional settings of an [Env].
+type EnvOptions struct {
+	// Name is what the run calls the cluster. Default: "main".
+	Name string
+	// Cluster is the provider's handle, for measurements that need more than the API.
+	Cluster clusters.Cluster
+	// Beside makes this environment and that one, with its peers, known to each other by name.
+	Beside *Env
+	// OutputDir is where measurements may keep files, such as a command's output.
+	OutputDir string
+	// PrometheusURL is the server that Prometheus queries go to.
+	PrometheusURL string
+}
+
+// NewEnv returns an environment for the cluster that config reaches. It sends no request.
+func NewEnv(config *rest.Config, options EnvOptions) (*Env, error) {
+	config = rest.CopyConfig(config)
+	config.QPS, config.RateLimiter = -1, nil // a hidden throttle would be measured as latency
+	h, err := hub.Connect(config)
+	if err != nil {
+		return nil, err
+	}
+	return NewEnvOnHub(h, config, options), nil
+}
+
+// NewEnvOnHub serves package frameworktest. Others cannot make a hub, and call [NewEnv].
+func NewEnvOnHub(h *hub.Hub, config *rest.Config, options EnvOptions) *Env {
+	if options.Name == "" {
+		options.Name = "main"
+	}
+	e := &Env{config: config, options: options, hub: h, peers: &peers{}}
+	e.ctx, e.cancel = context.WithCancel(context.Background())
+	if options.Beside != nil {
+		e.peers = options.Beside.peers
+	}
+	e.peers.mu.Lock()
+	defer e.peers.mu.Unlock()
+	e.peers.envs = append(e.peers.envs, e)
+	return e
+}
+
+// Name is what the run calls the cluster.
+func (e *Env) Name() string { return e.options.Name }
+
+// Options returns the settings that the environment was made with.
+func (e *Env) Options() EnvOptions { return e.options }
+
+// Config returns a copy of the client configuration, with no client-side rate limit.
+func (e *Env) Config() *rest.Config { return rest.CopyConfig(e.config) }
+
+// Now reads the clock that stamps events and drives timers.
+func (e *Env) Now() time.Time { return e.hub.Clock().Now() }
+
+// Peers returns the open environments of the run, this one included.
+func (e *Env) Peers() []*Env {
+	e.peers.mu.Lock()
+	defer e.peers.mu.Unlock()
+	return slices.Clone(e.peers.envs)
+}
+
+// Peer returns the environment of the run's cluster of that name.
+func (e *Env) Peer(name string) (*Env, error) {
+	var names []string
+	for _, peer := range e.Peers() {
+		if peer.Name() == name {
+			return peer, nil
+		}
+		names = append(names, peer.Name())
+	}
+	return nil, fmt.Errorf("no cluster is named %q: there are %q", name, names)
+}
+
+// Go runs work, such as a prober, in the background. Close cancels its context and waits for it.
+func (e *Env) Go(work func(ctx context.Context)) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if !e.closed {
+		e.workers.Go(func() { work(e.ctx) })
+	}
+}
+
+// Write is an object as the API server returned it from a create, update or patch.
+type Write struct {
+	APIVersion, Kind, Namespace, Name, ResourceVersion string
+	Labels                                             map[string]string
+}
+
+// Wrote tells the environment of a write. No watch that selects the object then counts
+// as caught up until it has shown that write, even if the object is gone again.
+func (e *Env) Wrote(w Write) { e.hub.Wrote(hub.Write(w)) }
+
+// Trust returns the blind spells and the lag of this cluster's watches so far.
+func (e *Env) Trust() reports.Trust {
+	trust := e.hub.Trust()
+	for i := range trust.BlindSpells {
+		trust.BlindSpells[i].Cluster = e.Name()
+	}
+	return trust
+}
+
+// Close ends every watch, timer and background task, and waits for them. It may be repeated.
+func (e *Env) Close() {
+	e.mu.Lock()
+	e.closed = true
+	e.mu.Unlock()
+	e.cancel()
+	e.hub.Close()
+	e.workers.Wait()
+
+	e.peers.mu.Lock()
+	defer e.peers.mu.Unlock()
+	e.peers.envs = slices.DeleteFunc(e.peers.envs, func(peer *Env) bool { return peer == e })
+}

@@ -1,0 +1,137 @@
+package framework
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/plimsoll/plimsoll/framework/internal/hub"
+	"github.com/plimsoll/plimsoll/reports"
+)
+
+// View says what to keep of each object. Subscriptions with the same View and the same [Query] share one watch.
+type View[T any] struct{ view *hub.View }
+
+// NewView declares a view. slim takes a pointer to a built-in type, which travels as protobuf,
+// or to unstructured.Unstructured for any kind. It runs off the loop, and must depend on the object alone.
+//
+// fields are the JSON paths that slim reads, such as "spec.nodeName" or "status.conditions.type"; the rest of a built-in object
+// is not even decoded. With none, all but managedFields is. Name, namespace, UID and resourceVersion always are.
+func NewView[O any, P interface {
+	*O
+	runtime.Object
+}, T any](slim func(P) T, fields ...string) View[T] {
+	return View[T]{&hub.View{
+		New:    func() runtime.Object { return P(new(O)) },
+		Fields: fields,
+		Slim: func(object runtime.Object, id hub.Identity) any {
+			return &Object[T]{Namespace: id.Namespace, Name: id.Name, UID: id.UID, Value: slim(object.(P))}
+		},
+	}}
+}
+
+// Query selects objects. The server does the selecting.
+type Query struct {
+	// APIVersion and Kind are needed only for a view of unstructured objects.
+	APIVersion, Kind string
+	// Namespace is empty for all namespaces, and is ignored for a kind that has none.
+	Namespace     string
+	Name          string
+	LabelSelector string
+	FieldSelector string
+	// On is the cluster to watch. Default: the loop's own.
+	On *Env
+}
+
+// Object is one version of an object. It is shared between subscribers: never change it.
+type Object[T any] struct {
+	Namespace, Name string
+	UID             types.UID
+	Value           T
+}
+
+// Event is one change. Old is nil for an addition, and New is nil for a deletion, which is also
+// how an object leaves a selector. Old and New always have the same UID: a re-creation is two events.
+type Event[T any] struct {
+	Old, New *Object[T]
+	// At is when the event arrived.
+	At time.Time
+	// Earliest equals At, unless the event was held up: then the change happened between the two.
+	Earliest time.Time
+	// Initial marks an object that was there before the subscription.
+	Initial bool
+	// Partial marks a change worked out after a lossy blind spell. States in between went unseen,
+	// and until the spell ends the events are in no true order.
+	Partial bool
+}
+
+// Subscription is one handler's share of a watch.
+type Subscription struct{ sub *hub.Subscription }
+
+// Watch has handle called on the loop for each selected object, and then for each change.
+// It returns at once: [Loop.Sync] waits for the initial state and reports errors.
+func Watch[T any](loop *Loop, view View[T], query Query, handle func(Event[T])) *Subscription {
+	on := query.On
+	if on == nil {
+		on = loop.env
+	}
+	return &Subscription{on.hub.Subscribe(loop.loop, hub.Key{
+		View: view.view, APIVersion: query.APIVersion, Kind: query.Kind, Namespace: query.Namespace,
+		Name: query.Name, LabelSelector: query.LabelSelector, FieldSelector: query.FieldSelector,
+	}, func(e hub.Event) {
+		before, _ := e.Old.(*Object[T])
+		after, _ := e.New.(*Object[T])
+		handle(Event[T]{Old: before, New: after, At: e.At, Earliest: e.Earliest, Initial: e.Initial, Partial: e.Partial})
+	})}
+}
+
+// Stop ends the subscription. Called on the loop, it lets no further event through.
+func (s *Subscription) Stop() { s.sub.Stop() }
+
+// Sync is [Loop.Sync] for this subscription alone.
+func (s *Subscription) Sync(ctx context.Context) error { return s.sub.Sync(ctx) }
+
+// CatchUp is [Loop.CatchUp] for this subscription alone.
+func (s *Subscription) CatchUp(ctx context.Context, depth Depth) error {
+	return s.sub.CatchUp(ctx, depth.wantsHistory(ctx))
+}
+
+// Sight is how well a subscription sees, as of the events that its handler has had.
+type Sight struct {
+	// Synced is set once the initial state has been handled.
+	Synced bool
+	// Served is false while the cluster has no such kind.
+	Served bool
+	// Blind is set from when the watch is known to be behind until it has caught up.
+	// A stall is found only afterwards: its events come with an Earliest before their At.
+	Blind bool
+	// Spells are the blind spells so far, an open one included. A lossy one is marked before its Partial events.
+	Spells []reports.BlindSpell
+}
+
+// Sight returns the subscription's state. Call it on the loop.
+func (s *Subscription) Sight() Sight { return Sight(s.sub.Sight()) }
+
+// OnSight has changed called on the loop, in order with the events, whenever the Sight changes.
+// Call it on the loop, in the same turn as Watch, to miss nothing.
+func (s *Subscription) OnSight(changed func(Sight)) {
+	s.sub.OnSight(func(sight hub.Sight) { changed(Sight(sight)) })
+}
+
+// Call is a request that the hub made for a watch, as seen on the wire.
+type Call struct {
+	// Verb is "list" or "watch".
+	Verb string
+	// Code is the HTTP status, or that of an error event inside a watch. It is 0 when no answer came.
+	Code     int
+	Reason   string
+	Duration time.Duration
+}
+
+// OnCall has observe called on the loop for each later request of the watch.
+// Call it on the loop, in the same turn as Watch, to miss nothing.
+func (s *Subscription) OnCall(observe func(Call)) {
+	s.sub.OnCall(func(call hub.Call) { observe(Call(call)) })
+}

@@ -1,0 +1,119 @@
+package reports
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Expectation is a parsed line of the form METRIC OP VALUE or METRIC{key=value} OP VALUE.
+type Expectation struct {
+	text   string
+	metric string
+	filter map[string]string
+	op     string
+	value  float64
+	unit   Unit // empty for a bare number
+}
+
+// Metric is the name of the metric that the expectation is about.
+func (e Expectation) Metric() string { return e.metric }
+
+// String returns the line as it was written.
+func (e Expectation) String() string { return e.text }
+
+// Fits reports why the expectation's value cannot be compared with a metric of that unit.
+func (e Expectation) Fits(unit Unit) error {
+	switch {
+	case e.unit != "" && e.unit != unit:
+		return fmt.Errorf("%q gives %s, but %s is in %s", e.text, e.unit, e.metric, unit)
+	case e.unit == "" && unit == Seconds && e.value != 0:
+		return fmt.Errorf("%q gives a duration with no unit: write %vs or %vms", e.text, e.value, e.value)
+	case e.unit == "" && unit == Ratio && e.value > 1:
+		return fmt.Errorf("%q can never be reached, as %s runs from 0 to 1: write %v%%", e.text, e.metric, e.value)
+	}
+	return nil
+}
+
+// Check judges the expectation on every metric that it matches. No match is inconclusive.
+func (e Expectation) Check(metrics []Metric) Check {
+	check := Check{Metric: e.metric, Expect: e.text}
+	var decisive *Metric
+	for i, m := range metrics {
+		if !e.matches(m) {
+			continue
+		}
+		if err := e.Fits(m.Unit); err != nil {
+			check.Verdict, check.Reason = Inconclusive, err.Error()
+			return check
+		}
+		if v := e.judge(m.Bounds()); decisive == nil || Worst(v, check.Verdict) != check.Verdict {
+			decisive, check.Verdict = &metrics[i], v
+		}
+	}
+	if decisive == nil {
+		check.Verdict, check.Reason = Inconclusive, fmt.Sprintf("expected %s, but it was not measured", e.text)
+		return check
+	}
+	check.Found = decisive.Text()
+	if len(decisive.Labels) > 0 {
+		check.Found += " for " + strings.TrimPrefix(decisive.ID(), decisive.Name)
+	}
+	if check.Verdict != Pass {
+		check.Reason = fmt.Sprintf("expected %s, found %s", e.text, check.Found)
+	}
+	return check
+}
+
+func (e Expectation) matches(m Metric) bool {
+	for key, want := range e.filter {
+		if got, ok := m.Labels[key]; !ok || got != want {
+			return false
+		}
+	}
+	return m.Name == e.metric
+}
+
+// replaces reports whether e takes the place of a default rule. A filtered
+// expectation does so only if it covers every value that the rule judged.
+func (e Expectation) replaces(rule Check, metrics []Metric) bool {
+	if !rule.Default || rule.Metric != e.metric {
+		return false
+	}
+	judged, err := ParseExpectation(rule.Expect)
+	if err != nil {
+		judged = Expectation{metric: rule.Metric}
+	}
+	for _, m := range metrics {
+		if judged.matches(m) && !e.matches(m) {
+			return false
+		}
+	}
+	return true
+}
+
+// judge passes if the comparison holds over the whole range, and fails if it holds nowhere in it.
+func (e Expectation) judge(low, high float64) Verdict {
+	var always, never bool
+	switch v := e.value; e.op {
+	case "<":
+		always, never = high < v, low >= v
+	case "<=":
+		always, never = high <= v, low > v
+	case ">":
+		always, never = low > v, high <= v
+	case ">=":
+		always, never = low >= v, high < v
+	case "==":
+		always, never = low == v && high == v, v < low || v > high
+	case "!=":
+		always, never = v < low || v > high, low == v && high == v
+	}
+	switch {
+	case always:
+		return Pass
+	case never:
+		return Fail
+	default:
+		return Inconclusive
+	}
+}

@@ -1,0 +1,145 @@
+package reports
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Unit is what a metric's value counts.
+type Unit string
+
+// The units that expectations and renderers know. Others are shown as they are.
+const (
+	Count     Unit = "count"
+	Seconds   Unit = "seconds"
+	Bytes     Unit = "bytes"
+	Ratio     Unit = "ratio" // 0 to 1, shown as a percentage
+	PerSecond Unit = "per_second"
+	Cores     Unit = "cores"
+)
+
+// Direction says which way a metric improves.
+type Direction string
+
+// The directions. A Neutral metric informs, and never gates a comparison.
+const (
+	Lower   Direction = "lower"
+	Higher  Direction = "higher"
+	Neutral Direction = "neutral"
+)
+
+// Metric is one measured figure.
+type Metric struct {
+	Name   string            `json:"name"`
+	Value  float64           `json:"value"`
+	Unit   Unit              `json:"unit"`
+	Better Direction         `json:"better"`
+	Labels map[string]string `json:"labels"`
+	// Samples is how many observations the value rests on.
+	Samples int `json:"samples"`
+	// Exact marks a correctness count, which a comparison allows no tolerance.
+	Exact bool `json:"exact,omitempty"`
+	// Range is set when the true value is only known to lie between two ends.
+	Range *Range `json:"range,omitempty"`
+}
+
+// Range bounds an uncertain value.
+type Range struct {
+	Low float64 `json:"low"`
+	// High is nil when there is no upper bound.
+	High *float64 `json:"high"`
+}
+
+// Between returns the metric with its true value anywhere from low to high, which may be +Inf.
+func (m Metric) Between(low, high float64) Metric {
+	switch {
+	case low == m.Value && high == m.Value:
+		m.Range = nil
+	case math.IsInf(high, 1):
+		m.Range = &Range{Low: low}
+	default:
+		m.Range = &Range{Low: low, High: &high}
+	}
+	return m
+}
+
+// Bounds returns the least and the greatest value that the metric may truly have.
+func (m Metric) Bounds() (low, high float64) {
+	switch {
+	case m.Range == nil:
+		return m.Value, m.Value
+	case m.Range.High == nil:
+		return m.Range.Low, math.Inf(1)
+	default:
+		return m.Range.Low, *m.Range.High
+	}
+}
+
+// ID is the metric's name with its labels, as an expectation would spell it.
+func (m Metric) ID() string {
+	if len(m.Labels) == 0 {
+		return m.Name
+	}
+	pairs := make([]string, 0, len(m.Labels))
+	for _, key := range slices.Sorted(maps.Keys(m.Labels)) {
+		value := m.Labels[key]
+		if strings.ContainsAny(value, `,{}="`) || value != strings.TrimSpace(value) {
+			value = strconv.Quote(value)
+		}
+		pairs = append(pairs, key+"="+value)
+	}
+	return m.Name + "{" + strings.Join(pairs, ",") + "}"
+}
+
+// Text is the value, or its range, for people to read.
+func (m Metric) Text() string {
+	low, high := m.Bounds()
+	from, to := m.Unit.Format(low), m.Unit.Format(high)
+	switch {
+	case math.IsInf(high, 1):
+		return from + " or more"
+	case from == to:
+		return from
+	default:
+		return from + " to " + to
+	}
+}
+
+// Format spells a value of this unit for people to read.
+func (u Unit) Format(value float64) string {
+	size := math.Abs(value)
+	switch u {
+	case Seconds:
+		if size > 0 && size < 1 {
+			return rounded(value*1000) + "ms"
+		}
+		return rounded(value) + "s"
+	case Bytes:
+		for i, suffix := range []string{"GiB", "MiB", "KiB"} {
+			if step := math.Pow(1024, float64(3-i)); size >= step {
+				return rounded(value/step) + suffix
+			}
+		}
+		return rounded(value) + "B"
+	case Ratio:
+		return strconv.FormatFloat(math.Round(value*1e5)/1e3, 'f', -1, 64) + "%"
+	case PerSecond:
+		return rounded(value) + "/s"
+	case Count, "":
+		return rounded(value)
+	default:
+		return rounded(value) + " " + string(u)
+	}
+}
+
+// rounded keeps three significant digits, and every digit before the point.
+func rounded(value float64) string {
+	if math.Abs(value) >= 100 {
+		return fmt.Sprintf("%.0f", value)
+	}
+	return strconv.FormatFloat(value, 'g', 3, 64)
+}

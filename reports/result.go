@@ -1,0 +1,149 @@
+package reports
+
+import (
+	"slices"
+	"strings"
+	"time"
+)
+
+// Result is what one Gather found. A measurement adds metrics, then states its
+// pass rules with Require, Decide and Doubt, which keep Verdict and Reason up to date.
+type Result struct {
+	Method     string `json:"method"`
+	Identifier string `json:"identifier"`
+	Cluster    string `json:"cluster,omitempty"`
+	// Ordinal counts the gathers of one method, identifier and cluster, from 1.
+	Ordinal  int       `json:"ordinal,omitempty"`
+	Gathered time.Time `json:"gathered,omitzero"`
+
+	Verdict Verdict  `json:"verdict"`
+	Reason  string   `json:"reason"`
+	Metrics []Metric `json:"metrics"`
+	Checks  []Check  `json:"checks,omitempty"`
+
+	Violations    []Violation    `json:"violations,omitempty"`
+	Series        []Series       `json:"series,omitempty"`
+	Distributions []Distribution `json:"distributions,omitempty"`
+	// Notes name objects and limits, such as the slowest pods. They decide nothing.
+	Notes []string `json:"notes,omitempty"`
+}
+
+// Check is one rule, and how it came out.
+type Check struct {
+	// Metric is the metric that the rule is about, if any.
+	Metric string `json:"metric,omitempty"`
+	// Expect is the rule as an expectation, where it can be spelt as one.
+	Expect string `json:"expect,omitempty"`
+	// Default marks a rule of the method's own, as against one that the user wrote.
+	Default bool    `json:"default,omitempty"`
+	Verdict Verdict `json:"verdict"`
+	Found   string  `json:"found,omitempty"`
+	Reason  string  `json:"reason,omitempty"`
+}
+
+// Violation is a time in which an object broke a rule.
+type Violation struct {
+	Kind    string    `json:"kind"`
+	Object  string    `json:"object"`
+	Detail  string    `json:"detail,omitempty"`
+	Started time.Time `json:"started"`
+	Seconds float64   `json:"seconds"`
+	Healed  bool      `json:"healed"`
+}
+
+// Add appends metrics.
+func (r *Result) Add(metrics ...Metric) {
+	for _, m := range metrics {
+		if m.Labels == nil {
+			m.Labels = map[string]string{}
+		}
+		if m.Better == "" {
+			m.Better = Neutral
+		}
+		r.Metrics = append(r.Metrics, m)
+	}
+}
+
+// Metric returns the metric with that ID: a bare name, or a name with all its labels.
+func (r Result) Metric(id string) (Metric, bool) {
+	for _, m := range r.Metrics {
+		if m.ID() == id {
+			return m, true
+		}
+	}
+	return Metric{}, false
+}
+
+// Require adds a default rule, such as "missing == 0", on metrics already added.
+// Unless it passes, detail is appended to its reason.
+func (r *Result) Require(line, detail string) {
+	expectation, err := ParseExpectation(line)
+	if err != nil {
+		r.Doubt(err.Error())
+		return
+	}
+	check := expectation.Check(r.Metrics)
+	check.Default = true
+	if check.Verdict != Pass && detail != "" {
+		check.Reason += ": " + detail
+	}
+	r.addCheck(check)
+}
+
+// Decide adds a default rule that the measurement judged itself. A user's
+// expectation on the same metric replaces it; one with no metric always stands.
+func (r *Result) Decide(metric string, verdict Verdict, reason string) {
+	r.addCheck(Check{Metric: metric, Default: true, Verdict: verdict, Reason: reason})
+}
+
+// Doubt records that evidence is lacking, so that the result cannot pass.
+func (r *Result) Doubt(reason string) { r.Decide("", Inconclusive, reason) }
+
+// Expect applies a user's expectations. Each replaces the default rules on its own metric.
+// A skipped result stays skipped.
+func (r *Result) Expect(expectations ...Expectation) {
+	if r.Verdict == Skipped {
+		return
+	}
+	r.keepBareVerdict()
+	for _, e := range expectations {
+		r.Checks = slices.DeleteFunc(slices.Clone(r.Checks), func(c Check) bool { return e.replaces(c, r.Metrics) })
+		r.Checks = append(r.Checks, e.Check(r.Metrics))
+		r.judge()
+	}
+}
+
+func (r *Result) addCheck(check Check) {
+	r.keepBareVerdict()
+	r.Checks = append(r.Checks, check)
+	r.judge()
+}
+
+// keepBareVerdict turns a verdict that was set by hand into a check, so that later checks cannot erase it.
+func (r *Result) keepBareVerdict() {
+	if r.Verdict == "" {
+		return
+	}
+	if len(r.Checks) == 0 || Worst(r.Verdict, r.worstCheck()) != r.worstCheck() {
+		r.Checks = append(r.Checks, Check{Default: true, Verdict: r.Verdict, Reason: r.Reason})
+	}
+}
+
+func (r *Result) worstCheck() Verdict {
+	verdicts := make([]Verdict, len(r.Checks))
+	for i, c := range r.Checks {
+		verdicts[i] = c.Verdict
+	}
+	return Worst(verdicts...)
+}
+
+func (r *Result) judge() {
+	r.Verdict = r.worstCheck()
+	var reasons []string
+	for _, c := range r.Checks {
+		if r.Verdict != Pass && c.Verdict == r.Verdict && c.Reason != "" && !slices.Contains(reasons, c.Reason) {
+			reasons = append(reasons, c.Reason)
+		}
+	}
+	r.Reason = strings.Join(reasons, "; ")
+}
