@@ -1,0 +1,85 @@
+// Package cli is Plimsoll's command line. Import it to build a binary that
+// knows measurements of your own beside the built-in ones.
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/internal/version"
+)
+
+// Options are the surroundings of one invocation.
+type Options struct {
+	// Args are the arguments, without the program's name.
+	Args []string
+	// Stdin, Stdout and Stderr default to the process's own.
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	// Methods are offered to scenarios beside the built-in ones.
+	Methods []framework.Method
+}
+
+// app is what every command works with. Results go to stdout, and progress to stderr.
+type app struct {
+	stdin          io.Reader
+	stdout, stderr io.Writer
+	extraMethods   []framework.Method
+}
+
+// Main runs one command and returns the exit code: 0 for a pass, 1 for a failure, 2 for bad usage
+// or input, 3 for an inconclusive run or a cluster that could not be had, and 128+N after signal N.
+// While it runs, SIGINT, SIGTERM and SIGHUP end the command in good order, as the end of ctx does.
+func Main(ctx context.Context, options Options) int {
+	a := &app{
+		stdin:        cmp.Or[io.Reader](options.Stdin, os.Stdin),
+		stdout:       cmp.Or[io.Writer](options.Stdout, os.Stdout),
+		stderr:       cmp.Or[io.Writer](options.Stderr, os.Stderr),
+		extraMethods: options.Methods,
+	}
+	ctx, stop := cancelOnSignal(ctx)
+	defer stop()
+
+	root := newRootCommand(a)
+	root.SetArgs(append([]string{}, options.Args...)) // cobra reads os.Args in place of nil
+	err := root.ExecuteContext(ctx)
+
+	signal, signalled := errors.AsType[signalError](context.Cause(ctx))
+	if err != nil && err.Error() != "" && (!signalled || !errors.Is(err, context.Canceled)) {
+		fmt.Fprintln(a.stderr, "plimsoll:", err)
+	}
+	if signalled {
+		return signal.exitCode()
+	}
+	return exitCodeOf(err)
+}
+
+func newRootCommand(a *app) *cobra.Command {
+	root := &cobra.Command{
+		Use:   "plimsoll",
+		Short: "Test and measure Kubernetes clusters, with a verdict that CI can trust",
+		Example: `  plimsoll run smoke
+  plimsoll run my-scenario.yaml --nodes 100
+  plimsoll explain`,
+		Version:       version.String(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetIn(a.stdin)
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
+	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
+		return fmt.Errorf("%w (see %s --help)", err, command.CommandPath())
+	})
+	root.AddCommand(
+		newVersionCommand(a),
+	)
+	return root
+}
