@@ -1,0 +1,254 @@
+// Package leasefleet holds and renews leases, to stand in for a fleet of servers.
+package leasefleet
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/client-go/rest"
+)
+
+const (
+	maxInFlight    = 32
+	createAttempts = 5
+	requestTimeout = 10 * time.Second
+)
+
+// Options tie a fleet to its run.
+type Options struct {
+	// Labels go on every lease, beside the step's own.
+	Labels map[string]string
+	// Created is given each lease as the server made it, with apiVersion and kind.
+	// It is called from several goroutines, and only during Apply. It may be nil.
+	Created func(*coordinationv1.Lease)
+}
+
+// Fleet runs the `leases` steps of one cluster. It deletes nothing: that is for whoever Created tells.
+type Fleet struct {
+	client   coordinationclient.LeasesGetter
+	options  Options
+	inFlight chan struct{}
+	ctx      context.Context
+	cancel   context.CancelFunc
+	workers  sync.WaitGroup
+
+	mu     sync.Mutex
+	groups map[types.NamespacedName]*group
+}
+
+// group is the leases of one namespace and name.
+type group struct {
+	made    int
+	holders []*holder
+}
+
+// holder renews one lease until it is stopped.
+type holder struct {
+	stop    chan struct{}
+	stopped chan struct{}
+}
+
+// New returns a fleet that holds nothing yet. It sends no request.
+func New(config *rest.Config, options Options) (*Fleet, error) {
+	config = rest.CopyConfig(config)
+	config.QPS, config.RateLimiter = -1, nil
+	config.ContentType = runtime.ContentTypeProtobuf
+	client, err := coordinationclient.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	f := &Fleet{client: client, options: options, inFlight: make(chan struct{}, maxInFlight), groups: map[types.NamespacedName]*group{}}
+	f.ctx, f.cancel = context.WithCancel(context.Background())
+	return f, nil
+}
+
+// Apply runs one step. It returns once the new leases exist and, unless the step
+// has an After, the abandoned ones have had their last renewal. Renewals go on until Close.
+func (f *Fleet) Apply(ctx context.Context, spec Spec) error {
+	if err := spec.Validate(); err != nil {
+		return err
+	}
+	spec = spec.withDefaults()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.ctx.Err() != nil {
+		return fmt.Errorf("cannot %s: the fleet is closed", spec)
+	}
+	key := types.NamespacedName{Namespace: spec.Namespace, Name: spec.Name}
+	if f.groups[key] == nil {
+		f.groups[key] = &group{}
+	}
+	g := f.groups[key]
+	if err := f.hold(ctx, g, spec); err != nil {
+		return err
+	}
+
+	keep := len(g.holders) - spec.Abandon
+	if keep < 0 {
+		return fmt.Errorf("cannot %s: %d are held", spec, len(g.holders))
+	}
+	doomed := g.holders[keep:]
+	g.holders = g.holders[:keep:keep]
+	if spec.After == 0 {
+		abandon(doomed)
+		return nil
+	}
+	f.workers.Go(func() {
+		select {
+		case <-time.After(spec.After):
+			abandon(doomed)
+		case <-f.ctx.Done():
+		}
+	})
+	return nil
+}
+
+// Close ends all renewals and waits for them. It may be repeated.
+func (f *Fleet) Close() {
+	f.cancel()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.workers.Wait()
+}
+
+func abandon(holders []*holder) {
+	for _, h := range holders {
+		close(h.stop)
+	}
+	for _, h := range holders {
+		<-h.stopped
+	}
+}
+
+func (f *Fleet) hold(ctx context.Context, g *group, spec Spec) error {
+	first := g.made
+	g.made += spec.Count
+	holders := make([]*holder, spec.Count)
+	creates, failed := errgroup.WithContext(ctx)
+	creates.SetLimit(maxInFlight)
+	for i := 0; i < spec.Count && failed.Err() == nil; i++ {
+		creates.Go(func() error {
+			// A sibling's failure must not cancel this create, or its lease could go unrecorded.
+			lease, err := f.create(ctx, spec, fmt.Sprintf("%s-%d", spec.Name, first+i))
+			if err != nil {
+				return err
+			}
+			h := &holder{stop: make(chan struct{}), stopped: make(chan struct{})}
+			holders[i] = h
+			// First renewals are spread over the period, so that the fleet does not write in bursts.
+			delay := time.Duration(float64(spec.RenewEvery) * float64(i+1) / float64(spec.Count))
+			f.workers.Go(func() { f.renewUntilStopped(h, lease, delay, spec.RenewEvery) })
+			return nil
+		})
+	}
+	err := creates.Wait()
+	for _, h := range holders {
+		if h != nil {
+			g.holders = append(g.holders, h)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return ctx.Err()
+}
+
+func (f *Fleet) create(ctx context.Context, spec Spec, name string) (*coordinationv1.Lease, error) {
+	labels := map[string]string{}
+	maps.Copy(labels, spec.Labels)
+	maps.Copy(labels, f.options.Labels)
+	now := metav1.NewMicroTime(time.Now().Truncate(time.Microsecond))
+	want := &coordinationv1.Lease{
+		ObjectMeta: metav1.ObjectMeta{Namespace: spec.Namespace, Name: name, Labels: labels},
+		Spec: coordinationv1.LeaseSpec{
+			HolderIdentity: &name, LeaseDurationSeconds: new(int32(spec.Duration / time.Second)),
+			AcquireTime: &now, RenewTime: &now,
+		},
+	}
+	for attempt := 1; ; attempt++ {
+		lease, err := f.createOnce(ctx, want)
+		if err == nil {
+			lease.APIVersion, lease.Kind = coordinationv1.SchemeGroupVersion.String(), "Lease"
+			if f.options.Created != nil {
+				f.options.Created(lease.DeepCopy())
+			}
+			return lease, nil
+		}
+		if attempt == createAttempts || !passing(err) {
+			return nil, fmt.Errorf("create lease %s/%s: %w", spec.Namespace, name, err)
+		}
+		select {
+		case <-time.After(time.Duration(attempt) * 100 * time.Millisecond):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// createOnce accepts a lease that exists only if an earlier attempt, whose reply was lost, made it.
+func (f *Fleet) createOnce(ctx context.Context, want *coordinationv1.Lease) (*coordinationv1.Lease, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	client := f.client.Leases(want.Namespace)
+	lease, err := client.Create(ctx, want, metav1.CreateOptions{})
+	if !apierrors.IsAlreadyExists(err) {
+		return lease, err
+	}
+	existing, getErr := client.Get(ctx, want.Name, metav1.GetOptions{})
+	switch {
+	case getErr != nil:
+		return nil, getErr
+	case existing.Spec.AcquireTime.Equal(want.Spec.AcquireTime):
+		return existing, nil
+	default:
+		return nil, err
+	}
+}
+
+// passing reports whether a request that failed with err may succeed if it is sent again.
+func passing(err error) bool {
+	return apierrors.ReasonForError(err) == metav1.StatusReasonUnknown || apierrors.IsInternalError(err) ||
+		apierrors.IsTooManyRequests(err) || apierrors.IsServiceUnavailable(err) || apierrors.IsServerTimeout(err) || apierrors.IsTimeout(err)
+}
+
+// renewUntilStopped tries again after a failed renewal, as a real holder would. A lease that was deleted stays deleted.
+func (f *Fleet) renewUntilStopped(h *holder, lease *coordinationv1.Lease, delay, period time.Duration) {
+	defer close(h.stopped)
+	namespace, name, uid := lease.Namespace, lease.Name, lease.UID
+	timer := time.NewTimer(delay)
+	defer timer.Stop()
+	for {
+		select {
+		case <-timer.C:
+		case <-h.stop:
+			return
+		case <-f.ctx.Done():
+			return
+		}
+		timer.Reset(period)
+		if apierrors.IsNotFound(f.renew(namespace, name, uid)) {
+			return
+		}
+	}
+}
+
+func (f *Fleet) renew(namespace, name string, uid types.UID) error {
+	f.inFlight <- struct{}{}
+	defer func() { <-f.inFlight }()
+	ctx, cancel := context.WithTimeout(f.ctx, requestTimeout)
+	defer cancel()
+	// The UID makes the server refuse the patch if someone else has made the lease anew.
+	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"spec":{"renewTime":%q}}`, uid, time.Now().UTC().Format(metav1.RFC3339Micro))
+	_, err := f.client.Leases(namespace).Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
+	return err
+}
