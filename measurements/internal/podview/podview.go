@@ -1,0 +1,181 @@
+// Package podview is the one slim view of a pod that the built-in measurements use, so that they share streams.
+// A record holds no map and no slice: what repeats between pods is interned, and records can be compared with ==.
+package podview
+
+import (
+	"net/netip"
+	"unique"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	netutils "k8s.io/utils/net"
+
+	"github.com/plimsoll/plimsoll/framework"
+)
+
+// View is the view to watch pods with. Its identity is what lets subscriptions share a stream.
+var View = framework.NewView(Slim,
+	"metadata.labels", "metadata.ownerReferences", "metadata.deletionTimestamp",
+	"spec.nodeName", "spec.hostname", "spec.subdomain",
+	"spec.containers.ports", "spec.initContainers.ports", "spec.initContainers.restartPolicy",
+	"spec.volumes.emptyDir", "spec.volumes.configMap.defaultMode", "spec.volumes.secret.defaultMode",
+	"spec.volumes.downwardAPI.defaultMode", "spec.volumes.projected.defaultMode",
+	"status.phase", "status.reason", "status.message", "status.podIP", "status.podIPs",
+	"status.conditions.type", "status.conditions.status", "status.conditions.reason", "status.conditions.message",
+	"status.containerStatuses.restartCount", "status.containerStatuses.state.waiting",
+	"status.initContainerStatuses.restartCount", "status.initContainerStatuses.state.waiting",
+)
+
+// Event and Object spell the framework's types for this view.
+type (
+	Event  = framework.Event[Pod]
+	Object = framework.Object[Pod]
+)
+
+// Phase is a pod's status.phase.
+type Phase uint8
+
+// The phases. A pod with no phase is Pending.
+const (
+	Pending Phase = iota
+	Running
+	Succeeded
+	Failed
+	Unknown
+)
+
+// Pod is what is kept of a pod.
+type Pod struct {
+	// IPv4 and IPv6 are the first address of each family. A missing one is not valid.
+	IPv4, IPv6 netip.Addr
+	Labels     Labels
+	Ports      Ports
+
+	Node, Hostname, Subdomain Text
+	// Revision is the pod-template-hash or controller-revision-hash label.
+	Revision Text
+	owner    Text
+	trouble  Text
+
+	// Restarts sums the restart counts of all containers.
+	Restarts int32
+	Phase    Phase
+	// Ready is the Ready condition alone: it can hold for a terminating pod.
+	Ready, Terminating bool
+	// Stateful marks a pod with a volume other than emptyDir, configMap, secret, downwardAPI and projected.
+	Stateful bool
+}
+
+// Owner is the UID of the pod's controller, or empty.
+func (p *Pod) Owner() types.UID { return types.UID(p.owner.String()) }
+
+// Finished reports whether the pod has Succeeded or Failed.
+func (p *Pod) Finished() bool { return p.Phase == Succeeded || p.Phase == Failed }
+
+// Available reports whether the pod is Running, Ready and not terminating.
+func (p *Pod) Available() bool { return p.Ready && p.Phase == Running && !p.Terminating }
+
+// Slim makes the record of a pod.
+func Slim(pod *corev1.Pod) Pod {
+	p := Pod{
+		Labels:      NewLabels(pod.Labels),
+		Ports:       namedPorts(&pod.Spec),
+		Node:        Intern(pod.Spec.NodeName),
+		Hostname:    Intern(pod.Spec.Hostname),
+		Subdomain:   Intern(pod.Spec.Subdomain),
+		Phase:       phaseOf(pod.Status.Phase),
+		Terminating: pod.DeletionTimestamp != nil,
+		Stateful:    stateful(pod.Spec.Volumes),
+	}
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+		p.owner = Intern(string(owner.UID))
+	}
+	revision, ok := pod.Labels[appsv1.ControllerRevisionHashLabelKey]
+	if !ok {
+		revision = pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
+	}
+	p.Revision = Intern(revision)
+
+	for _, ip := range pod.Status.PodIPs {
+		p.addIP(ip.IP)
+	}
+	if len(pod.Status.PodIPs) == 0 && pod.Status.PodIP != "" {
+		p.addIP(pod.Status.PodIP)
+	}
+	for i := range pod.Status.Conditions {
+		if c := &pod.Status.Conditions[i]; c.Type == corev1.PodReady {
+			p.Ready = c.Status == corev1.ConditionTrue
+		}
+	}
+	for _, statuses := range [][]corev1.ContainerStatus{pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses} {
+		for i := range statuses {
+			p.Restarts += statuses[i].RestartCount
+		}
+	}
+	if !p.Ready {
+		p.trouble = Intern(troubleOf(&pod.Status))
+	}
+	return p
+}
+
+func (p *Pod) addIP(text string) {
+	ip, err := netip.ParseAddr(text)
+	if err != nil {
+		// Older API servers accept leading zeros.
+		ip, _ = netip.AddrFromSlice(netutils.ParseIPSloppy(text))
+	}
+	switch ip = ip.Unmap(); {
+	case ip.Is4() && !p.IPv4.IsValid():
+		p.IPv4 = ip
+	case ip.Is6() && !p.IPv6.IsValid():
+		p.IPv6 = ip
+	}
+}
+
+func phaseOf(phase corev1.PodPhase) Phase {
+	switch phase {
+	case corev1.PodPending, "":
+		return Pending
+	case corev1.PodRunning:
+		return Running
+	case corev1.PodSucceeded:
+		return Succeeded
+	case corev1.PodFailed:
+		return Failed
+	default:
+		return Unknown
+	}
+}
+
+func stateful(volumes []corev1.Volume) bool {
+	for i := range volumes {
+		v := &volumes[i]
+		if v.EmptyDir == nil && v.ConfigMap == nil && v.Secret == nil && v.DownwardAPI == nil && v.Projected == nil {
+			return true
+		}
+	}
+	return false
+}
+
+// Text is an interned string: one word, compared in one step. The zero value is the empty string.
+type Text struct{ handle unique.Handle[string] }
+
+// Intern returns the Text of s.
+func Intern(s string) Text {
+	if s == "" {
+		return Text{}
+	}
+	return Text{unique.Make(s)}
+}
+
+// Empty reports whether the text is "".
+func (t Text) Empty() bool { return t == Text{} }
+
+func (t Text) String() string {
+	if t.Empty() {
+		return ""
+	}
+	return t.handle.Value()
+}
