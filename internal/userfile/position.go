@@ -1,0 +1,70 @@
+// Package userfile reads the files that users write, and says where in them a mistake is.
+package userfile
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// Position is a place in a user's file. Line is 0 when the whole file is meant.
+type Position struct {
+	File string
+	Line int
+}
+
+func (p Position) String() string {
+	if p.Line == 0 {
+		return p.File
+	}
+	return fmt.Sprintf("%s:%d", p.File, p.Line)
+}
+
+// Errorf returns an [*Error] at this position.
+func (p Position) Errorf(format string, args ...any) error {
+	return &Error{At: p, Err: fmt.Errorf(format, args...)}
+}
+
+// Wrap places err here, unless it is nil or has a position already.
+func (p Position) Wrap(err error) error {
+	if placed := (*Error)(nil); err == nil || errors.As(err, &placed) {
+		return err
+	}
+	return &Error{At: p, Err: err}
+}
+
+// Error is a mistake in a user's input.
+type Error struct {
+	At  Position
+	Err error
+}
+
+func (e *Error) Error() string {
+	if e.At.File == "" {
+		return e.Err.Error()
+	}
+	return e.At.String() + ": " + e.Err.Error()
+}
+
+func (e *Error) Unwrap() error { return e.Err }
+
+// Hint ends a message about an unknown word: it names the nearest valid one, or lists them if none is near.
+func Hint(word string, valid []string) string {
+	const longestWord, longestList = 100, 20
+	if len(valid) == 0 {
+		return ""
+	}
+	word = strings.ToLower(word[:min(len(word), longestWord)])
+	nearest, least := "", longestWord*2
+	for _, candidate := range valid {
+		if d := levenshtein.ComputeDistance(word, strings.ToLower(candidate)); d < least {
+			nearest, least = candidate, d
+		}
+	}
+	if least <= max(2, len(word)/2) || len(valid) > longestList {
+		return fmt.Sprintf("; did you mean %q?", nearest)
+	}
+	return "; use one of " + strings.Join(valid, ", ")
+}
