@@ -1,0 +1,100 @@
+// Package jsonfile reads the files that hold results, and says in plain words what is wrong with one.
+package jsonfile
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"reflect"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+)
+
+// MaxBytes is far above any real report, whose series and lists are bounded.
+const MaxBytes = 64 << 20
+
+// Read returns a file's text as UTF-8. Its errors name the file.
+func Read(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	tooLarge := fmt.Errorf("%s: the file is larger than the limit of %d MiB", path, MaxBytes>>20)
+	var data bytes.Buffer
+	if info, err := file.Stat(); err == nil {
+		if info.Size() > MaxBytes {
+			return nil, tooLarge
+		}
+		data.Grow(int(info.Size()) + bytes.MinRead)
+	}
+	if _, err := data.ReadFrom(io.LimitReader(file, MaxBytes+1)); err != nil {
+		return nil, err
+	}
+	if data.Len() > MaxBytes {
+		return nil, tooLarge
+	}
+	return UTF8(data.Bytes()), nil
+}
+
+// UTF8 drops a byte-order mark and converts UTF-16, which Windows shells write when output is redirected.
+func UTF8(data []byte) []byte {
+	if len(data) >= 2 {
+		little := data[0] == 0xff && data[1] == 0xfe || data[0] != 0 && data[1] == 0
+		big := data[0] == 0xfe && data[1] == 0xff || data[0] == 0 && data[1] != 0
+		if little || big {
+			order := unicode.Endianness(little)
+			if converted, err := unicode.UTF16(order, unicode.UseBOM).NewDecoder().Bytes(data); err == nil {
+				data = converted
+			}
+		}
+	}
+	return bytes.TrimPrefix(data, []byte("\xef\xbb\xbf"))
+}
+
+// Unmarshal is json.Unmarshal with errors that give the file, the line and the cause.
+func Unmarshal(path string, data []byte, into any) error {
+	err := json.Unmarshal(data, into)
+	if err == nil {
+		return nil
+	}
+	if len(bytes.TrimSpace(data)) == 0 {
+		return fmt.Errorf("%s: the file is empty", path)
+	}
+	line := func(offset int64) int { return 1 + bytes.Count(data[:min(int(offset), len(data))], []byte("\n")) }
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		// Only a decoder tells an early end from other mistakes.
+		early := json.NewDecoder(bytes.NewReader(bytes.TrimRight(data, "\x00\r\n"))).Decode(new(json.RawMessage))
+		if errors.Is(early, io.ErrUnexpectedEOF) {
+			return fmt.Errorf("%s:%d: the file is truncated: its JSON ends early", path, line(syntax.Offset))
+		}
+		return fmt.Errorf("%s:%d: not valid JSON: %w", path, line(syntax.Offset), err)
+	}
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		field := wrong.Field
+		if field == "" {
+			field = "the file"
+		}
+		return fmt.Errorf("%s:%d: %s should hold %s, but holds JSON %s", path, line(wrong.Offset), field, kind(wrong.Type), wrong.Value)
+	}
+	return fmt.Errorf("%s: %w", path, err)
+}
+
+func kind(t reflect.Type) string {
+	switch name := t.Kind().String(); {
+	case name == "struct" || name == "map":
+		return "an object"
+	case name == "slice" || name == "array":
+		return "a list"
+	case strings.HasPrefix(name, "int"):
+		return "a whole number"
+	case strings.HasPrefix(name, "float"):
+		return "a number"
+	default:
+		return "a " + name
+	}
+}

@@ -1,0 +1,131 @@
+package summary
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/plimsoll/plimsoll/reports"
+)
+
+// Figure is a metric, or the percentiles of one distribution, in a line.
+type Figure struct{ Name, Value string }
+
+// family is a metric under all its labels and percentiles.
+type family struct {
+	name    string
+	metrics []reports.Metric
+	// priority is lower for what matters more.
+	priority int
+}
+
+// MainFigures picks the figures that say most about a result: those that broke a rule, those
+// that the user set a rule on, distributions, those that the method judges, then the rest.
+// Of a metric with many labels it shows the worst.
+func MainFigures(result reports.Result, limit int) []Figure {
+	families := families(result)
+	slices.SortStableFunc(families, func(a, b family) int { return cmp.Compare(a.priority, b.priority) })
+	var figures []Figure
+	for _, f := range families {
+		if len(figures) == limit || f.priority == quiet && len(figures) >= 2 {
+			break
+		}
+		figures = append(figures, f.figure())
+	}
+	return figures
+}
+
+const (
+	broken = iota
+	expected
+	distribution
+	judged
+	gated
+	informing
+	quiet // zero, with no rule on it
+)
+
+func families(result reports.Result) []family {
+	var all []family
+	index := map[string]int{}
+	distributions := map[string]bool{}
+	for _, m := range result.Metrics {
+		if name, ok := strings.CutSuffix(m.Name, ".p99"); ok {
+			distributions[name] = true
+		}
+	}
+	for _, m := range result.Metrics {
+		name := m.Name
+		if dot := strings.LastIndex(name, "."); dot > 0 && distributions[name[:dot]] {
+			name = name[:dot]
+		}
+		if _, ok := index[name]; !ok {
+			index[name] = len(all)
+			all = append(all, family{name: name, priority: quiet})
+		}
+		f := &all[index[name]]
+		f.metrics = append(f.metrics, m)
+		f.priority = min(f.priority, priority(m, name != m.Name, result.Checks))
+	}
+	return all
+}
+
+func priority(m reports.Metric, percentile bool, checks []reports.Check) int {
+	gates := m.Better == reports.Lower || m.Better == reports.Higher
+	p := informing
+	switch {
+	case m.Value == 0:
+		p = quiet
+	case gates && percentile:
+		p = distribution
+	case gates:
+		p = gated
+	}
+	for _, c := range checks {
+		switch {
+		case c.Metric != m.Name:
+		case c.Verdict != reports.Pass:
+			return broken
+		case !c.Default:
+			p = min(p, expected)
+		default:
+			p = min(p, judged)
+		}
+	}
+	return p
+}
+
+func (f family) figure() Figure {
+	labels := func(m reports.Metric) string { return strings.TrimPrefix(m.ID(), m.Name) }
+	worst, sets := f.metrics[0], map[string]bool{}
+	for _, m := range f.metrics {
+		sets[labels(m)] = true
+		if m.Better == reports.Higher && m.Value < worst.Value || m.Better != reports.Higher && m.Value > worst.Value {
+			worst = m
+		}
+	}
+	// A figure with no labels is the total, which says more than any part.
+	chosen := labels(worst)
+	if sets[""] {
+		chosen = ""
+	}
+	var values []string
+	for _, m := range f.metrics {
+		if labels(m) == chosen {
+			values = append(values, strings.TrimSpace(strings.TrimPrefix(m.Name[len(f.name):], ".")+" "+m.Text()))
+		}
+	}
+	figure := Figure{Name: f.name, Value: strings.Join(values, ", ")}
+	if chosen != "" {
+		figure.Value += " for " + chosen
+		if len(sets) > 1 {
+			which := "highest"
+			if worst.Better == reports.Higher {
+				which = "lowest"
+			}
+			figure.Value += fmt.Sprintf(", the %s of %d", which, len(sets))
+		}
+	}
+	return figure
+}

@@ -1,0 +1,304 @@
+// Package summary decides what is worth saying about a run or a comparison, and in
+// which words, so that every format says the same.
+package summary
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/reports/internal/layout"
+)
+
+// Duration spells a length of time.
+func Duration(seconds float64) string {
+	if seconds >= 120 && seconds < 1e9 {
+		return (time.Duration(seconds+0.5) * time.Second).String()
+	}
+	return reports.Seconds.Format(seconds)
+}
+
+// Name tells a result from the others of its run.
+func Name(r *reports.Report, result reports.Result) string {
+	name := cmp.Or(result.Identifier, result.Method)
+	if name != result.Method && result.Method != "" {
+		name += " (" + result.Method + ")"
+	}
+	if result.Cluster != "" && len(r.Run.Clusters) > 1 {
+		name += " on " + result.Cluster
+	}
+	if result.Ordinal > 1 {
+		name += fmt.Sprintf(" #%d", result.Ordinal)
+	}
+	return name
+}
+
+// StepName numbers a step from 1.
+func StepName(index int, step reports.Step) string {
+	return strings.TrimSpace(fmt.Sprintf("%d. %s", index+1, step.Name))
+}
+
+// Clusters describes each cluster of a run in a line.
+func Clusters(run reports.Run) []string {
+	var lines []string
+	for _, c := range run.Clusters {
+		line := fmt.Sprintf("Cluster %s: %s, %s", c.Name, strings.TrimSpace(c.Provider+" "+c.KubernetesVersion), layout.Count(c.Nodes, "node"))
+		lines = append(lines, line)
+	}
+	return lines
+}
+
+// Simulated is the line that every summary carries when pods ran no containers, or else empty.
+func Simulated(clusters []reports.Cluster) string {
+	simulated, all := 0, 0
+	for _, c := range clusters {
+		all += c.Nodes
+		if c.Provider == "local" {
+			simulated += c.Nodes
+		} else {
+			simulated += c.SimulatedNodes
+		}
+	}
+	if simulated == 0 {
+		return ""
+	}
+	return fmt.Sprintf("Pods were simulated on %d of %s: they ran no containers, so their figures describe the control plane.", simulated, layout.Count(all, "node"))
+}
+
+// Problem is one reason why a run did not pass.
+type Problem struct {
+	Verdict reports.Verdict
+	Where   string
+	Reason  string
+}
+
+// Problems lists what failed, then what is in doubt, each once.
+func Problems(r *reports.Report) []Problem {
+	var problems []Problem
+	add := func(verdict reports.Verdict, where, reason string) {
+		told := func(p Problem) bool {
+			return p.Reason != "" && strings.Contains(reason, p.Reason) && p.Verdict == verdict
+		}
+		if verdict != reports.Pass && verdict != reports.Skipped && !slices.ContainsFunc(problems, told) {
+			problems = append(problems, Problem{verdict, where, reason})
+		}
+	}
+	for _, result := range r.Measurements {
+		if result.Verdict != reports.Pass && result.Verdict != reports.Skipped {
+			problems = append(problems, Problem{result.Verdict, Name(r, result), result.Reason})
+		}
+	}
+	for i, step := range r.Steps {
+		add(step.Verdict, "Step "+StepName(i, step), step.Reason)
+	}
+	switch {
+	case r.Run.Interrupted:
+		problems = append(problems, Problem{reports.Inconclusive, "The run", "it was interrupted before its last step"})
+	case !r.Run.Finished:
+		problems = append(problems, Problem{reports.Inconclusive, "The run", "it has not finished, or was killed"})
+	}
+	if r.Reason != "" || len(problems) == 0 {
+		add(r.Verdict, "The run", cmp.Or(r.Reason, "no reason was recorded"))
+	}
+	slices.SortStableFunc(problems, func(a, b Problem) int { return cmp.Compare(Rank(a.Verdict), Rank(b.Verdict)) })
+	return problems
+}
+
+// Rank sorts verdicts, the most pressing first.
+func Rank(v reports.Verdict) int {
+	return slices.Index([]reports.Verdict{reports.Fail, reports.Inconclusive, reports.Pass, reports.Skipped}, reports.Worst(v))
+}
+
+// Skipped lists the measurements, and parts of them, that were not taken, each once.
+func Skipped(r *reports.Report) []string {
+	var lines []string
+	add := func(result reports.Result, reason string) {
+		result.Ordinal = 0
+		if line := Name(r, result) + ": " + reason; !slices.Contains(lines, line) {
+			lines = append(lines, line)
+		}
+	}
+	for _, result := range r.Measurements {
+		if result.Verdict == reports.Skipped {
+			add(result, result.Reason)
+			continue
+		}
+		for _, check := range result.Checks {
+			if check.Verdict == reports.Skipped {
+				add(result, check.Reason)
+			}
+		}
+	}
+	return lines
+}
+
+// Pace sets the rates that a step reached against those that it asked for.
+func Pace(step reports.Step) string {
+	var parts []string
+	for _, rate := range step.Rates {
+		part := layout.Count(rate.Actions, "action")
+		if rate.Achieved > 0 {
+			part += " at " + reports.PerSecond.Format(rate.Achieved)
+		}
+		if rate.Asked > 0 {
+			part += " (asked " + reports.PerSecond.Format(rate.Asked) + ")"
+		}
+		parts = append(parts, part)
+	}
+	return strings.Join(layout.First(parts, 2), "; ")
+}
+
+// Fault describes an injected fault.
+func Fault(f reports.Fault) string {
+	text := f.Type
+	if len(f.Targets) > 0 {
+		text += " on " + strings.Join(layout.First(f.Targets, 3), ", ")
+	}
+	if f.Seconds > 0 {
+		text += " for " + Duration(f.Seconds)
+	}
+	return text
+}
+
+// Doubts lists what limits the trust that a run's figures deserve.
+func Doubts(r *reports.Report) []string {
+	var lines []string
+	if spells := r.Trust.BlindSpells; len(spells) > 0 {
+		longest := slices.MaxFunc(spells, func(a, b reports.BlindSpell) int { return cmp.Compare(a.Seconds, b.Seconds) })
+		line := fmt.Sprintf("%s; the longest lasted %s (%s of %s)", layout.Count(len(spells), "blind spell"), Duration(longest.Seconds), longest.Cause, longest.Stream)
+		if slices.ContainsFunc(spells, func(s reports.BlindSpell) bool { return s.Lossy }) {
+			line += "; some states may have gone unseen"
+		}
+		lines = append(lines, line)
+	}
+	if lag := r.Trust.WatchLagSeconds; lag >= 0.1 {
+		lines = append(lines, "Events may have been seen up to "+Duration(lag)+" late")
+	}
+	for i, step := range r.Steps {
+		for _, rate := range step.Rates {
+			if rate.Actions > 1 && rate.Achieved > 0 && rate.Achieved < 0.9*rate.Asked {
+				lines = append(lines, fmt.Sprintf("Step %s missed its rate: %s of the %s asked for",
+					StepName(i, step), reports.PerSecond.Format(rate.Achieved), reports.PerSecond.Format(rate.Asked)))
+			}
+		}
+	}
+	return lines
+}
+
+// LeftOver lists what the run changed and did not put back.
+func LeftOver(r *reports.Report) []string {
+	lines := slices.Clone(r.Trust.LeftOver)
+	for _, f := range r.Faults {
+		if !f.Undone && !r.Run.Finished {
+			lines = append(lines, "the fault "+Fault(f))
+		}
+	}
+	return lines
+}
+
+// Run outlines a run for the terminal and for Markdown.
+func Run(r *reports.Report) layout.Outline {
+	o := layout.Outline{Title: fmt.Sprintf("%s  %s  (%s)", strings.ToUpper(string(r.Verdict)), r.Run.Scenario, Duration(r.Run.Seconds))}
+	o.Lead = Clusters(r.Run)
+	if line := Simulated(r.Run.Clusters); line != "" {
+		o.Lead = append(o.Lead, line)
+	}
+	var failed, doubted []string
+	for _, p := range Problems(r) {
+		line := p.Where + ": " + layout.Clip(p.Reason, 1000)
+		if p.Verdict == reports.Fail {
+			failed = append(failed, line)
+		} else {
+			doubted = append(doubted, line)
+		}
+	}
+	o.Add(
+		layout.Section{Heading: "Failed", Items: layout.First(failed, 20)},
+		layout.Section{Heading: "Inconclusive", Items: layout.First(doubted, 20)},
+		steps(r),
+		measurements(r),
+		layout.Section{Heading: "Skipped", Items: layout.First(Skipped(r), 40)},
+		layout.Section{Heading: "Trust", Items: layout.First(Doubts(r), 8)},
+		layout.Section{Heading: "Left over", Items: layout.First(LeftOver(r), 40)},
+		layout.Section{Heading: "Warnings", Items: layout.First(r.Warnings, 10)},
+	)
+	return o
+}
+
+// steps lists every step of a short run; of a long one, those that did not pass and the slowest.
+func steps(r *reports.Report) layout.Section {
+	const most = 20
+	order := make([]int, len(r.Steps))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortStableFunc(order, func(i, j int) int {
+		a, b := r.Steps[i], r.Steps[j]
+		return cmp.Or(cmp.Compare(Rank(a.Verdict), Rank(b.Verdict)), cmp.Compare(b.Seconds, a.Seconds))
+	})
+	s := layout.Section{Heading: "Steps", Columns: []string{"Verdict", "Step", "Time", ""}, Folded: true}
+	if len(order) > most {
+		s.Items = []string{fmt.Sprintf("and %d more, in the report", len(order)-most)}
+		order = order[:most]
+	}
+	slices.Sort(order)
+	for _, i := range order {
+		step := r.Steps[i]
+		s.Rows = append(s.Rows, []string{string(step.Verdict), StepName(i, step), Duration(step.Seconds), Pace(step)})
+	}
+	return s
+}
+
+func measurements(r *reports.Report) layout.Section {
+	const mostFigures, mostResults = 6, 40
+	s := layout.Section{Heading: "Measurements", Columns: []string{"Verdict", "Measurement", "Metric", "Value"}}
+	results := slices.DeleteFunc(Telling(r), func(x reports.Result) bool { return x.Verdict == reports.Skipped })
+	if len(results) > mostResults {
+		s.Items = []string{fmt.Sprintf("and %d more, in the report", len(results)-mostResults)}
+		results = results[:mostResults]
+	}
+	for _, result := range results {
+		figures := MainFigures(result, mostFigures)
+		if len(figures) == 0 {
+			figures = []Figure{{}}
+		}
+		verdict, name := string(result.Verdict), Name(r, result)
+		for _, f := range figures {
+			s.Rows = append(s.Rows, []string{verdict, name, f.Name, f.Value})
+			verdict, name = "", ""
+		}
+	}
+	return s
+}
+
+// Telling returns the last gather of each measurement, since gathers are cumulative,
+// and any earlier one that did not pass. The most pressing come first.
+func Telling(r *reports.Report) []reports.Result {
+	var results []reports.Result
+	seen := map[[3]string]bool{}
+	for _, result := range slices.Backward(r.Measurements) {
+		key := [3]string{result.Method, result.Identifier, result.Cluster}
+		if !seen[key] || Rank(result.Verdict) < Rank(reports.Pass) {
+			results = append(results, result)
+		}
+		seen[key] = true
+	}
+	slices.Reverse(results)
+	slices.SortStableFunc(results, func(a, b reports.Result) int { return cmp.Compare(Rank(a.Verdict), Rank(b.Verdict)) })
+	return results
+}
+
+// Reason says in one line why a run did not pass.
+func Reason(r *reports.Report) string {
+	if r.Reason != "" {
+		return r.Reason
+	}
+	var lines []string
+	for _, p := range Problems(r) {
+		lines = append(lines, p.Where+": "+p.Reason)
+	}
+	return strings.Join(layout.First(lines, 3), "; ")
+}
