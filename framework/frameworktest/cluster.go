@@ -1,0 +1,184 @@
+// Package frameworktest runs measurements against a cluster in memory, on a clock that moves only when told to.
+// Every call returns once the handlers have dealt with it, so tests need no waiting.
+package frameworktest
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+
+	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/internal/hub"
+	"github.com/plimsoll/plimsoll/reports"
+)
+
+// Object is a built-in object, or an unstructured one of any kind.
+type Object interface {
+	metav1.Object
+	runtime.Object
+}
+
+type objectKey struct {
+	kind            schema.GroupKind
+	namespace, name string
+}
+
+// Cluster is a store of objects with no controllers. It serves watches, but no other request.
+// Field selectors are ignored.
+type Cluster struct {
+	t     testing.TB
+	env   *framework.Env
+	hub   *hub.Hub
+	world *world
+
+	mu      sync.Mutex
+	version int
+	objects map[objectKey]Object
+	feeds   []*feed
+	outage  *outage
+}
+
+// New returns an empty cluster, which the test's clean-up closes.
+func New(t testing.TB) *Cluster {
+	return newCluster(t, &world{now: time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC)}, framework.EnvOptions{})
+}
+
+// Peer returns another cluster of the same run, on the same clock.
+func (c *Cluster) Peer(name string) *Cluster {
+	return newCluster(c.t, c.world, framework.EnvOptions{Name: name, Beside: c.env})
+}
+
+func newCluster(t testing.TB, w *world, options framework.EnvOptions) *Cluster {
+	c := &Cluster{t: t, world: w, objects: map[objectKey]Object{}}
+	c.hub = hub.NewManual(w, c.startFeed, w.wake)
+	// Port 0 refuses every connection, so a measurement that sends requests of its own reaches nothing.
+	c.env = framework.NewEnvOnHub(c.hub, &rest.Config{Host: "http://127.0.0.1:0"}, options)
+	t.Cleanup(c.env.Close)
+	return c
+}
+
+// Env returns the environment to start measurements with.
+func (c *Cluster) Env() *framework.Env { return c.env }
+
+// Now reads the clock.
+func (c *Cluster) Now() time.Time { return c.world.Now() }
+
+// Advance moves the clock on, and fires each timer at its own time on the way.
+func (c *Cluster) Advance(d time.Duration) { c.world.advance(d) }
+
+// Start starts a measurement, and fails the test if that fails.
+func (c *Cluster) Start(m framework.Measurement) {
+	c.t.Helper()
+	if err := m.Start(c.t.Context(), c.env); err != nil {
+		c.t.Fatalf("Start: %v", err)
+	}
+}
+
+// Gather gathers a measurement. While it waits, the clock jumps from timer to timer, so a timeout costs no time.
+func (c *Cluster) Gather(m framework.Measurement) reports.Result {
+	c.t.Helper()
+	ctx, cancel := context.WithTimeout(c.t.Context(), time.Minute)
+	defer cancel()
+	var result reports.Result
+	var err error
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		result, err = m.Gather(ctx)
+	}()
+	for poll := time.NewTicker(100 * time.Microsecond); ; {
+		select {
+		case <-done:
+			if err != nil {
+				c.t.Fatalf("Gather: %v", err)
+			}
+			return result
+		case <-poll.C:
+			c.world.flush()
+			if c.hub.Waiting() {
+				c.world.fireNext(c.Now().Add(1000 * time.Hour))
+			}
+		}
+	}
+}
+
+// Apply creates or updates objects. It sets each one's resourceVersion, and gives one with
+// no UID that of the object which it replaces, or a new one.
+func (c *Cluster) Apply(objects ...Object) {
+	c.t.Helper()
+	c.Prepare(objects...)()
+}
+
+// Prepare is Apply in two halves, for benchmarks: it decodes the objects for the watches that
+// exist now, and returns the function that delivers the events. That must be called once, in order.
+func (c *Cluster) Prepare(objects ...Object) (deliver func()) {
+	c.t.Helper()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var changes []change
+	for _, object := range objects {
+		key := c.keyOf(object)
+		c.version++
+		object.SetResourceVersion(strconv.Itoa(c.version))
+		if object.GetUID() == "" {
+			object.SetUID(types.UID("uid-" + object.GetResourceVersion()))
+			if old, ok := c.objects[key]; ok {
+				object.SetUID(old.GetUID())
+			}
+		}
+		stored := object.DeepCopyObject().(Object)
+		changes = c.appendChanges(changes, key, c.objects[key], stored)
+		c.objects[key] = stored
+	}
+	return func() { c.deliver(changes) }
+}
+
+// Delete removes objects at once, by kind, namespace and name.
+func (c *Cluster) Delete(objects ...Object) {
+	c.t.Helper()
+	c.mu.Lock()
+	var changes []change
+	for _, object := range objects {
+		key := c.keyOf(object)
+		c.version++
+		changes = c.appendChanges(changes, key, c.objects[key], nil)
+		delete(c.objects, key)
+	}
+	c.mu.Unlock()
+	c.deliver(changes)
+}
+
+func (c *Cluster) keyOf(object Object) objectKey {
+	c.t.Helper()
+	kinds, _, err := scheme.Scheme.ObjectKinds(object)
+	if err != nil {
+		c.t.Fatalf("%s: %v", object.GetName(), err)
+	}
+	return objectKey{kinds[0].GroupKind(), object.GetNamespace(), object.GetName()}
+}
+
+// selected decodes the objects that a feed selects, oldest change first.
+func (c *Cluster) selected(f *feed) []hub.Record {
+	keys := slices.DeleteFunc(slices.Collect(maps.Keys(c.objects)), func(key objectKey) bool { return !f.selects(key, c.objects[key]) })
+	version := func(key objectKey) int {
+		n, _ := strconv.Atoi(c.objects[key].GetResourceVersion())
+		return n
+	}
+	slices.SortFunc(keys, func(a, b objectKey) int { return version(a) - version(b) })
+	records := make([]hub.Record, len(keys))
+	for i, key := range keys {
+		records[i] = f.decode(c.objects[key])
+	}
+	return records
+}

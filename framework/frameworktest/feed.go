@@ -1,0 +1,179 @@
+package frameworktest
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/plimsoll/plimsoll/framework/internal/hub"
+)
+
+var errUnreachable = errors.New("the cluster cannot be reached")
+
+// feed fills one stream from the fake cluster.
+type feed struct {
+	cluster *Cluster
+	stream  *hub.Stream
+	decoder *hub.Decoder
+	stopped atomic.Bool
+}
+
+// change is one event on its way to a stream.
+type change struct {
+	feed    *feed
+	record  hub.Record
+	deleted bool
+}
+
+// outage holds back the events of a time in which the cluster cannot be reached.
+type outage struct {
+	since time.Time
+	held  []change
+	// unlisted are the feeds that began during the outage.
+	unlisted []*feed
+}
+
+func (c *Cluster) startFeed(stream *hub.Stream) hub.Feed {
+	f := &feed{cluster: c, stream: stream}
+	var err error
+	if f.decoder, err = hub.NewDecoder(stream.Key()); err != nil {
+		stream.Refuse(err)
+		return f
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.outage != nil {
+		c.outage.unlisted = append(c.outage.unlisted, f)
+		stream.Refuse(errUnreachable)
+		return f
+	}
+	c.feeds = append(slices.DeleteFunc(c.feeds, func(f *feed) bool { return f.stopped.Load() }), f)
+	c.list(f, c.Now())
+	return f
+}
+
+func (c *Cluster) list(f *feed, since time.Time) {
+	f.stream.Replace(c.selected(f), strconv.Itoa(c.version), since)
+	f.stream.Called(hub.Call{Verb: "list", Code: 200})
+	f.stream.Called(hub.Call{Verb: "watch", Code: 200})
+	f.stream.Ready(true)
+}
+
+func (f *feed) Stop() { f.stopped.Store(true) }
+
+func (f *feed) CatchUp(context.Context, bool) error {
+	f.cluster.mu.Lock()
+	defer f.cluster.mu.Unlock()
+	if f.cluster.outage != nil {
+		return errUnreachable
+	}
+	return nil
+}
+
+func (f *feed) selects(key objectKey, object Object) bool {
+	return object != nil && f.stream.Selects(key.kind, key.namespace, key.name, object.GetLabels())
+}
+
+func (f *feed) decode(object Object) hub.Record {
+	record, err := f.decoder.Record(object)
+	if err != nil {
+		f.cluster.t.Errorf("%s: %v", object.GetName(), err)
+	}
+	return record
+}
+
+func (c *Cluster) appendChanges(changes []change, key objectKey, before, after Object) []change {
+	for _, f := range c.feeds {
+		switch {
+		case f.selects(key, after):
+			changes = append(changes, change{feed: f, record: f.decode(after)})
+		case f.selects(key, before):
+			gone := hub.Record{Identity: hub.Identity{Namespace: key.namespace, Name: key.name}, ResourceVersion: strconv.Itoa(c.version)}
+			changes = append(changes, change{feed: f, record: gone, deleted: true})
+		}
+	}
+	return changes
+}
+
+func (c *Cluster) deliver(changes []change) {
+	c.mu.Lock()
+	if c.outage != nil {
+		c.outage.held, changes = append(c.outage.held, changes...), nil
+	}
+	c.mu.Unlock()
+	c.send(changes, time.Time{})
+}
+
+func (c *Cluster) send(changes []change, lateSince time.Time) {
+	now := c.Now()
+	for _, next := range changes {
+		if next.deleted {
+			next.feed.stream.Delete(next.record, now, lateSince)
+		} else {
+			next.feed.stream.Put(next.record, now, lateSince)
+		}
+		c.world.flush()
+	}
+}
+
+// Disconnect cuts every watch, and the watchers know it. Until Resume or Relist,
+// changes are held back and nothing can catch up.
+func (c *Cluster) Disconnect() {
+	c.Stall()
+	c.each(func(f *feed) { f.stream.BeginSpell(hub.Resume, c.Now()) })
+}
+
+// Stall is like Disconnect, but the watchers find out only when it ends.
+func (c *Cluster) Stall() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.outage == nil {
+		c.outage = &outage{since: c.Now()}
+	}
+}
+
+// Resume ends an outage by delivering every change that was held back, late.
+func (c *Cluster) Resume() {
+	ended := c.endOutage()
+	for _, held := range ended.held {
+		held.feed.stream.BeginSpell(hub.Stall, ended.since)
+	}
+	c.send(ended.held, ended.since)
+	c.each(func(f *feed) { f.stream.EndSpell() })
+}
+
+// Relist ends an outage as a 410 does: the watchers get only the difference between then and now.
+func (c *Cluster) Relist() {
+	ended := c.endOutage()
+	c.each(func(f *feed) {
+		if !slices.Contains(ended.unlisted, f) {
+			f.stream.Called(hub.Call{Verb: "watch", Code: 410, Reason: "Expired"})
+			c.list(f, ended.since)
+		}
+	})
+}
+
+func (c *Cluster) endOutage() *outage {
+	c.Stall()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	ended := c.outage
+	c.outage = nil
+	for _, f := range ended.unlisted {
+		c.feeds = append(c.feeds, f)
+		c.list(f, ended.since)
+	}
+	return ended
+}
+
+func (c *Cluster) each(do func(*feed)) {
+	c.mu.Lock()
+	for _, f := range c.feeds {
+		do(f)
+	}
+	c.mu.Unlock()
+	c.world.flush()
+}

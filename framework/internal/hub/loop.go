@@ -1,0 +1,266 @@
+package hub
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/plimsoll/plimsoll/reports"
+)
+
+// task is one turn of a loop: an event for a subscription, or a function.
+type task struct {
+	sub   *Subscription
+	event Event
+	run   func()
+}
+
+type loopWaiter struct {
+	holds func() bool
+	done  chan struct{}
+}
+
+// Loop runs handlers one at a time, on its own goroutine or on that of a caller of Do.
+type Loop struct {
+	hub        *Hub
+	queueLimit int
+	pending    chan struct{}
+	closed     chan struct{}
+
+	// running is held while anything runs on the loop.
+	running sync.Mutex
+	spare   []task
+	waiters []*loopWaiter
+
+	mu     sync.Mutex
+	queue  []task
+	subs   []*Subscription
+	timers map[*timer]struct{}
+}
+
+// NewLoop returns a loop that ends with the hub.
+func (h *Hub) NewLoop() *Loop {
+	l := &Loop{
+		hub: h, queueLimit: queueLimit, timers: map[*timer]struct{}{},
+		pending: make(chan struct{}, 1), closed: make(chan struct{}),
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.closed {
+		close(l.closed)
+		return l
+	}
+	h.loops[l] = struct{}{}
+	if h.wake == nil {
+		h.workers.Go(l.serve)
+	}
+	return l
+}
+
+func (l *Loop) serve() {
+	for {
+		select {
+		case <-l.pending:
+			l.running.Lock()
+			l.runQueued()
+			l.running.Unlock()
+		case <-l.closed:
+			return
+		}
+	}
+}
+
+func (l *Loop) enqueue(t task) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.push(t)
+}
+
+func (l *Loop) push(t task) {
+	if l.queue = append(l.queue, t); len(l.queue) > 1 {
+		return
+	}
+	if l.hub.wake != nil {
+		l.hub.wake(l)
+		return
+	}
+	select {
+	case l.pending <- struct{}{}:
+	default:
+	}
+}
+
+// runQueued runs what is queued now, and reports whether there was anything.
+func (l *Loop) runQueued() bool {
+	l.mu.Lock()
+	batch := l.queue
+	l.queue, l.spare = l.spare, nil
+	l.mu.Unlock()
+
+	for i := range batch {
+		switch t := &batch[i]; {
+		case t.sub != nil && t.sub.stopped.Load():
+		case t.run != nil:
+			t.run()
+		default:
+			t.sub.handle(t.event)
+		}
+		l.wakeWaiters()
+	}
+	const keptTasks = 1024 // a burst must not pin its memory
+	if cap(batch) <= keptTasks {
+		clear(batch)
+		l.spare = batch[:0]
+	}
+	return len(batch) > 0
+}
+
+func (l *Loop) wakeWaiters() {
+	if len(l.waiters) == 0 {
+		return
+	}
+	l.waiters = slices.DeleteFunc(l.waiters, func(w *loopWaiter) bool {
+		if !w.holds() {
+			return false
+		}
+		close(w.done)
+		return true
+	})
+}
+
+// Do runs f on the loop, after what is queued.
+func (l *Loop) Do(f func()) {
+	l.running.Lock()
+	defer l.running.Unlock()
+	l.runQueued()
+	f()
+	l.wakeWaiters()
+	for l.hub.wake != nil && l.runQueued() { //nolint:revive // a manual hub has no goroutine to finish the queue
+	}
+}
+
+// Wait returns nil after the turn in which holds becomes true.
+func (l *Loop) Wait(ctx context.Context, holds func() bool) error {
+	w := &loopWaiter{holds: holds, done: make(chan struct{})}
+	l.Do(func() { l.waiters = append(l.waiters, w) })
+	var err error
+	select {
+	case <-w.done:
+		return nil
+	case <-ctx.Done():
+		err = context.Cause(ctx)
+	case <-l.closed:
+		err = errClosed
+	}
+	l.Do(func() {
+		if i := slices.Index(l.waiters, w); i >= 0 {
+			l.waiters = slices.Delete(l.waiters, i, i+1)
+		} else {
+			err = nil
+		}
+	})
+	return err
+}
+
+type timer struct{ stop func() bool }
+
+// After runs f on the loop once d has passed.
+func (l *Loop) After(d time.Duration, f func()) (stop func()) {
+	t := &timer{}
+	claim := func() bool {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		_, live := l.timers[t]
+		delete(l.timers, t)
+		return live
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.isClosed() {
+		return func() {}
+	}
+	l.timers[t] = struct{}{}
+	t.stop = l.hub.clock.AfterFunc(d, func() {
+		l.enqueue(task{run: func() {
+			if claim() {
+				f()
+			}
+		}})
+	})
+	return func() {
+		if claim() {
+			t.stop()
+		}
+	}
+}
+
+func (l *Loop) adopt(sub *Subscription) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.isClosed() {
+		return false
+	}
+	l.subs = append(l.subs, sub)
+	return true
+}
+
+func (l *Loop) disown(sub *Subscription) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.subs = slices.DeleteFunc(l.subs, func(other *Subscription) bool { return other == sub })
+	l.push(task{run: func() {}}) // a wait for this subscription must look again
+}
+
+func (l *Loop) subscriptions() []*Subscription {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Clone(l.subs)
+}
+
+// Blind reports whether any subscription is known to be behind.
+func (l *Loop) Blind() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.ContainsFunc(l.subs, func(s *Subscription) bool { return !s.state.synced || s.state.spell != nil })
+}
+
+// BlindSpells returns the spells of the subscriptions that are not stopped.
+func (l *Loop) BlindSpells() []reports.BlindSpell {
+	var all []reports.BlindSpell
+	for _, sub := range l.subscriptions() {
+		all = append(all, sub.Sight().Spells...)
+	}
+	return all
+}
+
+func (l *Loop) isClosed() bool {
+	select {
+	case <-l.closed:
+		return true
+	default:
+		return false
+	}
+}
+
+// Close ends the loop's subscriptions and timers.
+func (l *Loop) Close() {
+	l.mu.Lock()
+	if l.isClosed() {
+		l.mu.Unlock()
+		return
+	}
+	close(l.closed)
+	for t := range l.timers {
+		t.stop()
+	}
+	clear(l.timers)
+	l.mu.Unlock()
+
+	for _, sub := range l.subscriptions() {
+		sub.Stop()
+	}
+	l.hub.mu.Lock()
+	defer l.hub.mu.Unlock()
+	delete(l.hub.loops, l)
+}

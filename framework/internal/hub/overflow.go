@@ -1,0 +1,66 @@
+package hub
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/plimsoll/plimsoll/reports"
+)
+
+const queueLimit = 1 << 18
+
+// spill keeps one merged change an object once a loop's queue is full, so that a slow
+// handler costs bounded memory and never holds up the reader. States in between are lost.
+type spill struct {
+	since   time.Time
+	changes map[types.UID]Event
+}
+
+// deliver queues an event without ever blocking on the handler.
+func (l *Loop) deliver(sub *Subscription, event Event) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if sub.spill == nil {
+		// A snapshot or a relist is bounded by the number of objects already.
+		if len(l.queue) < l.queueLimit || event.Initial || event.Partial {
+			l.push(task{sub: sub, event: event})
+			return
+		}
+		sub.spill = &spill{since: event.Earliest, changes: map[types.UID]Event{}}
+		l.push(task{sub: sub, run: sub.drainSpill})
+	}
+	if first, ok := sub.spill.changes[event.uid]; ok {
+		event.Old, event.Earliest = first.Old, first.Earliest
+	}
+	if event.Partial = true; event.Old == nil && event.New == nil {
+		delete(sub.spill.changes, event.uid)
+		return
+	}
+	sub.spill.changes[event.uid] = event
+}
+
+func (s *Subscription) drainSpill() {
+	s.loop.mu.Lock()
+	spilt := s.spill
+	s.spill = nil
+	s.loop.mu.Unlock()
+
+	now := s.loop.hub.clock.Now()
+	usual, blind := s.state, s.state
+	blind.spell = &reports.BlindSpell{Stream: s.stream.key.String(), Cause: overflow, Started: spilt.since, Lossy: true}
+	s.become(blind, now)
+	// Deletions go first, so that a re-created object ends up present.
+	for _, deletions := range []bool{true, false} {
+		for _, event := range spilt.changes {
+			if (event.New == nil) == deletions && !s.stopped.Load() {
+				s.handle(event)
+			}
+		}
+	}
+	if usual.spell != nil {
+		s.spells.add(endedAt(*blind.spell, now))
+	}
+	s.become(usual, now)
+	s.stream.hub.recordSpell(endedAt(*blind.spell, now))
+}

@@ -1,0 +1,142 @@
+package hub
+
+import (
+	"context"
+	"slices"
+	"time"
+)
+
+const (
+	// noticeableLag is the delay from which an event's arrival is no longer taken as its time.
+	noticeableLag = 250 * time.Millisecond
+	maxOwedWrites = 1024
+)
+
+// progress is how far a stream has come. The stream's lock guards it.
+type progress struct {
+	version uint64
+	// owed is the version of the run's last write to a selected object.
+	owed uint64
+	// writes are those not yet shown. The time until they are is the watch's lag.
+	writes   []ownWrite
+	lag      time.Duration
+	lagUntil time.Time
+	// vouchedFor is when the last watch was opened whose backlog the server has declared sent.
+	vouchedFor time.Time
+	waiters    []*streamWaiter
+}
+
+type ownWrite struct {
+	version uint64
+	at      time.Time
+}
+
+type streamWaiter struct {
+	holds func() bool
+	done  chan struct{}
+}
+
+func (s *Stream) owe(version uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if version <= max(s.version, s.owed) {
+		return
+	}
+	s.owed = version
+	if len(s.writes) < maxOwedWrites {
+		s.writes = append(s.writes, ownWrite{version, s.hub.clock.Now()})
+	}
+}
+
+// stamp works out the times of an event from all that is known to have held it up.
+func (s *Stream) stamp(resourceVersion string, at, lateSince time.Time) Event {
+	// An event that precedes an own write is at least as late as that write.
+	if len(s.writes) > 0 && parseVersion(resourceVersion) <= s.writes[0].version {
+		lag := at.Sub(s.writes[0].at)
+		s.hub.recordLag(lag)
+		s.lagging(lag, at.Add(lag))
+	}
+	earliest := s.hub.starved.earliest(at)
+	if at.Before(s.lagUntil) && at.Add(-s.lag).Before(earliest) {
+		earliest = at.Add(-s.lag)
+	}
+	if !lateSince.IsZero() && lateSince.Before(earliest) {
+		earliest = lateSince
+	}
+	if earliest.Before(at) {
+		s.hub.recordLag(at.Sub(earliest))
+	}
+	return Event{At: at, Earliest: earliest}
+}
+
+func (s *Stream) lagging(lag time.Duration, until time.Time) {
+	if lag >= noticeableLag {
+		s.lag, s.lagUntil = lag, until
+	}
+}
+
+// reopened takes note of the gap before a watch, whose first events are that much late.
+func (s *Stream) reopened(gap time.Duration, now time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.lagging(gap, now.Add(noticeableLag))
+}
+
+// vouch records that the watch opened at that time has sent its whole backlog.
+func (s *Stream) vouch(resourceVersion string, opened time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.vouchedFor = opened
+	s.reached(resourceVersion)
+}
+
+func (s *Stream) reached(resourceVersion string) {
+	s.version = parseVersion(resourceVersion)
+	for len(s.writes) > 0 && s.writes[0].version <= s.version {
+		s.writes = s.writes[1:]
+	}
+	s.wakeWaiters()
+}
+
+func (s *Stream) passed(version uint64) bool { return version != 0 && s.version >= version }
+
+func (s *Stream) wakeWaiters() {
+	s.waiters = slices.DeleteFunc(s.waiters, func(w *streamWaiter) bool {
+		if s.state.refusal == nil && !w.holds() {
+			return false
+		}
+		close(w.done)
+		return true
+	})
+}
+
+// await waits until holds, which runs under the stream's lock after every change, or until the stream is refused.
+// While it waits it calls nudge, first after patience and then every few seconds.
+func (s *Stream) await(ctx context.Context, holds func() bool, patience time.Duration, nudge func()) error {
+	w := &streamWaiter{holds: holds, done: make(chan struct{})}
+	s.mu.Lock()
+	s.waiters = append(s.waiters, w)
+	s.wakeWaiters()
+	s.mu.Unlock()
+
+	for ; ; patience = silenceLimit {
+		select {
+		case <-w.done:
+		default:
+			select {
+			case <-time.After(patience):
+				nudge()
+				continue
+			case <-w.done:
+			case <-ctx.Done():
+			}
+		}
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if i := slices.Index(s.waiters, w); i >= 0 {
+			s.waiters = slices.Delete(s.waiters, i, i+1)
+			return context.Cause(ctx)
+		}
+		return s.state.refusal
+	}
+}

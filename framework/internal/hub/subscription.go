@@ -1,0 +1,132 @@
+package hub
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/plimsoll/plimsoll/reports"
+)
+
+const (
+	syncLimit    = time.Minute
+	catchUpLimit = 20 * time.Second
+)
+
+var errNoAnswer = errors.New("the cluster did not confirm it in time")
+
+// Sight is how well a subscription sees.
+type Sight struct {
+	Synced, Served, Blind bool
+	Spells                []reports.BlindSpell
+}
+
+// Call is a request made for a stream.
+type Call struct {
+	Verb     string
+	Code     int
+	Reason   string
+	Duration time.Duration
+}
+
+// Subscription ties a handler on a loop to a stream.
+type Subscription struct {
+	loop    *Loop
+	stream  *Stream
+	handle  func(Event)
+	stopped atomic.Bool
+	// spill holds the events that did not fit in the loop's queue, whose lock guards it.
+	spill *spill
+
+	// The rest belongs to the loop, so it is in step with the events handled.
+	state   streamState
+	spells  spells
+	onSight func(Sight)
+	onCall  func(Call)
+}
+
+// OnSight sets the observer of Sight.
+func (s *Subscription) OnSight(changed func(Sight)) { s.onSight = changed }
+
+// OnCall sets the observer of requests.
+func (s *Subscription) OnCall(observe func(Call)) { s.onCall = observe }
+
+// Sight returns the state as of the events handled.
+func (s *Subscription) Sight() Sight {
+	sight := Sight{Synced: s.state.synced, Served: s.state.served, Blind: s.state.spell != nil, Spells: slices.Clone(s.spells)}
+	if sight.Blind {
+		sight.Spells = append(sight.Spells, endedAt(*s.state.spell, s.loop.hub.clock.Now()))
+	}
+	return sight
+}
+
+func (s *Subscription) tell(state streamState, at time.Time) {
+	s.loop.enqueue(task{sub: s, run: func() { s.become(state, at) }})
+}
+
+func (s *Subscription) become(state streamState, at time.Time) {
+	before := s.state
+	s.state = state
+	if before.spell != nil && state.spell == nil {
+		s.spells.add(endedAt(*before.spell, at))
+	}
+	before.refusal = state.refusal
+	if s.onSight != nil && before != state {
+		s.onSight(s.Sight())
+	}
+}
+
+func (s *Subscription) called(call Call) {
+	s.loop.enqueue(task{sub: s, run: func() {
+		if s.onCall != nil {
+			s.onCall(call)
+		}
+	}})
+}
+
+// Stop ends the subscription.
+func (s *Subscription) Stop() {
+	if s.stopped.CompareAndSwap(false, true) {
+		s.stream.hub.unsubscribe(s)
+		s.loop.disown(s)
+	}
+}
+
+// Sync waits until the handler has seen the initial state.
+func (s *Subscription) Sync(ctx context.Context) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, syncLimit, errNoAnswer)
+	defer cancel()
+	var refusal error
+	err := s.loop.Wait(ctx, func() bool {
+		if !s.state.synced && !s.stopped.Load() {
+			refusal = s.state.refusal
+			return refusal != nil
+		}
+		return true
+	})
+	if err != nil {
+		return s.stream.explain("first read of", err)
+	}
+	return refusal
+}
+
+// CatchUp waits until the handler has seen all that happened before the call.
+func (s *Subscription) CatchUp(ctx context.Context, history bool) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, catchUpLimit, errNoAnswer)
+	defer cancel()
+	err := s.Sync(ctx)
+	if err == nil && !s.stopped.Load() {
+		err = s.stream.feed.CatchUp(ctx, history)
+	}
+	s.loop.Do(func() {})
+	switch {
+	case s.loop.isClosed():
+		return errClosed
+	case s.stopped.Load():
+		return nil
+	default:
+		return err
+	}
+}

@@ -1,0 +1,208 @@
+package hub
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/watch"
+)
+
+const (
+	longWatch = 10 * time.Minute
+	// shortWatch is the shortest that earns a bookmark, which the server sends two seconds before the end.
+	// That bookmark is the only proof that a quiet watch has nothing more to tell.
+	shortWatch = 3 * time.Second
+	// silenceLimit is how long a watch may be quiet before it is tested by replacing it.
+	silenceLimit = 5 * time.Second
+	// inFlight is how long an event that the server has already sent may take to arrive.
+	inFlight = 100 * time.Millisecond
+)
+
+var (
+	errUndecodable = errors.New("unreadable event")
+	errEndedEarly  = errors.New("the server ended the watch early")
+)
+
+// replaced ends a watch that was not known to be broken. It holds a version that the server had reached.
+type replaced string
+
+func (replaced) Error() string { return "the watch was replaced" }
+
+// watch sees one watch through, and returns nil if it ended as planned.
+func (r *reflector) watch(parent context.Context) error {
+	length := longWatch
+	if r.backlog != "" {
+		length = shortWatch
+	}
+	ctx, cancel := context.WithCancelCause(parent)
+	guarded := make(chan struct{})
+	go func() {
+		defer close(guarded)
+		cancel(r.guard(ctx))
+	}()
+
+	opened := time.Now()
+	err := r.follow(ctx, length, opened)
+	cause := context.Cause(ctx)
+	cancel(nil)
+	<-guarded
+	r.unwatchedSince = time.Now()
+
+	if _, fromServer := errors.AsType[*apierrors.StatusError](err); cause != nil && !fromServer {
+		version, ok := errors.AsType[replaced](cause)
+		if ok && version != "" {
+			r.backlog = string(version)
+			return nil
+		}
+		r.stream.BeginSpell(Stall, r.heard())
+		return cause
+	}
+	if !errors.Is(err, io.EOF) || errors.Is(err, errNotOpened) {
+		return err
+	}
+	if time.Since(opened) < length-inFlight {
+		return errEndedEarly
+	}
+	// Kinds with no watch cache get no bookmarks. A clean end on time is all the proof there is.
+	if !r.bookmarks && r.backlog != "" {
+		r.vouch(laterVersion(r.resourceVersion, r.backlog), opened, time.Now())
+	}
+	return nil
+}
+
+var errNotOpened = errors.New("opening a watch")
+
+func laterVersion(a, b string) string {
+	if parseVersion(b) > parseVersion(a) {
+		return b
+	}
+	return a
+}
+
+// guard returns, to end the watch, when that is asked for or the watch has been silent for too long.
+func (r *reflector) guard(ctx context.Context) error {
+	for quietSince := time.Now(); ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case version := <-r.nudges:
+			if version != "" {
+				return replaced(version)
+			}
+			continue
+		case <-time.After(time.Until(quietSince.Add(silenceLimit))):
+		}
+		if !r.heard().After(quietSince) {
+			version, err := r.serverVersion(ctx)
+			select {
+			case <-ctx.Done():
+				return nil
+			case <-time.After(inFlight):
+			}
+			if !r.heard().After(quietSince) {
+				if err != nil {
+					return err
+				}
+				return replaced(version)
+			}
+		}
+		quietSince = r.heard()
+	}
+}
+
+func (r *reflector) follow(ctx context.Context, length time.Duration, opened time.Time) error {
+	path, err := r.client.collection(ctx, r.stream.key)
+	if err != nil {
+		return fmt.Errorf("%w: %w", errNotOpened, err)
+	}
+	query := r.selectors()
+	query.Set("watch", "true")
+	query.Set("allowWatchBookmarks", "true")
+	query.Set("resourceVersion", r.resourceVersion)
+	query.Set("timeoutSeconds", strconv.Itoa(int(length.Seconds())))
+	response, err := r.client.open(ctx, path, query, r.accept())
+	if err == nil || ctx.Err() == nil {
+		r.count("watch", opened, err)
+	}
+	if err != nil {
+		return fmt.Errorf("%w: %w", errNotOpened, err)
+	}
+	defer response.Body.Close()
+	r.stream.reopened(time.Since(r.unwatchedSince), time.Now())
+	r.stream.Ready(true)
+
+	events := newReply(response.Body, isProtobuf(response))
+	for {
+		kind, object, err := events.nextEvent()
+		if err == nil {
+			err = r.handle(watch.EventType(kind), object, opened, time.Now())
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (r *reflector) handle(kind watch.EventType, object payload, opened, at time.Time) error {
+	var record Record
+	var err error
+	switch kind {
+	case watch.Added, watch.Modified:
+		record, err = r.decoder.record(object)
+	case watch.Deleted, watch.Bookmark:
+		record, err = object.header()
+	case watch.Error:
+		status, decodeErr := object.status()
+		if err = decodeErr; err == nil {
+			err = statusError(status)
+			r.count("watch", opened, err)
+			return err
+		}
+	default:
+		err = fmt.Errorf("type %q", kind)
+	}
+	if err != nil {
+		return fmt.Errorf("%w: %w", errUndecodable, err)
+	}
+	if kind == watch.Bookmark {
+		r.bookmarks = true
+		r.vouch(laterVersion(record.ResourceVersion, r.resourceVersion), opened, at)
+		return nil
+	}
+
+	var lateSince time.Time
+	version, backlog := parseVersion(record.ResourceVersion), parseVersion(r.backlog)
+	if r.backlog != "" && version <= backlog {
+		lateSince = r.heard()
+		r.stream.BeginSpell(Stall, lateSince)
+	}
+	if kind == watch.Deleted {
+		r.stream.Delete(record, at, lateSince)
+	} else {
+		r.stream.Put(record, at, lateSince)
+	}
+	r.resourceVersion = record.ResourceVersion
+	if r.backlog == "" || backlog != 0 && version >= backlog {
+		r.current(at)
+	}
+	return nil
+}
+
+func (r *reflector) vouch(resourceVersion string, opened, at time.Time) {
+	r.resourceVersion = resourceVersion
+	r.stream.vouch(resourceVersion, opened)
+	r.current(at)
+}
+
+func (r *reflector) current(at time.Time) {
+	if r.backlog != "" {
+		r.backlog = ""
+		r.stream.EndSpell()
+	}
+	r.hear(at)
+}
