@@ -1,0 +1,281 @@
+package userfile
+
+import (
+	"encoding"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Decode reads one YAML document into a struct, by its `json` tags. Keys may have any letter case.
+// An unknown or duplicate key is an error, and each error names its line.
+func Decode(path string, data []byte, into any) error {
+	n, err := Parser{}.ParseOne(path, data)
+	if err != nil {
+		return err
+	}
+	return new(Decoder).Decode(n, into)
+}
+
+// maxProblems is how many mistakes are reported together.
+const maxProblems = 20
+
+// Decoder fills Go values from nodes. It reads a quoted number as a number, and a number as text, where the field
+// asks for that, and changes the node to match. A struct's field At, of type [Position], is told where the struct is.
+// A Decoder is not safe for concurrent use.
+type Decoder struct {
+	// Warn, if set, makes an unknown key a warning, and cuts a fraction where a whole number is needed.
+	Warn func(error)
+	// ExactCase refuses a key in another letter case.
+	ExactCase bool
+
+	structs  map[reflect.Type]*structInfo
+	problems []error
+}
+
+type structInfo struct {
+	fields []Field
+	at     []int
+}
+
+// NodeDecoder is a type that takes more than one shape.
+type NodeDecoder interface {
+	DecodeNode(n *Node) error
+}
+
+// Decode fills what into points to. A null leaves a value as it is.
+func (d *Decoder) Decode(n *Node, into any) error {
+	d.problems = nil
+	d.decode(n, reflect.ValueOf(into).Elem(), "the file")
+	return errors.Join(d.problems...)
+}
+
+func (d *Decoder) fail(err error) {
+	if err != nil && len(d.problems) < maxProblems {
+		d.problems = append(d.problems, err)
+	}
+}
+
+func (d *Decoder) doubt(err error) {
+	if d.Warn != nil {
+		d.Warn(err)
+	} else {
+		d.fail(err)
+	}
+}
+
+// decode calls the value name in errors, unless it has a key.
+func (d *Decoder) decode(n *Node, v reflect.Value, name string) {
+	if n.IsNull() || len(d.problems) >= maxProblems {
+		return
+	}
+	if n.Key != "" {
+		name = n.Key
+	}
+	if v.Type() == reflect.TypeFor[*Node]() {
+		v.Set(reflect.ValueOf(n))
+		return
+	}
+	if err := d.decodeValue(n, filled(v), name); err != nil {
+		d.fail(n.At.Errorf("%s: %w", name, err))
+	}
+}
+
+func (d *Decoder) decodeValue(n *Node, v reflect.Value, name string) error {
+	switch target := v.Addr().Interface().(type) {
+	case NodeDecoder:
+		return target.DecodeNode(n)
+	case json.Unmarshaler:
+		return decodeJSON(n, target)
+	case encoding.TextUnmarshaler:
+		if n.Kind != Scalar {
+			return wrongShape(n, Scalar)
+		}
+		return target.UnmarshalText([]byte(n.Text))
+	case *[]byte:
+		var err error
+		if *target, err = base64.StdEncoding.DecodeString(n.Text); err != nil || n.Kind != Scalar {
+			return errors.New("the value is not base64")
+		}
+		n.set(n.Text)
+		return nil
+	}
+	switch v.Kind() {
+	case reflect.Interface:
+		if v.NumMethod() > 0 {
+			return errors.New("this can be set only from Go")
+		}
+		v.Set(reflect.ValueOf(n.Value()))
+	case reflect.Struct:
+		if n.Kind != Map {
+			return wrongShape(n, Map)
+		}
+		d.decodeStruct(n, v)
+	case reflect.Map:
+		if n.Kind != Map || v.Type().Key().Kind() != reflect.String {
+			return wrongShape(n, Map)
+		}
+		v.Set(reflect.MakeMapWithSize(v.Type(), len(n.Children)))
+		for _, child := range n.Children {
+			item := reflect.New(v.Type().Elem()).Elem()
+			d.decode(child, item, name)
+			v.SetMapIndex(reflect.ValueOf(child.Key).Convert(v.Type().Key()), item)
+		}
+	case reflect.Slice:
+		if n.Kind != List {
+			return wrongShape(n, List)
+		}
+		// A bare dash is what a template's condition leaves behind.
+		if Elem(v.Type().Elem()).Kind() == reflect.Struct {
+			n.Children = slices.DeleteFunc(n.Children, (*Node).IsNull)
+		}
+		v.Set(reflect.MakeSlice(v.Type(), len(n.Children), len(n.Children)))
+		for i, child := range n.Children {
+			d.decode(child, v.Index(i), name)
+		}
+	default:
+		if n.Kind != Scalar {
+			return wrongShape(n, Scalar)
+		}
+		return d.decodeScalar(n, v)
+	}
+	return nil
+}
+
+func wrongShape(n *Node, want Kind) error { return fmt.Errorf("expected %s, found %s", want, n.Kind) }
+
+// decodeJSON first tries quoted digits as a number, since that is what they mean as a port or a count.
+func decodeJSON(n *Node, target json.Unmarshaler) error {
+	if n.Kind == Scalar && n.value == nil {
+		whole, err := strconv.ParseInt(n.Text, 10, 32)
+		if err == nil && strconv.FormatInt(whole, 10) == n.Text && target.UnmarshalJSON([]byte(n.Text)) == nil {
+			n.set(whole)
+			return nil
+		}
+	}
+	return target.UnmarshalJSON(n.JSON())
+}
+
+func (d *Decoder) decodeStruct(n *Node, v reflect.Value) {
+	info := d.describe(v.Type())
+	if info.at != nil {
+		v.FieldByIndex(info.at).Set(reflect.ValueOf(n.At))
+	}
+	seen := make([]*Node, len(info.fields))
+	for _, child := range n.Children {
+		i := slices.IndexFunc(info.fields, func(f Field) bool { return f.Key == child.Key })
+		if i < 0 && !d.ExactCase {
+			i = slices.IndexFunc(info.fields, func(f Field) bool { return strings.EqualFold(f.Key, child.Key) })
+		}
+		switch {
+		case i >= 0:
+			if seen[i] != nil {
+				d.doubt(duplicate(child, seen[i]))
+			}
+			seen[i] = child
+			d.decode(child, info.fields[i].In(v), child.Key)
+		case len(d.problems) < maxProblems:
+			keys := make([]string, len(info.fields))
+			for i, f := range info.fields {
+				keys[i] = f.Key
+			}
+			d.doubt(child.At.Errorf("unknown key %q%s", child.Key, Hint(child.Key, keys)))
+		}
+	}
+}
+
+func (d *Decoder) describe(t reflect.Type) *structInfo {
+	if info := d.structs[t]; info != nil {
+		return info
+	}
+	info := &structInfo{fields: Fields(t)}
+	if at, ok := t.FieldByName("At"); ok && at.Type == reflect.TypeFor[Position]() {
+		info.at = at.Index
+	}
+	if d.structs == nil {
+		d.structs = map[reflect.Type]*structInfo{}
+	}
+	d.structs[t] = info
+	return info
+}
+
+func (d *Decoder) decodeScalar(n *Node, v reflect.Value) error {
+	switch {
+	case v.Type() == reflect.TypeFor[time.Duration]():
+		duration, err := parseDuration(n.Text)
+		v.SetInt(int64(duration))
+		return err
+	case v.Kind() == reflect.String:
+		n.set(n.Text)
+		v.SetString(n.Text)
+	case v.Kind() == reflect.Bool:
+		value, ok := oldBoolean(n.Text)
+		if !ok {
+			var err error
+			if value, err = strconv.ParseBool(n.Text); err != nil {
+				return fmt.Errorf("%q is not true or false", n.Text)
+			}
+		}
+		n.set(value)
+		v.SetBool(value)
+	case v.CanInt() || v.CanUint() || v.CanFloat():
+		return d.decodeNumber(n, v)
+	default:
+		return errors.New("this can be set only from Go")
+	}
+	return nil
+}
+
+func parseDuration(text string) (time.Duration, error) {
+	duration, err := time.ParseDuration(text)
+	if _, bare := Number(text); err != nil && bare {
+		return 0, fmt.Errorf("the duration %s has no unit: write %[1]ss, %[1]sm or %[1]sms", text)
+	} else if err != nil {
+		return 0, fmt.Errorf("%q is not a duration such as 500ms, 30s, 5m or 1h30m", text)
+	} else if duration < 0 {
+		return 0, fmt.Errorf("the duration %s is negative", text)
+	}
+	return duration, nil
+}
+
+func (d *Decoder) decodeNumber(n *Node, v reflect.Value) error {
+	number := n.value
+	if _, isBool := number.(bool); number == nil || isBool {
+		var ok bool
+		if number, ok = Number(strings.TrimSpace(n.Text)); !ok {
+			return fmt.Errorf("%q is not a number", n.Text)
+		}
+	}
+	if v.CanFloat() {
+		n.set(number)
+		v.Set(reflect.ValueOf(number).Convert(v.Type()))
+		return nil
+	}
+	whole, isWhole := number.(int64)
+	if !isWhole {
+		fraction := number.(float64)
+		if math.Abs(fraction) >= math.MaxInt64 {
+			return fmt.Errorf("%s is out of range", n.Text)
+		}
+		if whole = int64(fraction); float64(whole) != fraction {
+			d.doubt(n.At.Errorf("%s: %s is not a whole number", n.Key, n.Text))
+		}
+	}
+	switch {
+	case v.CanInt() && !v.OverflowInt(whole):
+		v.SetInt(whole)
+	case v.CanUint() && whole >= 0 && !v.OverflowUint(uint64(whole)):
+		v.SetUint(uint64(whole))
+	default:
+		return fmt.Errorf("%s is out of range", n.Text)
+	}
+	n.set(whole)
+	return nil
+}

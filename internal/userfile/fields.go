@@ -1,0 +1,72 @@
+package userfile
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+)
+
+// Field is a key of a struct.
+type Field struct {
+	Key string
+	// Doc is the field's `doc` tag.
+	Doc   string
+	Type  reflect.Type
+	Index []int
+	// Always is set by the tag `render:"always"`: [Encode] then keeps a zero value.
+	Always bool
+}
+
+// Fields lists a struct's keys by their `json` tags, with embedded structs inlined.
+func Fields(t reflect.Type) []Field {
+	var own, inherited []Field
+	for i := range t.NumField() {
+		f := t.Field(i)
+		key, _, _ := strings.Cut(f.Tag.Get("json"), ",")
+		switch {
+		case key == "-":
+		case f.Anonymous && key == "" && Elem(f.Type).Kind() == reflect.Struct:
+			for _, inner := range Fields(Elem(f.Type)) {
+				inner.Index = append([]int{i}, inner.Index...)
+				inherited = append(inherited, inner)
+			}
+		case f.IsExported() && f.Type.Kind() != reflect.Func:
+			if key == "" {
+				key = strings.ToLower(f.Name[:1]) + f.Name[1:]
+			}
+			own = append(own, Field{key, f.Tag.Get("doc"), f.Type, []int{i}, f.Tag.Get("render") == "always"})
+		}
+	}
+	inherited = slices.DeleteFunc(inherited, func(hidden Field) bool {
+		return slices.ContainsFunc(own, func(f Field) bool { return f.Key == hidden.Key })
+	})
+	fields := append(inherited, own...)
+	slices.SortFunc(fields, func(a, b Field) int { return slices.Compare(a.Index, b.Index) })
+	return fields
+}
+
+// Elem is t without its pointers.
+func Elem(t reflect.Type) reflect.Type {
+	for t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	return t
+}
+
+// In returns the field of a struct, and makes the embedded structs that lead to it.
+func (f Field) In(v reflect.Value) reflect.Value {
+	for _, i := range f.Index {
+		v = filled(v).Field(i)
+	}
+	return v
+}
+
+func filled(v reflect.Value) reflect.Value {
+	for v.Kind() == reflect.Pointer {
+		if v.IsNil() {
+			v.Set(reflect.New(v.Type().Elem()))
+		}
+		v = v.Elem()
+	}
+	return v
+}

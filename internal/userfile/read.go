@@ -1,0 +1,84 @@
+package userfile
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+)
+
+// MaxFileSize is the most bytes that [Read] takes.
+const MaxFileSize = 32 << 20
+
+// Read returns a text file as UTF-8 with LF line ends. It takes a byte-order mark, UTF-16 and CRLF.
+func Read(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, fileError(path, err)
+	}
+	defer file.Close()
+	return ReadFrom(path, file)
+}
+
+// ReadFrom is [Read] for an open file. Errors call it path.
+func ReadFrom(path string, file io.Reader) ([]byte, error) {
+	var buffer bytes.Buffer
+	if sized, ok := file.(fs.File); ok {
+		if info, err := sized.Stat(); err == nil {
+			buffer.Grow(int(min(info.Size(), MaxFileSize)) + 2*bytes.MinRead)
+		}
+	}
+	if _, err := buffer.ReadFrom(io.LimitReader(file, MaxFileSize+1)); err != nil {
+		return nil, fileError(path, err)
+	}
+	if buffer.Len() > MaxFileSize {
+		return nil, Position{File: path}.Errorf("the file is over the limit of %d MiB", MaxFileSize>>20)
+	}
+	return plainText(path, buffer.Bytes())
+}
+
+func fileError(path string, err error) error {
+	if pathError := (*fs.PathError)(nil); errors.As(err, &pathError) {
+		err = pathError.Err
+	}
+	return &Error{At: Position{File: path}, Err: err}
+}
+
+func plainText(path string, data []byte) ([]byte, error) {
+	if order, ok := utf16Order(data); ok {
+		var err error
+		if data, err = unicode.UTF16(order, unicode.UseBOM).NewDecoder().Bytes(data); err != nil {
+			return nil, Position{File: path}.Errorf("the file is not valid UTF-16: %w", err)
+		}
+	}
+	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	if bytes.IndexByte(data, '\r') >= 0 {
+		data = bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
+	}
+	if utf8.Valid(data) && bytes.IndexByte(data, 0) < 0 {
+		return data, nil
+	}
+	at := Position{File: path}
+	for line := range bytes.Lines(data) {
+		if at.Line++; !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+			break
+		}
+	}
+	return nil, at.Errorf("this is not UTF-8 or UTF-16 text: save the file as UTF-8")
+}
+
+// utf16Order knows UTF-16 by its mark, or by the zero byte of a first character in ASCII.
+func utf16Order(data []byte) (unicode.Endianness, bool) {
+	switch {
+	case len(data) < 2:
+		return unicode.BigEndian, false
+	case data[0] == 0xff && data[1] == 0xfe, data[0] != 0 && data[1] == 0:
+		return unicode.LittleEndian, true
+	default:
+		return unicode.BigEndian, data[0] == 0xfe && data[1] == 0xff || data[0] == 0 && data[1] != 0
+	}
+}
