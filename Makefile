@@ -1,0 +1,25 @@
+GO ?= go
+# Tests that need more than Go carry a build tag: browser, prometheus, cl2, kind or soak.
+TAGS ?=
+
+.PHONY: build demo test lint soak dist
+
+build:
+	$(GO) build -o bin/plimsoll ./cmd/plimsoll
+
+demo: build
+	bin/plimsoll run smoke
+
+test:
+	$(GO) test -race -tags '$(TAGS)' -timeout 25m ./...
+
+lint:
+	golangci-lint run ./...
+
+soak:
+	$(GO) test -tags soak -timeout 2h -run Soak ./...
+
+dist:
+	hack/dist.sh
+
+-include hack/kind.mk
