@@ -1,0 +1,70 @@
+//go:build unix
+
+package child
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"os/exec"
+	"testing"
+	"time"
+)
+
+// start runs a script that prints a line when it is ready. The reader ends only once every process of the script has.
+func start(t *testing.T, script string) (*Process, *bufio.Reader) {
+	t.Helper()
+	output, input, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { output.Close() })
+	defer input.Close()
+	command := exec.Command("sh", "-c", script)
+	command.Stdout = input
+	process, err := Start(command)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := output.SetReadDeadline(time.Now().Add(time.Minute)); err != nil {
+		t.Fatal(err)
+	}
+	reader := bufio.NewReader(output)
+	if _, err := reader.ReadString('\n'); err != nil {
+		t.Fatal(err)
+	}
+	return process, reader
+}
+
+func TestWhatACommandLeavesRunningEndsWithIt(t *testing.T) {
+	t.Parallel()
+	process, output := start(t, "sleep 600 & echo; exit 7")
+	if exit, ok := errors.AsType[*exec.ExitError](process.Wait(t.Context())); !ok || exit.ExitCode() != 7 {
+		t.Errorf("got %v, want exit status 7", exit)
+	}
+	if _, err := io.ReadAll(output); err != nil {
+		t.Errorf("a process survived: %v", err)
+	}
+}
+
+func TestCancellingAsksFirstAndThenKills(t *testing.T) {
+	t.Parallel()
+	process, output := start(t, "trap 'echo asked' TERM; echo; while :; do sleep 1; done")
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if err := process.Wait(ctx); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+	if rest, err := io.ReadAll(output); err != nil || string(rest) != "asked\n" {
+		t.Errorf("got %q, %v", rest, err)
+	}
+}
+
+func TestAMissingProgramIsAnError(t *testing.T) {
+	t.Parallel()
+	if _, err := Start(exec.Command("no-such-program")); !errors.Is(err, exec.ErrNotFound) {
+		t.Errorf("got %v", err)
+	}
+}

@@ -1,0 +1,172 @@
+// Package pacing starts a phase's actions at the times that its tuning set names.
+package pacing
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+const (
+	// MaxInFlight bounds the actions of one phase that run at once, unless its tuning set names a bound.
+	MaxInFlight = 256
+
+	// A late phase returns to its schedule with gaps no shorter than catchUp times the planned ones.
+	catchUp = 0.8
+	// jitter is the lateness that is made up at once: timers are no more exact on a busy machine.
+	jitter = 50 * time.Millisecond
+	// maxDebt is the most lateness that is made up at all. The rest moves the schedule.
+	maxDebt = 2 * time.Second
+)
+
+// Pace is one phase's tuning set, ready to run.
+type Pace struct {
+	// asked is the rate in actions per second, or 0 if none is named.
+	asked float64
+	// offset gives each action's start, from the phase's. It is called once an action, in order. Nil means at once.
+	offset func(i int) time.Duration
+	// order, if set, says which action takes each turn.
+	order []int
+	// burst is how many actions share a start.
+	burst    int
+	bucket   *rate.Limiter
+	inFlight int
+}
+
+// Outcome is how a phase kept its pace. Rates are in actions per second, and 0 where there is none.
+type Outcome struct {
+	Started         int
+	Asked, Achieved float64
+	// Late is how far behind its schedule the last action started.
+	Late time.Duration
+}
+
+// Run starts actions 0 to n-1 until ctx ends, and returns as soon as those that it started have ended.
+func (p Pace) Run(ctx context.Context, n int, action func(i int)) Outcome {
+	workers := pool{limit: p.inFlight, work: make(chan int), action: action}
+	if workers.limit == 0 {
+		workers.limit = MaxInFlight
+	}
+	began := time.Now()
+	plan := timetable{origin: began, floor: began}
+	outcome := Outcome{Asked: p.asked}
+	var first, last time.Time
+	var gaps int
+	for i := range n {
+		if !p.await(ctx, &plan, i) || !workers.start(ctx, p.turn(i)) {
+			break
+		}
+		now := time.Now()
+		plan.started(now)
+		outcome.Started++
+		if p.offset != nil {
+			outcome.Late = now.Sub(began) - plan.offset
+		}
+		if i == 0 {
+			first = now
+		}
+		if i%max(p.burst, 1) == 0 {
+			last, gaps = now, i
+		}
+	}
+	workers.wait()
+	if p.asked == 0 {
+		first, last, gaps = began, time.Now(), outcome.Started
+	}
+	if span := last.Sub(first); span > 0 {
+		outcome.Achieved = float64(gaps) / span.Seconds()
+	}
+	return outcome
+}
+
+func (p Pace) turn(i int) int {
+	if p.order != nil {
+		return p.order[i]
+	}
+	return i
+}
+
+// await returns true when action i is due, and false if ctx ends first.
+func (p Pace) await(ctx context.Context, plan *timetable, i int) bool {
+	var wait time.Duration
+	switch now := time.Now(); {
+	case p.bucket != nil:
+		wait = p.bucket.ReserveN(now, 1).DelayFrom(now)
+	case p.offset != nil:
+		wait = plan.next(p.offset(i)).Sub(now)
+	}
+	if wait > 0 {
+		timer := time.NewTimer(wait)
+		defer timer.Stop()
+		select {
+		case <-timer.C:
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err() == nil
+}
+
+// timetable keeps an absolute schedule, so that delays do not add up, and bounds how fast lateness is made up.
+type timetable struct {
+	origin time.Time
+	offset time.Duration
+	// floor is the earliest start that would not be a burst.
+	floor time.Time
+}
+
+func (t *timetable) next(offset time.Duration) time.Time {
+	t.floor = t.floor.Add(time.Duration(catchUp * float64(offset-t.offset)))
+	t.offset = offset
+	if due := t.origin.Add(offset); due.After(t.floor) {
+		return due
+	}
+	return t.floor
+}
+
+func (t *timetable) started(now time.Time) {
+	if recent := now.Add(-jitter); recent.After(t.floor) {
+		t.floor = recent
+	}
+	if debt := now.Sub(t.origin) - t.offset; debt > maxDebt {
+		t.origin = t.origin.Add(debt - maxDebt)
+	}
+}
+
+// pool grows on demand and reuses its goroutines, whose stacks have grown to fit a request.
+type pool struct {
+	limit, size int
+	work        chan int
+	action      func(i int)
+	running     sync.WaitGroup
+}
+
+func (p *pool) start(ctx context.Context, i int) bool {
+	select {
+	case p.work <- i:
+		return true
+	default:
+	}
+	if p.size < p.limit {
+		p.size++
+		p.running.Go(func() {
+			p.action(i)
+			for i := range p.work {
+				p.action(i)
+			}
+		})
+		return true
+	}
+	select {
+	case p.work <- i:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func (p *pool) wait() {
+	close(p.work)
+	p.running.Wait()
+}

@@ -1,0 +1,139 @@
+package pacing
+
+import (
+	"context"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+const ms = time.Millisecond
+
+// starts runs a pace on the bubble's clock, and returns when each action began.
+func starts(ctx context.Context, p Pace, n int, takes func(since time.Duration) time.Duration) ([]time.Duration, Outcome) {
+	began, at := time.Now(), make([]time.Duration, n)
+	outcome := p.Run(ctx, n, func(i int) {
+		at[i] = time.Since(began)
+		if takes != nil {
+			time.Sleep(takes(at[i]))
+		}
+	})
+	return at, outcome
+}
+
+func seeded() *rand.Rand { return rand.New(rand.NewPCG(1, 2)) }
+
+func TestFixedSchedulesEndWithTheirLastAction(t *testing.T) {
+	for name, c := range map[string]struct {
+		pace     Pace
+		want     []time.Duration
+		achieved float64
+	}{
+		"steady":   {Steady(10), []time.Duration{0, 100 * ms, 200 * ms, 300 * ms}, 10},
+		"stepped":  {Stepped(2, time.Second), []time.Duration{0, 0, 1000 * ms, 1000 * ms}, 2},
+		"within":   {Within(2*time.Second, 4), []time.Duration{0, 500 * ms, 1000 * ms, 1500 * ms}, 2},
+		"bucket":   {Bucket(10, 3), []time.Duration{0, 0, 0, 100 * ms}, 30},
+		"parallel": {Parallel(2), []time.Duration{0, 0, 250 * ms, 250 * ms}, 8},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				began := time.Now()
+				got, outcome := starts(t.Context(), c.pace, 4, func(time.Duration) time.Duration { return 250 * ms })
+				if !slices.Equal(got, c.want) || math.Abs(outcome.Achieved-c.achieved) > 1e-6 {
+					t.Errorf("started at %v, %v/s; want %v, %v/s", got, outcome.Achieved, c.want, c.achieved)
+				}
+				if took := time.Since(began); took != c.want[3]+250*ms {
+					t.Errorf("took %v", took)
+				}
+			})
+		})
+	}
+}
+
+func TestRandomSchedulesHaveTheirMeanAndSpread(t *testing.T) {
+	const n = 5000
+	for name, c := range map[string]struct {
+		pace      func() Pace
+		deviation float64 // of the gaps, as a share of their mean
+	}{
+		"randomized":      {func() Pace { return Randomized(100, seeded()) }, 1 / math.Sqrt(3)},
+		"poisson":         {func() Pace { return Poisson(100, seeded()) }, 1},
+		"randomly within": {func() Pace { return RandomlyWithin(50*time.Second, n, seeded()) }, 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				got, outcome := starts(t.Context(), c.pace(), n, nil)
+				if again, _ := starts(t.Context(), c.pace(), n, nil); !slices.Equal(got, again) {
+					t.Error("the same seed gave another schedule")
+				}
+				slices.Sort(got)
+				var squares float64
+				for i := 1; i < n; i++ {
+					squares += math.Pow((got[i]-got[i-1]).Seconds()*100-1, 2)
+				}
+				deviation := math.Sqrt(squares / n)
+				if outcome.Asked != 100 || math.Abs(outcome.Achieved-100) > 4 || math.Abs(deviation-c.deviation) > 0.06 {
+					t.Errorf("%+v with deviation %v; want 100/s with %v", outcome, deviation, c.deviation)
+				}
+			})
+		})
+	}
+}
+
+func TestAStallIsNotMadeUpInABurst(t *testing.T) {
+	for name, c := range map[string]struct{ stall, late time.Duration }{
+		"short, made up":   {time.Second, 0},
+		"long, shown late": {10 * time.Second, 7990 * ms},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				pace := Steady(100)
+				pace.inFlight = 1
+				got, outcome := starts(t.Context(), pace, 3000, func(since time.Duration) time.Duration {
+					if since == time.Second {
+						return c.stall
+					}
+					return 0
+				})
+				for i := range len(got) - 20 {
+					if span := got[i+20] - got[i]; span < 100*ms {
+						t.Fatalf("20 actions started within %v, from action %d", span, i)
+					}
+				}
+				want := 2999 / (29.99 + c.late.Seconds())
+				if (outcome.Late-c.late).Abs() > ms || math.Abs(outcome.Achieved-want) > 0.01 {
+					t.Errorf("got %+v, want %v late at %v/s", outcome, c.late, want)
+				}
+			})
+		})
+	}
+}
+
+func TestActionsInFlightAreBoundedAndCancellingStartsNoMore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		_, outcome := starts(ctx, Steady(1000), 1000, func(time.Duration) time.Duration { return time.Hour })
+		if outcome.Started != MaxInFlight {
+			t.Errorf("started %d", outcome.Started)
+		}
+	})
+}
+
+func TestPhasesShareABucket(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		began, shared := time.Now(), Bucket(10, 1)
+		var phases sync.WaitGroup
+		for range 3 {
+			phases.Go(func() { starts(t.Context(), shared, 7, nil) })
+		}
+		phases.Wait()
+		if took := time.Since(began); (took - 2*time.Second).Abs() > ms {
+			t.Errorf("21 actions at 10/s took %v", took)
+		}
+	})
+}
