@@ -1,0 +1,260 @@
+// Package process runs the programs of a cluster, so that they end with this process or, if asked, outlive it.
+//
+// All state is in a folder, so any process can take over. A running program holds a lock on its NAME.pid file,
+// which tells a live program from a reused process id.
+package process
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/gofrs/flock"
+)
+
+// Program is a command line. It runs in its group's folder, with its output in NAME.log.
+type Program struct {
+	Name string   `json:"name"`
+	Path string   `json:"path"`
+	Args []string `json:"args"`
+}
+
+// Group is the programs that run in one folder.
+type Group struct {
+	dir   string
+	leash *leash // nil if the programs outlive this process
+
+	mu    sync.Mutex
+	exits map[string]chan string // how each child of this process ended
+}
+
+// Detached returns a group whose programs outlive this process. The folder may hold running ones already.
+func Detached(dir string) *Group {
+	return &Group{dir: dir, exits: map[string]chan string{}}
+}
+
+// Dir returns the group's folder.
+func (g *Group) Dir() string { return g.dir }
+
+func (g *Group) file(name, ext string) string { return filepath.Join(g.dir, name+ext) }
+
+// exclusively keeps other goroutines and processes from starting or stopping programs meanwhile.
+func (g *Group) exclusively(do func() error) error {
+	lock := flock.New(filepath.Join(g.dir, "control.lock"))
+	if err := lock.Lock(); err != nil {
+		return err
+	}
+	defer lock.Close()
+	return do()
+}
+
+// Start records a program and starts it, unless one of that name runs.
+func (g *Group) Start(p Program) error {
+	data, err := json.Marshal(p)
+	if err != nil {
+		return err
+	}
+	if err := os.WriteFile(g.file(p.Name, ".command"), data, 0o600); err != nil {
+		return err
+	}
+	return g.Resume(p.Name)
+}
+
+// Resume starts a recorded program again, unless it runs.
+func (g *Group) Resume(name string) error {
+	return g.exclusively(func() error {
+		if err := g.spawn(name); err != nil {
+			return err
+		}
+		return g.Unstop(name)
+	})
+}
+
+// Unstop forgets that a program was stopped on purpose, and leaves its start to Revive.
+func (g *Group) Unstop(name string) error { return os.RemoveAll(g.file(name, ".stopped")) }
+
+// Revive calls prepare and starts a recorded program again, unless it runs or was stopped on purpose.
+func (g *Group) Revive(name string, prepare func()) (restarted bool, err error) {
+	err = g.exclusively(func() error {
+		if g.Stopped(name) || g.Running(name) {
+			return nil
+		}
+		prepare()
+		restarted = true
+		return g.spawn(name)
+	})
+	return restarted, err
+}
+
+func (g *Group) spawn(name string) error {
+	if g.Running(name) {
+		return nil
+	}
+	var p Program
+	data, err := os.ReadFile(g.file(name, ".command"))
+	if err == nil {
+		err = json.Unmarshal(data, &p)
+	}
+	if err != nil {
+		return fmt.Errorf("starting %s: %w", name, err)
+	}
+	log, err := os.OpenFile(g.file(name, ".log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	pidFile, err := lockForChild(g.file(name, ".pid"))
+	if err != nil {
+		return err
+	}
+	defer pidFile.Close()
+
+	cmd := exec.Command(p.Path, p.Args...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr = g.dir, log, log
+	// The user's ETCD_* and KWOK_* settings, proxies and home folder must not reach the programs.
+	cmd.Env = []string{"HOME=" + g.dir, "TMPDIR=" + g.dir, "PATH=" + os.Getenv("PATH")}
+	cmd.ExtraFiles = []*os.File{pidFile}
+	g.leash.hold(cmd)
+	if err := cmd.Start(); err != nil {
+		return fmt.Errorf("starting %s: %w", name, err)
+	}
+	exit := make(chan string, 1)
+	g.mu.Lock()
+	g.exits[name] = exit
+	g.mu.Unlock()
+	go func() {
+		_ = cmd.Wait() // the state says it all
+		exit <- cmd.ProcessState.String()
+		close(exit)
+	}()
+	if _, err := pidFile.WriteString(strconv.Itoa(cmd.Process.Pid)); err != nil {
+		return errors.Join(err, cmd.Process.Kill())
+	}
+	return nil
+}
+
+// Running reports whether the program is alive.
+func (g *Group) Running(name string) bool { return locked(g.file(name, ".pid")) }
+
+// Stopped reports whether the program was stopped on purpose.
+func (g *Group) Stopped(name string) bool {
+	_, err := os.Stat(g.file(name, ".stopped"))
+	return err == nil
+}
+
+// Died reports whether the program has ended unasked.
+func (g *Group) Died(name string) bool {
+	if g.Running(name) {
+		return false
+	}
+	died := true // stands if the folder has gone
+	_ = g.exclusively(func() error {
+		died = !g.Running(name) && !g.Stopped(name)
+		return nil
+	})
+	return died
+}
+
+// Stop kills a program and waits until it is gone.
+func (g *Group) Stop(name string) error {
+	return g.exclusively(func() error {
+		// On a full disk the marker cannot be written, and the program must go all the same.
+		return errors.Join(os.WriteFile(g.file(name, ".stopped"), nil, 0o600), g.kill(name))
+	})
+}
+
+func (g *Group) kill(name string) error {
+	if !g.Running(name) {
+		return nil
+	}
+	data, err := os.ReadFile(g.file(name, ".pid"))
+	if err != nil {
+		return err
+	}
+	pid, err := strconv.Atoi(string(data))
+	if err != nil || pid <= 1 {
+		return fmt.Errorf("%s holds no process id", g.file(name, ".pid"))
+	}
+	if p, err := os.FindProcess(pid); err == nil {
+		_ = p.Kill() // the wait below tells whether it worked
+		_ = p.Release()
+	}
+	for deadline := time.Now().Add(30 * time.Second); g.Running(name); time.Sleep(2 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			return fmt.Errorf("%s (process %d) does not end", name, pid)
+		}
+	}
+	g.exitStatus(name) // the lock goes before the ports do
+	return nil
+}
+
+// exitStatus waits briefly for a child of this process to be reaped, and says how it ended.
+func (g *Group) exitStatus(name string) string {
+	g.mu.Lock()
+	exit := g.exits[name]
+	g.mu.Unlock()
+	if exit == nil {
+		return ""
+	}
+	select {
+	case status := <-exit:
+		return status
+	case <-time.After(2 * time.Second):
+		return ""
+	}
+}
+
+// Obituary describes the end of a program, with the last lines of its log.
+func (g *Group) Obituary(name string) error {
+	status := g.exitStatus(name)
+	if status != "" {
+		status = " (" + status + ")"
+	}
+	return fmt.Errorf("%s ended unasked%s; %s", name, status, g.LogTail(name))
+}
+
+// Await polls ready until it returns nil. It gives up when ctx ends or one of the named programs dies.
+func (g *Group) Await(ctx context.Context, ready func(context.Context) error, names ...string) error {
+	for pause := 10 * time.Millisecond; ; pause = min(pause+5*time.Millisecond, 50*time.Millisecond) {
+		err := ready(ctx)
+		if err == nil {
+			return nil
+		}
+		for _, name := range names {
+			if g.Died(name) {
+				return g.Obituary(name)
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("%w: %w", context.Cause(ctx), err)
+		case <-time.After(pause):
+		}
+	}
+}
+
+// Destroy kills every program and removes the folder. It may be repeated.
+func (g *Group) Destroy() error {
+	entries, _ := os.ReadDir(g.dir) // no folder, no programs
+	var errs []error
+	for _, entry := range entries {
+		if name, ok := strings.CutSuffix(entry.Name(), ".pid"); ok {
+			if err := g.Stop(name); g.Running(name) {
+				errs = append(errs, err)
+			}
+		}
+	}
+	g.leash.release()
+	if len(errs) > 0 {
+		return errors.Join(errs...) // keep the process ids for another attempt
+	}
+	return os.RemoveAll(g.dir)
+}

@@ -1,0 +1,23 @@
+//go:build !unix
+
+package process
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"runtime"
+)
+
+// Supported says why programs cannot be run on this system, or returns nil.
+func Supported() error {
+	return errors.New("local clusters and simulated nodes do not run on " + runtime.GOOS + "; use WSL, or an existing cluster")
+}
+
+type leash struct{}
+
+func newLeash(string, ...*os.File) (*leash, error) { return nil, Supported() }
+func (*leash) hold(*exec.Cmd)                      {}
+func (*leash) release()                            {}
+func lockForChild(string) (*os.File, error)        { return nil, Supported() }
+func locked(string) bool                           { return false }

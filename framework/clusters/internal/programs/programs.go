@@ -1,0 +1,149 @@
+// Package programs finds, fetches or builds the programs of a simulated cluster, once, into the user's cache.
+package programs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"github.com/plimsoll/plimsoll/framework/clusters"
+)
+
+// The programs' file names.
+const (
+	Etcd              = "etcd"
+	APIServer         = "kube-apiserver"
+	ControllerManager = "kube-controller-manager"
+	Scheduler         = "kube-scheduler"
+	Kwok              = "kwok"
+)
+
+// Paths maps a program's name to its file.
+type Paths map[string]string
+
+// CacheDir returns the absolute path of the cache folder, which may not exist yet.
+func CacheDir(opts clusters.Options) (string, error) {
+	dir := opts.CacheDir
+	if dir == "" {
+		dir = os.Getenv("PLIMSOLL_CACHE")
+	}
+	if dir == "" {
+		base, err := os.UserCacheDir()
+		if err != nil {
+			return "", fmt.Errorf("no cache folder; set PLIMSOLL_CACHE: %w", err)
+		}
+		dir = filepath.Join(base, "plimsoll")
+	}
+	return filepath.Abs(dir)
+}
+
+// Say reports a line of progress, if anyone listens.
+func Say(opts clusters.Options, format string, args ...any) {
+	if opts.Progress != nil {
+		opts.Progress(fmt.Sprintf(format, args...))
+	}
+}
+
+// All returns all five programs for a Kubernetes version, or for the quickest to get if version is empty.
+func All(ctx context.Context, version string, opts clusters.Options) (Paths, error) {
+	paths, err := kubernetes(ctx, strings.TrimPrefix(version, "v"), opts)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range []string{Etcd, Kwok} {
+		if paths[name], err = Support(ctx, name, opts); err != nil {
+			return nil, err
+		}
+	}
+	return paths, nil
+}
+
+// Support returns the path of Etcd or Kwok, which serve every Kubernetes version.
+func Support(ctx context.Context, name string, opts clusters.Options) (string, error) {
+	if opts.BinDir != "" {
+		if path, err := inDir(opts.BinDir, name); err == nil {
+			return path, nil
+		}
+	}
+	paths, err := supportSource(name).get(ctx, opts)
+	return paths[name], err
+}
+
+func kubernetesNames() []string { return []string{APIServer, ControllerManager, Scheduler} }
+
+func kubernetes(ctx context.Context, version string, opts clusters.Options) (Paths, error) {
+	if opts.BinDir != "" {
+		return fromBinDir(ctx, version, opts.BinDir)
+	}
+	conda, built := condaSource(), kubernetesSource()
+	switch {
+	case version == "":
+	case covers(version, condaVersion):
+		return conda.get(ctx, opts)
+	case covers(version, builtVersion):
+		return built.get(ctx, opts)
+	default:
+		return nil, fmt.Errorf("the local cluster has Kubernetes %s and %s, not %q; give the programs of another version with --bin-dir",
+			condaVersion, builtVersion, version)
+	}
+	for _, s := range []source{conda, built} {
+		if paths, ok := s.cached(opts); ok {
+			return paths, nil
+		}
+	}
+	if _, err := condaTool(); err != nil {
+		Say(opts, "chose Kubernetes %s, which needs only Go; with micromamba on PATH, %s is quicker to get", builtVersion, condaVersion)
+		return built.get(ctx, opts)
+	}
+	Say(opts, "chose Kubernetes %s, the quickest to get", condaVersion)
+	paths, err := conda.get(ctx, opts)
+	if err == nil || ctx.Err() != nil {
+		return paths, err
+	}
+	Say(opts, "chose Kubernetes %s instead: %v", builtVersion, err)
+	paths, builtErr := built.get(ctx, opts)
+	if builtErr != nil {
+		return nil, errors.Join(err, builtErr)
+	}
+	return paths, nil
+}
+
+// covers reports whether asked, such as 1.34 or 1.34.3, names the full version.
+func covers(asked, full string) bool {
+	return asked == full || strings.Contains(asked, ".") && strings.HasPrefix(full, asked+".")
+}
+
+func fromBinDir(ctx context.Context, version, dir string) (Paths, error) {
+	paths := Paths{}
+	for _, name := range kubernetesNames() {
+		path, err := inDir(dir, name)
+		if err != nil {
+			return nil, fmt.Errorf("--bin-dir %s has no usable %s: %w", dir, name, err)
+		}
+		paths[name] = path
+	}
+	if version == "" {
+		return paths, nil
+	}
+	out, err := exec.CommandContext(ctx, paths[APIServer], "--version").Output()
+	if err != nil {
+		return nil, fmt.Errorf("%s --version: %w", paths[APIServer], err)
+	}
+	found := strings.TrimPrefix(strings.TrimSpace(string(out)), "Kubernetes v")
+	if release, _, _ := strings.Cut(found, "-"); !covers(version, release) && version != found {
+		return nil, fmt.Errorf("--bin-dir %s holds Kubernetes %s, not %s", dir, found, version)
+	}
+	return paths, nil
+}
+
+func inDir(dir, name string) (string, error) {
+	path, err := filepath.Abs(filepath.Join(dir, name))
+	if err != nil {
+		return "", err
+	}
+	return exec.LookPath(path)
+}

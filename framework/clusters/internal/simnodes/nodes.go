@@ -1,0 +1,208 @@
+package simnodes
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"net/netip"
+	"runtime"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+)
+
+// Nodes manages the simulated nodes of one cluster. It is a clusters.NodeStopper and a clusters.NodeAdder.
+type Nodes struct {
+	config Config
+	client corev1client.NodeInterface
+	adding sync.Mutex // keeps two callers from picking one address
+}
+
+// Nodes connects to a cluster.
+func (c Config) Nodes(config *rest.Config) (*Nodes, error) {
+	config = rest.CopyConfig(config)
+	config.QPS, config.ContentType = -1, "application/vnd.kubernetes.protobuf"
+	core, err := corev1client.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	return &Nodes{config: c, client: core.Nodes()}, nil
+}
+
+// Names returns prefix-0 and so on, count of them.
+func Names(prefix string, count int) []string {
+	names := make([]string, count)
+	for i := range names {
+		names[i] = prefix + "-" + strconv.Itoa(i)
+	}
+	return names
+}
+
+// AddNodes registers the nodes that do not exist yet, and waits until all of them take pods.
+func (n *Nodes) AddNodes(ctx context.Context, names []string, labels map[string]string) error {
+	if err := n.Register(ctx, names, labels); err != nil {
+		return err
+	}
+	for {
+		err := n.Ready(ctx, names)
+		if err == nil {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("%w: %w", context.Cause(ctx), err)
+		case <-time.After(50 * time.Millisecond):
+		}
+	}
+}
+
+// Register creates the nodes that do not exist yet, each in the emptiest zone.
+func (n *Nodes) Register(ctx context.Context, names []string, labels map[string]string) error {
+	n.adding.Lock()
+	defer n.adding.Unlock()
+	list, err := n.client.List(ctx, metav1.ListOptions{LabelSelector: Label})
+	if err != nil {
+		return fmt.Errorf("listing nodes: %w", err)
+	}
+	zones := Names("zone", cmp.Or(n.config.Spec.Zones, 3))
+	known, addresses, load := sets.New[string](), sets.New[string](), map[string]int{}
+	for _, node := range list.Items {
+		known.Insert(node.Name)
+		load[node.Labels[corev1.LabelTopologyZone]]++
+		for _, a := range node.Status.Addresses {
+			addresses.Insert(a.Address)
+		}
+	}
+	nodes := map[string]*corev1.Node{}
+	address := netip.MustParseAddr("10.64.0.0")
+	for _, name := range names {
+		if known.Has(name) {
+			continue
+		}
+		for address = address.Next(); addresses.Has(address.String()); {
+			address = address.Next()
+		}
+		zone := slices.MinFunc(zones, func(a, b string) int { return load[a] - load[b] })
+		load[zone]++
+		nodes[name] = n.config.node(name, zone, address)
+		maps.Copy(nodes[name].Labels, labels)
+	}
+	return each(ctx, names, "creating", func(ctx context.Context, name string) error {
+		if nodes[name] == nil {
+			return nil
+		}
+		_, err := n.client.Create(ctx, nodes[name], metav1.CreateOptions{})
+		return err
+	})
+}
+
+// node has no conditions: kwok sets them once it holds the lease, so Ready proves that pods will be served.
+func (c Config) node(name, zone string, address netip.Addr) *corev1.Node {
+	size := corev1.ResourceList{
+		corev1.ResourceCPU:              resource.MustParse("32"),
+		corev1.ResourceMemory:           resource.MustParse("256Gi"),
+		corev1.ResourceEphemeralStorage: resource.MustParse("1Ti"),
+		corev1.ResourcePods:             *resource.NewQuantity(int64(cmp.Or(c.Spec.PodsPerNode, 110)), resource.DecimalSI),
+	}
+	node := &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{
+			Label:                      "true",
+			corev1.LabelHostname:       name,
+			corev1.LabelOSStable:       "linux",
+			corev1.LabelArchStable:     runtime.GOARCH,
+			corev1.LabelTopologyRegion: "simulated",
+			corev1.LabelTopologyZone:   zone,
+		}},
+		Spec: corev1.NodeSpec{Taints: c.Taints},
+		Status: corev1.NodeStatus{
+			Capacity:    size,
+			Allocatable: size,
+			NodeInfo: corev1.NodeSystemInfo{
+				KubeletVersion: c.KubeletVersion, OperatingSystem: "linux", Architecture: runtime.GOARCH, OSImage: "simulated",
+			},
+		},
+	}
+	if !c.NoAddress {
+		node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: address.String()}}
+	}
+	return node
+}
+
+// Ready returns nil if all the named nodes are Ready and rid of the taints of a node that is not.
+func (n *Nodes) Ready(ctx context.Context, names []string) error {
+	list, err := n.client.List(ctx, metav1.ListOptions{LabelSelector: Label})
+	if err != nil {
+		return fmt.Errorf("listing nodes: %w", err)
+	}
+	waiting := sets.New(names...)
+	for i := range list.Items {
+		if takesPods(&list.Items[i]) {
+			waiting.Delete(list.Items[i].Name)
+		}
+	}
+	if waiting.Len() > 0 {
+		return fmt.Errorf("%d of %d simulated nodes are not ready, such as %s", waiting.Len(), len(names), sets.List(waiting)[0])
+	}
+	return nil
+}
+
+func takesPods(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	}) && !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool {
+		return t.Key == corev1.TaintNodeNotReady || t.Key == corev1.TaintNodeUnreachable
+	})
+}
+
+// StopNodes silences the nodes. The control plane notices after its grace period.
+func (n *Nodes) StopNodes(ctx context.Context, names []string) error {
+	return each(ctx, names, "stopping", func(ctx context.Context, name string) error {
+		return n.setStopped(ctx, name, `"true"`)
+	})
+}
+
+// StartNodes brings stopped nodes back. A node that has been deleted meanwhile is passed over.
+func (n *Nodes) StartNodes(ctx context.Context, names []string) error {
+	return each(ctx, names, "starting", func(ctx context.Context, name string) error {
+		if err := n.setStopped(ctx, name, "null"); !apierrors.IsNotFound(err) {
+			return err
+		}
+		return nil
+	})
+}
+
+func (n *Nodes) setStopped(ctx context.Context, name, jsonValue string) error {
+	patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:%s}}}`, stoppedLabel, jsonValue)
+	node, err := n.client.Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
+	if err == nil && node.Labels[Label] != "true" && jsonValue != "null" {
+		_ = n.setStopped(ctx, name, "null") // the label means nothing there
+		return fmt.Errorf("it lacks the label %s, so it is not simulated", Label)
+	}
+	return err
+}
+
+func each(ctx context.Context, names []string, doing string, do func(ctx context.Context, name string) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(16)
+	for _, name := range names {
+		group.Go(func() error {
+			if err := do(ctx, name); err != nil {
+				return fmt.Errorf("%s node %s: %w", doing, name, err)
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}

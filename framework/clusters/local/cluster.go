@@ -1,0 +1,119 @@
+// Package local runs a real Kubernetes control plane on loopback, with simulated nodes that run no containers.
+//
+// It needs neither root nor a container engine, and gets its programs itself on first use.
+// Its clusters implement every optional interface of package clusters.
+package local
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/clusters/internal/process"
+	"github.com/plimsoll/plimsoll/framework/clusters/internal/simnodes"
+	"github.com/plimsoll/plimsoll/reports"
+)
+
+type cluster struct {
+	*simnodes.Nodes
+	group      *process.Group
+	state      state
+	kubeconfig []byte
+	config     *rest.Config
+	http       *http.Client // every component accepts its certificate
+
+	died           chan error
+	stopSupervisor func()
+}
+
+var _ interface {
+	clusters.Cluster
+	clusters.NodeStopper
+	clusters.NodeAdder
+	clusters.ComponentStopper
+	clusters.MetricsSource
+	clusters.LogCollector
+	clusters.Supervised
+} = (*cluster)(nil)
+
+// connect makes the clients for the cluster in a group's folder, without calling it.
+func connect(group *process.Group, s state) (*cluster, error) {
+	c := &cluster{group: group, state: s, died: make(chan error, 1)}
+	var err error
+	if c.kubeconfig, err = os.ReadFile(filepath.Join(group.Dir(), adminKubeconfig)); err != nil {
+		return nil, err
+	}
+	if c.config, err = clientcmd.RESTConfigFromKubeConfig(c.kubeconfig); err != nil {
+		return nil, err
+	}
+	c.config.QPS = -1
+	tlsConfig, err := rest.TLSConfigFor(c.config)
+	if err != nil {
+		return nil, err
+	}
+	c.http = &http.Client{Transport: &http.Transport{TLSClientConfig: tlsConfig}}
+	return c, nil
+}
+
+func (c *cluster) simulation() simnodes.Config {
+	return simnodes.Config{Spec: c.state.Spec, KubeletVersion: c.state.Version, Volumes: true}
+}
+
+func (c *cluster) Info() reports.Cluster {
+	return reports.Cluster{
+		Name:              c.state.Spec.Name,
+		Provider:          clusters.Local,
+		KubernetesVersion: c.state.Version,
+		Nodes:             c.state.Spec.Nodes,
+		SimulatedNodes:    c.state.Spec.Nodes,
+	}
+}
+
+func (c *cluster) Config() *rest.Config        { return rest.CopyConfig(c.config) }
+func (c *cluster) Kubeconfig() ([]byte, error) { return slices.Clone(c.kubeconfig), nil }
+func (c *cluster) Disposable() bool            { return !c.state.Kept }
+func (c *cluster) Died() <-chan error          { return c.died }
+
+func (c *cluster) CollectLogs(_ context.Context, dir string) error { return c.group.CopyLogs(dir) }
+
+func (c *cluster) Close(context.Context) error {
+	c.stopSupervisor()
+	c.http.CloseIdleConnections()
+	if c.state.Kept {
+		return nil
+	}
+	return c.group.Destroy()
+}
+
+// get reads a path from one of the programs.
+func (c *cluster) get(ctx context.Context, program, path string) ([]byte, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.state.Addresses.url(program)+path, nil)
+	if err != nil {
+		return nil, err
+	}
+	resp, err := c.http.Do(req)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", program, err)
+	}
+	defer resp.Body.Close()
+	body, err := io.ReadAll(resp.Body)
+	if err == nil && resp.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s answers %s with %s", program, path, resp.Status)
+	}
+	return body, err
+}
+
+func (c *cluster) answers(program, path string) func(context.Context) error {
+	return func(ctx context.Context) error {
+		_, err := c.get(ctx, program, path)
+		return err
+	}
+}

@@ -1,0 +1,110 @@
+package local
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"strconv"
+	"time"
+
+	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/clusters/internal/process"
+	"github.com/plimsoll/plimsoll/framework/clusters/internal/programs"
+)
+
+// Files in a cluster's folder, which is also its programs' working folder.
+const (
+	adminKubeconfig   = "kubeconfig"
+	managerKubeconfig = "controller-manager.kubeconfig"
+	schedKubeconfig   = "scheduler.kubeconfig"
+	kwokKubeconfig    = "kwok.kubeconfig"
+	egressFile        = "egress.yaml"
+	stateFile         = "state.json"
+)
+
+// egressConfig sends the API server's calls to nodes, pods and Services to a socket that does not exist.
+// They then fail at once, and never reach a real machine that happens to have a simulated address.
+const egressConfig = `apiVersion: apiserver.k8s.io/v1beta1
+kind: EgressSelectorConfiguration
+egressSelections:
+- name: cluster
+  connection:
+    proxyProtocol: HTTPConnect
+    transport: {uds: {udsName: simulated-nodes-pods-and-services-cannot-be-reached}}
+`
+
+// addresses holds the host and port of each listener, by program name.
+type addresses map[string]string
+
+const etcdPeer = "etcd-peer"
+
+// freeAddresses picks ports below the range that systems hand to outgoing connections,
+// one of which could otherwise take the port of a stopped component.
+func freeAddresses() (addresses, error) {
+	found := addresses{}
+	for _, name := range []string{programs.Etcd, etcdPeer, programs.APIServer, programs.ControllerManager, programs.Scheduler} {
+		for attempt := 0; found[name] == ""; attempt++ {
+			l, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(11000+rand.IntN(19000)))
+			if err == nil {
+				defer l.Close() // held until all are picked, so that they differ
+				found[name] = l.Addr().String()
+			} else if attempt == 100 {
+				return nil, fmt.Errorf("no free port on loopback: %w", err)
+			}
+		}
+	}
+	return found, nil
+}
+
+func (a addresses) url(name string) string { return "https://" + a[name] }
+
+func (a addresses) serving(name string) []string {
+	host, port, _ := net.SplitHostPort(a[name])
+	return []string{
+		"--bind-address=" + host, "--secure-port=" + port,
+		"--tls-cert-file=serving.crt", "--tls-private-key-file=serving.key", "--client-ca-file=ca.crt",
+	}
+}
+
+// commands returns the control plane's command lines, by program name.
+func commands(spec clusters.Spec, paths programs.Paths, a addresses) map[string]process.Program {
+	qps := cmp.Or(spec.ControllerQPS, 2000)
+	controller := func(name, kubeconfig string) []string {
+		return append(a.serving(name), "--kubeconfig="+kubeconfig, "--authentication-skip-lookup",
+			"--kube-api-qps="+strconv.Itoa(qps), "--kube-api-burst="+strconv.Itoa(2*qps))
+	}
+	manager := append(controller(programs.ControllerManager, managerKubeconfig),
+		"--root-ca-file=ca.crt", "--service-account-private-key-file=tokens.key",
+		"--cluster-signing-cert-file=ca.crt", "--cluster-signing-key-file=ca.key",
+		"--flex-volume-plugin-dir=volume-plugins") // the default is a system folder, which it would create
+	if grace := spec.NodeGracePeriod; grace > 0 {
+		manager = append(manager, "--node-monitor-grace-period="+grace.String(),
+			"--node-monitor-period="+min(grace/8, 5*time.Second).String())
+	}
+	args := map[string][]string{
+		programs.Etcd: {
+			"--data-dir=etcd", "--unsafe-no-fsync", "--log-level=warn", "--quota-backend-bytes=8589934592", "--enable-grpc-gateway=false",
+			"--listen-client-urls=" + a.url(programs.Etcd), "--advertise-client-urls=" + a.url(programs.Etcd),
+			"--listen-peer-urls=" + a.url(etcdPeer), "--initial-advertise-peer-urls=" + a.url(etcdPeer),
+			"--initial-cluster=default=" + a.url(etcdPeer),
+			"--heartbeat-interval=50", "--election-timeout=250", // a lone member waits one election before it serves
+			"--cert-file=etcd.crt", "--key-file=etcd.key", "--trusted-ca-file=etcd-ca.crt", "--client-cert-auth",
+			"--peer-cert-file=etcd.crt", "--peer-key-file=etcd.key", "--peer-trusted-ca-file=etcd-ca.crt", "--peer-client-cert-auth",
+		},
+		programs.APIServer: append(a.serving(programs.APIServer),
+			"--etcd-servers="+a.url(programs.Etcd), "--etcd-cafile=etcd-ca.crt", "--etcd-certfile=etcd.crt", "--etcd-keyfile=etcd.key",
+			"--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none", // an endpoint may not be on loopback
+			"--service-cluster-ip-range=10.96.0.0/16", "--egress-selector-config-file="+egressFile,
+			"--anonymous-auth=false", "--authorization-mode=RBAC", "--allow-privileged",
+			"--service-account-issuer=https://kubernetes.default.svc.cluster.local",
+			"--service-account-key-file=tokens.key", "--service-account-signing-key-file=tokens.key"),
+		programs.ControllerManager: manager,
+		programs.Scheduler:         controller(programs.Scheduler, schedKubeconfig),
+	}
+	all := map[string]process.Program{}
+	for name := range args {
+		all[name] = process.Program{Name: name, Path: paths[name], Args: args[name]}
+	}
+	return all
+}

@@ -1,0 +1,165 @@
+package local
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	coordinationv1client "k8s.io/client-go/kubernetes/typed/coordination/v1"
+
+	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/clusters/internal/programs"
+)
+
+// A leader that ends more often than this in a minute is not coming back.
+const maxRestarts = 3
+
+func allPrograms() []string {
+	return []string{programs.Etcd, programs.APIServer, programs.ControllerManager, programs.Scheduler, programs.Kwok}
+}
+
+// leads reports whether a program holds a leader lease, and so exits when it cannot reach the API server.
+func leads(program string) bool {
+	return program == programs.ControllerManager || program == programs.Scheduler
+}
+
+func programOf(component clusters.Component) (string, error) {
+	name := "kube-" + string(component)
+	if name != programs.APIServer && !leads(name) {
+		return "", fmt.Errorf("unknown component %q", component)
+	}
+	return name, nil
+}
+
+func (c *cluster) serves(program string) func(context.Context) error {
+	if program == programs.ControllerManager {
+		return c.answers(program, "/healthz") // it has no /readyz
+	}
+	return c.answers(program, "/readyz")
+}
+
+func (c *cluster) ComponentMetrics(ctx context.Context, component clusters.Component) ([]byte, error) {
+	name, err := programOf(component)
+	if err != nil {
+		return nil, err
+	}
+	return c.get(ctx, name, "/metrics")
+}
+
+// StopComponent kills outright, since open watches hold up a graceful stop of the API server for a minute.
+func (c *cluster) StopComponent(_ context.Context, component clusters.Component) error {
+	name, err := programOf(component)
+	if err != nil {
+		return err
+	}
+	return c.group.Stop(name)
+}
+
+func (c *cluster) StartComponent(ctx context.Context, component clusters.Component) error {
+	name, err := programOf(component)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, startLimit)
+	defer cancel()
+	if leads(name) && !c.group.Running(name) {
+		if c.group.Stopped(programs.APIServer) {
+			// It cannot serve yet. The supervisor starts it once the API server is back.
+			return c.group.Unstop(name)
+		}
+		_ = c.releaseLease(ctx, name) // at worst the program waits for the lease to expire
+	}
+	if err := c.group.Resume(name); err != nil {
+		return err
+	}
+	if err := c.group.Await(ctx, c.serves(name), programs.Etcd, name); err != nil {
+		return fmt.Errorf("starting the %s again: %w", component, err)
+	}
+	if name != programs.APIServer {
+		return nil
+	}
+	// A kept cluster has no supervisor once this process has gone.
+	for _, leader := range []string{programs.ControllerManager, programs.Scheduler} {
+		if _, err := c.revive(ctx, leader); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// releaseLease gives up a dead leader's lease, so that its successor need not wait for the expiry.
+func (c *cluster) releaseLease(ctx context.Context, program string) error {
+	client, err := coordinationv1client.NewForConfigAndClient(c.config, c.http)
+	if err != nil {
+		return err
+	}
+	_, err = client.Leases(metav1.NamespaceSystem).Patch(ctx, program, types.MergePatchType,
+		[]byte(`{"spec":{"holderIdentity":""}}`), metav1.PatchOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+// revive restarts a leader that has ended unasked, as a kubelet would, provided that the API server is ready.
+func (c *cluster) revive(ctx context.Context, program string) (restarted bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	if c.serves(programs.APIServer)(ctx) != nil {
+		return false, nil //nolint:nilerr // it would only exit again, so the next round tries
+	}
+	return c.group.Revive(program, func() {
+		_ = c.releaseLease(ctx, program) // at worst the program waits for the lease to expire
+	})
+}
+
+// supervise watches the programs until Close. It polls, because those of a kept cluster are not this process's children.
+func (c *cluster) supervise() {
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan struct{})
+	c.stopSupervisor = func() {
+		cancel()
+		<-done
+	}
+	go func() {
+		defer close(done)
+		restarts := map[string][]time.Time{}
+		tick := time.NewTicker(250 * time.Millisecond)
+		defer tick.Stop()
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-tick.C:
+			}
+			if err := c.checkPrograms(ctx, restarts); err != nil {
+				c.died <- unavailable(fmt.Errorf("local cluster %s: %w", c.state.Spec.Name, err))
+				return
+			}
+		}
+	}()
+}
+
+func (c *cluster) checkPrograms(ctx context.Context, restarts map[string][]time.Time) error {
+	for _, name := range allPrograms() {
+		if !c.group.Died(name) {
+			continue
+		}
+		restarts[name] = slices.DeleteFunc(restarts[name], func(t time.Time) bool { return time.Since(t) > time.Minute })
+		if !leads(name) || len(restarts[name]) >= maxRestarts {
+			return c.group.Obituary(name)
+		}
+		restarted, err := c.revive(ctx, name)
+		if err != nil {
+			return err
+		}
+		if restarted {
+			restarts[name] = append(restarts[name], time.Now())
+		}
+	}
+	return nil
+}

@@ -1,0 +1,193 @@
+package local
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/version"
+	storagev1client "k8s.io/client-go/kubernetes/typed/storage/v1"
+
+	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/clusters/internal/process"
+	"github.com/plimsoll/plimsoll/framework/clusters/internal/programs"
+	"github.com/plimsoll/plimsoll/framework/clusters/internal/simnodes"
+)
+
+const (
+	defaultNodes = 3
+	maxNodes     = 20000
+	// startLimit bounds the start of a component. It allows for a very busy machine.
+	startLimit = 5 * time.Minute
+)
+
+// Create starts a cluster, and returns once its nodes take pods. It has 3 nodes if spec.Nodes is zero.
+// An error that is not about spec or opts wraps clusters.ErrUnavailable.
+func Create(ctx context.Context, spec clusters.Spec, opts clusters.Options) (clusters.Cluster, error) {
+	if err := errors.Join(validate(spec), checkFree(opts)); err != nil {
+		return nil, err
+	}
+	if err := process.Supported(); err != nil {
+		return nil, unavailable(err)
+	}
+	spec.Name, spec.Nodes = cmp.Or(spec.Name, "main"), cmp.Or(spec.Nodes, defaultNodes)
+	paths, err := programs.All(ctx, spec.KubernetesVersion, opts)
+	if err != nil {
+		return nil, err
+	}
+	began := time.Now()
+	programs.Say(opts, "starting a local cluster with %d simulated nodes", spec.Nodes)
+	for attempt := 1; ; attempt++ {
+		c, err := start(ctx, spec, opts, paths)
+		if err == nil {
+			programs.Say(opts, "the local cluster runs Kubernetes %s, ready in %.1fs", c.state.Version, time.Since(began).Seconds())
+			return c, nil
+		}
+		// Another program can take a port between its choice and its use.
+		if attempt == 3 || !strings.Contains(err.Error(), "address already in use") {
+			return nil, unavailable(fmt.Errorf("starting a local cluster: %w", err))
+		}
+	}
+}
+
+func unavailable(err error) error { return fmt.Errorf("%w: %w", clusters.ErrUnavailable, err) }
+
+func validate(spec clusters.Spec) error {
+	var errs []error
+	if spec.Nodes < 0 || spec.Nodes > maxNodes || spec.Zones < 0 || spec.Zones > maxNodes {
+		errs = append(errs, fmt.Errorf("nodes (%d) and zones (%d) must be between 0 and %d", spec.Nodes, spec.Zones, maxNodes))
+	}
+	if min(spec.PodsPerNode, spec.ControllerQPS) < 0 || min(spec.PodStartupDelay, spec.JobDuration) < 0 {
+		errs = append(errs, errors.New("podsPerNode, controllerQPS, podStartupDelay and jobDuration may not be negative"))
+	}
+	if spec.NodeGracePeriod != 0 && spec.NodeGracePeriod < time.Second {
+		errs = append(errs, fmt.Errorf("nodeGracePeriod is %s, but a node's lease lasts at least 1s", spec.NodeGracePeriod))
+	}
+	return errors.Join(errs...)
+}
+
+func start(ctx context.Context, spec clusters.Spec, opts clusters.Options, paths programs.Paths) (_ *cluster, err error) {
+	limit := startLimit + time.Duration(spec.Nodes)*100*time.Millisecond
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("not ready after %s", limit))
+	defer cancel()
+
+	group, err := newGroup(opts)
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, group.Destroy())
+		}
+	}()
+	addrs, err := freeAddresses()
+	if err != nil {
+		return nil, err
+	}
+	err = errors.Join(
+		writeCredentials(group.Dir(), "plimsoll-"+cmp.Or(opts.KeepAs, spec.Name), addrs.url(programs.APIServer)),
+		os.WriteFile(filepath.Join(group.Dir(), egressFile), []byte(egressConfig), 0o600))
+	if err != nil {
+		return nil, err
+	}
+	c, err := connect(group, state{Spec: spec, Addresses: addrs, Kept: opts.KeepAs != ""})
+	if err != nil {
+		return nil, err
+	}
+	if err := c.boot(ctx, paths); err != nil {
+		c.http.CloseIdleConnections()
+		return nil, err
+	}
+	if err := c.saveState(); err != nil {
+		return nil, err
+	}
+	c.supervise()
+	return c, nil
+}
+
+// boot starts each program as soon as what it needs is there. Any earlier, it would back off for a second.
+func (c *cluster) boot(ctx context.Context, paths programs.Paths) error {
+	command := commands(c.state.Spec, paths, c.state.Addresses)
+	if err := c.group.Start(command[programs.Etcd]); err != nil {
+		return err
+	}
+	if err := c.group.Await(ctx, c.etcdListens, programs.Etcd); err != nil {
+		return err
+	}
+	if err := c.group.Start(command[programs.APIServer]); err != nil {
+		return err
+	}
+	if err := c.group.Await(ctx, c.serves(programs.APIServer), programs.Etcd, programs.APIServer); err != nil {
+		return err
+	}
+	kwok, err := c.simulation().Program(paths[programs.Kwok], c.group.Dir(), kwokKubeconfig)
+	if err != nil {
+		return err
+	}
+	for _, p := range []process.Program{command[programs.ControllerManager], kwok, command[programs.Scheduler]} {
+		if err := c.group.Start(p); err != nil {
+			return err
+		}
+	}
+
+	if err := c.readVersion(ctx); err != nil {
+		return err
+	}
+	if c.Nodes, err = c.simulation().Nodes(c.config); err != nil {
+		return err
+	}
+	names := simnodes.Names("node", c.state.Spec.Nodes)
+	if err := errors.Join(c.Register(ctx, names, nil), c.createStorageClass(ctx)); err != nil {
+		return err
+	}
+	for _, ready := range []func(context.Context) error{
+		c.answers(programs.APIServer, "/api/v1/namespaces/default/serviceaccounts/default"), // pods are refused without it
+		c.serves(programs.Scheduler),
+		func(ctx context.Context) error { return c.Ready(ctx, names) },
+	} {
+		if err := c.group.Await(ctx, ready, allPrograms()...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *cluster) etcdListens(ctx context.Context) error {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", c.state.Addresses[programs.Etcd])
+	if err != nil {
+		return fmt.Errorf("etcd does not listen: %w", err)
+	}
+	return conn.Close()
+}
+
+func (c *cluster) readVersion(ctx context.Context) error {
+	body, err := c.get(ctx, programs.APIServer, "/version")
+	if err != nil {
+		return err
+	}
+	var info version.Info
+	err = json.Unmarshal(body, &info)
+	c.state.Version = info.GitVersion
+	return err
+}
+
+func (c *cluster) createStorageClass(ctx context.Context) error {
+	storage, err := storagev1client.NewForConfigAndClient(c.config, c.http)
+	if err != nil {
+		return err
+	}
+	_, err = storage.StorageClasses().Create(ctx, &storagev1.StorageClass{
+		ObjectMeta:  metav1.ObjectMeta{Name: "standard", Annotations: map[string]string{"storageclass.kubernetes.io/is-default-class": "true"}},
+		Provisioner: simnodes.Provisioner,
+	}, metav1.CreateOptions{})
+	return err
+}
