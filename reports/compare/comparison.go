@@ -1,0 +1,160 @@
+// Package compare says whether one set of runs is worse than another, and where a
+// metric shifted over a history of runs. Runs, not pods, are the samples.
+//
+// A metric has regressed when it is worse both significantly and beyond its tolerance.
+// With fewer than [MinRuns] runs on a side there is no test, and the tolerance alone decides.
+package compare
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/plimsoll/plimsoll/reports"
+)
+
+// MinRuns is how many runs each side needs for a statistical test.
+const MinRuns = 4
+
+// Comparison is the outcome of setting new runs against base runs.
+type Comparison struct {
+	Verdict  reports.Verdict `json:"verdict"`
+	Scenario string          `json:"scenario"`
+	// Problems are why the verdict is not a pass, failures first.
+	Problems []Problem `json:"problems"`
+	Base     Side      `json:"base"`
+	New      Side      `json:"new"`
+	// Tested is false when there were too few runs, so that tolerances alone decided.
+	Tested bool `json:"tested"`
+	// Differences are the ways in which the two sides were not run alike.
+	Differences []string `json:"differences,omitempty"`
+	Notes       []string `json:"notes,omitempty"`
+	// Changes has every metric of either side, the most pressing first.
+	Changes []Change `json:"changes"`
+}
+
+// Problem is one reason why a comparison did not pass, as a sentence that stands alone.
+type Problem struct {
+	Verdict reports.Verdict `json:"verdict"`
+	Reason  string          `json:"reason"`
+}
+
+// Side is the runs on one side of a comparison.
+type Side struct {
+	Runs    int               `json:"runs"`
+	Reports []*reports.Report `json:"-"`
+}
+
+// Subject names a metric in a way that holds across runs.
+type Subject struct {
+	Method     string `json:"method"`
+	Identifier string `json:"identifier"`
+	// Cluster is empty when the runs have only one.
+	Cluster string `json:"cluster,omitempty"`
+	// Gather counts from 1 for an earlier gather of the measurement, and is 0 for its last.
+	Gather int `json:"gather,omitempty"`
+	// Metric is the name with its labels. A * stands for a generated part that differs between runs.
+	Metric string `json:"metric"`
+}
+
+// Measurement names the measurement that the metric belongs to.
+func (s Subject) Measurement() string {
+	name := s.Identifier
+	if name == "" {
+		name = s.Method
+	}
+	if s.Cluster != "" {
+		name += " on " + s.Cluster
+	}
+	if s.Gather > 0 {
+		name += fmt.Sprintf(" #%d", s.Gather)
+	}
+	return name
+}
+
+// String names the metric and its measurement.
+func (s Subject) String() string { return s.Metric + " of " + s.Measurement() }
+
+// Change is what became of one metric.
+type Change struct {
+	Subject
+	Unit   reports.Unit      `json:"unit"`
+	Better reports.Direction `json:"better"`
+	Status Status            `json:"status"`
+	// Base and New are nil for a side that lacks the metric.
+	Base *Sample `json:"base,omitempty"`
+	New  *Sample `json:"new,omitempty"`
+	// Interval bounds the difference New.Center - Base.Center, in the metric's unit. Like P,
+	// it is corrected for the number of metrics, and is nil where no test was made.
+	Interval *[2]float64 `json:"interval,omitempty"`
+	P        *float64    `json:"p,omitempty"`
+	// Detail explains the status.
+	Detail string `json:"detail,omitempty"`
+}
+
+// Sample is a metric's values on one side, one a run.
+type Sample struct {
+	// Center is what was compared: a mean in a test, else the median; the worst run for a correctness count.
+	Center float64   `json:"center"`
+	Values []float64 `json:"values"`
+}
+
+// Text spells the change with its interval, as a percentage unless the base is zero.
+func (c Change) Text() string {
+	if c.Base == nil || c.New == nil {
+		return ""
+	}
+	text := difference(c.Unit, c.Base.Center, c.New.Center-c.Base.Center)
+	if c.Interval != nil && c.Interval[0] != c.Interval[1] {
+		text += fmt.Sprintf(" [%s, %s]", difference(c.Unit, c.Base.Center, c.Interval[0]), difference(c.Unit, c.Base.Center, c.Interval[1]))
+	}
+	return text
+}
+
+func difference(unit reports.Unit, base, by float64) string {
+	switch {
+	case by == 0:
+		return "0"
+	case base > 0 && by < 9.995*base && by > -9.995*base:
+		return strings.Replace(fmt.Sprintf("%+.1f%%", 100*by/base), ".0%", "%", 1)
+	case by > 0:
+		return "+" + unit.Format(by)
+	default:
+		return unit.Format(by)
+	}
+}
+
+// Status is the judgement on one metric.
+type Status string
+
+// The statuses, the most pressing first.
+const (
+	// Regressed fails the comparison.
+	Regressed Status = "regressed"
+	// Vanished and Uncertain make it inconclusive. Uncertain means that the evidence allows a regression.
+	Vanished  Status = "vanished"
+	Uncertain Status = "uncertain"
+	// Accepted is a regression that the policy allows.
+	Accepted Status = "accepted"
+	// Noisy is worse beyond its tolerance, but by no more than runs differ from each other.
+	Noisy     Status = "noisy"
+	Improved  Status = "improved"
+	Added     Status = "added"
+	Unchanged Status = "unchanged"
+	// Informational metrics have no direction or appear only now and then, and never gate.
+	Informational Status = "informational"
+	Ignored       Status = "ignored"
+)
+
+// Verdict is what the status means for the gate.
+func (s Status) Verdict() reports.Verdict {
+	switch s {
+	case Regressed:
+		return reports.Fail
+	case Vanished, Uncertain:
+		return reports.Inconclusive
+	case Informational, Ignored:
+		return reports.Skipped
+	default:
+		return reports.Pass
+	}
+}

@@ -1,0 +1,218 @@
+package compare
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/reports/internal/layout"
+)
+
+// pair is a track cut into the two sides of a comparison.
+type pair struct {
+	*track
+	limits     limits
+	base, next side
+}
+
+// side is a metric on one side: the values seen, and the best and the worst that they may truly be.
+type side struct {
+	seen, best, worst []float64
+	// runs counts those that lack the metric too.
+	runs int
+}
+
+func (t *track) split(baseRuns, nextRuns int, l limits) pair {
+	p := pair{track: t, limits: l, base: side{runs: baseRuns}, next: side{runs: nextRuns}}
+	for _, r := range t.readings {
+		s := &p.base
+		if r.run >= baseRuns {
+			s = &p.next
+		}
+		best, worst := r.low, r.high
+		if t.better == reports.Higher {
+			best, worst = worst, best
+		}
+		s.seen, s.best, s.worst = append(s.seen, r.value), append(s.best, best), append(s.worst, worst)
+	}
+	return p
+}
+
+func (p pair) gated() bool { return p.better != reports.Neutral && !p.limits.ignore }
+
+// countTests counts the tests that could raise an alarm. Metrics with the same values,
+// as p99 and max have below 100 samples, are one test.
+func countTests(pairs []pair) int {
+	distinct := map[string]bool{}
+	for _, p := range pairs {
+		if !p.gated() || p.exact || len(p.base.seen) < 2 || len(p.next.seen) < 2 {
+			continue
+		}
+		if all := slices.Concat(p.base.seen, p.next.seen); slices.Min(all) != slices.Max(all) {
+			distinct[fmt.Sprint(p.better, p.base.seen, p.next.seen)] = true
+		}
+	}
+	return max(len(distinct), 1)
+}
+
+// gate judges the metrics of one comparison.
+type gate struct {
+	tested bool
+	tests  int
+}
+
+func (g gate) judge(p pair) Change {
+	c := Change{Subject: p.Subject, Unit: p.unit, Better: p.better, Base: sampleOf(p.base.seen), New: sampleOf(p.next.seen)}
+	var e estimate
+	if c.Base != nil && c.New != nil {
+		e = g.estimate(p, p.base.seen, p.next.seen)
+		c.Base.Center, c.New.Center = e.base, e.next
+		if e.tested && p.gated() && !math.IsInf(e.high-e.low, 0) {
+			c.Interval, c.P = &[2]float64{e.low, e.high}, &e.p
+		}
+	}
+	switch {
+	case p.limits.ignore:
+		c.Status, c.Detail = Ignored, p.limits.reason
+	case !p.gated():
+		c.Status = Informational
+	case c.Base == nil:
+		c.Status = Added
+	case c.New == nil && p.vanished():
+		c.Status, c.Detail = Vanished, p.presence()
+	case c.New == nil:
+		c.Status, c.Detail = Informational, p.presence()
+	case p.mixedUnits:
+		c.Status, c.Detail = Uncertain, "its unit differs between the runs"
+	default:
+		c.Status, c.Detail = g.status(p, e)
+		if c.Status != Regressed && p.vanished() {
+			c.Status, c.Detail = Vanished, p.presence()
+		}
+	}
+	return c
+}
+
+func sampleOf(values []float64) *Sample {
+	if len(values) == 0 {
+		return nil
+	}
+	return &Sample{Center: median(values), Values: values}
+}
+
+// vanished tells a metric that is gone from one that some runs lack by chance, as a latency does when nothing happened.
+func (p pair) vanished() bool {
+	inBase, inNext := len(p.base.seen), len(p.next.seen)
+	switch {
+	case inNext == 0:
+		return 2*inBase > p.base.runs
+	case inBase < p.base.runs:
+		return false
+	case p.exact:
+		return inNext < p.next.runs
+	default:
+		return 2*inNext <= p.next.runs
+	}
+}
+
+func (p pair) presence() string {
+	return fmt.Sprintf("measured in %d of %s, and in %d of %d new", len(p.base.seen), layout.Count(p.base.runs, "base run"), len(p.next.seen), p.next.runs)
+}
+
+func (g gate) estimate(p pair, base, next []float64) estimate {
+	unbounded := slices.ContainsFunc(slices.Concat(base, next), func(v float64) bool { return math.IsInf(v, 0) })
+	switch {
+	case p.exact:
+		return estimate{base: p.worstOf(base), next: p.worstOf(next)}
+	case g.tested && len(base) > 1 && len(next) > 1 && !unbounded:
+		return welch(base, next, p.limits.floor, g.tests)
+	default:
+		return estimate{base: median(base), next: median(next)}
+	}
+}
+
+// worsening is how much worse next is than base, and is negative for an improvement.
+func (t *track) worsening(base, next float64) float64 {
+	if t.better == reports.Higher {
+		return base - next
+	}
+	return next - base
+}
+
+func (t *track) worstOf(values []float64) float64 {
+	if t.better == reports.Higher {
+		return slices.Min(values)
+	}
+	return slices.Max(values)
+}
+
+func (t *track) bestOf(values []float64) float64 {
+	if t.better == reports.Higher {
+		return slices.Max(values)
+	}
+	return slices.Min(values)
+}
+
+// shown reports whether the evidence that this gate asks for is there.
+func (g gate) shown(p pair, e estimate) bool { return p.exact || !g.tested || e.significant() }
+
+// regresses reports whether an estimate is a regression, be it an accepted one or not.
+func (g gate) regresses(p pair, e estimate) bool {
+	return g.shown(p, e) && p.limits.exceeded(e.base, p.worsening(e.base, e.next))
+}
+
+func (g gate) alarms(p pair, e estimate) bool { return g.regresses(p, e) && !p.accepts(e.base, e.next) }
+
+// status fails a metric only if it regresses wherever in their ranges the values truly lie,
+// and passes it only if it regresses at neither end.
+func (g gate) status(p pair, seen estimate) (Status, string) {
+	kindest, harshest := seen, seen
+	if !slices.Equal(p.base.best, p.base.worst) || !slices.Equal(p.next.best, p.next.worst) {
+		kindest, harshest = g.estimate(p, p.base.worst, p.next.best), g.estimate(p, p.base.best, p.next.worst)
+	}
+	worse := p.worsening(seen.base, seen.next)
+	switch {
+	case g.alarms(p, seen) && g.alarms(p, kindest):
+		return Regressed, p.limits.describe(p.unit)
+	case math.IsInf(p.worstOf(p.next.worst), 0):
+		return Uncertain, "a new run knows only a lower bound for it, since something had not finished"
+	case g.alarms(p, seen) || g.alarms(p, harshest):
+		return Uncertain, fmt.Sprintf("it is known only within a range, and may have gone from %s to %s", p.unit.Format(harshest.base), p.unit.Format(harshest.next))
+	case g.regresses(p, seen):
+		return Accepted, p.limits.acceptance()
+	case p.apart():
+		return Uncertain, fmt.Sprintf("every new run is far worse (%s at best) than every base run (%s at worst), but the runs differ too much for the test: add runs",
+			p.unit.Format(p.bestOf(p.next.seen)), p.unit.Format(p.worstOf(p.base.seen)))
+	case p.limits.exceeded(seen.base, worse):
+		return Noisy, "beyond tolerance, but within the noise between runs"
+	case g.shown(p, seen) && p.limits.exceeded(seen.base, -worse):
+		return Improved, ""
+	default:
+		return Unchanged, ""
+	}
+}
+
+// apart catches what a t-test misses: one very bad run widens the spread enough to hide that all of them are bad.
+func (p pair) apart() bool {
+	const factor = 1.5
+	base, next := p.worstOf(p.base.seen), p.bestOf(p.next.seen)
+	gap := p.worsening(base, next)
+	return min(len(p.base.seen), len(p.next.seen)) >= 3 && gap > (factor-1)*min(math.Abs(base), math.Abs(next)) &&
+		p.limits.exceeded(base, gap) && !p.accepts(median(p.base.seen), median(p.next.seen))
+}
+
+// accepts reports whether the policy allows the metric to have gone from base to next.
+func (p pair) accepts(base, next float64) bool {
+	switch a := p.limits.accept; {
+	case a == nil:
+		return false
+	case a.unit == reports.Ratio:
+		return !beyond(p.worsening(base, next), a.value*math.Abs(base))
+	default:
+		return !beyond(p.worsening(0, next), p.worsening(0, a.value))
+	}
+}
+
+// beyond is a > b, where rounding does not count: 1.1 is not beyond 10% of 1.
+func beyond(a, b float64) bool { return a > b+1e-9*math.Abs(b) }

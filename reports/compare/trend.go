@@ -1,0 +1,205 @@
+package compare
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/reports/internal/layout"
+)
+
+// shortestLevel is how many runs must agree before they count as a level, and not as outliers.
+const shortestLevel = 3
+
+// TrendOptions choose the metrics of a history. The zero value takes every gated metric.
+type TrendOptions struct {
+	// Metric and Measurement are patterns, as in a [Rule].
+	Metric, Measurement string
+	// Policy gives the tolerances that a shift must exceed.
+	Policy Policy
+}
+
+// History is a set of metrics over many runs.
+type History struct {
+	Scenario string `json:"scenario"`
+	// Runs are in the order in which they started.
+	Runs   []HistoryRun `json:"runs"`
+	Trends []Trend      `json:"trends"`
+	Notes  []string     `json:"notes,omitempty"`
+}
+
+// HistoryRun is one run of a history.
+type HistoryRun struct {
+	ID      string          `json:"id"`
+	Started time.Time       `json:"started"`
+	Verdict reports.Verdict `json:"verdict"`
+}
+
+// Trend is one metric's history.
+type Trend struct {
+	Subject
+	Unit   reports.Unit      `json:"unit"`
+	Better reports.Direction `json:"better"`
+	// Values has an entry for each run, which is nil where the run lacks the metric.
+	Values []*float64 `json:"values"`
+	Shifts []Shift    `json:"shifts,omitempty"`
+}
+
+// Shift is a lasting change of level.
+type Shift struct {
+	// Run is the index of the first run at the new level.
+	Run int `json:"run"`
+	// Before and After are the medians of the two levels.
+	Before float64 `json:"before"`
+	After  float64 `json:"after"`
+	// Status is Regressed, Improved or, for a metric with no direction, Informational.
+	Status Status `json:"status"`
+}
+
+// Trends follows metrics through runs, and finds where they shifted both significantly
+// and beyond tolerance. Metrics that shifted come first.
+func Trends(runs []*reports.Report, options TrendOptions) (*History, error) {
+	policy, err := options.Policy.compile()
+	if err != nil {
+		return nil, err
+	}
+	chosen, err := newSelector(options.Metric, options.Measurement)
+	if err != nil {
+		return nil, err
+	}
+	whole := complete(runs)
+	if len(whole) == 0 {
+		return nil, errors.New("there are no finished runs")
+	}
+	slices.SortStableFunc(whole, func(a, b *reports.Report) int { return a.Run.Started.Compare(b.Run.Started) })
+	h := newHistory(whole, len(runs)-len(whole))
+
+	all := match(whole)
+	tracks := slices.DeleteFunc(slices.Clone(all), func(t *track) bool {
+		ungated := t.better == reports.Neutral || policy.limitsFor(t).ignore
+		return !chosen.matches(t) || ungated && options.Metric == ""
+	})
+	if len(tracks) == 0 {
+		return nil, noSuchMetric(all)
+	}
+	for _, t := range tracks {
+		h.Trends = append(h.Trends, t.trend(len(whole), policy.limitsFor(t), len(tracks)))
+	}
+	slices.SortStableFunc(h.Trends, func(a, b Trend) int { return cmp.Compare(min(len(b.Shifts), 1), min(len(a.Shifts), 1)) })
+	return h, nil
+}
+
+func newHistory(runs []*reports.Report, leftOut int) *History {
+	h := &History{Scenario: runs[len(runs)-1].Run.Scenario}
+	for _, r := range runs {
+		h.Runs = append(h.Runs, HistoryRun{r.Run.ID, r.Run.Started, r.Verdict})
+	}
+	if leftOut > 0 {
+		h.Notes = append(h.Notes, "Left out, as interrupted or unfinished: "+layout.Count(leftOut, "run")+".")
+	}
+	if len(runs) < 2*shortestLevel {
+		h.Notes = append(h.Notes, fmt.Sprintf("Finding a shift takes at least %d runs.", 2*shortestLevel))
+	}
+	// A change of set-up is the first thing to suspect at a shift.
+	var changes []string
+	for _, t := range traits(runs) {
+		for i := 1; i < len(runs); i++ {
+			if was, is := t.of(runs[i-1].Run), t.of(runs[i].Run); was != is && was != "" && is != "" {
+				changes = append(changes, fmt.Sprintf("At run %d the %s went from %s to %s.", i+1, t.name, was, is))
+			}
+		}
+	}
+	h.Notes = append(h.Notes, layout.First(changes, 10)...)
+	return h
+}
+
+func noSuchMetric(tracks []*track) error {
+	var names []string
+	for _, t := range tracks {
+		names = append(names, t.name)
+	}
+	if len(names) == 0 {
+		return errors.New("the runs have no metrics")
+	}
+	slices.Sort(names)
+	return fmt.Errorf("no metric matches: the runs have %s", strings.Join(layout.First(slices.Compact(names), 40), ", "))
+}
+
+func (t *track) trend(runs int, l limits, metrics int) Trend {
+	trend := Trend{Subject: t.Subject, Unit: t.unit, Better: t.better, Values: make([]*float64, runs)}
+	values := make([]float64, len(t.readings))
+	for i, r := range t.readings {
+		values[i] = r.value
+		trend.Values[r.run] = &values[i]
+	}
+	edges := levels(values, l, metrics*len(values))
+	for i := 1; i < len(edges)-1; i++ {
+		s := Shift{Run: t.readings[edges[i]].run, Before: median(values[edges[i-1]:edges[i]]), After: median(values[edges[i]:edges[i+1]])}
+		switch {
+		case t.better == reports.Neutral:
+			s.Status = Informational
+		case t.worsening(s.Before, s.After) > 0:
+			s.Status = Regressed
+		default:
+			s.Status = Improved
+		}
+		trend.Shifts = append(trend.Shifts, s)
+	}
+	return trend
+}
+
+// levels returns the indices at which levels start, and then len(values). It cuts the history into
+// short stretches at the likeliest places, then joins neighbours until all that remain truly differ.
+// Testing only at the end finds a regression that was later mended, which no single cut shows.
+func levels(values []float64, l limits, tests int) []int {
+	edges := append(append([]int{0}, cuts(values, 0)...), len(values))
+	doubt := func(i int) float64 {
+		before, after := values[edges[i-1]:edges[i]], values[edges[i]:edges[i+1]]
+		e := welch(before, after, l.floor, 1)
+		if from, to := median(before), median(after); !e.tested || !l.exceeded(from, math.Abs(to-from)) {
+			return 1 + e.p
+		}
+		return e.p
+	}
+	doubts := make([]float64, len(edges))
+	for i := 1; i < len(edges)-1; i++ {
+		doubts[i] = doubt(i)
+	}
+	for len(edges) > 2 {
+		weakest := slices.Index(doubts, slices.Max(doubts))
+		if doubts[weakest]*float64(tests) < alpha {
+			break
+		}
+		edges, doubts = slices.Delete(edges, weakest, weakest+1), slices.Delete(doubts, weakest, weakest+1)
+		for i := max(weakest-1, 1); i <= min(weakest, len(edges)-2); i++ {
+			doubts[i] = doubt(i)
+		}
+	}
+	return edges
+}
+
+// cuts splits values again and again where that explains most of their variance.
+func cuts(values []float64, offset int) []int {
+	n := len(values)
+	total := 0.0
+	for _, v := range values {
+		total += v - values[0]
+	}
+	best, bestGain, sum := 0, 0.0, 0.0
+	for i := 1; i <= n-shortestLevel; i++ {
+		sum += values[i-1] - values[0]
+		step := sum/float64(i) - (total-sum)/float64(n-i)
+		if gain := step * step * float64(i*(n-i)); i >= shortestLevel && gain > bestGain {
+			best, bestGain = i, gain
+		}
+	}
+	if best == 0 {
+		return nil
+	}
+	return slices.Concat(cuts(values[:best], offset), []int{offset + best}, cuts(values[best:], offset+best))
+}

@@ -1,0 +1,85 @@
+package compare
+
+import (
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/stat"
+	"gonum.org/v1/gonum/stat/distuv"
+)
+
+// alpha bounds the chance that any of a comparison's tests raises a false alarm. Each metric
+// is tested on two scales, but only one tail of each can raise an alarm, so the share of one
+// two-sided test pays for both.
+const alpha = 0.05
+
+// estimate is the outcome of setting two samples against each other.
+type estimate struct {
+	base, next float64
+	// low and high bound next - base. They and p are corrected for the number of tests.
+	low, high, p float64
+	tested       bool
+}
+
+func (e estimate) significant() bool { return e.tested && e.p < alpha }
+
+// welch tests the logarithms, since noise in a timing mostly scales with it. A fixed delay
+// leaves the spread as it was, which the plain values show far better, so they are tried next.
+// The floor is added before taking logarithms, so that values near zero do not swamp the rest.
+func welch(base, next []float64, floor float64, tests int) estimate {
+	least := min(slices.Min(base), slices.Min(next))
+	plain := welchOn(base, next, tests, func(v float64) float64 { return v }, func(v float64) float64 { return v })
+	if least < 0 || least+floor == 0 {
+		return plain
+	}
+	logs := welchOn(base, next, tests, func(v float64) float64 { return math.Log(v + floor) }, func(v float64) float64 { return math.Exp(v) - floor })
+	if plain.significant() && !logs.significant() {
+		return plain
+	}
+	return logs
+}
+
+func welchOn(base, next []float64, tests int, scale, unscale func(float64) float64) estimate {
+	a, b := describe(base, scale, unscale), describe(next, scale, unscale)
+	e := estimate{base: a.center, next: b.center, p: 1, tested: true}
+	spread := a.variance + b.variance
+	if spread == 0 {
+		// Every run of a side gave the same value, so any difference is real.
+		e.low, e.high = e.next-e.base, e.next-e.base
+		if e.base != e.next {
+			e.p = 0
+		}
+		return e
+	}
+	shareA, shareB := a.variance/spread, b.variance/spread
+	freedom := 1 / (shareA*shareA/float64(len(base)-1) + shareB*shareB/float64(len(next)-1))
+	if math.IsNaN(freedom) { // the values are too large to square
+		return estimate{base: median(base), next: median(next)}
+	}
+	t := distuv.StudentsT{Sigma: math.Sqrt(spread), Nu: freedom}
+	e.p = min(2*t.Survival(math.Abs(b.mean-a.mean))*float64(tests), 1)
+	margin := t.Quantile(1 - alpha/2/float64(tests))
+	e.low, e.high = unscale(b.mean-margin)-e.base, unscale(b.mean+margin)-e.base
+	return e
+}
+
+// moments are a sample's mean and the variance of that mean on some scale, and the mean brought back from it.
+type moments struct{ mean, variance, center float64 }
+
+func describe(values []float64, scale, unscale func(float64) float64) moments {
+	if slices.Min(values) == slices.Max(values) {
+		return moments{mean: scale(values[0]), center: values[0]} // free of rounding
+	}
+	scaled := make([]float64, len(values))
+	for i, v := range values {
+		scaled[i] = scale(v)
+	}
+	mean, variance := stat.MeanVariance(scaled, nil)
+	return moments{mean, variance / float64(len(values)), unscale(mean)}
+}
+
+func median(values []float64) float64 {
+	sorted := slices.Sorted(slices.Values(values))
+	n := len(sorted)
+	return sorted[(n-1)/2]/2 + sorted[n/2]/2
+}
