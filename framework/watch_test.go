@@ -1,0 +1,284 @@
+package framework_test
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+	"go.uber.org/goleak"
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
+	"sigs.k8s.io/yaml"
+
+	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/internal/testcluster"
+)
+
+func TestSyncWaitsForASlowHandlerToSeeEverything(t *testing.T) {
+	r, g := newRig(t), NewWithT(t)
+	var creates errgroup.Group
+	creates.SetLimit(8)
+	for i := range 1000 {
+		creates.Go(func() error {
+			_, err := r.maps.Create(r.ctx, configMap(fmt.Sprint("c", i), ""), metav1.CreateOptions{})
+			return err
+		})
+	}
+	r.must(creates.Wait())
+
+	loop, seen := r.env.NewLoop(), 0
+	framework.Watch(loop, values, r.query(), func(e framework.Event[string]) {
+		time.Sleep(100 * time.Microsecond)
+		if e.Initial {
+			seen++
+		}
+	})
+	r.must(loop.Sync(r.ctx))
+	g.Expect(seen).To(Equal(1000))
+}
+
+func TestLateSubscriberSharesTheStream(t *testing.T) {
+	r, g := newRig(t), NewWithT(t)
+	first := r.watch()
+	r.create("a", "1")
+	r.must(first.CatchUp(r.ctx, framework.State))
+
+	r.proxy.Refuse(http.StatusForbidden, 1000) // a stream of its own could not even list
+	second := r.watch()
+	g.Expect(second.last()).To(HaveField("Initial", true))
+	r.proxy.Heal()
+
+	first.Close()
+	r.update("a", "2")
+	r.must(second.CatchUp(r.ctx, framework.State))
+	g.Expect(second.changes()).To(Equal([]string{"a=2"}))
+}
+
+func TestLeavingTheSelectorIsADeletion(t *testing.T) {
+	r, g := newRig(t), NewWithT(t)
+	created := r.create("a", "1")
+	rec := r.watch()
+	created.Labels = nil
+	_, err := r.maps.Update(r.ctx, created, metav1.UpdateOptions{})
+	r.must(err)
+	r.must(rec.CatchUp(r.ctx, framework.State))
+	g.Expect(rec.changes()).To(Equal([]string{"-a"}))
+}
+
+func TestCutWatchResumesAndLosesNothing(t *testing.T) {
+	r, g := newRig(t), NewWithT(t)
+	rec := r.watch()
+	r.proxy.StallAllWatches()
+	before := time.Now()
+	r.create("a", "1")
+	r.update("a", "2")
+	r.remove("a")
+	r.proxy.Heal()
+	r.proxy.CutWatches()
+
+	r.must(rec.CatchUp(r.ctx, framework.History))
+	g.Expect(rec.changes()).To(Equal([]string{"+a=1", "a=2", "-a"}))
+	g.Expect(rec.last().Earliest).To(BeTemporally("<=", before), "a replayed event is a range")
+	g.Expect(rec.sight()).To(And(HaveField("Blind", false), HaveField("Spells", HaveEach(HaveField("Lossy", false)))))
+	g.Expect(r.env.Trust().BlindSpells).To(ContainElement(HaveField("Stream", ContainSubstring("ConfigMap in "+r.namespace))))
+}
+
+func TestRelistYieldsTheRightChanges(t *testing.T) {
+	r, g := newRig(t), NewWithT(t)
+	for _, name := range []string{"deleted", "recreated", "changed", "same"} {
+		r.create(name, "1")
+	}
+	rec := r.watch()
+	r.proxy.StallAllWatches()
+	r.remove("deleted")
+	r.remove("recreated")
+	r.create("recreated", "2")
+	r.update("changed", "2")
+	r.proxy.Heal()
+	r.proxy.ExpireWatches()
+
+	r.must(rec.CatchUp(r.ctx, framework.State))
+	g.Expect(rec.changes()).To(ConsistOf("-deleted", "-recreated", "+recreated=2", "changed=2"))
+	g.Expect(rec.last().Partial).To(BeTrue())
+	g.Expect(rec.sight().Spells).To(ContainElement(And(HaveField("Cause", "relist"), HaveField("Lossy", true))))
+	rec.Do(func() {
+		g.Expect(rec.state).To(Equal(map[string]string{"recreated": "2", "changed": "2", "same": "1"}))
+		g.Expect(rec.calls).To(ContainElement(And(HaveField("Verb", "watch"), HaveField("Code", 410), HaveField("Reason", "Expired"))))
+	})
+}
+
+func TestCatchUpRevivesAStalledWatch(t *testing.T) {
+	r, g := newRig(t), NewWithT(t)
+	r.create("a", "1")
+	rec := r.watch()
+	r.proxy.StallWatches()
+	r.update("a", "2")
+	r.must(rec.CatchUp(r.ctx, framework.State))
+	g.Expect(rec.changes()).To(Equal([]string{"a=2"}))
+	g.Expect(rec.sight().Spells).To(ContainElement(HaveField("Cause", "stall")))
+}
+
+func TestWaitOutlivesAStall(t *testing.T) {
+	r, g := newRig(t), NewWithT(t)
+	rec := r.watch()
+	r.proxy.StallWatches()
+	before := time.Now()
+	r.create("a", "1")
+	r.must(rec.Wait(r.ctx, func() bool { return rec.state["a"] == "1" }))
+	g.Expect(rec.last().Earliest).To(BeTemporally("<=", before))
+}
+
+func TestHistoryFindsWhatCameAndWentInAStall(t *testing.T) {
+	r, g := newRig(t), NewWithT(t)
+	rec := r.watch()
+	r.proxy.StallWatches()
+	r.create("brief", "1")
+	r.remove("brief")
+	r.must(rec.CatchUp(framework.WithHistory(r.ctx), framework.State))
+	g.Expect(rec.changes()).To(Equal([]string{"+brief=1", "-brief"}))
+}
+
+func TestQuietWatchIsVouchedForWithNoBlindSpell(t *testing.T) {
+	r, g := newRig(t), NewWithT(t)
+	rec := r.watch()
+	other := configMap("other", "")
+	other.Labels = nil
+	_, err := r.maps.Create(r.ctx, other, metav1.CreateOptions{})
+	r.must(err)
+	r.must(rec.CatchUp(r.ctx, framework.History))
+	g.Expect(rec.sight().Spells).To(BeEmpty())
+}
+
+func TestKindWithNoBookmarksCanProveItsHistory(t *testing.T) {
+	r, g := newRig(t), NewWithT(t)
+	reasons := framework.NewView(func(e *corev1.Event) string { return e.Reason }, "reason")
+	rec := record(r.env, reasons, framework.Query{Namespace: r.namespace})
+	r.must(rec.Sync(r.ctx))
+	r.create("moves-the-version-on", "")
+	g.Expect(rec.CatchUp(r.ctx, framework.History)).To(Succeed())
+}
+
+func TestOwnWriteIsOwedEvenWhenTheObjectIsGone(t *testing.T) {
+	r, g := newRig(t), NewWithT(t)
+	rec := r.watch()
+	r.proxy.DelayWatches(time.Second)
+	created := r.create("brief", "1")
+	r.env.Wrote(framework.Write{
+		APIVersion: "v1", Kind: "ConfigMap", Namespace: r.namespace, Name: "brief",
+		ResourceVersion: created.ResourceVersion, Labels: created.Labels,
+	})
+	r.remove("brief")
+	r.must(rec.CatchUp(r.ctx, framework.State))
+	g.Expect(rec.changes()).To(Equal([]string{"+brief=1", "-brief"}))
+	g.Expect(r.env.Trust().WatchLagSeconds).To(BeNumerically(">", 0))
+}
+
+func TestSettleIsNotFooledByADelayedWatch(t *testing.T) {
+	r, g := newRig(t), NewWithT(t)
+	r.create("a", "done")
+	rec := r.watch()
+	r.proxy.DelayWatches(time.Second)
+	r.update("a", "undone")
+	var found string
+	rec.Settle(r.ctx, framework.State, time.Millisecond, func() bool { return rec.state["a"] == "done" }, func(stale error) {
+		g.Expect(stale).NotTo(HaveOccurred())
+		found = rec.state["a"]
+	})
+	g.Expect(found).To(Equal("undone"))
+}
+
+func TestCatchUpFailsWhileWatchesAreSilent(t *testing.T) {
+	r, g := newRig(t), NewWithT(t)
+	rec := r.watch()
+	r.proxy.StallAllWatches()
+	r.create("a", "1")
+	ctx, cancel := context.WithTimeout(r.ctx, 2*time.Second)
+	defer cancel()
+	g.Expect(rec.CatchUp(ctx, framework.State)).To(MatchError(ContainSubstring("catching up with ConfigMap")))
+}
+
+func TestPassingRefusalsAreRiddenOutAndCounted(t *testing.T) {
+	for _, code := range []int{http.StatusUnauthorized, http.StatusTooManyRequests, http.StatusInternalServerError} {
+		t.Run(fmt.Sprint(code), func(t *testing.T) {
+			r, g := newRig(t), NewWithT(t)
+			r.create("a", "1")
+			r.proxy.Refuse(code, 3)
+			rec := r.watch()
+			rec.Do(func() {
+				g.Expect(rec.state).To(HaveLen(1))
+				g.Expect(slices.DeleteFunc(rec.calls, func(c framework.Call) bool { return c.Code != code })).To(HaveLen(3))
+			})
+		})
+	}
+}
+
+func TestForbiddenListIsAnErrorAndNotAnEmptySelection(t *testing.T) {
+	r, g := newRig(t), NewWithT(t)
+	r.direct.Impersonate.UserName = "nobody"
+	rec := record(r.newEnv(r.direct), values, r.query())
+	g.Expect(rec.Sync(r.ctx)).To(MatchError(And(ContainSubstring("403"), ContainSubstring("nobody"))))
+	g.Expect(rec.CatchUp(r.ctx, framework.State)).To(MatchError(ContainSubstring("403")))
+}
+
+func TestBadQueriesAndViewsAreErrors(t *testing.T) {
+	r, g := newRig(t), NewWithT(t)
+	misspelt := framework.NewView(func(*corev1.Pod) string { return "" }, "spec.nodName")
+	g.Expect(record(r.env, misspelt, r.query()).Sync(r.ctx)).To(MatchError(ContainSubstring(`has no "nodName"`)))
+	g.Expect(record(r.env, values, framework.Query{LabelSelector: "a in"}).Sync(r.ctx)).To(MatchError(ContainSubstring("label selector")))
+	g.Expect(record(r.env, values, framework.Query{FieldSelector: "no.such=field"}).Sync(r.ctx)).To(MatchError(ContainSubstring("400")))
+}
+
+func TestKindIsWatchedFromWhenItIsServedUntilItIsGone(t *testing.T) {
+	r, g := newRig(t), NewWithT(t)
+	group := r.namespace + ".plimsoll.test"
+	kinds := framework.NewView(func(u *unstructured.Unstructured) string { return u.GetKind() })
+	rec := record(r.env, kinds, framework.Query{APIVersion: group + "/v1", Kind: "Mouse", Namespace: r.namespace})
+	r.must(rec.CatchUp(r.ctx, framework.History))
+	g.Expect(rec.sight()).To(And(HaveField("Synced", true), HaveField("Served", false)))
+
+	client := dynamic.NewForConfigOrDie(r.direct)
+	create := func(resource dynamic.ResourceInterface, manifest string) error {
+		object := &unstructured.Unstructured{}
+		r.must(yaml.Unmarshal([]byte(manifest), object))
+		_, err := resource.Create(r.ctx, object, metav1.CreateOptions{})
+		return err
+	}
+	definitions := client.Resource(schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"})
+	r.must(create(definitions, fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: mice.%[1]s},
+ spec: {group: %[1]s, scope: Namespaced, names: {kind: Mouse, plural: mice},
+  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}`, group)))
+	mice := client.Resource(schema.GroupVersionResource{Group: group, Version: "v1", Resource: "mice"}).Namespace(r.namespace)
+	g.Eventually(func() error {
+		return create(mice, fmt.Sprintf("{apiVersion: %s/v1, kind: Mouse, metadata: {name: jerry}}", group))
+	}).WithContext(r.ctx).Should(Succeed())
+
+	r.must(rec.Wait(r.ctx, func() bool { return len(rec.state) == 1 }))
+	r.must(rec.CatchUp(r.ctx, framework.State))
+	g.Expect(rec.changes()).To(Equal([]string{"+jerry=Mouse"}), "it was made after the start, so it is not initial")
+
+	r.must(definitions.Delete(r.ctx, "mice."+group, metav1.DeleteOptions{}))
+	r.must(rec.Wait(r.ctx, func() bool { return len(rec.state) == 0 && !rec.sub.Sight().Served }))
+}
+
+func TestCloseLeavesNoGoroutine(t *testing.T) {
+	g := NewWithT(t)
+	config := testcluster.Shared(t).Config()
+	before := goleak.IgnoreCurrent()
+	env, err := framework.NewEnv(config, framework.EnvOptions{})
+	g.Expect(err).NotTo(HaveOccurred())
+	rec := record(env, values, framework.Query{})
+	g.Expect(rec.CatchUp(t.Context(), framework.State)).To(Succeed())
+	rec.After(time.Hour, func() {})
+	env.Go(func(ctx context.Context) { <-ctx.Done() })
+	env.Close()
+	goleak.VerifyNone(t, before)
+	g.Expect(rec.CatchUp(t.Context(), framework.State)).To(MatchError(ContainSubstring("closed")))
+}
