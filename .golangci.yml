@@ -1,7 +1,7 @@
 version: "2"
 run:
   timeout: 10m
-  build-tags: [cl2, kind, soak]
+  build-tags: [browser, cl2, kind, prometheus, soak]
 linters:
   default: standard
   enable: [copyloopvar, depguard, durationcheck, errorlint, gochecknoinits, misspell, nolintlint, unconvert, usestdlibvars]

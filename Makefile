@@ -2,7 +2,7 @@ GO ?= go
 # Tests that need more than Go carry a build tag: browser, prometheus, cl2, kind or soak.
 TAGS ?=
 
-.PHONY: build demo test lint soak dist
+.PHONY: build demo test lint soak bench dist
 
 build:
 	$(GO) build -o bin/plimsoll ./cmd/plimsoll
@@ -18,6 +18,11 @@ lint:
 
 soak:
 	$(GO) test -tags soak -timeout 2h -run Soak ./...
+
+# CL2=PATH adds ClusterLoader2 to the comparison. ONLY=rollout,pods picks cases.
+bench: build
+	$(GO) build -o bin/floor ./hack/bench/floor
+	$(GO) run ./hack/bench -cl2 '$(CL2)' -only '$(ONLY)'
 
 dist:
 	hack/dist.sh

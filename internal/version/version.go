@@ -5,8 +5,14 @@ import "runtime/debug"
 
 const module = "github.com/plimsoll/plimsoll"
 
+// stamped is set by the linker in release archives.
+var stamped string
+
 // String is the version of the Plimsoll module in this program, or "devel" if the build did not record one.
 func String() string {
+	if stamped != "" {
+		return stamped
+	}
 	info, ok := debug.ReadBuildInfo()
 	if !ok {
 		return "devel"

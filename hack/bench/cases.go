@@ -1,0 +1,152 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"time"
+)
+
+const (
+	nodes   = 100
+	repeats = 3
+)
+
+func byWall(c cost) float64   { return c.wall }
+func byMemory(c cost) float64 { return c.mebibytes }
+
+func (b *bench) start(ctx context.Context) error {
+	var starts []cost
+	for range repeats {
+		began := time.Now()
+		err := b.onFreshCluster(ctx, nodes, func(string) error {
+			starts = append(starts, cost{wall: time.Since(began).Seconds()})
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	atMost("seconds to start 100 nodes", median(starts, byWall).wall, 6)
+	return nil
+}
+
+func (b *bench) rollout(ctx context.Context) error {
+	var ours, steps, theirs []cost
+	for range repeats {
+		err := b.onFreshCluster(ctx, nodes, func(kubeconfig string) error {
+			used, report, err := b.runPlimsoll(ctx, kubeconfig, "rollout.yaml")
+			if err != nil {
+				return err
+			}
+			var inSteps cost
+			for _, step := range report.Steps {
+				inSteps.wall += step.Seconds
+			}
+			ours, steps = append(ours, used), append(steps, inSteps)
+			return nil
+		})
+		if err == nil && b.clusterLoader != "" {
+			err = b.onFreshCluster(ctx, nodes, func(kubeconfig string) error {
+				used, err := b.runClusterLoader(ctx, kubeconfig, "rollout.yaml")
+				theirs = append(theirs, used)
+				return err
+			})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	median(ours, byWall).print("Plimsoll")
+	atMost("seconds in steps", median(steps, byWall).wall, 2.5)
+	if len(theirs) > 0 {
+		median(theirs, byWall).print("ClusterLoader2")
+		atMost("wall / ClusterLoader2", median(ours, byWall).wall/median(theirs, byWall).wall, 0.30)
+	}
+	return nil
+}
+
+func (b *bench) pods(ctx context.Context) error {
+	var ours, floor, theirs cost
+	err := b.onFreshCluster(ctx, nodes, func(kubeconfig string) error {
+		used, report, err := b.runPlimsoll(ctx, kubeconfig, "pods.yaml")
+		if err != nil {
+			return err
+		}
+		ours = used
+		ours.print("Plimsoll")
+		for _, step := range report.Steps {
+			for _, rate := range step.Rates {
+				atMost("percent off the asked rate", 100*math.Abs(rate.Achieved/rate.Asked-1), 1)
+			}
+		}
+		return startupSamples(report, 10000)
+	})
+	if err != nil {
+		return err
+	}
+	err = b.onFreshCluster(ctx, nodes, func(kubeconfig string) (err error) {
+		floor, err = b.timed(ctx, b.floor, "-kubeconfig", kubeconfig)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	floor.print("floor")
+	atMost("wall / floor", ours.wall/floor.wall, 1.02)
+	if b.clusterLoader == "" {
+		return nil
+	}
+	err = b.onFreshCluster(ctx, nodes, func(kubeconfig string) (err error) {
+		theirs, err = b.runClusterLoader(ctx, kubeconfig, "pods.yaml")
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	theirs.print("ClusterLoader2")
+	atMost("CPU / ClusterLoader2", ours.cpu/theirs.cpu, 0.45)
+	atMost("peak memory / ClusterLoader2", ours.mebibytes/theirs.mebibytes, 0.20)
+	return nil
+}
+
+func (b *bench) selected(ctx context.Context) error {
+	return b.onFreshCluster(ctx, nodes, func(kubeconfig string) error {
+		measure := func(name string) (cost, error) {
+			var runs []cost
+			for range repeats {
+				used, _, err := b.runPlimsoll(ctx, kubeconfig, "selected.yaml")
+				if err != nil {
+					return cost{}, err
+				}
+				runs = append(runs, used)
+			}
+			median(runs, byMemory).print(name)
+			return median(runs, byMemory), nil
+		}
+		alone, err := measure("alone")
+		if err != nil {
+			return err
+		}
+		if _, err := b.timed(ctx, b.floor, "-kubeconfig", kubeconfig, "-bystanders", "-pods", "20000", "-rate", "2000"); err != nil {
+			return err
+		}
+		beside, err := measure("beside 20,000 pods")
+		if err == nil {
+			atMost("peak memory / alone", beside.mebibytes/alone.mebibytes, 1.10)
+		}
+		return err
+	})
+}
+
+func (b *bench) large(ctx context.Context) error {
+	const pods = 30000
+	return b.onFreshCluster(ctx, 1000, func(kubeconfig string) error {
+		used, report, err := b.runPlimsoll(ctx, kubeconfig, "pods.yaml", "--set", fmt.Sprint("CL2_TOTAL=", pods), "--set", "CL2_RATE=200")
+		if err != nil {
+			return err
+		}
+		used.print("Plimsoll")
+		return startupSamples(report, pods)
+	})
+}

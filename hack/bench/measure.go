@@ -1,0 +1,99 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/clusters/local"
+	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/reports/store"
+)
+
+// cost is what one process used.
+type cost struct{ wall, cpu, mebibytes float64 }
+
+func (c cost) print(tool string) {
+	fmt.Printf("  %-24s wall %7.2f s   CPU %6.2f s   peak %5.0f MiB\n", tool, c.wall, c.cpu, c.mebibytes)
+}
+
+func median(costs []cost, by func(cost) float64) cost {
+	slices.SortFunc(costs, func(a, b cost) int { return cmp.Compare(by(a), by(b)) })
+	return costs[len(costs)/2]
+}
+
+// onFreshCluster starts a cluster for use alone, so that no run inherits another's load.
+func (b *bench) onFreshCluster(ctx context.Context, nodes int, use func(kubeconfig string) error) (err error) {
+	cluster, err := local.Create(ctx, clusters.Spec{Name: "bench", Nodes: nodes}, clusters.Options{})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, cluster.Close(context.WithoutCancel(ctx))) }()
+	data, err := cluster.Kubeconfig()
+	if err != nil {
+		return err
+	}
+	path := filepath.Join(b.scratch, "kubeconfig")
+	if err := os.WriteFile(path, data, 0o600); err != nil {
+		return err
+	}
+	return use(path)
+}
+
+// timed runs a command under GNU time. A direct child's peak memory would start from this process's own.
+func (b *bench) timed(ctx context.Context, command ...string) (cost, error) {
+	figures := filepath.Join(b.scratch, "time")
+	started := time.Now()
+	output, err := exec.CommandContext(ctx, "/usr/bin/time", append([]string{"-o", figures, "-f", "%U %S %M"}, command...)...).CombinedOutput()
+	wall := time.Since(started).Seconds()
+	if err != nil {
+		return cost{}, fmt.Errorf("%s: %w\n%s", command[0], err, output[max(0, len(output)-4000):])
+	}
+	data, err := os.ReadFile(figures)
+	if err != nil {
+		return cost{}, err
+	}
+	var user, system, kibibytes float64
+	_, err = fmt.Fscan(bytes.NewReader(data), &user, &system, &kibibytes)
+	return cost{wall: wall, cpu: user + system, mebibytes: kibibytes / 1024}, err
+}
+
+func (b *bench) runPlimsoll(ctx context.Context, kubeconfig, scenario string, flags ...string) (cost, *reports.Report, error) {
+	dir, err := os.MkdirTemp(b.scratch, "report-")
+	if err != nil {
+		return cost{}, nil, err
+	}
+	used, err := b.timed(ctx, append([]string{b.plimsoll, "run", filepath.Join(b.scenarios, scenario), "--kubeconfig", kubeconfig, "--report-dir", dir}, flags...)...)
+	if err != nil {
+		return cost{}, nil, err
+	}
+	report, err := store.Read(filepath.Join(dir, "report.json"))
+	return used, report, err
+}
+
+func (b *bench) runClusterLoader(ctx context.Context, kubeconfig, scenario string) (cost, error) {
+	return b.timed(ctx, b.clusterLoader, "--provider=kind", "--kubeconfig="+kubeconfig, "--enable-exec-service=false",
+		"--masterip=127.0.0.1", "--master-internal-ip=127.0.0.1", "--mastername=local",
+		"--testconfig="+filepath.Join(b.scenarios, scenario), "--report-dir="+filepath.Join(b.scratch, "cl2"))
+}
+
+// startupSamples checks that the run timed every pod, once.
+func startupSamples(report *reports.Report, want int) error {
+	for _, result := range report.Measurements {
+		if m, ok := result.Metric("startup.p99"); ok {
+			fmt.Printf("  start-up samples %d of %d, p99 %s\n", m.Samples, want, m.Text())
+			if m.Samples == want {
+				return nil
+			}
+		}
+	}
+	return fmt.Errorf("the report does not hold %d start-up samples", want)
+}
