@@ -1,8 +1,6 @@
 package scenarios
 
 import (
-	"errors"
-
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/scenarios/internal/format"
@@ -40,7 +38,7 @@ type LoadOptions struct {
 // Load reads a scenario from a file, or by a bundled scenario's name, and checks all that can be checked
 // without a cluster. Unless it comes from CountNodes, an error means bad input, and names file and line.
 func Load(pathOrName string, options LoadOptions) (*Scenario, error) {
-	return nil, errors.ErrUnsupported
+	return loaded(format.Load(pathOrName, options.forFormat()))
 }
 
 // Observation says what to measure when there is no load to make.
@@ -55,7 +53,25 @@ type Observation struct {
 
 // LoadObservation returns a scenario of top-level measurements only: no steps and no namespaces.
 func LoadObservation(observation Observation, options LoadOptions) (*Scenario, error) {
-	return nil, errors.ErrUnsupported
+	return loaded(format.LoadObservation(format.Observation(observation), options.forFormat()))
+}
+
+func loaded(plan *format.Scenario, err error) (*Scenario, error) {
+	if err != nil {
+		return nil, err
+	}
+	return &Scenario{plan: plan}, nil
+}
+
+func (o LoadOptions) forFormat() format.Options {
+	if o.Methods == nil {
+		o.Methods = Methods()
+	}
+	return format.Options{
+		Methods: o.Methods, Cluster: o.Cluster, CountNodes: o.CountNodes,
+		Overrides: o.Overrides, Environ: o.Environ, Set: o.Set, Seed: o.Seed,
+		ImageRegistry: o.ImageRegistry, SkipSteps: o.SkipSteps, Overwrite: o.Overwrite,
+	}
 }
 
 // Name is the scenario's name.

@@ -28,10 +28,10 @@ func Decode(path string, data []byte, into any) error {
 const maxProblems = 20
 
 // Decoder fills Go values from nodes. It reads a quoted number as a number, and a number as text, where the field
-// asks for that, and changes the node to match. A struct's field At, of type [Position], is told where the struct is.
+// asks for that, and changes the node to match. A struct's fields At [Position] and Source [Source] are told where it is.
 // A Decoder is not safe for concurrent use.
 type Decoder struct {
-	// Warn, if set, makes an unknown key a warning, and cuts a fraction where a whole number is needed.
+	// Warn, if set, makes an unknown key a warning and removes it from its node, and cuts a fraction where a whole number is needed.
 	Warn func(error)
 	// ExactCase refuses a key in another letter case.
 	ExactCase bool
@@ -41,8 +41,8 @@ type Decoder struct {
 }
 
 type structInfo struct {
-	fields []Field
-	at     []int
+	fields     []Field
+	at, source []int
 }
 
 // NodeDecoder is a type that takes more than one shape.
@@ -168,8 +168,11 @@ func (d *Decoder) decodeStruct(n *Node, v reflect.Value) {
 	if info.at != nil {
 		v.FieldByIndex(info.at).Set(reflect.ValueOf(n.At))
 	}
+	if info.source != nil {
+		v.FieldByIndex(info.source).Set(reflect.ValueOf(Source{n}))
+	}
 	seen := make([]*Node, len(info.fields))
-	for _, child := range n.Children {
+	n.Children = slices.DeleteFunc(n.Children, func(child *Node) (unknown bool) {
 		i := slices.IndexFunc(info.fields, func(f Field) bool { return f.Key == child.Key })
 		if i < 0 && !d.ExactCase {
 			i = slices.IndexFunc(info.fields, func(f Field) bool { return strings.EqualFold(f.Key, child.Key) })
@@ -188,7 +191,8 @@ func (d *Decoder) decodeStruct(n *Node, v reflect.Value) {
 			}
 			d.doubt(child.At.Errorf("unknown key %q%s", child.Key, Hint(child.Key, keys)))
 		}
-	}
+		return i < 0
+	})
 }
 
 func (d *Decoder) describe(t reflect.Type) *structInfo {
@@ -198,6 +202,9 @@ func (d *Decoder) describe(t reflect.Type) *structInfo {
 	info := &structInfo{fields: Fields(t)}
 	if at, ok := t.FieldByName("At"); ok && at.Type == reflect.TypeFor[Position]() {
 		info.at = at.Index
+	}
+	if source, ok := t.FieldByName("Source"); ok && source.Type == reflect.TypeFor[Source]() {
+		info.source = source.Index
 	}
 	if d.structs == nil {
 		d.structs = map[reflect.Type]*structInfo{}

@@ -35,6 +35,24 @@ func (p Position) Wrap(err error) error {
 	return &Error{At: p, Err: err}
 }
 
+// Source remembers where a struct's keys were written.
+type Source struct{ node *Node }
+
+// Of returns the place of a key, or of a key below it. Where that is absent, it is the place of what would hold it.
+func (s Source) Of(keys ...string) Position {
+	n := s.node
+	if n == nil {
+		return Position{}
+	}
+	for _, key := range keys {
+		if n.GetFold(key) == nil {
+			break
+		}
+		n = n.GetFold(key)
+	}
+	return n.At
+}
+
 // Error is a mistake in a user's input.
 type Error struct {
 	At  Position

@@ -1,11 +1,25 @@
 package format
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
+	"fmt"
+	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/plimsoll/plimsoll/internal/userfile"
+	"github.com/plimsoll/plimsoll/scenarios/internal/expand"
 )
+
+// MaxManifestSize is the most bytes that a scenario's manifest files hold together.
+const MaxManifestSize = 32 << 20
 
 // KubeObject is a typed or an unstructured Kubernetes object.
 type KubeObject interface {
@@ -19,19 +33,156 @@ type Object struct {
 	metav1.TypeMeta
 	// Name and Namespace are the manifest's own, which may be empty, or those that a phase gave it.
 	Name, Namespace string
+
+	node *userfile.Node
+	// typed is nil for a kind that is not built in.
+	typed KubeObject
 }
 
 // New returns a copy that the caller may change and send. For a built-in kind it is the k8s.io/api type,
 // which can travel as protobuf, and otherwise an *unstructured.Unstructured.
-func (o *Object) New() KubeObject { return nil }
+func (o *Object) New() KubeObject {
+	if o.typed != nil {
+		return o.typed.DeepCopyObject().(KubeObject)
+	}
+	return &unstructured.Unstructured{Object: o.node.Value().(map[string]any)}
+}
 
 // JSON returns the manifest with only the fields that the user wrote, and Name and Namespace, for a patch.
-func (o *Object) JSON() []byte { return nil }
+func (o *Object) JSON() []byte { return o.node.JSON() }
 
-type objectTemplate struct{}
+// kindOf returns a manifest's apiVersion and kind, if it has both.
+func kindOf(n *userfile.Node) (metav1.TypeMeta, bool) {
+	kind := metav1.TypeMeta{APIVersion: n.Get("apiVersion").String(), Kind: n.Get("kind").String()}
+	_, err := schema.ParseGroupVersion(kind.APIVersion)
+	return kind, err == nil && kind.APIVersion != "" && kind.Kind != "" && !strings.Contains(kind.APIVersion+kind.Kind, expand.NoValue)
+}
 
-// Render returns the objects of one copy, each named Basename-index and placed in namespace.
-// A blank render gives none. It is safe for concurrent use.
-func (e *BundleEntry) Render(namespace string, index int) ([]*Object, error) {
-	return nil, errors.ErrUnsupported
+// newObject checks a manifest, and keeps its node.
+func newObject(n *userfile.Node, decoder *userfile.Decoder) (*Object, error) {
+	kind, ok := kindOf(n)
+	if !ok {
+		return nil, n.At.Errorf("the object needs a valid apiVersion and a kind")
+	}
+	n.TakeOldBooleans()
+	o := &Object{At: n.At, TypeMeta: kind, node: n}
+	gvk := kind.GroupVersionKind()
+	typed, _ := scheme.Scheme.New(gvk) // an error means that the kind is not built in
+	var meta metav1.Object
+	var err error
+	if o.typed, ok = typed.(KubeObject); ok {
+		meta, err = o.typed, decoder.Decode(n, o.typed)
+	} else {
+		meta = &metav1.ObjectMeta{}
+		err = cmp.Or(misspeltKind(n, gvk), decoder.Decode(n.Get("metadata"), meta))
+	}
+	o.Name, o.Namespace = meta.GetName(), meta.GetNamespace()
+	return o, err
+}
+
+// misspeltKind refuses an unknown kind in the groups to which nothing can add kinds.
+func misspeltKind(n *userfile.Node, gvk schema.GroupVersionKind) error {
+	if !slices.Contains([]string{"v1", "apps/v1", "batch/v1"}, gvk.GroupVersion().String()) {
+		return nil
+	}
+	at := n.Get("kind").At
+	if usual := usualAPIVersion(gvk.Kind); usual != "" {
+		return at.Errorf("%s has no kind %q: its apiVersion is %s", gvk.GroupVersion(), gvk.Kind, usual)
+	}
+	var kinds []string
+	for kind := range scheme.Scheme.KnownTypes(gvk.GroupVersion()) {
+		kinds = append(kinds, kind)
+	}
+	slices.Sort(kinds)
+	return at.Errorf("%s has no kind %q%s", gvk.GroupVersion(), gvk.Kind, userfile.Hint(gvk.Kind, kinds))
+}
+
+// manifestDecoder refuses an unknown field in a strict scenario. In any other it warns, as an API server does.
+func (l *loader) manifestDecoder() *userfile.Decoder {
+	return &userfile.Decoder{ExactCase: true, Warn: l.lenience()}
+}
+
+// manifestsIn returns the objects of plain manifests, with lists flattened.
+func (l *loader) manifestsIn(documents []*userfile.Node) ([]*Object, error) {
+	var objects []*Object
+	var problems []error
+	decoder := l.manifestDecoder()
+	var add func(n *userfile.Node)
+	add = func(n *userfile.Node) {
+		if items := n.Get("items"); items != nil && strings.HasSuffix(n.Get("kind").String(), "List") {
+			n = items
+		}
+		if n.Kind == userfile.List || n.IsNull() {
+			for _, item := range n.Children {
+				add(item)
+			}
+			return
+		}
+		object, err := newObject(n, decoder)
+		if err == nil && object.Name == "" && n.Get("metadata").Get("generateName").IsNull() {
+			err = n.At.Errorf("the %s has no metadata.name", object.Kind)
+		}
+		if err == nil {
+			objects = append(objects, object)
+		} else if len(problems) < maxProblems {
+			problems = append(problems, err)
+		}
+	}
+	for _, document := range documents {
+		add(document)
+	}
+	l.noteObjects(objects)
+	return objects, errors.Join(problems...)
+}
+
+// readManifests reads a file or a folder. With values, the files are templates.
+func (l *loader) readManifests(name string, values map[string]any) ([]*Object, error) {
+	files, err := l.folder.manifestFiles(l.folder.resolve(name))
+	if err != nil {
+		return nil, err
+	}
+	var all []*Object
+	for _, file := range files {
+		objects, read := l.manifests[file]
+		if !read || values != nil {
+			documents, err := l.manifestDocuments(file, values)
+			if err != nil {
+				return nil, err
+			}
+			if objects, err = l.manifestsIn(documents); err != nil {
+				return nil, err
+			}
+			if values == nil {
+				l.manifests[file] = objects
+			}
+		}
+		all = append(all, objects...)
+	}
+	return all, nil
+}
+
+func (l *loader) manifestDocuments(file string, values map[string]any) ([]*userfile.Node, error) {
+	if values != nil {
+		t, err := l.template(file)
+		if err != nil {
+			return nil, err
+		}
+		documents, out, err := l.render(t, values, l.warn)
+		for _, document := range documents {
+			out.Fill(document)
+		}
+		return documents, err
+	}
+	data, err := l.folder.read(file)
+	if err != nil {
+		return nil, err
+	}
+	if l.manifestBytes += len(data); l.manifestBytes > MaxManifestSize {
+		return nil, Position{File: file}.Errorf("the manifests are over the limit of %d MiB together", MaxManifestSize>>20)
+	}
+	documents, err := userfile.Parser{Warn: l.warn}.Parse(file, data)
+	if err != nil && bytes.Contains(data, []byte("{{")) {
+		err = fmt.Errorf("%w (if the file is a template, give the step values, even {})", err)
+	}
+	return documents, err
 }

@@ -1,12 +1,16 @@
 package format
 
 import (
+	"io/fs"
+
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
 )
 
 // Options are what a scenario is given from outside.
 type Options struct {
+	// Bundled holds a folder for each bundled scenario, with a scenario.yaml in it. It may be nil.
+	Bundled fs.FS
 	// Methods are the measurements that the scenario may name.
 	Methods []framework.Method
 	// Cluster's non-zero fields override those of the scenario's first cluster. Its Nodes is also .Nodes.

@@ -51,6 +51,11 @@ type Scenario struct {
 	Measurements []*Call
 	Steps        []*Step
 	Teardown     []*Step
+
+	// Variables are those that its templates read, each with its default as written.
+	Variables map[string]string
+
+	file *File
 }
 
 // Skip is something that a scenario asks for and Plimsoll does not measure.
@@ -64,7 +69,7 @@ type Skip struct {
 type Namespaces struct {
 	Number         int           `json:"number"                      doc:"How many namespaces to make. Default: 1."`
 	Prefix         string        `json:"prefix"                      doc:"They are named PREFIX-1, PREFIX-2 and so on. Default: test- and six random characters."`
-	Delete         bool          `json:"deleteAutomanagedNamespaces" doc:"Delete them after the run. Default: true."`
+	Delete         bool          `json:"deleteAutomanagedNamespaces" render:"always" doc:"Delete them after the run. Default: true."`
 	EnableExisting bool          `json:"enableExistingNamespaces"    doc:"Use a namespace that is already there. It is never deleted."`
 	DeleteTimeout  time.Duration `json:"deleteNamespaceTimeout"      doc:"How long to wait until they are gone. Default: 10m."`
 	DeleteStale    bool          `json:"deleteStaleNamespaces"       doc:"Ignored, with a warning."`
@@ -112,6 +117,4 @@ type Call struct {
 	Config any
 	// Expect is for the gather, and includes what the start expected.
 	Expect []reports.Expectation
-	// Params are this call's own, as written.
-	Params map[string]any
 }

@@ -1,0 +1,212 @@
+package expand
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math/rand"
+	"strconv"
+	"strings"
+	"text/template"
+)
+
+const alphabet = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+
+// functions are ClusterLoader2's, and those built-ins that need a limit or must mix ints with floats.
+func (r *render) functions() template.FuncMap {
+	functions := numberFunctions()
+	for name, function := range map[string]any{
+		"DefaultParam":     defaultParam,
+		"IfThenElse":       ifThenElse,
+		"Loop":             func(n any) ([]int, error) { return r.sequence(n, 1) },
+		"SliceOfZeros":     func(n any) ([]int, error) { return r.sequence(n, 0) },
+		"Seq":              func(n any) ([]int, error) { return r.sequence(n, 0) },
+		"RandInt":          func(most any) (int, error) { return r.randIntRange(0, most) },
+		"RandIntRange":     r.randIntRange,
+		"RandData":         func(n any) (string, error) { return r.randData(n, r.Random.IntN) },
+		"RandDataWithSeed": r.randDataWithSeed,
+		"Concat":           r.concat,
+		"Lowercase":        func(text string) (string, error) { return strings.ToLower(text), r.spendText(len(text)) },
+		"StringSplit":      r.stringSplit,
+		"YamlQuote":        r.yamlQuote,
+		"IncludeFile":      func(path string) (string, error) { return r.include(path, true) },
+		"IncludeEmbedFile": func(path string) (string, error) { return r.include(path, false) },
+
+		"printf":   r.printf,
+		"print":    r.bounded(fmt.Sprint),
+		"println":  r.bounded(fmt.Sprintln),
+		"html":     r.bounded(template.HTMLEscaper),
+		"js":       r.bounded(template.JSEscaper),
+		"urlquery": r.bounded(template.URLQueryEscaper),
+	} {
+		functions[name] = function
+	}
+	return functions
+}
+
+func defaultParam(value, fallback any) any {
+	if value == nil {
+		return fallback
+	}
+	return value
+}
+
+func ifThenElse(condition, then, otherwise any) (any, error) {
+	holds, ok := condition.(bool)
+	switch {
+	case !ok:
+		return nil, fmt.Errorf("the condition is %s, not true or false", describe(condition))
+	case holds:
+		return then, nil
+	default:
+		return otherwise, nil
+	}
+}
+
+func (r *render) sequence(length any, step int) ([]int, error) {
+	n, err := count(length)
+	if err == nil {
+		_, err = r.work(n)
+	}
+	if err != nil {
+		return nil, err
+	}
+	items := make([]int, n)
+	for i := range items {
+		items[i] = i * step
+	}
+	return items, nil
+}
+
+func (r *render) randIntRange(from, to any) (int, error) {
+	least, err1 := toInt(from)
+	most, err2 := toInt(to)
+	if err := errors.Join(err1, err2); err != nil || least >= most {
+		return least, err
+	}
+	return least + r.Random.IntN(most-least+1), nil
+}
+
+func (r *render) randData(length any, pick func(int) int) (string, error) {
+	n, err := count(length)
+	if err == nil {
+		err = r.spendText(n)
+	}
+	if err != nil {
+		return "", err
+	}
+	data := make([]byte, n)
+	for i := range data {
+		data[i] = alphabet[pick(len(alphabet))]
+	}
+	return string(data), nil
+}
+
+// randDataWithSeed gives the very bytes that ClusterLoader2 does.
+func (r *render) randDataWithSeed(length any, seed string) (string, error) {
+	const seedingCost = 50
+	if n, err := count(length); n == 0 {
+		return "", err
+	}
+	if _, err := r.work(seedingCost + len(seed)/1024); err != nil {
+		return "", err
+	}
+	sum := sha256.Sum256([]byte(seed))
+	return r.randData(length, rand.New(rand.NewSource(int64(binary.BigEndian.Uint64(sum[:])))).Intn)
+}
+
+func (r *render) concat(values ...any) (string, error) {
+	var out strings.Builder
+	for _, value := range values {
+		if value == nil {
+			return "", errors.New("an argument has no value")
+		}
+		text := fmt.Sprint(value)
+		if err := r.spendText(len(text)); err != nil {
+			return "", err
+		}
+		out.WriteString(text)
+	}
+	return out.String(), nil
+}
+
+func (r *render) stringSplit(value any) ([]string, error) {
+	text, err := r.concat(value)
+	if err == nil {
+		_, err = r.work(strings.Count(text, ","))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return strings.Split(text, ","), nil
+}
+
+// yamlQuote writes one line, which is right at any depth of indentation.
+func (r *render) yamlQuote(value any, depth int) (string, error) {
+	text, err := r.concat(value)
+	if err != nil {
+		return "", err
+	}
+	// Go's escapes are all YAML's too.
+	return r.trust(strconv.Quote(text) + "\n" + strings.Repeat("  ", min(max(depth, 0), 100)))
+}
+
+func (r *render) include(path string, besideProgram bool) (string, error) {
+	const openingCost = 100
+	if _, err := r.work(openingCost); err != nil {
+		return "", err
+	}
+	text, err := r.Include(path, besideProgram)
+	if err != nil {
+		return "", err
+	}
+	return r.trust(string(text))
+}
+
+func (r *render) trust(text string) (string, error) {
+	const kept = 100
+	r.trusted = append(r.trusted[max(len(r.trusted)-kept, 0):], text)
+	return text, r.spendText(len(text))
+}
+
+// bounded pays for a function's arguments before the call, as they may be one long text many times over.
+func (r *render) bounded(format func(...any) string) func(...any) (string, error) {
+	return func(values ...any) (string, error) {
+		for _, value := range values {
+			if err := r.spendText(len(fmt.Sprint(value))); err != nil {
+				return "", err
+			}
+		}
+		text := format(values...)
+		return text, r.spendText(len(text))
+	}
+}
+
+func (r *render) printf(format string, values ...any) (string, error) {
+	const mostVerbs = 24 // each can pad to a megabyte, or repeat an argument
+	if verbs := strings.Count(format, "%"); verbs > mostVerbs {
+		return "", fmt.Errorf("the format is over the limit of %d verbs", mostVerbs)
+	}
+	for i, value := range values {
+		if whole, ok := value.(int); ok {
+			values[i] = eitherNumber(whole)
+		} else if text, ok := value.(string); ok && strings.Contains(format, "[") {
+			if err := r.spendText(len(text) * strings.Count(format, "[")); err != nil {
+				return "", err
+			}
+		}
+	}
+	return r.bounded(func(values ...any) string { return fmt.Sprintf(format, values...) })(values...)
+}
+
+// eitherNumber takes %f as well as %d, because whole numbers in ClusterLoader2's params are floats.
+type eitherNumber int
+
+func (n eitherNumber) Format(state fmt.State, verb rune) {
+	var value any = int(n)
+	if strings.ContainsRune("eEfFgG", verb) {
+		value = float64(n)
+	}
+	fmt.Fprintf(state, fmt.FormatString(state, verb), value)
+}

@@ -1,0 +1,219 @@
+package expand
+
+import (
+	"bytes"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/plimsoll/plimsoll/internal/userfile"
+)
+
+// NoValue is what a variable with no value prints.
+const NoValue = "<no value>"
+
+// A value that must stay text is printed as a hole: its number between two private-use characters.
+// It is put in only after the YAML has been parsed.
+const holeStart, holeEnd = "\ue000", "\ue001"
+
+var hole = regexp.MustCompile(holeStart + `\d+` + holeEnd)
+
+// Output is a rendered template.
+type Output struct {
+	path  string
+	text  []byte
+	holes []string
+	// lines holds the source line of each line of text.
+	lines []int
+	// blank is set while the last line has only spaces.
+	blank bool
+}
+
+// Parse returns the YAML documents, with positions in the source. They need [Output.Fill].
+// warn is as in [userfile.Parser].
+func (o *Output) Parse(warn func(error)) ([]*userfile.Node, error) {
+	sourceLine := func(line int) int { return o.lines[min(line, len(o.lines))-1] }
+	return userfile.Parser{Warn: warn, SourceLine: sourceLine}.Parse(o.path, o.text)
+}
+
+// Same reports whether two outputs differ only in their holes, so that one's parse serves for both.
+func (o *Output) Same(other *Output) bool { return other != nil && bytes.Equal(o.text, other.text) }
+
+// Held returns the values that [Output.Fill] would put into text.
+func (o *Output) Held(text string) []string {
+	values := hole.FindAllString(text, -1)
+	for i := range values {
+		values[i] = o.fill(values[i])
+	}
+	return values
+}
+
+// Fill puts the values into their holes.
+func (o *Output) Fill(document *userfile.Node) {
+	if len(o.holes) == 0 {
+		return
+	}
+	document.Walk(func(n *userfile.Node) {
+		n.Key = o.fill(n.Key)
+		text := o.fill(n.Text)
+		if text != n.Text && n.Plain() && len(text) > 1 && strings.ContainsAny(text[:1], `"'`) && text[0] == text[len(text)-1] {
+			// The value brings its own quotes, as from printf "%q".
+			if quoted, err := (userfile.Parser{}).ParseOne("", []byte(text)); err == nil && quoted.Kind == userfile.Scalar {
+				text = quoted.Text
+			}
+		}
+		n.Text = text
+	})
+}
+
+func (o *Output) fill(text string) string {
+	if !strings.Contains(text, holeStart) {
+		return text
+	}
+	return hole.ReplaceAllStringFunc(text, func(mark string) string {
+		i, err := strconv.Atoi(mark[len(holeStart) : len(mark)-len(holeEnd)])
+		if err != nil || i >= len(o.holes) {
+			return mark
+		}
+		return o.holes[i]
+	})
+}
+
+// Untrusted returns the strings within a value from outside that could change the structure of YAML,
+// in the forms that Lowercase and StringSplit can give them.
+func Untrusted(value any) []string {
+	var found []string
+	note := func(text string) {
+		for _, piece := range append(strings.Split(text, ","), text) {
+			if piece = strings.ToLower(piece); !harmless(piece) {
+				found = append(found, piece)
+			}
+		}
+	}
+	userfile.Encode(value).Walk(func(n *userfile.Node) {
+		note(n.Key)
+		if text, ok := leaf(n).(string); ok {
+			note(text)
+		}
+	})
+	slices.Sort(found)
+	return slices.Compact(found)
+}
+
+func leaf(n *userfile.Node) any {
+	if n.Kind != userfile.Scalar {
+		return nil
+	}
+	return n.Value()
+}
+
+// harmless reports whether text is only ever part of a scalar, wherever it is printed.
+func harmless(text string) bool {
+	if _, number := userfile.Number(text); number {
+		return true
+	}
+	for i, c := range text {
+		inner := i > 0 && (strings.ContainsRune(".=+%@-", c) || c == ' ' && i < len(text)-1)
+		if !inner && !unicode.IsLetter(c) && !unicode.IsDigit(c) && c != '_' && c != '/' {
+			return false
+		}
+	}
+	return true
+}
+
+// render is the state of the render under way, and its writer.
+type render struct {
+	Input
+	template *Template
+	out      *Output
+	// line is the source line that is being written.
+	line int
+	// trusted holds results that are YAML on purpose.
+	trusted []string
+}
+
+func (r *render) Write(text []byte) (int, error) {
+	if len(text) == 0 {
+		return 0, nil
+	}
+	start, literal := r.template.textLines[&text[0]]
+	if literal {
+		r.line = start
+	}
+	if err := r.spendOutput(len(text)); err != nil {
+		return 0, err
+	}
+	out := r.out
+	for line := range bytes.Lines(text) {
+		if out.blank && len(bytes.TrimSpace(line)) > 0 {
+			out.lines[len(out.lines)-1], out.blank = r.line, false
+		}
+		if line[len(line)-1] == '\n' {
+			if literal {
+				r.line++
+			}
+			out.lines, out.blank = append(out.lines, r.line), true
+		}
+	}
+	out.text = append(out.text, text...)
+	return len(text), nil
+}
+
+func (r *render) spendOutput(size int) error {
+	if r.Budget.output += size; r.Budget.output > MaxOutput {
+		return fmt.Errorf("the template's output is over the limit of %d MiB", MaxOutput>>20)
+	}
+	return nil
+}
+
+func (r *render) work(cost int) (string, error) {
+	if r.Budget.work += cost; r.Budget.work > MaxWork {
+		return "", fmt.Errorf("loops and template calls are over the limit of %d operations", MaxWork)
+	}
+	return "", nil
+}
+
+func (r *render) spendText(size int) error {
+	if r.Budget.text += min(size, maxText+1); r.Budget.text > maxText {
+		return fmt.Errorf("the text that functions make is over the limit of %d MiB", maxText>>20)
+	}
+	return nil
+}
+
+// print returns what an action writes for its value.
+func (r *render) print(index int, value any) (string, error) {
+	action := r.template.printers[index]
+	r.line = action.line
+	var text string
+	switch v := value.(type) {
+	case nil:
+		if r.Missing == nil {
+			return NoValue, nil
+		}
+		return NoValue, r.Missing(r.template.at(r.line).Errorf("{{%s}} has no value", action.pipe))
+	case int:
+		return strconv.Itoa(v), nil
+	case float64:
+		return strconv.FormatFloat(v, 'f', -1, 64), nil
+	case string:
+		text = v
+	default:
+		text = fmt.Sprint(v)
+	}
+	if !slices.Contains(r.Defer, text) && !r.fromOutside(text) {
+		return text, nil
+	}
+	r.out.holes = append(r.out.holes, text)
+	return holeStart + strconv.Itoa(len(r.out.holes)-1) + holeEnd, r.spendOutput(len(text))
+}
+
+func (r *render) fromOutside(text string) bool {
+	if len(r.Outside) == 0 || harmless(text) || slices.Contains(r.trusted, text) {
+		return false
+	}
+	text = strings.ToLower(text)
+	return slices.ContainsFunc(r.Outside, func(value string) bool { return strings.Contains(text, value) })
+}

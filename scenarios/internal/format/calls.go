@@ -1,0 +1,264 @@
+package format
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/internal/userfile"
+	"github.com/plimsoll/plimsoll/reports"
+)
+
+type callKey struct{ method, identifier, cluster string }
+
+// started is a measurement that the steps so far have left running.
+type started struct {
+	call   *Call
+	params *userfile.Node
+	// used is set once it is gathered, and for a top-level measurement.
+	used bool
+}
+
+// resolveCalls makes a call of each measurement or instance.
+func (l *loader) resolveCalls(written []*Measurement, cluster string, topLevel bool) []*Call {
+	var calls []*Call
+	seen := map[callKey]bool{}
+	for _, m := range written {
+		method, ok := l.method(m)
+		if !ok {
+			continue
+		}
+		instances := m.Instances
+		if len(instances) == 0 {
+			instances = []*Instance{{At: m.At, Identifier: cmp.Or(m.Identifier, m.Method)}}
+		} else if m.Identifier != "" {
+			l.failf(m.At, "the measurement has both identifier and instances")
+		}
+		for _, instance := range instances {
+			call := &Call{At: instance.At, Method: method, Identifier: instance.Identifier}
+			call.Cluster = l.cluster(m.Source.Of("cluster"), cmp.Or(m.Cluster, cluster)).Name
+			params, err := merged(m.At, m.Params, instance.Params)
+			switch {
+			case l.fail(m.At, err):
+				continue
+			case call.Identifier == "":
+				l.failf(call.At, "the instance has no identifier")
+			case seen[call.key()] && (topLevel || l.strict):
+				l.failf(call.At, "%s is here twice: give each its own identifier", call)
+			}
+			seen[call.key()] = true
+			call.Action = cmp.Or(params.GetFold("action").String(), m.Action)
+			params.Remove("action")
+			call.Expect = l.expectations(method, m.Expect)
+			if topLevel && call.Action != Once {
+				l.failf(call.At, "a top-level measurement takes no action: it starts before the steps and is gathered after them")
+			}
+			l.resolveCall(call, params, topLevel)
+			calls = append(calls, call)
+		}
+	}
+	return calls
+}
+
+func (c *Call) key() callKey { return callKey{c.Method.Name, c.Identifier, c.Cluster} }
+
+// String names the measurement.
+func (c *Call) String() string {
+	if c.Identifier == c.Method.Name {
+		return c.Identifier
+	}
+	return c.Method.Name + " " + c.Identifier
+}
+
+func describeCalls(calls []*Call) string {
+	if len(calls) == 0 {
+		return ""
+	}
+	name := cmp.Or(calls[0].Action, "measure") + " " + calls[0].String()
+	if len(calls) > 1 {
+		name += fmt.Sprintf(" and %d more", len(calls)-1)
+	}
+	return name
+}
+
+func (l *loader) method(m *Measurement) (framework.Method, bool) {
+	var names []string
+	for _, method := range slices.Backward(l.options.Methods) { // so that a user's own takes a built-in's place
+		if method.Name == m.Method {
+			return method, true
+		}
+		names = append(names, method.Name)
+	}
+	if m.Method == "" {
+		l.failf(m.At, "the measurement has no method")
+	} else {
+		l.failf(m.Source.Of("method"), "unknown method %q%s", m.Method, userfile.Hint(m.Method, names))
+	}
+	return framework.Method{}, false
+}
+
+// merged returns a copy of params, with the keys of later ones on top.
+func merged(at Position, layers ...*userfile.Node) (*userfile.Node, error) {
+	all := &userfile.Node{At: at, Kind: userfile.Map}
+	for _, layer := range layers {
+		if layer.IsNull() {
+			continue
+		} else if layer.Kind != userfile.Map {
+			return nil, layer.At.Errorf("params: expected a map of keys, found %s", layer.Kind)
+		}
+		own := map[string]bool{}
+		for _, param := range layer.Children {
+			own[strings.ToLower(param.Key)] = true
+		}
+		all.Children = slices.DeleteFunc(all.Children, func(param *userfile.Node) bool { return own[strings.ToLower(param.Key)] })
+		all.Children = append(all.Children, layer.Copy().Children...)
+	}
+	return all, nil
+}
+
+// resolveCall follows the measurement's life through the steps, and gives the call its config.
+func (l *loader) resolveCall(call *Call, params *userfile.Node, topLevel bool) {
+	method, start := call.Method, l.running[call.key()]
+	if method.SingleCall {
+		call.Action = Once
+	}
+	if method.Skip != "" {
+		l.skip(call, method.Skip)
+		return
+	}
+	actions := append([]string{Start, Gather}, method.Actions...)
+	switch {
+	case call.Action == Once && !topLevel:
+		start = nil
+	case call.Action == Once && start != nil:
+		l.failf(call.At, "%s is started under setup already: give each its own identifier", call)
+	case call.Action != Once && !slices.Contains(actions, call.Action):
+		l.failf(call.At, "%s has no action %q%s", method.Name, call.Action, userfile.Hint(call.Action, actions))
+		return
+	case start == nil && call.Action != Once && call.Action != Start && (method.NeedsStart || call.Action != Gather):
+		l.failf(call.At, "%s of %s, which no earlier step has started%s", call.Action, call, l.hintAtStarted(call))
+		return
+	}
+	if start != nil && call.Action == Start {
+		call.Config, call.Expect = start.call.Config, slices.Concat(start.call.Expect, call.Expect)
+		start.call.Expect = call.Expect
+		return
+	}
+	if start != nil {
+		params = l.afterStart(call, start, params)
+	}
+	call.Config = method.NewConfig()
+	if call.Config == nil {
+		l.failf(call.At, "method %s was not made by framework.Define", method.Name)
+		return
+	}
+	if l.fail(call.At, l.decode(params, call.Config)) {
+		call.Config = nil
+	} else if checked, ok := call.Config.(interface{ Validate() error }); ok {
+		l.fail(call.At, prefixed(method.Name, checked.Validate()))
+	}
+	if partial, ok := call.Config.(interface{ Skips() []string }); ok {
+		for _, reason := range partial.Skips() {
+			l.skip(call, reason)
+		}
+	}
+	switch {
+	case call.Action == Stop:
+		delete(l.running, call.key())
+	case start == nil && (call.Action != Once || topLevel):
+		l.running[call.key()] = &started{call: call, params: params, used: call.Action != Start}
+	}
+}
+
+// afterStart returns the start's params under the call's own, and adds the start's expectations to a gather's.
+func (l *loader) afterStart(call *Call, start *started, own *userfile.Node) *userfile.Node {
+	if call.Action == Gather {
+		start.used = true
+		// A top-level measurement's expectations are about the end of the run.
+		if start.call.Action == Start {
+			call.Expect = slices.Concat(start.call.Expect, call.Expect)
+		}
+		for _, param := range own.Children {
+			if !call.Method.TakesGatherParams() && string(param.JSON()) != string(start.params.GetFold(param.Key).JSON()) {
+				l.fail(call.At, l.doubt(param.At.Errorf("%s reads %s only at start", call.Method.Name, param.Key)))
+			}
+		}
+	}
+	params, _ := merged(call.At, start.params, own) // both are maps
+	return params
+}
+
+func prefixed(prefix string, err error) error {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		var all []error
+		for _, each := range joined.Unwrap() {
+			all = append(all, prefixed(prefix, each))
+		}
+		return errors.Join(all...)
+	} else if err == nil || strings.HasPrefix(err.Error(), prefix) {
+		return err
+	}
+	return fmt.Errorf("%s: %w", prefix, err)
+}
+
+func (l *loader) hintAtStarted(call *Call) string {
+	var identifiers []string
+	for key := range l.running {
+		if key.method == call.Method.Name && key.cluster == call.Cluster {
+			identifiers = append(identifiers, key.identifier)
+		}
+	}
+	slices.Sort(identifiers)
+	return userfile.Hint(call.Identifier, identifiers)
+}
+
+func (l *loader) skip(call *Call, reason string) {
+	same := func(s Skip) bool { return s == Skip{s.At, call.Method.Name, call.Identifier, reason} }
+	if !slices.ContainsFunc(l.scenario.Skips, same) {
+		l.scenario.Skips = append(l.scenario.Skips, Skip{call.At, call.Method.Name, call.Identifier, reason})
+	}
+}
+
+func (l *loader) warnOfUngathered() {
+	for _, start := range slices.SortedFunc(maps.Values(l.running), func(a, b *started) int {
+		return cmp.Or(cmp.Compare(a.call.At.File, b.call.At.File), cmp.Compare(a.call.At.Line, b.call.At.Line))
+	}) {
+		if !start.used {
+			l.warn(start.call.At.Errorf("%s is started, but no step gathers it", start.call))
+		}
+	}
+}
+
+func (l *loader) expectations(method framework.Method, lines Expectations) []reports.Expectation {
+	var all []reports.Expectation
+	for _, line := range lines {
+		if line.Kind != userfile.Scalar {
+			l.failf(line.At, "an expectation is one line of text, not %s: put it in quotes", line.Kind)
+			continue
+		}
+		expectation, err := reports.ParseExpectation(line.Text)
+		if l.fail(line.At, err) || method.Skip != "" {
+			continue
+		}
+		info, known := method.Metric(expectation.Metric())
+		if !known {
+			l.failf(line.At, "%s has no metric %q%s", method.Name, expectation.Metric(), userfile.Hint(expectation.Metric(), metricNames(method)))
+		} else if info.Unit != "" {
+			l.fail(line.At, expectation.Fits(info.Unit))
+		}
+		all = append(all, expectation)
+	}
+	return all
+}
+
+func metricNames(method framework.Method) []string {
+	var names []string
+	for _, info := range method.Metrics {
+		names = append(names, info.Names()...)
+	}
+	return names
+}

@@ -1,0 +1,86 @@
+package format
+
+import (
+	"time"
+
+	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/internal/userfile"
+)
+
+// RealNodes is the entry of `requires` that refuses a cluster whose pods are all simulated.
+const RealNodes = "realNodes"
+
+// File is the top level of a scenario file.
+type File struct {
+	At          Position `json:"-"`
+	APIVersion  string   `json:"apiVersion"  doc:"plimsoll/v1 makes the file strict. Without it, the file is read as ClusterLoader2 would."`
+	Name        string   `json:"name"        doc:"What reports call the scenario. Default: the file's name."`
+	Description string   `json:"description" doc:"What the scenario is for."`
+
+	Clusters    []*Cluster   `json:"clusters"    doc:"The clusters to run on. The first is the default, and flags override it."`
+	Requires    []string     `json:"requires"    doc:"realNodes refuses the local cluster, whose pods run no containers."`
+	Namespace   Namespaces   `json:"namespace"   doc:"The namespaces that the run makes."`
+	TuningSets  []*TuningSet `json:"tuningSets"  doc:"Named paces for phases."`
+	ChaosMonkey ChaosMonkey  `json:"chaosMonkey" doc:"Random node failures."`
+
+	Setup        []*Step        `json:"setup"        doc:"Steps that run before the measurements start."`
+	Measurements []*Measurement `json:"measurements" doc:"Started before the first step, and gathered after the last."`
+	Steps        []*Step        `json:"steps"        doc:"Run one after another."`
+	Teardown     []*Step        `json:"teardown"     doc:"Steps that always run last."`
+
+	Dependencies          []*Dependency `json:"dependencies"          doc:"ClusterLoader2's add-ons. They are reported as skipped: install them under setup."`
+	AutomanagedNamespaces int           `json:"automanagedNamespaces" doc:"The old name of namespace.number."`
+}
+
+// Cluster is an entry of `clusters`.
+type Cluster struct {
+	At Position `json:"-"`
+	clusters.Spec
+}
+
+// Dependency is an add-on that ClusterLoader2 would install.
+type Dependency struct {
+	At      Position       `json:"-"`
+	Name    string         `json:"name"    doc:"What the test calls it."`
+	Method  string         `json:"method"  doc:"DRATestDriver."`
+	Timeout time.Duration  `json:"timeout" doc:"Not used."`
+	Params  map[string]any `json:"params"  doc:"Not used."`
+}
+
+// Measurement is a measurement as a file writes it. The loader makes a [Call] of each instance.
+type Measurement struct {
+	At         Position        `json:"-"`
+	Source     userfile.Source `json:"-"`
+	Method     string          `json:"method"     doc:"What to measure."`
+	Identifier string          `json:"identifier" doc:"Tells apart measurements of one method. Default: the method."`
+	Cluster    string          `json:"cluster"    doc:"The cluster to measure. Default: the step's."`
+	Action     string          `json:"action"     doc:"start or gather, here or in params. With neither, the measurement is started and gathered in one."`
+	Params     *userfile.Node  `json:"params"     doc:"The method's settings. Those given at gather override the start's."`
+	Expect     Expectations    `json:"expect"     doc:"Lines such as startup.p99 < 5s. Each replaces the default rule on its metric."`
+	Instances  []*Instance     `json:"instances"  doc:"Several measurements that share these params, in place of identifier."`
+}
+
+// Instance is one of several measurements that share params.
+type Instance struct {
+	At         Position       `json:"-"`
+	Identifier string         `json:"identifier" doc:"Tells it apart from the others."`
+	Params     *userfile.Node `json:"params"     doc:"Settings that override the shared ones."`
+}
+
+// Expectations are the lines of an `expect`.
+type Expectations []*userfile.Node
+
+// DecodeNode takes a list, or a single line.
+func (e *Expectations) DecodeNode(n *userfile.Node) error {
+	if *e = n.Children; n.Kind != userfile.List {
+		*e = Expectations{n}
+	}
+	return nil
+}
+
+// moduleFile is the top level of a module.
+type moduleFile struct {
+	APIVersion string  `json:"apiVersion"`
+	Name       string  `json:"name"`
+	Steps      []*Step `json:"steps"`
+}

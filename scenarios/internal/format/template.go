@@ -1,0 +1,184 @@
+package format
+
+import (
+	"hash/fnv"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/plimsoll/plimsoll/internal/userfile"
+	"github.com/plimsoll/plimsoll/scenarios/internal/expand"
+)
+
+// renderer is shared by the bundle entries that use one template file.
+type renderer struct {
+	mu       sync.Mutex
+	template *expand.Template
+	decoder  *userfile.Decoder
+	source   rand.PCG
+	// last and its parsed documents save parsing a render that differs only in its name and namespace.
+	last      *expand.Output
+	documents []*userfile.Node
+}
+
+// objectTemplate is a bundle entry's template, with its variables.
+type objectTemplate struct {
+	*renderer
+	path, basename string
+	strict         bool
+	input          expand.Input
+	// seed is the run's, and ordinal tells the entry apart from others that make the same names.
+	seed    uint64
+	ordinal int
+}
+
+func (l *loader) objectTemplate(entry *BundleEntry, file string) (*objectTemplate, error) {
+	t, err := l.template(file)
+	if err != nil {
+		return nil, referredFrom(entry.Source.Of("objectTemplatePath"), "object template", err)
+	}
+	variables, err := l.variablesFor(t, entry.TemplateFillMap)
+	if err != nil {
+		return nil, err
+	}
+	variables["BaseName"] = entry.Basename
+	if l.renderers[file] == nil {
+		l.renderers[file] = &renderer{template: t, decoder: &userfile.Decoder{ExactCase: true}}
+	}
+	l.entries++
+	r := l.renderers[file]
+	return &objectTemplate{
+		renderer: r, path: file, basename: entry.Basename, strict: l.strict, seed: uint64(l.options.Seed), ordinal: l.entries,
+		input: expand.Input{Variables: variables, Outside: l.untrusted, Include: l.folder.include, Random: rand.New(&r.source)},
+	}, nil
+}
+
+// Render returns the objects of one copy, each named Basename-index and placed in namespace.
+// A blank render gives none. It is safe for concurrent use.
+func (e *BundleEntry) Render(namespace string, index int) ([]*Object, error) {
+	t := e.template
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.objects(namespace, index, t.seedFor(t.seed, namespace, index), func(error) {}) // samples have warned
+}
+
+// seedFor makes a copy's random values independent of the order in which copies are rendered.
+func (t *objectTemplate) seedFor(seed uint64, namespace string, index int) [2]uint64 {
+	hash := fnv.New64a()
+	hash.Write([]byte(namespace + "/" + strconv.Itoa(index) + "/" + strconv.Itoa(t.ordinal)))
+	return [2]uint64{seed, hash.Sum64()}
+}
+
+// sample renders a copy for checking, with a fixed seed.
+func (t *objectTemplate) sample(namespace string, index int, l *loader) ([]*Object, error) {
+	return t.objects(namespace, index, [2]uint64{1, uint64(index)}, l.warn)
+}
+
+func (t *objectTemplate) objects(namespace string, index int, seed [2]uint64, warn func(error)) ([]*Object, error) {
+	name := t.basename + "-" + strconv.Itoa(index)
+	t.source.Seed(seed[0], seed[1])
+	documents, err := t.render(name, namespace, index, warn, func(err error) error {
+		if t.strict {
+			return err
+		}
+		warn(err)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	if t.decoder.Warn = warn; t.strict {
+		t.decoder.Warn = nil
+	}
+	objects := make([]*Object, 0, len(documents))
+	for _, n := range documents {
+		place(n, name, namespace)
+		object, err := newObject(n, t.decoder)
+		if err != nil {
+			return nil, err
+		}
+		if slices.ContainsFunc(objects, func(other *Object) bool { return other.TypeMeta == object.TypeMeta }) {
+			return nil, n.At.Errorf("the template has a second %s, which would get the same name", object.Kind)
+		}
+		objects = append(objects, object)
+	}
+	return objects, nil
+}
+
+func (t *objectTemplate) render(name, namespace string, index int, warn func(error), missing func(error) error) ([]*userfile.Node, error) {
+	in := t.input
+	in.Variables["Name"], in.Variables["Namespace"], in.Variables["Index"], in.Missing = name, namespace, index, missing
+	for _, word := range []string{name, namespace} {
+		if word >= "a" && strings.Contains(word, "-") { // so it is text to YAML
+			in.Defer = append(in.Defer, word)
+		}
+	}
+	out, err := t.template.Render(in)
+	if err != nil {
+		return nil, err
+	}
+	if !out.Same(t.last) {
+		parsed, err := out.Parse(warn)
+		if err != nil {
+			return nil, err
+		}
+		t.last, t.documents = out, parsed
+	}
+	documents := make([]*userfile.Node, len(t.documents))
+	for i, n := range t.documents {
+		documents[i] = n.Copy()
+		out.Fill(documents[i])
+	}
+	return documents, nil
+}
+
+// place forces a manifest's name, and its namespace unless the phase has none.
+func place(n *userfile.Node, name, namespace string) {
+	if n.Kind != userfile.Map {
+		return
+	}
+	if n.Get("metadata").IsNull() {
+		n.Put("metadata", &userfile.Node{At: n.At, Kind: userfile.Map})
+	}
+	if metadata := n.Get("metadata"); metadata.Kind == userfile.Map {
+		metadata.Put("name", userfile.NewScalar(name))
+		if namespace != "" {
+			metadata.Put("namespace", userfile.NewScalar(namespace))
+		}
+	}
+}
+
+// renderedKinds renders a copy only to read its kinds, and so allows missing variables.
+func (t *objectTemplate) renderedKinds(namespace string) []metav1.TypeMeta {
+	documents, _ := t.render(t.basename+"-0", namespace, 0, func(error) {}, nil) // a failure gives no kinds
+	t.last = nil                                                                 // so that a sample parses again, and warns
+	return kindsOf(documents)
+}
+
+// literalKinds reads the kinds from the lines that hold them outside any action.
+func (t *objectTemplate) literalKinds() []metav1.TypeMeta {
+	var kept []string
+	for line := range strings.Lines(string(t.template.WithoutActions())) {
+		if strings.HasPrefix(line, "apiVersion:") || strings.HasPrefix(line, "kind:") || strings.HasPrefix(line, "---") {
+			kept = append(kept, line)
+		}
+	}
+	documents, _ := userfile.Parser{}.Parse(t.path, []byte(strings.Join(kept, ""))) // a failure gives no kinds
+	return kindsOf(documents)
+}
+
+func kindsOf(documents []*userfile.Node) []metav1.TypeMeta {
+	var kinds []metav1.TypeMeta
+	for _, n := range documents {
+		kind, ok := kindOf(n)
+		if !ok {
+			return nil
+		}
+		kinds = append(kinds, kind)
+	}
+	return kinds
+}
