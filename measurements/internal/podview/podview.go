@@ -3,13 +3,13 @@
 package podview
 
 import (
+	"context"
 	"net/netip"
 	"unique"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	netutils "k8s.io/utils/net"
 
 	"github.com/plimsoll/plimsoll/framework"
@@ -56,8 +56,8 @@ type Pod struct {
 	Node, Hostname, Subdomain Text
 	// Revision is the pod-template-hash or controller-revision-hash label.
 	Revision Text
-	owner    Text
 	trouble  Text
+	owner    unique.Handle[Owner]
 
 	// Restarts sums the restart counts of all containers.
 	Restarts int32
@@ -68,8 +68,32 @@ type Pod struct {
 	Stateful bool
 }
 
-// Owner is the UID of the pod's controller, or empty.
-func (p *Pod) Owner() types.UID { return types.UID(p.owner.String()) }
+// Owner names the object that a pod belongs to.
+type Owner struct {
+	UID        Text
+	Kind, Name string
+}
+
+// OwnerOf returns the controller, or else the first owner. With no owner the UID is empty.
+func OwnerOf(object metav1.Object) Owner {
+	ref := metav1.GetControllerOfNoCopy(object)
+	if ref == nil {
+		refs := object.GetOwnerReferences()
+		if len(refs) == 0 {
+			return Owner{}
+		}
+		ref = &refs[0]
+	}
+	return Owner{UID: Intern(string(ref.UID)), Kind: ref.Kind, Name: ref.Name}
+}
+
+// Owner returns the pod's owner, as [OwnerOf] found it.
+func (p *Pod) Owner() Owner {
+	if p.owner == (unique.Handle[Owner]{}) {
+		return Owner{}
+	}
+	return p.owner.Value()
+}
 
 // Finished reports whether the pod has Succeeded or Failed.
 func (p *Pod) Finished() bool { return p.Phase == Succeeded || p.Phase == Failed }
@@ -89,8 +113,8 @@ func Slim(pod *corev1.Pod) Pod {
 		Terminating: pod.DeletionTimestamp != nil,
 		Stateful:    stateful(pod.Spec.Volumes),
 	}
-	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
-		p.owner = Intern(string(owner.UID))
+	if owner := OwnerOf(pod); !owner.UID.Empty() {
+		p.owner = unique.Make(owner)
 	}
 	revision, ok := pod.Labels[appsv1.ControllerRevisionHashLabelKey]
 	if !ok {
@@ -178,4 +202,15 @@ func (t Text) String() string {
 		return ""
 	}
 	return t.handle.Value()
+}
+
+// Follow watches pods on a loop of their own, and returns it once handle has seen the initial state.
+func Follow(ctx context.Context, env *framework.Env, query framework.Query, handle func(Event)) (*framework.Loop, error) {
+	loop := env.NewLoop()
+	framework.Watch(loop, View, query, handle)
+	if err := loop.Sync(ctx); err != nil {
+		loop.Close()
+		return nil, err
+	}
+	return loop, nil
 }

@@ -1,0 +1,102 @@
+package workloads
+
+import (
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corehelpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	"k8s.io/klog/v2"
+
+	"github.com/plimsoll/plimsoll/framework"
+)
+
+// Node is what decides whether a node gets a DaemonSet's pod.
+type Node struct {
+	labels map[string]string
+	taints []corev1.Taint
+}
+
+// NodeView is the view to watch nodes with for a [Placement].
+var NodeView = framework.NewView(func(n *corev1.Node) Node {
+	return Node{labels: maps.Clone(n.Labels), taints: slices.Clone(n.Spec.Taints)}
+}, "metadata.labels", "spec.taints")
+
+// samePlace reports whether a node event, such as a heartbeat, can change no placement.
+func samePlace(e framework.Event[Node]) bool {
+	return e.Old != nil && e.New != nil && maps.Equal(e.Old.Value.labels, e.New.Value.labels) &&
+		slices.EqualFunc(e.Old.Value.taints, e.New.Value.taints, func(a, b corev1.Taint) bool {
+			return a.Key == b.Key && a.Value == b.Value && a.Effect == b.Effect
+		})
+}
+
+// Fit is what the DaemonSet controller does about a node.
+type Fit uint8
+
+// The fits.
+const (
+	// Absent is a node that does not exist.
+	Absent Fit = iota
+	// Evicted is a node that loses its pod.
+	Evicted
+	// Kept is a node that gets no pod, but keeps one that it has.
+	Kept
+	// Desired is a node that must have a pod.
+	Desired
+)
+
+// Placement is the rule by which a DaemonSet picks its nodes.
+type Placement struct {
+	nodeName    string
+	affinity    nodeaffinity.RequiredNodeAffinity
+	tolerations []corev1.Toleration
+}
+
+// NewPlacement reads a pod template, and adds the tolerations that the controller adds.
+func NewPlacement(template *corev1.PodSpec) *Placement {
+	pod := &corev1.Pod{Spec: corev1.PodSpec{NodeSelector: template.NodeSelector, Affinity: template.Affinity, Tolerations: template.Tolerations}}
+	pod = pod.DeepCopy()
+	p := &Placement{nodeName: template.NodeName, affinity: nodeaffinity.GetRequiredNodeAffinity(pod), tolerations: pod.Spec.Tolerations}
+	tolerate := func(effect corev1.TaintEffect, keys ...string) {
+		for _, key := range keys {
+			p.tolerations = append(p.tolerations, corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists, Effect: effect})
+		}
+	}
+	tolerate(corev1.TaintEffectNoExecute, corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable)
+	tolerate(corev1.TaintEffectNoSchedule,
+		corev1.TaintNodeDiskPressure, corev1.TaintNodeMemoryPressure, corev1.TaintNodePIDPressure, corev1.TaintNodeUnschedulable)
+	if template.HostNetwork {
+		tolerate(corev1.TaintEffectNoSchedule, corev1.TaintNodeNetworkUnavailable)
+	}
+	return p
+}
+
+// Fit judges a node, which may be nil.
+func (p *Placement) Fit(node *framework.Object[Node]) Fit {
+	if node == nil {
+		return Absent
+	}
+	if p.nodeName != "" && p.nodeName != node.Name {
+		return Evicted
+	}
+	// The error names a term that cannot be parsed. Such a term matches nothing, here as in the controller.
+	if matches, _ := p.affinity.Match(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name, Labels: node.Value.labels}}); !matches {
+		return Evicted
+	}
+	fit := Desired
+	for i := range node.Value.taints {
+		taint := &node.Value.taints[i]
+		// The API server takes Lt and Gt only where their feature gate is on.
+		const compareNumbers = true
+		switch {
+		case corehelpers.TolerationsTolerateTaint(klog.Logger{}, p.tolerations, taint, compareNumbers):
+		case taint.Effect == corev1.TaintEffectNoExecute:
+			return Evicted
+		case taint.Effect == corev1.TaintEffectNoSchedule:
+			fit = Kept
+		}
+	}
+	return fit
+}

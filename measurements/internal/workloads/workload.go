@@ -1,0 +1,140 @@
+package workloads
+
+import (
+	"slices"
+
+	"github.com/plimsoll/plimsoll/measurements/internal/podview"
+	"github.com/plimsoll/plimsoll/measurements/internal/timing"
+)
+
+// workload is a selected object, with its share of the tracker's totals.
+type workload struct {
+	owner  *owner
+	counts counts
+	// changed is when the oldest change that is not yet complete was seen.
+	changed timing.Moment
+	scale   scale
+
+	// operating is set from a change until it is complete, and overdue if that took too long.
+	operating, overdue bool
+	stopTimer          func()
+}
+
+// counts describe one workload, or add up those of all.
+type counts struct {
+	expected, ready, misscheduled int
+	pods                          podview.Tally
+	// The rest count workloads. An unknown one names no count, and a waiting one is incomplete but may yet succeed.
+	existing, incomplete, unobserved, unknown, failed, overdue, waiting int
+}
+
+func (c *counts) add(other counts, sign int) {
+	c.expected += sign * other.expected
+	c.ready += sign * other.ready
+	c.misscheduled += sign * other.misscheduled
+	c.pods.Add(other.pods, sign)
+	c.existing += sign * other.existing
+	c.incomplete += sign * other.incomplete
+	c.unobserved += sign * other.unobserved
+	c.unknown += sign * other.unknown
+	c.failed += sign * other.failed
+	c.overdue += sign * other.overdue
+	c.waiting += sign * other.waiting
+}
+
+func one(holds bool) int {
+	if holds {
+		return 1
+	}
+	return 0
+}
+
+func (w *workload) gone() bool { return w.owner.deleted || w.owner.object.Value.deleting }
+
+// judge works out a workload's counts from the tree.
+func (t *Tracker) judge(w *workload) counts {
+	o, rules := w.owner, &t.options
+	s := &o.object.Value
+	c := counts{pods: o.allPods()}
+	if w.gone() {
+		left := c.pods.Total()
+		if rules.ClusterLoader {
+			left -= c.pods.Finished
+		}
+		// A ReplicaSet can still make pods after its Deployment has gone.
+		makers := slices.ContainsFunc(o.children, func(c *owner) bool { return c.live() && c.object.Value.desired > 0 })
+		c.ready, c.incomplete = c.pods.Ready, one(left > 0 || makers)
+		return c
+	}
+
+	c.existing, c.expected, c.ready, c.unobserved = 1, s.desired, o.current(), one(!o.observed())
+	anyReady, surplus, settled := c.pods.Ready, c.pods.Active-s.desired, s.settled
+	switch s.kind {
+	case daemonSet:
+		d := o.daemons
+		c.expected, c.misscheduled, anyReady, surplus = d.desired, d.misscheduled, d.served, d.surplus
+		settled = settled && s.desired == d.desired
+	case custom:
+		c.expected, c.unknown = w.scale.replicas, one(!w.scale.known)
+		surplus = c.pods.Active - c.expected
+		settled = !slices.ContainsFunc(o.children, func(c *owner) bool { return c.live() && !c.object.Value.settled })
+	}
+	if rules.AnyRevision {
+		c.ready = anyReady
+	}
+	if rules.ClusterLoader && (rules.AnyRevision || rules.Margin > 0) {
+		settled = s.kind != job || s.settled
+	}
+	complete := c.ready == c.expected && surplus <= 0 && !(rules.ClusterLoader && c.pods.Terminating > 0)
+	if rules.Margin > 0 && !complete {
+		complete = c.ready >= c.expected-rules.Margin && surplus+c.pods.Terminating <= 0 && c.pods.Finished <= rules.Margin
+	}
+	if !complete || !settled || c.unobserved+c.unknown > 0 {
+		c.incomplete = 1
+		c.failed = one((s.kind == job || !rules.ClusterLoader) && o.failure() != "")
+	}
+	return c
+}
+
+// update judges a workload anew, and moves the totals by the difference.
+func (t *Tracker) update(w *workload, at timing.Moment) {
+	c := t.judge(w)
+	if c.incomplete == 0 {
+		t.finishOperation(w, at)
+	} else if w.stopTimer == nil && t.options.OperationTimeout > 0 {
+		w.stopTimer = t.loop.After(t.options.OperationTimeout, func() {
+			w.overdue = true
+			t.update(w, timing.Moment{At: t.env.Now()})
+		})
+	}
+	c.overdue = one(w.overdue)
+	c.waiting = one(c.incomplete > 0 && c.failed == 0 && !w.overdue)
+	t.total.add(w.counts, -1)
+	t.total.add(c, 1)
+	w.counts = c
+}
+
+// beginOperation gives a changed workload its full time again.
+func (t *Tracker) beginOperation(w *workload) {
+	w.cancelTimer()
+	w.operating, w.overdue = true, false
+}
+
+func (t *Tracker) finishOperation(w *workload, at timing.Moment) {
+	if w.stopTimer != nil && !w.operating {
+		w.overdue = false // it fell behind with no change of its own, and has recovered
+	}
+	w.cancelTimer()
+	w.operating = false
+	if !w.changed.IsZero() {
+		t.slowest.Offer(w.owner.object.Namespace, w.owner.object.Name, timing.Record(&t.converge, w.changed, at))
+		w.changed = timing.Moment{}
+	}
+}
+
+func (w *workload) cancelTimer() {
+	if w.stopTimer != nil {
+		w.stopTimer()
+		w.stopTimer = nil
+	}
+}
