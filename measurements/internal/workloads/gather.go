@@ -119,6 +119,10 @@ func (t *Tracker) verdict(result *reports.Result, goal Goal) func(refusals []str
 	}
 }
 
+func (t *Tracker) spells() []reports.BlindSpell {
+	return append(t.loop.BlindSpells(), t.earlierSpells...)
+}
+
 func (t *Tracker) expected(goal Goal) int {
 	if goal.Replicas != nil {
 		return *goal.Replicas
@@ -130,7 +134,7 @@ func (t *Tracker) measure(result *reports.Result, goal Goal, stale error) {
 	if !t.evidence(goal) {
 		return
 	}
-	c, h, now, spells := &t.total, &t.history, t.env.Now(), t.loop.BlindSpells()
+	c, h, now, spells := &t.total, &t.history, t.env.Now(), t.spells()
 	_, lossy := timing.LongestLoss(spells)
 	samples := max(h.records, 1)
 	// open gives a count the range that unseen states leave it.
@@ -191,7 +195,7 @@ func (t *Tracker) requireLimits(result *reports.Result, goal Goal, stale error) 
 				return fmt.Sprintf("first for %s, with %s", reports.Seconds.Format(v.Seconds), v.Detail)
 			}
 		}
-		if _, lossy := timing.LongestLoss(t.loop.BlindSpells()); lossy {
+		if _, lossy := timing.LongestLoss(t.spells()); lossy {
 			return "a watch lost events"
 		}
 		return ""

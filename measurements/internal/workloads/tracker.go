@@ -57,6 +57,8 @@ type Tracker struct {
 	// below are the subscriptions to what the workloads own, all with belowSelector.
 	below         []*framework.Subscription
 	belowSelector string
+	// earlierSpells are those of the subscriptions that below has replaced.
+	earlierSpells []reports.BlindSpell
 	// torn holds the subscriptions whose events do not add up to a state that the cluster was in.
 	torn map[*framework.Subscription]bool
 
@@ -133,6 +135,7 @@ func (t *Tracker) mind(sub *framework.Subscription) *framework.Subscription {
 // watchBelow watches pods, and what stands between them and the workloads, in place of any earlier such watches.
 func (t *Tracker) watchBelow(selector string) {
 	for _, sub := range t.below {
+		t.earlierSpells = append(t.earlierSpells, sub.Sight().Spells...)
 		sub.Stop()
 		delete(t.torn, sub)
 	}
