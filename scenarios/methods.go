@@ -4,11 +4,18 @@ import (
 	"slices"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/measurements/cl2"
+	"github.com/plimsoll/plimsoll/measurements/conditions"
+	"github.com/plimsoll/plimsoll/measurements/pods"
+	"github.com/plimsoll/plimsoll/measurements/replicas"
 )
 
 // Methods returns the built-in measurements. Append your own, and pass the list in [LoadOptions].
 func Methods() []framework.Method {
 	return slices.Concat[[]framework.Method](
-	// One line a package, such as: leases.Methods(),
+		replicas.Methods(),
+		pods.Methods(),
+		conditions.Methods(),
+		cl2.Methods(),
 	)
 }
