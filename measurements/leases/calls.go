@@ -1,0 +1,78 @@
+package leases
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/reports"
+)
+
+var (
+	metricLists         = count("lists", reports.Neutral, "List requests, by the labels code and reason. The code is none when no answer came.")
+	metricWatches       = count("watches", reports.Neutral, "Watch requests, and errors inside a watch, by code and reason.")
+	metricDeletes       = count("deletes", reports.Neutral, "Delete requests, by code and reason.")
+	metricListLatency   = latency("list_latency", "The time of a list request, by code.")
+	metricDeleteLatency = latency("delete_latency", "The time of a delete request, by code.")
+)
+
+func latency(name, doc string) framework.MetricInfo {
+	info := duration(name, reports.Neutral, doc)
+	info.Distribution = true
+	return info
+}
+
+type callKey struct {
+	verb   string
+	code   int
+	reason string
+}
+
+// calls counts and times requests. The zero value is ready.
+type calls struct {
+	counts    map[callKey]int
+	latencies map[callKey]*reports.Samples
+}
+
+func (c *calls) add(call framework.Call) {
+	if c.counts == nil {
+		c.counts, c.latencies = map[callKey]int{}, map[callKey]*reports.Samples{}
+	}
+	c.counts[callKey{call.Verb, call.Code, call.Reason}]++
+	if call.Verb == "watch" {
+		return
+	}
+	key := callKey{verb: call.Verb, code: call.Code}
+	if c.latencies[key] == nil {
+		c.latencies[key] = &reports.Samples{}
+	}
+	c.latencies[key].Add(call.Duration.Seconds())
+}
+
+func (c *calls) report(r *reports.Result) {
+	counted := map[string]framework.MetricInfo{"list": metricLists, "watch": metricWatches, "delete": metricDeletes}
+	for _, key := range slices.SortedFunc(maps.Keys(c.counts), callKey.compare) {
+		m := counted[key.verb].Of(float64(c.counts[key]), c.counts[key])
+		m.Labels = map[string]string{"code": key.codeLabel(), "reason": key.reason}
+		r.Add(m)
+	}
+	timed := map[string]framework.MetricInfo{"list": metricListLatency, "delete": metricDeleteLatency}
+	for _, key := range slices.SortedFunc(maps.Keys(c.latencies), callKey.compare) {
+		like := timed[key.verb].Like()
+		like.Labels = map[string]string{"code": key.codeLabel()}
+		r.AddSamples(like, c.latencies[key])
+	}
+}
+
+func (k callKey) compare(other callKey) int {
+	return cmp.Or(cmp.Compare(k.verb, other.verb), cmp.Compare(k.code, other.code), cmp.Compare(k.reason, other.reason))
+}
+
+func (k callKey) codeLabel() string {
+	if k.code == 0 {
+		return "none"
+	}
+	return strconv.Itoa(k.code)
+}
