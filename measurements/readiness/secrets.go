@@ -1,0 +1,114 @@
+package readiness
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/plimsoll/plimsoll/framework"
+)
+
+type secretData map[string][]byte
+
+var secretView = framework.NewView(func(s *corev1.Secret) secretData { return s.Data }, "data")
+
+func (m *Measurement) onSecret(e framework.Event[secretData]) {
+	key := m.config.Secrets.Key
+	if e.New == nil {
+		delete(m.shadowed, e.Old.Name)
+		if c := m.clusters[e.Old.Name]; c != nil && c.fromSecret {
+			m.leave(c)
+		}
+		return
+	}
+	name, kubeconfig := e.New.Name, e.New.Value.entry(key)
+	if e.Old != nil && bytes.Equal(kubeconfig, e.Old.Value.entry(key)) {
+		return
+	}
+	if c := m.clusters[name]; c != nil && c.session != nil && !c.fromSecret {
+		m.shadowed[name] = true
+		return
+	}
+	delete(m.shadowed, name)
+	config, err := loadUntrusted(kubeconfig)
+	if err == nil && m.join(name, config, nil) != nil {
+		err = errUnusable
+	}
+	if err != nil {
+		m.connect(name, &prober{unusable: fmt.Errorf("the kubeconfig in Secret %s/%s %w", e.New.Namespace, name, err)}, nil, false)
+	}
+	m.clusters[name].fromSecret = true
+}
+
+func (d secretData) entry(key string) []byte {
+	if key != "" {
+		return d[key]
+	}
+	for _, usual := range []string{"kubeconfig", "value"} {
+		if data, ok := d[usual]; ok {
+			return data
+		}
+	}
+	if len(d) == 1 {
+		for _, data := range d {
+			return data
+		}
+	}
+	return nil
+}
+
+// errUnusable stands in for the libraries' own errors, which can quote the Secret.
+var errUnusable = errors.New("has no current context with a usable server, certificates and user")
+
+// loadUntrusted reads a kubeconfig whose author must gain nothing from the machine that we run on.
+func loadUntrusted(data []byte) (*rest.Config, error) {
+	if len(data) == 0 {
+		return nil, errors.New("is missing or empty: check secrets.key")
+	}
+	kubeconfig, err := clientcmd.Load(data)
+	if err != nil {
+		return nil, errors.New("cannot be parsed")
+	}
+	if field := reachesOut(kubeconfig); field != "" {
+		return nil, fmt.Errorf("sets %s, but may not run a program or read a local file", field)
+	}
+	if kubeconfig.CurrentContext == "" && len(kubeconfig.Contexts) == 1 {
+		for name := range kubeconfig.Contexts {
+			kubeconfig.CurrentContext = name
+		}
+	}
+	config, err := clientcmd.NewNonInteractiveClientConfig(*kubeconfig, "", &clientcmd.ConfigOverrides{}, nil).ClientConfig()
+	if err != nil {
+		return nil, errUnusable
+	}
+	return config, nil
+}
+
+// reachesOut names a field that would run a program or read a file, if one is set.
+func reachesOut(kubeconfig *clientcmdapi.Config) string {
+	for _, cluster := range kubeconfig.Clusters {
+		if cluster.CertificateAuthority != "" {
+			return "certificate-authority"
+		}
+	}
+	for _, user := range kubeconfig.AuthInfos {
+		switch {
+		case user.Exec != nil:
+			return "exec"
+		case user.AuthProvider != nil:
+			return "auth-provider"
+		case user.TokenFile != "":
+			return "tokenFile"
+		case user.ClientCertificate != "":
+			return "client-certificate"
+		case user.ClientKey != "":
+			return "client-key"
+		}
+	}
+	return ""
+}
