@@ -95,17 +95,41 @@ func (c *Counter) Counts() Counts {
 }
 
 func (c *Counter) onSight(sight framework.Sight) {
+	wasBlind := c.sight.Blind
 	c.sight = sight
-	switch {
+	switch g := &c.ledger; {
 	case !sight.Synced:
 	case sight.Blind:
-		if n := len(sight.Spells); n > 0 && sight.Spells[n-1].Lossy {
-			c.ledger.recording = false
+		spell := sight.Spells[len(sight.Spells)-1]
+		if !wasBlind {
+			// Leases may have gone overdue before the spell was noticed. The last good count is that of its start.
+			g.confirm(instantOf(spell.Started))
+			counts := g.counts(g.confirmedValid())
+			counts.Stale = true
+			c.publish(counts)
 		}
-	case !c.ledger.recording:
-		c.ledger.resume(instantOf(c.env.Now()))
+		g.recording = g.recording && !spell.Lossy
+	case !g.recording:
+		g.resume(instantOf(c.env.Now()))
 	}
 	c.tick()
+}
+
+func (g *ledger) counts(live int) Counts {
+	return Counts{
+		Valid: live, Expired: g.count[expired] + g.confirmedValid() - live, Released: g.count[released],
+		Malformed: g.count[malformed], Effective: max(live, 1), HolderChanges: g.holderChanges,
+	}
+}
+
+func (c *Counter) publish(counts Counts) {
+	if counts == c.published {
+		return
+	}
+	c.published = counts
+	if c.config.OnChange != nil {
+		c.config.OnChange(counts)
+	}
 }
 
 func (c *Counter) tick() {
@@ -118,21 +142,9 @@ func (c *Counter) changed() {
 	if !c.sight.Synced {
 		return
 	}
-	counts := c.published
-	if counts.Stale = c.sight.Blind; !counts.Stale {
-		n := &c.ledger.count
-		counts = Counts{
-			Valid: n[valid], Expired: n[expired] + n[overdue], Released: n[released], Malformed: n[malformed],
-			Effective: max(n[valid], 1), HolderChanges: c.ledger.holderChanges,
-		}
+	if !c.sight.Blind {
+		c.publish(c.ledger.counts(c.ledger.count[valid]))
 	}
-	if counts != c.published {
-		c.published = counts
-		if c.config.OnChange != nil {
-			c.config.OnChange(counts)
-		}
-	}
-
 	next, pending := c.ledger.valid.next()
 	if !pending || c.stopTimer != nil && c.wakeAt <= next {
 		return
@@ -183,10 +195,13 @@ func (c *Counter) GatherWith(ctx context.Context, config Config) (reports.Result
 		}
 	}
 	done := func() bool {
-		return want == nil || !c.published.Stale && want.metBy(c.published.Valid) && (c.ledger.seen > 0 || c.config.Name == "")
+		return want == nil || !c.sight.Blind && want.metBy(c.published.Valid) && (c.ledger.seen > 0 || c.config.Name == "")
 	}
 	var result reports.Result
 	c.loop.Settle(ctx, framework.State, timeout, done, func(stale error) {
+		if stale == nil && c.sight.Blind {
+			stale = errors.New("the watch is behind")
+		}
 		if stale == nil {
 			c.tick()
 			c.ledger.confirm(c.ledger.now)

@@ -106,6 +106,9 @@ func (g *ledger) confirm(until instant) {
 // resume starts recording from a state that is known to be whole at now.
 func (g *ledger) resume(now instant) {
 	g.confirm(now)
+	if g.observations == 0 {
+		g.history = history{} // what led up to the first whole state is not history
+	}
 	g.recording = true
 	g.observe(now)
 }
@@ -148,7 +151,7 @@ func (g *ledger) apply(e framework.Event[term]) {
 	g.sweep(instantOf(e.At))
 	g.confirm(when.low)
 	wasHeld := l.held()
-	if !wasHeld && when.high > when.low {
+	if when.high > when.low && e.New != nil && l.state != valid {
 		// Had the change come at the last moment, every overdue lease would have expired first.
 		g.fewestPossible = min(g.fewestPossible, g.count[valid])
 	}
@@ -173,15 +176,18 @@ func (g *ledger) apply(e framework.Event[term]) {
 	g.observe(when.low)
 }
 
-// date says when a change happened. A renewal that was held up is dated by its holder.
+// date says when a change happened.
 func (g *ledger) date(l *lease, e framework.Event[term]) span {
-	at := instantOf(e.At)
-	when := span{at, at}
-	if e.Earliest.Before(e.At) && !e.Initial {
-		when.low = instantOf(e.Earliest)
-		if !e.Partial && e.New != nil && e.New.Value.renewed != l.term.renewed && e.New.Value.renewed >= when.low {
-			when.low = min(e.New.Value.renewed, at)
-			when.high = when.low
+	when := span{instantOf(e.Earliest), instantOf(e.At)}
+	if e.New != nil && !e.Partial && !e.Initial && e.New.Value.renewed != l.term.renewed {
+		stamp := min(e.New.Value.renewed, when.high)
+		switch {
+		case when.low < when.high && stamp >= when.low:
+			// The watch held it up, so the holder's clock dates it.
+			when = span{stamp, stamp}
+		case l.held() && e.New.Value.holder == l.term.holder && stamp > l.term.renewed:
+			// A slow clock, a slow write and a slow watch look alike. Only the first two let the lease run out.
+			when.low = min(when.low, stamp)
 		}
 	}
 	when.raise(g.confirmed, g.confirmed)
@@ -197,7 +203,7 @@ func (g *ledger) endTerm(l *lease, e framework.Event[term], when span) {
 	renewal := next.stamped && next.renewed != l.term.renewed
 	if renewal && e.Old != nil && e.Earliest.Equal(e.At) && !e.Partial {
 		g.skewSeen++
-		g.skew = max(g.skew, when.low-next.renewed, next.renewed-when.low)
+		g.skew = max(g.skew, when.high-next.renewed, next.renewed-when.high)
 	}
 	if l.active && (l.held() || l.state == expired) {
 		switch {
