@@ -6,13 +6,17 @@ import (
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/measurements/cl2"
 	"github.com/plimsoll/plimsoll/measurements/conditions"
+	"github.com/plimsoll/plimsoll/measurements/leases"
 	"github.com/plimsoll/plimsoll/measurements/pods"
+	"github.com/plimsoll/plimsoll/measurements/readiness"
 	"github.com/plimsoll/plimsoll/measurements/replicas"
 )
 
 // Methods returns the built-in measurements. Append your own, and pass the list in [LoadOptions].
 func Methods() []framework.Method {
 	return slices.Concat[[]framework.Method](
+		leases.Methods(),
+		readiness.Methods(),
 		replicas.Methods(),
 		pods.Methods(),
 		conditions.Methods(),
