@@ -1,0 +1,124 @@
+package kind
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	"sigs.k8s.io/kind/pkg/cluster/nodeutils"
+	kindlog "sigs.k8s.io/kind/pkg/log"
+
+	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/clusters/internal/programs"
+)
+
+// checkImageName also keeps a name from being taken for one of the engine's flags.
+func checkImageName(image string) error {
+	if !regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9._/:@-]*$`).MatchString(image) {
+		return fmt.Errorf("%q is not the name of an image", image)
+	}
+	return nil
+}
+
+// nodeImageName is the name under which kind looks for a node image.
+func (e engine) nodeImageName(image string) string {
+	if e != podman {
+		return image
+	}
+	if name, digest, pinned := strings.Cut(image, "@"); pinned {
+		if colon := strings.LastIndex(name, ":"); colon > strings.LastIndex(name, "/") {
+			image = name[:colon] + "@" + digest
+		}
+	}
+	switch host, _, found := strings.Cut(image, "/"); {
+	case !found:
+		return "docker.io/library/" + image
+	case host != "localhost" && !strings.ContainsAny(host, ".:"):
+		return "docker.io/" + image
+	}
+	return image
+}
+
+func (e engine) hasImage(ctx context.Context, image string) bool {
+	_, err := e.run(ctx, "inspect", "--type=image", image)
+	return err == nil
+}
+
+// ensureNodeImage pulls a missing image. kind would too, but could not be cancelled meanwhile.
+func (e engine) ensureNodeImage(ctx context.Context, image string, opts clusters.Options) error {
+	image = e.nodeImageName(image)
+	if e.hasImage(ctx, image) {
+		return nil
+	}
+	if strings.HasPrefix(image, "localhost/") {
+		return unavailable("%s has no node image %s: build it, or load it with `%s load`", e, image, e)
+	}
+	programs.Say(opts, "pulling the node image %s", image)
+	if _, err := e.run(ctx, "pull", image); err != nil {
+		return unavailable("cannot get the node image %s: load it with `%s load`, or name another in %s (%w)", image, e, imageVariable, err)
+	}
+	return nil
+}
+
+// isArchive tells an entry of Spec.Images that is a file from one that is an image's name.
+func isArchive(entry string) bool {
+	info, err := os.Stat(entry)
+	return strings.HasSuffix(entry, ".tar") || err == nil && info.Mode().IsRegular()
+}
+
+// checkImages makes sure that what is to be loaded is there, before any time goes into a cluster.
+func (e engine) checkImages(ctx context.Context, images []string) error {
+	for _, image := range images {
+		if isArchive(image) {
+			if _, err := os.Stat(image); err != nil {
+				return unavailable("no image archive: write it with `%s save` (%w)", e, err)
+			}
+		} else if !e.hasImage(ctx, image) {
+			return unavailable("%s has no image %s to load into the nodes: build or pull it first", e, image)
+		}
+	}
+	return nil
+}
+
+func (c *cluster) loadImages(ctx context.Context, images []string) error {
+	if len(images) == 0 {
+		return nil
+	}
+	nodes, err := c.Engine.provider(kindlog.NoopLogger{}).ListInternalNodes(c.KindName)
+	if err != nil {
+		return oneLine(err)
+	}
+	saved := filepath.Join(c.dir, "image.tar")
+	defer os.Remove(saved)
+	for _, image := range slices.Compact(slices.Sorted(slices.Values(images))) {
+		programs.Say(c.opts, "loading %s into the nodes", image)
+		archive := image
+		if !isArchive(image) {
+			archive = saved
+			_ = os.Remove(saved) // Podman will not overwrite an archive
+			if _, err := c.Engine.run(ctx, "save", "--output", saved, image); err != nil {
+				return err
+			}
+		}
+		var group errgroup.Group
+		for _, node := range nodes {
+			group.Go(func() error {
+				file, err := os.Open(archive)
+				if err != nil {
+					return err
+				}
+				defer file.Close()
+				return nodeutils.LoadImageArchive(node, file)
+			})
+		}
+		if err := untilCancelled(ctx, group.Wait); err != nil {
+			return fmt.Errorf("loading %s: %w", image, oneLine(err))
+		}
+	}
+	return nil
+}

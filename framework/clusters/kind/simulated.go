@@ -1,0 +1,116 @@
+package kind
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/clusters/internal/process"
+	"github.com/plimsoll/plimsoll/framework/clusters/internal/programs"
+	"github.com/plimsoll/plimsoll/framework/clusters/internal/simnodes"
+)
+
+// ownDaemonSets are the DaemonSets that kind installs. They tolerate every taint.
+func ownDaemonSets() []string { return []string{"kindnet", "kube-proxy"} }
+
+func kwokPath(ctx context.Context, opts clusters.Options) (string, error) {
+	if err := process.Supported(); err != nil {
+		return "", unavailable("simulated nodes: %w", err)
+	}
+	return programs.Support(ctx, programs.Kwok, opts)
+}
+
+func (c *cluster) simulation() simnodes.Config {
+	return simnodes.Config{
+		Spec:           c.Spec,
+		KubeletVersion: c.Version,
+		Taints:         []corev1.Taint{{Key: simnodes.Label, Value: "true", Effect: corev1.TaintEffectNoSchedule}},
+		NoAddress:      true, // kindnet panics when it cannot route to a node
+	}
+}
+
+// AddNodes adds tainted simulated nodes. The first call starts kwok on this machine.
+func (c *cluster) AddNodes(ctx context.Context, names []string, labels map[string]string) error {
+	if c.dir == "" {
+		return fmt.Errorf("simulated nodes would change the DaemonSets of kind cluster %s, which is not Plimsoll's", c.KindName)
+	}
+	kwok, err := c.startKwok(ctx)
+	if err != nil {
+		return err
+	}
+	nodes, err := c.simulation().Nodes(c.config)
+	if err != nil {
+		return err
+	}
+	limit := readyLimit + time.Duration(len(names))*200*time.Millisecond
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("gave up after %s", limit))
+	defer cancel()
+	if err := nodes.Register(ctx, names, labels); err != nil {
+		return err
+	}
+	return kwok.Await(ctx, func(ctx context.Context) error { return nodes.Ready(ctx, names) }, programs.Kwok)
+}
+
+func (c *cluster) startKwok(ctx context.Context) (*process.Group, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	path, err := kwokPath(ctx, c.opts)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.keepDaemonSetsOff(ctx); err != nil {
+		return nil, err
+	}
+	if c.kwok == nil && c.Disposable() {
+		if c.kwok, err = process.Scratch(filepath.Join(c.dir, "running")); err != nil {
+			return nil, err
+		}
+	} else if c.kwok == nil {
+		c.kwok = process.Detached(c.dir)
+	}
+	if err := os.WriteFile(filepath.Join(c.kwok.Dir(), kubeconfigFile), c.kubeconfig, 0o600); err != nil {
+		return nil, err
+	}
+	program, err := c.simulation().Program(path, c.kwok.Dir(), kubeconfigFile)
+	if err != nil {
+		return nil, err
+	}
+	return c.kwok, c.kwok.Start(program)
+}
+
+// keepDaemonSetsOff gives kind's DaemonSets an affinity for real nodes, and waits until they have rolled out.
+func (c *cluster) keepDaemonSetsOff(ctx context.Context) error {
+	patch := fmt.Appendf(nil, `{"spec":{"template":{"spec":{"affinity":{"nodeAffinity":{"requiredDuringSchedulingIgnoredDuringExecution":`+
+		`{"nodeSelectorTerms":[{"matchExpressions":[{"key":%q,"operator":"DoesNotExist"}]}]}}}}}}}`, simnodes.Label)
+	for _, name := range ownDaemonSets() {
+		_, err := c.apps.DaemonSets(metav1.NamespaceSystem).Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
+		if err != nil && !apierrors.IsNotFound(err) {
+			return fmt.Errorf("keeping %s off simulated nodes: %w", name, err)
+		}
+	}
+	return await(ctx, c.daemonSetsSettled)
+}
+
+func (c *cluster) daemonSetsSettled(ctx context.Context) error {
+	for _, name := range ownDaemonSets() {
+		set, err := c.apps.DaemonSets(metav1.NamespaceSystem).Get(ctx, name, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
+			continue // the kind configuration left it out
+		} else if err != nil {
+			return err
+		}
+		status := set.Status
+		if settled := min(status.NumberReady, status.UpdatedNumberScheduled); status.ObservedGeneration < set.Generation || settled < status.DesiredNumberScheduled {
+			return fmt.Errorf("%s runs on %d of %d nodes", name, settled, status.DesiredNumberScheduled)
+		}
+	}
+	return nil
+}
