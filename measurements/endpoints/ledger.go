@@ -1,0 +1,223 @@
+package endpoints
+
+import (
+	"time"
+
+	"github.com/plimsoll/plimsoll/reports"
+)
+
+// kind is how a copy departs from its source.
+type kind uint8
+
+const (
+	consistent kind = iota
+	missing
+	extra
+	mismatched
+	kinds
+)
+
+func (k kind) String() string { return [...]string{"consistent", "missing", "extra", "mismatched"}[k] }
+
+// maxSteps bounds what is remembered of a source that keeps changing while its copy does not.
+const maxSteps = 16
+
+// moment is when something happened: no later than at, and no sooner than earliest.
+type moment struct{ at, earliest time.Time }
+
+// origin is what an event changed.
+type origin uint8
+
+const (
+	// fromRules is a change in what is asked for, such as a Service's selector. It gives no lag sample.
+	fromRules origin = iota
+	fromSource
+	fromCopy
+)
+
+type direction uint8
+
+const (
+	sideways direction = iota
+	addition
+	removal
+)
+
+type change struct {
+	moment
+	origin    origin
+	direction direction
+}
+
+// step is a state of the source that the copy has yet to show.
+type step struct {
+	change
+	state uint64
+}
+
+// subject names a difference. It is asked only when there is something to report.
+type subject interface {
+	describe() (object, detail string)
+}
+
+// difference follows one copy while it is at odds with its source.
+type difference struct {
+	subject subject
+	id      uint64
+	kind    kind
+	// since is the oldest change that the copy has not followed.
+	since moment
+	steps []step
+	// copied is when the copy last changed, if it did during this difference.
+	copied moment
+	// earlier are violations of another kind that this difference grew out of.
+	earlier []*spell
+	slot    int
+}
+
+// ledger turns differences into violations and lag. It needs no timer: the length of a
+// difference is known when it ends, or when a Gather has caught up.
+type ledger struct {
+	grace   time.Duration
+	open    []*difference
+	history history
+	pending reports.Timeline
+	// lags are the whole measurement's. tenantLag is nil within a cluster.
+	lags      *lags
+	tenantLag *reports.Samples
+}
+
+type lags struct{ all, additions, removals reports.Samples }
+
+// update records how a subject stands after a change. want and have are digests of the source and the copy.
+// Until it returns, the subject must still describe its state before the change.
+func (l *ledger) update(d *difference, now kind, want, have uint64, c change) {
+	if c.earliest.Before(c.at) {
+		l.history.doubtFrom(d.id, c.earliest)
+	}
+	if d.kind == consistent {
+		if now == consistent {
+			return
+		}
+		d.since, d.copied, d.steps, d.slot = c.moment, moment{}, d.steps[:0], len(l.open)
+		l.open = append(l.open, d)
+	}
+	if c.origin == fromCopy {
+		d.copied = c.moment
+	} else {
+		d.push(step{c, want})
+	}
+
+	switch followed := d.followed(have); {
+	case now == consistent:
+		l.sample(d.steps, d.copied)
+		l.end(d, c, true)
+	case c.origin == fromCopy && followed > 0 && followed < len(d.steps):
+		// The copy keeps up, only some steps behind.
+		l.sample(d.steps[:followed], c.moment)
+		l.record(d, c, true)
+		d.steps = d.steps[followed:]
+		d.since, d.kind = d.steps[0].moment, now
+	case d.kind != consistent && d.kind != now && c.at.Sub(d.since.at) > l.grace:
+		d.earlier = append(d.earlier, l.history.add(d, c, false))
+		d.since, d.kind = c.moment, now
+	default:
+		d.kind = now
+	}
+}
+
+func (d *difference) push(s step) {
+	switch n := len(d.steps); {
+	case n > 0 && d.steps[n-1].state == s.state:
+	case n == maxSteps:
+		d.steps[n-1].state = s.state
+	default:
+		d.steps = append(d.steps, s)
+	}
+}
+
+// followed is how many steps a copy in that state has caught up with.
+func (d *difference) followed(have uint64) int {
+	for i := range d.steps {
+		if d.steps[i].state == have {
+			return i + 1
+		}
+	}
+	return 0
+}
+
+// sample records how long the steps took to be copied. Streams have no order, so a copy can be seen first: that is no lag.
+func (l *ledger) sample(steps []step, copied moment) {
+	if copied.at.IsZero() {
+		return
+	}
+	between := func(from, to time.Time) float64 { return max(to.Sub(from), 0).Seconds() }
+	for i := range steps {
+		s := &steps[i]
+		if s.origin != fromSource {
+			continue
+		}
+		seen, low, high := between(s.at, copied.at), between(s.at, copied.earliest), between(s.earliest, copied.at)
+		l.lags.all.AddRange(seen, low, high)
+		if l.tenantLag != nil {
+			l.tenantLag.AddRange(seen, low, high)
+		}
+		switch s.direction {
+		case addition:
+			l.lags.additions.AddRange(seen, low, high)
+		case removal:
+			l.lags.removals.AddRange(seen, low, high)
+		}
+	}
+}
+
+// record keeps a stretch of a difference if it may have outlasted the grace.
+func (l *ledger) record(d *difference, c change, healed bool) {
+	for _, s := range d.earlier {
+		s.shownUntil, s.healed = c.at, healed
+	}
+	d.earlier = nil
+	if d.kind != consistent && c.at.Sub(d.since.earliest) > l.grace {
+		l.history.add(d, c, healed)
+	}
+}
+
+// end closes a difference: healed, or because its subject is no longer compared.
+func (l *ledger) end(d *difference, c change, healed bool) {
+	if d.kind == consistent {
+		return
+	}
+	l.record(d, c, healed)
+	last := len(l.open) - 1
+	l.open[d.slot], l.open[last].slot = l.open[last], d.slot
+	l.open[last] = nil
+	l.open, d.kind = l.open[:last], consistent
+}
+
+// mark extends the timeline, once an event has been handled in full.
+func (l *ledger) mark(at time.Time) { l.pending.Set(at, float64(len(l.open))) }
+
+// undecided returns the differences that had not yet outlasted the grace at that time, and when the last of them will have.
+func (l *ledger) undecided(at time.Time) (waiting []*difference, deadline time.Time) {
+	for _, d := range l.open {
+		if due := d.since.at.Add(l.grace); !due.Before(at) {
+			waiting = append(waiting, d)
+			deadline = latest(deadline, due)
+		}
+	}
+	return waiting, deadline
+}
+
+func latest(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
+
+func soonest(a, b time.Time) time.Time {
+	if b.Before(a) {
+		return b
+	}
+	return a
+}

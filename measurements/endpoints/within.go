@@ -1,0 +1,316 @@
+package endpoints
+
+import (
+	"context"
+	"time"
+
+	discoveryv1 "k8s.io/api/discovery/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/measurements/internal/podview"
+	"github.com/plimsoll/plimsoll/reports"
+)
+
+// within compares one cluster's pods with its EndpointSlices and Endpoints.
+type within struct {
+	*comparison
+	config     Config
+	namespaces map[string]*namespace
+	// nodes is nil where they cannot be read. All are then taken to exist.
+	nodes map[string]bool
+	// unpublished are the entries that hang on whether a node exists, by its name.
+	unpublished map[string]map[*entry]struct{}
+	// started is zero until every stream has given its initial state.
+	started    time.Time
+	triggerLag reports.Samples
+	groups     []*group // scratch
+}
+
+type namespace struct {
+	name string
+	selectorIndex
+	services map[string]*service
+}
+
+// service is all that goes by one Service's name. It can exist before the Service does.
+type service struct {
+	namespace *namespace
+	name      string
+	id        uint64
+	// spec is nil unless the Service exists and a controller manages its endpoints. group is nil unless it is being compared.
+	spec   *serviceSpec
+	group  *group
+	slices map[types.UID]*slice
+	legacy *legacyEndpoints
+	// entries holds only what is out of line. For any other pod, the slices hold exactly what is wanted.
+	entries map[entryKey]*entry
+}
+
+func startWithin(ctx context.Context, env *framework.Env, loop *framework.Loop, config Config, lags *lags) (*within, error) {
+	w := &within{
+		comparison: newComparison(config.Grace, lags), config: config,
+		namespaces: map[string]*namespace{}, nodes: map[string]bool{}, unpublished: map[string]map[*entry]struct{}{},
+	}
+	// Slices are not selected by the Service's labels: a stray one need not carry them.
+	scope := framework.Query{Namespace: config.Namespace}
+	var nodes *framework.Subscription
+	loop.Do(func() {
+		w.streams = []*framework.Subscription{
+			framework.Watch(loop, serviceView, framework.Query{Namespace: config.Namespace, LabelSelector: config.LabelSelector}, w.onService),
+			framework.Watch(loop, podview.View, scope, w.onPod),
+			framework.Watch(loop, sliceView, framework.Query{Namespace: config.Namespace, LabelSelector: discoveryv1.LabelServiceName}, w.onSlice),
+		}
+		if !config.SlicesOnly {
+			w.streams = append(w.streams, framework.Watch(loop, legacyView, scope, w.onLegacy))
+		}
+		nodes = framework.Watch(loop, nodeView, framework.Query{}, w.onNode)
+	})
+	nodesErr := nodes.Sync(ctx)
+	if nodesErr != nil && !apierrors.IsForbidden(nodesErr) {
+		return nil, nodesErr
+	}
+	loop.Do(func() {
+		if nodesErr != nil {
+			nodes.Stop()
+			w.nodes = nil
+		} else {
+			w.streams = append(w.streams, nodes)
+		}
+	})
+	if err := loop.Sync(ctx); err != nil {
+		return nil, err
+	}
+	loop.Do(func() {
+		w.started = env.Now()
+		for _, ns := range w.namespaces {
+			for _, svc := range ns.services {
+				w.respecify(svc, svc.spec, change{moment: moment{w.started, w.started}})
+			}
+		}
+		w.mark(w.started)
+	})
+	return w, nil
+}
+
+func changeOf[T any](e framework.Event[T], from origin) change {
+	return change{moment: moment{e.At, e.Earliest}, origin: from}
+}
+
+func either[T any](e framework.Event[T]) *framework.Object[T] {
+	if e.New != nil {
+		return e.New
+	}
+	return e.Old
+}
+
+func valueOf[T any](object *framework.Object[T]) *T {
+	if object == nil {
+		return nil
+	}
+	return &object.Value
+}
+
+func (w *within) namespace(name string) *namespace {
+	ns := w.namespaces[name]
+	if ns == nil {
+		ns = &namespace{name: name, services: map[string]*service{}}
+		ns.pods, ns.shapes = map[uint64]*podview.Object{}, map[string][]*shape{}
+		w.namespaces[name] = ns
+	}
+	return ns
+}
+
+func (w *within) service(namespace, name string) *service {
+	ns := w.namespace(namespace)
+	svc := ns.services[name]
+	if svc == nil {
+		svc = &service{namespace: ns, name: name, id: mix(hash(namespace), hash(name))}
+		ns.services[name] = svc
+	}
+	return svc
+}
+
+// finish ends the handling of an event, and forgets what it has left empty. svc may be nil.
+func (w *within) finish(ns *namespace, svc *service, at time.Time) {
+	if svc != nil && svc.spec == nil && svc.legacy == nil && len(svc.slices) == 0 {
+		delete(ns.services, svc.name)
+	}
+	if len(ns.services) == 0 && len(ns.pods) == 0 {
+		delete(w.namespaces, ns.name)
+	}
+	if !w.started.IsZero() {
+		w.mark(at)
+	}
+}
+
+func (w *within) onService(e framework.Event[serviceSpec]) {
+	svc, spec := w.service(either(e).Namespace, either(e).Name), valueOf(e.New)
+	if spec != nil && !spec.managed {
+		spec = nil
+	}
+	if w.started.IsZero() || spec != nil && svc.spec != nil && spec.equal(svc.spec) {
+		svc.spec = spec
+	} else {
+		w.respecify(svc, spec, changeOf(e, fromRules))
+	}
+	w.finish(svc.namespace, svc, e.At)
+}
+
+// publishable returns the pod if it is one that endpoints are made of.
+func publishable(pod *podview.Object) *podview.Object {
+	if pod == nil || pod.Value.Finished() || !pod.Value.IPv4.IsValid() && !pod.Value.IPv6.IsValid() {
+		return nil
+	}
+	return pod
+}
+
+func (w *within) onPod(e podview.Event) {
+	before, after := publishable(e.Old), publishable(e.New)
+	if before == nil && after == nil {
+		return
+	}
+	ns, key := w.namespace(either(e).Namespace), hash(either(e).Name)
+	if held := ns.pods[key]; held != nil && held.UID != either(e).UID && after == nil {
+		return // a newer pod has the name already
+	}
+	before = ns.pods[key]
+	if after == nil {
+		delete(ns.pods, key)
+	} else {
+		ns.pods[key] = after
+	}
+
+	c := changeOf(e, fromSource)
+	if before != nil && after != nil && before.Value.Labels == after.Value.Labels {
+		w.groups = ns.appendGroups(w.groups[:0], after)
+		for _, g := range w.groups {
+			w.replacePod(g, key, after, c)
+		}
+	} else {
+		w.movePod(ns, key, before, after, c)
+	}
+	w.finish(ns, nil, e.At)
+}
+
+// movePod handles a pod that comes, goes or changes its labels.
+func (w *within) movePod(ns *namespace, key uint64, before, after *podview.Object, c change) {
+	w.groups = ns.appendGroups(w.groups[:0], after)
+	joined := len(w.groups)
+	for _, g := range w.groups {
+		w.replacePod(g, key, after, c)
+	}
+	w.groups = ns.appendGroups(w.groups, before)
+	for _, g := range w.groups[joined:] {
+		if g.pods[key] == before {
+			w.replacePod(g, key, nil, c)
+			g.dropIfEmpty()
+		}
+	}
+}
+
+func (w *within) onSlice(e framework.Event[slice]) {
+	object := either(e)
+	counted := func(s *slice) *slice {
+		if s == nil || s.track == noTrack || w.config.ManagedBy != "" && s.manager.String() != w.config.ManagedBy {
+			return nil
+		}
+		return s
+	}
+	before, after := counted(valueOf(e.Old)), counted(valueOf(e.New))
+	if before != nil && after != nil && (before.service != after.service || before.track != after.track) {
+		w.replaceSlice(object, before, nil, changeOf(e, fromCopy))
+		before = nil
+	}
+	if before != nil || after != nil {
+		w.replaceSlice(object, before, after, changeOf(e, fromCopy))
+	}
+}
+
+func (w *within) replaceSlice(object *framework.Object[slice], before, after *slice, c change) {
+	var old, current slice
+	some := after
+	if before != nil {
+		old, some = *before, before
+	}
+	svc := w.service(object.Namespace, some.service)
+	if after == nil {
+		delete(svc.slices, object.UID)
+	} else {
+		if svc.slices == nil {
+			svc.slices = map[types.UID]*slice{}
+		}
+		current, svc.slices[object.UID] = *after, after
+	}
+	if svc.group != nil {
+		eachChange(old.rows, current.rows, func(key uint64, gone, come []endpoint) {
+			e := svc.entry(entryKey{key, some.track})
+			e.replace(gone, come, current.names)
+			w.judge(e, c)
+		})
+		if current.trigger != 0 && current.trigger != old.trigger {
+			w.sampleTrigger(svc, time.Unix(0, current.trigger), c.moment)
+		}
+	}
+	w.finish(svc.namespace, svc, c.at)
+}
+
+// sampleTrigger takes the lag by the controller's own account. Its times are cut to whole seconds,
+// and a first sync, as after a restart, gives the Service's creation in place of a pod's change.
+func (w *within) sampleTrigger(svc *service, trigger time.Time, seen moment) {
+	if trigger.Unix() == svc.spec.created || trigger.Unix() < w.started.Unix() {
+		return
+	}
+	lag := max(seen.at.Sub(trigger), 0).Seconds()
+	w.triggerLag.AddRange(lag, max(seen.earliest.Sub(trigger)-time.Second, 0).Seconds(), lag)
+}
+
+func (w *within) onLegacy(e framework.Event[legacyEndpoints]) {
+	svc, c := w.service(either(e).Namespace, either(e).Name), changeOf(e, fromCopy)
+	before := svc.legacyOrEmpty()
+	svc.legacy = valueOf(e.New)
+	if after := svc.legacyOrEmpty(); svc.group != nil {
+		judge := func(key uint64, _, _ []endpoint) { w.judge(svc.entry(entryKey{key, legacy}), c) }
+		eachChange(before.rows, after.rows, judge)
+		if before.truncated != after.truncated {
+			for key := range svc.group.pods {
+				judge(key, nil, nil)
+			}
+		}
+	}
+	w.finish(svc.namespace, svc, e.At)
+}
+
+func (s *service) legacyOrEmpty() legacyEndpoints {
+	if s.legacy == nil {
+		return legacyEndpoints{}
+	}
+	return *s.legacy
+}
+
+func (w *within) onNode(e framework.Event[struct{}]) {
+	if e.Old != nil && e.New != nil {
+		return
+	}
+	name := either(e).Name
+	if e.New == nil {
+		delete(w.nodes, name)
+	} else {
+		w.nodes[name] = true
+	}
+	for entry := range w.unpublished[name] {
+		w.judge(entry, changeOf(e, fromRules))
+	}
+	if !w.started.IsZero() {
+		w.mark(e.At)
+	}
+}
+
+// report adds what only this mode has.
+func (w *within) report(r *reports.Result) {
+	r.AddSamples(triggerLagMetric.Like(), &w.triggerLag)
+	if w.nodes == nil {
+		r.Notes = append(r.Notes, "Nodes may not be read, so a pod whose node is gone is still expected in its slices.")
+	}
+}
