@@ -6,6 +6,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/measurements/cl2"
 	"github.com/plimsoll/plimsoll/measurements/conditions"
+	"github.com/plimsoll/plimsoll/measurements/endpoints"
 	"github.com/plimsoll/plimsoll/measurements/leases"
 	"github.com/plimsoll/plimsoll/measurements/pods"
 	"github.com/plimsoll/plimsoll/measurements/readiness"
@@ -20,6 +21,7 @@ func Methods() []framework.Method {
 		replicas.Methods(),
 		pods.Methods(),
 		conditions.Methods(),
+		endpoints.Methods(),
 		cl2.Methods(),
 	)
 }

@@ -6,8 +6,8 @@ import "github.com/plimsoll/plimsoll/framework"
 // Methods describes ClusterLoader2's Methods to scenario files. PodStartupLatency and
 // SchedulingThroughput are in package pods.
 func Methods() []framework.Method {
-	return []framework.Method{
+	return append([]framework.Method{
 		controlledPodsMethod(),
 		runningPodsMethod(),
-	}
+	}, skippedMethods()...)
 }
