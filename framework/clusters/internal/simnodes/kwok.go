@@ -18,18 +18,17 @@ import (
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/clusters/internal/process"
 	"github.com/plimsoll/plimsoll/framework/clusters/internal/programs"
+	"github.com/plimsoll/plimsoll/framework/internal/nodeinfo"
 )
 
 const (
 	// Label is "true" on every simulated node.
-	Label = "plimsoll.dev/simulated"
+	Label = nodeinfo.SimulatedLabel
 	// Provisioner is the provisioner of storage classes whose claims are given simulated volumes.
-	Provisioner = "plimsoll.dev/simulated"
+	Provisioner = "plimsoll/simulated"
 
-	// stoppedLabel takes a node from kwok, which then renews no lease for it and leaves its pods alone.
-	stoppedLabel = "plimsoll.dev/stopped"
 	// manualAnnotation on a pod leaves its status to the user.
-	manualAnnotation = "plimsoll.dev/manual-status"
+	manualAnnotation = "plimsoll/manual-status"
 	// podCIDR serves nodes that were given no range of their own.
 	podCIDR = "10.128.0.0/9"
 )
@@ -61,7 +60,7 @@ func (c Config) Program(path, dir, kubeconfig string) (process.Program, error) {
 		PodStartupDelay, JobDuration           time.Duration
 		Volumes                                bool
 	}{
-		Label + "=true,!" + stoppedLabel, podCIDR, manualAnnotation, Provisioner,
+		Label + "=true,!" + nodeinfo.StoppedLabel, podCIDR, manualAnnotation, Provisioner,
 		max(1, int(lease.Seconds())),
 		c.Spec.PodStartupDelay, cmp.Or(c.Spec.JobDuration, time.Second),
 		c.Volumes,

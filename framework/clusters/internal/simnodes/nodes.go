@@ -21,6 +21,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
+
+	"github.com/plimsoll/plimsoll/framework/internal/nodeinfo"
 )
 
 // Nodes manages the simulated nodes of one cluster. It is a clusters.NodeStopper and a clusters.NodeAdder.
@@ -184,7 +186,7 @@ func (n *Nodes) StartNodes(ctx context.Context, names []string) error {
 }
 
 func (n *Nodes) setStopped(ctx context.Context, name, jsonValue string) error {
-	patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:%s}}}`, stoppedLabel, jsonValue)
+	patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:%s}}}`, nodeinfo.StoppedLabel, jsonValue)
 	node, err := n.client.Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
 	if err == nil && node.Labels[Label] != "true" && jsonValue != "null" {
 		_ = n.setStopped(ctx, name, "null") // the label means nothing there

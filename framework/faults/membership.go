@@ -1,0 +1,113 @@
+package faults
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+
+	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/internal/nodeinfo"
+)
+
+// planAddition puts the fault's id in the names, so no other fault or user has them.
+func (a *action) planAddition(context.Context) ([]Target, error) {
+	targets := make([]Target, a.Spec.Count)
+	for i := range targets {
+		targets[i].Name = fmt.Sprintf("added-%s-%d", a.ID, i)
+	}
+	_, err := can[clusters.NodeAdder](a)
+	return targets, err
+}
+
+func (a *action) addNodes(ctx context.Context) error {
+	adder, err := can[clusters.NodeAdder](a)
+	if err != nil {
+		return err
+	}
+	return adder.AddNodes(ctx, a.names(), a.Spec.Labels)
+}
+
+func (a *action) removeAdded(ctx context.Context) error {
+	return a.each(func(t Target) error {
+		if err := unlessGone(a.core.Nodes().Delete(ctx, t.Name, metav1.DeleteOptions{})); err != nil {
+			return err
+		}
+		return a.deletePodsOn(ctx, t.Name)
+	})
+}
+
+// planRemoval takes only simulated nodes: a real kubelet would go on running the containers.
+func (a *action) planRemoval(ctx context.Context) ([]Target, error) {
+	nodes, err := a.chooseNodes(ctx, "simulated", func(n *corev1.Node) bool { return n.Labels[nodeinfo.SimulatedLabel] == "true" })
+	if err != nil {
+		return nil, err
+	}
+	targets := make([]Target, len(nodes))
+	for i, node := range nodes {
+		targets[i] = Target{Name: node.Name, UID: node.UID}
+		if targets[i].Saved, err = json.Marshal(asNew(node)); err != nil {
+			return nil, err
+		}
+	}
+	return targets, nil
+}
+
+// asNew returns a node as it would register, free of other faults, which may have been undone by the time it returns.
+func asNew(node *corev1.Node) *corev1.Node {
+	node = node.DeepCopy()
+	if node.Annotations[cordon().mark] != "" {
+		node.Spec.Unschedulable = false
+	}
+	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool {
+		return strings.HasPrefix(t.Key, "node.kubernetes.io/") || node.Annotations[tainting(t).mark] != ""
+	})
+	maps.DeleteFunc(node.Annotations, func(key, _ string) bool { return strings.HasPrefix(key, markPrefix) })
+	delete(node.Labels, nodeinfo.StoppedLabel)
+	node.ObjectMeta = metav1.ObjectMeta{Name: node.Name, Labels: node.Labels, Annotations: node.Annotations}
+	node.Spec.PodCIDR, node.Spec.PodCIDRs, node.Status.Conditions = "", nil, nil
+	return node
+}
+
+func (a *action) removeNodes(ctx context.Context) error {
+	return a.each(func(t Target) error {
+		if err := a.core.Nodes().Delete(ctx, t.Name, *metav1.NewPreconditionDeleteOptions(string(t.UID))); err != nil {
+			return unlessGone(err)
+		}
+		return a.deletePodsOn(ctx, t.Name)
+	})
+}
+
+// deletePodsOn does at once what the pod garbage collector would do about a minute later.
+func (a *action) deletePodsOn(ctx context.Context, node string) error {
+	pods, err := a.core.Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node).String()})
+	if err != nil {
+		return err
+	}
+	for i := range pods.Items {
+		if err := a.deletePod(ctx, podTarget(&pods.Items[i]), true); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *action) registerAgain(ctx context.Context) error {
+	return a.each(func(t Target) error {
+		var node corev1.Node
+		if err := json.Unmarshal(t.Saved, &node); err != nil {
+			return fmt.Errorf("the saved node is damaged: %w", err)
+		}
+		if _, err := a.core.Nodes().Create(ctx, &node, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
+			return err
+		}
+		return nil
+	})
+}
