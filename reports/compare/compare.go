@@ -8,6 +8,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/reports/internal/layout"
+	"github.com/plimsoll/plimsoll/reports/internal/tracks"
 )
 
 // Options adjust the gate. The zero value is the default gate.
@@ -108,10 +109,10 @@ func (c *Comparison) judgeMetrics(base, next []*reports.Report, policy *compiled
 		return
 	}
 	c.Tested = min(len(base), len(next)) >= MinRuns
-	tracks := match(slices.Concat(base, next))
-	pairs := make([]pair, len(tracks))
-	for i, t := range tracks {
-		pairs[i] = t.split(len(base), len(next), policy.limitsFor(t))
+	followed := tracks.Match(slices.Concat(base, next))
+	pairs := make([]pair, len(followed))
+	for i, t := range followed {
+		pairs[i] = split(t, len(base), len(next), policy.limitsFor(t))
 	}
 	g := gate{tested: c.Tested, tests: countTests(pairs)}
 	gated := 0

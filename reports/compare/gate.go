@@ -7,11 +7,12 @@ import (
 
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/reports/internal/layout"
+	"github.com/plimsoll/plimsoll/reports/internal/tracks"
 )
 
 // pair is a track cut into the two sides of a comparison.
 type pair struct {
-	*track
+	*tracks.Track
 	limits     limits
 	base, next side
 }
@@ -23,34 +24,34 @@ type side struct {
 	runs int
 }
 
-func (t *track) split(baseRuns, nextRuns int, l limits) pair {
-	p := pair{track: t, limits: l, base: side{runs: baseRuns}, next: side{runs: nextRuns}}
-	for _, r := range t.readings {
+func split(t *tracks.Track, baseRuns, nextRuns int, l limits) pair {
+	p := pair{Track: t, limits: l, base: side{runs: baseRuns}, next: side{runs: nextRuns}}
+	for _, r := range t.Readings {
 		s := &p.base
-		if r.run >= baseRuns {
+		if r.Run >= baseRuns {
 			s = &p.next
 		}
-		best, worst := r.low, r.high
-		if t.better == reports.Higher {
+		best, worst := r.Low, r.High
+		if t.Better == reports.Higher {
 			best, worst = worst, best
 		}
-		s.seen, s.best, s.worst = append(s.seen, r.value), append(s.best, best), append(s.worst, worst)
+		s.seen, s.best, s.worst = append(s.seen, r.Value), append(s.best, best), append(s.worst, worst)
 	}
 	return p
 }
 
-func (p pair) gated() bool { return p.better != reports.Neutral && !p.limits.ignore }
+func (p pair) gated() bool { return p.Better != reports.Neutral && !p.limits.ignore }
 
 // countTests counts the tests that could raise an alarm. Metrics with the same values,
 // as p99 and max have below 100 samples, are one test.
 func countTests(pairs []pair) int {
 	distinct := map[string]bool{}
 	for _, p := range pairs {
-		if !p.gated() || p.exact || len(p.base.seen) < 2 || len(p.next.seen) < 2 {
+		if !p.gated() || p.Exact || len(p.base.seen) < 2 || len(p.next.seen) < 2 {
 			continue
 		}
 		if all := slices.Concat(p.base.seen, p.next.seen); slices.Min(all) != slices.Max(all) {
-			distinct[fmt.Sprint(p.better, p.base.seen, p.next.seen)] = true
+			distinct[fmt.Sprint(p.Better, p.base.seen, p.next.seen)] = true
 		}
 	}
 	return max(len(distinct), 1)
@@ -63,7 +64,7 @@ type gate struct {
 }
 
 func (g gate) judge(p pair) Change {
-	c := Change{Subject: p.Subject, Unit: p.unit, Better: p.better, Base: sampleOf(p.base.seen), New: sampleOf(p.next.seen)}
+	c := Change{Subject: Subject(p.Shown), Unit: p.Unit, Better: p.Better, Base: sampleOf(p.base.seen), New: sampleOf(p.next.seen)}
 	var e estimate
 	if c.Base != nil && c.New != nil {
 		e = g.estimate(p, p.base.seen, p.next.seen)
@@ -83,7 +84,7 @@ func (g gate) judge(p pair) Change {
 		c.Status, c.Detail = Vanished, p.presence()
 	case c.New == nil:
 		c.Status, c.Detail = Informational, p.presence()
-	case p.mixedUnits:
+	case p.MixedUnits:
 		c.Status, c.Detail = Uncertain, "its unit differs between the runs"
 	default:
 		c.Status, c.Detail = g.status(p, e)
@@ -109,7 +110,7 @@ func (p pair) vanished() bool {
 		return 2*inBase > p.base.runs
 	case inBase < p.base.runs:
 		return false
-	case p.exact:
+	case p.Exact:
 		return inNext < p.next.runs
 	default:
 		return 2*inNext <= p.next.runs
@@ -123,8 +124,8 @@ func (p pair) presence() string {
 func (g gate) estimate(p pair, base, next []float64) estimate {
 	unbounded := slices.ContainsFunc(slices.Concat(base, next), func(v float64) bool { return math.IsInf(v, 0) })
 	switch {
-	case p.exact:
-		return estimate{base: p.worstOf(base), next: p.worstOf(next)}
+	case p.Exact:
+		return estimate{base: p.WorstOf(base...), next: p.WorstOf(next...)}
 	case g.tested && len(base) > 1 && len(next) > 1 && !unbounded:
 		return welch(base, next, p.limits.floor, g.tests)
 	default:
@@ -132,34 +133,12 @@ func (g gate) estimate(p pair, base, next []float64) estimate {
 	}
 }
 
-// worsening is how much worse next is than base, and is negative for an improvement.
-func (t *track) worsening(base, next float64) float64 {
-	if t.better == reports.Higher {
-		return base - next
-	}
-	return next - base
-}
-
-func (t *track) worstOf(values []float64) float64 {
-	if t.better == reports.Higher {
-		return slices.Min(values)
-	}
-	return slices.Max(values)
-}
-
-func (t *track) bestOf(values []float64) float64 {
-	if t.better == reports.Higher {
-		return slices.Max(values)
-	}
-	return slices.Min(values)
-}
-
 // shown reports whether the evidence that this gate asks for is there.
-func (g gate) shown(p pair, e estimate) bool { return p.exact || !g.tested || e.significant() }
+func (g gate) shown(p pair, e estimate) bool { return p.Exact || !g.tested || e.significant() }
 
 // regresses reports whether an estimate is a regression, be it an accepted one or not.
 func (g gate) regresses(p pair, e estimate) bool {
-	return g.shown(p, e) && p.limits.exceeded(e.base, p.worsening(e.base, e.next))
+	return g.shown(p, e) && p.limits.exceeded(e.base, p.Worsening(e.base, e.next))
 }
 
 func (g gate) alarms(p pair, e estimate) bool { return g.regresses(p, e) && !p.accepts(e.base, e.next) }
@@ -171,19 +150,19 @@ func (g gate) status(p pair, seen estimate) (Status, string) {
 	if !slices.Equal(p.base.best, p.base.worst) || !slices.Equal(p.next.best, p.next.worst) {
 		kindest, harshest = g.estimate(p, p.base.worst, p.next.best), g.estimate(p, p.base.best, p.next.worst)
 	}
-	worse := p.worsening(seen.base, seen.next)
+	worse := p.Worsening(seen.base, seen.next)
 	switch {
 	case g.alarms(p, seen) && g.alarms(p, kindest):
-		return Regressed, p.limits.describe(p.unit)
-	case math.IsInf(p.worstOf(p.next.worst), 0):
+		return Regressed, p.limits.describe(p.Unit)
+	case math.IsInf(p.WorstOf(p.next.worst...), 0):
 		return Uncertain, "a new run knows only a lower bound for it, since something had not finished"
 	case g.alarms(p, seen) || g.alarms(p, harshest):
-		return Uncertain, fmt.Sprintf("it is known only within a range, and may have gone from %s to %s", p.unit.Format(harshest.base), p.unit.Format(harshest.next))
+		return Uncertain, fmt.Sprintf("it is known only within a range, and may have gone from %s to %s", p.Unit.Format(harshest.base), p.Unit.Format(harshest.next))
 	case g.regresses(p, seen):
 		return Accepted, p.limits.acceptance()
 	case p.apart():
 		return Uncertain, fmt.Sprintf("every new run is far worse (%s at best) than every base run (%s at worst), but the runs differ too much for the test: add runs",
-			p.unit.Format(p.bestOf(p.next.seen)), p.unit.Format(p.worstOf(p.base.seen)))
+			p.Unit.Format(p.BestOf(p.next.seen...)), p.Unit.Format(p.WorstOf(p.base.seen...)))
 	case p.limits.exceeded(seen.base, worse):
 		return Noisy, "beyond tolerance, but within the noise between runs"
 	case g.shown(p, seen) && p.limits.exceeded(seen.base, -worse):
@@ -196,8 +175,8 @@ func (g gate) status(p pair, seen estimate) (Status, string) {
 // apart catches what a t-test misses: one very bad run widens the spread enough to hide that all of them are bad.
 func (p pair) apart() bool {
 	const factor = 1.5
-	base, next := p.worstOf(p.base.seen), p.bestOf(p.next.seen)
-	gap := p.worsening(base, next)
+	base, next := p.WorstOf(p.base.seen...), p.BestOf(p.next.seen...)
+	gap := p.Worsening(base, next)
 	return min(len(p.base.seen), len(p.next.seen)) >= 3 && gap > (factor-1)*min(math.Abs(base), math.Abs(next)) &&
 		p.limits.exceeded(base, gap) && !p.accepts(median(p.base.seen), median(p.next.seen))
 }
@@ -208,9 +187,9 @@ func (p pair) accepts(base, next float64) bool {
 	case a == nil:
 		return false
 	case a.unit == reports.Ratio:
-		return !beyond(p.worsening(base, next), a.value*math.Abs(base))
+		return !beyond(p.Worsening(base, next), a.value*math.Abs(base))
 	default:
-		return !beyond(p.worsening(0, next), p.worsening(0, a.value))
+		return !beyond(p.Worsening(0, next), p.Worsening(0, a.value))
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/reports/internal/tracks"
 )
 
 // Policy adjusts the gate. The zero value allows 10%, and a small floor that depends on the unit.
@@ -105,7 +106,7 @@ type compiledRule struct {
 	tolerance, floor, accept *quantity
 	used                     bool
 	// misfit is a metric that the rule matched, but whose unit its amounts do not have.
-	misfit *track
+	misfit *tracks.Track
 }
 
 func (p Policy) compile() (*compiledPolicy, error) {
@@ -164,13 +165,13 @@ func defaultFloor(unit reports.Unit) float64 {
 	}
 }
 
-func (p *compiledPolicy) limitsFor(t *track) limits {
-	l := limits{exact: t.exact, tolerance: p.tolerance, floor: defaultFloor(t.unit)}
+func (p *compiledPolicy) limitsFor(t *tracks.Track) limits {
+	l := limits{exact: t.Exact, tolerance: p.tolerance, floor: defaultFloor(t.Unit)}
 	for _, r := range p.rules {
 		if !r.matches(t) {
 			continue
 		}
-		if r.floor != nil && !r.floor.fits(t.unit) || r.accept != nil && r.accept.unit != reports.Ratio && !r.accept.fits(t.unit) {
+		if r.floor != nil && !r.floor.fits(t.Unit) || r.accept != nil && r.accept.unit != reports.Ratio && !r.accept.fits(t.Unit) {
 			r.misfit = t
 			continue
 		}
@@ -183,7 +184,7 @@ func (p *compiledPolicy) limitsFor(t *track) limits {
 			l.floor = r.floor.value
 		}
 	}
-	if t.exact {
+	if t.Exact {
 		l.tolerance, l.floor = 0, 0
 	}
 	return l
@@ -197,7 +198,7 @@ func (p *compiledPolicy) unused() []string {
 		switch {
 		case r.used:
 		case r.misfit != nil:
-			notes = append(notes, fmt.Sprintf("%s was not applied: %s is in %s, and the rule's amount needs that unit.", name, r.misfit.Metric, r.misfit.unit))
+			notes = append(notes, fmt.Sprintf("%s was not applied: %s is in %s, and the rule's amount needs that unit.", name, r.misfit.Shown.Metric, r.misfit.Unit))
 		default:
 			notes = append(notes, name+" matches no metric.")
 		}

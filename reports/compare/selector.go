@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+
+	"github.com/plimsoll/plimsoll/reports/internal/tracks"
 )
 
 // selector picks metrics by pattern.
@@ -41,11 +43,11 @@ func glob(pattern string) *regexp.Regexp {
 	return regexp.MustCompile(`^(?s:` + strings.ReplaceAll(quoted, `\*`, `.*`) + `)$`)
 }
 
-func (s selector) matches(t *track) bool {
+func (s selector) matches(t *tracks.Track) bool {
 	for key, pattern := range s.labels {
-		if value, ok := t.labels[key]; !ok || !pattern.MatchString(value) {
+		if value, ok := t.Labels[key]; !ok || !pattern.MatchString(value) {
 			return false
 		}
 	}
-	return s.name.MatchString(t.name) && (s.measurement.MatchString(t.Method) || s.measurement.MatchString(t.Identifier))
+	return s.name.MatchString(t.Name) && (s.measurement.MatchString(t.Shown.Method) || s.measurement.MatchString(t.Shown.Identifier))
 }

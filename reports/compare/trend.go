@@ -11,6 +11,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/reports/internal/layout"
+	"github.com/plimsoll/plimsoll/reports/internal/tracks"
 )
 
 // shortestLevel is how many runs must agree before they count as a level, and not as outliers.
@@ -79,16 +80,16 @@ func Trends(runs []*reports.Report, options TrendOptions) (*History, error) {
 	slices.SortStableFunc(whole, func(a, b *reports.Report) int { return a.Run.Started.Compare(b.Run.Started) })
 	h := newHistory(whole, len(runs)-len(whole))
 
-	all := match(whole)
-	tracks := slices.DeleteFunc(slices.Clone(all), func(t *track) bool {
-		ungated := t.better == reports.Neutral || policy.limitsFor(t).ignore
+	all := tracks.Match(whole)
+	followed := slices.DeleteFunc(slices.Clone(all), func(t *tracks.Track) bool {
+		ungated := t.Better == reports.Neutral || policy.limitsFor(t).ignore
 		return !chosen.matches(t) || ungated && options.Metric == ""
 	})
-	if len(tracks) == 0 {
+	if len(followed) == 0 {
 		return nil, noSuchMetric(all)
 	}
-	for _, t := range tracks {
-		h.Trends = append(h.Trends, t.trend(len(whole), policy.limitsFor(t), len(tracks)))
+	for _, t := range followed {
+		h.Trends = append(h.Trends, trendOf(t, len(whole), policy.limitsFor(t), len(followed)))
 	}
 	slices.SortStableFunc(h.Trends, func(a, b Trend) int { return cmp.Compare(min(len(b.Shifts), 1), min(len(a.Shifts), 1)) })
 	return h, nil
@@ -118,10 +119,10 @@ func newHistory(runs []*reports.Report, leftOut int) *History {
 	return h
 }
 
-func noSuchMetric(tracks []*track) error {
+func noSuchMetric(followed []*tracks.Track) error {
 	var names []string
-	for _, t := range tracks {
-		names = append(names, t.name)
+	for _, t := range followed {
+		names = append(names, t.Name)
 	}
 	if len(names) == 0 {
 		return errors.New("the runs have no metrics")
@@ -130,20 +131,20 @@ func noSuchMetric(tracks []*track) error {
 	return fmt.Errorf("no metric matches: the runs have %s", strings.Join(layout.First(slices.Compact(names), 40), ", "))
 }
 
-func (t *track) trend(runs int, l limits, metrics int) Trend {
-	trend := Trend{Subject: t.Subject, Unit: t.unit, Better: t.better, Values: make([]*float64, runs)}
-	values := make([]float64, len(t.readings))
-	for i, r := range t.readings {
-		values[i] = r.value
-		trend.Values[r.run] = &values[i]
+func trendOf(t *tracks.Track, runs int, l limits, metrics int) Trend {
+	trend := Trend{Subject: Subject(t.Shown), Unit: t.Unit, Better: t.Better, Values: make([]*float64, runs)}
+	values := make([]float64, len(t.Readings))
+	for i, r := range t.Readings {
+		values[i] = r.Value
+		trend.Values[r.Run] = &values[i]
 	}
 	edges := levels(values, l, metrics*len(values))
 	for i := 1; i < len(edges)-1; i++ {
-		s := Shift{Run: t.readings[edges[i]].run, Before: median(values[edges[i-1]:edges[i]]), After: median(values[edges[i]:edges[i+1]])}
+		s := Shift{Run: t.Readings[edges[i]].Run, Before: median(values[edges[i-1]:edges[i]]), After: median(values[edges[i]:edges[i+1]])}
 		switch {
-		case t.better == reports.Neutral:
+		case t.Better == reports.Neutral:
 			s.Status = Informational
-		case t.worsening(s.Before, s.After) > 0:
+		case t.Worsening(s.Before, s.After) > 0:
 			s.Status = Regressed
 		default:
 			s.Status = Improved

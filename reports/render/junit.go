@@ -1,9 +1,11 @@
 package render
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/reports/compare"
 	"github.com/plimsoll/plimsoll/reports/internal/junit"
 	"github.com/plimsoll/plimsoll/reports/internal/layout"
 	"github.com/plimsoll/plimsoll/reports/internal/summary"
@@ -28,6 +30,27 @@ func runSuite(r *reports.Report) junit.Suite {
 		}
 		c := junit.Case{Name: summary.Name(r, result), Class: name + ".measurements", Output: strings.Join(lines, "\n")}
 		suite.Add(c, result.Verdict, result.Reason)
+	}
+	return suite
+}
+
+// comparisonSuite has a case for the comparison as a whole, and one for each gated metric.
+func comparisonSuite(c *compare.Comparison) junit.Suite {
+	suite := junit.Suite{Name: c.Scenario + " compared"}
+	var reasons []string
+	for _, p := range c.Problems {
+		reasons = append(reasons, p.Reason)
+	}
+	whole := junit.Case{Name: "comparison", Class: c.Scenario, Output: strings.TrimSpace(summary.Sides(c) + "\n" + summary.SimulatedIn(c))}
+	suite.Add(whole, c.Verdict, strings.Join(layout.First(reasons, 10), "; "))
+	for _, change := range c.Changes {
+		if change.Status == compare.Informational {
+			continue
+		}
+		figures := strings.TrimSpace(fmt.Sprintf("%s: %s to %s %s", change.Status,
+			summary.Center(change.Unit, change.Base), summary.Center(change.Unit, change.New), change.Text()))
+		metric := junit.Case{Name: change.Metric, Class: c.Scenario + "." + change.Measurement(), Output: layout.Clean(figures)}
+		suite.Add(metric, change.Status.Verdict(), strings.TrimSuffix(figures+": "+change.Detail, ": "))
 	}
 	return suite
 }

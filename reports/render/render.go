@@ -3,20 +3,27 @@
 package render
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"os"
 	"strings"
 
 	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/reports/compare"
+	"github.com/plimsoll/plimsoll/reports/internal/page"
+	"github.com/plimsoll/plimsoll/reports/internal/perfdata"
 	"github.com/plimsoll/plimsoll/reports/internal/summary"
 	"github.com/plimsoll/plimsoll/reports/store"
 )
 
 // Formats lists the formats that [Write] takes.
-func Formats() []string { return []string{"text", "json", "markdown", "junit"} }
+func Formats() []string {
+	return []string{"text", "json", "markdown", "html", "junit", "perfdata", "benchmark"}
+}
 
-// Write renders a run. The format "text" is the terminal summary.
+// Write renders a run. The format "text" is the terminal summary, "perfdata" is what perfdash
+// reads, and "benchmark" is what benchstat reads: write several runs to one file for it.
 func Write(w io.Writer, format string, report *reports.Report) error {
 	switch format {
 	case "text":
@@ -25,16 +32,63 @@ func Write(w io.Writer, format string, report *reports.Report) error {
 		return store.Encode(w, report)
 	case "markdown":
 		return writeString(w, summary.Run(report).Markdown())
+	case "html":
+		return page.Run(w, report)
 	case "junit":
 		return runSuite(report).Write(w)
+	case "perfdata":
+		return writeJSON(w, perfdata.OfRun(report))
+	case "benchmark":
+		return writeString(w, benchmarkText(report))
 	}
 	return unknownFormat(format, Formats())
+}
+
+// ComparisonFormats lists the formats that [WriteComparison] takes.
+func ComparisonFormats() []string { return []string{"text", "json", "markdown", "html", "junit"} }
+
+// WriteComparison renders a comparison.
+func WriteComparison(w io.Writer, format string, c *compare.Comparison) error {
+	switch format {
+	case "text":
+		return writeString(w, summary.Comparison(c).Text())
+	case "json":
+		return writeJSON(w, c)
+	case "markdown":
+		return writeString(w, summary.Comparison(c).Markdown())
+	case "html":
+		return page.Comparison(w, c)
+	case "junit":
+		return comparisonSuite(c).Write(w)
+	}
+	return unknownFormat(format, ComparisonFormats())
+}
+
+// HistoryFormats lists the formats that [WriteHistory] takes.
+func HistoryFormats() []string { return []string{"text", "json", "markdown"} }
+
+// WriteHistory renders the trends of metrics over many runs.
+func WriteHistory(w io.Writer, format string, h *compare.History) error {
+	switch format {
+	case "text":
+		return writeString(w, summary.History(h).Text())
+	case "json":
+		return writeJSON(w, h)
+	case "markdown":
+		return writeString(w, summary.History(h).Markdown())
+	}
+	return unknownFormat(format, HistoryFormats())
 }
 
 // StepSummary adds a run, as Markdown, to the GitHub step summary at path.
 // Pass it $GITHUB_STEP_SUMMARY: with an empty path it does nothing.
 func StepSummary(path string, report *reports.Report) error {
 	return appendTo(path, summary.Run(report).Markdown())
+}
+
+// ComparisonStepSummary is [StepSummary] for a comparison.
+func ComparisonStepSummary(path string, c *compare.Comparison) error {
+	return appendTo(path, summary.Comparison(c).Markdown())
 }
 
 func appendTo(path, markdown string) error {
@@ -51,6 +105,13 @@ func appendTo(path, markdown string) error {
 		err = closeErr
 	}
 	return err
+}
+
+func writeJSON(w io.Writer, value any) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
 }
 
 func writeString(w io.Writer, text string) error {

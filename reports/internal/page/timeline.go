@@ -1,0 +1,186 @@
+package page
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/reports/internal/summary"
+)
+
+const (
+	mostCharts = 24
+	mostLines  = 6
+	mostBlocks = 150
+)
+
+// timeline is a run's steps, faults, blind spells and series on one axis.
+type timeline struct {
+	Lanes      []lane
+	Charts     []chart
+	MoreCharts int
+	X          []tick
+
+	origin time.Time
+	x      axis
+}
+
+type lane struct {
+	Name   string
+	Blocks []block
+}
+
+type block struct{ Left, Width, Class, Label, Hint string }
+
+// runLength reaches to the last thing that a report records, since a killed run's own figure falls short.
+func runLength(r *reports.Report) float64 {
+	length := r.Run.Seconds
+	for _, step := range r.Steps {
+		if !step.Started.IsZero() {
+			length = max(length, step.Started.Sub(r.Run.Started).Seconds()+step.Seconds)
+		}
+	}
+	for _, result := range r.Measurements {
+		for _, s := range result.Series {
+			if n := len(s.Points); n > 0 {
+				length = max(length, s.Started.Sub(r.Run.Started).Seconds()+s.Points[n-1][0])
+			}
+		}
+	}
+	return length
+}
+
+func newTimeline(r *reports.Report) timeline {
+	t := timeline{origin: r.Run.Started}
+	t.x, t.X = timeAxis(runLength(r))
+
+	steps, faults, spells := lane{Name: "Steps"}, lane{Name: "Faults"}, lane{Name: "Blind"}
+	var edges strings.Builder
+	var faultSpans, spellSpans []span
+	end, edge := 0.0, 0
+	for i, step := range r.Steps {
+		s := t.span(step.Started, step.Seconds)
+		if step.Started.IsZero() {
+			s = span{end, end + step.Seconds}
+		}
+		end = s.to
+		if at := t.x.place(s.from); at > edge+2 {
+			edge = at
+			fmt.Fprintf(&edges, "M%d 0V%d", at, box)
+		}
+		// In a long run the lane has room only for the steps that can be seen.
+		if len(r.Steps) <= mostBlocks || step.Verdict != reports.Pass || step.Seconds > t.x.high/mostBlocks {
+			name := summary.StepName(i, step)
+			steps.add(t.block(s, string(reports.Worst(step.Verdict)), name, fmt.Sprintf("%s: %s, %s", name, step.Verdict, summary.Duration(step.Seconds))))
+		}
+	}
+	for _, f := range r.Faults {
+		s := t.span(f.Started, f.Seconds)
+		if f.Seconds == 0 && !f.Undone && !r.Run.Finished {
+			s.to = t.x.high
+		}
+		faultSpans = append(faultSpans, s)
+		faults.add(t.block(s, "fault", summary.Fault(f), summary.Fault(f)))
+	}
+	for _, b := range r.Trust.BlindSpells {
+		s := t.span(b.Started, b.Seconds)
+		spellSpans = append(spellSpans, s)
+		spells.add(t.block(s, "blind", b.Cause, fmt.Sprintf("%s of %s for %s", b.Cause, b.Stream, summary.Duration(b.Seconds))))
+	}
+	t.Lanes = slices.DeleteFunc([]lane{steps, faults, spells}, func(l lane) bool { return len(l.Blocks) == 0 })
+
+	marks := []line{{Class: "fault", Path: bands(faultSpans, t.x)}, {Class: "blind", Path: bands(spellSpans, t.x)}, {Class: "edge", Path: edges.String()}}
+	for _, result := range latest(r) {
+		for _, series := range byUnit(result.Series) {
+			if len(t.Charts) == mostCharts {
+				t.MoreCharts++
+				continue
+			}
+			t.Charts = append(t.Charts, t.chart(summary.Name(r, result), series, result.Violations, marks))
+		}
+	}
+	return t
+}
+
+func (l *lane) add(b block) {
+	if len(l.Blocks) < 2*mostBlocks {
+		l.Blocks = append(l.Blocks, b)
+	}
+}
+
+func (t timeline) span(started time.Time, seconds float64) span {
+	from := started.Sub(t.origin).Seconds()
+	return span{from, from + seconds}
+}
+
+func (t timeline) block(s span, class, label, hint string) block {
+	width := max(t.x.fraction(s.to)-t.x.fraction(s.from), 0)
+	if width < 0.03 {
+		label = ""
+	}
+	return block{t.x.percent(s.from), percent(width), class, label, hint}
+}
+
+func (t timeline) chart(title string, series []reports.Series, violations []reports.Violation, marks []line) chart {
+	c := chart{Title: title, X: t.X, Marks: slices.Clone(marks)}
+	series, more := first(series, mostLines)
+	if more > 0 {
+		c.Subtitle = fmt.Sprintf("%d more series are in the report", more)
+	}
+	var y axis
+	y, c.Y = valueAxis(series[0].Unit, seriesValues(series))
+	colour := 0
+	for _, s := range series {
+		class := "target"
+		if s.Name != "expected" {
+			colour++
+			class = fmt.Sprintf("c%d", colour)
+		}
+		c.Lines = append(c.Lines, line{labelled(s.Name, s.Labels), class, stairs(s, t.origin, t.x, y)})
+	}
+	c.Legend = slices.Clone(c.Lines)
+	if len(violations) > 0 {
+		spans := make([]span, len(violations))
+		for i, v := range violations {
+			spans[i] = t.span(v.Started, v.Seconds)
+		}
+		mark := line{"violation", "violation", bands(spans, t.x)}
+		c.Marks, c.Legend = append(c.Marks, mark), append(c.Legend, mark)
+	}
+	return c
+}
+
+// latest returns the last gather of each measurement, which covers the earlier ones, in the order of the run.
+func latest(r *reports.Report) []reports.Result {
+	var results []reports.Result
+	index := map[[3]string]int{}
+	for _, result := range r.Measurements {
+		result.Ordinal = 0
+		key := [3]string{result.Method, result.Identifier, result.Cluster}
+		if i, ok := index[key]; ok {
+			results[i] = result
+			continue
+		}
+		index[key] = len(results)
+		results = append(results, result)
+	}
+	return results
+}
+
+// byUnit groups the series that can share a vertical axis.
+func byUnit(series []reports.Series) [][]reports.Series {
+	var groups [][]reports.Series
+	for _, s := range series {
+		if len(s.Points) == 0 {
+			continue
+		}
+		i := slices.IndexFunc(groups, func(g []reports.Series) bool { return g[0].Unit == s.Unit })
+		if i < 0 {
+			i, groups = len(groups), append(groups, nil)
+		}
+		groups[i] = append(groups[i], s)
+	}
+	return groups
+}
