@@ -27,7 +27,7 @@ type edit struct {
 	set   func(node *corev1.Node, on bool)
 }
 
-const markPrefix = "plimsoll/fault-"
+const markPrefix = "plimsoll.dev/fault-"
 
 // stopMark only claims the node: the provider does the stopping.
 func stopMark() edit {

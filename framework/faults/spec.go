@@ -32,7 +32,7 @@ const (
 )
 
 const (
-	defaultTaint  = "plimsoll/fault:NoSchedule"
+	defaultTaint  = "plimsoll.dev/fault:NoSchedule"
 	maxAddedNodes = 10000
 )
 
@@ -49,7 +49,7 @@ type Spec struct {
 
 	PodNamespace string             `json:"podNamespace,omitempty" doc:"deleteLeaseHolder: where the holder runs. Default: the lease's namespace."`
 	Force        bool               `json:"force,omitempty"        doc:"deletePods, deleteLeaseHolder: give the pods no grace period."`
-	Taint        string             `json:"taint,omitempty"        doc:"taintNodes: KEY=VALUE:EFFECT or KEY:EFFECT. Default: plimsoll/fault:NoSchedule."`
+	Taint        string             `json:"taint,omitempty"        doc:"taintNodes: KEY=VALUE:EFFECT or KEY:EFFECT. Default: plimsoll.dev/fault:NoSchedule."`
 	Labels       map[string]string  `json:"labels,omitempty"       doc:"addNodes: labels of the new nodes, beside the usual ones."`
 	Component    clusters.Component `json:"component,omitempty"    doc:"stopComponent: apiserver, controller-manager or scheduler."`
 
@@ -143,7 +143,7 @@ func (s Spec) validateAddition() error {
 		problems = append(problems, fmt.Errorf("addNodes needs a count from 1 to %d", maxAddedNodes))
 	}
 	for _, key := range slices.Sorted(maps.Keys(s.Labels)) {
-		if strings.HasPrefix(key, "plimsoll/") {
+		if strings.HasPrefix(key, "plimsoll.dev/") {
 			problems = append(problems, fmt.Errorf("label key %q is reserved", key))
 		}
 		problems = append(problems, invalid("label key", key, validation.IsQualifiedName), invalid("label value", s.Labels[key], validation.IsValidLabelValue))

@@ -76,7 +76,7 @@ func narrow(config *clientcmdapi.Config, context string) error {
 	if err := clientcmdapi.MinifyConfig(config); err != nil {
 		return err
 	}
-	if cluster := currentCluster(config); cluster == nil || cluster.Server == "" {
+	if Server(config) == "" {
 		return fmt.Errorf("context %q names no server", config.CurrentContext)
 	}
 	return clientcmdapi.FlattenConfig(config)
@@ -102,6 +102,14 @@ func currentCluster(config *clientcmdapi.Config) *clientcmdapi.Cluster {
 		return config.Clusters[context.Cluster]
 	}
 	return nil
+}
+
+// Server returns the address of the current context's cluster, if it has one.
+func Server(config *clientcmdapi.Config) string {
+	if cluster := currentCluster(config); cluster != nil {
+		return cluster.Server
+	}
+	return ""
 }
 
 // SameAccess reports whether config reaches the same server, as the same user, as other does.

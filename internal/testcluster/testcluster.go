@@ -26,7 +26,7 @@ const (
 	// SharedNodes is the size of the shared cluster. Its nodes are node-0 and so on, in zone-0 to zone-2.
 	SharedNodes = 6
 	// ManualStatus is the annotation that leaves a pod's status to the test: it is scheduled, but stays Pending until patched.
-	ManualStatus = "plimsoll/manual-status"
+	ManualStatus = "plimsoll.dev/manual-status"
 )
 
 // shared is the one cluster of a test binary.

@@ -79,6 +79,7 @@ func newRootCommand(a *app) *cobra.Command {
 		return fmt.Errorf("%w (see %s --help)", err, command.CommandPath())
 	})
 	root.AddCommand(
+		newClusterCommand(a),
 		newVersionCommand(a),
 	)
 	return root

@@ -9,12 +9,15 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/clusters/internal/process"
 	"github.com/plimsoll/plimsoll/framework/clusters/internal/programs"
+	"github.com/plimsoll/plimsoll/framework/internal/nodeinfo"
 )
 
 // state is what another process needs to take a cluster over. It is saved once the cluster is ready.
@@ -90,7 +93,7 @@ func keptGroup(name string, opts clusters.Options) (*process.Group, error) {
 
 // Attach takes hold of a cluster that was made with Options.KeepAs. It works while a fault keeps the API server stopped.
 // The error wraps fs.ErrNotExist if there is no such cluster.
-func Attach(_ context.Context, name string, opts clusters.Options) (clusters.Cluster, error) {
+func Attach(ctx context.Context, name string, opts clusters.Options) (clusters.Cluster, error) {
 	group, err := keptGroup(name, opts)
 	if err != nil {
 		return nil, err
@@ -112,8 +115,22 @@ func Attach(_ context.Context, name string, opts clusters.Options) (clusters.Clu
 	if c.Nodes, err = c.simulation().Nodes(c.config); err != nil {
 		return nil, unavailable(err)
 	}
+	c.recount(ctx)
 	c.supervise()
 	return c, nil
+}
+
+// recount takes in the nodes that were added or removed since the start. If the API server is stopped, the first count stands.
+func (c *cluster) recount(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	config := c.Config()
+	config.ContentType = "application/vnd.kubernetes.protobuf"
+	if core, err := corev1client.NewForConfigAndClient(config, c.http); err == nil {
+		if nodes, _, err := nodeinfo.Count(ctx, core.Nodes()); err == nil {
+			c.state.Spec.Nodes = nodes
+		}
+	}
 }
 
 // Delete destroys a kept cluster, running or not. The error wraps fs.ErrNotExist if there is no such cluster.

@@ -14,9 +14,9 @@ import (
 
 const (
 	// SimulatedLabel is "true" on the simulated nodes that Plimsoll makes.
-	SimulatedLabel = "plimsoll/simulated"
+	SimulatedLabel = "plimsoll.dev/simulated"
 	// StoppedLabel takes a simulated node from kwok, which then renews no lease for it and leaves its pods alone.
-	StoppedLabel = "plimsoll/stopped"
+	StoppedLabel = "plimsoll.dev/stopped"
 
 	controlPlaneRole = "node-role.kubernetes.io/control-plane"
 )

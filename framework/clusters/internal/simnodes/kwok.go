@@ -25,10 +25,10 @@ const (
 	// Label is "true" on every simulated node.
 	Label = nodeinfo.SimulatedLabel
 	// Provisioner is the provisioner of storage classes whose claims are given simulated volumes.
-	Provisioner = "plimsoll/simulated"
+	Provisioner = "plimsoll.dev/simulated"
 
 	// manualAnnotation on a pod leaves its status to the user.
-	manualAnnotation = "plimsoll/manual-status"
+	manualAnnotation = "plimsoll.dev/manual-status"
 	// podCIDR serves nodes that were given no range of their own.
 	podCIDR = "10.128.0.0/9"
 )

@@ -1,0 +1,168 @@
+// Package provision picks the provider for a cluster, and finds the clusters that were kept.
+package provision
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/clusters/existing"
+	"github.com/plimsoll/plimsoll/framework/clusters/kind"
+	"github.com/plimsoll/plimsoll/framework/clusters/local"
+	"github.com/plimsoll/plimsoll/internal/kubeconfig"
+)
+
+// maker is a provider that makes its clusters, and so can keep them.
+type maker struct {
+	name   string
+	create func(context.Context, clusters.Spec, clusters.Options) (clusters.Cluster, error)
+	attach func(context.Context, string, clusters.Options) (clusters.Cluster, error)
+	delete func(context.Context, string, clusters.Options) error
+	list   func(clusters.Options) ([]string, error)
+}
+
+func makers() []maker {
+	return []maker{
+		{clusters.Local, local.Create, local.Attach, local.Delete, local.List},
+		{clusters.Kind, kind.Create, kind.Attach, kind.Delete, kind.List},
+	}
+}
+
+// Start makes or reaches the cluster that spec asks for. Given the kubeconfig of a kept cluster,
+// it returns that cluster under its own provider, so that all faults work.
+func Start(ctx context.Context, spec clusters.Spec, opts clusters.Options) (clusters.Cluster, error) {
+	namesExisting := spec.Kubeconfig != "" || spec.Context != "" || spec.InCluster
+	if spec.Provider == clusters.Existing || spec.Provider == "" && namesExisting {
+		if kept := recognise(ctx, spec, opts); kept != nil {
+			return kept, nil
+		}
+		return existing.Open(ctx, spec, opts)
+	}
+	if spec.Provider == "" {
+		spec.Provider = clusters.Local
+	}
+	i := slices.IndexFunc(makers(), func(m maker) bool { return m.name == spec.Provider })
+	if i < 0 {
+		return nil, fmt.Errorf("the provider is %q, but must be local, kind or existing", spec.Provider)
+	}
+	if namesExisting {
+		return nil, fmt.Errorf("a %s cluster is made anew, so it takes no kubeconfig, context or inCluster", spec.Provider)
+	}
+	if opts.KeepAs != "" {
+		if m, err := keeperOf(opts.KeepAs, opts); err == nil {
+			return nil, fmt.Errorf("a %s cluster named %q exists already: remove it with `plimsoll cluster down --name %[2]s`", m.name, opts.KeepAs)
+		}
+	}
+	return makers()[i].create(ctx, spec, opts)
+}
+
+// recognise returns the kept cluster whose own credentials spec names, or nil.
+// With any other credentials the cluster counts as an existing one, so that their limits hold.
+func recognise(ctx context.Context, spec clusters.Spec, opts clusters.Options) clusters.Cluster {
+	if spec.InCluster {
+		return nil
+	}
+	config, err := kubeconfig.Load(spec)
+	if err != nil || !strings.HasPrefix(kubeconfig.Server(config), "https://127.0.0.1:") {
+		return nil
+	}
+	for _, m := range makers() {
+		names, _ := m.list(opts) // an unreadable cache holds nothing to recognise
+		for _, name := range names {
+			cluster, err := m.attach(ctx, name, opts)
+			if err != nil {
+				continue
+			}
+			if kubeconfig.SameAccess(config, cluster.Config()) {
+				return cluster
+			}
+			_ = cluster.Close(ctx) // only lets go
+		}
+	}
+	return nil
+}
+
+func keeperOf(name string, opts clusters.Options) (maker, error) {
+	var known []string
+	for _, m := range makers() {
+		names, err := m.list(opts)
+		if err != nil {
+			return maker{}, err
+		}
+		if slices.Contains(names, name) {
+			return m, nil
+		}
+		known = append(known, names...)
+	}
+	return maker{}, unknownError{name, known}
+}
+
+type unknownError struct {
+	name  string
+	known []string
+}
+
+func (e unknownError) Is(target error) bool { return target == fs.ErrNotExist }
+
+func (e unknownError) Error() string {
+	if len(e.known) == 0 {
+		return fmt.Sprintf("no kept cluster is named %q: there are none", e.name)
+	}
+	return fmt.Sprintf("no kept cluster is named %q: there are %s", e.name, strings.Join(e.known, ", "))
+}
+
+// Attach takes hold of a kept cluster. Closing it leaves it running. If there is none, the error is fs.ErrNotExist.
+func Attach(ctx context.Context, name string, opts clusters.Options) (clusters.Cluster, error) {
+	m, err := keeperOf(name, opts)
+	if err != nil {
+		return nil, err
+	}
+	return m.attach(ctx, name, opts)
+}
+
+// Down destroys a kept cluster, running or not. If there is none, the error is fs.ErrNotExist.
+func Down(ctx context.Context, name string, opts clusters.Options) error {
+	m, err := keeperOf(name, opts)
+	if err != nil {
+		return err
+	}
+	return m.delete(ctx, name, opts)
+}
+
+// Kept describes a kept cluster.
+type Kept struct {
+	Name              string `json:"name"`
+	Provider          string `json:"provider"`
+	KubernetesVersion string `json:"kubernetesVersion,omitempty"`
+	Nodes             int    `json:"nodes,omitempty"`
+	Server            string `json:"server,omitempty"`
+	// Problem says why the cluster cannot be used. It is empty for one that runs.
+	Problem string `json:"problem,omitempty"`
+}
+
+// List describes the kept clusters, by provider and name.
+func List(ctx context.Context, opts clusters.Options) ([]Kept, error) {
+	all := []Kept{}
+	for _, m := range makers() {
+		names, err := m.list(opts)
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range names {
+			kept := Kept{Name: name, Provider: m.name}
+			cluster, err := m.attach(ctx, name, opts)
+			if err == nil {
+				kept.KubernetesVersion, kept.Nodes, kept.Server = cluster.Info().KubernetesVersion, cluster.Info().Nodes, cluster.Config().Host
+				err = cluster.Close(ctx)
+			}
+			if err != nil {
+				kept.Problem = err.Error()
+			}
+			all = append(all, kept)
+		}
+	}
+	return all, nil
+}
