@@ -11,6 +11,7 @@ import (
 	"github.com/plimsoll/plimsoll/measurements/pods"
 	"github.com/plimsoll/plimsoll/measurements/readiness"
 	"github.com/plimsoll/plimsoll/measurements/replicas"
+	"github.com/plimsoll/plimsoll/measurements/resources"
 )
 
 // Methods returns the built-in measurements. Append your own, and pass the list in [LoadOptions].
@@ -21,6 +22,7 @@ func Methods() []framework.Method {
 		replicas.Methods(),
 		pods.Methods(),
 		conditions.Methods(),
+		resources.Methods(),
 		endpoints.Methods(),
 		cl2.Methods(),
 	)
