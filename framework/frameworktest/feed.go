@@ -123,7 +123,7 @@ func (c *Cluster) send(changes []change, lateSince time.Time) {
 // changes are held back and nothing can catch up.
 func (c *Cluster) Disconnect() {
 	c.Stall()
-	c.each(func(f *feed) { f.stream.BeginSpell(hub.Resume, c.Now()) })
+	c.each(func(f *feed) { f.stream.BeginSpell(hub.Resume, c.outage.since) })
 }
 
 // Stall is like Disconnect, but the watchers find out only when it ends.
