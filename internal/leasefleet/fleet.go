@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
 )
 
 const (
@@ -68,7 +69,8 @@ func New(config *rest.Config, options Options) (*Fleet, error) {
 		return nil, err
 	}
 	f := &Fleet{client: client, options: options, inFlight: make(chan struct{}, maxInFlight), groups: map[types.NamespacedName]*group{}}
-	f.ctx, f.cancel = context.WithCancel(context.Background())
+	// The silent logger keeps client-go from reporting the renewals that Close cuts off.
+	f.ctx, f.cancel = context.WithCancel(klog.NewContext(context.Background(), klog.Logger{}))
 	return f, nil
 }
 

@@ -1,0 +1,69 @@
+package leases
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/plimsoll/plimsoll/framework"
+)
+
+// fleet plays leases that are renewed in turn, every ten seconds.
+type fleet struct {
+	ledger  ledger
+	objects []framework.Object[term]
+	now     time.Time
+	turn    int
+}
+
+func newFleet(size int) *fleet {
+	f := &fleet{ledger: ledger{leases: map[types.NamespacedName]*lease{}}, now: time.Unix(1e9, 0)}
+	for i := range size {
+		name := fmt.Sprintf("server-%d", i)
+		f.objects = append(f.objects, framework.Object[term]{Namespace: "ns", Name: name, Value: term{holder: name, duration: 40 * second, stamped: true, timed: true}})
+	}
+	for range size {
+		f.renewNext()
+	}
+	f.ledger.resume(instantOf(f.now))
+	return f
+}
+
+func (f *fleet) renewNext() *framework.Object[term] {
+	f.now = f.now.Add(10 * time.Second / time.Duration(len(f.objects)))
+	object := &f.objects[f.turn%len(f.objects)]
+	f.turn++
+	object.Value.renewed = instantOf(f.now)
+	f.ledger.apply(framework.Event[term]{Old: object, New: object, At: f.now, Earliest: f.now})
+	return object
+}
+
+func BenchmarkLedger(b *testing.B) {
+	for _, size := range []int{1_000, 10_000, 100_000} {
+		b.Run(fmt.Sprint(size), func(b *testing.B) {
+			f := newFleet(size)
+			b.ReportAllocs()
+			for b.Loop() {
+				f.renewNext()
+			}
+			if got := f.ledger.fewest; got != size {
+				b.Fatalf("valid.min is %d", got)
+			}
+		})
+	}
+}
+
+func TestChurnLeavesNothingBehind(t *testing.T) {
+	f := newFleet(10)
+	for i := range 20_000 {
+		object := f.renewNext()
+		f.ledger.apply(framework.Event[term]{Old: object, At: f.now, Earliest: f.now})
+		object.Name = fmt.Sprint("successor-", i)
+	}
+	g := &f.ledger
+	if kept := len(g.leases) + len(g.valid.bySecond) + len(g.overdue.bySecond) + len(g.lapses); kept != 0 || g.count != [states]int{} {
+		t.Errorf("after every lease was deleted, %d records remain and the counts are %v", kept, g.count)
+	}
+}
