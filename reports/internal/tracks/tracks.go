@@ -2,6 +2,7 @@
 package tracks
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -49,9 +50,10 @@ var correctnessCounts = []string{"missing", "extra", "mismatched", "unfinished",
 func Match(runs []*reports.Report) []*Track {
 	var tracks []*Track
 	byKey := map[Key]*Track{}
+	identifiers := lastIdentifiers(runs)
 	for run, r := range runs {
 		names := newNamer(r.Run)
-		keys := gathers(r, names)
+		keys := gathers(r, names, identifiers)
 		for i, result := range r.Measurements {
 			for _, m := range result.Metrics {
 				if math.IsNaN(m.Value) || math.IsInf(m.Value, 0) {
@@ -60,7 +62,7 @@ func Match(runs []*reports.Report) []*Track {
 				general := m
 				general.Labels = names.labels(m.Labels)
 				key, shown := keys[i], keys[i]
-				key.Metric, shown.Metric, shown.Identifier = general.ID(), m.ID(), result.Identifier
+				key.Metric, shown.Metric, shown.Identifier = general.ID(), m.ID(), cmp.Or(result.Identifier, key.Identifier)
 				t := byKey[key]
 				if t == nil {
 					t = &Track{Key: key, Shown: shown, GeneralLabels: general.Labels, Labels: m.Labels, Name: m.Name, Unit: m.Unit}
@@ -77,12 +79,26 @@ func Match(runs []*reports.Report) []*Track {
 	return tracks
 }
 
+// lastIdentifiers names, for each method, the measurement that a result with no identifier stands for.
+// Some of ClusterLoader2's files give none, and hold the method's last gather.
+func lastIdentifiers(runs []*reports.Report) map[string]string {
+	identifiers := map[string]string{}
+	for _, r := range runs {
+		for _, result := range r.Measurements {
+			if result.Identifier != "" {
+				identifiers[result.Method] = result.Identifier
+			}
+		}
+	}
+	return identifiers
+}
+
 // gathers returns the key, without a metric, of each of a run's results.
-func gathers(r *reports.Report, names namer) []Key {
+func gathers(r *reports.Report, names namer, identifiers map[string]string) []Key {
 	keys := make([]Key, len(r.Measurements))
 	count, last := map[Key]int{}, map[Key]int{}
 	for i, result := range r.Measurements {
-		key := Key{Method: result.Method, Identifier: names.general(result.Identifier)}
+		key := Key{Method: result.Method, Identifier: names.general(cmp.Or(result.Identifier, identifiers[result.Method]))}
 		if len(r.Run.Clusters) > 1 {
 			key.Cluster = result.Cluster
 		}

@@ -1,0 +1,92 @@
+package cli
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/plimsoll/plimsoll/reports/compare"
+	"github.com/plimsoll/plimsoll/reports/render"
+)
+
+type compareFlags struct {
+	resultFlags
+	policy  string
+	options compare.Options
+}
+
+func newCompareCommand(a *app) *cobra.Command {
+	f := compareFlags{resultFlags: resultFlags{formats: render.ComparisonFormats()}}
+	command := &cobra.Command{
+		Use:   "compare BASE NEW",
+		Short: "Say whether new runs are worse than base runs",
+		Long: fmt.Sprintf(`Say whether new runs are worse than base runs. Each side is a report or a folder of runs,
+which may be ClusterLoader2's. With %d or more runs a side, a regression must be both
+significant and beyond tolerance (default 10%%); with fewer, the tolerance alone decides.
+
+Exit codes: 0 pass; 1 a regression or a failed new run; 2 bad input; 3 inconclusive.`, compare.MinRuns),
+		Example: `  plimsoll run my-scenario.yaml --repeat 5 --report-dir new
+  plimsoll compare base new
+  plimsoll compare base new --policy policy.yaml --format html --output comparison.html`,
+		Args: needArguments("BASE", "NEW"),
+		RunE: func(_ *cobra.Command, args []string) error { return f.run(a, args[0], args[1]) },
+	}
+	f.bind(command)
+	flags := command.Flags()
+	flags.StringVar(&f.policy, "policy", "", "a YAML file of tolerances, ignored metrics and accepted regressions")
+	flags.BoolVar(&f.options.AllowMismatch, "allow-mismatch", false, "compare runs of different scenarios, sizes or providers")
+	flags.BoolVar(&f.options.AllowMissingBase, "allow-missing-base", false, "if BASE has no runs, gate on NEW's own verdict")
+	return command
+}
+
+func (f *compareFlags) run(a *app, basePath, newPath string) (err error) {
+	if err := f.check(); err != nil {
+		return err
+	}
+	if f.options.Policy, err = readComparePolicy(f.policy); err != nil {
+		return err
+	}
+	next, err := f.readRuns(newPath)
+	if err != nil {
+		return err
+	}
+	base, err := f.readRuns(basePath)
+	switch missing := errors.Is(err, fs.ErrNotExist); {
+	case missing && !f.options.AllowMissingBase:
+		return fmt.Errorf("%w (--allow-missing-base gates on NEW's own verdict)", err)
+	case !missing && err != nil:
+		return err
+	}
+	comparison, err := compare.Runs(base, next, f.options)
+	if err != nil {
+		return err
+	}
+	var rendered bytes.Buffer
+	if err := render.WriteComparison(&rendered, f.format, comparison); err != nil {
+		return err
+	}
+	if err := render.ComparisonStepSummary(os.Getenv("GITHUB_STEP_SUMMARY"), comparison); err != nil {
+		fmt.Fprintln(a.stderr, "warning: the GitHub step summary could not be written:", err)
+	}
+	if err := f.deliver(a, &rendered); err != nil {
+		return err
+	}
+	if f.output != "" {
+		// A CI log should still say why the command failed.
+		if err := render.WriteComparison(a.stdout, "text", comparison); err != nil {
+			return err
+		}
+	}
+	return exitFor(comparison.Verdict)
+}
+
+func readComparePolicy(path string) (compare.Policy, error) {
+	if path == "" {
+		return compare.Policy{}, nil
+	}
+	return compare.ReadPolicy(path)
+}
