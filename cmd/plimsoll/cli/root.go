@@ -80,6 +80,9 @@ func newRootCommand(a *app) *cobra.Command {
 	})
 	root.AddCommand(
 		newClusterCommand(a),
+		newReportCommand(a),
+		newCompareCommand(a),
+		newTrendCommand(a),
 		newVersionCommand(a),
 	)
 	return root
