@@ -1,6 +1,8 @@
 package scenarios
 
 import (
+	"io/fs"
+
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/scenarios/internal/format"
@@ -68,7 +70,7 @@ func (o LoadOptions) forFormat() format.Options {
 		o.Methods = Methods()
 	}
 	return format.Options{
-		Methods: o.Methods, Cluster: o.Cluster, CountNodes: o.CountNodes,
+		Bundled: bundledFiles(), Methods: o.Methods, Cluster: o.Cluster, CountNodes: o.CountNodes,
 		Overrides: o.Overrides, Environ: o.Environ, Set: o.Set, Seed: o.Seed,
 		ImageRegistry: o.ImageRegistry, SkipSteps: o.SkipSteps, Overwrite: o.Overwrite,
 	}
@@ -84,3 +86,6 @@ func (s *Scenario) Clusters() []clusters.Spec {
 
 // Warnings returns what was odd in the input, but not wrong.
 func (s *Scenario) Warnings() []string { return append([]string(nil), s.plan.Warnings...) }
+
+// bundledFiles holds a folder for each bundled scenario.
+func bundledFiles() fs.FS { return nil }

@@ -88,7 +88,7 @@ func Parse(path string, source []byte) (*Template, error) {
 	t.render.template = t
 	functions := t.render.functions()
 	var err error
-	if t.parsed, err = template.New("t").Funcs(functions).Parse(string(source)); err != nil {
+	if t.parsed, err = template.New("_file").Funcs(functions).Parse(string(source)); err != nil {
 		return nil, t.place(err)
 	}
 	t.parsed.Funcs(template.FuncMap{"_print": t.render.print, "_work": t.render.work})
@@ -232,7 +232,7 @@ var action = regexp.MustCompile(`\{\{.*\}\}`)
 func (t *Template) WithoutActions() []byte { return action.ReplaceAll(t.source, nil) }
 
 var (
-	templateError = regexp.MustCompile(`(?s)^template: t:(\d+)(?::\d+)?: (?:executing "[^"]*" at <(.*?)>: )?(?:error calling \w+: )?(.*)$`)
+	templateError = regexp.MustCompile(`(?s)^template: _file:(\d+)(?::\d+)?: (?:executing "[^"]*" at <(.*?)>: )?(?:error calling \w+: )?(.*)$`)
 	undefined     = regexp.MustCompile(`^function "(.*)" not defined$`)
 )
 
@@ -246,7 +246,7 @@ func (t *Template) place(err error) error {
 		return t.at(t.render.line).Wrap(err)
 	}
 	line, _ := strconv.Atoi(parts[1])
-	where, problem := parts[2], strings.ReplaceAll(parts[3], " at t:", " on line ")
+	where, problem := parts[2], strings.ReplaceAll(parts[3], " at _file:", " on line ")
 	if name := undefined.FindStringSubmatch(problem); name != nil {
 		problem += userfile.Hint(name[1], slices.Sorted(maps.Keys(t.render.functions())))
 	} else if problem == "unexpected EOF" {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/kubernetes/scheme"
 
+	"github.com/plimsoll/plimsoll/framework/faults"
 	"github.com/plimsoll/plimsoll/internal/userfile"
 )
 
@@ -64,6 +65,11 @@ func (l *loader) resolveStep(step *Step) string {
 		return "delete " + l.resolveDelete(step.At, step.Delete)
 	case step.Exec != nil:
 		return "exec " + l.resolveExec(step.At, step.Exec)
+	case step.Fault != nil:
+		if !l.fail(step.At, step.Fault.Validate()) {
+			l.fail(step.At, faults.Supported(*step.Fault, cluster.Provider))
+		}
+		return step.Fault.String()
 	case step.Leases != nil:
 		step.Leases.Namespace = l.namespace(step.At, step.Leases.Namespace)
 		l.fail(step.At, step.Leases.Validate())

@@ -35,11 +35,11 @@ func BundledNames(bundled fs.FS) []string {
 }
 
 // locate finds a scenario: a file, else a bundled name, else a folder with a scenario.yaml or config.yaml.
-func locate(pathOrName string, bundled fs.FS) (folder, string, error) {
+func locate(pathOrName string, bundled fs.FS, bundledOnly bool) (folder, string, error) {
 	info, err := os.Stat(pathOrName)
 	names := BundledNames(bundled)
 	switch {
-	case err == nil && !info.IsDir():
+	case err == nil && !info.IsDir() && !bundledOnly:
 		return folder{dir: filepath.Dir(pathOrName)}, pathOrName, nil
 	case slices.Contains(names, pathOrName):
 		return folder{bundled, pathOrName}, path.Join(pathOrName, bundledFile), nil

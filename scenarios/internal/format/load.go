@@ -23,10 +23,10 @@ const (
 
 // loader is the state of one load.
 type loader struct {
-	options           Options
-	folder            folder
-	strict, observing bool
-	root              *userfile.Node
+	options                        Options
+	folder                         folder
+	strict, observing, bundledOnly bool
+	root                           *userfile.Node
 
 	// outside holds the variables that the user set, and globals all that every template sees.
 	outside, globals map[string]any
@@ -126,7 +126,7 @@ func (l *loader) run(pathOrName string, edit func(*loader, *File) error) error {
 func (l *loader) readScenario(pathOrName string) error {
 	var file string
 	var err error
-	if l.folder, file, err = locate(pathOrName, l.options.Bundled); err != nil {
+	if l.folder, file, err = locate(pathOrName, l.options.Bundled, l.bundledOnly); err != nil {
 		return err
 	}
 	s := l.scenario

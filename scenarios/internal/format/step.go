@@ -6,6 +6,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/plimsoll/plimsoll/framework/faults"
 	"github.com/plimsoll/plimsoll/internal/leasefleet"
 	"github.com/plimsoll/plimsoll/internal/userfile"
 )
@@ -27,6 +28,7 @@ type Step struct {
 	Delete       *Delete          `json:"delete" doc:"Delete objects."`
 	Exec         *Exec            `json:"exec"   doc:"Run a command, with KUBECONFIG set to the step's cluster."`
 	Sleep        *time.Duration   `json:"sleep"  doc:"Wait this long."`
+	Fault        *faults.Spec     `json:"fault" doc:"Break something, and undo it after a time or when the run ends."`
 	Leases       *leasefleet.Spec `json:"leases" doc:"Hold leases as a fleet of servers would, and abandon some."`
 
 	// Written and Module are the file's words, from which the loader makes Measurements and further steps.

@@ -1,0 +1,48 @@
+package scenarios
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+
+	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/scenarios/internal/format"
+	"github.com/plimsoll/plimsoll/scenarios/internal/reference"
+)
+
+// Skips says which of the scenario's measurements, or parts of them, will be reported as skipped, and why.
+func (s *Scenario) Skips() []string {
+	var lines []string
+	for _, skip := range s.plan.Skips {
+		name := skip.Method
+		if skip.Identifier != skip.Method {
+			name += " " + skip.Identifier
+		}
+		lines = append(lines, fmt.Sprintf("%s: %s: %s", skip.At, name, skip.Reason))
+	}
+	return lines
+}
+
+// Render returns the scenario as "yaml" or "json", with templates run, modules inlined and defaults filled in.
+func (s *Scenario) Render(encoding string) ([]byte, error) {
+	switch encoding {
+	case "yaml":
+		return s.plan.Expanded().YAML()
+	case "json":
+		var out bytes.Buffer
+		err := json.Indent(&out, s.plan.Expanded().JSON(), "", "  ")
+		return append(out.Bytes(), '\n'), err
+	}
+	return nil, fmt.Errorf("unknown format %q: use yaml or json", encoding)
+}
+
+// Bundled lists the scenarios that [Load] knows by name.
+func Bundled() []string { return format.BundledNames(bundledFiles()) }
+
+// Schema returns a JSON Schema for scenarios that use these methods.
+func Schema(methods []framework.Method) ([]byte, error) { return reference.Schema(methods) }
+
+// Explain describes a method, a bundled scenario or a part of the file format. With no name it lists them all.
+func Explain(name string, methods []framework.Method) (string, error) {
+	return reference.Catalog{Methods: methods, Bundled: bundledFiles()}.Explain(name)
+}

@@ -1,0 +1,40 @@
+package format
+
+import (
+	"maps"
+	"strings"
+
+	"github.com/plimsoll/plimsoll/framework/clusters"
+)
+
+// About is what there is to know of a bundled scenario before running it.
+type About struct {
+	// Description is the file's own, or else the comment that it starts with.
+	Description string
+	// Variables are those that can be set, each with its default as written.
+	Variables map[string]string
+}
+
+// Describe reads a bundled scenario as far as it can: one that needs a variable or a real cluster is still described.
+func Describe(name string, options Options) About {
+	options.Seed, options.Cluster.Provider = 1, clusters.Kind
+	l := &loader{options: options, bundledOnly: true}
+	_ = l.run(name, nil) // what was read before an error is enough
+	about := About{Description: l.scenario.file.Description, Variables: map[string]string{}}
+	file := l.folder.resolve(bundledFile)
+	if t := l.templates[file]; t != nil {
+		maps.Copy(about.Variables, t.Variables)
+	}
+	delete(about.Variables, nodesVariable)
+	if source, err := l.folder.read(file); err == nil && about.Description == "" {
+		for line := range strings.Lines(string(source)) {
+			if comment, ok := strings.CutPrefix(line, "# "); ok {
+				about.Description += comment
+			} else if about.Description != "" {
+				break
+			}
+		}
+	}
+	about.Description = strings.Join(strings.Fields(about.Description), " ")
+	return about
+}
