@@ -85,12 +85,10 @@ func (m *runningPods) Start(ctx context.Context, env *framework.Env) (err error)
 	return err
 }
 
-// Gather is the single call, so it ends the watch.
 func (m *runningPods) Gather(ctx context.Context) (reports.Result, error) {
 	if m.loop == nil {
 		return reports.Result{}, selection.ErrNotStarted
 	}
-	defer m.loop.Close()
 	want, timeout := *m.config.DesiredPodCount, cmp.Or(m.config.Timeout, time.Minute)
 	done := func() bool { return m.pods.Ready == want && m.pods.Active+m.pods.Terminating == want }
 	result := reports.Result{Method: runningPodsName}
@@ -109,4 +107,11 @@ func (m *runningPods) Gather(ctx context.Context) (reports.Result, error) {
 		}
 	})
 	return result, nil
+}
+
+// Close ends the watches before the environment does.
+func (m *runningPods) Close() {
+	if m.loop != nil {
+		m.loop.Close()
+	}
 }

@@ -268,3 +268,10 @@ func (m *Measurement) describe(s state, w wanted) string {
 	}
 	return strings.Join(lines, "; ")
 }
+
+// Close ends the watches before the environment does.
+func (m *Measurement) Close() {
+	if m.loop != nil {
+		m.loop.Close()
+	}
+}

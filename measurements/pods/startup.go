@@ -309,3 +309,10 @@ func (c StartupConfig) require(result *reports.Result, detail string) {
 		}
 	}
 }
+
+// Close ends the watches before the environment does.
+func (m *StartupLatency) Close() {
+	if m.loop != nil {
+		m.loop.Close()
+	}
+}

@@ -202,3 +202,10 @@ func (m *SchedulingThroughput) measure(result *reports.Result, stale error) {
 	}
 	result.AddTimeline(scheduledMetric.Like(), &m.total, m.env.Now())
 }
+
+// Close ends the watches before the environment does.
+func (m *SchedulingThroughput) Close() {
+	if m.loop != nil {
+		m.loop.Close()
+	}
+}

@@ -105,6 +105,13 @@ func (m *Measurement) GatherWith(ctx context.Context, config Config) (reports.Re
 	return m.tracker.Gather(ctx, methodName, config.goal()), nil
 }
 
+// Close ends the watches before the environment does.
+func (m *Measurement) Close() {
+	if m.tracker != nil {
+		m.tracker.Close()
+	}
+}
+
 // Status is the state of the selected workloads at one moment.
 type Status struct {
 	// Workloads is how many exist. Expected is -1 while a custom resource's count is not known.
