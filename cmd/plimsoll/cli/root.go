@@ -83,6 +83,9 @@ func newRootCommand(a *app) *cobra.Command {
 		newReportCommand(a),
 		newCompareCommand(a),
 		newTrendCommand(a),
+		newRunCommand(a),
+		newObserveCommand(a),
+		newCleanupCommand(a),
 		newVersionCommand(a),
 	)
 	return root

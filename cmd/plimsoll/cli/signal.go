@@ -27,6 +27,9 @@ func cancelOnSignal(parent context.Context) (ctx context.Context, stop func()) {
 	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
 		signal.Notify(signals, syscall.SIGHUP)
 	}
+	// A reader that goes away, as with `| head`, must not end a run before it has cleaned up.
+	brokenPipes := make(chan os.Signal, 1)
+	signal.Notify(brokenPipes, syscall.SIGPIPE)
 	stopped := make(chan struct{})
 	go func() {
 		defer signal.Stop(signals)
@@ -41,6 +44,7 @@ func cancelOnSignal(parent context.Context) (ctx context.Context, stop func()) {
 		}
 	}()
 	return ctx, func() {
+		signal.Stop(brokenPipes)
 		close(stopped)
 		cancel(nil)
 	}

@@ -24,7 +24,7 @@ import (
 )
 
 // RunLabel marks the objects that a run created. Its value is the run's id.
-const RunLabel = "plimsoll/run"
+const RunLabel = "plimsoll.dev/run"
 
 const (
 	defaultPatience = 25 * time.Second

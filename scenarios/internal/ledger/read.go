@@ -1,0 +1,80 @@
+package ledger
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/gofrs/flock"
+)
+
+// ErrRunning marks the ledger of a run whose process is alive.
+var ErrRunning = errors.New("it is still running")
+
+// Open takes over the ledger of a run that has ended. Its error is fs.ErrNotExist if there is none.
+func Open(root, id string) (*Ledger, error) {
+	l := empty(filepath.Join(root, id))
+	l.lock = flock.New(filepath.Join(l.dir, lockName))
+	if locked, err := l.lock.TryLock(); err != nil {
+		return nil, err
+	} else if !locked {
+		return nil, ErrRunning
+	}
+	if err := l.reopen(); err != nil {
+		return nil, errors.Join(err, l.Close())
+	}
+	return l, nil
+}
+
+func (l *Ledger) reopen() (err error) {
+	path := filepath.Join(l.dir, fileName)
+	// A run may be killed between making its folder and its file.
+	if l.file, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); err != nil {
+		return err
+	}
+	whole, err := l.replay(path)
+	if err != nil {
+		return err
+	}
+	return os.Truncate(path, int64(whole))
+}
+
+// replay returns the length of the file's whole lines. A torn last line was never acted on.
+func (l *Ledger) replay(path string) (whole int, err error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return 0, err
+	}
+	whole = bytes.LastIndexByte(data, '\n') + 1
+	number := 0
+	for line := range bytes.Lines(data[:whole]) {
+		number++
+		var e entry
+		if err := json.Unmarshal(line, &e); err != nil {
+			return 0, fmt.Errorf("%s:%d: %w", path, number, err)
+		}
+		l.apply(e)
+	}
+	return whole, nil
+}
+
+// Ended lists the runs under root whose process is gone, oldest first.
+func Ended(root string) ([]Run, error) {
+	folders, err := os.ReadDir(root)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil, nil
+	}
+	var runs []Run
+	for _, folder := range folders {
+		l, err := Open(root, folder.Name())
+		if err == nil {
+			l.run.ID = folder.Name()
+			runs = append(runs, l.run)
+			_ = l.Close() // nothing was written
+		}
+	}
+	return runs, err
+}

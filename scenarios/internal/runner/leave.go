@@ -1,0 +1,188 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/scenarios/internal/ledger"
+	"github.com/plimsoll/plimsoll/scenarios/internal/sweep"
+)
+
+const (
+	defaultCleanupTimeout = 10 * time.Minute
+	// stuckAfter ends a wait on finalizers that make no progress, unless the user chose a limit.
+	stuckAfter = time.Minute
+)
+
+// ledgerRoot is the folder that holds the runs' ledgers.
+func ledgerRoot(options clusters.Options) (string, error) {
+	cache := cmp.Or(options.CacheDir, os.Getenv("PLIMSOLL_CACHE"))
+	if cache == "" {
+		user, err := os.UserCacheDir()
+		if err != nil {
+			return "", err
+		}
+		cache = filepath.Join(user, "plimsoll")
+	}
+	return filepath.Abs(filepath.Join(cache, "runs"))
+}
+
+// openLedger does without a file where there is nowhere to keep one, as in a pod with a read-only file system.
+func (r *run) openLedger() {
+	identity := ledger.Run{ID: r.id, Scenario: r.plan.Name, Started: time.Now(), FirstCluster: r.plan.Clusters[0].Name}
+	root, err := ledgerRoot(r.options.Provider)
+	if err == nil {
+		r.ledger, err = ledger.Create(root, identity)
+	}
+	if err != nil {
+		r.ledger = ledger.InMemory(identity)
+		r.logf("no record of this run is kept (%v): if it is killed, cleanup can remove its objects but not undo its faults", err)
+	}
+}
+
+// leave lets go of every cluster, and removes what the run made.
+func (r *run) leave() {
+	for _, s := range r.sites {
+		if s.env != nil {
+			r.record.trust(s.env.Trust())
+		}
+	}
+	for _, s := range r.sites {
+		if s.fleet != nil {
+			s.fleet.Close()
+		}
+		if s.env != nil {
+			s.env.Close()
+		}
+	}
+	wantLogs := r.options.ReportDir != "" && r.caller.Err() == nil && r.record.verdict() != reports.Pass
+	_ = each(r.sites, func(_ int, s *site) error {
+		if wantLogs {
+			r.collectLogs(s)
+		}
+		r.sweepSite(s)
+		r.closeSite(s)
+		return nil
+	})
+	r.commands.removeKubeconfigs()
+
+	left := r.record.leftOver()
+	for _, line := range left {
+		r.logf("left over: %s", line)
+	}
+	var err error
+	if len(left) > 0 || r.keptObjects() {
+		r.logf("to remove what this run left: plimsoll cleanup %s", r.id)
+		err = r.ledger.Close()
+	} else {
+		err = r.ledger.Remove()
+	}
+	if err != nil {
+		r.logf("warning: %v", err)
+	}
+}
+
+// keptObjects reports whether the run left objects, on purpose, in a cluster that it did not make.
+func (r *run) keptObjects() bool {
+	for _, s := range r.sites {
+		made := s.keptAs != "" || s.disposable()
+		if !made && len(r.ledger.Scopes(s.name)) > 0 && (r.options.Keep || !r.plan.Namespace.Delete && r.plan.Namespace.Number > 0) {
+			return true
+		}
+	}
+	return false
+}
+
+func (r *run) collectLogs(s *site) {
+	collector, ok := s.cluster.(clusters.LogCollector)
+	if !ok {
+		return
+	}
+	r.statusf("saving the logs of cluster %s", s.name)
+	ctx, cancel := r.fresh(logsTimeout)
+	defer cancel()
+	dir := filepath.Join(r.options.ReportDir, "logs", fileNameOf(s.name))
+	if err := collector.CollectLogs(ctx, dir); err != nil {
+		r.warnf("the logs of cluster %s could not be saved: %v", s.name, err)
+		return
+	}
+	r.logf("the logs of cluster %s are in %s", s.name, dir)
+}
+
+func (r *run) sweepSite(s *site) {
+	scopes := r.ledger.Scopes(s.name)
+	if len(scopes) == 0 || s.disposable() || r.options.Keep {
+		return
+	}
+	r.statusf("cleaning up")
+	options := sweepOptions(cmp.Or(r.options.CleanupTimeout, r.plan.Namespace.DeleteTimeout), func(line string) { r.logf("%s", line) })
+	if !r.plan.Namespace.Delete {
+		options.Spare = r.plan.Namespace.Names()
+	}
+	ctx, cancel := r.fresh(options.Timeout + defaultCleanupTimeout) // the deletions take time too
+	defer cancel()
+	for _, line := range sweep.Run(ctx, s.client, scopes, options).Left {
+		r.leftOver(s, line)
+	}
+}
+
+func sweepOptions(timeout time.Duration, progress func(string)) sweep.Options {
+	options := sweep.Options{Timeout: cmp.Or(timeout, defaultCleanupTimeout), Progress: progress}
+	if options.Timeout == defaultCleanupTimeout {
+		options.StuckAfter = stuckAfter
+	}
+	return options
+}
+
+func (r *run) leftOver(s *site, line string) {
+	if len(r.plan.Clusters) > 1 {
+		line = fmt.Sprintf("on %s, %s", s.name, line)
+	}
+	r.record.trust(reports.Trust{LeftOver: []string{line}})
+}
+
+// announceKept says how to reach a kept cluster. Its kubeconfig stays out of the report's folder, which CI tends to publish.
+func (r *run) announceKept(s *site) {
+	content, err := s.cluster.Kubeconfig()
+	var file *os.File
+	if err == nil {
+		file, err = os.CreateTemp("", "plimsoll-"+s.keptAs+"-*.kubeconfig")
+	}
+	if err == nil {
+		_, err = file.Write(content)
+		err = errors.Join(err, file.Close())
+	}
+	if err != nil {
+		r.warnf("the kubeconfig of cluster %s could not be written: %v", s.name, err)
+	} else {
+		r.logf("cluster %s is kept; reach it with: export KUBECONFIG=%s", s.name, file.Name())
+	}
+	r.logf("delete it with: plimsoll cluster down --name %s", s.keptAs)
+}
+
+func (r *run) closeSite(s *site) {
+	if s.client != nil {
+		s.client.Close()
+	}
+	s.kill()
+	if s.borrowed {
+		return
+	}
+	if s.keptAs != "" {
+		r.announceKept(s)
+	}
+	r.statusf("closing cluster %s", s.name)
+	// Not even an interruption may leave a cluster running.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.caller), closeTimeout)
+	defer cancel()
+	if err := s.cluster.Close(ctx); err != nil {
+		r.leftOver(s, fmt.Sprintf("cluster %s: %v", s.name, err))
+	}
+}

@@ -1,0 +1,280 @@
+package runner
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/scenarios/internal/format"
+)
+
+// measurements keeps the run's measurements by method, identifier and cluster.
+type measurements struct {
+	*run
+	mu    sync.Mutex
+	slots []*slot
+	byKey map[slotKey]*slot
+}
+
+type slotKey struct{ method, identifier, cluster string }
+
+func keyOf(call *format.Call) slotKey {
+	return slotKey{call.Method.Name, call.Identifier, call.Cluster}
+}
+
+// slot is one key's state. Its lock is held during every call of its measurement.
+type slot struct {
+	mu sync.Mutex
+	// running is nil before the start and after a stop. started is the call that started it.
+	running  framework.Measurement
+	started  *format.Call
+	topLevel bool
+	// owed counts the gathers that the scenario has yet to make, and fresh says that there was none since the start.
+	owed    int
+	fresh   bool
+	ordinal int
+
+	// latest is guarded by the lock of the measurements.
+	latest *reports.Result
+}
+
+func newMeasurements(r *run) *measurements {
+	m := &measurements{run: r, byKey: map[slotKey]*slot{}}
+	for _, step := range slices.Concat(r.plan.Setup, r.plan.Steps) {
+		for _, call := range step.Measurements {
+			if call.Action == format.Gather {
+				m.slot(call).owed++
+			}
+		}
+	}
+	return m
+}
+
+func (m *measurements) slot(call *format.Call) *slot {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	key := keyOf(call)
+	if m.byKey[key] == nil {
+		m.byKey[key] = &slot{}
+		m.slots = append(m.slots, m.byKey[key])
+	}
+	return m.byKey[key]
+}
+
+func (m *measurements) allSlots() []*slot {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Clone(m.slots)
+}
+
+// outcome is what one call gave. A call that only starts, or only acts, has a result only if it could not.
+type outcome struct {
+	result *reports.Result
+	broken bool
+}
+
+// runCalls makes a step's calls side by side, but those of one measurement in order. It reports whether they end the run.
+func (m *measurements) runCalls(ctx context.Context, calls []*format.Call) (step finding, ends bool) {
+	var lanes [][]int
+	laneOf := map[slotKey]int{}
+	for i, call := range calls {
+		m.slot(call) // so that slots are in the file's order
+		lane, shared := laneOf[keyOf(call)]
+		if !shared || call.Action == format.Once {
+			lane, lanes = len(lanes), append(lanes, nil)
+			laneOf[keyOf(call)] = lane
+		}
+		lanes[lane] = append(lanes[lane], i)
+	}
+	outcomes := make([]outcome, len(calls))
+	_ = each(lanes, func(_ int, lane []int) error {
+		for _, i := range lane {
+			outcomes[i] = m.call(ctx, calls[i])
+		}
+		return nil
+	})
+
+	findings := make([]finding, len(calls))
+	for i, o := range outcomes {
+		switch {
+		case o.result != nil:
+			m.report(calls[i], o.result)
+			findings[i] = findingOf(*o.result)
+		case calls[i].Method.Skip != "":
+			findings[i] = finding{reports.Skipped, calls[i].Identifier + ": " + calls[i].Method.Skip}
+		default:
+			findings[i] = finding{verdict: reports.Pass}
+		}
+		failed := o.broken || findings[i].verdict == reports.Fail
+		ends = ends || failed && (m.plan.Strict || fmt.Sprint(calls[i].Params["isFatal"]) == "true")
+	}
+	return worstOf(findings), ends
+}
+
+func (m *measurements) call(ctx context.Context, call *format.Call) outcome {
+	s := m.slot(call)
+	if call.Action == format.Once {
+		s = &slot{}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if call.Action == format.Gather {
+		s.owed--
+	}
+	if call.Action == format.Once || call.Action == format.Stop {
+		defer s.release()
+	}
+	if s.started == nil && call.Action != format.Stop {
+		if err := m.start(ctx, s, call); err != nil {
+			return trouble(ctx, "could not start", err)
+		}
+	}
+	switch call.Action {
+	case format.Once, format.Gather:
+		return s.gather(ctx, call)
+	case format.Start:
+	default:
+		if s.running != nil {
+			if err := guarded(func() error { return call.Method.Act(ctx, s.running, call.Action, call.Config) }); err != nil {
+				return trouble(ctx, "could not "+call.Action, err)
+			}
+		}
+	}
+	return outcome{}
+}
+
+func (m *measurements) start(ctx context.Context, s *slot, call *format.Call) error {
+	if call.Method.Skip == "" {
+		err := guarded(func() error {
+			s.running = call.Method.New(call.Config)
+			return s.running.Start(ctx, m.site(call.Cluster).env)
+		})
+		if err != nil {
+			s.release()
+			return err
+		}
+	}
+	s.started, s.fresh = call, true
+	return nil
+}
+
+// release ends a measurement before its environment does, if it can be ended.
+func (s *slot) release() {
+	if closer, ok := s.running.(interface{ Close() }); ok {
+		_ = guarded(func() error { closer.Close(); return nil }) // its results are in
+	}
+	s.running, s.started = nil, nil
+}
+
+func (s *slot) gather(ctx context.Context, call *format.Call) outcome {
+	s.fresh = false
+	if call.Method.Skip != "" {
+		return outcome{result: &reports.Result{Verdict: reports.Skipped, Reason: call.Method.Skip}}
+	}
+	if len(call.Expect) > 0 {
+		ctx = framework.WithHistory(ctx)
+	}
+	var result reports.Result
+	err := guarded(func() (err error) {
+		result, err = call.Method.Gather(ctx, s.running, call.Config)
+		return err
+	})
+	if err != nil {
+		return trouble(ctx, "could not be gathered", err)
+	}
+	result.Expect(call.Expect...)
+	if !slices.Contains([]reports.Verdict{reports.Pass, reports.Fail, reports.Inconclusive, reports.Skipped}, result.Verdict) {
+		result.Verdict, result.Reason = reports.Inconclusive, "the measurement gave no verdict, and nothing was expected of it"
+	}
+	return outcome{result: &result}
+}
+
+func trouble(ctx context.Context, what string, err error) outcome {
+	if ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	return outcome{result: &reports.Result{Verdict: reports.Inconclusive, Reason: fmt.Sprintf("%s: %v", what, err)}, broken: true}
+}
+
+// guarded turns a measurement's panic into an error, so that the run still reports and cleans up.
+func guarded(f func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v", cause)
+		}
+	}()
+	return f()
+}
+
+func (m *measurements) report(call *format.Call, result *reports.Result) {
+	s := m.slot(call)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	s.ordinal++
+	result.Method, result.Identifier, result.Cluster = call.Method.Name, call.Identifier, call.Cluster
+	result.Ordinal, result.Gathered = s.ordinal, time.Now()
+	s.latest = result
+	m.record.results(*result)
+}
+
+// startTopLevel reports whether the run goes on.
+func (m *measurements) startTopLevel(ctx context.Context) bool {
+	if len(m.plan.Measurements) == 0 {
+		return true
+	}
+	m.statusf("starting measurements")
+	var starts []*format.Call
+	for _, call := range m.plan.Measurements {
+		start := *call
+		start.Action = format.Start
+		starts = append(starts, &start)
+		m.slot(call).topLevel = true
+	}
+	found, ends := m.runCalls(ctx, starts)
+	if found.verdict == reports.Inconclusive {
+		m.logf("%s  %s", found.verdict, found.reason)
+	}
+	return !ends && ctx.Err() == nil
+}
+
+// gatherRest gathers the top-level measurements, and those that would otherwise go unreported.
+// whole says that all steps ran.
+func (m *measurements) gatherRest(ctx context.Context, whole bool) {
+	var gathers []*format.Call
+	for _, s := range m.allSlots() {
+		s.mu.Lock()
+		if call := s.started; call != nil && !m.gatheredInTeardown(call) {
+			// ClusterLoader2 drops a measurement that is never gathered, and its tests rely on that.
+			unreported := s.fresh && (m.plan.Strict || !whole || len(call.Expect) > 0 || call.Method.Skip != "")
+			if s.topLevel || s.owed > 0 || unreported {
+				gather := *call
+				gather.Action = format.Gather
+				gathers = append(gathers, &gather)
+			}
+		}
+		s.topLevel, s.owed, s.fresh = false, 0, s.fresh && s.started != nil && m.gatheredInTeardown(s.started)
+		s.mu.Unlock()
+	}
+	if len(gathers) == 0 {
+		return
+	}
+	m.statusf("gathering measurements")
+	if !whole {
+		var cancel context.CancelFunc
+		ctx, cancel = m.fresh(hastyGather)
+		defer cancel()
+	}
+	m.runCalls(ctx, gathers)
+}
+
+// gatheredInTeardown reports whether a teardown step that is yet to run gathers a measurement that a step started.
+func (m *measurements) gatheredInTeardown(start *format.Call) bool {
+	same := func(call *format.Call) bool { return keyOf(call) == keyOf(start) }
+	return !m.tearingDown && !slices.ContainsFunc(m.plan.Measurements, same) && slices.ContainsFunc(m.plan.Teardown, func(step *format.Step) bool {
+		return slices.ContainsFunc(step.Measurements, func(call *format.Call) bool { return same(call) && call.Action == format.Gather })
+	})
+}

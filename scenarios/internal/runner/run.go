@@ -1,0 +1,208 @@
+// Package runner carries out a loaded scenario, and leaves a report and nothing else.
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	utilrand "k8s.io/apimachinery/pkg/util/rand"
+
+	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/scenarios/internal/format"
+	"github.com/plimsoll/plimsoll/scenarios/internal/ledger"
+)
+
+// Options are documented at scenarios.RunOptions, which has the same fields.
+type Options struct {
+	Cluster        clusters.Cluster
+	Clusters       map[string]clusters.Cluster
+	Provider       clusters.Options
+	ReportDir      string
+	Timeout        time.Duration
+	CleanupTimeout time.Duration
+	Keep           bool
+	FailOnSkip     bool
+	PrometheusURL  string
+	MetricsAddr    string
+	CommandOutput  io.Writer
+	Log            func(line string)
+	Status         func(line string)
+}
+
+// The limits on each part of a run's ending.
+const (
+	// hastyGather is for a run that was cut short: waits are pointless then, but catching up is not.
+	hastyGather     = 5 * time.Second
+	teardownTimeout = 15 * time.Minute
+	undoTimeout     = 5 * time.Minute
+	logsTimeout     = 2 * time.Minute
+	closeTimeout    = 2 * time.Minute
+	// afterInterrupt bounds each part once the caller has asked the run to end.
+	afterInterrupt = time.Minute
+)
+
+type run struct {
+	plan    *format.Scenario
+	options Options
+	id      string
+	// caller is the context that Run was given.
+	caller context.Context
+	// abort cuts the steps short.
+	abort context.CancelCauseFunc
+
+	record       *recorder
+	ledger       *ledger.Ledger
+	sites        []*site
+	phases       *phases
+	measurements *measurements
+	faults       *faultSet
+	commands     *commands
+	tearingDown  bool
+
+	talking sync.Mutex
+}
+
+// Run runs the scenario. With no report, the error means bad usage and nothing was touched.
+// With one, it means that a cluster could not be had, or that the report could not be saved.
+func Run(ctx context.Context, plan *format.Scenario, options Options) (*reports.Report, error) {
+	r := &run{plan: plan, options: options, caller: ctx, id: time.Now().UTC().Format("20060102-150405-") + utilrand.String(6)}
+	r.phases, r.measurements, r.faults, r.commands = newPhases(r), newMeasurements(r), &faultSet{run: r}, newCommands(r)
+	if err := r.checkClusters(); err != nil {
+		return nil, err
+	}
+	metrics, err := r.listenForMetrics()
+	if err != nil {
+		return nil, err
+	}
+	defer metrics.close()
+	if r.record, err = newRecorder(r); err != nil {
+		return nil, err
+	}
+	r.logf("run %s: %s", r.id, plan.Name)
+	r.openLedger()
+	metrics.serve()
+
+	ctx, r.abort = context.WithCancelCause(ctx)
+	defer r.abort(nil)
+	if limit := options.Timeout; limit > 0 {
+		defer time.AfterFunc(limit, func() { r.abort(fmt.Errorf("the run's timeout of %s passed", limit)) }).Stop()
+	}
+
+	unavailable := r.openSites(ctx)
+	switch {
+	case unavailable == nil:
+		stopWatching := r.watchSites()
+		r.play(ctx)
+		stopWatching()
+	case ctx.Err() != nil:
+		unavailable = nil
+		r.record.interrupted(context.Cause(ctx))
+	case !errors.Is(unavailable, clusters.ErrUnavailable):
+		// The request was at fault, and nothing was touched: there is no run to report on.
+		r.record.withdraw()
+		r.options.ReportDir = ""
+		r.leave()
+		return nil, unavailable
+	default:
+		r.record.problem(reports.Inconclusive, unavailable.Error())
+	}
+	metrics.close()
+	r.leave()
+	report, unsaved := r.record.finish()
+	return report, errors.Join(unavailable, unsaved)
+}
+
+// play runs everything that the scenario says, teardown included.
+func (r *run) play(ctx context.Context) {
+	r.save()
+	whole := r.makeNamespaces(ctx) && r.runSteps(ctx, r.plan.Setup) && r.measurements.startTopLevel(ctx)
+	if whole {
+		stopChaos := r.startChaos(ctx)
+		whole = r.runSteps(ctx, r.plan.Steps)
+		stopChaos()
+	}
+	r.measurements.gatherRest(ctx, whole)
+	if ctx.Err() != nil {
+		r.record.interrupted(context.Cause(ctx))
+	}
+	r.save()
+	r.faults.undoAll()
+
+	r.tearingDown = true
+	teardown, cancel := r.fresh(teardownTimeout)
+	defer cancel()
+	r.runSteps(teardown, r.plan.Teardown)
+	r.measurements.gatherRest(teardown, true)
+	if teardown.Err() != nil {
+		r.record.problem(reports.Inconclusive, "teardown was cut short: "+context.Cause(teardown).Error())
+	}
+	r.faults.undoAll()
+	r.commands.endAll()
+}
+
+// fresh returns a context for a part of the run's ending, which an interruption shortens but does not prevent.
+func (r *run) fresh(limit time.Duration) (context.Context, context.CancelFunc) {
+	graceful, release := withGrace(r.caller, afterInterrupt)
+	ctx, cancel := context.WithTimeout(graceful, limit)
+	return ctx, func() {
+		cancel()
+		release()
+	}
+}
+
+// withGrace returns a context that ends some time after its parent does, with the same cause.
+func withGrace(parent context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(context.WithoutCancel(parent))
+	stop := context.AfterFunc(parent, func() {
+		select {
+		case <-time.After(grace):
+			cancel(context.Cause(parent))
+		case <-ctx.Done():
+		}
+	})
+	return ctx, func() {
+		stop()
+		cancel(nil)
+	}
+}
+
+// save writes the report so far. A run that cannot keep its results does not go on.
+func (r *run) save() {
+	if err := r.record.save(); err != nil {
+		r.abort(err)
+	}
+}
+
+func (r *run) logf(format string, args ...any) { r.tell(r.options.Log, format, args...) }
+
+func (r *run) statusf(format string, args ...any) { r.tell(r.options.Status, format, args...) }
+
+func (r *run) tell(listener func(string), format string, args ...any) {
+	if listener != nil {
+		r.talking.Lock()
+		defer r.talking.Unlock()
+		listener(fmt.Sprintf(format, args...))
+	}
+}
+
+func (r *run) warnf(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); r.record.warn(text) {
+		r.logf("warning: %s", text)
+	}
+}
+
+// each runs f on every item side by side, and joins the errors in the items' order.
+func each[T any](items []T, f func(i int, item T) error) error {
+	problems := make([]error, len(items))
+	var running sync.WaitGroup
+	for i, item := range items {
+		running.Go(func() { problems[i] = f(i, item) })
+	}
+	running.Wait()
+	return errors.Join(problems...)
+}

@@ -1,0 +1,187 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/internal/leasefleet"
+	"github.com/plimsoll/plimsoll/internal/provision"
+	"github.com/plimsoll/plimsoll/scenarios/internal/format"
+	"github.com/plimsoll/plimsoll/scenarios/internal/ledger"
+	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
+)
+
+// site is one cluster of the run, with all that the run holds on it.
+type site struct {
+	name    string
+	cluster clusters.Cluster
+	// borrowed marks a cluster that the caller handed in, and will close.
+	borrowed bool
+	keptAs   string
+	// alive ends when the cluster dies.
+	alive context.Context
+	kill  context.CancelFunc
+
+	env    *framework.Env
+	client *objects.Client
+	fleet  *leasefleet.Fleet
+}
+
+// disposable reports whether the cluster ends with the run.
+func (s *site) disposable() bool { return !s.borrowed && s.cluster.Disposable() }
+
+func (r *run) site(name string) *site {
+	return r.sites[slices.IndexFunc(r.sites, func(s *site) bool { return s.name == name })]
+}
+
+// handedIn returns the caller's own cluster for the scenario's i-th, or nil.
+func (r *run) handedIn(i int) clusters.Cluster {
+	if i == 0 && r.options.Cluster != nil {
+		return r.options.Cluster
+	}
+	return r.options.Clusters[r.plan.Clusters[i].Name]
+}
+
+func (r *run) checkClusters() error {
+	for _, name := range slices.Sorted(maps.Keys(r.options.Clusters)) {
+		if !slices.ContainsFunc(r.plan.Clusters, func(spec clusters.Spec) bool { return spec.Name == name }) {
+			return fmt.Errorf("scenario %s has no cluster named %q", r.plan.Name, name)
+		}
+	}
+	return nil
+}
+
+// openSites starts or reaches all clusters side by side. Those that it got are in r.sites even after an error.
+func (r *run) openSites(ctx context.Context) error {
+	ctx, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	var first error
+	var once sync.Once
+	sites := make([]*site, len(r.plan.Clusters))
+	_ = each(r.plan.Clusters, func(i int, spec clusters.Spec) (err error) {
+		if sites[i], err = r.openSite(ctx, spec, r.handedIn(i)); err != nil {
+			once.Do(func() { first = fmt.Errorf("cluster %s: %w", spec.Name, err) })
+			giveUp()
+		}
+		return nil
+	})
+	r.sites = slices.DeleteFunc(sites, func(s *site) bool { return s == nil })
+	if first != nil {
+		return first
+	}
+	for _, s := range r.sites {
+		if err := r.connect(s); err != nil {
+			return fmt.Errorf("cluster %s: %w", s.name, err)
+		}
+	}
+	return r.checkAbilities()
+}
+
+func (r *run) openSite(ctx context.Context, spec clusters.Spec, handedIn clusters.Cluster) (*site, error) {
+	s := &site{name: spec.Name, cluster: handedIn, borrowed: handedIn != nil}
+	s.alive, s.kill = context.WithCancel(context.Background())
+	if spec.Kubeconfig != "" {
+		if absolute, err := filepath.Abs(spec.Kubeconfig); err == nil {
+			spec.Kubeconfig = absolute
+		}
+	}
+	if s.borrowed {
+		spec = clusters.Spec{Name: spec.Name}
+	} else {
+		options := r.options.Provider
+		options.KeepAs, options.Progress = "", func(line string) { r.logf("%s", line) }
+		if r.options.Keep && spec.Provider != clusters.Existing {
+			s.keptAs = fmt.Sprintf("run-%s-%d", r.id[len(r.id)-6:], 1+slices.IndexFunc(r.plan.Clusters, func(c clusters.Spec) bool { return c.Name == spec.Name }))
+			options.KeepAs = s.keptAs
+		}
+		r.statusf("getting cluster %s", spec.Name)
+		// A run may be killed while its cluster is being made.
+		err := r.ledger.AddCluster(ledger.Cluster{Spec: spec, Disposable: s.keptAs == "" && spec.Provider != clusters.Existing, KeptAs: s.keptAs})
+		if err != nil {
+			return nil, err
+		}
+		if s.cluster, err = provision.Start(ctx, spec, options); err != nil {
+			return nil, err
+		}
+	}
+	info := s.cluster.Info()
+	info.Name = s.name
+	r.record.cluster(info)
+	return s, r.ledger.AddCluster(ledger.Cluster{Spec: spec, Server: s.cluster.Config().Host, Disposable: s.disposable(), KeptAs: s.keptAs})
+}
+
+func (r *run) connect(s *site) (err error) {
+	s.env, err = framework.NewEnv(s.cluster.Config(), framework.EnvOptions{
+		Name: s.name, Cluster: s.cluster, Beside: r.sites[0].env,
+		OutputDir: r.options.ReportDir, PrometheusURL: r.options.PrometheusURL,
+	})
+	if err != nil {
+		return err
+	}
+	s.client, err = objects.New(s.cluster.Config(), objects.Options{
+		RunID: r.id,
+		Lax:   !r.plan.Strict,
+		Creating: func(kind *objects.Resource, namespace string) error {
+			return r.ledger.Creating(s.name, kind, namespace)
+		},
+		Wrote: s.wrote,
+		Warn:  func(text string) { r.warnf("the API server says: %s", text) },
+	})
+	return err
+}
+
+func (s *site) wrote(kind *objects.Resource, written *objects.Meta) {
+	s.env.Wrote(framework.Write{
+		APIVersion: kind.APIVersion, Kind: kind.Kind, Namespace: written.Namespace, Name: written.Name,
+		ResourceVersion: written.ResourceVersion, Labels: written.Labels,
+	})
+}
+
+// checkAbilities refuses, before anything is touched, what the clusters turn out not to be able to do.
+func (r *run) checkAbilities() error {
+	if info := r.sites[0].cluster.Info(); slices.Contains(r.plan.Requires, "realNodes") && info.Nodes <= info.SimulatedNodes {
+		return fmt.Errorf("scenario %s requires real nodes, and cluster %s has none: use --cluster kind", r.plan.Name, r.sites[0].name)
+	}
+	return r.faults.check()
+}
+
+// watchSites ends the run if a cluster dies, until stop is called.
+func (r *run) watchSites() (stop func()) {
+	stopped := make(chan struct{})
+	var watchers sync.WaitGroup
+	for _, s := range r.sites {
+		supervised, ok := s.cluster.(clusters.Supervised)
+		if !ok {
+			continue
+		}
+		watchers.Go(func() {
+			select {
+			case cause := <-supervised.Died():
+				s.kill()
+				err := fmt.Errorf("cluster %s died: %w", s.name, cause)
+				r.logf("%v", err)
+				r.record.interrupted(err)
+				r.abort(err)
+			case <-stopped:
+			}
+		})
+	}
+	return func() {
+		close(stopped)
+		watchers.Wait()
+	}
+}
+
+// allSteps lists a scenario's steps in the order in which they run.
+func allSteps(plan *format.Scenario) []*format.Step {
+	return slices.Concat(plan.Setup, plan.Steps, plan.Teardown)
+}
+
+var errClusterDied = errors.New("the cluster has died")
