@@ -44,6 +44,9 @@ func (c runningPodsConfig) Validate() error {
 	return errors.Join(count, selection.Validate(c.query()), selection.NotNegative("timeout", c.Timeout))
 }
 
+// Fatal tells the runner that a failure ends the run, even a lax one.
+func (c runningPodsConfig) Fatal() bool { return c.IsFatal }
+
 func (c runningPodsConfig) query() framework.Query {
 	return framework.Query{Namespace: c.Namespace, LabelSelector: c.LabelSelector, FieldSelector: c.FieldSelector}
 }

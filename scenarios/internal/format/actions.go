@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/kubernetes/scheme"
 
-	"github.com/plimsoll/plimsoll/framework/faults"
 	"github.com/plimsoll/plimsoll/internal/userfile"
 )
 
@@ -66,9 +65,8 @@ func (l *loader) resolveStep(step *Step) string {
 	case step.Exec != nil:
 		return "exec " + l.resolveExec(step.At, step.Exec)
 	case step.Fault != nil:
-		if !l.fail(step.At, step.Fault.Validate()) {
-			l.fail(step.At, faults.Supported(*step.Fault, cluster.Provider))
-		}
+		// Whether the cluster can have it is for the run to say: a kubeconfig may lead to a kept one.
+		l.fail(step.At, step.Fault.Validate())
 		return step.Fault.String()
 	case step.Leases != nil:
 		step.Leases.Namespace = l.namespace(step.At, step.Leases.Namespace)

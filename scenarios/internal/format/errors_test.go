@@ -58,7 +58,6 @@ func TestMistakesAreNamedWithFileAndLine(t *testing.T) {
 		{step("patch: {kind: Deployment, name: a, patch: {spec: {replcas: 1}}}"), `s.yaml:3: unknown key "replcas"`},
 		{step("exec: {command: []}"), `s.yaml:3: exec needs a command`},
 		{step("fault: {type: stopNodez, count: 1}"), `s.yaml:3: .*stopNodez`},
-		{files{"s.yaml": "clusters: [{kubeconfig: k}]\nsteps: [fault: {type: stopNodes, count: 1}]"}, `s.yaml:2: .*not an existing one`},
 		{step("leases: {name: a}"), `s.yaml:3: give count`},
 		{step("apply:\n    path: absent.yaml"), `s.yaml:4: manifest .*absent.yaml: `},
 		{step("apply:\n    manifest: |\n      apiVersion: v1\n      kind: Pod\n      metdata: {}\n"), `s.yaml:7: unknown key "metdata"`},

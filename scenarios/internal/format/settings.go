@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
-	"github.com/plimsoll/plimsoll/framework/faults"
 	"github.com/plimsoll/plimsoll/internal/userfile"
 )
 
@@ -243,7 +242,5 @@ func (l *loader) checkChaosMonkey() {
 		l.failf(failure.At, "nodeFailure: failureRate must be above 0 and at most 1")
 	case failure.Interval == 0 || failure.JitterFactor < 0:
 		l.failf(failure.At, "nodeFailure: interval must be above zero, and jitterFactor not below it")
-	default:
-		l.fail(failure.At, prefixed("nodeFailure", faults.Supported(faults.Spec{Type: faults.StopNodes}, l.scenario.Clusters[0].Provider)))
 	}
 }

@@ -110,12 +110,13 @@ func (m *measurements) runCalls(ctx context.Context, calls []*format.Call) (step
 			findings[i] = finding{verdict: reports.Pass}
 		}
 		failed := o.broken || findings[i].verdict == reports.Fail
-		ends = ends || failed && (m.plan.Strict || fmt.Sprint(calls[i].Params["isFatal"]) == "true")
+		config, mayBeFatal := calls[i].Config.(interface{ Fatal() bool })
+		ends = ends || failed && (m.plan.Strict || mayBeFatal && config.Fatal())
 	}
 	return worstOf(findings), ends
 }
 
-func (m *measurements) call(ctx context.Context, call *format.Call) outcome {
+func (m *measurements) call(ctx context.Context, call *format.Call) (last outcome) {
 	s := m.slot(call)
 	if call.Action == format.Once {
 		s = &slot{}
@@ -138,13 +139,16 @@ func (m *measurements) call(ctx context.Context, call *format.Call) outcome {
 		return s.gather(ctx, call)
 	case format.Start:
 	default:
+		if call.Action == format.Stop && s.running != nil && s.fresh && len(s.started.Expect) > 0 {
+			last = s.gather(ctx, s.started) // what was expected must not go unchecked
+		}
 		if s.running != nil {
 			if err := guarded(func() error { return call.Method.Act(ctx, s.running, call.Action, call.Config) }); err != nil {
 				return trouble(ctx, "could not "+call.Action, err)
 			}
 		}
 	}
-	return outcome{}
+	return last
 }
 
 func (m *measurements) start(ctx context.Context, s *slot, call *format.Call) error {
