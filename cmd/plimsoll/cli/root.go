@@ -86,7 +86,13 @@ func newRootCommand(a *app) *cobra.Command {
 		newRunCommand(a),
 		newObserveCommand(a),
 		newCleanupCommand(a),
+		newValidateCommand(a),
+		newRenderCommand(a),
+		newExplainCommand(a),
+		newInitCommand(a),
+		newSchemaCommand(a),
 		newVersionCommand(a),
 	)
+	a.addCompletions(root)
 	return root
 }

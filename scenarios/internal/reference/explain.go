@@ -97,7 +97,7 @@ func (c Catalog) about(name string) format.About {
 func (c Catalog) explainScenario(name string) string {
 	about := c.about(name)
 	return fmt.Sprintf("%s: %s\n", name, about.Description) + columns("Variables, for --set (default)", variableRows(about)) +
-		fmt.Sprintf("\nRun it:  plimsoll run %s\nCopy it: plimsoll init --from %[1]s\n", name)
+		fmt.Sprintf("\nRun it:  plimsoll run %s\nRead it: plimsoll render %[1]s\n", name)
 }
 
 func variableRows(about format.About) [][]string {
