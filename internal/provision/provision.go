@@ -3,10 +3,14 @@ package provision
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"slices"
 	"strings"
+	"time"
+
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/clusters/existing"
@@ -156,13 +160,24 @@ func List(ctx context.Context, opts clusters.Options) ([]Kept, error) {
 			cluster, err := m.attach(ctx, name, opts)
 			if err == nil {
 				kept.KubernetesVersion, kept.Nodes, kept.Server = cluster.Info().KubernetesVersion, cluster.Info().Nodes, cluster.Config().Host
-				err = cluster.Close(ctx)
+				err = errors.Join(answers(ctx, cluster), cluster.Close(ctx))
 			}
 			if err != nil {
-				kept.Problem = err.Error()
+				kept.Problem = name + ": " + err.Error()
 			}
 			all = append(all, kept)
 		}
 	}
 	return all, nil
+}
+
+func answers(ctx context.Context, cluster clusters.Cluster) error {
+	core, err := corev1client.NewForConfig(cluster.Config())
+	if err == nil {
+		err = core.RESTClient().Get().AbsPath("/readyz").Timeout(10 * time.Second).Do(ctx).Error()
+	}
+	if err != nil {
+		return fmt.Errorf("its API server is not ready; if a killed run stopped it, use `plimsoll cleanup`: %w", err)
+	}
+	return nil
 }

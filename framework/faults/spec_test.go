@@ -1,0 +1,54 @@
+package faults
+
+import (
+	"math"
+	"strings"
+	"testing"
+)
+
+func TestValidate(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		spec Spec
+		want string // empty for a good spec
+	}{
+		{Spec{Type: StopNodes, Count: 1}, ""},
+		{Spec{Type: RemoveNodes, Fraction: 1, LabelSelector: "a in (b)"}, ""},
+		{Spec{Type: TaintNodes, Name: "n", Taint: "example.com/a=b:NoExecute"}, ""},
+		{Spec{Type: StopComponent, Component: "kube-apiserver"}, ""},
+		{Spec{Type: StopComponent, Component: "controllerManager"}, ""},
+		{Spec{}, "must be stopNodes"},
+		{Spec{Type: StopNodes}, "needs a count"},
+		{Spec{Type: DeletePods, Namespace: "a", Selector: " "}, "needs a count"},
+		{Spec{Type: StopNodes, Count: -1}, "negative"},
+		{Spec{Type: StopNodes, Count: 1, Duration: -1}, "negative"},
+		{Spec{Type: StopNodes, Count: 1, Fraction: 0.5}, "not both"},
+		{Spec{Type: StopNodes, Selector: "a", LabelSelector: "b"}, "not both"},
+		{Spec{Type: StopNodes, Fraction: 50}, "at most 1"},
+		{Spec{Type: StopNodes, Fraction: math.NaN()}, "at most 1"},
+		{Spec{Type: StopNodes, Name: "n", Count: 1}, "no room"},
+		{Spec{Type: StopNodes, Selector: "a in"}, `selector "a in"`},
+		{Spec{Type: CordonNodes, Count: 1, Taint: "a:NoSchedule"}, "cordonNodes takes no taint"},
+		{Spec{Type: TaintNodes, Count: 1, Taint: "a=b"}, "must end in"},
+		{Spec{Type: TaintNodes, Count: 1, Taint: "a b:NoSchedule"}, "taint key"},
+		{Spec{Type: AddNodes}, "needs a count"},
+		{Spec{Type: AddNodes, Count: 1, Labels: map[string]string{"a": "b c"}}, "label value"},
+		{Spec{Type: AddNodes, Count: 1, Labels: map[string]string{"plimsoll.dev/simulated": "no"}}, "reserved"},
+		{Spec{Type: DeletePods, Count: 1}, "needs a namespace"},
+		{Spec{Type: DeleteLeaseHolder, Name: "l", Namespace: "a", PodNamespace: "../b"}, "podNamespace"},
+		{Spec{Type: StopComponent, Component: "etcd"}, "must be apiserver"},
+	} {
+		if err := c.spec.Validate(); (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%#v: got %v, want %q", c.spec, err, c.want)
+		}
+	}
+}
+
+func TestFractionsRoundUp(t *testing.T) {
+	t.Parallel()
+	for fraction, want := range map[float64]int{1e-12: 1, 0.07: 7, 0.071: 8, 1: 100} {
+		if got, err := choose(Spec{Fraction: fraction}, make([]int, 100), "nodes"); err != nil || len(got) != want {
+			t.Errorf("%v of 100: got %d, %v", fraction, len(got), err)
+		}
+	}
+}
