@@ -77,6 +77,6 @@ steps:
     expect:
     # The pods of one node were lost: no more, and no fewer.
     - ready.min == {{SubtractInt $replicas $podsPerNode}}
-  - method: WaitForNodes
-    identifier: nodes-back
-    params: {minDesiredNodeCount: {{.Nodes}}, maxDesiredNodeCount: {{AddInt .Nodes 1}}, timeout: 2m}
+  - method: ConditionLatency
+    identifier: nodes-ready
+    params: {apiVersion: v1, kind: Node, timeout: 2m}
