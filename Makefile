@@ -2,7 +2,7 @@ GO ?= go
 # Tests that need more than Go carry a build tag: browser, prometheus, cl2, kind or soak.
 TAGS ?=
 
-.PHONY: build demo test lint soak bench dist
+.PHONY: build demo test lint soak bench reference dist
 
 build:
 	$(GO) build -o bin/plimsoll ./cmd/plimsoll
@@ -23,6 +23,10 @@ soak:
 bench: build
 	$(GO) build -o bin/floor ./hack/bench/floor
 	$(GO) run ./hack/bench -cl2 '$(CL2)' -only '$(ONLY)'
+
+# Writes docs/reference.md and docs/scenario.schema.json from the code.
+reference:
+	$(GO) test ./scenarios -run TestGeneratedDocsAreCurrent -update
 
 dist:
 	hack/dist.sh
