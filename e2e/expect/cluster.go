@@ -1,0 +1,186 @@
+package expect
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/reports"
+)
+
+// T is what the package needs of *testing.T or GinkgoT().
+type T interface {
+	Helper()
+	Name() string
+	Failed() bool
+	Fatalf(format string, args ...any)
+	Cleanup(func())
+}
+
+// Cluster is one test's view of a cluster. It is safe for concurrent use.
+type Cluster struct {
+	t       T
+	env     *framework.Env
+	ctx     context.Context
+	options options
+	started time.Time
+
+	mu sync.Mutex
+	// live has the measurements behind the subjects, so that naming an object twice watches it once.
+	live     map[string]*lazy
+	ordinals map[[2]string]int
+}
+
+// Option adjusts [New].
+type Option func(*options)
+
+type options struct {
+	env      framework.EnvOptions
+	recorder *Recorder
+}
+
+// WithCluster names the provider's handle. Reports then record the cluster's
+// provider, version and size, and measurements that need more than the API can use it.
+func WithCluster(cluster clusters.Cluster) Option {
+	return func(o *options) { o.env.Cluster = cluster }
+}
+
+// Beside makes this a further cluster of the test, for measurements that span several.
+// They know it by that name, and the first one as "main".
+func Beside(first *Cluster, name string) Option {
+	return func(o *options) { o.env.Beside, o.env.Name = first.env, name }
+}
+
+// RecordTo hands the test's outcome and results to a recorder. Under Ginkgo, use [WriteReport] instead.
+func RecordTo(recorder *Recorder) Option {
+	return func(o *options) { o.recorder = recorder }
+}
+
+// New returns a view of the cluster that config reaches. The test's clean-up ends all of its watches.
+func New(t T, config *rest.Config, opts ...Option) *Cluster {
+	t.Helper()
+	k := &Cluster{t: t, started: time.Now(), live: map[string]*lazy{}, ordinals: map[[2]string]int{}}
+	for _, apply := range opts {
+		apply(&k.options)
+	}
+	if config == nil {
+		t.Fatalf("expect.New needs a client configuration, and was given nil")
+		return nil
+	}
+	var err error
+	if k.env, err = framework.NewEnv(config, k.options.env); err != nil {
+		t.Fatalf("expect.New: %v", err)
+		return nil
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	k.ctx = ctx
+	t.Cleanup(func() {
+		part := k.part()
+		part.Trust = k.env.Trust()
+		cancel()
+		k.env.Close()
+		if k.options.recorder != nil {
+			k.options.recorder.finished(t.Name(), k.started, t.Failed())
+		}
+		if len(part.Trust.BlindSpells) > 0 || part.Trust.WatchLagSeconds > 0 {
+			k.record(part)
+		}
+	})
+	return k
+}
+
+// Env returns the environment that the measurements run in.
+func (k *Cluster) Env() *framework.Env { return k.env }
+
+// Start starts a measurement, built in or your own, and fails the test if it cannot.
+// From then on it sees every change, also a dip too short for Consistently.
+func (k *Cluster) Start(measurement framework.Measurement) *Started {
+	k.t.Helper()
+	if err := measurement.Start(k.ctx, k.env); err != nil {
+		k.t.Fatalf("%T could not start: %v", measurement, err)
+	}
+	return &Started{cluster: k, measurement: measurement, identifier: k.t.Name()}
+}
+
+// Started is a running measurement.
+type Started struct {
+	cluster     *Cluster
+	measurement framework.Measurement
+	identifier  string
+}
+
+// As sets the identifier by which reports and comparisons know the measurement. The default is the test's name.
+func (s *Started) As(identifier string) *Started {
+	s.identifier = identifier
+	return s
+}
+
+// Gather returns the result so far, and adds it to the suite's report. It may be called again.
+func (s *Started) Gather(ctx context.Context) (reports.Result, error) {
+	// The test may assert on a minimum or a maximum, which a change still in flight could break.
+	result, err := s.measurement.Gather(framework.WithHistory(ctx))
+	if err != nil {
+		return result, err
+	}
+	k := s.cluster
+	if result.Method == "" {
+		result.Method = fmt.Sprintf("%T", s.measurement)
+	}
+	if result.Verdict == "" {
+		result.Verdict, result.Reason = reports.Inconclusive, "the measurement gave no verdict"
+	}
+	result.Identifier, result.Cluster, result.Gathered = s.identifier, k.env.Name(), time.Now()
+	key := [2]string{result.Method, result.Identifier}
+	k.mu.Lock()
+	k.ordinals[key]++
+	result.Ordinal = k.ordinals[key]
+	k.mu.Unlock()
+
+	part := k.part()
+	part.Measurements = []reports.Result{result}
+	k.record(part)
+	return result, nil
+}
+
+// lazy is a measurement whose start is tried again at each use until it works, so that a poll outlasts an outage.
+type lazy struct {
+	cluster     *Cluster
+	measurement framework.Measurement
+
+	mu      sync.Mutex
+	running bool
+}
+
+// startLimit keeps one poll of an unreachable cluster from outlasting the assertion by much.
+const startLimit = 15 * time.Second
+
+func (k *Cluster) lazy(key string, build func() framework.Measurement) *lazy {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.live[key] == nil {
+		k.live[key] = &lazy{cluster: k, measurement: build()}
+	}
+	return k.live[key]
+}
+
+func (l *lazy) start() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.cluster.ctx.Err() != nil {
+		return errors.New("the test that called expect.New has ended")
+	}
+	if l.running {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(l.cluster.ctx, startLimit)
+	defer cancel()
+	err := l.measurement.Start(ctx, l.cluster.env)
+	l.running = err == nil
+	return err
+}

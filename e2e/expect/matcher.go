@@ -1,0 +1,194 @@
+package expect
+
+import (
+	"fmt"
+	"reflect"
+	"runtime"
+	"strings"
+	"sync"
+
+	"github.com/onsi/gomega"
+	"github.com/onsi/gomega/format"
+	"github.com/onsi/gomega/types"
+)
+
+// finding is what one look at a subject showed.
+type finding struct {
+	holds bool
+	// found completes "Found ...", and details follow it a line each.
+	found   string
+	details []string
+	// unknown means that neither the matcher nor its negation is satisfied.
+	unknown bool
+	// blind means that the cluster could not be read.
+	blind bool
+	// hopeless means that waiting for it to hold is of no use.
+	hopeless bool
+}
+
+func unreadable(err error) finding {
+	return finding{unknown: true, blind: true, found: "no answer: " + err.Error()}
+}
+
+func (f finding) message(subject, expected string) string {
+	return strings.Join(append([]string{"Expected " + subject + " " + expected, "Found " + f.found}, indented(f.details)...), "\n")
+}
+
+func indented(lines []string) []string {
+	out := make([]string, len(lines))
+	for i, line := range lines {
+		out[i] = "  " + line
+	}
+	return out
+}
+
+const neither = "This satisfies neither the matcher nor its negation."
+
+// unknownError is shown by Gomega as plain text, where it would dump another error's fields.
+type unknownError string
+
+func (e unknownError) Error() string                { return string(e) }
+func (e unknownError) FormattedGomegaError() string { return string(e) }
+
+// liveMatcher judges a subject that changes. look reads the watches, and with confirm has them catch up first.
+type liveMatcher[S interface {
+	comparable
+	String() string
+}] struct {
+	name, subjects string
+	// expected completes "Expected SUBJECT to ...".
+	expected string
+	look     func(subject S, confirm bool) finding
+
+	mu   sync.Mutex
+	last finding
+	// confirmed is the subject whose latest confirmed look gave an answer.
+	confirmed S
+}
+
+func (m *liveMatcher[S]) Match(actual any) (bool, error) {
+	var none S
+	subject, ok := actual.(S)
+	if !ok || subject == none {
+		return false, fmt.Errorf("%s expects %s. Got:\n%s", m.name, m.subjects, format.Object(actual, 1))
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	wanted, known := wantedOutcome()
+	if known && m.confirmed == subject {
+		// A look that cannot end the wait needs no request.
+		m.last = m.look(subject, false)
+	}
+	if f := m.last; !known || m.confirmed != subject || !f.unknown && f.holds == wanted || f.hopeless && wanted {
+		m.last, m.confirmed = m.look(subject, true), subject
+		if m.last.blind {
+			m.confirmed = none
+		}
+	}
+	switch f := m.last; {
+	case f.unknown:
+		return false, unknownError(f.message(subject.String(), "to "+m.expected) + "\n" + neither)
+	case !f.holds && f.hopeless && known && wanted:
+		return false, gomega.StopTrying(f.message(subject.String(), "to "+m.expected))
+	default:
+		return f.holds, nil
+	}
+}
+
+func (m *liveMatcher[S]) FailureMessage(actual any) string { return m.failure(actual, "to ") }
+
+func (m *liveMatcher[S]) NegatedFailureMessage(actual any) string {
+	return m.failure(actual, "not to ")
+}
+
+func (m *liveMatcher[S]) failure(actual any, to string) string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	subject, _ := actual.(S)
+	// A confirmed look knows more, such as the cluster's events, and finds out if the polls were blind.
+	f := m.last
+	if fresh := m.look(subject, true); fresh.unknown || fresh.holds == f.holds {
+		f = fresh
+	}
+	return f.message(subject.String(), to+m.expected)
+}
+
+// wantedOutcome tells Should from ShouldNot, which Gomega does not tell its matchers, by the call stack.
+// It knows only when Eventually or Consistently calls the matcher directly. In every other case,
+// a change inside Gomega included, each look is confirmed: that costs requests, but is never wrong.
+func wantedOutcome() (wanted, known bool) {
+	var callers [8]uintptr
+	frames := runtime.CallersFrames(callers[:runtime.Callers(3, callers[:])])
+	for {
+		frame, _ := frames.Next()
+		method, inside := strings.CutPrefix(frame.Function, "github.com/onsi/gomega/internal.(*AsyncAssertion).")
+		if !inside {
+			return false, false
+		}
+		if method == "Should" || method == "ShouldNot" {
+			return method == "Should", true
+		}
+	}
+}
+
+// count is an expected number: an integer, or a matcher for one.
+type count struct {
+	matcher types.GomegaMatcher
+	text    string
+	// explains is set for the test's own matcher, whose message says what it wants.
+	explains bool
+	err      error
+}
+
+func newCount(expected any, noun string) count {
+	if matcher, ok := expected.(types.GomegaMatcher); ok {
+		return count{matcher: matcher, explains: true, text: "a matching number of " + noun + "s"}
+	}
+	value := reflect.Indirect(reflect.ValueOf(expected)) // spec.replicas is a pointer
+	if !value.CanInt() {
+		return count{text: noun + "s", err: fmt.Errorf("the count must be an integer or a matcher, not %T", expected)}
+	}
+	return count{matcher: gomega.Equal(int(value.Int())), text: plural(int(value.Int()), noun)}
+}
+
+// judge fills in whether the number holds, and for a matcher what that has to say.
+func (c count) judge(n int, f finding) finding {
+	err := c.err
+	if err == nil {
+		f.holds, err = c.matcher.Match(n)
+	}
+	if err != nil {
+		return finding{unknown: true, found: "a mistake in the test: " + err.Error()}
+	}
+	if c.explains {
+		explain := c.matcher.FailureMessage
+		if f.holds {
+			explain = c.matcher.NegatedFailureMessage
+		}
+		f.details = append([]string{strings.Join(strings.Fields(explain(n)), " ")}, f.details...)
+	}
+	return f
+}
+
+func plural(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}
+
+// describe names a selection, such as "Deployment shop/web" or "Leases in shop with app=web".
+func describe(kind, namespace, name, labelSelector string) string {
+	switch {
+	case name != "":
+		return kind + " " + strings.TrimPrefix(namespace+"/"+name, "/")
+	case namespace != "":
+		kind += "s in " + namespace
+	default:
+		kind += "s"
+	}
+	if labelSelector != "" {
+		kind += " with " + labelSelector
+	}
+	return kind
+}

@@ -1,0 +1,193 @@
+package expect
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	ginkgotypes "github.com/onsi/ginkgo/v2/types"
+
+	"github.com/plimsoll/plimsoll/internal/version"
+	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/reports/store"
+)
+
+const entryName = "Plimsoll"
+
+// entry is a part of the suite's report on its way through Ginkgo's. Under `ginkgo -p` it crosses processes as JSON.
+type entry struct {
+	Report json.RawMessage `json:"report"`
+	text   string
+}
+
+func (e entry) String() string { return e.text }
+
+// part returns an empty part of the suite's report.
+func (k *Cluster) part() *reports.Report {
+	part := &reports.Report{SchemaVersion: reports.SchemaVersion}
+	if cluster := k.options.env.Cluster; cluster != nil {
+		info := cluster.Info()
+		info.Name = k.env.Name()
+		part.Run.Clusters = []reports.Cluster{info}
+	}
+	return part
+}
+
+func (k *Cluster) record(part *reports.Report) {
+	if k.options.recorder != nil {
+		k.options.recorder.add(part)
+	}
+	ginkgo, ok := k.t.(interface {
+		AddReportEntryVisibilityFailureOrVerbose(name string, args ...any)
+	})
+	var encoded bytes.Buffer
+	if !ok || store.Encode(&encoded, part) != nil {
+		return
+	}
+	text := fmt.Sprintf("blind spells: %d, watch lag: %s", len(part.Trust.BlindSpells), reports.Seconds.Format(part.Trust.WatchLagSeconds))
+	for _, result := range part.Measurements {
+		var figures []string
+		for _, m := range result.Metrics {
+			figures = append(figures, m.ID()+" "+m.Text())
+		}
+		text = strings.TrimSpace(fmt.Sprintf("%s: %s %s", nameOf(result), result.Verdict, result.Reason)) + "\n" + strings.Join(figures, ", ")
+	}
+	ginkgo.AddReportEntryVisibilityFailureOrVerbose(entryName, entry{Report: encoded.Bytes(), text: text})
+}
+
+// WriteReport writes the results of a whole Ginkgo suite as one Plimsoll report, with a step for each spec.
+// It works under `ginkgo -p` too:
+//
+//	var _ = ReportAfterSuite("Plimsoll", func(suite Report) {
+//		Expect(expect.WriteReport("reports/report.json", suite)).To(Succeed())
+//	})
+func WriteReport(path string, suite ginkgotypes.Report) error {
+	var parts []*reports.Report
+	var steps []reports.Step
+	for _, spec := range suite.SpecReports {
+		for _, e := range spec.ReportEntries {
+			if e.Name != entryName {
+				continue
+			}
+			var decoded struct{ Report *reports.Report }
+			data, err := json.Marshal(e.Value.GetRawValue())
+			if err == nil {
+				err = json.Unmarshal(data, &decoded)
+			}
+			if err != nil || decoded.Report == nil {
+				return fmt.Errorf("%s: a report entry named %q does not hold a result", e.Location, entryName)
+			}
+			parts = append(parts, decoded.Report)
+		}
+		step := reports.Step{Name: cmp.Or(spec.FullText(), spec.LeafNodeType.String()), Verdict: reports.Skipped, Started: spec.StartTime, Seconds: spec.RunTime.Seconds()}
+		switch {
+		case spec.State.Is(ginkgotypes.SpecStateInterrupted):
+			step.Verdict, step.Reason = reports.Inconclusive, spec.Failure.Message
+		case spec.Failed():
+			step.Verdict, step.Reason = reports.Fail, spec.Failure.Message
+		case spec.LeafNodeType != ginkgotypes.NodeTypeIt:
+			continue
+		case spec.State.Is(ginkgotypes.SpecStatePassed):
+			step.Verdict = reports.Pass
+		}
+		steps = append(steps, step)
+	}
+	report := merge(suite.SuiteDescription, parts, steps)
+	report.Run.Started, report.Run.Seconds = suite.StartTime, suite.RunTime.Seconds()
+	if !suite.SuiteSucceeded && report.Verdict != reports.Fail {
+		report.Verdict, report.Run.Interrupted = reports.Inconclusive, true
+		report.Reason = cmp.Or(strings.Join(suite.SpecialSuiteFailureReasons, "; "), report.Reason)
+	}
+	return store.Write(path, report)
+}
+
+// Recorder collects the results of plain tests that pass it to [RecordTo]. The zero value is ready, also for parallel tests.
+type Recorder struct {
+	mu    sync.Mutex
+	parts []*reports.Report
+	steps []reports.Step
+}
+
+func (r *Recorder) add(part *reports.Report) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.parts = append(r.parts, part)
+}
+
+func (r *Recorder) finished(name string, started time.Time, failed bool) {
+	step := reports.Step{Name: name, Verdict: reports.Pass, Started: started, Seconds: time.Since(started).Seconds()}
+	if failed {
+		step.Verdict, step.Reason = reports.Fail, "the test failed"
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.steps = append(r.steps, step)
+}
+
+// Report returns what has been recorded so far, as the run of a scenario with that name.
+func (r *Recorder) Report(name string) *reports.Report {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return merge(name, r.parts, slices.Clone(r.steps))
+}
+
+// WriteReport writes what [Recorder.Report] returns. Call it from TestMain, after the tests.
+func (r *Recorder) WriteReport(path, name string) error { return store.Write(path, r.Report(name)) }
+
+// merge makes one report of the parts. The worst verdict of any step or result stands.
+func merge(name string, parts []*reports.Report, steps []reports.Step) *reports.Report {
+	report := &reports.Report{SchemaVersion: reports.SchemaVersion, Steps: steps, Run: reports.Run{
+		ID: strings.ToLower(rand.Text()[:10]), Scenario: name, Started: time.Now(), Finished: true, ToolVersion: version.String(),
+	}}
+	for _, part := range parts {
+		report.Measurements = append(report.Measurements, part.Measurements...)
+		report.Warnings = append(report.Warnings, part.Warnings...)
+		report.Trust.BlindSpells = append(report.Trust.BlindSpells, part.Trust.BlindSpells...)
+		report.Trust.WatchLagSeconds = max(report.Trust.WatchLagSeconds, part.Trust.WatchLagSeconds)
+		for _, cluster := range part.Run.Clusters {
+			if !slices.Contains(report.Run.Clusters, cluster) {
+				report.Run.Clusters = append(report.Run.Clusters, cluster)
+			}
+		}
+	}
+	// Specs run in a random order, which must not show as a difference between runs.
+	slices.SortFunc(report.Run.Clusters, func(a, b reports.Cluster) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Provider, b.Provider), a.Nodes-b.Nodes)
+	})
+	slices.SortStableFunc(report.Steps, func(a, b reports.Step) int { return a.Started.Compare(b.Started) })
+	slices.SortStableFunc(report.Measurements, func(a, b reports.Result) int { return a.Gathered.Compare(b.Gathered) })
+
+	var verdicts []reports.Verdict
+	reasons := map[reports.Verdict]string{}
+	note := func(what string, verdict reports.Verdict, reason string) {
+		verdicts = append(verdicts, verdict)
+		if verdict != reports.Pass && reasons[verdict] == "" {
+			reasons[verdict] = strings.TrimSuffix(what+": "+reason, ": ")
+		}
+	}
+	ordinals := map[[3]string]int{}
+	for i := range report.Measurements {
+		m := &report.Measurements[i]
+		key := [3]string{m.Method, m.Identifier, m.Cluster}
+		ordinals[key]++
+		m.Ordinal = ordinals[key]
+		note(nameOf(*m), m.Verdict, m.Reason)
+	}
+	for _, step := range report.Steps {
+		note(step.Name, step.Verdict, step.Reason)
+		if !step.Started.IsZero() && step.Started.Before(report.Run.Started) {
+			report.Run.Started, report.Run.Seconds = step.Started, time.Since(step.Started).Seconds()
+		}
+	}
+	report.Verdict = reports.Worst(verdicts...)
+	if report.Reason = reasons[report.Verdict]; len(verdicts) == 0 || report.Verdict == reports.Skipped {
+		report.Verdict, report.Reason = reports.Inconclusive, "nothing was tested"
+	}
+	return report
+}
