@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"cmp"
 	"encoding/json"
 	"flag"
 	"io/fs"
@@ -129,7 +130,7 @@ func TestTheSchemaCatchesMistakes(t *testing.T) {
 	if err := validateJSON(t, []byte(good)); err != nil {
 		t.Fatal(err)
 	}
-	for right, wrong := range map[string]string{"sleep": "slep", `"1m30s"`: "90", "1m30s": "90", "LeaseCount": "LeaseCuont", "count": "cuont", "1}": "[]}"} {
+	for right, wrong := range map[string]string{"sleep": "slep", `"1m30s"`: "90", "1m30s": "90", "LeaseCount": "LeaseCuont", "count": "cuont", `"a"`: "[]"} {
 		if validateJSON(t, []byte(strings.Replace(good, right, wrong, 1))) == nil {
 			t.Errorf("the schema takes %s for %s", wrong, right)
 		}
@@ -144,7 +145,7 @@ func TestEveryMethodIsExplained(t *testing.T) {
 	}
 	for _, method := range Methods() {
 		text, err := Explain(strings.ToLower(method.Name), Methods())
-		if err != nil || !strings.Contains(text, method.Summary+method.Skip) || !strings.Contains(overview, method.Name) {
+		if err != nil || !strings.Contains(text, cmp.Or(method.Skip, method.Summary)) || !strings.Contains(overview, method.Name) {
 			t.Errorf("%s: got %q and %v", method.Name, text, err)
 		}
 	}

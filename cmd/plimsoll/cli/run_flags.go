@@ -43,9 +43,7 @@ func (f *runFlags) register(command *cobra.Command) {
 	flags.StringVar(&f.run.Provider.BinDir, "bin-dir", "", "a folder with the control plane's programs, so that none is fetched")
 	registerExisting(command, cluster)
 
-	flags.StringArrayVar(&f.load.Set, "set", nil, "a template variable, as KEY=VALUE (repeatable)")
-	flags.StringArrayVar(&f.load.Overrides, "overrides", nil, "a YAML file of template variables (repeatable)")
-	flags.Int64Var(&f.load.Seed, "seed", 0, "the seed of Rand functions, random pacing and the namespace prefix (default: a new one)")
+	registerVariables(command, &f.load)
 
 	flags.StringVar(&f.run.ReportDir, "report-dir", "", "where the report goes (default: a new folder in "+defaultReportRoot+")")
 	flags.StringVar(&f.format, "format", "text", "what standard output gets: "+strings.Join(render.Formats(), ", "))
@@ -102,7 +100,7 @@ func (f *runFlags) check() error {
 
 func (f *runFlags) loadOptions(ctx context.Context, a *app) (scenarios.LoadOptions, error) {
 	load := f.load
-	load.Methods, load.Environ = append(scenarios.Methods(), a.extraMethods...), os.Environ()
+	load.Methods, load.Environ = a.methods(), os.Environ()
 	if namesExisting(load.Cluster) {
 		load.Cluster.Provider = clusters.Existing
 	}
