@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/scenarios/internal/format"
@@ -21,6 +22,18 @@ func (s *Scenario) Skips() []string {
 		lines = append(lines, fmt.Sprintf("%s: %s: %s", skip.At, name, skip.Reason))
 	}
 	return lines
+}
+
+// Identifiers lists, for each step from setup to teardown, the measurements that it starts or gathers.
+func (s *Scenario) Identifiers() [][]string {
+	steps := slices.Concat(s.plan.Setup, s.plan.Steps, s.plan.Teardown)
+	identifiers := make([][]string, len(steps))
+	for i, step := range steps {
+		for _, call := range step.Measurements {
+			identifiers[i] = append(identifiers[i], call.Identifier)
+		}
+	}
+	return identifiers
 }
 
 // Render returns the scenario as "yaml" or "json", with templates run, modules inlined and defaults filled in.

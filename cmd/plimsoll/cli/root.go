@@ -47,9 +47,14 @@ func Main(ctx context.Context, options Options) int {
 	ctx, stop := cancelOnSignal(ctx)
 	defer stop()
 
-	root := newRootCommand(a)
-	root.SetArgs(append([]string{}, options.Args...)) // cobra reads os.Args in place of nil
-	err := root.ExecuteContext(ctx)
+	var err error
+	if isLoaderCall(options.Args) {
+		err = a.runAsClusterLoader2(ctx, options.Args)
+	} else {
+		root := newRootCommand(a)
+		root.SetArgs(append([]string{}, options.Args...)) // cobra reads os.Args in place of nil
+		err = root.ExecuteContext(ctx)
+	}
 
 	signal, signalled := errors.AsType[signalError](context.Cause(ctx))
 	if err != nil && err.Error() != "" && (!signalled || !errors.Is(err, context.Canceled)) {
@@ -67,7 +72,8 @@ func newRootCommand(a *app) *cobra.Command {
 		Short: "Test and measure Kubernetes clusters, with a verdict that CI can trust",
 		Example: `  plimsoll run smoke
   plimsoll run my-scenario.yaml --nodes 100
-  plimsoll explain`,
+  plimsoll explain
+  plimsoll --testconfig=config.yaml --kubeconfig=FILE    (as ClusterLoader2)`,
 		Version:       version.String(),
 		SilenceErrors: true,
 		SilenceUsage:  true,

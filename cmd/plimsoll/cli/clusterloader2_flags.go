@@ -1,0 +1,136 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/plimsoll/plimsoll/framework/clusters"
+)
+
+// loaderFlags are ClusterLoader2's flags, on top of those of run.
+type loaderFlags struct {
+	runFlags
+	configs          []string
+	suite, provider  string
+	dryRun           bool
+	deleteNamespaces bool
+}
+
+func (f *loaderFlags) register(command *cobra.Command) {
+	flags := command.Flags()
+	flags.StringArrayVar(&f.configs, "testconfig", nil, "a test to run (repeatable)")
+	flags.StringVar(&f.suite, "testsuite", "", "a file that lists tests, in place of --testconfig")
+	flags.StringArrayVar(&f.load.Overrides, "testoverrides", nil, "a YAML file of template variables (repeatable)")
+	flags.StringVar(&f.provider, "provider", "", "not needed: the kubeconfig says where the cluster is")
+	flags.BoolVar(&f.load.Cluster.InCluster, "run-from-cluster", false, "use the cluster that this pod runs in")
+	flags.StringVar(&f.load.ImageRegistry, "registry-k8s-repo", "", "the templates' .ImageRegistry (default: registry.k8s.io)")
+	flags.StringArrayVar(&f.load.SkipSteps, "skip-steps", nil, "the name of a step to leave out (repeatable)")
+	flags.StringArrayVar(&f.load.Overwrite, "overwrite-test-config", nil, "a setting such as Namespace.Prefix=x, which replaces the file's (repeatable)")
+	flags.BoolVar(&f.deleteNamespaces, "delete-automanaged-namespaces", true, "delete the test's namespaces after it")
+	flags.BoolVar(&f.dryRun, "dry-run", false, "check the tests and write them expanded, and run nothing")
+	f.runFlags.register(command)
+	// Both names add to one list, in the order given.
+	flags.Lookup("overrides").Value = flags.Lookup("testoverrides").Value
+}
+
+// settle lets ClusterLoader2's environment variables stand in for absent flags.
+func (f *loaderFlags) settle(flags *pflag.FlagSet) error {
+	if (len(f.configs) > 0) == (f.suite != "") {
+		return errors.New("give either --testconfig or --testsuite")
+	}
+	cluster := &f.load.Cluster
+	if text := os.Getenv("NUM_NODES"); text != "" && !flags.Changed("nodes") {
+		var err error
+		if cluster.Nodes, err = strconv.Atoi(text); err != nil {
+			return fmt.Errorf("NUM_NODES is %q, which is not a number", text)
+		}
+	}
+	if cluster.Kubeconfig == "" && !cluster.InCluster && cluster.Provider == "" && cluster.Context == "" {
+		cluster.Kubeconfig = os.Getenv("KUBECONFIG")
+	}
+	// A test that was meant for a cluster somewhere must not pass on a simulated one.
+	provider := cmp.Or(f.provider, os.Getenv("PROVIDER"))
+	if !f.dryRun && !namesExisting(*cluster) && cluster.Provider == "" && provider != "" && provider != clusters.Local {
+		return fmt.Errorf("the provider is %s, but there is no --kubeconfig: give one, or --cluster local or --cluster kind to have a cluster made", provider)
+	}
+	if flags.Changed("delete-automanaged-namespaces") {
+		f.load.Overwrite = append(f.load.Overwrite, "Namespace.DeleteAutomanagedNamespaces="+strconv.FormatBool(f.deleteNamespaces))
+	}
+	return nil
+}
+
+// isLoaderCall reports whether the arguments are ClusterLoader2's: no subcommand, and a test to run.
+func isLoaderCall(args []string) bool {
+	return len(args) > 0 && strings.HasPrefix(args[0], "-") && slices.ContainsFunc(args, func(arg string) bool {
+		name := flagName(arg)
+		return name == "testconfig" || name == "testsuite"
+	})
+}
+
+// flagName returns nothing for an argument that is not a flag.
+func flagName(arg string) string {
+	if !strings.HasPrefix(arg, "-") {
+		return ""
+	}
+	name, _, _ := strings.Cut(strings.TrimLeft(arg, "-"), "=")
+	return strings.ReplaceAll(name, "_", "-")
+}
+
+// withoutForeignFlags drops the flags that mean nothing here, with their values, and returns a warning for each.
+// A near miss of a flag that does mean something is an error, as it may decide which cluster gets the load.
+func withoutForeignFlags(flags *pflag.FlagSet, args []string) (kept, warnings []string, err error) {
+	for i := 0; i < len(args); i++ {
+		name := flagName(args[i])
+		_, value, hasValue := strings.Cut(args[i], "=")
+		known := flags.Lookup(name)
+		if len(name) == 1 {
+			known = flags.ShorthandLookup(name)
+		}
+		switch {
+		case name == "":
+			kept = append(kept, args[i])
+		case known != nil && hasValue:
+			kept = append(kept, "--"+known.Name+"="+value)
+		case known != nil:
+			if kept = append(kept, "--"+known.Name); known.NoOptDefVal == "" && i+1 < len(args) {
+				i++
+				kept = append(kept, args[i])
+			}
+		default:
+			flags.VisitAll(func(flag *pflag.Flag) {
+				if levenshtein.ComputeDistance(strings.ToLower(name), flag.Name) <= min(2, len(name)/4) {
+					err = fmt.Errorf("unknown flag --%s; did you mean --%s?", name, flag.Name)
+				}
+			})
+			if !hasValue && i+1 < len(args) && !strings.HasPrefix(args[i+1], "-") {
+				i++
+			}
+			warnings = append(warnings, fmt.Sprintf("--%s is ignored: %s", name, whyIgnored(name)))
+		}
+	}
+	return kept, warnings, err
+}
+
+func whyIgnored(name string) string {
+	switch {
+	case strings.Contains(name, "prometheus"):
+		return "Plimsoll installs no Prometheus; --prometheus-url names one for GenericPrometheusQuery"
+	case strings.HasPrefix(name, "master"):
+		return "Plimsoll reaches the control plane only through its API"
+	case name == "enable-exec-service":
+		return "Plimsoll runs no helper pods"
+	case name == "delete-stale-namespaces":
+		return "they may be another run's; use plimsoll cleanup"
+	default:
+		return "it has no meaning in Plimsoll"
+	}
+}
