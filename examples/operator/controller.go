@@ -19,10 +19,6 @@ import (
 
 const workers = 4
 
-func core(resource string) schema.GroupVersionResource {
-	return schema.GroupVersionResource{Version: "v1", Resource: resource}
-}
-
 type controller struct {
 	widgets, configMaps dynamic.ResourceInterface
 	queue               workqueue.TypedRateLimitingInterface[string]
@@ -32,7 +28,7 @@ func newController(client dynamic.Interface, namespace string) *controller {
 	widgets := schema.GroupVersionResource{Group: "example.plimsoll.dev", Version: "v1", Resource: "widgets"}
 	return &controller{
 		widgets:    client.Resource(widgets).Namespace(namespace),
-		configMaps: client.Resource(core("configmaps")).Namespace(namespace),
+		configMaps: client.Resource(schema.GroupVersionResource{Version: "v1", Resource: "configmaps"}).Namespace(namespace),
 		queue:      workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[string]()),
 	}
 }

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	coordinationv1client "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
@@ -51,14 +50,7 @@ func run(ctx context.Context, namespace, pod string) error {
 		},
 		LeaseDuration: 10 * time.Second, RenewDeadline: 8 * time.Second, RetryPeriod: time.Second,
 		Callbacks: leaderelection.LeaderCallbacks{
-			OnStartedLeading: func(ctx context.Context) {
-				// The label lets a scenario pick the leader's pod.
-				patch := []byte(`{"metadata":{"labels":{"role":"leader"}}}`)
-				if _, err := client.Resource(core("pods")).Namespace(namespace).Patch(ctx, pod, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
-					log.Fatalf("labelling the leader: %v", err)
-				}
-				newController(client, namespace).run(ctx)
-			},
+			OnStartedLeading: newController(client, namespace).run,
 			OnStoppedLeading: func() {},
 		},
 	})

@@ -41,7 +41,7 @@ func Start(ctx context.Context, spec clusters.Spec, opts clusters.Options) (clus
 	namesExisting := spec.Kubeconfig != "" || spec.Context != "" || spec.InCluster
 	if spec.Provider == clusters.Existing || spec.Provider == "" && namesExisting {
 		if kept := recognise(ctx, spec, opts); kept != nil {
-			return kept, nil
+			return withImages(ctx, kept, spec.Images)
 		}
 		return existing.Open(ctx, spec, opts)
 	}
@@ -63,7 +63,20 @@ func Start(ctx context.Context, spec clusters.Spec, opts clusters.Options) (clus
 	return makers()[i].create(ctx, spec, opts)
 }
 
-// recognise returns the kept cluster whose own credentials spec names, or nil.
+// withImages gives a reused kind cluster the images that a new one would get.
+func withImages(ctx context.Context, cluster clusters.Cluster, images []string) (clusters.Cluster, error) {
+	if loader, ok := cluster.(interface {
+		LoadImages(context.Context, []string) error
+	}); ok {
+		if err := loader.LoadImages(ctx, images); err != nil {
+			_ = cluster.Close(ctx) // only lets go
+			return nil, err
+		}
+	}
+	return cluster, nil
+}
+
+// recognise returns the kept cluster, or the user's own kind cluster, whose own credentials spec names, or nil.
 // With any other credentials the cluster counts as an existing one, so that their limits hold.
 func recognise(ctx context.Context, spec clusters.Spec, opts clusters.Options) clusters.Cluster {
 	if spec.InCluster {
@@ -75,6 +88,9 @@ func recognise(ctx context.Context, spec clusters.Spec, opts clusters.Options) c
 	}
 	for _, m := range makers() {
 		names, _ := m.list(opts) // an unreadable cache holds nothing to recognise
+		if name, ok := strings.CutPrefix(config.CurrentContext, "kind-"); ok && m.name == clusters.Kind {
+			names = append(names, "kind/"+name)
+		}
 		for _, name := range names {
 			cluster, err := m.attach(ctx, name, opts)
 			if err != nil {

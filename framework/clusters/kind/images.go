@@ -85,6 +85,20 @@ func (e engine) checkImages(ctx context.Context, images []string) error {
 	return nil
 }
 
+// LoadImages loads the Images of a spec into a cluster that is being reused.
+func (c *cluster) LoadImages(ctx context.Context, images []string) error {
+	if err := validate(clusters.Spec{Images: images}); err != nil {
+		return err
+	}
+	if err := c.Engine.checkImages(ctx, images); err != nil {
+		return err
+	}
+	if err := c.loadImages(ctx, images); err != nil {
+		return unavailable("%w", err)
+	}
+	return nil
+}
+
 func (c *cluster) loadImages(ctx context.Context, images []string) error {
 	if len(images) == 0 {
 		return nil
@@ -93,8 +107,12 @@ func (c *cluster) loadImages(ctx context.Context, images []string) error {
 	if err != nil {
 		return oneLine(err)
 	}
-	saved := filepath.Join(c.dir, "image.tar")
-	defer os.Remove(saved)
+	scratch, err := os.MkdirTemp(c.dir, "images-") // with no folder, the system's
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(scratch)
+	saved := filepath.Join(scratch, "image.tar")
 	for _, image := range slices.Compact(slices.Sorted(slices.Values(images))) {
 		programs.Say(c.opts, "loading %s into the nodes", image)
 		archive := image

@@ -167,7 +167,7 @@ func (c *cluster) destroy(ctx context.Context) error {
 // Closing the result deletes neither. The error wraps fs.ErrNotExist if there is no such cluster.
 func Attach(ctx context.Context, name string, opts clusters.Options) (clusters.Cluster, error) {
 	if kindName, foreign := strings.CutPrefix(name, foreignPrefix); foreign {
-		return attachForeign(ctx, kindName)
+		return attachForeign(ctx, kindName, opts)
 	}
 	c, err := open(name, opts)
 	if err != nil {
@@ -185,7 +185,7 @@ func Attach(ctx context.Context, name string, opts clusters.Options) (clusters.C
 	return c, nil
 }
 
-func attachForeign(ctx context.Context, kindName string) (clusters.Cluster, error) {
+func attachForeign(ctx context.Context, kindName string, opts clusters.Options) (clusters.Cluster, error) {
 	e, err := findEngine(ctx)
 	if err != nil {
 		return nil, err
@@ -195,7 +195,7 @@ func attachForeign(ctx context.Context, kindName string) (clusters.Cluster, erro
 	} else if len(names) == 0 {
 		return nil, fmt.Errorf("%s has no kind cluster named %q: %w", e, kindName, fs.ErrNotExist)
 	}
-	c := &cluster{record: record{KindName: kindName, Engine: e, Spec: clusters.Spec{Name: "main"}}}
+	c := &cluster{opts: opts, record: record{KindName: kindName, Engine: e, Spec: clusters.Spec{Name: "main"}}}
 	if err = c.connect(ctx); err == nil {
 		err = c.describe(ctx)
 	}
