@@ -45,6 +45,10 @@ type EnvOptions struct {
 	Beside *Env
 	// OutputDir is where measurements may keep files, such as a command's output.
 	OutputDir string
+	// PrivateDir is for files that must not outlast the run, such as a command's kubeconfig. Default: the temporary folder.
+	PrivateDir string
+	// NamespacePrefix is that of the run's own namespaces.
+	NamespacePrefix string
 	// PrometheusURL is the server that Prometheus queries go to.
 	PrometheusURL string
 }

@@ -33,6 +33,7 @@ type Method struct {
 	// Other methods are started at their first gather.
 	NeedsStart bool
 	// Actions are the values of `action` that [Method.Act] takes, beside start and gather.
+	// If they include start, Act gets every start, and no stop ends the measurement.
 	Actions []string
 	// Skip, if set, is why the method is known but never measured. It then takes any params.
 	Skip string

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/measurements/apiserver"
 	"github.com/plimsoll/plimsoll/measurements/cl2"
 	"github.com/plimsoll/plimsoll/measurements/conditions"
 	"github.com/plimsoll/plimsoll/measurements/endpoints"
@@ -24,6 +25,7 @@ func Methods() []framework.Method {
 		conditions.Methods(),
 		resources.Methods(),
 		endpoints.Methods(),
+		apiserver.Methods(),
 		cl2.Methods(),
 	)
 }

@@ -1,13 +1,32 @@
 // Package cl2 gives measurements the names, params and pass rules that they have in ClusterLoader2.
 package cl2
 
-import "github.com/plimsoll/plimsoll/framework"
+import (
+	"slices"
+
+	"github.com/plimsoll/plimsoll/framework"
+)
 
 // Methods describes ClusterLoader2's Methods to scenario files. PodStartupLatency and
 // SchedulingThroughput are in package pods.
 func Methods() []framework.Method {
-	return append([]framework.Method{
+	return slices.Concat([]framework.Method{
 		controlledPodsMethod(),
 		runningPodsMethod(),
-	}, skippedMethods()...)
+		genericObjectsMethod(),
+		nodesMethod(),
+		claimsMethod(),
+		volumesMethod(),
+		serviceLatencyMethod(),
+		availabilityMethod(),
+		responsivenessMethod(),
+		testMetricsMethod(),
+		systemPodsMethod(),
+		oomsMethod(),
+		nodeHealthMethod(),
+		prometheusMethod(),
+		timerMethod(),
+		sleepMethod(),
+		execMethod(),
+	}, jobMethods(), skippedMethods())
 }

@@ -66,6 +66,9 @@ func (l *loader) resolveCalls(written []*Measurement, cluster string, topLevel b
 
 func (c *Call) key() callKey { return callKey{c.Method.Name, c.Identifier, c.Cluster} }
 
+// ActsOnStart reports whether start and stop are actions of the method's own, as Timer's are.
+func (c *Call) ActsOnStart() bool { return slices.Contains(c.Method.Actions, Start) }
+
 // String names the measurement.
 func (c *Call) String() string {
 	if c.Identifier == c.Method.Name {
@@ -143,7 +146,7 @@ func (l *loader) resolveCall(call *Call, params *userfile.Node, topLevel bool) {
 		l.failf(call.At, "%s of %s, which no earlier step has started%s", call.Action, call, l.hintAtStarted(call))
 		return
 	}
-	if start != nil && call.Action == Start {
+	if start != nil && call.Action == Start && !call.ActsOnStart() {
 		call.Config, call.Expect = start.call.Config, slices.Concat(start.call.Expect, call.Expect)
 		start.call.Expect = call.Expect
 		return
@@ -167,7 +170,7 @@ func (l *loader) resolveCall(call *Call, params *userfile.Node, topLevel bool) {
 		}
 	}
 	switch {
-	case call.Action == Stop:
+	case call.Action == Stop && !call.ActsOnStart():
 		delete(l.running, call.key())
 	case start == nil && (call.Action != Once || topLevel):
 		l.running[call.key()] = &started{call: call, params: params, used: call.Action != Start}

@@ -126,7 +126,7 @@ func (m *measurements) call(ctx context.Context, call *format.Call) (last outcom
 	if call.Action == format.Gather {
 		s.owed--
 	}
-	if call.Action == format.Once || call.Action == format.Stop {
+	if call.Action == format.Once || call.Action == format.Stop && !call.ActsOnStart() {
 		defer s.release()
 	}
 	if s.started == nil && call.Action != format.Stop {
@@ -134,12 +134,12 @@ func (m *measurements) call(ctx context.Context, call *format.Call) (last outcom
 			return trouble(ctx, "could not start", err)
 		}
 	}
-	switch call.Action {
-	case format.Once, format.Gather:
+	switch {
+	case call.Action == format.Once || call.Action == format.Gather:
 		return s.gather(ctx, call)
-	case format.Start:
+	case call.Action == format.Start && !call.ActsOnStart():
 	default:
-		if call.Action == format.Stop && s.running != nil && s.fresh && len(s.started.Expect) > 0 {
+		if call.Action == format.Stop && !call.ActsOnStart() && s.running != nil && s.fresh && len(s.started.Expect) > 0 {
 			last = s.gather(ctx, s.started) // what was expected must not go unchecked
 		}
 		if s.running != nil {

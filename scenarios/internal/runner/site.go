@@ -121,6 +121,7 @@ func (r *run) connect(s *site) (err error) {
 	s.env, err = framework.NewEnv(s.cluster.Config(), framework.EnvOptions{
 		Name: s.name, Cluster: s.cluster, Beside: r.sites[0].env,
 		OutputDir: r.options.ReportDir, PrometheusURL: r.options.PrometheusURL,
+		PrivateDir: r.ledger.Dir(), NamespacePrefix: r.plan.Namespace.Prefix,
 	})
 	if err != nil {
 		return err

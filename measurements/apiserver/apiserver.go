@@ -1,0 +1,36 @@
+// Package apiserver measures the control plane by its own metrics, with no Prometheus.
+//
+// Each measurement takes the difference of a component's counters between Start and Gather. The API server is
+// read at /metrics. The scheduler and the controller manager are read through the cluster's provider, where it can.
+package apiserver
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/measurements/apiserver/internal/scrape"
+	"github.com/plimsoll/plimsoll/reports"
+)
+
+// defaultPeriod is long, as a scrape is real work for an API server.
+const defaultPeriod = 30 * time.Second
+
+var errNotStarted = errors.New("the measurement was not started")
+
+var unseenMetric = framework.MetricInfo{Name: "unseen", Unit: reports.Seconds, Better: reports.Lower, Doc: "Time whose counts a restart took with it: from the last scrape to the new process's start."}
+
+// Methods describes APIResponsiveness, ControlPlaneUsage and SchedulingMetrics to scenario files.
+func Methods() []framework.Method {
+	return []framework.Method{responsivenessMethod(), usageMethod(), schedulingMethod()}
+}
+
+func labelled(m reports.Metric, labels map[string]string) reports.Metric {
+	m.Labels = labels
+	return m
+}
+
+func lostToRestart(what string, t *scrape.Totals) string {
+	return fmt.Sprintf("the %s restarted, and up to %s of its counts were lost", what, reports.Seconds.Format(t.Unseen.Seconds()))
+}
