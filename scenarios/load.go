@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"embed"
 	"io/fs"
 
 	"github.com/plimsoll/plimsoll/framework"
@@ -87,5 +88,11 @@ func (s *Scenario) Clusters() []clusters.Spec {
 // Warnings returns what was odd in the input, but not wrong.
 func (s *Scenario) Warnings() []string { return append([]string(nil), s.plan.Warnings...) }
 
+//go:embed bundled
+var embedded embed.FS
+
 // bundledFiles holds a folder for each bundled scenario.
-func bundledFiles() fs.FS { return nil }
+func bundledFiles() fs.FS {
+	files, _ := fs.Sub(embedded, "bundled") // the name is valid
+	return files
+}
