@@ -159,6 +159,14 @@ func (c *Cluster) Delete(objects ...Object) {
 	c.deliver(changes)
 }
 
+// Forget drops the cluster's own copies of its objects and tells no watch, so that a benchmark
+// sees only the measurements' memory. To update a forgotten object, give it the UID that it had.
+func (c *Cluster) Forget() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	clear(c.objects)
+}
+
 func (c *Cluster) keyOf(object Object) objectKey {
 	c.t.Helper()
 	kinds, _, err := scheme.Scheme.ObjectKinds(object)
