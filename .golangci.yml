@@ -10,10 +10,40 @@ linters:
     depguard:
       rules:
         reports:
-          files: ["**/reports/**", "!**/cmd/**", "!$test"]
+          files: ["${base-path}/reports/**", "!$test"]
           deny:
           - {pkg: k8s.io, desc: reports know nothing of Kubernetes}
           - {pkg: github.com/plimsoll/plimsoll/framework, desc: imports point one way}
+          - {pkg: github.com/plimsoll/plimsoll/measurements, desc: imports point one way}
+          - {pkg: github.com/plimsoll/plimsoll/scenarios, desc: imports point one way}
+          - {pkg: github.com/plimsoll/plimsoll/cmd, desc: imports point one way}
+          - {pkg: github.com/plimsoll/plimsoll/e2e, desc: imports point one way}
+        framework:
+          files: ["${base-path}/framework/**", "!$test"]
+          deny:
+          - {pkg: github.com/plimsoll/plimsoll/measurements, desc: imports point one way}
+          - {pkg: github.com/plimsoll/plimsoll/scenarios, desc: imports point one way}
+          - {pkg: github.com/plimsoll/plimsoll/cmd, desc: imports point one way}
+          - {pkg: github.com/plimsoll/plimsoll/e2e, desc: imports point one way}
+        measurements:
+          files: ["${base-path}/measurements/**", "!$test"]
+          deny:
+          - {pkg: github.com/plimsoll/plimsoll/scenarios, desc: imports point one way}
+          - {pkg: github.com/plimsoll/plimsoll/cmd, desc: imports point one way}
+          - {pkg: github.com/plimsoll/plimsoll/e2e, desc: imports point one way}
+          - {pkg: github.com/plimsoll/plimsoll/framework/clusters/, desc: measurements know no provider}
+          - {pkg: github.com/plimsoll/plimsoll/reports/, desc: measurements know no renderer}
+        measurements-apart:
+          files: ["${base-path}/measurements/**", "!${base-path}/measurements/cl2/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/plimsoll/plimsoll/measurements/internal]
+          deny:
+          - {pkg: github.com/plimsoll/plimsoll/measurements, desc: only cl2 imports other measurements}
+        scenarios:
+          files: ["${base-path}/scenarios/**", "${base-path}/internal/**", "!$test"]
+          deny:
+          - {pkg: github.com/plimsoll/plimsoll/cmd, desc: imports point one way}
+          - {pkg: github.com/plimsoll/plimsoll/e2e, desc: imports point one way}
   exclusions:
     presets: [std-error-handling]
 formatters:

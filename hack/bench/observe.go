@@ -22,7 +22,7 @@ func (b *bench) observe(ctx context.Context) error {
 			cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 			return cmd
 		}
-		churn := command("run", "churn.yaml", "--set", fmt.Sprint("Seconds=", int(b.observeFor.Seconds())))
+		churn := command("run", "churn.yaml", "--keep", "--set", fmt.Sprint("Seconds=", int(b.observeFor.Seconds())))
 		observer := command("observe", "observe.yaml", "--for", (b.observeFor + time.Second).String())
 		observer.Stdout = os.Stdout
 		if err := churn.Start(); err != nil {

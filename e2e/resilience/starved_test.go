@@ -1,0 +1,57 @@
+//go:build unix
+
+package resilience
+
+import (
+	"errors"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/internal/faultproxy"
+	"github.com/plimsoll/plimsoll/internal/testcluster"
+	"github.com/plimsoll/plimsoll/internal/testobjects"
+	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/reports/store"
+)
+
+// A process that is stopped gets no CPU at all, which is starvation at its plainest.
+func TestStarvedRunOwnsUpToItsLag(t *testing.T) {
+	t.Parallel()
+	const frozen = 6 * time.Second
+	g, dir := NewWithT(t), t.TempDir()
+	binary := filepath.Join(dir, "plimsoll")
+	output, err := exec.Command("go", "build", "-o", binary, "../../cmd/plimsoll").CombinedOutput()
+	g.Expect(err).NotTo(HaveOccurred(), string(output))
+
+	// The delay makes sure that some pods are under way when the freeze comes.
+	cluster := testcluster.New(t, clusters.Spec{Nodes: 3, PodStartupDelay: 500 * time.Millisecond})
+	namespace := testcluster.Namespace(t, cluster)
+	run := exec.CommandContext(t.Context(), binary, "run", "testdata/starved.yaml", "--keep", "--report-dir", filepath.Join(dir, "report"),
+		"--kubeconfig", faultproxy.New(t, cluster.Config()).Kubeconfig(), "--set", "Namespace="+namespace, "--set", "Limit="+frozen.String())
+	run.Env = append(run.Environ(), "PLIMSOLL_CACHE="+dir)
+	g.Expect(run.Start()).To(Succeed())
+	client := testobjects.NewClient(t, cluster.Config())
+	testcluster.Eventually(t, func() error {
+		if len(client.List(testobjects.Pod(namespace, ""), "")) < 10 {
+			return errors.New("too few pods yet")
+		}
+		return nil
+	})
+	g.Expect(run.Process.Signal(syscall.SIGSTOP)).To(Succeed())
+	time.Sleep(frozen)
+	g.Expect(run.Process.Signal(syscall.SIGCONT)).To(Succeed())
+	g.Expect(run.Wait()).To(MatchError("exit status 3"))
+
+	report, err := store.Read(filepath.Join(dir, "report", "report.json"))
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(report.Trust.WatchLagSeconds).To(BeNumerically(">=", frozen.Seconds()))
+	g.Expect(report.Trust.BlindSpells).To(ContainElement(HaveField("Cause", "starvation")))
+	g.Expect(report.Steps).To(ContainElement(HaveField("Rates", ConsistOf(And(HaveField("Asked", 50.0), HaveField("Achieved", BeNumerically("<", 25)))))))
+	g.Expect(report.Measurements).To(ConsistOf(And(HaveField("Verdict", reports.Inconclusive), HaveField("Reason", ContainSubstring("startup.max")))))
+}
