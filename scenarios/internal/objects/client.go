@@ -101,6 +101,8 @@ type request struct {
 	once bool
 	// secret marks a request whose body the server's messages must not repeat.
 	secret bool
+	// doubt, if not nil, is set once an attempt may have acted without saying so.
+	doubt *bool
 }
 
 // do sends a request until it gets a lasting answer, and returns the body of a success.
@@ -113,6 +115,9 @@ func (c *Client) do(ctx context.Context, r request) ([]byte, error) {
 		}
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
+		}
+		if r.doubt != nil && mayHaveActed(err) {
+			*r.doubt = true
 		}
 		if r.once && mayHaveActed(err) {
 			return nil, fmt.Errorf("%w, and the request is not safe to repeat: %w", ErrNoAnswer, err)

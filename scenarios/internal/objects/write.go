@@ -67,16 +67,17 @@ func (c *Client) create(ctx context.Context, r *Resource, object Object) (*Meta,
 			return nil, err
 		}
 	}
+	var repeated bool
 	reply, err := c.do(ctx, request{
 		method: http.MethodPost, path: r.path(object.GetNamespace(), ""), query: c.writeQuery(ownManager),
-		contentType: contentType, body: body, secret: r.secret(),
+		contentType: contentType, body: body, secret: r.secret(), doubt: &repeated,
 	})
 	if err == nil {
 		return decodeMeta(reply)
 	}
 	// A repeat need not be refused as AlreadyExists: the first attempt may have used up a quota or a port.
 	exists := apierrors.IsAlreadyExists(err)
-	if !exists && !apierrors.IsForbidden(err) && !apierrors.IsInvalid(err) || object.GetName() == "" {
+	if !exists && (!repeated || passing(err)) || object.GetName() == "" {
 		return nil, err
 	}
 	switch live, getErr := c.Get(ctx, r, object.GetNamespace(), object.GetName()); {

@@ -2,6 +2,7 @@ package runner_test
 
 import (
 	"context"
+	"flag"
 	"os"
 	"path/filepath"
 	"strings"
@@ -22,7 +23,10 @@ import (
 	"github.com/plimsoll/plimsoll/scenarios"
 )
 
-func TestMain(m *testing.M) { testcluster.Main(m) }
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "16") // the tests mostly wait; the command line still overrides this
+	testcluster.Main(m)
+}
 
 // head starts a strict scenario in a namespace that is there already, which spares the five seconds of deleting one.
 const head = `apiVersion: plimsoll/v1

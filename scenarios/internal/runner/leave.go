@@ -78,7 +78,10 @@ func (r *run) leave() {
 		r.logf("left over: %s", line)
 	}
 	var err error
-	if len(left) > 0 || r.keptObjects() {
+	if r.keptObjects() {
+		r.logf("the run's objects are kept; to remove them, name their cluster to: plimsoll cleanup %s", r.id)
+	}
+	if len(left) > 0 {
 		r.logf("to remove what this run left: plimsoll cleanup %s", r.id)
 		err = r.ledger.Close()
 	} else {

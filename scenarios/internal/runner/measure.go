@@ -44,6 +44,9 @@ type slot struct {
 
 func newMeasurements(r *run) *measurements {
 	m := &measurements{run: r, byKey: map[slotKey]*slot{}}
+	for _, call := range r.plan.Measurements {
+		m.slot(call) // so that they are reported first
+	}
 	for _, step := range slices.Concat(r.plan.Setup, r.plan.Steps) {
 		for _, call := range step.Measurements {
 			if call.Action == format.Gather {

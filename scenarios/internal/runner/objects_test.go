@@ -246,7 +246,6 @@ func TestPassingErrorsAndLostRepliesMakeNoDuplicate(t *testing.T) {
 			if list, err := b.resource("v1/secrets", b.ns).List(t.Context(), metav1.ListOptions{}); err != nil || len(list.Items) != 1 {
 				t.Errorf("got %v, %v; want one Secret", list, err)
 			}
-			proxy.StallAllWatches()
 		}), reports.Pass)
 	b.holds("v1/configmaps", "kind", "")
 	b.holds("v1/secrets", "kind", "")
@@ -257,11 +256,12 @@ func TestTheReportHoldsNoSecrets(t *testing.T) {
 	b.options.ReportDir = t.TempDir()
 	report, err := scenarios.Run(t.Context(), b.load(lax+`steps:
 - apply: {manifest: {apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {a: {{.DSN}} }}}
-- patch: {kind: Secret, name: s, type: merge, patch: {stringData: {b: hunter-two}, typo: 1, immutable: maybe}}
+- patch: {kind: Secret, name: s, type: merge, patch: {stringData: {b: hunter-two}, type: changed}}
+- patch: {kind: Secret, name: s, patch: [{op: add, path: /typo, value: hunter-four}, {op: add, path: /immutable, value: maybe}]}
 - exec: {command: "echo {{.API_TOKEN}} >/dev/null; cat $KUBECONFIG >/dev/null; exit {{.CODE}}"}
 `, "DSN=hunter-one", "API_TOKEN=hunter-three", "CODE=1"), b.options)
 	b.must(err)
-	if report.Steps[1].Verdict != reports.Fail || report.Steps[2].Verdict != reports.Fail || report.Run.Values["CODE"] != "1" {
+	if report.Steps[1].Verdict != reports.Fail || report.Steps[3].Verdict != reports.Fail || report.Run.Values["CODE"] != "1" {
 		t.Errorf("got %+v", report)
 	}
 	for _, name := range []string{"report.json", "junit.xml", "report.html"} {

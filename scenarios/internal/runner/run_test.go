@@ -95,7 +95,8 @@ func TestAMeasurementsLife(t *testing.T) {
 steps:
 - measurements: [{method: Echo, params: {action: start, value: 1}}]
 - measurements: [{method: Echo, params: {action: start, value: 1}}]
-- measurements: [{method: Echo, params: {action: bump}}, {method: Echo, params: {action: gather}}]
+- measurements: [{method: Echo, params: {action: bump}}]
+- measurements: [{method: Echo, params: {action: gather}}]
 - measurements: [{method: Echo, params: {action: gather, value: 5}}, {method: Echo, identifier: once}]
 - measurements: [{method: Echo, params: {action: stop}}]
 - measurements: [{method: Echo, params: {action: start, value: 3}}]
