@@ -1,7 +1,6 @@
 package expect
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/rand"
 	"encoding/json"
@@ -13,20 +12,11 @@ import (
 
 	ginkgotypes "github.com/onsi/ginkgo/v2/types"
 
+	"github.com/plimsoll/plimsoll/e2e/internal/attach"
 	"github.com/plimsoll/plimsoll/internal/version"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/reports/store"
 )
-
-const entryName = "Plimsoll"
-
-// entry is a part of the suite's report on its way through Ginkgo's. Under `ginkgo -p` it crosses processes as JSON.
-type entry struct {
-	Report json.RawMessage `json:"report"`
-	text   string
-}
-
-func (e entry) String() string { return e.text }
 
 // part returns an empty part of the suite's report.
 func (k *Cluster) part() *reports.Report {
@@ -43,13 +33,6 @@ func (k *Cluster) record(part *reports.Report) {
 	if k.options.recorder != nil {
 		k.options.recorder.add(part)
 	}
-	ginkgo, ok := k.t.(interface {
-		AddReportEntryVisibilityFailureOrVerbose(name string, args ...any)
-	})
-	var encoded bytes.Buffer
-	if !ok || store.Encode(&encoded, part) != nil {
-		return
-	}
 	text := fmt.Sprintf("blind spells: %d, watch lag: %s", len(part.Trust.BlindSpells), reports.Seconds.Format(part.Trust.WatchLagSeconds))
 	for _, result := range part.Measurements {
 		var figures []string
@@ -58,7 +41,7 @@ func (k *Cluster) record(part *reports.Report) {
 		}
 		text = strings.TrimSpace(fmt.Sprintf("%s: %s %s", nameOf(result), result.Verdict, result.Reason)) + "\n" + strings.Join(figures, ", ")
 	}
-	ginkgo.AddReportEntryVisibilityFailureOrVerbose(entryName, entry{Report: encoded.Bytes(), text: text})
+	attach.Part(k.t, part, text)
 }
 
 // WriteReport writes the results of a whole Ginkgo suite as one Plimsoll report, with a step for each spec.
@@ -72,7 +55,7 @@ func WriteReport(path string, suite ginkgotypes.Report) error {
 	var steps []reports.Step
 	for _, spec := range suite.SpecReports {
 		for _, e := range spec.ReportEntries {
-			if e.Name != entryName {
+			if e.Name != attach.Name {
 				continue
 			}
 			var decoded struct{ Report *reports.Report }
@@ -81,7 +64,7 @@ func WriteReport(path string, suite ginkgotypes.Report) error {
 				err = json.Unmarshal(data, &decoded)
 			}
 			if err != nil || decoded.Report == nil {
-				return fmt.Errorf("%s: a report entry named %q does not hold a result", e.Location, entryName)
+				return fmt.Errorf("%s: a report entry named %q does not hold a result", e.Location, attach.Name)
 			}
 			parts = append(parts, decoded.Report)
 		}
