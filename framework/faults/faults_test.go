@@ -238,6 +238,12 @@ func addAndRemoveNodes(r rig) {
 	r.pod("c", first)
 	r.await(r.pods, "b", "c")
 
+	// A removal that was killed between stopping its node and deleting it.
+	halfDone := r.plan(faults.Spec{Type: faults.RemoveNodes, Name: second})
+	r.check(r.cluster.(clusters.NodeStopper).StopNodes(r.Context(), []string{second}))
+	r.undo(halfDone)
+	r.await(r.nodes(marked))
+
 	r.undo(added)
 	r.await(extra)
 	r.await(r.pods)
@@ -313,8 +319,18 @@ func stopAPIServer(r rig) {
 	undone := make(chan error)
 	go func() { undone <- cordon.Undo(r.Context(), r.cluster) }() // must wait the outage out
 	r.undo(outage)
+	// The simulated kubelets are not watching again yet, and must not miss this.
+	stop := r.apply(faults.Spec{Type: faults.StopNodes, Name: "node-5"})
 	r.check(<-undone)
 	r.await(r.nodes(cordoned))
+	r.await(r.nodes(notReady), "node-5")
+	time.Sleep(time.Second) // long enough for a renewal
+	lease, err := coordinationv1client.NewForConfigOrDie(r.cluster.Config()).Leases(corev1.NamespaceNodeLease).Get(r.Context(), "node-5", metav1.GetOptions{})
+	r.check(err)
+	if age := time.Since(lease.Spec.RenewTime.Time); age < time.Second {
+		r.Errorf("the stopped node renewed its lease %s ago", age)
+	}
+	r.undo(stop)
 	r.pod("after", "")
 	r.await(r.pods, "after")
 }

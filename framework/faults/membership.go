@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -36,12 +37,27 @@ func (a *action) addNodes(ctx context.Context) error {
 }
 
 func (a *action) removeAdded(ctx context.Context) error {
+	stopping, cancel := context.WithTimeout(ctx, stopLimit)
+	defer cancel()
 	return a.each(func(t Target) error {
+		_ = a.silence(stopping, t.Name) // it must go even if nothing simulates it any more
 		if err := unlessGone(a.core.Nodes().Delete(ctx, t.Name, metav1.DeleteOptions{})); err != nil {
 			return err
 		}
 		return a.deletePodsOn(ctx, t.Name)
 	})
+}
+
+// stopLimit bounds the wait for added nodes to stop before they are deleted.
+const stopLimit = 30 * time.Second
+
+// silence stops a node that is about to be deleted, so that its lease is sure to end with it.
+func (a *action) silence(ctx context.Context, node string) error {
+	stopper, err := can[clusters.NodeStopper](a)
+	if err != nil {
+		return err
+	}
+	return stopper.StopNodes(ctx, []string{node})
 }
 
 // planRemoval takes only simulated nodes: a real kubelet would go on running the containers.
@@ -71,6 +87,7 @@ func asNew(node *corev1.Node) *corev1.Node {
 	})
 	maps.DeleteFunc(node.Annotations, func(key, _ string) bool { return strings.HasPrefix(key, markPrefix) })
 	delete(node.Labels, nodeinfo.StoppedLabel)
+	delete(node.Annotations, nodeinfo.StopRequest)
 	node.ObjectMeta = metav1.ObjectMeta{Name: node.Name, Labels: node.Labels, Annotations: node.Annotations}
 	node.Spec.PodCIDR, node.Spec.PodCIDRs, node.Status.Conditions = "", nil, nil
 	return node
@@ -78,6 +95,9 @@ func asNew(node *corev1.Node) *corev1.Node {
 
 func (a *action) removeNodes(ctx context.Context) error {
 	return a.each(func(t Target) error {
+		if err := a.silence(ctx, t.Name); err != nil {
+			return err
+		}
 		if err := a.core.Nodes().Delete(ctx, t.Name, *metav1.NewPreconditionDeleteOptions(string(t.UID))); err != nil {
 			return unlessGone(err)
 		}
@@ -108,6 +128,19 @@ func (a *action) registerAgain(ctx context.Context) error {
 		if _, err := a.core.Nodes().Create(ctx, &node, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
 			return err
 		}
-		return nil
+		return a.spare(ctx, t)
 	})
+}
+
+// spare starts a node that was silenced but never deleted, unless another fault keeps it stopped.
+func (a *action) spare(ctx context.Context, t Target) error {
+	node, err := a.core.Nodes().Get(ctx, t.Name, metav1.GetOptions{})
+	if err != nil || node.UID != t.UID || node.Annotations[stopMark().mark] != "" {
+		return err
+	}
+	stopper, err := can[clusters.NodeStopper](a)
+	if err != nil {
+		return err
+	}
+	return stopper.StartNodes(ctx, []string{t.Name})
 }

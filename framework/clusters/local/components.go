@@ -16,7 +16,7 @@ import (
 )
 
 // A leader that ends more often than this in a minute is not coming back.
-const maxRestarts = 3
+const maxRestarts = 5
 
 func allPrograms() []string {
 	return []string{programs.Etcd, programs.APIServer, programs.ControllerManager, programs.Scheduler, programs.Kwok}

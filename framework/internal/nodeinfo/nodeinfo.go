@@ -17,6 +17,8 @@ const (
 	SimulatedLabel = "plimsoll.dev/simulated"
 	// StoppedLabel takes a simulated node from kwok, which then renews no lease for it and leaves its pods alone.
 	StoppedLabel = "plimsoll.dev/stopped"
+	// StopRequest is the annotation that asks kwok to set StoppedLabel.
+	StopRequest = "plimsoll.dev/stop"
 
 	controlPlaneRole = "node-role.kubernetes.io/control-plane"
 )

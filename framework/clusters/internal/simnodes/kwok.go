@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"text/template"
 	"time"
 
@@ -54,13 +55,16 @@ type Config struct {
 func (c Config) Program(path, dir, kubeconfig string) (process.Program, error) {
 	// kwok renews four times a lease, so several renewals fit in the grace period.
 	lease := min(cmp.Or(c.Spec.NodeGracePeriod, time.Minute), 40*time.Second)
+	pointer := strings.NewReplacer("/", "~1") // a key as part of a JSON pointer
 	values := struct {
-		Selector, PodCIDR, Manual, Provisioner string
-		LeaseSeconds                           int
-		PodStartupDelay, JobDuration           time.Duration
-		Volumes                                bool
+		Selector, PodCIDR, Manual, Provisioner          string
+		StopRequest, StopRequestPointer, StoppedPointer string
+		LeaseSeconds                                    int
+		PodStartupDelay, JobDuration                    time.Duration
+		Volumes                                         bool
 	}{
 		Label + "=true,!" + nodeinfo.StoppedLabel, podCIDR, manualAnnotation, Provisioner,
+		nodeinfo.StopRequest, pointer.Replace(nodeinfo.StopRequest), pointer.Replace(nodeinfo.StoppedLabel),
 		max(1, int(lease.Seconds())),
 		c.Spec.PodStartupDelay, cmp.Or(c.Spec.JobDuration, time.Second),
 		c.Volumes,

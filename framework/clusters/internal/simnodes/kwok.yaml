@@ -62,7 +62,8 @@ metadata: {name: node-ready}
 spec:
   resourceRef: {apiGroup: v1, kind: Node}
   [[- template "when" ]]
-          select(any(.status.conditions[]?; .type == "Ready" and .status == "True") | not) | .metadata.name
+          select(.metadata.annotations["[[ .StopRequest ]]"] == null
+          and (any(.status.conditions[]?; .type == "Ready" and .status == "True") | not)) | .metadata.name
   steps:
   - patch:
       subresource: status
@@ -74,6 +75,20 @@ spec:
         - {type: MemoryPressure, status: "False", reason: KubeletHasSufficientMemory, message: null, {{ $times }} }
         - {type: DiskPressure, status: "False", reason: KubeletHasNoDiskPressure, message: null, {{ $times }} }
         - {type: PIDPressure, status: "False", reason: KubeletHasSufficientPID, message: null, {{ $times }} }
+
+[[- /* If the request has been withdrawn meanwhile, its removal fails the whole patch. */]]
+[[- template "stage" ]]
+metadata: {name: node-stop}
+spec:
+  resourceRef: {apiGroup: v1, kind: Node}
+  [[- template "when" ]]
+          select(.metadata.annotations["[[ .StopRequest ]]"] != null) | .metadata.name
+  steps:
+  - patch:
+      type: json
+      template: |
+        - {op: remove, path: "/metadata/annotations/[[ .StopRequestPointer ]]"}
+        - {op: add, path: "/metadata/labels/[[ .StoppedPointer ]]", value: "true"}
 
 [[- template "stage" ]]
 metadata: {name: pod-start}

@@ -14,15 +14,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
-
-	"github.com/plimsoll/plimsoll/framework/internal/nodeinfo"
 )
 
 // Nodes manages the simulated nodes of one cluster. It is a clusters.NodeStopper and a clusters.NodeAdder.
@@ -57,15 +53,20 @@ func (n *Nodes) AddNodes(ctx context.Context, names []string, labels map[string]
 	if err := n.Register(ctx, names, labels); err != nil {
 		return err
 	}
-	for {
-		err := n.Ready(ctx, names)
+	return poll(ctx, func() error { return n.Ready(ctx, names) })
+}
+
+// poll calls check, less and less often, until it returns nil.
+func poll(ctx context.Context, check func() error) error {
+	for pause := 10 * time.Millisecond; ; pause = min(pause*3/2, 500*time.Millisecond) {
+		err := check()
 		if err == nil {
 			return nil
 		}
 		select {
 		case <-ctx.Done():
 			return fmt.Errorf("%w: %w", context.Cause(ctx), err)
-		case <-time.After(50 * time.Millisecond):
+		case <-time.After(pause):
 		}
 	}
 }
@@ -166,33 +167,6 @@ func takesPods(node *corev1.Node) bool {
 	}) && !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool {
 		return t.Key == corev1.TaintNodeNotReady || t.Key == corev1.TaintNodeUnreachable
 	})
-}
-
-// StopNodes silences the nodes. The control plane notices after its grace period.
-func (n *Nodes) StopNodes(ctx context.Context, names []string) error {
-	return each(ctx, names, "stopping", func(ctx context.Context, name string) error {
-		return n.setStopped(ctx, name, `"true"`)
-	})
-}
-
-// StartNodes brings stopped nodes back. A node that has been deleted meanwhile is passed over.
-func (n *Nodes) StartNodes(ctx context.Context, names []string) error {
-	return each(ctx, names, "starting", func(ctx context.Context, name string) error {
-		if err := n.setStopped(ctx, name, "null"); !apierrors.IsNotFound(err) {
-			return err
-		}
-		return nil
-	})
-}
-
-func (n *Nodes) setStopped(ctx context.Context, name, jsonValue string) error {
-	patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:%s}}}`, nodeinfo.StoppedLabel, jsonValue)
-	node, err := n.client.Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
-	if err == nil && node.Labels[Label] != "true" && jsonValue != "null" {
-		_ = n.setStopped(ctx, name, "null") // the label means nothing there
-		return fmt.Errorf("it lacks the label %s, so it is not simulated", Label)
-	}
-	return err
 }
 
 func each(ctx context.Context, names []string, doing string, do func(ctx context.Context, name string) error) error {
