@@ -135,6 +135,9 @@ func (a *across) watchTenant(env *framework.Env) *tenant {
 		t.scope = t.mapping.toHost(a.config.Namespace)
 	}
 	a.tenants = append(a.tenants, t)
+	for _, p := range a.pairs {
+		p.claims = slices.DeleteFunc(p.claims, func(c *claim) bool { return c.tenant.tenant == t.tenant }) // of an earlier stay
+	}
 
 	if a.hostStreams[t.scope] == nil {
 		query := framework.Query{On: a.host, Namespace: t.scope, LabelSelector: cmp.Or(a.config.HostSelector, a.config.LabelSelector)}
