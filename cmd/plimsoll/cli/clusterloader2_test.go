@@ -1,0 +1,92 @@
+//go:build unix
+
+package cli
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/internal/testcluster"
+)
+
+func loaderFolder(t *testing.T) func(string) string {
+	return folderWith(t, map[string]string{
+		"config.yaml": `name: pods{{.Nodes}}
+tuningSets: [{name: all, parallelismLimitedLoad: {parallelismLimit: 2}}]
+steps:
+- name: Start
+  measurements: [{Identifier: Startup, Method: PodStartupLatency, Params: {action: start, labelSelector: group=loader, threshold: {{DefaultParam .CL2_LIMIT "5m"}}}}]
+- name: Create
+  phases: [{namespaceRange: {min: 1, max: 1}, replicasPerNamespace: 2, tuningSet: all, objectBundle: [{basename: p, objectTemplatePath: pod.yaml}]}]
+- name: Wait
+  measurements: [{Identifier: Pods, Method: WaitForRunningPods, Params: {desiredPodCount: 2, labelSelector: group=loader, timeout: 5m}}]
+- name: Gather
+  measurements: [{Identifier: Startup, Method: PodStartupLatency, Params: {action: gather}}]
+- name: Nap
+  sleep: 1h
+`,
+		"pod.yaml":   "{apiVersion: v1, kind: Pod, metadata: {labels: {group: loader}}, spec: {containers: [{name: c, image: pause}]}}",
+		"loose.yaml": "CL2_LIMIT: 6m",
+		"tight.yaml": "CL2_LIMIT: 1ns",
+		"suite.yaml": "- {identifier: tight, configPath: $DIR/config.yaml, overridePaths: [$DIR/tight.yaml]}\n- {identifier: loose, configPath: $DIR/config.yaml}",
+		"bad.yaml":   "- {identifier: good, configPath: $DIR/config.yaml}\n- {identifier: bad, configPath: $DIR/absent.yaml}",
+	})
+}
+
+func wantFile(t *testing.T, pattern string, parts ...string) {
+	t.Helper()
+	files, _ := filepath.Glob(pattern)
+	if len(files) == 0 {
+		t.Fatalf("there is no %s", pattern)
+	}
+	text, _ := os.ReadFile(files[0])
+	for _, part := range parts {
+		if !strings.Contains(string(text), part) {
+			t.Errorf("%s lacks %q:\n%s", files[0], part, text)
+		}
+	}
+}
+
+func TestClusterLoader2CommandLineRunsTestsAndSuites(t *testing.T) {
+	t.Parallel()
+	in := loaderFolder(t)
+	kubeconfig, err := testcluster.New(t, clusters.Spec{Nodes: 2}).Kubeconfig()
+	if err != nil || os.WriteFile(in("kubeconfig"), kubeconfig, 0o600) != nil {
+		t.Fatal("no kubeconfig: ", err)
+	}
+	common := []string{"--provider=kind", "--kubeconfig", in("kubeconfig"), "--report-dir", in("out"), "--skip-steps", "Nap", "--testoverrides", in("loose.yaml")}
+
+	wantOutput(t, 0, "PASS", append(common, "--testconfig", in("config.yaml"))...)
+	wantFile(t, in("out/report.json"), `"verdict": "pass"`)
+	wantFile(t, in("out/junit.xml"), `name="ClusterLoaderV2"`, `failures="0"`, "pods2: [step: 01] Start [00] - Startup")
+	wantFile(t, in("out/PodStartupLatency_Startup_pods2_2*.json"), `"Metric": "pod_startup"`, "Perc99")
+
+	// The folder may be used again, and a failed test does not end the suite.
+	wantOutput(t, 1, "FAIL.*PASS", append(common, "--testsuite", in("suite.yaml"))...)
+	wantFile(t, in("out/junit.xml"), `failures="2"`, "tight overall (", "loose: [step: 04] Gather [00] - Startup")
+	wantFile(t, in("out/PodStartupLatency_Startup_pods2_loose_*.json"))
+	wantFile(t, in("out/generatedConfig_pods2_tight.yaml"), "threshold: 1ns")
+	wantFile(t, in("out/run-1/report.json"), `"verdict": "fail"`)
+}
+
+func TestClusterLoader2FlagsAndVariables(t *testing.T) {
+	in := loaderFolder(t)
+	for name, value := range map[string]string{"KUBECONFIG": "", "PROVIDER": "", "NUM_NODES": "7", "CL2_LIMIT": "9s"} {
+		t.Setenv(name, value)
+	}
+	config, out := "--testconfig="+in("config.yaml"), "--report-dir="+in("out")
+	wantOutput(t, 0, "--v is ignored.*--masterip is ignored.*--enable-prometheus-server is ignored.*valid",
+		"-v", "2", "--masterip", "10.0.0.1", "--enable-prometheus-server", config, out, "--dry-run",
+		"--overwrite-test-config", "Namespace.Prefix=mine", "--delete-automanaged-namespaces=false")
+	wantFile(t, in("out/generatedConfig_pods7.yaml"), "prefix: mine", "deleteAutomanagedNamespaces: false", "threshold: 9s")
+
+	wantOutput(t, 1, "did you mean --kubeconfig", config, "--kubeconfg=x")
+	wantOutput(t, 1, "there is no --kubeconfig", config, "--provider=gke")
+	wantOutput(t, 1, "either --testconfig or --testsuite", config, "--testsuite", in("suite.yaml"))
+	wantOutput(t, 1, `bad.yaml:2: \S+absent.yaml`, "--testsuite", in("bad.yaml"), out)
+	t.Setenv("KUBECONFIG", in("absent-kubeconfig"))
+	wantOutput(t, 1, "absent-kubeconfig", config, out)
+}
