@@ -25,7 +25,17 @@ type Parser struct {
 	Warn func(error)
 	// SourceLine, if set, turns a line of the text into a line of the user's file.
 	SourceLine func(int) int
+	// Budget, if set, is shared with other texts.
+	Budget *Budget
 }
+
+// Budget bounds the keys and values of several texts together. A long text counts as several values.
+type Budget struct {
+	Limit int
+	used  int
+}
+
+const bytesPerValue = 64
 
 // Parse returns the documents of a text, without the empty ones.
 func (p Parser) Parse(path string, data []byte) ([]*Node, error) {
@@ -33,8 +43,11 @@ func (p Parser) Parse(path string, data []byte) ([]*Node, error) {
 	if len(data) > MaxYAMLSize {
 		return nil, b.at(0).Errorf("the YAML is over the limit of %d MiB", MaxYAMLSize>>20)
 	}
-	if mostValues(data) > MaxValues {
-		return nil, b.at(0).Errorf("the YAML is over the limit of %d keys and values", MaxValues)
+	if b.Budget == nil {
+		b.Budget = &Budget{Limit: MaxValues}
+	}
+	if limit := min(b.Budget.Limit, MaxValues); mostValues(data) > limit {
+		return nil, b.at(0).Errorf("the YAML is over the limit of %d keys and values", limit)
 	}
 	var documents []*Node
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
@@ -89,8 +102,7 @@ func mostValues(data []byte) int {
 
 type builder struct {
 	Parser
-	path          string
-	values, bytes int
+	path string
 	// open holds the anchors that are being expanded.
 	open map[*yaml.Node]bool
 }
@@ -104,10 +116,10 @@ func (b *builder) at(line int) Position {
 
 func (b *builder) build(y *yaml.Node, depth int) (*Node, error) {
 	n := &Node{At: b.at(y.Line)}
-	b.values, b.bytes = b.values+1, b.bytes+len(y.Value)
+	b.Budget.used += 1 + len(y.Value)/bytesPerValue
 	switch {
-	case b.values > MaxValues || b.bytes > 2*MaxYAMLSize:
-		return nil, n.At.Errorf("aliases expand past the limit of %d values or %d MiB", MaxValues, 2*MaxYAMLSize>>20)
+	case b.Budget.used > b.Budget.Limit:
+		return nil, n.At.Errorf("with aliases expanded, the YAML so far is over the limit of %d keys and values", b.Budget.Limit)
 	case depth > maxDepth:
 		return nil, n.At.Errorf("the YAML nests deeper than the limit of %d levels", maxDepth)
 	}
@@ -165,7 +177,7 @@ func (b *builder) buildMap(n *Node, y *yaml.Node, depth int) error {
 		if key.Kind != yaml.ScalarNode {
 			return at.Errorf("a key must be a single value: put text with {{ or [ in quotes")
 		}
-		b.bytes += len(key.Value)
+		b.Budget.used += 1 + len(key.Value)/bytesPerValue
 		value, err := b.build(y.Content[i+1], depth+1)
 		if err != nil {
 			return err

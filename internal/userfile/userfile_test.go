@@ -111,7 +111,7 @@ func TestDecodeNamesLineAndCause(t *testing.T) {
 		"name: a\n---\nname: b":                 "f:3: a second YAML document",
 		"name: {{.Name}}":                       "a key must be a single value",
 		"free: &a [*a]":                         "inside its own anchor",
-		bomb:                                    "aliases expand past the limit",
+		bomb:                                    "with aliases expanded",
 		"free: " + strings.Repeat("[", 300) + strings.Repeat("]", 300): "nests deeper",
 		"free: [" + strings.Repeat("a,", 300_000) + "]":                "over the limit",
 	} {

@@ -27,7 +27,7 @@ func parsed(source string, variables map[string]any) (*userfile.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	documents, err := out.Parse(nil)
+	documents, err := out.Parse(userfile.Parser{})
 	if err != nil {
 		return nil, err
 	}

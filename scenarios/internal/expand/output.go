@@ -27,16 +27,15 @@ type Output struct {
 	text  []byte
 	holes []string
 	// lines holds the source line of each line of text.
-	lines []int
+	lines []int32
 	// blank is set while the last line has only spaces.
 	blank bool
 }
 
 // Parse returns the YAML documents, with positions in the source. They need [Output.Fill].
-// warn is as in [userfile.Parser].
-func (o *Output) Parse(warn func(error)) ([]*userfile.Node, error) {
-	sourceLine := func(line int) int { return o.lines[min(line, len(o.lines))-1] }
-	return userfile.Parser{Warn: warn, SourceLine: sourceLine}.Parse(o.path, o.text)
+func (o *Output) Parse(parser userfile.Parser) ([]*userfile.Node, error) {
+	parser.SourceLine = func(line int) int { return int(o.lines[min(line, len(o.lines))-1]) }
+	return parser.Parse(o.path, o.text)
 }
 
 // Same reports whether two outputs differ only in their holes, so that one's parse serves for both.
@@ -149,13 +148,13 @@ func (r *render) Write(text []byte) (int, error) {
 	out := r.out
 	for line := range bytes.Lines(text) {
 		if out.blank && len(bytes.TrimSpace(line)) > 0 {
-			out.lines[len(out.lines)-1], out.blank = r.line, false
+			out.lines[len(out.lines)-1], out.blank = int32(r.line), false
 		}
 		if line[len(line)-1] == '\n' {
 			if literal {
 				r.line++
 			}
-			out.lines, out.blank = append(out.lines, r.line), true
+			out.lines, out.blank = append(out.lines, int32(r.line)), true
 		}
 	}
 	out.text = append(out.text, text...)

@@ -218,7 +218,7 @@ func (t *Template) Render(in Input) (*Output, error) {
 	if in.Budget == nil {
 		in.Budget = &Budget{}
 	}
-	out := &Output{path: t.path, text: make([]byte, 0, len(t.source)), lines: []int{1}, blank: true}
+	out := &Output{path: t.path, text: make([]byte, 0, len(t.source)), lines: []int32{1}, blank: true}
 	t.render.Input, t.render.out, t.render.line, t.render.trusted = in, out, 1, nil
 	if err := t.parsed.Execute(&t.render, in.Variables); err != nil {
 		return nil, t.place(err)

@@ -39,6 +39,9 @@ func (l *loader) resolveCalls(written []*Measurement, cluster string, topLevel b
 			l.failf(m.At, "the measurement has both identifier and instances")
 		}
 		for _, instance := range instances {
+			if len(l.problems) >= maxProblems {
+				return calls
+			}
 			call := &Call{At: instance.At, Method: method, Identifier: instance.Identifier}
 			call.Cluster = l.cluster(m.Source.Of("cluster"), cmp.Or(m.Cluster, cluster)).Name
 			params, err := merged(m.At, m.Params, instance.Params)
@@ -220,9 +223,10 @@ func (l *loader) hintAtStarted(call *Call) string {
 }
 
 func (l *loader) skip(call *Call, reason string) {
-	same := func(s Skip) bool { return s == Skip{s.At, call.Method.Name, call.Identifier, reason} }
-	if !slices.ContainsFunc(l.scenario.Skips, same) {
-		l.scenario.Skips = append(l.scenario.Skips, Skip{call.At, call.Method.Name, call.Identifier, reason})
+	if skip := (Skip{Method: call.Method.Name, Identifier: call.Identifier, Reason: reason}); !l.skipped[skip] {
+		l.skipped[skip] = true
+		skip.At = call.At
+		l.scenario.Skips = append(l.scenario.Skips, skip)
 	}
 }
 

@@ -27,7 +27,7 @@ func (l *loader) template(file string) (*expand.Template, error) {
 }
 
 // render runs a template at load time, and parses what it gives. The documents are not yet filled.
-func (l *loader) render(t *expand.Template, params map[string]any, onDuplicate func(error)) ([]*userfile.Node, *expand.Output, error) {
+func (l *loader) render(t *expand.Template, params map[string]any, parser userfile.Parser) ([]*userfile.Node, *expand.Output, error) {
 	variables, err := l.variablesFor(t, params)
 	if err != nil {
 		return nil, nil, err
@@ -43,13 +43,13 @@ func (l *loader) render(t *expand.Template, params map[string]any, onDuplicate f
 		}
 		return nil, nil, err
 	}
-	documents, err := out.Parse(onDuplicate)
+	documents, err := out.Parse(parser)
 	return documents, out, err
 }
 
 // document renders the scenario or a module.
 func (l *loader) document(t *expand.Template, file string, params map[string]any) (*userfile.Node, error) {
-	documents, out, err := l.render(t, params, l.lenience())
+	documents, out, err := l.render(t, params, userfile.Parser{Warn: l.lenience(), Budget: &l.scenarioValues})
 	if err != nil {
 		return nil, err
 	} else if len(documents) == 0 {
@@ -102,7 +102,7 @@ func (l *loader) openText(root *userfile.Node, out *expand.Output) error {
 // embedded parses the YAML in a scalar, which as a block starts on the line after its key.
 func (l *loader) embedded(n *userfile.Node) ([]*userfile.Node, error) {
 	sourceLine := func(line int) int { return n.At.Line + line*min(strings.Count(n.Text, "\n"), 1) }
-	return userfile.Parser{Warn: l.lenience(), SourceLine: sourceLine}.Parse(n.At.File, []byte(n.Text))
+	return userfile.Parser{Warn: l.lenience(), SourceLine: sourceLine, Budget: &l.scenarioValues}.Parse(n.At.File, []byte(n.Text))
 }
 
 func (l *loader) decode(n *userfile.Node, into any) error {

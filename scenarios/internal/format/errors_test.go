@@ -65,6 +65,7 @@ func TestMistakesAreNamedWithFileAndLine(t *testing.T) {
 		{step("module: {path: s.yaml}"), `s.yaml:3: module cycle`},
 		{step("module: {path: s.yaml, params: {N: {{AddInt (DefaultParam .N 0) 1}}}}"), `s.yaml:3: modules nest deeper`},
 		{files{"s.yaml": "steps:\n{{range 90}}\n- module: {path: m.yaml}{{end}}", "m.yaml": "steps:\n{{range 200}}\n- sleep: 1s{{end}}"}, `m.yaml:3: .*limit of 10000 steps`},
+		{files{"s.yaml": "steps:\n{{range 90}}\n- module: {path: m.yaml}{{end}}", "m.yaml": "a: &a [{{range 99}}a,{{end}}]\nb: [{{range 99}}*a,{{end}}]"}, `m.yaml:\d: .*limit of 200000 keys`},
 		{files{"s.yaml": "steps:\n" + phase("1", "")}, `s.yaml:2: unknown tuning set "fast"`},
 		{files{"s.yaml": paced + "steps:\n" + phase("1", "")}, `s.yaml:3: object template .*o.yaml: `},
 		{files{"s.yaml": paced + "steps:\n" + phase("99999999999", "")}, `s.yaml:3: .*limit of 10000000 objects`},

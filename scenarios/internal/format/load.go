@@ -46,11 +46,13 @@ type loader struct {
 
 	// These count toward limits.
 	budget                                 expand.Budget
+	scenarioValues, manifestValues         userfile.Budget
 	modules, steps, entries, manifestBytes int
 
 	// These follow the steps in order.
 	bundles map[bundleKey]bundleState
 	running map[callKey]*started
+	skipped map[Skip]bool
 	samples []byte
 	secrets []string
 
@@ -86,6 +88,8 @@ func load(pathOrName string, options Options, edit func(*loader, *File) error) (
 
 func (l *loader) run(pathOrName string, edit func(*loader, *File) error) error {
 	l.templates, l.manifests = map[string]*expand.Template{}, map[string][]*Object{}
+	l.scenarioValues.Limit, l.manifestValues.Limit = MaxScenarioValues, MaxManifestValues
+	l.skipped = map[Skip]bool{}
 	l.renderers = map[string]*renderer{}
 	l.bundles, l.running = map[bundleKey]bundleState{}, map[callKey]*started{}
 	l.random = rand.New(rand.NewPCG(uint64(l.options.Seed), 0))
@@ -165,6 +169,7 @@ func (l *loader) probe(t *expand.Template, file string) error {
 		guesses = []int{l.options.Cluster.Nodes}
 	}
 	trial := &loader{folder: l.folder, globals: l.globals, untrusted: l.untrusted, random: rand.New(rand.NewPCG(uint64(l.options.Seed), 0))}
+	trial.scenarioValues.Limit = MaxScenarioValues
 	var first error
 	for _, guess := range guesses {
 		trial.nodes = &guess

@@ -12,9 +12,10 @@ import (
 
 // Limits on a scenario once its modules are inlined.
 const (
-	MaxModuleDepth = 32
-	MaxModules     = 5000
-	MaxSteps       = 10_000
+	MaxModuleDepth    = 32
+	MaxModules        = 5000
+	MaxScenarioValues = 200_000
+	MaxSteps          = 10_000
 )
 
 // moduleUse is a module that is being inlined.

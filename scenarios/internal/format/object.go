@@ -18,8 +18,11 @@ import (
 	"github.com/plimsoll/plimsoll/scenarios/internal/expand"
 )
 
-// MaxManifestSize is the most bytes that a scenario's manifest files hold together.
-const MaxManifestSize = 32 << 20
+// Limits on a scenario's manifest files together.
+const (
+	MaxManifestSize   = 32 << 20
+	MaxManifestValues = 750_000
+)
 
 // KubeObject is a typed or an unstructured Kubernetes object.
 type KubeObject interface {
@@ -162,12 +165,13 @@ func (l *loader) readManifests(name string, values map[string]any) ([]*Object, e
 }
 
 func (l *loader) manifestDocuments(file string, values map[string]any) ([]*userfile.Node, error) {
+	parser := userfile.Parser{Warn: l.warn, Budget: &l.manifestValues}
 	if values != nil {
 		t, err := l.template(file)
 		if err != nil {
 			return nil, err
 		}
-		documents, out, err := l.render(t, values, l.warn)
+		documents, out, err := l.render(t, values, parser)
 		for _, document := range documents {
 			out.Fill(document)
 		}
@@ -180,7 +184,7 @@ func (l *loader) manifestDocuments(file string, values map[string]any) ([]*userf
 	if l.manifestBytes += len(data); l.manifestBytes > MaxManifestSize {
 		return nil, Position{File: file}.Errorf("the manifests are over the limit of %d MiB together", MaxManifestSize>>20)
 	}
-	documents, err := userfile.Parser{Warn: l.warn}.Parse(file, data)
+	documents, err := parser.Parse(file, data)
 	if err != nil && bytes.Contains(data, []byte("{{")) {
 		err = fmt.Errorf("%w (if the file is a template, give the step values, even {})", err)
 	}

@@ -122,7 +122,7 @@ func (t *objectTemplate) render(name, namespace string, index int, warn func(err
 		return nil, err
 	}
 	if !out.Same(t.last) {
-		parsed, err := out.Parse(warn)
+		parsed, err := out.Parse(userfile.Parser{Warn: warn})
 		if err != nil {
 			return nil, err
 		}
