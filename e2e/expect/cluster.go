@@ -148,13 +148,14 @@ func (s *Started) Gather(ctx context.Context) (reports.Result, error) {
 	return result, nil
 }
 
-// lazy is a measurement whose start is tried again at each use until it works, so that a poll outlasts an outage.
+// lazy is a measurement that is started at its first use. A start that fails
+// is tried anew at the next, so that a poll outlasts an outage.
 type lazy struct {
-	cluster     *Cluster
-	measurement framework.Measurement
+	cluster *Cluster
+	build   func() framework.Measurement
 
 	mu      sync.Mutex
-	running bool
+	running framework.Measurement
 }
 
 // startLimit keeps one poll of an unreachable cluster from outlasting the assertion by much.
@@ -164,23 +165,26 @@ func (k *Cluster) lazy(key string, build func() framework.Measurement) *lazy {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.live[key] == nil {
-		k.live[key] = &lazy{cluster: k, measurement: build()}
+		k.live[key] = &lazy{cluster: k, build: build}
 	}
 	return k.live[key]
 }
 
-func (l *lazy) start() error {
+// running returns the started measurement, which is of type M.
+func running[M framework.Measurement](l *lazy) (none M, _ error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.cluster.ctx.Err() != nil {
-		return errors.New("the test that called expect.New has ended")
+		return none, errors.New("the test that called expect.New has ended")
 	}
-	if l.running {
-		return nil
+	if l.running == nil {
+		ctx, cancel := context.WithTimeout(l.cluster.ctx, startLimit)
+		defer cancel()
+		m := l.build()
+		if err := m.Start(ctx, l.cluster.env); err != nil {
+			return none, err
+		}
+		l.running = m
 	}
-	ctx, cancel := context.WithTimeout(l.cluster.ctx, startLimit)
-	defer cancel()
-	err := l.measurement.Start(ctx, l.cluster.env)
-	l.running = err == nil
-	return err
+	return l.running.(M), nil
 }

@@ -48,10 +48,10 @@ func (k *Cluster) leases(c leases.Config) *Leases {
 
 // read returns a result only with confirm.
 func (l *Leases) read(confirm bool) (counts leases.Counts, result reports.Result, err error) {
-	if err := l.live.start(); err != nil {
+	counter, err := running[*leases.Counter](l.live)
+	if err != nil {
 		return counts, result, err
 	}
-	counter := l.live.measurement.(*leases.Counter)
 	if confirm {
 		if result, err = counter.Gather(l.live.cluster.ctx); err != nil {
 			return counts, result, err

@@ -2,6 +2,7 @@ package expect
 
 import (
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/onsi/gomega/types"
@@ -22,10 +23,10 @@ func (k *Cluster) lookReady(confirm bool) finding {
 	live := k.lazy("readiness", func() framework.Measurement {
 		return readiness.New(readiness.Config{Period: probePeriod, FailureThreshold: 1})
 	})
-	if err := live.start(); err != nil {
+	m, err := running[*readiness.Measurement](live)
+	if err != nil {
 		return unreadable(err)
 	}
-	m := live.measurement.(*readiness.Measurement)
 	if confirm {
 		if _, err := m.Gather(k.ctx); err != nil {
 			return unreadable(err)
@@ -36,7 +37,7 @@ func (k *Cluster) lookReady(confirm bool) finding {
 		return unreadable(errors.New("no probe has ended"))
 	}
 	s := statuses[0]
-	f := finding{holds: s.Probed == readiness.Ready, unknown: s.Probed == readiness.Unauthorised, found: "it " + string(s.Probed)}
+	f := finding{holds: s.Probed == readiness.Ready, unknown: s.Probed == readiness.Unauthorised, found: "it " + strings.ReplaceAll(string(s.Probed), "_", " ")}
 	if !f.holds && s.Message != "" {
 		f.details = []string{s.Message}
 	}

@@ -31,13 +31,12 @@ func (k *Cluster) Services(namespace, labelSelector string) *Services {
 }
 
 func (s *Services) look(confirm bool) finding {
-	if err := s.live.start(); err != nil {
+	m, err := running[*endpoints.Measurement](s.live)
+	if err != nil {
 		return unreadable(err)
 	}
-	m := s.live.measurement.(*endpoints.Measurement)
 	var status endpoints.Status
 	if confirm {
-		var err error
 		if status, err = m.Status(s.live.cluster.ctx); err != nil {
 			return unreadable(err)
 		}

@@ -59,13 +59,12 @@ const workloadSubjects = "a workload, such as k.Deployment(namespace, name)"
 
 // look returns the status, and a finding that is complete but for whether it holds.
 func (w *Workload) look(confirm bool) (replicas.Status, finding) {
-	if err := w.live.start(); err != nil {
+	m, err := running[*replicas.Measurement](w.live)
+	if err != nil {
 		return replicas.Status{}, unreadable(err)
 	}
-	m := w.live.measurement.(*replicas.Measurement)
 	var status replicas.Status
 	if confirm {
-		var err error
 		if status, err = m.Confirm(w.live.cluster.ctx); err != nil {
 			return status, unreadable(err)
 		}
@@ -74,7 +73,7 @@ func (w *Workload) look(confirm bool) (replicas.Status, finding) {
 	}
 	f := finding{found: plural(status.Ready, "ready replica"), details: status.Problems, hopeless: status.Hopeless}
 	if status.Expected >= 0 {
-		f.found += fmt.Sprintf(" of the %d that it asks for", status.Expected)
+		f.found += fmt.Sprintf(", and it asks for %d", status.Expected)
 	}
 	if status.Workloads == 0 {
 		f.unknown, f.found = true, "no such object"

@@ -188,7 +188,9 @@ func TestCustomResourceWithAScale(t *testing.T) {
 		t.Errorf("got %s, %v, though nothing has acted on the new size", result.Verdict, err)
 	}
 	client.Patch(d, "spec: {replicas: 4}")
-	resulttest.Check(t, resulttest.Gather(t, m), reports.Pass, "expected == 5", "ready == 5")
+	resulttest.Check(t, resulttest.Gather(t, m), reports.Pass, "expected == 5", "ready == 5", "rollouts == 0")
+	client.Patch(d, newImage)
+	resulttest.Check(t, resulttest.Gather(t, m), reports.Pass, "ready == 5", "rollouts == 1")
 }
 
 func TestForbiddenIsAnErrorAndNotZero(t *testing.T) {

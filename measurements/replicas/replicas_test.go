@@ -113,7 +113,7 @@ func TestVerdictOnADeployment(t *testing.T) {
 			w.Delete(w.deployment, w.set, w.pods[0], w.pods[1], w.pods[2])
 			w.Advance(time.Hour)
 		}, verdict: reports.Pass, expect: []string{"workloads == 0"}},
-		"a dip of a millisecond": {change: func(w *web) { w.flap(w.pods[0], time.Millisecond) }, config: replicas.Config{MinReady: 3}, verdict: reports.Fail, expect: []string{"ready == 3", "ready.min == 2"}, says: []string{"first for 1ms", "web-a-0"}},
+		"a dip of a millisecond": {change: func(w *web) { w.flap(w.pods[0], time.Millisecond) }, config: replicas.Config{MinReady: 3}, verdict: reports.Fail, expect: []string{"ready == 3", "ready.min == 2"}, says: []string{"lasted 1ms", "web-a-0"}},
 		"a dip within minReady":  {change: func(w *web) { w.flap(w.pods[0], time.Second) }, config: replicas.Config{MinReady: 2}, verdict: reports.Pass},
 		"minReady never met":     {change: func(*web) {}, config: replicas.Config{MinReady: 4}, verdict: reports.Fail, says: []string{"never met"}},
 		"a dip seen late": {change: func(w *web) {

@@ -18,7 +18,7 @@ var (
 	readyMetric        = framework.MetricInfo{Name: "ready", Unit: reports.Count, Better: reports.Higher, Exact: true, Doc: "Ready, non-terminating pods of the current revision, at the gather."}
 	readyMinMetric     = framework.MetricInfo{Name: "ready.min", Unit: reports.Count, Better: reports.Higher, Doc: "Fewest Ready, non-terminating pods of any revision, since minReady (or else the expected count) was first met."}
 	podsMaxMetric      = framework.MetricInfo{Name: "pods.max", Unit: reports.Count, Better: reports.Lower, Doc: "Most pods at once that were neither finished nor terminating."}
-	rolloutsMetric     = framework.MetricInfo{Name: "rollouts", Unit: reports.Count, Better: reports.Neutral, Doc: "Changes of a pod template."}
+	rolloutsMetric     = framework.MetricInfo{Name: "rollouts", Unit: reports.Count, Better: reports.Neutral, Doc: "Changes of a pod template. For a custom resource: of its spec.template, or else of the Deployments and StatefulSets that it owns."}
 	workloadsMetric    = framework.MetricInfo{Name: "workloads", Unit: reports.Count, Better: reports.Neutral, Doc: "Selected workloads that exist at the gather."}
 	misscheduledMetric = framework.MetricInfo{Name: "misscheduled", Unit: reports.Count, Better: reports.Lower, Doc: "DaemonSet pods on nodes that should have none."}
 	convergeMetric     = framework.MetricInfo{Name: "converge", Unit: reports.Seconds, Better: reports.Lower, Distribution: true, Doc: "From a workload's creation, or a change of its count or template, until it is complete."}
@@ -154,9 +154,7 @@ func (t *Tracker) measure(result *reports.Result, goal Goal, stale error) {
 		open(readyMinMetric, lowest, gaps, 0, float64(lowest))
 	}
 	open(podsMaxMetric, h.podsMax, gaps, float64(h.podsMax), inf)
-	if t.source.kind != custom {
-		open(rolloutsMetric, t.rollouts, gaps, float64(t.rollouts), inf)
-	}
+	open(rolloutsMetric, t.rollouts, gaps, float64(t.rollouts), inf)
 	open(workloadsMetric, c.existing, stale != nil, 0, inf)
 	if t.source.kind == daemonSet {
 		open(misscheduledMetric, c.misscheduled, stale != nil, 0, inf)
@@ -192,7 +190,7 @@ func (t *Tracker) requireLimits(result *reports.Result, goal Goal, stale error) 
 	firstBreach := func(kind string) string {
 		for _, v := range result.Violations {
 			if v.Kind == kind {
-				return fmt.Sprintf("first for %s, with %s", reports.Seconds.Format(v.Seconds), v.Detail)
+				return fmt.Sprintf("the first breach lasted %s, with %s", reports.Seconds.Format(v.Seconds), v.Detail)
 			}
 		}
 		if _, lossy := timing.LongestLoss(t.spells()); lossy {

@@ -4,6 +4,8 @@ package workloads
 
 import (
 	"cmp"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"hash/fnv"
 	"maps"
@@ -88,7 +90,7 @@ type source struct {
 
 func sourceOf(apiVersion, name string) (source, error) {
 	if name == "" {
-		return source{}, fmt.Errorf("kind is required, such as Deployment")
+		return source{}, errors.New("kind is required, such as Deployment")
 	}
 	for _, s := range []source{
 		{"apps/v1", "Deployment", deployment, deploymentView, []framework.View[spec]{replicaSetView}},
@@ -131,6 +133,10 @@ func digest(template *corev1.PodTemplateSpec) uint64 {
 	bare.Labels = maps.Clone(bare.Labels)
 	delete(bare.Labels, appsv1.DefaultDeploymentUniqueLabelKey)
 	data, _ := bare.Marshal() // fails only for a buffer of the wrong size
+	return hashOf(data)
+}
+
+func hashOf(data []byte) uint64 {
 	hash := fnv.New64a()
 	hash.Write(data)
 	return hash.Sum64()
@@ -282,6 +288,10 @@ func slimRevision(r *appsv1.ControllerRevision) spec {
 func slimCustom(u *unstructured.Unstructured) spec {
 	s := newSpec(custom, u, observedGenerationOf(u), nil)
 	s.settled, s.desired = true, -1
+	if template, found, _ := unstructured.NestedFieldNoCopy(u.Object, "spec", "template"); found {
+		data, _ := json.Marshal(template) // it came from JSON
+		s.template = hashOf(data)
+	}
 	if replicas, found, _ := unstructured.NestedInt64(u.Object, "spec", "replicas"); found {
 		s.desired = int(replicas)
 	}

@@ -248,6 +248,9 @@ func (t *Tracker) onBetween(e framework.Event[spec]) {
 			t.touch(former, at)
 		}
 	}
+	if parent != nil && parent.workload != nil && t.source.kind == custom && parent.object.Value.template == 0 && rolled(e) {
+		t.rollouts++
+	}
 	if parent != nil && t.source.kind == daemonSet {
 		if parent.daemons == nil {
 			t.placeDaemons(parent)
@@ -258,6 +261,10 @@ func (t *Tracker) onBetween(e framework.Event[spec]) {
 	if !e.Partial {
 		t.record(e.At, change{})
 	}
+}
+
+func rolled(e framework.Event[spec]) bool {
+	return e.Old != nil && e.New != nil && e.Old.Value.template != e.New.Value.template
 }
 
 // store puts an event's object into the tree.
@@ -304,8 +311,7 @@ func (t *Tracker) onWorkload(e framework.Event[spec]) {
 		delete(t.byName, name)
 	}
 
-	added := e.Old == nil
-	rolled := !added && e.New != nil && e.Old.Value.template != e.New.Value.template
+	added, rolled := e.Old == nil, rolled(e)
 	edited := !added && e.New != nil && e.Old.Value.generation != e.New.Value.generation
 	if rolled {
 		t.rollouts++
