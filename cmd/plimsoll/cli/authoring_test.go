@@ -72,6 +72,8 @@ func TestExplainSchemaAndCompletion(t *testing.T) {
 	wantOutput(t, 2, `did you mean "LeaseCount"`, "explain", "LeaseCuont")
 	wantOutput(t, 0, `"\$schema".*maxRenewalAge`, "schema")
 	wantOutput(t, 0, "LeaseCount\nLeaseGarbageCollection\n:", cobra.ShellCompRequestCmd, "explain", "Lease")
+	wantOutput(t, 0, "^[^\n]*\nsmoke\n:", cobra.ShellCompRequestCmd, "run", "smo")
+	wantOutput(t, 0, "Variables.*plimsoll run smoke", "explain", "smoke")
 	wantOutput(t, 0, "LeaseCount\n", cobra.ShellCompRequestCmd, "observe", "--measure", "L")
 }
 

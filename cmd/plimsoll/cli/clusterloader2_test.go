@@ -57,6 +57,10 @@ func TestClusterLoader2CommandLineRunsTestsAndSuites(t *testing.T) {
 	if err != nil || os.WriteFile(in("kubeconfig"), kubeconfig, 0o600) != nil {
 		t.Fatal("no kubeconfig: ", err)
 	}
+	t.Run("the scenario from init passes", func(t *testing.T) {
+		wantOutput(t, 0, "Wrote", "init", in("."))
+		wantOutput(t, 0, "PASS", "run", in("scenario.yaml"), "--kubeconfig", in("kubeconfig"), "--report-dir", in("first"), "--set", "REPLICAS=2")
+	})
 	common := []string{"--provider=kind", "--kubeconfig", in("kubeconfig"), "--report-dir", in("out"), "--skip-steps", "Nap", "--testoverrides", in("loose.yaml")}
 
 	wantOutput(t, 0, "PASS", append(common, "--testconfig", in("config.yaml"))...)

@@ -40,6 +40,11 @@ func (l *loader) resolveSteps(steps []*Step) []*Step {
 	})
 }
 
+// toRun drops the steps whose measurements were all left out.
+func toRun(steps []*Step) []*Step {
+	return slices.DeleteFunc(slices.Clone(steps), func(step *Step) bool { return len(step.Written) > 0 && len(step.Measurements) == 0 })
+}
+
 // resolveStep returns a name that says what the step does.
 func (l *loader) resolveStep(step *Step) string {
 	cluster := l.cluster(step.Source.Of("cluster"), step.Cluster)

@@ -60,6 +60,10 @@ func (l *loader) resolveCalls(written []*Measurement, cluster string, topLevel b
 			if topLevel && call.Action != Once {
 				l.failf(call.At, "a top-level measurement takes no action: it starts before the steps and is gathered after them")
 			}
+			if !l.strict && !method.SingleCall && slices.Contains(method.Actions, call.Action) && l.running[call.key()] == nil {
+				l.warn(call.At.Errorf("%s of %s is left out, as no earlier step has started it", call.Action, call))
+				continue
+			}
 			l.resolveCall(call, params, topLevel)
 			calls = append(calls, call)
 		}

@@ -91,20 +91,21 @@ func TestALaxFileWarnsWhereAStrictOneFails(t *testing.T) {
 	t.Parallel()
 	s := files{
 		"s.yaml": "nmae: a\nname: b\nname: c\nnamespace: {deleteStaleNamespaces: yes}\n" + paced + "steps:\n" + phase("1", "") +
-			"- Measurements: [{Method: Latency, Params: {action: start, colour: red}}]\n",
+			"- Measurements: [{Method: Latency, Params: {action: start, colour: red}}]\n- measurements: [{method: Latency, identifier: b, action: stop}]",
 		"o.yaml": pod + "  hostNetwrk: true",
-	}.mustLoad(t, Options{Set: []string{"UNUSED=1"}})
+	}.mustLoad(t, Options{Set: []string{"UNUSED=1"}, SkipSteps: []string{"nap"}})
 	all := strings.Join(s.Warnings, "\n")
 	for _, want := range []string{
 		`s.yaml:1: unknown key "nmae"`, "s.yaml:3: duplicate key", "s.yaml:4: deleteStaleNamespaces is ignored", `s.yaml:8: unknown key "colour"`,
 		"s.yaml:8: Latency is started, but no step gathers it", `o.yaml:6: unknown key "hostNetwrk"`, "--set UNUSED has no effect",
+		"s.yaml:9: stop of Latency b is left out", "--skip-steps nap matches no step",
 	} {
 		if !strings.Contains(all, want) {
 			t.Errorf("no warning %q in:\n%s", want, all)
 		}
 	}
-	if s.Strict || s.Name != "c" {
-		t.Errorf("strict is %v, and the name %q", s.Strict, s.Name)
+	if s.Strict || s.Name != "c" || len(s.Steps) != 2 {
+		t.Errorf("strict is %v, the name %q, and there are %d steps", s.Strict, s.Name, len(s.Steps))
 	}
 }
 

@@ -55,6 +55,7 @@ type loader struct {
 	skipped map[Skip]bool
 	samples []byte
 	secrets []string
+	leftOut []string
 
 	scenario *Scenario
 	problems []error
@@ -112,6 +113,11 @@ func (l *loader) run(pathOrName string, edit func(*loader, *File) error) error {
 		var err error
 		if *steps, err = l.inline(*steps, nil); err != nil {
 			return err
+		}
+	}
+	for _, name := range l.options.SkipSteps {
+		if !slices.Contains(l.leftOut, name) {
+			l.warn(fmt.Errorf("--skip-steps %s matches no step", name))
 		}
 	}
 	if l.resolve(); len(l.problems) > 0 {

@@ -30,6 +30,7 @@ func (l *loader) inline(steps []*Step, stack []moduleUse) ([]*Step, error) {
 	var flat []*Step
 	for _, step := range steps {
 		if step.Name != "" && slices.Contains(l.options.SkipSteps, step.Name) {
+			l.leftOut = append(l.leftOut, step.Name)
 			continue
 		}
 		if step.Module != nil && step.Module.Path == "" && len(step.kinds()) > 1 {

@@ -41,7 +41,7 @@ func (l *loader) resolve() {
 	s.Measurements = l.resolveCalls(f.Measurements, s.Clusters[0].Name, true)
 	f.Steps = l.resolveSteps(f.Steps)
 	f.Teardown = l.resolveSteps(f.Teardown)
-	s.Setup, s.Steps, s.Teardown = f.Setup, f.Steps, f.Teardown
+	s.Setup, s.Steps, s.Teardown = toRun(f.Setup), toRun(f.Steps), toRun(f.Teardown)
 	l.warnOfUngathered()
 	if len(l.problems)+len(s.Setup)+len(s.Steps)+len(s.Measurements) == 0 {
 		l.failf(f.At, "the scenario has no steps and no measurements")
