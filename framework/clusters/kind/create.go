@@ -12,6 +12,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/gofrs/flock"
 	"sigs.k8s.io/kind/pkg/apis/config/v1alpha4"
 	kindcluster "sigs.k8s.io/kind/pkg/cluster"
 	kindexec "sigs.k8s.io/kind/pkg/exec"
@@ -121,7 +122,13 @@ func (c *cluster) start(ctx context.Context, config *v1alpha4.Cluster) error {
 
 // runKind runs kind's Create, which takes no context. To cancel it, the containers are pulled from under it.
 func (c *cluster) runKind(ctx context.Context, config *v1alpha4.Cluster) error {
-	stages := &stageLogger{opts: c.opts}
+	// Clusters take turns to make their containers: on Podman, two that both create kind's network clash.
+	turn := flock.New(filepath.Dir(c.dir) + ".lock")
+	defer turn.Close()
+	if _, err := turn.TryLockContext(ctx, 100*time.Millisecond); err != nil {
+		return cmp.Or(context.Cause(ctx), err)
+	}
+	stages := &stageLogger{opts: c.opts, turn: turn}
 	done := make(chan error, 1)
 	go func() {
 		done <- c.Engine.provider(stages).Create(c.KindName,
@@ -181,6 +188,7 @@ type stageLogger struct {
 	kindlog.NoopLogger
 	kindlog.NoopInfoLogger
 	opts      clusters.Options
+	turn      *flock.Flock
 	nodesMade atomic.Bool
 }
 
@@ -195,6 +203,7 @@ func (l *stageLogger) Infof(format string, args ...any) {
 	line := strings.TrimSpace(fmt.Sprintf(format, args...))
 	if strings.HasPrefix(line, "✓ Preparing nodes") {
 		l.nodesMade.Store(true)
+		_ = l.turn.Unlock() // runKind closes it too
 	}
 	if stage, starts := strings.CutPrefix(line, "• "); starts {
 		stage = strings.TrimRightFunc(stage, func(r rune) bool { return r > unicode.MaxASCII || r == ' ' || r == '.' })

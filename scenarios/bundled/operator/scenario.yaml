@@ -1,8 +1,8 @@
 apiVersion: plimsoll/v1
 name: operator
 description: Times a real operator's custom resources to Ready, bounds its memory, and kills its leader. Needs `make operator-image`.
-{{$widgets := DefaultParam .WIDGETS 200}}
-{{$image := DefaultParam .IMAGE "localhost/plimsoll-operator:dev"}}
+{{$widgets := DefaultParam .Widgets 200}}
+{{$image := DefaultParam .Image "localhost/plimsoll-operator:dev"}}
 requires: [realNodes]
 clusters:
 - name: main
