@@ -6,13 +6,12 @@ data:
   scenario.yaml: |
     apiVersion: plimsoll/v1
     name: in-cluster
-    namespace: {number: 0}
+    namespace: {number: 1, prefix: plimsoll-load, enableExistingNamespaces: true}
     measurements:
     - method: PodStartupLatency
-      params: {namespace: plimsoll, labelSelector: app=load, threshold: 30s}
+      params: {namespace: plimsoll-load-1, threshold: 30s}
     steps:
     - apply:
-        namespace: plimsoll
         manifest:
           apiVersion: apps/v1
           kind: Deployment
@@ -30,7 +29,7 @@ data:
                 - {name: pause, image: "{{.ImageRegistry}}/pause:3.10"}
     - measurements:
       - method: ReplicaExpectations
-        params: {kind: Deployment, namespace: plimsoll, name: load}
+        params: {kind: Deployment, namespace: plimsoll-load-1, name: load}
 ---
 apiVersion: batch/v1
 kind: Job

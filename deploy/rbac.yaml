@@ -4,14 +4,23 @@ kind: Namespace
 metadata:
   name: plimsoll
 ---
+# The load has a namespace of its own, so the Job has no right in the one where it runs.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: plimsoll-load-1
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: plimsoll, namespace: plimsoll}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
-metadata: {name: plimsoll, namespace: plimsoll}
+metadata: {name: plimsoll, namespace: plimsoll-load-1}
 rules:
+- apiGroups: [""]
+  resources: [namespaces] # in a Role, only this one
+  verbs: [get]
 - apiGroups: [apps]
   resources: [deployments]
   verbs: [get, list, watch, create, delete]
@@ -24,7 +33,7 @@ rules:
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
-metadata: {name: plimsoll, namespace: plimsoll}
+metadata: {name: plimsoll, namespace: plimsoll-load-1}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: plimsoll}
 subjects:
 - {kind: ServiceAccount, name: plimsoll, namespace: plimsoll}

@@ -21,6 +21,7 @@ import (
 	"github.com/plimsoll/plimsoll/reports"
 )
 
+// Most runs keep their objects, since deleting a namespace takes longer than they do.
 var _ = Describe("One control plane and two workers", Ordered, ContinueOnFailure, func() {
 	var (
 		shared  site
@@ -34,7 +35,7 @@ var _ = Describe("One control plane and two workers", Ordered, ContinueOnFailure
 	})
 
 	It("rolls a Deployment within its bounds, with start-up latency and consistent endpoints", func() {
-		o := shared.run(0, "testdata/rollout.yaml")
+		o := shared.run(0, "testdata/rollout.yaml", "--keep")
 		Expect(o.Run.Clusters).To(ConsistOf(reports.Cluster{Name: "main", Provider: "kind", KubernetesVersion: cluster.Info().KubernetesVersion, Nodes: 2}))
 		Expect(o.values("ReplicaExpectations")).To(And(has("ready", 4), has("rollouts", 1), hasAbove("pods.max", 4)))
 		Expect(o.values("PodStartupLatency")).To(And(has("started", 4), hasAbove("startup.p99", 0)))
@@ -42,14 +43,14 @@ var _ = Describe("One control plane and two workers", Ordered, ContinueOnFailure
 	})
 
 	It("expects 2 pods of a DaemonSet, and 3 once it tolerates the control plane", func() {
-		o := shared.run(0, "testdata/daemonset.yaml")
+		o := shared.run(0, "testdata/daemonset.yaml", "--keep")
 		Expect(o.values("workers")).To(And(has("expected", 2), has("ready", 2)))
 		Expect(o.values("all")).To(And(has("expected", 3), has("ready", 3)))
 	})
 
 	It("sees a stopped worker's lease and endpoints leave and return", func(ctx context.Context) {
 		readyEndpoints := followEndpoints(ctx, cluster, "stop-1")
-		o := shared.run(0, "testdata/stop-worker.yaml")
+		o := shared.run(0, "testdata/stop-worker.yaml", "--keep")
 		Expect(o.values("LeaseCount")).To(And(has("valid.max", 3), has("valid.min", 2), has("valid", 3)))
 		Expect(o.values("EndpointsConsistency")).To(And(has("missing", 0), has("extra", 0), HaveKey("lag_remove.max")))
 		counts := readyEndpoints()
@@ -84,7 +85,7 @@ var _ = Describe("One control plane and two workers", Ordered, ContinueOnFailure
 		Expect(o.Warnings).To(BeEmpty())
 		Expect(o.Run.Clusters).To(ConsistOf(HaveField("Nodes", 2)))
 		Expect(o.values("PodStartupLatency")).To(has("started", 4))
-		Expect(shared.apps.Deployments("plimsoll").List(ctx, metav1.ListOptions{})).To(HaveField("Items", BeEmpty()))
+		Expect(shared.apps.Deployments("plimsoll-load-1").List(ctx, metav1.ListOptions{})).To(HaveField("Items", BeEmpty()))
 	})
 
 	It("holds 100 simulated nodes, with kind's DaemonSets kept off them and no usage made up", func() {
@@ -94,6 +95,23 @@ var _ = Describe("One control plane and two workers", Ordered, ContinueOnFailure
 		Expect(o.values("all")).To(has("ready", 102))
 		Expect(o.values("proxy")).To(And(has("expected", 3), has("pods.max", 3)))
 		Expect(o.result("ResourceUsage")).To(And(HaveField("Verdict", reports.Inconclusive), HaveField("Metrics", BeEmpty())))
+	})
+
+	// With no record of it, the cluster is as one that the user made with kind.
+	It("fails on an API server outage, with kind's logs beside the report, and never deletes a cluster of the user's", func() {
+		GinkgoT().Setenv("PLIMSOLL_CACHE", GinkgoT().TempDir())
+		o := shared.run(1, "testdata/outage.yaml", "--keep")
+		Expect(o.values("ClusterReadiness")).To(And(has("transitions", 2), has("ready", 1), hasAbove("outage.max", 0)))
+		Expect(filepath.Glob(filepath.Join(o.dir, "logs", "main", "*", "kubelet.log"))).To(HaveLen(3))
+		Expect(o.Warnings).To(BeEmpty())
+
+		nodes := containers()
+		Expect(nodes).To(HaveLen(3))
+		kindName := podman("inspect", "--format", `{{index .Config.Labels "io.x-k8s.kind.cluster"}}`, nodes[0])
+		for _, name := range []string{"shared", kindName, "kind/" + kindName} {
+			plimsoll(2, "cluster", "down", "--name", name)
+		}
+		Expect(containers()).To(ConsistOf(nodes))
 	})
 
 	It("stops and starts the scheduler and the controller manager, and reads their metrics", func(ctx context.Context) {
@@ -109,23 +127,6 @@ var _ = Describe("One control plane and two workers", Ordered, ContinueOnFailure
 			}
 			Expect(source.ComponentMetrics(ctx, component)).To(ContainSubstring("process_cpu_seconds_total"))
 		}
-	})
-
-	// With no record of it, the cluster is as one that the user made with kind.
-	It("fails on an API server outage, with kind's logs beside the report, and never deletes a cluster of the user's", func() {
-		GinkgoT().Setenv("PLIMSOLL_CACHE", GinkgoT().TempDir())
-		o := shared.run(1, "testdata/outage.yaml")
-		Expect(o.values("ClusterReadiness")).To(And(has("transitions", 2), has("ready", 1), hasAbove("outage.max", 0)))
-		Expect(filepath.Glob(filepath.Join(o.dir, "logs", "main", "*", "kubelet.log"))).To(HaveLen(3))
-		Expect(o.Warnings).To(BeEmpty())
-
-		nodes := containers()
-		Expect(nodes).To(HaveLen(3))
-		kindName := podman("inspect", "--format", `{{index .Config.Labels "io.x-k8s.kind.cluster"}}`, nodes[0])
-		for _, name := range []string{"shared", kindName, "kind/" + kindName} {
-			plimsoll(2, "cluster", "down", "--name", name)
-		}
-		Expect(containers()).To(ConsistOf(nodes))
 	})
 })
 

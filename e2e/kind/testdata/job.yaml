@@ -2,7 +2,6 @@ apiVersion: plimsoll/v1
 name: job
 clusters:
 - {name: main, provider: kind, images: [../../../bin/plimsoll-image.tar]}
-namespace: {number: 0}
 steps:
 - apply: {path: ../../../deploy/rbac.yaml}
 - apply: {path: ../../../deploy/job.yaml}

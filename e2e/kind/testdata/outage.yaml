@@ -1,6 +1,5 @@
 apiVersion: plimsoll/v1
 name: outage
-namespace: {number: 0}
 measurements:
 - method: ClusterReadiness
   params: {period: 250ms, timeout: 5s, failureThreshold: 2, wait: 1m}

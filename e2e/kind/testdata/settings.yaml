@@ -8,7 +8,6 @@ clusters:
   podsPerNode: 300
   controllerQPS: 123
   images: [../../../bin/operator-image.tar]
-namespace: {number: 0}
 steps:
 - exec:
     command: [sh, -c, 'cp "$KUBECONFIG" "$0.new" && mv "$0.new" "$0"', "{{.KUBECONFIG_COPY}}"]
