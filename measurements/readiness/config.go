@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -74,4 +75,15 @@ func (c Config) withDefaults() Config {
 	c.SuccessThreshold = cmp.Or(c.SuccessThreshold, 1)
 	c.Path = cmp.Or(c.Path, "/readyz")
 	return c
+}
+
+// agreesWith reports whether each param that c sets, Wait aside, is as it was at the start.
+func (c Config) agreesWith(start Config) bool {
+	return (c.Clusters == nil || slices.Equal(c.Clusters, start.Clusters)) &&
+		(c.Secrets == nil || start.Secrets != nil && *c.Secrets == *start.Secrets) &&
+		cmp.Or(c.Period, start.Period) == start.Period &&
+		cmp.Or(c.Timeout, start.Timeout) == start.Timeout &&
+		cmp.Or(c.FailureThreshold, start.FailureThreshold) == start.FailureThreshold &&
+		cmp.Or(c.SuccessThreshold, start.SuccessThreshold) == start.SuccessThreshold &&
+		cmp.Or(c.Path, start.Path) == start.Path
 }

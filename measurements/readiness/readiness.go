@@ -18,7 +18,10 @@ import (
 // nodePatience bounds the wait for the nodes of a cluster that is ready.
 const nodePatience = 10 * time.Second
 
-var errNotStarted = errors.New("ClusterReadiness has not been started")
+var (
+	errNotStarted = errors.New("ClusterReadiness has not been started")
+	errClosed     = errors.New("the environment is closed")
+)
 
 // Measurement is ClusterReadiness. Once Start has returned, its methods may be called from any goroutine.
 type Measurement struct {
@@ -116,6 +119,11 @@ func (m *Measurement) Add(name string, config *rest.Config) error {
 	if m.loop == nil {
 		return errNotStarted
 	}
+	select {
+	case <-m.closed:
+		return errClosed
+	default:
+	}
 	var err error
 	m.loop.Do(func() { err = m.add(name, config) })
 	return err
@@ -195,10 +203,13 @@ func (m *Measurement) Gather(ctx context.Context) (reports.Result, error) {
 	return m.GatherWith(ctx, m.config)
 }
 
-// GatherWith is Gather with the Wait of config. Its other params are those of Start.
+// GatherWith is Gather with the Wait of config. Its other params must be empty or as at Start.
 func (m *Measurement) GatherWith(ctx context.Context, config Config) (reports.Result, error) {
 	if m.loop == nil {
 		return reports.Result{}, errNotStarted
+	}
+	if !config.agreesWith(m.config) {
+		return reports.Result{}, errors.New("only wait can change after ClusterReadiness has started")
 	}
 	var doubts []string
 	if m.secrets != nil {
@@ -312,7 +323,7 @@ func (m *Measurement) wait(ctx context.Context, done func() bool) error {
 		select {
 		case <-changed:
 		case <-m.closed:
-			return errors.New("the environment is closed")
+			return errClosed
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}

@@ -237,6 +237,9 @@ func TestWaitUntilReady(t *testing.T) {
 		t.Errorf("the reason is %q", result.Reason)
 	}
 
+	if _, err := m.GatherWith(t.Context(), readiness.Config{Timeout: time.Hour}); err == nil {
+		t.Error("a timeout given at gather was ignored with no error")
+	}
 	failing.Store(5)
 	result, err := m.GatherWith(t.Context(), readiness.Config{Wait: patient})
 	must(t, err)
