@@ -1,0 +1,86 @@
+package scenarios_test
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"github.com/plimsoll/plimsoll/e2e/expect"
+	"github.com/plimsoll/plimsoll/e2e/suite"
+	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/reports/store"
+	"github.com/plimsoll/plimsoll/scenarios"
+)
+
+func TestScenarios(t *testing.T) {
+	RegisterFailHandler(Fail)
+	RunSpecs(t, "Bundled scenarios")
+}
+
+func local() clusters.Spec {
+	return clusters.Spec{KubernetesVersion: os.Getenv("PLIMSOLL_TEST_KUBERNETES")}
+}
+
+func measured(identifier string, report *reports.Report) reports.Result {
+	GinkgoHelper()
+	i := slices.IndexFunc(report.Measurements, func(r reports.Result) bool { return r.Identifier == identifier })
+	Expect(i).NotTo(Equal(-1), "the report has no measurement %s", identifier)
+	return report.Measurements[i]
+}
+
+var _ = Describe("a bundled scenario", func() {
+	// Each has one figure that shows that it did its work, with the default number of nodes.
+	proofs := map[string]struct{ identifier, figure string }{
+		"control-plane-outage": {"ClusterReadiness", "transitions >= 2"},
+		"daemonset-node-churn": {"ReplicaExpectations", "ready == 4"},
+		"density":              {"SchedulingThroughput", "scheduled == 100"},
+		"endpoints-churn":      {"EndpointsConsistency", "lag_remove.max >= 0"},
+		"lease-churn":          {"fleet", "valid.max == 5"},
+		"multi-cluster":        {"ClusterReadiness", "clusters == 2"},
+		"node-failure":         {"nodes", "valid.min == 3"},
+		"rolling-update":       {"update", "pods.max > 12"},
+		"smoke":                {"PodStartupLatency", "started == 12"},
+	}
+	for _, name := range scenarios.Bundled() {
+		if name == "operator" { // it needs an image and real nodes, so the kind suite runs it
+			continue
+		}
+		It("passes as it is: "+name, SpecTimeout(5*time.Minute), func(ctx SpecContext) {
+			Expect(proofs).To(HaveKey(name))
+			report := suite.Run(ctx, GinkgoT(), local(), suite.Scenario{Path: name})
+			Expect(report).To(expect.Pass())
+			Expect(report.Warnings).To(BeEmpty())
+			Expect(report.Faults).NotTo(ContainElement(HaveField("Undone", false)))
+			Expect(measured(proofs[name].identifier, report)).To(expect.HaveMetric(proofs[name].figure))
+		})
+	}
+
+	It("fails when its fault is planted: rolling-update", SpecTimeout(5*time.Minute), func(ctx SpecContext) {
+		spec := local()
+		spec.Nodes = 2
+		report := suite.Run(ctx, GinkgoT(), spec, suite.Scenario{Path: "rolling-update", Set: []string{"MaxUnavailable=100%"}})
+		Expect(report).NotTo(expect.Pass())
+		Expect(measured("update", report)).To(expect.HaveMetric("ready.min < 3"))
+	})
+})
+
+var _ = ReportAfterSuite("the scenarios' results reach the suite's report", func(ran Report) {
+	dir, err := os.MkdirTemp("", "plimsoll-suite-")
+	Expect(err).NotTo(HaveOccurred())
+	defer os.RemoveAll(dir)
+	path := filepath.Join(dir, "report.json")
+	Expect(expect.WriteReport(path, ran)).To(Succeed())
+	report, err := store.Read(path)
+	Expect(err).NotTo(HaveOccurred())
+	if slices.ContainsFunc(report.Steps, func(s reports.Step) bool {
+		return s.Name == "a bundled scenario passes as it is: smoke" && s.Verdict == reports.Pass
+	}) {
+		Expect(measured("smoke/PodStartupLatency", report)).To(expect.Pass())
+	}
+})

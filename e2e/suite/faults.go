@@ -1,0 +1,88 @@
+package suite
+
+import (
+	"context"
+	"crypto/rand"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/plimsoll/plimsoll/framework/faults"
+)
+
+// Fault is a fault that has been injected.
+type Fault struct {
+	t     T
+	fault *faults.Fault
+	undo  func(context.Context) error
+}
+
+// Inject makes a fault happen, as a scenario's fault step does. With a Duration it is undone after that
+// long, and Inject waits for that unless Background is set. Any other lasts until Undo, or until t ends.
+func (c *Cluster) Inject(ctx context.Context, t T, spec faults.Spec) *Fault {
+	t.Helper()
+	cluster := c.Provider()
+	if c.borrowed && spec.Type != faults.DeletePods && spec.Type != faults.DeleteLeaseHolder {
+		t.Fatalf("%s would disturb the specs that run beside this one: mark it Serial", spec.Type)
+		return nil
+	}
+	planned, err := faults.Plan(ctx, cluster, spec, "suite-"+strings.ToLower(rand.Text()[:8]))
+	if err != nil {
+		t.Fatalf("plan the fault: %v", err)
+		return nil
+	}
+
+	var (
+		mu     sync.Mutex
+		undone bool
+	)
+	f := &Fault{t: t, fault: planned, undo: func(ctx context.Context) error {
+		mu.Lock()
+		defer mu.Unlock()
+		if undone {
+			return nil
+		}
+		err := planned.Undo(ctx, cluster)
+		undone = err == nil
+		return err
+	}}
+	cleanUp(ctx, t, "undo the fault", f.undo)
+	t.Logf("fault: %s", planned)
+	if err := planned.Apply(ctx, cluster); err != nil {
+		t.Fatalf("inject the fault: %v", err)
+		return nil
+	}
+
+	switch {
+	case spec.Duration == 0:
+	case spec.Background:
+		// If this fails, the clean-up tries again and reports it.
+		timer := time.AfterFunc(spec.Duration, func() { _ = f.undo(context.WithoutCancel(ctx)) })
+		t.Cleanup(func() { timer.Stop() })
+	default:
+		select {
+		case <-time.After(spec.Duration):
+			f.Undo(ctx)
+		case <-ctx.Done():
+			t.Fatalf("%s was cut short: %v", planned, context.Cause(ctx))
+		}
+	}
+	return f
+}
+
+// Targets names the nodes, pods or component that the fault took.
+func (f *Fault) Targets() []string {
+	names := make([]string, len(f.fault.Targets))
+	for i, target := range f.fault.Targets {
+		names[i] = target.Name
+	}
+	return names
+}
+
+// Undo ends the fault now. It may be repeated.
+func (f *Fault) Undo(ctx context.Context) {
+	f.t.Helper()
+	if err := f.undo(ctx); err != nil {
+		f.t.Fatalf("undo the fault: %v", err)
+	}
+}
