@@ -87,7 +87,7 @@ func (m Metric) ID() string {
 	pairs := make([]string, 0, len(m.Labels))
 	for _, key := range slices.Sorted(maps.Keys(m.Labels)) {
 		value := m.Labels[key]
-		if strings.ContainsAny(value, `,{}="`) || value != strings.TrimSpace(value) {
+		if strings.ContainsAny(value, ",{}=\"\n") || value != strings.TrimSpace(value) {
 			value = strconv.Quote(value)
 		}
 		pairs = append(pairs, key+"="+value)
@@ -114,7 +114,7 @@ func (u Unit) Format(value float64) string {
 	size := math.Abs(value)
 	switch u {
 	case Seconds:
-		if size > 0 && size < 1 {
+		if size > 0 && size < 0.9995 {
 			return rounded(value*1000) + "ms"
 		}
 		return rounded(value) + "s"
@@ -126,7 +126,11 @@ func (u Unit) Format(value float64) string {
 		}
 		return rounded(value) + "B"
 	case Ratio:
-		return strconv.FormatFloat(math.Round(value*1e5)/1e3, 'f', -1, 64) + "%"
+		percent := math.Round(value*1e5) / 1e3
+		if value > 0 && value < 1 { // nearly always is not always
+			percent = min(max(percent, 0.001), 99.999)
+		}
+		return strconv.FormatFloat(percent, 'f', -1, 64) + "%"
 	case PerSecond:
 		return rounded(value) + "/s"
 	case Count, "":
@@ -141,5 +145,9 @@ func rounded(value float64) string {
 	if math.Abs(value) >= 100 {
 		return fmt.Sprintf("%.0f", value)
 	}
-	return strconv.FormatFloat(value, 'g', 3, 64)
+	short, _ := strconv.ParseFloat(strconv.FormatFloat(value, 'g', 3, 64), 64)
+	if math.Abs(short) < 1e-9 {
+		return strconv.FormatFloat(short, 'g', -1, 64)
+	}
+	return strconv.FormatFloat(short, 'f', -1, 64)
 }

@@ -26,6 +26,9 @@ type Result struct {
 	Distributions []Distribution `json:"distributions,omitempty"`
 	// Notes name objects and limits, such as the slowest pods. They decide nothing.
 	Notes []string `json:"notes,omitempty"`
+	// SummaryName and SummaryVersion are what a config asks the result's PerfData file to have, if anything.
+	SummaryName    string `json:"summaryName,omitempty"`
+	SummaryVersion string `json:"summaryVersion,omitempty"`
 }
 
 // Check is one rule, and how it came out.

@@ -100,8 +100,10 @@ func (c *column) add(value float64) {
 	if c.buckets == nil {
 		c.buckets = map[float64]int{}
 	}
-	if value > 0 && !math.IsInf(value, 1) {
-		value = math.Pow(bucketGrowth, math.Ceil(math.Log(value)/math.Log(bucketGrowth)))
+	if value != 0 && !math.IsInf(value, 0) {
+		// Both signs round up, so that a percentile is never understated.
+		sign := math.Copysign(1, value)
+		value = sign * math.Pow(bucketGrowth, sign*math.Ceil(sign*math.Log(sign*value)/math.Log(bucketGrowth)))
 	}
 	c.buckets[value]++
 }

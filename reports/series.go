@@ -21,6 +21,7 @@ type Series struct {
 // neighbouring points, but keeps every dip and peak. The zero value is ready.
 type Timeline struct {
 	started time.Time
+	first   float64
 	width   time.Duration
 	slots   []slot
 }
@@ -46,7 +47,7 @@ func (s *slot) absorb(later slot) {
 // Set records the value from that time on. A time earlier than the last one counts as the last one.
 func (t *Timeline) Set(at time.Time, value float64) {
 	if len(t.slots) == 0 {
-		t.started, t.width = at, time.Millisecond
+		t.started, t.first, t.width = at, value, time.Millisecond
 	}
 	p := point{at.Sub(t.started), value}
 	if n := len(t.slots); n > 0 {
@@ -88,6 +89,7 @@ func (r *Result) AddTimeline(like Metric, t *Timeline, until time.Time) {
 			series.Points = append(series.Points, next)
 		}
 	}
+	add(point{0, t.first})
 	for _, s := range t.slots {
 		first, second := s.low, s.high
 		if second.at < first.at || first == s.last {

@@ -73,7 +73,7 @@ func (m responsiveness) GatherWith(ctx context.Context, config responsivenessCon
 		return reports.Result{}, err
 	}
 	r, err := m.Responsiveness.GatherWith(ctx, native)
-	r.Method = responsivenessName
+	r.Method, r.SummaryName = responsivenessName, config.SummaryName
 	return r, err
 }
 

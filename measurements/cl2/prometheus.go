@@ -91,7 +91,7 @@ func (m *prometheus) GatherWith(ctx context.Context, config prometheusConfig) (r
 	if server == "" {
 		return skipped(prometheusName, "no Prometheus was given with --prometheus-url"), nil
 	}
-	r := reports.Result{Method: prometheusName}
+	r := reports.Result{Method: prometheusName, SummaryName: prometheusName + " " + config.MetricName, SummaryVersion: config.MetricVersion}
 	window := fmt.Sprintf("%ds", max(int(math.Ceil(m.env.Now().Sub(m.started).Seconds())), 1))
 	var breaches []string
 	known := map[string]bool{}

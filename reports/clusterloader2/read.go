@@ -221,16 +221,24 @@ func (t *readTest) readSummary(file summaryFile) error {
 	if k.named {
 		identifier, rest = t.cutIdentifier(rest)
 	}
+	name := ""
+	switch simple, isSimple := strings.CutPrefix(rest, "simple"); {
+	case k.method == responsivenessMethod && isSimple:
+		name, rest = prefix+"_simple", strings.TrimPrefix(simple, "_")
+	case k.method == queryMethod:
+		// The metric's name may hold underscores, so the config's name cannot be told from it.
+		name, rest = strings.TrimSuffix(prefix+"_"+rest, "_"), ""
+	}
 	if known && rest != "" {
 		t.report.Run.Scenario = rest
 	}
-	t.resultFor(k.method, identifier, file.at, metrics).Add(metrics...)
+	t.resultFor(reports.Result{Method: k.method, Identifier: identifier, SummaryName: name, Gathered: file.at}, metrics).Add(metrics...)
 	return nil
 }
 
 func kindWithPrefix(prefix string) (k kind, known bool) {
 	for _, k := range kinds() {
-		if k.prefix == prefix {
+		if k.prefix == prefix || strings.HasPrefix(prefix, k.prefix+" ") {
 			return k, true
 		}
 	}
@@ -248,21 +256,20 @@ func (t *readTest) cutIdentifier(text string) (identifier, rest string) {
 }
 
 // resultFor returns the gather that metrics belong to: one gather can write several files.
-func (t *readTest) resultFor(method, identifier string, at time.Time, metrics []reports.Metric) *reports.Result {
+func (t *readTest) resultFor(result reports.Result, metrics []reports.Metric) *reports.Result {
 	r := t.report
-	ordinal := 1
-	for i, result := range slices.Backward(r.Measurements) {
-		if result.Method != method || result.Identifier != identifier {
+	result.Ordinal, result.Verdict = 1, reports.Pass
+	for i, earlier := range slices.Backward(r.Measurements) {
+		if earlier.Method != result.Method || earlier.Identifier != result.Identifier || earlier.SummaryName != result.SummaryName {
 			continue
 		}
-		repeats := len(metrics) > 0 && slices.ContainsFunc(result.Metrics, func(m reports.Metric) bool { return m.ID() == metrics[0].ID() })
-		if !repeats && at.Sub(result.Gathered) <= time.Second {
+		repeats := len(metrics) > 0 && slices.ContainsFunc(earlier.Metrics, func(m reports.Metric) bool { return m.ID() == metrics[0].ID() })
+		if !repeats && result.Gathered.Sub(earlier.Gathered) <= time.Second {
 			return &r.Measurements[i]
 		}
-		ordinal = result.Ordinal + 1
+		result.Ordinal = earlier.Ordinal + 1
 		break
 	}
-	result := reports.Result{Method: method, Identifier: identifier, Ordinal: ordinal, Gathered: at, Verdict: reports.Pass}
 	if r.Verdict != reports.Pass {
 		result.Verdict, result.Reason = reports.Inconclusive, "the run did not pass, and a summary holds no verdict of its own"
 	}

@@ -106,6 +106,9 @@ func sampleOf(values []float64) *Sample {
 func (p pair) vanished() bool {
 	inBase, inNext := len(p.base.seen), len(p.next.seen)
 	switch {
+	case len(p.Labels) > 0 && !p.Exact:
+		// Labels come and go with what happened in a run, such as the kinds of API call.
+		return inNext == 0 && inBase == p.base.runs
 	case inNext == 0:
 		return 2*inBase > p.base.runs
 	case inBase < p.base.runs:
@@ -143,12 +146,18 @@ func (g gate) regresses(p pair, e estimate) bool {
 
 func (g gate) alarms(p pair, e estimate) bool { return g.regresses(p, e) && !p.accepts(e.base, e.next) }
 
-// status fails a metric only if it regresses wherever in their ranges the values truly lie,
-// and passes it only if it regresses at neither end.
+// status fails a metric only if it regresses wherever in their ranges the values truly lie, and passes
+// it only if neither end of its range has. Setting one end against the other would never pass
+// a metric that always has a range, as a percentile from a histogram's buckets does.
 func (g gate) status(p pair, seen estimate) (Status, string) {
 	kindest, harshest := seen, seen
 	if !slices.Equal(p.base.best, p.base.worst) || !slices.Equal(p.next.best, p.next.worst) {
-		kindest, harshest = g.estimate(p, p.base.worst, p.next.best), g.estimate(p, p.base.best, p.next.worst)
+		kindest = g.estimate(p, p.base.worst, p.next.best)
+		for _, end := range []estimate{g.estimate(p, p.base.best, p.next.best), g.estimate(p, p.base.worst, p.next.worst)} {
+			if g.alarms(p, end) {
+				harshest = end
+			}
+		}
 	}
 	worse := p.Worsening(seen.base, seen.next)
 	switch {
@@ -156,7 +165,7 @@ func (g gate) status(p pair, seen estimate) (Status, string) {
 		return Regressed, p.limits.describe(p.Unit)
 	case math.IsInf(p.WorstOf(p.next.worst...), 0):
 		return Uncertain, "a new run knows only a lower bound for it, since something had not finished"
-	case g.alarms(p, seen) || g.alarms(p, harshest):
+	case g.alarms(p, harshest):
 		return Uncertain, fmt.Sprintf("it is known only within a range, and may have gone from %s to %s", p.Unit.Format(harshest.base), p.Unit.Format(harshest.next))
 	case g.regresses(p, seen):
 		return Accepted, p.limits.acceptance()

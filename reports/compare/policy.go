@@ -85,14 +85,29 @@ func ReadPolicy(path string) (Policy, error) {
 	if err != nil {
 		return Policy{}, err
 	}
-	var policy Policy
-	if err := userfile.Decode(path, data, &policy); err != nil {
+	var file struct {
+		Tolerance Amount `json:"tolerance"`
+		Rules     []struct {
+			Rule
+			At userfile.Position `json:"-"`
+		} `json:"rules"`
+		Source userfile.Source `json:"-"`
+	}
+	if err := userfile.Decode(path, data, &file); err != nil {
 		return Policy{}, err
 	}
-	if _, err := policy.compile(); err != nil {
-		return Policy{}, fmt.Errorf("%s: %w", path, err)
+	policy := Policy{Tolerance: file.Tolerance}
+	var errs []error
+	if _, err := file.Tolerance.percentage(); err != nil {
+		errs = append(errs, file.Source.Of("tolerance").Wrap(err))
 	}
-	return policy, nil
+	for _, rule := range file.Rules {
+		if _, err := rule.compile(); err != nil {
+			errs = append(errs, rule.At.Wrap(err))
+		}
+		policy.Rules = append(policy.Rules, rule.Rule)
+	}
+	return policy, errors.Join(errs...)
 }
 
 type compiledPolicy struct {
@@ -128,9 +143,9 @@ func (p Policy) compile() (*compiledPolicy, error) {
 func (r Rule) compile() (*compiledRule, error) {
 	switch sets := r.Tolerance != "" || r.Floor != "" || r.Accept != ""; {
 	case r.Metric == "" && r.Measurement == "":
-		return nil, errors.New(`it names no metric and no measurement: write metric: "*" for all`)
+		return nil, errors.New(`the rule names no metric and no measurement: write metric: "*" for all`)
 	case !sets && !r.Ignore:
-		return nil, errors.New("it does nothing: set tolerance, floor, accept or ignore")
+		return nil, errors.New("the rule does nothing: set tolerance, floor, accept or ignore")
 	case sets && r.Ignore:
 		return nil, errors.New("an ignored metric takes no tolerance, floor or accept")
 	}

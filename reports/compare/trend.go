@@ -138,7 +138,7 @@ func trendOf(t *tracks.Track, runs int, l limits, metrics int) Trend {
 		values[i] = r.Value
 		trend.Values[r.Run] = &values[i]
 	}
-	edges := levels(values, l, metrics*len(values))
+	edges := levels(withoutSpikes(values), l, metrics*len(values))
 	for i := 1; i < len(edges)-1; i++ {
 		s := Shift{Run: t.Readings[edges[i]].Run, Before: median(values[edges[i-1]:edges[i]]), After: median(values[edges[i]:edges[i+1]])}
 		switch {
@@ -152,6 +152,26 @@ func trendOf(t *tracks.Track, runs int, l limits, metrics int) Trend {
 		trend.Shifts = append(trend.Shifts, s)
 	}
 	return trend
+}
+
+// withoutSpikes levels single runs that stand far from both their neighbours, since one would hide a shift from the test.
+func withoutSpikes(values []float64) []float64 {
+	const farInSteps = 6
+	if len(values) < 2*shortestLevel {
+		return values
+	}
+	steps := make([]float64, len(values)-1)
+	for i := range steps {
+		steps[i] = math.Abs(values[i+1] - values[i])
+	}
+	far, calm := farInSteps*median(steps), slices.Clone(values)
+	for i, v := range values {
+		from := min(max(i-1, 0), len(values)-3)
+		if usual := median(values[from : from+3]); math.Abs(v-usual) > far {
+			calm[i] = usual
+		}
+	}
+	return calm
 }
 
 // levels returns the indices at which levels start, and then len(values). It cuts the history into
@@ -173,7 +193,7 @@ func levels(values []float64, l limits, tests int) []int {
 	}
 	for len(edges) > 2 {
 		weakest := slices.Index(doubts, slices.Max(doubts))
-		if doubts[weakest]*float64(tests) < alpha {
+		if doubts[weakest]*float64(tests) < alpha/2 { // a shift counts in both directions
 			break
 		}
 		edges, doubts = slices.Delete(edges, weakest, weakest+1), slices.Delete(doubts, weakest, weakest+1)

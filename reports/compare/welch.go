@@ -8,10 +8,9 @@ import (
 	"gonum.org/v1/gonum/stat/distuv"
 )
 
-// alpha bounds the chance that any of a comparison's tests raises a false alarm. Each metric
-// is tested on two scales, but only one tail of each can raise an alarm, so the share of one
-// two-sided test pays for both.
-const alpha = 0.05
+// alpha is the two-sided level that all of a comparison's tests share. Only the
+// worse tail raises an alarm, so for a gate it is a one-sided level of 5%.
+const alpha = 0.1
 
 // estimate is the outcome of setting two samples against each other.
 type estimate struct {

@@ -1,12 +1,15 @@
 package store
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 
+	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/reports/internal/jsonfile"
 )
@@ -24,11 +27,34 @@ func Read(path string) (*reports.Report, error) {
 	return decode(path, data)
 }
 
+// stored is a report with pointers where an absent key must not pass for a zero.
+type stored struct {
+	reports.Report
+	Run *struct {
+		reports.Run
+		Finished *bool `json:"finished"`
+	} `json:"run"`
+	Measurements []struct {
+		reports.Result
+		Metrics []struct {
+			reports.Metric
+			Value *float64 `json:"value"`
+		} `json:"metrics"`
+	} `json:"measurements"`
+}
+
 func decode(path string, data []byte) (*reports.Report, error) {
-	// A report that does not say whether it finished is taken at its verdict.
-	report := &reports.Report{Run: reports.Run{Finished: true}}
-	err := jsonfile.Unmarshal(path, data, report)
-	if err != nil || report.SchemaVersion != reports.SchemaVersion || report.Verdict == "" || report.Measurements == nil {
+	var s stored
+	err := jsonfile.Unmarshal(path, data, &s)
+	if err != nil {
+		if tidied := tidy(path, data); tidied != nil {
+			var again stored
+			if json.Unmarshal(tidied, &again) == nil {
+				s, data, err = again, tidied, nil
+			}
+		}
+	}
+	if err != nil || s.SchemaVersion != reports.SchemaVersion || s.Verdict == "" || s.Run == nil || s.Measurements == nil {
 		if foreign := identify(path, data); foreign != nil {
 			return nil, foreign
 		}
@@ -36,10 +62,62 @@ func decode(path string, data []byte) (*reports.Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := check(report); err != nil {
+	report, err := s.report()
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return report, nil
+}
+
+// tidy makes plain JSON of a report that was edited by hand or by a YAML tool, with a
+// leading ---, comments or quoted numbers. It returns nil for anything else.
+func tidy(path string, data []byte) []byte {
+	const largest = 2 << 20 // YAML takes far more memory than JSON
+	if len(data) > largest || !bytes.Contains(data, []byte("schemaVersion")) {
+		return nil
+	}
+	node, err := userfile.Parser{}.ParseOne(path, data)
+	// Only braces show that the file has not been cut short.
+	if err != nil || node == nil || !bytes.HasPrefix(skipComments(data), []byte("{")) {
+		return nil
+	}
+	unquote(node, reflect.TypeFor[reports.Report]())
+	return node.JSON()
+}
+
+func skipComments(data []byte) []byte {
+	for {
+		data = bytes.TrimSpace(bytes.TrimPrefix(bytes.TrimSpace(data), []byte("---")))
+		if !bytes.HasPrefix(data, []byte("#")) {
+			return data
+		}
+		_, data, _ = bytes.Cut(data, []byte("\n"))
+	}
+}
+
+// unquote turns text into a number wherever the model has one.
+func unquote(node *userfile.Node, t reflect.Type) {
+	if node.IsNull() {
+		return
+	}
+	switch t.Kind() {
+	case reflect.Pointer:
+		unquote(node, t.Elem())
+	case reflect.Slice, reflect.Array:
+		for _, item := range node.Children {
+			unquote(item, t.Elem())
+		}
+	case reflect.Struct:
+		for _, field := range userfile.Fields(t) {
+			unquote(node.Get(field.Key), field.Type)
+		}
+	case reflect.Int, reflect.Int64, reflect.Float64:
+		if number, ok := userfile.Number(node.Text); ok {
+			key := node.Key
+			*node = *userfile.NewScalar(number)
+			node.Key = key
+		}
+	}
 }
 
 // identify says why valid JSON is not a report that this release can read, if that is so.
@@ -70,31 +148,45 @@ func identify(path string, data []byte) error {
 	return nil
 }
 
-// check refuses what a comparison would otherwise misread.
-func check(r *reports.Report) error {
+// report refuses what a comparison would otherwise misread.
+func (s stored) report() (*reports.Report, error) {
+	r := &s.Report
+	if s.Run == nil || r.SchemaVersion != reports.SchemaVersion {
+		return nil, fmt.Errorf("not a Plimsoll report of schema version %d", reports.SchemaVersion)
+	}
+	// A report that does not say whether it finished is taken at its verdict.
+	r.Run = s.Run.Run
+	r.Run.Finished = s.Run.Finished == nil || *s.Run.Finished
 	if err := checkVerdict("the run", r.Verdict); err != nil {
-		return err
+		return nil, err
 	}
 	for i, step := range r.Steps {
 		if err := checkVerdict(fmt.Sprintf("step %d", i+1), step.Verdict); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	for _, result := range r.Measurements {
+	for _, measurement := range s.Measurements {
+		result := measurement.Result
 		name := fmt.Sprintf("measurement %q", result.Identifier)
 		if err := checkVerdict(name, result.Verdict); err != nil {
-			return err
+			return nil, err
 		}
-		for _, m := range result.Metrics {
-			if !slices.Contains([]reports.Direction{reports.Lower, reports.Higher, reports.Neutral, ""}, m.Better) {
-				return fmt.Errorf("metric %q of %s is better %q, which is not lower, higher or neutral", m.Name, name, m.Better)
+		result.Metrics = make([]reports.Metric, 0, len(measurement.Metrics))
+		for _, m := range measurement.Metrics {
+			switch low, high := m.Bounds(); {
+			case m.Value == nil:
+				return nil, fmt.Errorf("metric %q of %s has no value", m.Name, name)
+			case low > high:
+				return nil, fmt.Errorf("metric %q of %s has a range that ends before it starts", m.Name, name)
+			case !slices.Contains([]reports.Direction{reports.Lower, reports.Higher, reports.Neutral}, m.Better):
+				return nil, fmt.Errorf("metric %q of %s is better %q, which is not lower, higher or neutral", m.Name, name, m.Better)
 			}
-			if low, high := m.Bounds(); low > high {
-				return fmt.Errorf("metric %q of %s has a range that ends before it starts", m.Name, name)
-			}
+			m.Metric.Value = *m.Value
+			result.Add(m.Metric)
 		}
+		r.Measurements = append(r.Measurements, result)
 	}
-	return nil
+	return r, nil
 }
 
 func checkVerdict(of string, v reports.Verdict) error {

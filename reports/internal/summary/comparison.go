@@ -20,7 +20,7 @@ func Method(c *compare.Comparison) string {
 	if !c.Tested {
 		return ""
 	}
-	return "A regression is both significant (Welch's test) and beyond tolerance. Intervals are 95%, corrected for the number of metrics."
+	return "A regression is both significant (Welch's test) and beyond tolerance. Intervals are 90%, corrected for the number of metrics."
 }
 
 // SimulatedIn is [Simulated] for the first run of a comparison that had simulated pods.

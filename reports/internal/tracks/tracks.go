@@ -79,26 +79,30 @@ func Match(runs []*reports.Report) []*Track {
 	return tracks
 }
 
-// lastIdentifiers names, for each method, the measurement that a result with no identifier stands for.
-// Some of ClusterLoader2's files give none, and hold the method's last gather.
-func lastIdentifiers(runs []*reports.Report) map[string]string {
-	identifiers := map[string]string{}
+// lastIdentifiers names, for each summary, the measurement that a result with no identifier stands for.
+// Some of ClusterLoader2's files give none, and hold the last gather that had their name.
+func lastIdentifiers(runs []*reports.Report) map[[2]string]string {
+	identifiers := map[[2]string]string{}
 	for _, r := range runs {
 		for _, result := range r.Measurements {
 			if result.Identifier != "" {
-				identifiers[result.Method] = result.Identifier
+				identifiers[summaryOf(result)] = result.Identifier
 			}
 		}
 	}
 	return identifiers
 }
 
+func summaryOf(result reports.Result) [2]string {
+	return [2]string{result.Method, cmp.Or(result.SummaryName, result.Method)}
+}
+
 // gathers returns the key, without a metric, of each of a run's results.
-func gathers(r *reports.Report, names namer, identifiers map[string]string) []Key {
+func gathers(r *reports.Report, names namer, identifiers map[[2]string]string) []Key {
 	keys := make([]Key, len(r.Measurements))
 	count, last := map[Key]int{}, map[Key]int{}
 	for i, result := range r.Measurements {
-		key := Key{Method: result.Method, Identifier: names.general(cmp.Or(result.Identifier, identifiers[result.Method]))}
+		key := Key{Method: result.Method, Identifier: names.general(cmp.Or(result.Identifier, identifiers[summaryOf(result)], result.SummaryName))}
 		if len(r.Run.Clusters) > 1 {
 			key.Cluster = result.Cluster
 		}
