@@ -15,6 +15,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/measurements/internal/podview"
 	"github.com/plimsoll/plimsoll/measurements/internal/selection"
+	"github.com/plimsoll/plimsoll/measurements/internal/timing"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -96,7 +97,7 @@ func (m *runningPods) Gather(ctx context.Context) (reports.Result, error) {
 	done := func() bool { return m.pods.Ready == want && m.pods.Active+m.pods.Terminating == want }
 	result := reports.Result{Method: runningPodsName}
 	m.loop.Settle(ctx, framework.State, timeout, done, func(stale error) {
-		result.Add(desiredPodsMetric.Of(float64(want), 1), runningPodsMetric.Of(float64(m.pods.Ready), m.pods.Total()))
+		result.Add(desiredPodsMetric.Of(float64(want), 1), timing.Gauge(runningPodsMetric.Of(float64(m.pods.Ready), m.pods.Total()), stale))
 		switch {
 		case stale != nil:
 			result.Doubt(stale.Error())

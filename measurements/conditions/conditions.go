@@ -242,8 +242,10 @@ func (m *Measurement) measure(result *reports.Result, stale error) {
 	}
 	result.AddSamples(latencyMetric.Like(), latency)
 	timing.AllowForUnseen(result, m.loop.BlindSpells(), stale)
-	result.Add(readyMetric.Of(float64(m.counts[ready]), m.seen), failedMetric.Of(float64(m.counts[failed]), m.seen),
-		unfinishedMetric.Of(float64(m.counts[unfinished]), m.seen), abandonedMetric.Of(float64(m.abandoned), m.seen))
+	gauge := func(info framework.MetricInfo, s state) reports.Metric {
+		return timing.Gauge(info.Of(float64(m.counts[s]), m.seen), stale)
+	}
+	result.Add(gauge(readyMetric, ready), gauge(failedMetric, failed), gauge(unfinishedMetric, unfinished), abandonedMetric.Of(float64(m.abandoned), m.seen))
 	result.AddTimeline(readyMetric.Like(), &m.timeline, now)
 	m.slowest.Note(result)
 	if names := m.describe(unfinished, m.good); names != "" {

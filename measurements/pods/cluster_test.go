@@ -41,3 +41,23 @@ func TestOnARealControlPlane(t *testing.T) {
 	resulttest.Check(t, result, reports.Fail, "unfinished == 1")
 	resulttest.Says(t, result, namespace+"/stuck")
 }
+
+// BenchmarkSimulatedDelay reports by how much the median start-up grows when the nodes take 300ms longer.
+// It needs a quiet machine, and -benchtime=1x.
+func BenchmarkSimulatedDelay(b *testing.B) {
+	median := func(delay time.Duration) float64 {
+		cluster := testcluster.New(b, clusters.Spec{Nodes: 3, PodStartupDelay: delay})
+		client, namespace := objects.NewClient(b, cluster.Config()), testcluster.Namespace(b, cluster)
+		m := pods.NewStartupLatency(pods.StartupConfig{Namespace: namespace, Timeout: time.Minute})
+		resulttest.Start(b, cluster.Config(), m)
+		for i := range 50 {
+			time.Sleep(100 * time.Millisecond)
+			client.Create(objects.Pod(namespace, fmt.Sprint("p", i)))
+		}
+		p50, _ := resulttest.Gather(b, m).Metric("startup.p50")
+		return p50.Value * 1000
+	}
+	without, with := median(0), median(300*time.Millisecond)
+	b.ReportMetric(without, "ms-median")
+	b.ReportMetric(with-without, "ms-added")
+}

@@ -252,7 +252,7 @@ func (m *StartupLatency) measure(result *reports.Result, stale error) []string {
 	add("", samples.all)
 	started := m.samples.all[toReady].Len()
 	pods := started + len(unfinished) + m.abandoned + m.failed
-	result.Add(startedMetric.Of(float64(started), pods), unfinishedMetric.Of(float64(len(unfinished)), pods),
+	result.Add(startedMetric.Of(float64(started), pods), timing.Gauge(unfinishedMetric.Of(float64(len(unfinished)), pods), stale),
 		abandonedMetric.Of(float64(m.abandoned), pods), failedMetric.Of(float64(m.failed), pods))
 	if samples.stateful != nil {
 		add("stateless.", samples.stateless)

@@ -3,16 +3,24 @@ package replicas_test
 // ClusterLoader2's pod waits are names for this package's code, and are tested beside it, on the same cluster.
 
 import (
+	"encoding/json"
+	"encoding/pem"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"testing"
 	"time"
 
+	admissionv1 "k8s.io/api/admission/v1"
+	registrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/internal/faultproxy"
+	"github.com/plimsoll/plimsoll/internal/testcluster"
 	objects "github.com/plimsoll/plimsoll/internal/testobjects"
 	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/measurements/cl2"
@@ -118,5 +126,68 @@ func TestClusterLoaderWaitsBehindADelayedWatch(t *testing.T) {
 		pods := byName(t, running, fmt.Sprintf("{desiredPodCount: %d, namespace: %s}", stage.pods, namespace))
 		resulttest.Start(t, config, pods)
 		resulttest.Check(t, resulttest.Gather(t, pods), reports.Pass, ready)
+	}
+}
+
+const mirrored = "mirror.example/pause"
+
+// mirrorImages has a webhook rewrite the image of each new pod in the namespace.
+func mirrorImages(t *testing.T, client *objects.Client, namespace string) {
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var review admissionv1.AdmissionReview
+		if err := json.NewDecoder(r.Body).Decode(&review); err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+			return
+		}
+		review.Response = &admissionv1.AdmissionResponse{
+			UID: review.Request.UID, Allowed: true, PatchType: ptr.To(admissionv1.PatchTypeJSONPatch),
+			Patch: []byte(`[{"op": "replace", "path": "/spec/containers/0/image", "value": "` + mirrored + `"}]`),
+		}
+		_ = json.NewEncoder(w).Encode(review)
+	}))
+	t.Cleanup(server.Close)
+	client.Create(&registrationv1.MutatingWebhookConfiguration{ObjectMeta: objects.Meta("", namespace), Webhooks: []registrationv1.MutatingWebhook{{
+		Name: "mirror.example.com", AdmissionReviewVersions: []string{"v1"}, SideEffects: ptr.To(registrationv1.SideEffectClassNone),
+		ClientConfig:      registrationv1.WebhookClientConfig{URL: &server.URL, CABundle: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})},
+		NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: namespace}},
+		Rules: []registrationv1.RuleWithOperations{{
+			Operations: []registrationv1.OperationType{registrationv1.Create},
+			Rule:       registrationv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"pods"}},
+		}},
+	}}})
+	attempt := 0
+	testcluster.Eventually(t, func() error {
+		attempt++
+		probe := objects.Pod(namespace, fmt.Sprint("probe-", attempt))
+		client.Create(probe)
+		if image := imageOf(client.List(probe, "app="+probe.Name)[0]); image != mirrored {
+			return fmt.Errorf("the image is still %s", image)
+		}
+		return nil
+	})
+}
+
+func imageOf(pod unstructured.Unstructured) any {
+	containers, _, _ := unstructured.NestedSlice(pod.Object, "spec", "containers")
+	return containers[0].(map[string]any)["image"]
+}
+
+func TestRewrittenImagesAndFailedPodsSatisfyTheWait(t *testing.T) {
+	config, client, namespace := onCluster(t)
+	mirrorImages(t, client, namespace)
+	m := byName(t, controlled, "{apiVersion: apps/v1, kind: Deployment, operationTimeout: 2m, namespace: "+namespace+"}")
+	resulttest.Start(t, config, m)
+	client.Create(objects.Deployment(namespace, "web", 3))
+	resulttest.Check(t, resulttest.Gather(t, m), reports.Pass, "ready == 3")
+
+	for _, pod := range client.List(objects.Pod(namespace, ""), "app=web")[:2] {
+		if imageOf(pod) != mirrored {
+			t.Errorf("%s has the image %s", pod.GetName(), imageOf(pod))
+		}
+		client.Patch(&pod, "status: {phase: Failed, reason: Evicted}", "status")
+	}
+	resulttest.Check(t, resulttest.Gather(t, m), reports.Pass, "ready == 3", "expected == 3")
+	if pods := client.List(objects.Pod(namespace, ""), "app=web"); len(pods) != 5 {
+		t.Errorf("%d pods, want 3 beside 2 Failed ones", len(pods))
 	}
 }

@@ -75,8 +75,7 @@ func TestEachKindThroughItsLife(t *testing.T) {
 				client.Patch(c.object, newImage)
 				check(c.then, "rollouts >= 1")
 				for _, pod := range client.List(objects.Pod(namespace, ""), "") {
-					containers, _, _ := unstructured.NestedSlice(pod.Object, "spec", "containers")
-					if image := containers[0].(map[string]any)["image"]; image == objects.Image && pod.GetDeletionTimestamp() == nil {
+					if imageOf(pod) == objects.Image && pod.GetDeletionTimestamp() == nil {
 						t.Errorf("%s of the old revision outlived the wait", pod.GetName())
 					}
 				}

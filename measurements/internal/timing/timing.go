@@ -95,3 +95,11 @@ func Name(namespace, name string) string {
 	}
 	return namespace + "/" + name
 }
+
+// Gauge returns a count of the present, which on a stale view could truly be anything.
+func Gauge(m reports.Metric, stale error) reports.Metric {
+	if stale != nil {
+		return m.Between(0, math.Inf(1))
+	}
+	return m
+}
