@@ -245,8 +245,14 @@ func (b *builder) syntaxError(data []byte, err error) error {
 	switch indent := text[:len(text)-len(bytes.TrimLeft(text, " \t-"))]; {
 	case bytes.Contains(indent, []byte("\t")):
 		return b.at(high).Errorf("the line is indented with a tab: YAML takes only spaces")
-	case bytes.Contains(text, []byte("\u00a0")):
-		return b.at(high).Errorf("the line has a no-break space: YAML takes only plain spaces")
+	case bytes.HasPrefix(text, []byte("```")):
+		return b.at(high).Errorf("the line is a Markdown fence: remove it")
+	}
+	// One after a colon makes a key into text, which shows only on the next line.
+	for line := high; line > max(high-2, 0); line-- {
+		if bytes.Contains(lines[line-1], []byte("\u00a0")) {
+			return b.at(line).Errorf("the line has a no-break space: YAML takes only plain spaces")
+		}
 	}
 	return b.at(high).Errorf("not valid YAML: %s", problem)
 }

@@ -97,6 +97,8 @@ func TestDecodeNamesLineAndCause(t *testing.T) {
 		"items:\n- name: a\n- name: b\n c: d\n": "f:4: not valid YAML",
 		"name: a\ncount: *nope\n":               "f:2: not valid YAML: unknown anchor",
 		"\nwait: 30":                            "f:2: wait: the duration 30 has no unit",
+		"name:\u00a0a\ncount: 1":                "f:1: the line has a no-break space",
+		"```yaml\nname: a":                      "f:1: the line is a Markdown fence",
 		"wait: -1s":                             "is negative",
 		"wait: 2d":                              `"2d" is not a duration`,
 		"count: 1.5":                            "1.5 is not a whole number",

@@ -48,7 +48,7 @@ func TestFunctions(t *testing.T) {
 		`{{RandIntRange 5 5}} {{RandIntRange 7 2}} {{RandInt 0}} {{len (RandData 9)}}`:                                "5 7 0 9",
 		`{{Concat "a" "B" | Lowercase}} {{StringSplit "a,b"}} {{IncludeFile "x"}} {{IncludeEmbedFile "y"}}`:           "ab [a b] from: x from: y",
 		`{{.Big}} {{eq .Big 1000000}} {{lt 0.5 1}} {{ge .Text 9}} {{eq "a" "b" "a"}} {{ne .No ""}} {{eq .Off false}}`: "1000000 true true true true true true",
-		`{{printf "%03d %.1f %v" 7 7 7}} {{define "t"}}<{{.}}>{{end}}{{template "t" 1}}`:                              "007 7.0 7 <1>",
+		`{{printf "%03d %.1f %s" 7 7 7}} {{define "t"}}<{{.}}>{{end}}{{template "t" 1}}`:                              "007 7.0 7 <1>",
 	} {
 		if out, err := run(source, variables); err != nil {
 			t.Errorf("%s: %v", source, err)

@@ -27,7 +27,7 @@ func (r *render) functions() template.FuncMap {
 		"RandData":         func(n any) (string, error) { return r.randData(n, r.Random.IntN) },
 		"RandDataWithSeed": r.randDataWithSeed,
 		"Concat":           r.concat,
-		"Lowercase":        func(text string) (string, error) { return strings.ToLower(text), r.spendText(len(text)) },
+		"Lowercase":        func(v any) (string, error) { text, err := r.concat(v); return strings.ToLower(text), err },
 		"StringSplit":      r.stringSplit,
 		"YamlQuote":        r.yamlQuote,
 		"IncludeFile":      func(path string) (string, error) { return r.include(path, true) },
@@ -189,10 +189,11 @@ func (r *render) printf(format string, values ...any) (string, error) {
 		return "", fmt.Errorf("the format is over the limit of %d verbs", mostVerbs)
 	}
 	for i, value := range values {
-		if whole, ok := value.(int); ok {
-			values[i] = eitherNumber(whole)
-		} else if text, ok := value.(string); ok && strings.Contains(format, "[") {
-			if err := r.spendText(len(text) * strings.Count(format, "[")); err != nil {
+		switch v := value.(type) {
+		case int, float64:
+			values[i] = number{v}
+		case string:
+			if err := r.spendText(len(v) * strings.Count(format, "[")); err != nil {
 				return "", err
 			}
 		}
@@ -200,13 +201,16 @@ func (r *render) printf(format string, values ...any) (string, error) {
 	return r.bounded(func(values ...any) string { return fmt.Sprintf(format, values...) })(values...)
 }
 
-// eitherNumber takes %f as well as %d, because whole numbers in ClusterLoader2's params are floats.
-type eitherNumber int
+// number takes %d, %f and %s alike, since a template cannot know how its variable was written.
+type number struct{ value any }
 
-func (n eitherNumber) Format(state fmt.State, verb rune) {
-	var value any = int(n)
-	if strings.ContainsRune("eEfFgG", verb) {
-		value = float64(n)
+func (n number) Format(state fmt.State, verb rune) {
+	value := n.value
+	switch {
+	case strings.ContainsRune("eEfFgG", verb):
+		value, _ = toFloat(value) // it is a number
+	case verb == 's' || verb == 'q':
+		value = fmt.Sprint(value)
 	}
 	fmt.Fprintf(state, fmt.FormatString(state, verb), value)
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/plimsoll/plimsoll/internal/userfile"
+	"github.com/plimsoll/plimsoll/scenarios/internal/expand"
 )
 
 // kinds lists the keys that say what the step does.
@@ -93,6 +94,9 @@ func (l *loader) resolveTarget(at Position, t *Target) string {
 	t.Namespace = l.namespace(at, t.Namespace)
 	if t.Kind == "" {
 		l.failf(at, "the step needs a kind")
+	}
+	if strings.Contains(t.Kind+t.Name, expand.NoValue) {
+		l.failf(at, "the step's kind or name is a variable with no value")
 	}
 	if (t.Name == "") == (t.LabelSelector == "") {
 		l.failf(at, "the step needs either name or labelSelector")

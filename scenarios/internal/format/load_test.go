@@ -138,16 +138,16 @@ func TestTheSeedDecidesAllThatIsRandom(t *testing.T) {
 func TestVariables(t *testing.T) {
 	t.Parallel()
 	s := files{
-		"s.yaml": `name: "{{.A}} {{.CL2_B}} {{.CL2_C}} {{if .D}}on{{else}}off{{end}} {{.V}} {{.W}} {{.BIG}} {{.ImageRegistry}} {{.HOME}}"
+		"s.yaml": `name: "{{.A}} {{.CL2_B}} {{.CL2_C}} {{if or .D .Z}}on{{else}}off{{end}} {{.V}} {{.W}} {{.BIG}} {{.ImageRegistry}} {{.HOME}}"
 steps: [apply: {manifest: {apiVersion: v1, kind: Secret, metadata: {name: a}, stringData: {a: {{.PIN}}, b: {{len .API_TOKEN}}}}}]`,
-		"overrides.yaml": "A: file\nCL2_B: file\nCL2_C: file\nD: no\nW: 1.30\nBIG: 1000000\nNodes: 9",
+		"overrides.yaml": "A: file\nCL2_B: file\nCL2_C: file\nD: no\nW: 1.30\nBIG: 1000000\nZ: '0'\nNodes: 9",
 	}.mustLoad(t, Options{
 		Environ: []string{"CL2_B=env", "CL2_C=env", "HOME=/home", "CL2_UNREAD=x"},
 		Set:     []string{"CL2_C=set", "V=1.30", "PIN=hunter2", "API_TOKEN=abc"},
 	})
 	same(t, "file env set off 1.30 1.30 1000000 registry.k8s.io <no value>", s.Name)
 	same(t, map[string]string{
-		"A": "file", "CL2_B": "env", "CL2_C": "set", "D": "false", "V": "1.30", "W": "1.30", "BIG": "1000000", "PIN": "(hidden)", "API_TOKEN": "(hidden)",
+		"A": "file", "CL2_B": "env", "CL2_C": "set", "D": "false", "Z": "0", "V": "1.30", "W": "1.30", "BIG": "1000000", "PIN": "(hidden)", "API_TOKEN": "(hidden)",
 	}, s.Values)
 }
 

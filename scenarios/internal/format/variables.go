@@ -35,7 +35,8 @@ func (l *loader) readVariables() error {
 		root.TakeOldBooleans()
 		for _, entry := range root.Children {
 			value := expand.Variable(entry.Value())
-			if _, isFloat := value.(float64); isFloat && !strings.ContainsAny(entry.Text, "eE_") {
+			// A number is the same in quotes or not, and prints as it was written.
+			if _, isNumber := userfile.Number(entry.Text); isNumber && !strings.ContainsAny(entry.Text, "eE_") {
 				value = typed(entry.Text)
 			}
 			l.outside[entry.Key] = value
