@@ -215,6 +215,9 @@ func (g *Group) exitStatus(name string) string {
 // Obituary describes the end of a program, with the last lines of its log.
 func (g *Group) Obituary(name string) error {
 	status := g.exitStatus(name)
+	if status == "signal: killed" { // its log knows nothing of that
+		return fmt.Errorf("%s ended unasked (%s), as happens when the machine runs out of memory", name, status)
+	}
 	if status != "" {
 		status = " (" + status + ")"
 	}

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"time"
 )
 
 // LogTail returns a clause that quotes the end of a program's log.
@@ -18,6 +19,9 @@ func (g *Group) LogTail(name string) string {
 		return "it left no log"
 	}
 	defer f.Close()
+	if info, err := f.Stat(); err == nil && time.Since(info.ModTime()) > 30*time.Second {
+		return "it logged nothing at the time"
+	}
 	_, _ = f.Seek(-4096, io.SeekEnd) // a shorter log is read from its start
 	data, _ := io.ReadAll(f)
 	if len(bytes.TrimSpace(data)) == 0 {
@@ -28,7 +32,11 @@ func (g *Group) LogTail(name string) string {
 
 func lastLines(output []byte) string {
 	lines := strings.Split(strings.ToValidUTF8(strings.TrimSpace(string(output)), "?"), "\n")
-	return "\n  " + strings.Join(lines[max(0, len(lines)-5):], "\n  ")
+	var quoted strings.Builder
+	for _, line := range lines[max(0, len(lines)-5):] {
+		fmt.Fprintf(&quoted, "\n  %.400s", line)
+	}
+	return quoted.String()
 }
 
 // CopyLogs copies every program's log into dir.

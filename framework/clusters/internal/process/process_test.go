@@ -28,7 +28,7 @@ func TestAnotherHandleStopsAndResumes(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	first, second := Detached(dir), Detached(dir)
-	defer first.Destroy()
+	destroyLater(t, first)
 	check(t, first.Start(sleeper()))
 	check(t, second.Stop("sleeper"))
 	if restarted, err := first.Revive("sleeper", func() {}); restarted || err != nil || first.Running("sleeper") || first.Died("sleeper") {
@@ -43,7 +43,7 @@ func TestAnotherHandleStopsAndResumes(t *testing.T) {
 func TestAReusedProcessIDIsLeftAlone(t *testing.T) {
 	t.Parallel()
 	bystander := Detached(t.TempDir())
-	defer bystander.Destroy()
+	destroyLater(t, bystander)
 	check(t, bystander.Start(sleeper()))
 	pid, err := os.ReadFile(bystander.file("sleeper", ".pid"))
 	check(t, err)
@@ -60,10 +60,10 @@ func TestScratchSweepsOnlyWhatHasNoOwner(t *testing.T) {
 	parent := filepath.Join(t.TempDir(), "a b's $HOME, é")
 	owned, err := Scratch(parent)
 	check(t, err)
-	defer owned.Destroy()
+	destroyLater(t, owned)
 	check(t, owned.Start(sleeper()))
 	orphan := Detached(filepath.Join(parent, "orphan"))
-	defer orphan.Destroy()
+	destroyLater(t, orphan)
 	check(t, os.Mkdir(orphan.Dir(), 0o700))
 	check(t, orphan.Start(sleeper()))
 
@@ -102,4 +102,8 @@ func TestRunEndsGrandchildrenWithItsContext(t *testing.T) {
 	if err := Run(t.Context(), exec.Command("/bin/sh", "-c", "echo why >&2; exit 1")); err == nil || !strings.HasSuffix(err.Error(), "exit status 1:\n  why") {
 		t.Errorf("got %v", err)
 	}
+}
+
+func destroyLater(t *testing.T, g *Group) {
+	t.Cleanup(func() { check(t, g.Destroy()) })
 }
