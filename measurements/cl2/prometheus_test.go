@@ -1,0 +1,38 @@
+package cl2
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/reports"
+)
+
+func querying(t *testing.T, server, params string) *call {
+	t.Helper()
+	env, err := framework.NewEnv(&rest.Config{Host: "http://127.0.0.1:0"}, framework.EnvOptions{PrometheusURL: server})
+	check(t, err)
+	t.Cleanup(env.Close)
+	return begin(t, env, prometheusName, "metricName: m, metricVersion: v1, unit: things, "+params)
+}
+
+func TestQueriesWithNoUsableServer(t *testing.T) {
+	t.Parallel()
+	const params = "queries: [{name: q, query: up}]"
+	querying(t, "", params).gives(reports.Skipped, "--prometheus-url", nil)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<html>") }))
+	defer server.Close()
+	querying(t, server.URL, params).gives(reports.Inconclusive, "not Prometheus' JSON", nil)
+
+	hangsUp := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
+	defer hangsUp.Close()
+	r := querying(t, strings.Replace(hangsUp.URL, "//", "//token:secret@", 1), params).gives(reports.Inconclusive, `query "q"`, nil)
+	if strings.Contains(r.Reason, "token") || strings.Contains(r.Reason, "secret") {
+		t.Errorf("credentials in %q", r.Reason)
+	}
+}
