@@ -147,6 +147,9 @@ func (m *Responsiveness) Start(ctx context.Context, env *framework.Env) error {
 	return nil
 }
 
+// Close ends the scrapes before the environment does.
+func (m *Responsiveness) Close() { m.follower.Stop() }
+
 // Gather reports on the calls since Start.
 func (m *Responsiveness) Gather(ctx context.Context) (reports.Result, error) {
 	return m.GatherWith(ctx, m.config)

@@ -66,7 +66,6 @@ type Scheduling struct {
 	config   SchedulingConfig
 	env      *framework.Env
 	follower *scrape.Follower
-	stop     func()
 }
 
 // NewScheduling returns a measurement that has yet to be started.
@@ -96,10 +95,9 @@ func (m *Scheduling) begin(ctx context.Context, env *framework.Env) error {
 	if err := follower.Scrape(ctx); err != nil {
 		return fmt.Errorf("read the scheduler's metrics: %w", err)
 	}
-	if m.stop != nil {
-		m.stop()
-	}
-	m.env, m.follower, m.stop = env, follower, follower.Keep(env, cmp.Or(m.config.Period, defaultPeriod))
+	m.follower.Stop()
+	follower.Keep(env, cmp.Or(m.config.Period, defaultPeriod))
+	m.env, m.follower = env, follower
 	return nil
 }
 
@@ -110,6 +108,9 @@ func (m *Scheduling) Act(ctx context.Context, _ string, _ SchedulingConfig) erro
 	}
 	return m.begin(ctx, m.env)
 }
+
+// Close ends the scrapes before the environment does.
+func (m *Scheduling) Close() { m.follower.Stop() }
 
 // Gather reports on the attempts since Start.
 func (m *Scheduling) Gather(ctx context.Context) (reports.Result, error) {

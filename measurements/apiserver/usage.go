@@ -87,6 +87,13 @@ func (m *Usage) Start(ctx context.Context, env *framework.Env) error {
 	return nil
 }
 
+// Close ends the scrapes before the environment does.
+func (m *Usage) Close() {
+	for _, c := range m.components {
+		c.Stop()
+	}
+}
+
 // Gather reports on the time since Start.
 func (m *Usage) Gather(ctx context.Context) (reports.Result, error) {
 	if m.env == nil {

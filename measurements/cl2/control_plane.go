@@ -61,11 +61,18 @@ func responsivenessMethod() framework.Method {
 		Metrics:  controlPlaneMetrics("APIResponsiveness"), NeedsStart: true,
 	}, func(config responsivenessConfig) responsiveness {
 		native, _ := config.native() // validated when it was loaded
-		return responsiveness{apiserver.NewResponsiveness(native)}
+		return responsiveness{apiserver.NewResponsiveness(native), config}
 	})
 }
 
-type responsiveness struct{ *apiserver.Responsiveness }
+type responsiveness struct {
+	*apiserver.Responsiveness
+	config responsivenessConfig
+}
+
+func (m responsiveness) Gather(ctx context.Context) (reports.Result, error) {
+	return m.GatherWith(ctx, m.config)
+}
 
 func (m responsiveness) GatherWith(ctx context.Context, config responsivenessConfig) (reports.Result, error) {
 	native, err := config.native()

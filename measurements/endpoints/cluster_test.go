@@ -9,9 +9,12 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	typedrbacv1 "k8s.io/client-go/kubernetes/typed/rbac/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/plimsoll/plimsoll/framework"
@@ -154,6 +157,29 @@ func TestRealControllersAreConsistent(t *testing.T) {
 	wantValue(t, r, "compared", 6)
 	if added, removed := metricOf(t, r, "lag_add.p99").Samples, metricOf(t, r, "lag_remove.p99").Samples; added == 0 || removed == 0 {
 		t.Errorf("%d additions and %d removals were timed", added, removed)
+	}
+}
+
+func TestRealRightsInOneNamespaceSuffice(t *testing.T) {
+	t.Parallel()
+	cluster := testcluster.Shared(t)
+	s, config := newSite(t, cluster, testcluster.Namespace(t, cluster)), cluster.Config()
+	config.Impersonate.UserName = s.namespace
+	if err := New(Config{Namespace: s.namespace}).Start(t.Context(), newEnv(t, config, framework.EnvOptions{})); !apierrors.IsForbidden(err) {
+		t.Fatalf("with no rights: %v", err)
+	}
+	_, err := typedrbacv1.NewForConfigOrDie(cluster.Config()).RoleBindings(s.namespace).Create(t.Context(), &rbacv1.RoleBinding{
+		ObjectMeta: metav1.ObjectMeta{Name: "reader"}, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: "cluster-admin"},
+		Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: s.namespace}},
+	}, metav1.CreateOptions{})
+	must(t, err)
+	s.addService()
+	s.addPod(1)
+	m := New(Config{Namespace: s.namespace, Grace: longGrace})
+	testcluster.Eventually(t, func() error { return m.Start(t.Context(), newEnv(t, config, framework.EnvOptions{})) })
+	r := s.gather(m)
+	if wantCounts(t, r, [3]int{}); len(r.Notes) != 1 {
+		t.Errorf("no note about the nodes: %q", r.Notes)
 	}
 }
 

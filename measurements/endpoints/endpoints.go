@@ -70,6 +70,13 @@ func (m *Measurement) Gather(ctx context.Context) (result reports.Result, err er
 	return result, nil
 }
 
+// Close ends the watches and remedies before the environment does.
+func (m *Measurement) Close() {
+	if m.loop != nil {
+		m.loop.Close()
+	}
+}
+
 // AddTenant starts comparing another cluster with the host. If that cluster cannot be read, it is unknown until it can.
 func (m *Measurement) AddTenant(ctx context.Context, tenant *framework.Env) error {
 	if err := m.needTenants(); err != nil {

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/plimsoll/plimsoll/framework/frameworktest"
@@ -131,6 +132,18 @@ func TestUnmanagedServicesAreNoEvidence(t *testing.T) {
 		c.Delete(webPod(1))
 		wantCounts(t, c.Gather(m), [3]int{})
 	}
+}
+
+func TestANamespaceThatIsBeingDeletedIsSetAside(t *testing.T) {
+	t.Parallel()
+	c, m := startSettled(t)
+	shop := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop", DeletionTimestamp: &metav1.Time{Time: c.Now()}}}
+	c.Delete(published()...)
+	c.Apply(shop)
+	c.Advance(2 * grace)
+	wantCounts(t, c.Gather(m), [3]int{})
+	c.Delete(shop) // as if its successor's Service had been seen first
+	wantCounts(t, c.Gather(m), [3]int{1, 0, 0})
 }
 
 func TestAPodWhoseNodeIsGoneMayBeInOrOutOfSlices(t *testing.T) {

@@ -302,7 +302,7 @@ func TestRandomChangesAgreeWithAFreshStart(t *testing.T) {
 			c.Start(fresh)
 			got, _ := m.Status(t.Context())
 			want, _ := fresh.Status(t.Context())
-			fresh.loop.Close()
+			fresh.Close()
 			if summary := func(s Status) string {
 				text := fmt.Sprint(s.Compared)
 				for _, d := range s.Differences {

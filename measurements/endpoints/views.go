@@ -23,8 +23,9 @@ var (
 		"spec.type", "spec.selector", "spec.ports", "spec.clusterIP", "spec.ipFamilies", "spec.publishNotReadyAddresses")
 	sliceView = framework.NewView(slimSlice, "metadata.labels", "metadata.annotations", "addressType", "ports",
 		"endpoints.addresses", "endpoints.conditions", "endpoints.hostname", "endpoints.nodeName", "endpoints.targetRef")
-	legacyView = framework.NewView(slimLegacy, "metadata.annotations", "subsets")
-	nodeView   = framework.NewView(func(*corev1.Node) struct{} { return struct{}{} }, "metadata.name")
+	legacyView    = framework.NewView(slimLegacy, "metadata.annotations", "subsets")
+	namespaceView = framework.NewView(func(n *corev1.Namespace) bool { return n.DeletionTimestamp != nil }, "metadata.deletionTimestamp")
+	nodeView      = framework.NewView(func(*corev1.Node) struct{} { return struct{}{} }, "metadata.name")
 )
 
 // track is one of the places where a pod has to be published.

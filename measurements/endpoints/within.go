@@ -16,8 +16,9 @@ import (
 // within compares one cluster's pods with its EndpointSlices and Endpoints.
 type within struct {
 	*comparison
-	config     Config
-	namespaces map[string]*namespace
+	config      Config
+	namespaces  map[string]*namespace
+	terminating map[string]bool
 	// nodes is nil where they cannot be read. All are then taken to exist.
 	nodes map[string]bool
 	// unpublished are the entries that hang on whether a node exists, by its name.
@@ -39,23 +40,23 @@ type service struct {
 	namespace *namespace
 	name      string
 	id        uint64
-	// spec is nil unless the Service exists and a controller manages its endpoints. group is nil unless it is being compared.
-	spec   *serviceSpec
-	group  *group
-	slices map[types.UID]*slice
-	legacy *legacyEndpoints
+	// declared is nil unless the Service exists and a controller manages its endpoints. spec and group are nil unless it is being compared.
+	declared, spec *serviceSpec
+	group          *group
+	slices         map[types.UID]*slice
+	legacy         *legacyEndpoints
 	// entries holds only what is out of line. For any other pod, the slices hold exactly what is wanted.
 	entries map[entryKey]*entry
 }
 
 func startWithin(ctx context.Context, env *framework.Env, loop *framework.Loop, config Config, lags *lags) (*within, error) {
 	w := &within{
-		comparison: newComparison(config.Grace, lags), config: config,
+		comparison: newComparison(config.Grace, lags), config: config, terminating: map[string]bool{},
 		namespaces: map[string]*namespace{}, nodes: map[string]bool{}, unpublished: map[string]map[*entry]struct{}{},
 	}
 	// Slices are not selected by the Service's labels: a stray one need not carry them.
 	scope := framework.Query{Namespace: config.Namespace}
-	var nodes *framework.Subscription
+	var nodes, namespaces *framework.Subscription
 	loop.Do(func() {
 		w.streams = []*framework.Subscription{
 			framework.Watch(loop, serviceView, framework.Query{Namespace: config.Namespace, LabelSelector: config.LabelSelector}, w.onService),
@@ -66,19 +67,17 @@ func startWithin(ctx context.Context, env *framework.Env, loop *framework.Loop, 
 			w.streams = append(w.streams, framework.Watch(loop, legacyView, scope, w.onLegacy))
 		}
 		nodes = framework.Watch(loop, nodeView, framework.Query{}, w.onNode)
+		namespaces = framework.Watch(loop, namespaceView, framework.Query{Name: config.Namespace}, w.onNamespace)
 	})
-	nodesErr := nodes.Sync(ctx)
-	if nodesErr != nil && !apierrors.IsForbidden(nodesErr) {
-		return nil, nodesErr
+	// Someone with rights in one namespace can do without these two.
+	if allowed, err := w.keepIfAllowed(ctx, loop, nodes); err != nil {
+		return nil, err
+	} else if !allowed {
+		loop.Do(func() { w.nodes = nil })
 	}
-	loop.Do(func() {
-		if nodesErr != nil {
-			nodes.Stop()
-			w.nodes = nil
-		} else {
-			w.streams = append(w.streams, nodes)
-		}
-	})
+	if _, err := w.keepIfAllowed(ctx, loop, namespaces); err != nil {
+		return nil, err
+	}
 	if err := loop.Sync(ctx); err != nil {
 		return nil, err
 	}
@@ -86,12 +85,22 @@ func startWithin(ctx context.Context, env *framework.Env, loop *framework.Loop, 
 		w.started = env.Now()
 		for _, ns := range w.namespaces {
 			for _, svc := range ns.services {
-				w.respecify(svc, svc.spec, change{moment: moment{w.started, w.started}})
+				w.applySpec(svc, change{moment: moment{w.started, w.started}})
 			}
 		}
 		w.mark(w.started)
 	})
 	return w, nil
+}
+
+func (w *within) keepIfAllowed(ctx context.Context, loop *framework.Loop, stream *framework.Subscription) (bool, error) {
+	err := stream.Sync(ctx)
+	if apierrors.IsForbidden(err) {
+		loop.Do(stream.Stop)
+		return false, nil
+	}
+	loop.Do(func() { w.streams = append(w.streams, stream) })
+	return true, err
 }
 
 func changeOf[T any](e framework.Event[T], from origin) change {
@@ -134,7 +143,7 @@ func (w *within) service(namespace, name string) *service {
 
 // finish ends the handling of an event, and forgets what it has left empty. svc may be nil.
 func (w *within) finish(ns *namespace, svc *service, at time.Time) {
-	if svc != nil && svc.spec == nil && svc.legacy == nil && len(svc.slices) == 0 {
+	if svc != nil && svc.declared == nil && svc.legacy == nil && len(svc.slices) == 0 {
 		delete(ns.services, svc.name)
 	}
 	if len(ns.services) == 0 && len(ns.pods) == 0 {
@@ -146,16 +155,38 @@ func (w *within) finish(ns *namespace, svc *service, at time.Time) {
 }
 
 func (w *within) onService(e framework.Event[serviceSpec]) {
-	svc, spec := w.service(either(e).Namespace, either(e).Name), valueOf(e.New)
-	if spec != nil && !spec.managed {
+	svc := w.service(either(e).Namespace, either(e).Name)
+	if svc.declared = valueOf(e.New); svc.declared != nil && !svc.declared.managed {
+		svc.declared = nil
+	}
+	w.applySpec(svc, changeOf(e, fromRules))
+	w.finish(svc.namespace, svc, e.At)
+}
+
+// onNamespace sets aside a namespace that is being deleted: its objects go in any order, and no controller may replace them.
+func (w *within) onNamespace(e framework.Event[bool]) {
+	name := either(e).Name
+	if e.New != nil && e.New.Value {
+		w.terminating[name] = true
+	} else {
+		delete(w.terminating, name)
+	}
+	if ns := w.namespaces[name]; ns != nil {
+		for _, svc := range ns.services {
+			w.applySpec(svc, changeOf(e, fromRules))
+		}
+		w.finish(ns, nil, e.At)
+	}
+}
+
+func (w *within) applySpec(svc *service, c change) {
+	spec := svc.declared
+	if w.terminating[svc.namespace.name] {
 		spec = nil
 	}
-	if w.started.IsZero() || spec != nil && svc.spec != nil && spec.equal(svc.spec) {
-		svc.spec = spec
-	} else {
-		w.respecify(svc, spec, changeOf(e, fromRules))
+	if !w.started.IsZero() && spec != svc.spec && (spec == nil || svc.spec == nil || !spec.equal(svc.spec)) {
+		w.respecify(svc, spec, c)
 	}
-	w.finish(svc.namespace, svc, e.At)
 }
 
 // publishable returns the pod if it is one that endpoints are made of.

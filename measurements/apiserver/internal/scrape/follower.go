@@ -77,6 +77,7 @@ type Follower struct {
 	source   Source
 	families []Family
 	now      func() time.Time
+	stop     func()
 
 	// turn keeps scrapes in order, and guards the fields below. Unlike a mutex, the wait for it can be given up.
 	turn      chan struct{}
@@ -92,9 +93,10 @@ func NewFollower(source Source, now func() time.Time, families ...Family) *Follo
 	return &Follower{source: source, families: families, now: now, turn: make(chan struct{}, 1), totals: Totals{Histograms: map[Key]Histogram{}}}
 }
 
-// Keep scrapes in the background until ctx or the environment ends, so that a restart loses little.
-func (f *Follower) Keep(env *framework.Env, period time.Duration) (stop func()) {
+// Keep scrapes in the background until Stop or the end of the environment, so that a restart loses little.
+func (f *Follower) Keep(env *framework.Env, period time.Duration) {
 	stopped, stop := context.WithCancel(context.Background())
+	f.stop = stop
 	env.Go(func(ctx context.Context) {
 		defer context.AfterFunc(ctx, stop)()
 		ticks := time.NewTicker(period)
@@ -108,7 +110,13 @@ func (f *Follower) Keep(env *framework.Env, period time.Duration) (stop func()) 
 			}
 		}
 	})
-	return stop
+}
+
+// Stop ends what Keep began. A nil follower has nothing to end.
+func (f *Follower) Stop() {
+	if f != nil && f.stop != nil {
+		f.stop()
+	}
 }
 
 // Scrape reads the component once.
