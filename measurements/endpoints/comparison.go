@@ -125,6 +125,8 @@ type findings struct {
 	evidence
 	// openEnded means that there may be more violations than were even suspected.
 	openEnded bool
+	// unconfirmed means that the streams have not caught up, as when live values are read.
+	unconfirmed bool
 	// behind are the ages of the source's changes that are overdue in the copy.
 	behind []overdueStep
 	// unhealed is the age of the oldest violation that goes on.
@@ -139,7 +141,8 @@ type overdueStep struct {
 func (c *comparison) findings(now time.Time) findings {
 	f := findings{tally: c.history.folded, evidence: c.evidence()}
 	f.named = slices.Clone(f.named)
-	f.openEnded = c.stale != nil || f.longestGap() > c.grace
+	f.unconfirmed = c.stale != nil
+	f.openEnded = f.unconfirmed || f.longestGap() > c.grace
 	spells := slices.Clone(c.history.spells)
 	for _, d := range c.open {
 		for _, s := range d.earlier {

@@ -80,6 +80,7 @@ func (s *summary) include(c *comparison, f findings) {
 	s.named = append(s.named, f.named...)
 	s.keepFirstNames()
 	s.suspect, s.openEnded = cmp.Or(s.suspect, f.suspect), s.openEnded || f.openEnded
+	s.unconfirmed = s.unconfirmed || f.unconfirmed
 	s.healed, s.healSeen, s.healLeast = s.healed+f.healed, max(s.healSeen, f.healSeen), max(s.healLeast, f.healLeast)
 	s.unhealed, s.gap = max(s.unhealed, f.unhealed), max(s.gap, f.longestGap())
 	s.behind = append(s.behind, f.behind...)
@@ -88,10 +89,14 @@ func (s *summary) include(c *comparison, f findings) {
 
 func (f findings) violations(info framework.MetricInfo, k kind, samples int) reports.Metric {
 	low, high := float64(f.sure[k]), float64(f.sure[k]+f.unsure[k])
+	value := low
+	if f.unconfirmed {
+		value = high
+	}
 	if f.openEnded {
 		high = math.Inf(1)
 	}
-	return info.Of(low, samples).Between(low, high)
+	return info.Of(value, samples).Between(low, high)
 }
 
 // addLag adds a distribution with the changes that are overdue. A lossy gap may hide lags as long as itself.

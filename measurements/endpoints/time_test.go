@@ -247,6 +247,20 @@ func TestTriggerTimesAreSampledOnlyWhenNew(t *testing.T) {
 	}
 }
 
+func TestLiveValuesShowWhatIsSeenAndDecideNothing(t *testing.T) {
+	t.Parallel()
+	c, m := startSettled(t)
+	c.Apply(webPod(2))
+	c.Advance(2 * grace)
+	ended, end := context.WithCancel(t.Context())
+	end()
+	r, err := m.Gather(ended)
+	if err != nil || metricOf(t, r, "missing").Value != 1 || r.Verdict == reports.Pass {
+		t.Errorf("got %+v, %v", r, err)
+	}
+	wantCounts(t, c.Gather(m), [3]int{1, 0, 0})
+}
+
 func TestStatusSaysWhyNot(t *testing.T) {
 	t.Parallel()
 	c, m := startSettled(t)
