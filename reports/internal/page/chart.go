@@ -76,13 +76,13 @@ func valueAxis(unit reports.Unit, values []float64) (axis, []tick) {
 	return a, a.ticks(step, unit.Format)
 }
 
-// timeAxis runs from the start of a run to its end.
-func timeAxis(seconds float64) (axis, []tick) {
-	a := axis{0, max(seconds, 0.001)}
-	step := roundStep(a.high / 6)
+func timeAxis(s span) (axis, []tick) {
+	a := axis{s.from, max(s.to, s.from+0.001)}
+	least := (a.high - a.low) / 7
+	step := roundStep(least)
 	if step > 10 {
 		steps := []float64{15, 30, 60, 120, 300, 600, 900, 1800, 3600, 2 * 3600, 6 * 3600, 12 * 3600}
-		if i, _ := slices.BinarySearch(steps, a.high/6); i < len(steps) {
+		if i, _ := slices.BinarySearch(steps, least); i < len(steps) {
 			step = steps[i]
 		}
 	}
@@ -94,7 +94,7 @@ func timeAxis(seconds float64) (axis, []tick) {
 func (a axis) ticks(step float64, format func(float64) string) []tick {
 	var ticks []tick
 	for i := range 12 {
-		v := a.low + float64(i)*step
+		v := (math.Ceil(a.low/step-1e-6) + float64(i)) * step
 		if !(v <= a.high+step/1e6) {
 			break
 		}
@@ -191,8 +191,8 @@ func seriesValues(series []reports.Series) []float64 {
 // span is a stretch of a run, in seconds from its start.
 type span struct{ from, to float64 }
 
-// bands draws spans as full-height rectangles, merging those that touch.
-func bands(spans []span, x axis) string {
+// bands draws spans as rectangles from top to the foot of the box, merging those that touch.
+func bands(spans []span, x axis, top int) string {
 	const narrowest = 2
 	var covered [box + narrowest + 1]bool
 	for _, s := range spans {
@@ -205,9 +205,9 @@ func bands(spans []span, x axis) string {
 	for i, on := range covered {
 		switch was := i > 0 && covered[i-1]; {
 		case on && !was:
-			fmt.Fprintf(&b, "M%d 0V%d", i, box)
+			fmt.Fprintf(&b, "M%d %dV%d", i, top, box)
 		case was && !on:
-			fmt.Fprintf(&b, "H%dV0Z", i)
+			fmt.Fprintf(&b, "H%dV%dZ", i, top)
 		}
 	}
 	return b.String()

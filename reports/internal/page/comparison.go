@@ -124,28 +124,35 @@ func (s *overlaySet[T]) onBothSides() []*overlay[T] {
 	return both
 }
 
-// overlays draws the latest runs of both sides over each other, each from its own start.
+// overlays draws the latest runs of both sides over each other, each from its first step.
 func overlays(c *compare.Comparison) (series, distributions []chart) {
 	lines := overlaySet[reports.Series]{byKey: map[[2]string]*overlay[reports.Series]{}}
 	curves := overlaySet[reports.Distribution]{byKey: map[[2]string]*overlay[reports.Distribution]{}}
-	length := 0.0
+	longest := 0.0
 	for side, runs := range [][]*reports.Report{c.Base.Reports, c.New.Reports} {
 		class := []string{"base", "new"}[side]
 		for _, r := range runs[max(len(runs)-mostOverlaid, 0):] {
-			length = max(length, runLength(r))
+			active := activity(r)
+			origin := r.Run.Started.Add(time.Duration(active.from * float64(time.Second)))
+			longest = max(longest, active.to-active.from)
 			for _, result := range latest(r) {
 				name := cmp.Or(summary.Name(r, result), "measurement")
 				for _, s := range result.Series {
-					lines.add(name, labelled(s.Name, s.Labels), s, class, r.Run.Started)
+					lines.add(name, labelled(s.Name, s.Labels), s, class, origin)
 				}
 				for _, d := range result.Distributions {
-					curves.add(name, labelled(d.Name, d.Labels), d, class, r.Run.Started)
+					if hasShape(d) {
+						curves.add(name, labelled(d.Name, d.Labels), d, class, origin)
+					}
 				}
 			}
 		}
 	}
-	x, ticks := timeAxis(length)
+	x, ticks := timeAxis(span{0, longest})
 	for _, o := range lines.onBothSides() {
+		if !slices.ContainsFunc(o.items, x.visible) {
+			continue
+		}
 		like := o.items[0]
 		ch := chart{Title: labelled(like.Name, like.Labels), Subtitle: o.measurement, X: ticks}
 		var y axis

@@ -137,28 +137,30 @@ func distributions(r *reports.Report) (charts []chart, more int) {
 	const mostEach = 8
 	for _, result := range latest(r) {
 		for i, d := range result.Distributions {
+			if !hasShape(d) {
+				continue
+			}
 			if len(charts) == mostCharts || i >= mostEach {
 				more++
 				continue
 			}
-			// One sample has no shape.
-			if n := len(d.Quantiles); n == 0 || d.Samples == 1 {
-				continue
-			}
 			c := distributionChart([]reports.Distribution{d}, []string{"c1"})
-			c.Subtitle = cmp.Or(result.Identifier, result.Method)
+			c.Subtitle = cmp.Or(result.Identifier, result.Method) + ", " + layout.Count(d.Samples, "sample")
 			var parts []string
 			for _, suffix := range []string{"p50", "p99", "max"} {
 				if m, ok := result.Metric(labelled(d.Name+"."+suffix, d.Labels)); ok {
 					parts = append(parts, suffix+" "+m.Text())
 				}
 			}
-			c.Caption = strings.Join(append(parts, layout.Count(d.Samples, "sample")), " · ")
+			c.Caption = strings.Join(parts, " · ")
 			charts = append(charts, c)
 		}
 	}
 	return charts, more
 }
+
+// hasShape reports whether a chart would say more than the percentiles do.
+func hasShape(d reports.Distribution) bool { return len(d.Quantiles) > 0 && d.Samples >= 5 }
 
 func trust(r *reports.Report) []summary.Figure {
 	t := r.Trust

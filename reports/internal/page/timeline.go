@@ -2,6 +2,7 @@ package page
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -34,27 +35,47 @@ type lane struct {
 
 type block struct{ Left, Width, Class, Label, Hint string }
 
-// runLength reaches to the last thing that a report records, since a killed run's own figure falls short.
-func runLength(r *reports.Report) float64 {
-	length := r.Run.Seconds
+// activity is the stretch of a run in which anything was recorded, which leaves out the cluster's start and removal.
+func activity(r *reports.Report) span {
+	all := span{math.Inf(1), math.Inf(-1)}
+	include := func(started time.Time, seconds float64) {
+		from := started.Sub(r.Run.Started).Seconds()
+		all = span{min(all.from, from), max(all.to, from+seconds)}
+	}
 	for _, step := range r.Steps {
-		if !step.Started.IsZero() {
-			length = max(length, step.Started.Sub(r.Run.Started).Seconds()+step.Seconds)
+		if step.Started.IsZero() {
+			include(r.Run.Started, r.Run.Seconds)
+		} else {
+			include(step.Started, step.Seconds)
 		}
+	}
+	for _, f := range r.Faults {
+		include(f.Started, f.Seconds)
 	}
 	for _, result := range r.Measurements {
 		for _, s := range result.Series {
-			if n := len(s.Points); n > 0 {
-				length = max(length, s.Started.Sub(r.Run.Started).Seconds()+s.Points[n-1][0])
-			}
+			include(s.Started, length(s))
 		}
 	}
-	return length
+	if all.from > all.to {
+		return span{0, r.Run.Seconds}
+	}
+	return all
 }
+
+func length(s reports.Series) float64 {
+	if len(s.Points) == 0 {
+		return 0
+	}
+	return s.Points[len(s.Points)-1][0]
+}
+
+// visible reports whether a series lasts long enough to be more than an upright stroke. That of a short wait does not.
+func (a axis) visible(s reports.Series) bool { return length(s) > (a.high-a.low)/50 }
 
 func newTimeline(r *reports.Report) timeline {
 	t := timeline{origin: r.Run.Started}
-	t.x, t.X = timeAxis(runLength(r))
+	t.x, t.X = timeAxis(activity(r))
 
 	steps, faults, spells := lane{Name: "Steps"}, lane{Name: "Faults"}, lane{Name: "Blind"}
 	var edges strings.Builder
@@ -71,7 +92,7 @@ func newTimeline(r *reports.Report) timeline {
 			fmt.Fprintf(&edges, "M%d 0V%d", at, box)
 		}
 		// In a long run the lane has room only for the steps that can be seen.
-		if len(r.Steps) <= mostBlocks || step.Verdict != reports.Pass || step.Seconds > t.x.high/mostBlocks {
+		if len(r.Steps) <= mostBlocks || step.Verdict != reports.Pass || step.Seconds > (t.x.high-t.x.low)/mostBlocks {
 			name := summary.StepName(i, step)
 			steps.add(t.block(s, string(reports.Worst(step.Verdict)), name, fmt.Sprintf("%s: %s, %s", name, step.Verdict, summary.Duration(step.Seconds))))
 		}
@@ -91,9 +112,12 @@ func newTimeline(r *reports.Report) timeline {
 	}
 	t.Lanes = slices.DeleteFunc([]lane{steps, faults, spells}, func(l lane) bool { return len(l.Blocks) == 0 })
 
-	marks := []line{{Class: "fault", Path: bands(faultSpans, t.x)}, {Class: "blind", Path: bands(spellSpans, t.x)}, {Class: "edge", Path: edges.String()}}
+	marks := []line{{Class: "fault", Path: bands(faultSpans, t.x, 0)}, {Class: "blind", Path: bands(spellSpans, t.x, 0)}, {Class: "edge", Path: edges.String()}}
 	for _, result := range latest(r) {
 		for _, series := range byUnit(result.Series) {
+			if !slices.ContainsFunc(series, t.x.visible) {
+				continue
+			}
 			if len(t.Charts) == mostCharts {
 				t.MoreCharts++
 				continue
@@ -146,7 +170,7 @@ func (t timeline) chart(title string, series []reports.Series, violations []repo
 		for i, v := range violations {
 			spans[i] = t.span(v.Started, v.Seconds)
 		}
-		mark := line{"violation", "violation", bands(spans, t.x)}
+		mark := line{"violation", "violation", bands(spans, t.x, box*9/10)}
 		c.Marks, c.Legend = append(c.Marks, mark), append(c.Legend, mark)
 	}
 	return c

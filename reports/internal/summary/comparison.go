@@ -91,8 +91,8 @@ func Comparison(c *compare.Comparison) layout.Outline {
 	same := changeTable("Unchanged", unchanged, 30)
 	same.Folded = true
 	o.Add(
-		layout.Section{Heading: "Failed", Items: layout.First(reasons[reports.Fail], 20)},
-		layout.Section{Heading: "Inconclusive", Items: layout.First(reasons[reports.Inconclusive], 20)},
+		layout.Section{Heading: "Failed", Items: layout.First(reasons[reports.Fail], 8)},
+		layout.Section{Heading: "Inconclusive", Items: layout.First(reasons[reports.Inconclusive], 8)},
 		changeTable("Changes", changed, 60),
 		same,
 		layout.Section{Heading: "Differences in set-up", Items: layout.First(c.Differences, 20)},

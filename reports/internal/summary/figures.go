@@ -28,7 +28,7 @@ func MainFigures(result reports.Result, limit int) []Figure {
 	slices.SortStableFunc(families, func(a, b family) int { return cmp.Compare(a.priority, b.priority) })
 	var figures []Figure
 	for _, f := range families {
-		if len(figures) == limit || f.priority == quiet && len(figures) >= 2 {
+		if len(figures) == limit || f.priority >= informing && len(figures) >= 3 {
 			break
 		}
 		figures = append(figures, f.figure())
