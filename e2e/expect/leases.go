@@ -115,7 +115,9 @@ func HaveLeaderChanges(count any) types.GomegaMatcher {
 			}
 			n := counts.HolderChanges - l.changesBefore
 			f.found = plural(n, "leader change") + ", and " + f.found
-			if f = want.judge(n, f); changes.Range != nil && !(f.holds && want.judge(math.MaxInt32, f).holds) {
+			f = want.judge(n, f)
+			holdsForMore := f.holds && want.judge(math.MaxInt32, f).holds
+			if changes.Range != nil && !holdsForMore {
 				f.unknown, f.found = true, "at least "+f.found+", as a watch lost events"
 			}
 			return f

@@ -35,7 +35,7 @@ type ThroughputConfig struct {
 	LabelSelector string `json:"labelSelector" doc:"Selects pods by label."`
 	FieldSelector string `json:"fieldSelector" doc:"Selects pods by field."`
 
-	Interval         time.Duration `json:"measurmentInterval" doc:"The time that each sample covers, spelt as in ClusterLoader2. Read at the start. Default: 5s."` //nolint:misspell // ClusterLoader2's key
+	Interval         time.Duration `json:"measurmentInterval" doc:"The time that each sample covers, spelt as in ClusterLoader2. Read at the start. Default: 5s."`
 	Threshold        float64       `json:"threshold"          doc:"The least throughput.max, in pods per second."`
 	EnableViolations *bool         `json:"enableViolations"   doc:"Whether a missed threshold fails. Default: true."`
 }

@@ -85,7 +85,7 @@ func (t *Tracker) judge(w *workload) counts {
 	if rules.ClusterLoader && (rules.AnyRevision || rules.Margin > 0) {
 		settled = s.kind != job || s.settled
 	}
-	complete := c.ready == c.expected && surplus <= 0 && !(rules.ClusterLoader && c.pods.Terminating > 0)
+	complete := c.ready == c.expected && surplus <= 0 && (!rules.ClusterLoader || c.pods.Terminating == 0)
 	if rules.Margin > 0 && !complete {
 		complete = c.ready >= c.expected-rules.Margin && surplus+c.pods.Terminating <= 0 && c.pods.Finished <= rules.Margin
 	}

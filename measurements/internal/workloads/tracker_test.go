@@ -1,0 +1,37 @@
+package workloads
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/frameworktest"
+	objects "github.com/plimsoll/plimsoll/internal/testobjects"
+)
+
+func TestChurnLeavesNothingBehind(t *testing.T) {
+	c := frameworktest.New(t)
+	tracker, err := Start(t.Context(), c.Env(), Options{Query: framework.Query{Kind: "Deployment", LabelSelector: "app"}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i := range 60 {
+		d := objects.Complete(objects.Deployment("shop", fmt.Sprint("web", i), 1))
+		if i%2 == 0 {
+			d.Labels = nil // its pods and ReplicaSet are watched all the same
+		}
+		set, pods := objects.Revision(d, "a")
+		c.Apply(d, pods[0], set)
+		c.Delete(d, set)
+		if i%3 == 0 {
+			c.Advance(2 * linger) // the pod outlasts its owners
+		}
+		c.Delete(pods[0])
+	}
+	c.Advance(linger)
+	tracker.loop.Do(func() {
+		if kept := len(tracker.owners) + len(tracker.workloads) + len(tracker.byName); kept > 0 || tracker.total != (counts{}) || tracker.seen != 30 {
+			t.Errorf("%d records are left of %d workloads, with totals %+v", kept, tracker.seen, tracker.total)
+		}
+	})
+}
