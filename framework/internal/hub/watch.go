@@ -46,7 +46,7 @@ func (r *reflector) watch(parent context.Context) error {
 		cancel(r.guard(ctx))
 	}()
 
-	opened := time.Now()
+	opened, from := time.Now(), r.resourceVersion
 	err := r.follow(ctx, length, opened)
 	cause := context.Cause(ctx)
 	cancel(nil)
@@ -69,8 +69,13 @@ func (r *reflector) watch(parent context.Context) error {
 		return errEndedEarly
 	}
 	// Kinds with no watch cache get no bookmarks. A clean end on time is all the proof there is.
-	if !r.bookmarks && r.backlog != "" {
-		r.vouch(laterVersion(r.resourceVersion, r.backlog), opened, time.Now())
+	// An overloaded server also ends on time, with its backlog unsent. So the watch must have been
+	// quiet, and only Events, which are known to have no cache, resume from past what they showed.
+	if !r.bookmarks && r.backlog != "" && r.resourceVersion == from {
+		r.vouch(laterVersion(from, r.backlog), opened, time.Now())
+		if r.stream.key.Kind != "Event" {
+			r.resourceVersion = from
+		}
 	}
 	return nil
 }
