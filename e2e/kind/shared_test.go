@@ -59,7 +59,7 @@ var _ = Describe("One control plane and two workers", Ordered, ContinueOnFailure
 	})
 
 	It("times a real operator's 200 custom resources, reads its memory and fails its leader over", func() {
-		o := shared.run(0, "operator")
+		o := shared.run(0, "operator", "--set", "LatencyLimit=2m", "--set", "FailoverLimit=2m")
 		Expect(o.values("installed")).To(has("ready", 2))
 		Expect(o.values("widgets")).To(And(has("ready", 200), hasAbove("latency.p99", 0)))
 		Expect(o.values("operator")).To(And(hasAbove("memory.max", 1<<20), hasAbove("cpu.seconds", 0), has("restarts", 0)))

@@ -124,7 +124,11 @@ func (m *Measurement) Gather(ctx context.Context) (reports.Result, error) {
 		return reports.Result{}, selection.ErrNotStarted
 	}
 	_ = m.loop.CatchUp(ctx, framework.State) // Settle reports a stale view
-	wait, cancel := context.WithTimeout(ctx, m.config.Timeout)
+	timeout := m.config.Timeout
+	if deadline, ok := ctx.Deadline(); ok {
+		timeout = min(timeout, time.Until(deadline)*3/4) // the rest is for catching up
+	}
+	wait, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	held := map[*container]int64{}
 	for {

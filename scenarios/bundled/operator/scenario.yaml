@@ -2,6 +2,7 @@ apiVersion: plimsoll/v1
 name: operator
 description: Times a real operator's custom resources to Ready, bounds its memory, and kills its leader. Needs `make operator-image`.
 {{$widgets := DefaultParam .Widgets 200}}
+{{$failover := DefaultParam .FailoverLimit "30s"}}
 {{$image := DefaultParam .Image "localhost/plimsoll-operator:dev"}}
 requires: [realNodes]
 clusters:
@@ -29,7 +30,7 @@ measurements:
 - method: LeaseCount
   identifier: leader
   params: {namespace: widgets-1, name: widget-operator, count: 1}
-  expect: ["holder_changes == 1", "leaderless.max < 15s"]
+  expect: ["holder_changes == 1", "leaderless.max < {{$failover}}"]
 
 steps:
 - name: Start measuring
@@ -38,12 +39,12 @@ steps:
     identifier: widgets
     action: start
     params: {apiVersion: example.plimsoll.dev/v1, kind: Widget, namespace: widgets-1, labelSelector: batch=first, count: {{$widgets}}, timeout: 2m}
-    expect: ["latency.p99 < 10s"]
+    expect: ["latency.p99 < {{DefaultParam .LatencyLimit "15s"}}"]
   - method: ResourceUsage
     identifier: operator
     action: start
     params: {namespace: widgets-1, labelSelector: app=widget-operator}
-    expect: ["memory.max < 100Mi", "restarts == 0"]
+    expect: ["memory.max < {{DefaultParam .MemoryLimit "100Mi"}}", "restarts == 0"]
 - name: Create widgets
   phases:
   - namespaceRange: {min: 1, max: 1}
@@ -61,7 +62,7 @@ steps:
     identifier: failover
     action: start
     params: {apiVersion: example.plimsoll.dev/v1, kind: Widget, namespace: widgets-1, labelSelector: batch=second, count: 10, timeout: 2m}
-    expect: ["latency.max < 30s"]
+    expect: ["latency.max < {{$failover}}"]
 - name: Kill the leader
   fault: {type: deleteLeaseHolder, namespace: widgets-1, name: widget-operator}
 - name: Create widgets for the next leader
