@@ -134,7 +134,7 @@ func (c *cluster) takesPods(ctx context.Context, ownCNI bool) error {
 	if _, err := c.core.ServiceAccounts(metav1.NamespaceDefault).Get(ctx, "default", metav1.GetOptions{}); err != nil {
 		return fmt.Errorf("pods would be refused: %w", err)
 	}
-	return c.daemonSetsSettled(ctx)
+	return c.checkDaemonSets(ctx, true)
 }
 
 func (c *cluster) Info() reports.Cluster {

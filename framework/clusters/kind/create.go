@@ -107,14 +107,14 @@ func (c *cluster) start(ctx context.Context, config *v1alpha4.Cluster) error {
 	if !isVersion(c.Version, c.Spec.KubernetesVersion) {
 		return fmt.Errorf("the node image holds Kubernetes %s, not %s: name another image, or no version", c.Version, c.Spec.KubernetesVersion)
 	}
-	if err := await(ctx, func(ctx context.Context) error { return c.takesPods(ctx, config.Networking.DisableDefaultCNI) }); err != nil {
-		return err
-	}
 	if count := c.Spec.SimulatedNodes; count > 0 {
 		programs.Say(c.opts, "adding %d simulated nodes", count)
 		if err := c.AddNodes(ctx, simnodes.Names("simulated", count), nil); err != nil {
 			return err
 		}
+	}
+	if err := await(ctx, func(ctx context.Context) error { return c.takesPods(ctx, config.Networking.DisableDefaultCNI) }); err != nil {
+		return err
 	}
 	c.Ready = true
 	return c.save()

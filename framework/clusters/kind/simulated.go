@@ -86,9 +86,11 @@ func (c *cluster) startKwok(ctx context.Context) (*process.Group, error) {
 	return c.kwok, c.kwok.Start(program)
 }
 
-// keepDaemonSetsOff gives kind's DaemonSets an affinity for real nodes, and waits until they have rolled out.
+// keepDaemonSetsOff gives kind's DaemonSets an affinity for real nodes. Their pods restart all at once,
+// which is harmless as routes and rules stay. It does not wait for them, since a node may be stopped.
 func (c *cluster) keepDaemonSetsOff(ctx context.Context) error {
-	patch := fmt.Appendf(nil, `{"spec":{"template":{"spec":{"affinity":{"nodeAffinity":{"requiredDuringSchedulingIgnoredDuringExecution":`+
+	patch := fmt.Appendf(nil, `{"spec":{"updateStrategy":{"rollingUpdate":{"maxUnavailable":"100%%"}},`+
+		`"template":{"spec":{"affinity":{"nodeAffinity":{"requiredDuringSchedulingIgnoredDuringExecution":`+
 		`{"nodeSelectorTerms":[{"matchExpressions":[{"key":%q,"operator":"DoesNotExist"}]}]}}}}}}}`, simnodes.Label)
 	for _, name := range ownDaemonSets() {
 		_, err := c.apps.DaemonSets(metav1.NamespaceSystem).Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
@@ -96,10 +98,11 @@ func (c *cluster) keepDaemonSetsOff(ctx context.Context) error {
 			return fmt.Errorf("keeping %s off simulated nodes: %w", name, err)
 		}
 	}
-	return await(ctx, c.daemonSetsSettled)
+	return await(ctx, func(ctx context.Context) error { return c.checkDaemonSets(ctx, false) })
 }
 
-func (c *cluster) daemonSetsSettled(ctx context.Context) error {
+// checkDaemonSets returns nil once the controller has seen kind's DaemonSets as they are and, if asked, has rolled them out.
+func (c *cluster) checkDaemonSets(ctx context.Context, rolledOut bool) error {
 	for _, name := range ownDaemonSets() {
 		set, err := c.apps.DaemonSets(metav1.NamespaceSystem).Get(ctx, name, metav1.GetOptions{})
 		if apierrors.IsNotFound(err) {
@@ -108,8 +111,11 @@ func (c *cluster) daemonSetsSettled(ctx context.Context) error {
 			return err
 		}
 		status := set.Status
-		if settled := min(status.NumberReady, status.UpdatedNumberScheduled); status.ObservedGeneration < set.Generation || settled < status.DesiredNumberScheduled {
-			return fmt.Errorf("%s runs on %d of %d nodes", name, settled, status.DesiredNumberScheduled)
+		if status.ObservedGeneration < set.Generation {
+			return fmt.Errorf("the controller manager has not seen the change to %s", name)
+		}
+		if done := min(status.NumberReady, status.UpdatedNumberScheduled); rolledOut && done < status.DesiredNumberScheduled {
+			return fmt.Errorf("%s runs on %d of %d nodes", name, done, status.DesiredNumberScheduled)
 		}
 	}
 	return nil
