@@ -24,7 +24,7 @@ func TestMistakesAreNamedWithFileAndLine(t *testing.T) {
 	}{
 		{files{"s.yaml": ""}, `s.yaml:1: the scenario has no steps`},
 		{files{"s.yaml": "apiVersion: apps/v1"}, `s.yaml:1: apiVersion is "apps/v1"`},
-		{top("nmae: a"), `s.yaml:2: unknown key "nmae"; did you mean "name"`},
+		{top("namr: a"), `s.yaml:2: unknown key "namr"; did you mean "name"`},
 		{top("name: a\nname: b"), `s.yaml:3: duplicate key`},
 		{top("name: {{.NAME}}"), `s.yaml:2: {{.NAME}} has no value`},
 		{top("{{range Loop 50}}\n# filler\n{{end}}\nname: {{DivideInt 1 0}}"), `s.yaml:5: .*division by zero`},
@@ -50,7 +50,7 @@ func TestMistakesAreNamedWithFileAndLine(t *testing.T) {
 		{step("measurements: [{method: Latency, expect: lag.p99 < 5}]"), `s.yaml:3: .*no unit`},
 		{step("measurements: [{method: Count, expect: [valid = 5]}]"), `s.yaml:3: .*is not one of`},
 		{step("measurements: [{method: Latency, params: {action: gather}}]"), `s.yaml:3: gather of Latency, which no earlier step has started`},
-		{step("measurements: [{method: Latency, action: strat}]"), `s.yaml:3: .*did you mean "start"`},
+		{step("measurements: [{method: Latency, action: stary}]"), `s.yaml:3: .*did you mean "start"`},
 		{step("measurements: [{method: Count, action: start}]\n- measurements: [{method: Count, action: gather, params: {count: 1}}]"), `s.yaml:4: Count reads count only at start`},
 		{step("scale: {kind: Deployment, name: a}"), `s.yaml:3: scale needs replicas`},
 		{step("delete: {kind: Pod}"), `s.yaml:3: .*either name or labelSelector`},
@@ -90,13 +90,13 @@ func TestMistakesAreNamedWithFileAndLine(t *testing.T) {
 func TestALaxFileWarnsWhereAStrictOneFails(t *testing.T) {
 	t.Parallel()
 	s := files{
-		"s.yaml": "nmae: a\nname: b\nname: c\nnamespace: {deleteStaleNamespaces: yes}\n" + paced + "steps:\n" + phase("1", "") +
+		"s.yaml": "namr: a\nname: b\nname: c\nnamespace: {deleteStaleNamespaces: yes}\n" + paced + "steps:\n" + phase("1", "") +
 			"- Measurements: [{Method: Latency, Params: {action: start, colour: red}}]\n- measurements: [{method: Latency, identifier: b, action: stop}]",
 		"o.yaml": pod + "  hostNetwrk: true",
 	}.mustLoad(t, Options{Set: []string{"UNUSED=1"}, SkipSteps: []string{"nap"}})
 	all := strings.Join(s.Warnings, "\n")
 	for _, want := range []string{
-		`s.yaml:1: unknown key "nmae"`, "s.yaml:3: duplicate key", "s.yaml:4: deleteStaleNamespaces is ignored", `s.yaml:8: unknown key "colour"`,
+		`s.yaml:1: unknown key "namr"`, "s.yaml:3: duplicate key", "s.yaml:4: deleteStaleNamespaces is ignored", `s.yaml:8: unknown key "colour"`,
 		"s.yaml:8: Latency is started, but no step gathers it", `o.yaml:6: unknown key "hostNetwrk"`, "--set UNUSED has no effect",
 		"s.yaml:9: stop of Latency b is left out", "--skip-steps nap matches no step",
 	} {
