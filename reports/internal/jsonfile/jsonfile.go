@@ -3,13 +3,16 @@ package jsonfile
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"reflect"
+	"regexp"
 	"strings"
+	"time"
 
 	"golang.org/x/text/encoding/unicode"
 )
@@ -75,14 +78,18 @@ func Unmarshal(path string, data []byte, into any) error {
 		return fmt.Errorf("%s:%d: not valid JSON: %w", path, line(syntax.Offset), err)
 	}
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		field := wrong.Field
-		if field == "" {
-			field = "the file"
-		}
+		field := cmp.Or(embeddedName.ReplaceAllString(wrong.Field, ""), "the file")
 		return fmt.Errorf("%s:%d: %s should hold %s, but holds JSON %s", path, line(wrong.Offset), field, kind(wrong.Type), wrong.Value)
+	}
+	if wrong, ok := errors.AsType[*time.ParseError](err); ok {
+		at := int64(max(bytes.Index(data, []byte(wrong.Value)), 0))
+		return fmt.Errorf("%s:%d: the time %q is not written like 2026-03-01T12:00:00Z", path, line(at), wrong.Value)
 	}
 	return fmt.Errorf("%s: %w", path, err)
 }
+
+// embeddedName matches the Go name of an embedded struct in a field's path, which is no key of the file.
+var embeddedName = regexp.MustCompile(`\b[A-Z]\w*\.`)
 
 func kind(t reflect.Type) string {
 	switch name := t.Kind().String(); {
