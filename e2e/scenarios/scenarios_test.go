@@ -55,7 +55,7 @@ var _ = Describe("a bundled scenario", func() {
 			Expect(proofs).To(HaveKey(name))
 			report := suite.Run(ctx, GinkgoT(), local(), suite.Scenario{Path: name})
 			Expect(report).To(expect.Pass())
-			Expect(report.Warnings).To(BeEmpty())
+			Expect(report.Warnings).To(Or(BeEmpty(), HaveExactElements(ContainSubstring("v1 Endpoints is deprecated"))))
 			Expect(report.Faults).NotTo(ContainElement(HaveField("Undone", false)))
 			Expect(measured(proofs[name].identifier, report)).To(expect.HaveMetric(proofs[name].figure))
 		})

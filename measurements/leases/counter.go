@@ -183,7 +183,9 @@ func (c *Counter) GatherWith(ctx context.Context, config Config) (reports.Result
 		timeout   time.Duration
 		targetErr error
 	)
-	if config.Count != nil {
+	if config.Count != nil && ctx.Err() != nil {
+		targetErr = context.Cause(ctx) // a mere look at the values starts no watch
+	} else if config.Count != nil {
 		timeout = cmp.Or(config.Timeout, defaultTimeout)
 		c.loop.Do(func() { want = newTarget(c.loop, config) })
 		if want.sub != nil {
@@ -211,7 +213,7 @@ func (c *Counter) GatherWith(ctx context.Context, config Config) (reports.Result
 		c.judge(&result, want, stale)
 	})
 	if targetErr != nil {
-		result.Doubt(fmt.Sprintf("cannot read the workload that count names: %v", targetErr))
+		result.Doubt(fmt.Sprintf("count was not checked: %v", targetErr))
 	}
 	return result, nil
 }

@@ -259,6 +259,9 @@ func (m *Measurement) probeAll(ctx context.Context) error {
 
 // readNodes waits for the node watches of the clusters that are ready, and returns those that answered.
 func (m *Measurement) readNodes(ctx context.Context, await func(*framework.Subscription, context.Context) error) map[*session]bool {
+	if ctx.Err() != nil {
+		return nil
+	}
 	var sessions []*session
 	m.loop.Do(func() {
 		for _, c := range m.members() {
