@@ -32,7 +32,9 @@ func renew(cluster *frameworktest.Cluster, names ...string) {
 
 func TestValidity(t *testing.T) {
 	now := frameworktest.New(t).Now()
-	ago := func(d time.Duration) *metav1.MicroTime { return new(metav1.NewMicroTime(now.Add(-d * time.Second))) }
+	ago := func(seconds int) *metav1.MicroTime {
+		return new(metav1.NewMicroTime(now.Add(-time.Duration(seconds) * time.Second)))
+	}
 	type spec = coordinationv1.LeaseSpec
 	holder, thirty := new("a"), new(int32(30))
 	for name, tc := range map[string]struct {

@@ -82,7 +82,7 @@ func (m *Measurement) connect(name string, p *prober, env *framework.Env, privat
 
 func (m *Measurement) leave(c *cluster) {
 	c.disconnect()
-	c.record.leave()
+	c.leave()
 	m.recheck()
 }
 
