@@ -3,6 +3,7 @@ package endpoints
 import (
 	"fmt"
 	"runtime"
+	"slices"
 	"testing"
 	"time"
 
@@ -62,7 +63,7 @@ func liveHeap() float64 {
 }
 
 // BenchmarkEvent times decoded events through the hub and the measurement: pods turn unready and ready, and their slices follow.
-// MiB is what the hub and the measurement hold, pods included.
+// ns/event is the median over batches. MiB is what the hub and the measurement hold, pods included.
 func BenchmarkEvent(b *testing.B) {
 	for _, f := range []fleet{{1_000, 10}, {100_000, 10}, {1_000, 1_000}, {100_000, 100_000}, {150_000, 15}} {
 		b.Run(fmt.Sprintf("endpoints=%d/services=%d", f.pods, f.pods/f.perService), func(b *testing.B) {
@@ -70,7 +71,7 @@ func BenchmarkEvent(b *testing.B) {
 			f.fill(c)
 			before := liveHeap()
 			c.Start(m)
-			held, events := liveHeap()-before, 0
+			held, times := liveHeap()-before, []float64{}
 			for n := 0; b.Loop(); {
 				b.StopTimer()
 				var batch objects
@@ -80,11 +81,13 @@ func BenchmarkEvent(b *testing.B) {
 				}
 				deliver := c.Prepare(batch...)
 				b.StartTimer()
+				began := time.Now()
 				deliver()
-				events += len(batch)
+				times = append(times, float64(time.Since(began))/float64(len(batch)))
 			}
 			wantCounts(b, c.Gather(m), [3]int{})
-			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(events), "ns/event")
+			slices.Sort(times)
+			b.ReportMetric(times[len(times)/2], "ns/event")
 			b.ReportMetric(held, "MiB")
 		})
 	}

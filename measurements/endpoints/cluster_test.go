@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"testing"
 	"time"
 
@@ -19,12 +20,23 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/clusters/local"
 	"github.com/plimsoll/plimsoll/internal/faultproxy"
 	"github.com/plimsoll/plimsoll/internal/testcluster"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
-func TestMain(m *testing.M) { testcluster.Main(m) }
+// breakable is a second cluster, for faults. It outlives a test, so that -count does not start one for each round.
+var breakable clusters.Cluster
+
+func TestMain(m *testing.M) {
+	testcluster.Main(m)
+	if breakable != nil {
+		if err := breakable.Close(context.Background()); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+		}
+	}
+}
 
 // longGrace is for healthy twins, which a busy machine must not fail. Nothing waits for it.
 const longGrace = time.Minute
@@ -33,6 +45,17 @@ func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
+	}
+}
+
+// wantCaught checks the violations that are certain. With a short grace, a busy machine may leave the counts open-ended.
+func wantCaught(t *testing.T, r reports.Result, want [3]int) {
+	t.Helper()
+	wantVerdict(t, r, reports.Fail, "")
+	for i, n := range want {
+		if low, _ := metricOf(t, r, kind(i+1).String()).Bounds(); low != float64(n) {
+			t.Errorf("%s is %v, want %d: %+v", kind(i+1), low, n, r.Checks)
+		}
 	}
 }
 
@@ -107,8 +130,12 @@ func (s site) deletePod(n int, graceSeconds int64) {
 
 func (s site) putEndpoints(objects ...*corev1.Endpoints) {
 	for _, e := range objects {
-		_ = s.core.Endpoints(s.namespace).Delete(s.Context(), e.Name, metav1.DeleteOptions{}) // it may not exist
-		_, err := s.core.Endpoints(s.namespace).Create(s.Context(), in(s.namespace, e), metav1.CreateOptions{})
+		_, err := s.core.Endpoints(s.namespace).Get(s.Context(), e.Name, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
+			// The controller deletes Endpoints that have no Service.
+			s.addService(func(service *corev1.Service) { service.Name, service.Spec.Selector = e.Name, nil })
+		}
+		_, err = s.core.Endpoints(s.namespace).Update(s.Context(), in(s.namespace, e), metav1.UpdateOptions{}) // which also creates
 		must(s.T, err)
 	}
 }
@@ -185,7 +212,12 @@ func TestRealRightsInOneNamespaceSuffice(t *testing.T) {
 
 func TestRealFaults(t *testing.T) {
 	t.Parallel()
-	cluster := testcluster.New(t, clusters.Spec{Nodes: 1})
+	if breakable == nil {
+		created, err := local.Create(context.Background(), clusters.Spec{Nodes: 1, KubernetesVersion: os.Getenv("PLIMSOLL_TEST_KUBERNETES")}, clusters.Options{})
+		must(t, err)
+		breakable = created
+	}
+	cluster := breakable
 	components := cluster.(clusters.ComponentStopper)
 
 	t.Run("two clusters", func(t *testing.T) {
@@ -200,7 +232,7 @@ func TestRealFaults(t *testing.T) {
 		host.putEndpoints(legacyOf("differing", 9), legacyOf("reordered", 4, 3))
 
 		config := Config{Against: "host", NamespaceMapping: "virtualcluster", Grace: 200 * time.Millisecond}
-		wantCounts(t, tenant.gather(tenant.start(env, config)), [3]int{1, 0, 1})
+		wantCaught(t, tenant.gather(tenant.start(env, config)), [3]int{1, 0, 1})
 		requeued := func() (names []string) {
 			list, err := tenant.core.Endpoints(tenant.namespace).List(t.Context(), metav1.ListOptions{})
 			must(t, err)
@@ -224,6 +256,7 @@ func TestRealFaults(t *testing.T) {
 			return nil
 		})
 		host.putEndpoints(legacyOf("lost", 1), legacyOf("differing", 2))
+		config.Grace = longGrace
 		healthy := tenant.start(env, config)
 		if r := tenant.gather(m); metricOf(t, r, "remedies").Value < 2 || r.Verdict != reports.Fail {
 			t.Errorf("got %+v", r)
@@ -249,13 +282,13 @@ func TestRealFaults(t *testing.T) {
 		s.deletePod(1, 0)
 		s.deletePod(2, 0)
 		r := s.gather(m)
-		wantCounts(t, r, [3]int{0, 2, 0})
+		wantCaught(t, r, [3]int{0, 2, 0})
 		wantVerdict(t, r, reports.Fail, "/web: web-")
 
 		must(t, components.StartComponent(t.Context(), clusters.ControllerManager))
 		s.awaitConsistent(m)
 		r = s.gather(m)
-		wantCounts(t, r, [3]int{0, 2, 0})
+		wantCaught(t, r, [3]int{0, 2, 0})
 		if heal := metricOf(t, r, "heal.max"); heal.Value < 0.3 || heal.Samples != 2 || !r.Violations[0].Healed {
 			t.Errorf("got %+v and %+v", heal, r.Violations)
 		}
@@ -274,6 +307,7 @@ func TestRealFaults(t *testing.T) {
 
 	t.Run("API server outage", func(t *testing.T) {
 		s := newSite(t, cluster, s.namespace)
+		env := newEnv(t, cluster.Config(), framework.EnvOptions{})
 		m := s.start(env, Config{Grace: 300 * time.Millisecond})
 		must(t, components.StopComponent(t.Context(), clusters.APIServer))
 		time.Sleep(500 * time.Millisecond)
@@ -284,7 +318,6 @@ func TestRealFaults(t *testing.T) {
 				want = reports.Inconclusive
 			}
 		}
-		t.Log(want, r.Reason)
 		wantVerdict(t, r, want, "")
 	})
 }
