@@ -118,7 +118,7 @@ steps:
 teardown:
 - measurements: [{method: Echo, identifier: last}]
 `
-	b.gathered(b.run(head+body, reports.Fail, `step "bad"`, "found 11"), "Echo#1:fail=11 open#1:pass=0 top#1:pass=0 last#1:pass=0")
+	b.gathered(b.run(head+body, reports.Fail, `step "bad"`, "found 11"), "Echo#1:fail=11 top#1:pass=0 open#1:pass=0 last#1:pass=0")
 	b.gathered(b.run(lax+body, reports.Fail), "Echo#1:fail=11 later#1:pass=0 open#1:pass=0 top#1:pass=0 last#1:pass=0")
 }
 
