@@ -30,6 +30,16 @@ func TestLateRenewalsRetractAnExpiry(t *testing.T) {
 	wantExactly(t, cluster.Gather(counter), figures{"valid": 2, "valid.min": 2, "expirations": 0, "leaderless.max": 0, "renewal_gap.max": 10})
 }
 
+func TestRenewalInFlightWhenTheWatchBreaks(t *testing.T) {
+	cluster, counter := started(t, leases.Config{}, "a")
+	cluster.Advance(10 * time.Second)
+	cluster.Disconnect()
+	cluster.Apply(held("a", "a", cluster.Now().Add(-time.Millisecond)))
+	keepRenewing(cluster, "a")
+	cluster.Resume()
+	wantExactly(t, cluster.Gather(counter), figures{"valid.min": 1, "expirations": 0, "leaderless.max": 0})
+}
+
 func TestTrueExpiryInABlindSpellIsFoundAfterwards(t *testing.T) {
 	cluster, counter := started(t, leases.Config{}, "a", "b")
 	cluster.Disconnect()

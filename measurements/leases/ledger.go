@@ -151,7 +151,7 @@ func (g *ledger) apply(e framework.Event[term]) {
 	g.sweep(instantOf(e.At))
 	g.confirm(when.low)
 	wasHeld := l.held()
-	if when.high > when.low && e.New != nil && l.state != valid {
+	if when.high > when.low && e.New != nil && (!wasHeld || l.expiry <= when.high) {
 		// Had the change come at the last moment, every overdue lease would have expired first.
 		g.fewestPossible = min(g.fewestPossible, g.count[valid])
 	}
@@ -187,7 +187,7 @@ func (g *ledger) date(l *lease, e framework.Event[term]) span {
 			when = span{stamp, stamp}
 		case l.held() && e.New.Value.holder == l.term.holder && stamp > l.term.renewed:
 			// A slow clock, a slow write and a slow watch look alike. Only the first two let the lease run out.
-			when.low = min(when.low, stamp)
+			when = span{min(stamp, when.low), when.low}
 		}
 	}
 	when.raise(g.confirmed, g.confirmed)
