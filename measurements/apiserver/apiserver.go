@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/plimsoll/plimsoll/framework"
-	"github.com/plimsoll/plimsoll/measurements/apiserver/internal/scrape"
+	"github.com/plimsoll/plimsoll/measurements/internal/scrape"
 	"github.com/plimsoll/plimsoll/reports"
 )
 

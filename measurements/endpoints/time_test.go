@@ -208,8 +208,8 @@ func TestBlindSpells(t *testing.T) {
 func TestAPodThatCameAndWentWhileOnlyItsSlicesWereStalledIsNoViolation(t *testing.T) {
 	t.Parallel()
 	start := time.Unix(0, 0)
-	at := func(seconds, earliest time.Duration, from origin) change {
-		return change{moment: moment{start.Add(seconds * time.Second), start.Add(earliest * time.Second)}, origin: from}
+	at := func(seconds, earliest int64, from origin) change {
+		return change{moment: moment{time.Unix(seconds, 0), time.Unix(earliest, 0)}, origin: from}
 	}
 	c := newComparison(grace, &lags{})
 	e := (&service{namespace: &namespace{}}).entry(entryKey{})
