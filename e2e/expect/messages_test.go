@@ -30,6 +30,9 @@ import (
 
 var update = flag.Bool("update", false, "write the golden failure messages anew")
 
+// varying matches what Gomega adds that differs between runs: times and addresses.
+var varying = regexp.MustCompile(` after \d+\.\d{3}s| \| 0x[0-9a-f]+`)
+
 // failureOf returns what the assertions would have failed a test with, or "".
 func failureOf(assert func(g Gomega)) string {
 	var messages []string
@@ -184,7 +187,7 @@ func TestFailureMessages(t *testing.T) {
 		path, _ := filepath.Abs(filepath.Join("testdata", name+".txt"))
 		t.Run(name, func(t *testing.T) {
 			s := newShop(t)
-			got := fmt.Sprintln(regexp.MustCompile(`after \d+\.\d{3}s`).ReplaceAllString(failureOf(func(g Gomega) { assert(s, g) }), "after Ns"))
+			got := fmt.Sprintln(varying.ReplaceAllString(failureOf(func(g Gomega) { assert(s, g) }), ""))
 			if *update {
 				NewWithT(t).Expect(os.WriteFile(path, []byte(got), 0o644)).To(Succeed())
 			}
