@@ -64,7 +64,7 @@ func TestPolicies(t *testing.T) {
 
 func TestBadPoliciesNameFileLineAndCause(t *testing.T) {
 	for text, want := range map[string][]string{
-		"rules:\n- metric: x\n  tolerence: 5%":             {"policy.yaml:3", "tolerance"},
+		"rules:\n- metric: x\n  tolerances: 5%":            {"policy.yaml:3", "tolerance"},
 		"rules:\n- metric: x\n  floor: soon":               {"policy.yaml:3", "not a number"},
 		"rules:\n- metric: x\n  tolerance: -5%":            {"policy.yaml:3", "negative"},
 		"\ntolerance: 10":                                  {"policy.yaml:2", "not a percentage"},

@@ -150,13 +150,14 @@ func overlays(c *compare.Comparison) (series, distributions []chart) {
 	}
 	x, ticks := timeAxis(span{0, longest})
 	for _, o := range lines.onBothSides() {
-		if !slices.ContainsFunc(o.items, x.visible) {
+		values := seriesValues(o.items)
+		if !slices.ContainsFunc(o.items, x.visible) || slices.Min(values) == slices.Max(values) {
 			continue
 		}
 		like := o.items[0]
 		ch := chart{Title: labelled(like.Name, like.Labels), Subtitle: o.measurement, X: ticks}
 		var y axis
-		y, ch.Y = valueAxis(like.Unit, seriesValues(o.items))
+		y, ch.Y = valueAxis(like.Unit, values)
 		for i, s := range o.items {
 			ch.Lines = append(ch.Lines, line{Class: o.classes[i], Path: stairs(s, o.origins[i], x, y)})
 		}
