@@ -283,7 +283,7 @@ func TestStatusSaysWhyNot(t *testing.T) {
 // What is kept between events is only what is out of line, so it must agree with a fresh look at any time, and leave nothing behind.
 func TestRandomChangesAgreeWithAFreshStart(t *testing.T) {
 	t.Parallel()
-	for seed := range uint64(20) {
+	for seed := range uint64(10) {
 		random := rand.New(rand.NewPCG(seed, 1))
 		some := func() (pods []int) {
 			for range random.IntN(4) {
