@@ -81,7 +81,8 @@ func (l *Loop) Settle(ctx context.Context, depth Depth, timeout time.Duration, d
 // Blind reports whether any subscription is known to be behind. Call it on the loop.
 func (l *Loop) Blind() bool { return l.loop.Blind() }
 
-// BlindSpells returns the spells of all subscriptions so far, open ones included. Call it on the loop.
+// BlindSpells returns the spells so far, open ones included. Call it on the loop. Those of a stopped
+// subscription are left out: keep its [Sight] first if they matter.
 // A lossy one leaves every minimum, maximum and count of changes open-ended.
 func (l *Loop) BlindSpells() []reports.BlindSpell { return l.loop.BlindSpells() }
 

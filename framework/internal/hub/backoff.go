@@ -33,7 +33,7 @@ func (b *backoff) hopeless(err error) bool {
 }
 
 // wait does not pause before the first retry, unless the server asked for that.
-func (b *backoff) wait(ctx context.Context, err error, limit time.Duration, wake <-chan string) {
+func (b *backoff) wait(ctx context.Context, err error, limit time.Duration, wake <-chan serverMark) {
 	delay := b.delay
 	b.delay = min(max(2*delay, firstDelay), limit)
 	if seconds, ok := apierrors.SuggestsClientDelay(err); ok {

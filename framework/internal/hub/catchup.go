@@ -21,14 +21,18 @@ type snapshot struct {
 // CatchUp reads the selection's metadata consistently, and waits until the stream has passed through that state.
 func (r *reflector) CatchUp(ctx context.Context, history bool) error {
 	s := r.stream
+	before, readAt := s.position(), time.Now()
 	want, err := r.snapshot(ctx)
 	if err != nil {
 		return err
 	}
 	version := parseVersion(want.resourceVersion)
+	if version < before {
+		version = 0 // the server went back, as after a restore, so to be ahead of it proves nothing
+	}
 	nudge := func() {
 		select {
-		case r.nudges <- want.resourceVersion:
+		case r.nudges <- serverMark{want.resourceVersion, readAt}:
 		default:
 		}
 	}

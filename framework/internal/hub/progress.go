@@ -34,6 +34,8 @@ type ownWrite struct {
 type streamWaiter struct {
 	holds func() bool
 	done  chan struct{}
+	// refusal is why the wait ended unmet. The stream's own may be gone before the waiter runs.
+	refusal error
 }
 
 func (s *Stream) owe(version uint64) {
@@ -98,11 +100,17 @@ func (s *Stream) reached(resourceVersion string) {
 	s.wakeWaiters()
 }
 
+func (s *Stream) position() uint64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.version
+}
+
 func (s *Stream) passed(version uint64) bool { return version != 0 && s.version >= version }
 
 func (s *Stream) wakeWaiters() {
 	s.waiters = slices.DeleteFunc(s.waiters, func(w *streamWaiter) bool {
-		if s.state.refusal == nil && !w.holds() {
+		if w.refusal = s.state.refusal; w.refusal == nil && !w.holds() {
 			return false
 		}
 		close(w.done)
@@ -137,6 +145,6 @@ func (s *Stream) await(ctx context.Context, holds func() bool, patience time.Dur
 			s.waiters = slices.Delete(s.waiters, i, i+1)
 			return context.Cause(ctx)
 		}
-		return s.state.refusal
+		return w.refusal
 	}
 }

@@ -21,8 +21,8 @@ type reflector struct {
 	stream  *Stream
 	decoder *Decoder
 	cancel  context.CancelFunc
-	// nudges ask for the watch to be replaced, and carry a version that the server has reached.
-	nudges chan string
+	// nudges ask for the watch to be replaced.
+	nudges chan serverMark
 	// heardAt is the last time that the stream was known to be current.
 	heardAt atomic.Pointer[time.Time]
 
@@ -38,9 +38,15 @@ type reflector struct {
 	bookmarks bool
 }
 
+// serverMark is the server's version as of a time.
+type serverMark struct {
+	version string
+	at      time.Time
+}
+
 func startReflector(c *client, s *Stream) Feed {
 	ctx, cancel := context.WithCancel(context.Background())
-	r := &reflector{client: c, stream: s, cancel: cancel, nudges: make(chan string, 1)}
+	r := &reflector{client: c, stream: s, cancel: cancel, nudges: make(chan serverMark, 1)}
 	r.hear(time.Now())
 	var err error
 	if r.decoder, err = NewDecoder(s.key); err != nil {

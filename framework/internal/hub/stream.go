@@ -134,7 +134,7 @@ func (s *Stream) put(r Record, event Event) {
 		switch {
 		case old.uid != r.UID:
 			s.delete(name, event)
-		case old.print == next.print:
+		case old.print == next.print && r.ResourceVersion != "":
 			return
 		default:
 			s.digest.remove(old.print)
@@ -171,8 +171,8 @@ func (s *Stream) Replace(records []Record, resourceVersion string, since time.Ti
 	event := Event{At: now, Earliest: now, Initial: !s.listed}
 	if s.listed {
 		event.Earliest, event.Partial = since, true
-		// A kind that has only just come to be served had no history to lose.
-		if s.state.served {
+		// A kind that has only just come to be served had no history to lose, unless the look-out for it was blind.
+		if s.state.served || s.state.spell != nil && resourceVersion != "" {
 			s.beginSpell(relist, since, true)
 		}
 	}

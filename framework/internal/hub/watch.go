@@ -51,12 +51,15 @@ func (r *reflector) watch(parent context.Context) error {
 	cause := context.Cause(ctx)
 	cancel(nil)
 	<-guarded
+	if parent.Err() != nil {
+		return parent.Err() // to be stopped is no stall
+	}
 	r.unwatchedSince = time.Now()
 
 	if _, fromServer := errors.AsType[*apierrors.StatusError](err); cause != nil && !fromServer {
 		version, ok := errors.AsType[replaced](cause)
 		if ok && version != "" {
-			r.backlog = string(version)
+			r.backlog = laterVersion(string(version), r.backlog)
 			return nil
 		}
 		r.stream.BeginSpell(Stall, r.heard())
@@ -95,11 +98,18 @@ func (r *reflector) guard(ctx context.Context) error {
 		select {
 		case <-ctx.Done():
 			return nil
-		case version := <-r.nudges:
-			if version != "" {
-				return replaced(version)
+		case mark := <-r.nudges:
+			if mark.version == "" {
+				continue
 			}
-			continue
+			// What happened after an old mark was held up too, and must not pass for timely.
+			if time.Since(mark.at) >= noticeableLag {
+				var err error
+				if mark.version, err = r.serverVersion(ctx); err != nil {
+					return err
+				}
+			}
+			return replaced(mark.version)
 		case <-time.After(time.Until(quietSince.Add(silenceLimit))):
 		}
 		if !r.heard().After(quietSince) {
