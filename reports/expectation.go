@@ -2,6 +2,7 @@ package reports
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -26,12 +27,17 @@ func (e Expectation) Fits(unit Unit) error {
 	switch {
 	case e.unit != "" && e.unit != unit:
 		return fmt.Errorf("%q gives %s, but %s is in %s", e.text, e.unit, e.metric, unit)
-	case e.unit == "" && unit == Seconds && e.value != 0:
+	case e.unit == "" && unit == Seconds && e.value != 0 && !namesSeconds(e.metric):
 		return fmt.Errorf("%q gives a duration with no unit: write %vs or %vms", e.text, e.value, e.value)
 	case e.unit == "" && unit == Ratio && e.value > 1:
 		return fmt.Errorf("%q can never be reached, as %s runs from 0 to 1: write %v%%", e.text, e.metric, e.value)
 	}
 	return nil
+}
+
+// namesSeconds reports whether a name, such as cpu.seconds, leaves no doubt of a bare number's unit.
+func namesSeconds(metric string) bool {
+	return slices.Contains(strings.FieldsFunc(metric, func(c rune) bool { return c == '.' || c == '_' }), "seconds")
 }
 
 // Check judges the expectation on every metric that it matches. No match is inconclusive.

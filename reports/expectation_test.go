@@ -62,6 +62,7 @@ func TestExpectationFits(t *testing.T) {
 	}{
 		{"m < 5s", Seconds, true}, {"m == 0", Seconds, true}, {"m < 5", Seconds, false}, {"m < 5s", Count, false},
 		{"m > 0.99", Ratio, true}, {"m > 99", Ratio, false}, {"m < 1024", Bytes, true}, {"m < 1Ki", Seconds, false},
+		{"cpu.seconds < 30", Seconds, true}, {"wait_seconds.p99 < 2", Seconds, true}, {"milliseconds < 30", Seconds, false},
 	} {
 		e, err := ParseExpectation(c.line)
 		if err != nil || (e.Fits(c.unit) == nil) != c.fits {
