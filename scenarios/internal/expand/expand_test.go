@@ -87,6 +87,8 @@ func TestErrorsAndLimits(t *testing.T) {
 		"{{MultiplyInt 1e200 1e100}}": "too large",
 		"{{SubtractInt 3 2 1}}":       "takes 2 arguments",
 		"{{IfThenElse 1 2 3}}":        "not true or false",
+		`{{slice "abc" 2 9}}`:         "out of range",
+		"{{slice .No 1}}":             "neither text nor a list",
 		"{{Loop -1}}":                 "negative",
 		"\n{{DefaultParm .A 1}}":      `f:2: function "DefaultParm" not defined; did you mean "DefaultParam"?`,
 		"{{if true}}":                 "has no {{end}}",
@@ -174,5 +176,26 @@ func TestTheTemplatesOwnTextMayHaveStructure(t *testing.T) {
 	root, err := parsed(`{a: {{DefaultParam .No "[1, 2]"}}, b: {{printf "%q" .V}}}`, map[string]any{"V": "x: y"})
 	if want := `{"a":[1,2],"b":"x: y"}`; err != nil || string(root.JSON()) != want {
 		t.Errorf("got %s and %v, want %s", root.JSON(), err, want)
+	}
+}
+
+func TestAPartOfAValueStaysText(t *testing.T) {
+	t.Parallel()
+	variables := map[string]any{"V": "x\nb: <c>!", "Dashed": "a - b", "Format": "x\nb: c%%"}
+	for action, want := range map[string]string{
+		`slice .V 0 6`:               "x\nb: <",
+		`Concat "y" (slice .V 1)`:    "y\nb: <c>!",
+		`slice .Dashed 2`:            "- b",
+		`printf "%.6s" .V`:           "x\nb: <",
+		`printf .Format`:             "x\nb: c%",
+		`html .V`:                    "x\nb: &lt;c&gt;!",
+		`index (slice (Loop 3) 1) 0`: "1",
+	} {
+		root, err := parsed("a: {{"+action+"}}", variables)
+		if err != nil {
+			t.Errorf("%s: %v", action, err)
+		} else if len(root.Children) != 1 || root.Get("a").Text != want {
+			t.Errorf("%s: got %s, want %q", action, root.JSON(), want)
+		}
 	}
 }

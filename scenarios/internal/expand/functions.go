@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand"
+	"reflect"
 	"strconv"
 	"strings"
 	"text/template"
@@ -33,6 +34,7 @@ func (r *render) functions() template.FuncMap {
 		"IncludeFile":      func(path string) (string, error) { return r.include(path, true) },
 		"IncludeEmbedFile": func(path string) (string, error) { return r.include(path, false) },
 
+		"slice":    r.slice,
 		"printf":   r.printf,
 		"print":    r.bounded(fmt.Sprint),
 		"println":  r.bounded(fmt.Sprintln),
@@ -173,12 +175,20 @@ func (r *render) trust(text string) (string, error) {
 // bounded pays for a function's arguments before the call, as they may be one long text many times over.
 func (r *render) bounded(format func(...any) string) func(...any) (string, error) {
 	return func(values ...any) (string, error) {
+		var outside bool
 		for _, value := range values {
-			if err := r.spendText(len(fmt.Sprint(value))); err != nil {
+			text := fmt.Sprint(value)
+			if err := r.spendText(len(text)); err != nil {
+				return "", err
+			}
+			outside = outside || r.fromOutside(text)
+		}
+		text := format(values...)
+		if outside && !r.fromOutside(text) {
+			if err := r.distrust(text); err != nil {
 				return "", err
 			}
 		}
-		text := format(values...)
 		return text, r.spendText(len(text))
 	}
 }
@@ -198,7 +208,29 @@ func (r *render) printf(format string, values ...any) (string, error) {
 			}
 		}
 	}
-	return r.bounded(func(values ...any) string { return fmt.Sprintf(format, values...) })(values...)
+	return r.bounded(func(all ...any) string { return fmt.Sprintf(format, all[1:]...) })(append([]any{format}, values...)...)
+}
+
+// slice distrusts every text that it cuts, as even a harmless one can have a harmful part: "a - b" has "- b".
+func (r *render) slice(item any, bounds ...int) (any, error) {
+	value := reflect.ValueOf(item)
+	if value.Kind() != reflect.String && value.Kind() != reflect.Slice {
+		return nil, fmt.Errorf("%s is neither text nor a list", describe(item))
+	}
+	span := []int{0, value.Len()}
+	copy(span, bounds)
+	if len(bounds) > 3 || span[0] < 0 || span[0] > span[1] || span[1] > value.Len() {
+		return nil, fmt.Errorf("%v is out of range for a length of %d", bounds, value.Len())
+	}
+	part := value.Slice(span[0], span[1]).Interface()
+	text, isText := part.(string)
+	if !isText {
+		return part, nil
+	}
+	if err := r.spendText(len(text)); err != nil {
+		return nil, err
+	}
+	return text, r.distrust(text)
 }
 
 // number takes %d, %f and %s alike, since a template cannot know how its variable was written.

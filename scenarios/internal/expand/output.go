@@ -23,6 +23,9 @@ var hole = regexp.MustCompile(holeStart + `\d+` + holeEnd)
 
 // Output is a rendered template.
 type Output struct {
+	// Outside is [Input.Outside] and what the template made from it, for the renders that get values from this one.
+	Outside []string
+
 	path  string
 	text  []byte
 	holes []string
@@ -85,21 +88,19 @@ func (o *Output) fill(text string) string {
 // in the forms that Lowercase and StringSplit can give them.
 func Untrusted(value any) []string {
 	var found []string
-	note := func(text string) {
-		for _, piece := range append(strings.Split(text, ","), text) {
-			if piece = strings.ToLower(piece); !harmless(piece) {
-				found = append(found, piece)
-			}
-		}
-	}
 	userfile.Encode(value).Walk(func(n *userfile.Node) {
-		note(n.Key)
+		found = append(found, harmfulPieces(n.Key)...)
 		if text, ok := leaf(n).(string); ok {
-			note(text)
+			found = append(found, harmfulPieces(text)...)
 		}
 	})
 	slices.Sort(found)
 	return slices.Compact(found)
+}
+
+func harmfulPieces(text string) []string {
+	text = strings.ToLower(text)
+	return slices.DeleteFunc(append(strings.Split(text, ","), text), harmless)
 }
 
 func leaf(n *userfile.Node) any {
@@ -215,4 +216,18 @@ func (r *render) fromOutside(text string) bool {
 	}
 	text = strings.ToLower(text)
 	return slices.ContainsFunc(r.Outside, func(value string) bool { return strings.Contains(text, value) })
+}
+
+// distrust keeps text that may be made from an outside value, and no longer holds it whole, from being read as YAML.
+func (r *render) distrust(text string) error {
+	for _, piece := range harmfulPieces(text) {
+		if slices.ContainsFunc(r.Outside, func(value string) bool { return strings.Contains(piece, value) }) {
+			continue
+		}
+		if r.Budget.distrusted++; r.Budget.distrusted > maxDistrusted {
+			return fmt.Errorf("the texts that are cut from others and could pass for YAML are over the limit of %d", maxDistrusted)
+		}
+		r.Outside = append(slices.Clip(r.Outside), piece)
+	}
+	return nil
 }

@@ -26,12 +26,14 @@ const (
 	// maxText is the bytes that functions may return.
 	maxText    = 32 << 20
 	maxActions = 50_000
+	// maxDistrusted bounds the list that each printed text is searched for.
+	maxDistrusted = 1000
 	// callCost keeps recursion between named templates to a shallow stack.
 	callCost = 100
 )
 
 // Budget is what renders have used of the limits.
-type Budget struct{ work, text, output int }
+type Budget struct{ work, text, output, distrusted int }
 
 // Input is what one render is given.
 type Input struct {
@@ -223,6 +225,7 @@ func (t *Template) Render(in Input) (*Output, error) {
 	if err := t.parsed.Execute(&t.render, in.Variables); err != nil {
 		return nil, t.place(err)
 	}
+	out.Outside = t.render.Outside
 	return out, nil
 }
 

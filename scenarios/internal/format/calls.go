@@ -60,7 +60,7 @@ func (l *loader) resolveCalls(written []*Measurement, cluster string, topLevel b
 			if topLevel && call.Action != Once {
 				l.failf(call.At, "a top-level measurement takes no action: it starts before the steps and is gathered after them")
 			}
-			if !l.strict && !method.SingleCall && slices.Contains(method.Actions, call.Action) && l.running[call.key()] == nil {
+			if !l.strict && l.running[call.key()] == nil && call.idleUnlessStarted() {
 				l.warn(call.At.Errorf("%s of %s is left out, as no earlier step has started it", call.Action, call))
 				continue
 			}
@@ -75,6 +75,15 @@ func (c *Call) key() callKey { return callKey{c.Method.Name, c.Identifier, c.Clu
 
 // ActsOnStart reports whether start and stop are actions of the method's own, as Timer's are.
 func (c *Call) ActsOnStart() bool { return slices.Contains(c.Method.Actions, Start) }
+
+// idleUnlessStarted reports whether a ClusterLoader2 config may make the call with no start before it,
+// as where only the start is under an {{if}}.
+func (c *Call) idleUnlessStarted() bool {
+	if c.Method.SingleCall || c.Action == Start || len(c.Expect) > 0 {
+		return false
+	}
+	return slices.Contains(c.Method.Actions, c.Action) || c.Action == Gather && c.ActsOnStart()
+}
 
 // String names the measurement.
 func (c *Call) String() string {

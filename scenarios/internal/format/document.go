@@ -43,6 +43,7 @@ func (l *loader) render(t *expand.Template, params map[string]any, parser userfi
 		}
 		return nil, nil, err
 	}
+	l.untrusted = out.Outside
 	documents, err := out.Parse(parser)
 	return documents, out, err
 }

@@ -45,6 +45,7 @@ func testMethods() []framework.Method {
 		framework.Define(framework.Method{Name: "Latency", Metrics: metrics, NeedsStart: true, Actions: []string{Stop}}, build),
 		framework.Define(framework.Method{Name: "Wait", SingleCall: true}, build),
 		framework.Define(framework.Method{Name: "Count", Metrics: metrics[1:]}, func(probeConfig) startOnly { return startOnly{} }),
+		framework.Define(framework.Method{Name: "Timer", Metrics: metrics, NeedsStart: true, Actions: []string{Start, Stop}}, build),
 		{Name: "Cloud", Skip: "it needs a cloud"},
 	}
 }
