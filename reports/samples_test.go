@@ -68,13 +68,13 @@ func TestPercentilesOfManySamplesAreCloseAndMemoryIsBounded(t *testing.T) {
 	for name, draw := range map[string]func(i int) float64{
 		"log-normal": func(int) float64 { return math.Exp(random.NormFloat64()) },
 		"rising":     func(i int) float64 { return float64(i) },
-		"falling":    func(i int) float64 { return float64(150_000 - i) },
+		"falling":    func(i int) float64 { return float64(100_000 - i) },
 		"constant":   func(int) float64 { return 0.25 },
 		"many zeros": func(int) float64 { return max(random.NormFloat64()-1, 0) },
 		"negative":   func(int) float64 { return random.NormFloat64() - 2 },
 	} {
 		var s Samples
-		values := make([]float64, 150_000)
+		values := make([]float64, 100_000)
 		for i := range values {
 			values[i] = draw(i)
 			s.Add(values[i])

@@ -1,6 +1,7 @@
 package compare
 
 import (
+	"encoding/binary"
 	"fmt"
 	"math"
 	"slices"
@@ -51,7 +52,11 @@ func countTests(pairs []pair) int {
 			continue
 		}
 		if all := slices.Concat(p.base.seen, p.next.seen); slices.Min(all) != slices.Max(all) {
-			distinct[fmt.Sprint(p.Better, p.base.seen, p.next.seen)] = true
+			key := []byte(p.Better)
+			for _, v := range all {
+				key = binary.BigEndian.AppendUint64(key, math.Float64bits(v))
+			}
+			distinct[string(key)] = true
 		}
 	}
 	return max(len(distinct), 1)

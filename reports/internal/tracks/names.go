@@ -4,6 +4,8 @@ import (
 	"maps"
 	"regexp"
 	"strings"
+	"sync"
+	"unicode/utf8"
 
 	"github.com/plimsoll/plimsoll/reports"
 )
@@ -21,29 +23,35 @@ var (
 
 // namer replaces the parts of names that one run made up.
 type namer struct {
-	id, prefix *regexp.Regexp
+	id, prefix func(name string) string
 	known      map[[2]string]string
 }
 
 func newNamer(run reports.Run) namer {
-	n := namer{known: map[[2]string]string{}}
 	// A very short id would be found in names by chance.
-	if len(run.ID) >= 4 {
-		n.id, _ = regexp.Compile(`\b` + regexp.QuoteMeta(run.ID) + `\b`) // nil if the id is not UTF-8
+	if len(run.ID) < 4 {
+		run.ID = ""
 	}
-	if run.NamespacePrefix != "" {
-		n.prefix, _ = regexp.Compile(`(^|[^\w-])` + regexp.QuoteMeta(run.NamespacePrefix) + `(-\d+)\b`)
+	return namer{
+		id:     replacer(`\b`, run.ID, `\b`, "*"),
+		prefix: replacer(`(^|[^\w-])`, run.NamespacePrefix, `(-\d+)\b`, "$1*$2"),
+		known:  map[[2]string]string{},
 	}
-	return n
+}
+
+// replacer replaces a word between two patterns. Most runs name it nowhere, so the pattern is compiled on first need.
+func replacer(before, word, after, with string) func(string) string {
+	pattern := sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(before + regexp.QuoteMeta(word) + after) })
+	return func(name string) string {
+		if word == "" || !strings.Contains(name, word) || !utf8.ValidString(word) {
+			return name
+		}
+		return pattern().ReplaceAllString(name, with)
+	}
 }
 
 func (n namer) general(name string) string {
-	if n.prefix != nil {
-		name = n.prefix.ReplaceAllString(name, "$1*$2")
-	}
-	if n.id != nil {
-		name = n.id.ReplaceAllString(name, "*")
-	}
+	name = n.id(n.prefix(name))
 	if !strings.Contains(name, "-") {
 		return name
 	}
