@@ -134,3 +134,21 @@ func TestUpdateWithNoVersionIsNotTakenForARepeat(t *testing.T) {
 	loop.Do(func() {})
 	NewWithT(t).Expect(seen).To(HaveExactElements("first", "second"))
 }
+
+// An overloaded server ends a short watch on time, with events still unsent.
+func TestEmptyWatchesNeverSkipABacklog(t *testing.T) {
+	g := NewWithT(t)
+	_, sub := manualStream(t, func(Event) {})
+	s := sub.stream
+	s.Replace(nil, "10", time.Now())
+	s.Ready(true)
+	s.BeginSpell(Resume, time.Now())
+	r := &reflector{stream: s, resourceVersion: "10", backlog: "99"}
+	for range quietEndsForProof {
+		g.Expect(s.openSpell()).To(HaveLen(1))
+		r.endedOnTime("10", time.Now())
+		g.Expect(r.resourceVersion).To(Equal("10"))
+		g.Expect(s.passed(99)).To(BeFalse())
+	}
+	g.Expect(s.openSpell()).To(BeEmpty())
+}

@@ -36,6 +36,7 @@ type reflector struct {
 	unwatchedSince time.Time
 	// bookmarks is set once the server has shown that it sends them for this kind.
 	bookmarks bool
+	quietEnds int
 }
 
 // serverMark is the server's version as of a time.

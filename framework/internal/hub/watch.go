@@ -21,6 +21,8 @@ const (
 	silenceLimit = 5 * time.Second
 	// inFlight is how long an event that the server has already sent may take to arrive.
 	inFlight = 100 * time.Millisecond
+	// quietEndsForProof is how many short watches in a row must be empty before a server is taken to send no bookmarks.
+	quietEndsForProof = 3
 )
 
 var (
@@ -71,16 +73,24 @@ func (r *reflector) watch(parent context.Context) error {
 	if time.Since(opened) < length-inFlight {
 		return errEndedEarly
 	}
-	// Kinds with no watch cache get no bookmarks. A clean end on time is all the proof there is.
-	// An overloaded server also ends on time, with its backlog unsent. So the watch must have been
-	// quiet, and only Events, which are known to have no cache, resume from past what they showed.
-	if !r.bookmarks && r.backlog != "" && r.resourceVersion == from {
-		r.vouch(laterVersion(from, r.backlog), opened, time.Now())
-		if r.stream.key.Kind != "Event" {
-			r.resourceVersion = from
-		}
-	}
+	r.endedOnTime(from, opened)
 	return nil
+}
+
+// endedOnTime weighs a watch that ended cleanly with no bookmark. Where there is no watch cache that is
+// all the proof to be had, but an overloaded server ends a watch in the same way with its backlog unsent.
+func (r *reflector) endedOnTime(from string, opened time.Time) {
+	if r.bookmarks || r.backlog == "" || r.resourceVersion != from {
+		r.quietEnds = 0
+		return
+	}
+	r.quietEnds++
+	switch {
+	case r.stream.key.Kind == "Event": // known to have no cache
+		r.vouch(laterVersion(from, r.backlog), opened, time.Now())
+	case r.quietEnds >= quietEndsForProof:
+		r.vouch(from, opened, time.Now()) // the version stays, so a catch-up must still find the same state
+	}
 }
 
 var errNotOpened = errors.New("opening a watch")
