@@ -90,11 +90,18 @@ func (e Expectation) replaces(rule Check, metrics []Metric) bool {
 		judged = Expectation{metric: rule.Metric}
 	}
 	for _, m := range metrics {
-		if judged.matches(m) && !e.matches(m) {
+		if judged.matches(m) && (!e.matches(m) || sawNothing(rule, m) && e.judge(1, 1) == Pass) {
 			return false
 		}
 	}
 	return true
+}
+
+// sawNothing reports whether a rule doubts a count of zero, as for an empty selection.
+// Only an expectation that asks for zero answers that: "valid <= 1" holds for a misspelt selector too.
+func sawNothing(rule Check, m Metric) bool {
+	_, high := m.Bounds()
+	return rule.Verdict == Inconclusive && m.Unit == Count && high == 0
 }
 
 // judge passes if the comparison holds over the whole range, and fails if it holds nowhere in it.
