@@ -76,7 +76,7 @@ func needsLabel(r labels.Requirement) bool {
 }
 
 // Collector is the measurement LeaseGarbageCollection. It makes a pass at Start, one
-// every period until its environment is closed, and one at each Gather.
+// every period until it or its environment is closed, and one at each Gather.
 type Collector struct {
 	config CollectorConfig
 	env    *framework.Env
@@ -157,6 +157,13 @@ func (c *Collector) Gather(ctx context.Context) (reports.Result, error) {
 		}
 	})
 	return r, nil
+}
+
+// Close ends the periodic passes before the environment does. One that is under way finishes.
+func (c *Collector) Close() {
+	if c.loop != nil {
+		c.loop.Close()
+	}
 }
 
 func (c *Collector) measure(r *reports.Result, unfinished bool) {

@@ -218,6 +218,13 @@ func (c *Counter) GatherWith(ctx context.Context, config Config) (reports.Result
 	return result, nil
 }
 
+// Close ends the watch before the environment does.
+func (c *Counter) Close() {
+	if c.loop != nil {
+		c.loop.Close()
+	}
+}
+
 func differs[T comparable](atGather, atStart T) bool {
 	var empty T
 	return atGather != empty && atGather != atStart
@@ -237,6 +244,8 @@ func (c *Counter) judge(r *reports.Result, want *target, stale error) {
 		r.Doubt(c.config.describe() + " was never seen")
 	case unseen && want == nil:
 		r.Decide(metricValid.Name, reports.Inconclusive, "there were no "+c.config.describe()+"; give count: 0 if that is right")
+	case unseen && want.leases > 0:
+		r.Doubt("there were no " + c.config.describe()) // stands where an expectation replaces the count
 	case want == nil:
 		r.Decide(metricValid.Name, reports.Pass, "")
 	}

@@ -242,3 +242,33 @@ func TestCountAsJSON(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAZeroExpectationPassesAnEmptySelection(t *testing.T) {
+	cluster, counter := started(t, leases.Config{LabelSelector: "app=typo"}, "a")
+	result := cluster.Gather(counter)
+	wantVerdict(t, expecting(t, result, "valid <= 1"), reports.Inconclusive, "there were no leases")
+	wantVerdict(t, expecting(t, result, "valid >= 1"), reports.Fail, "found 0")
+	wantVerdict(t, expecting(t, result, "valid == 0"), reports.Pass, "")
+
+	cluster, counter = started(t, leases.Config{LabelSelector: "app=typo", Count: leases.Exactly(1)}, "a")
+	wantVerdict(t, expecting(t, cluster.Gather(counter), "valid <= 1"), reports.Inconclusive, "there were no leases")
+}
+
+func TestAClosedCounterSeesNoMore(t *testing.T) {
+	var last leases.Counts
+	cluster, counter := started(t, leases.Config{OnChange: func(n leases.Counts) { last = n }}, "a")
+	counter.Close()
+	cluster.Apply(held("b", "b", cluster.Now()))
+	if last.Valid != 1 {
+		t.Errorf("%d are valid, want 1", last.Valid)
+	}
+}
+
+func TestAClosedCollectorMakesNoMorePasses(t *testing.T) {
+	cluster, collector := frameworktest.New(t), leases.NewCollector(leases.CollectorConfig{LabelSelector: "app=server"})
+	cluster.Start(collector)
+	collector.Close()
+	cluster.Advance(time.Hour)
+	// The fake cluster answers no list. One was sent at the start, and one is at the gather.
+	wantExactly(t, cluster.Gather(collector), figures{"lists{code=none,reason=}": 2})
+}

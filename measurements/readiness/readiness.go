@@ -61,14 +61,25 @@ func (m *Measurement) Start(ctx context.Context, env *framework.Env) error {
 	})
 	err := m.start(ctx)
 	if err != nil {
-		m.loop.Do(func() {
-			for _, c := range m.members() {
-				m.leave(c)
-			}
-		})
-		m.loop.Close()
+		m.Close()
 	}
 	return err
+}
+
+// Close ends the probes and watches before the environment does.
+func (m *Measurement) Close() {
+	if m.loop == nil {
+		return
+	}
+	m.loop.Do(func() {
+		if m.secrets != nil {
+			m.secrets.Stop()
+		}
+		for _, c := range m.members() {
+			m.leave(c)
+		}
+	})
+	m.loop.Close()
 }
 
 func (m *Measurement) start(ctx context.Context) error {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/frameworktest"
 	"github.com/plimsoll/plimsoll/internal/faultproxy"
 	"github.com/plimsoll/plimsoll/internal/leasefleet"
 	"github.com/plimsoll/plimsoll/internal/testcluster"
@@ -290,4 +291,12 @@ func TestBadConfig(t *testing.T) {
 			t.Errorf("%+v: got %v, want %q", config, err, want)
 		}
 	}
+}
+
+func TestCloseEndsTheProbes(t *testing.T) {
+	cluster, m := frameworktest.New(t), readiness.New(readiness.Config{})
+	cluster.Start(m)
+	awaitStates(t, m, "main=offline")
+	m.Close()
+	awaitStates(t, m, "")
 }
