@@ -108,6 +108,7 @@ type Measurement struct {
 	// counts are by state. A failure still counts after its object is deleted.
 	counts                   [3]int
 	seen, abandoned, untimed int
+	everReady                bool
 	latency                  reports.Samples
 	slowest                  timing.Slowest
 	timeline                 reports.Timeline
@@ -165,7 +166,7 @@ func (m *Measurement) advance(t *tracked, e framework.Event[status]) {
 	if s.has(m.bad) {
 		t.state = failed
 	} else if s.has(m.good) {
-		t.state = ready
+		t.state, m.everReady = ready, true
 	}
 	changed := !e.Initial && (e.Old == nil || e.Old.Value.generation != s.generation)
 	if changed && t.since.IsZero() {
@@ -198,6 +199,9 @@ func (m *Measurement) GatherWith(ctx context.Context, config Config) (reports.Re
 	if good, bad, _ := config.conditions(); config.query() != m.config.query() || good != m.good || bad != m.bad {
 		return reports.Result{}, selection.ErrChanged
 	}
+	if err := config.Validate(); err != nil {
+		return reports.Result{}, err
+	}
 	evidence := func() bool { return m.seen > 0 || config.Name == "" && ptr.Deref(config.Count, 1) == 0 }
 	done := func() bool {
 		if config.Count == nil {
@@ -223,6 +227,9 @@ func (m *Measurement) GatherWith(ctx context.Context, config Config) (reports.Re
 			return
 		case config.Count == nil:
 			result.Require("unfinished == 0", m.describe(unfinished, m.good))
+			if !m.everReady && m.counts == [3]int{} {
+				result.Doubt(fmt.Sprintf("every %s was deleted before it had %s", what, m.good))
+			}
 		case done():
 			result.Decide(readyMetric.Name, reports.Pass, "")
 		default:
@@ -234,18 +241,23 @@ func (m *Measurement) GatherWith(ctx context.Context, config Config) (reports.Re
 }
 
 func (m *Measurement) measure(result *reports.Result, stale error) {
-	now, latency := m.env.Now(), m.latency.Clone()
+	now, latency, spells := m.env.Now(), m.latency.Clone(), m.loop.BlindSpells()
 	for _, t := range m.objects {
 		if t.state == unfinished && !t.since.IsZero() && stale == nil {
 			latency.AddUnfinished(now.Sub(t.since.At).Seconds())
 		}
 	}
 	result.AddSamples(latencyMetric.Like(), latency)
-	timing.AllowForUnseen(result, m.loop.BlindSpells(), stale)
+	timing.AllowForUnseen(result, spells, stale)
 	gauge := func(info framework.MetricInfo, s state) reports.Metric {
 		return timing.Gauge(info.Of(float64(m.counts[s]), m.seen), stale)
 	}
-	result.Add(gauge(readyMetric, ready), gauge(failedMetric, failed), gauge(unfinishedMetric, unfinished), abandonedMetric.Of(float64(m.abandoned), m.seen))
+	failures := gauge(failedMetric, failed)
+	if m.config.FailedCondition != "" {
+		failures = timing.Total(failures, spells, stale) // an object may have failed and gone unseen
+	}
+	result.Add(gauge(readyMetric, ready), failures, gauge(unfinishedMetric, unfinished),
+		timing.Total(abandonedMetric.Of(float64(m.abandoned), m.seen), spells, stale))
 	result.AddTimeline(readyMetric.Like(), &m.timeline, now)
 	m.slowest.Note(result)
 	if names := m.describe(unfinished, m.good); names != "" {

@@ -82,8 +82,43 @@ func TestDeletionsAndRelists(t *testing.T) {
 	c.Advance(3 * time.Second)
 	c.Relist()
 	result := c.Gather(m)
-	resulttest.Check(t, result, reports.Fail, "abandoned == 1", "failed == 1", "ready == 1", "unfinished == 0")
+	resulttest.Check(t, result, reports.Fail, "abandoned >= 1", "failed >= 1", "ready == 1", "unfinished == 0")
 	resulttest.Text(t, result, "latency.max", "0s to 3s")
+}
+
+func TestAFailureThatCameAndWentUnseen(t *testing.T) {
+	c, m := frameworktest.New(t), conditions.New(conditions.Config{APIVersion: "example.com/v1", Kind: "Database", FailedCondition: "Broken"})
+	c.Apply(db("a", 1, "Ready", 1))
+	c.Start(m)
+	c.Disconnect()
+	c.Apply(db("broken", 1, "Broken", 1))
+	c.Delete(db("broken", 1, "", 0))
+	c.Relist()
+	result := c.Gather(m)
+	resulttest.Check(t, result, reports.Inconclusive)
+	resulttest.Text(t, result, "failed", "0 or more")
+}
+
+func TestObjectsThatWereAllDeletedUnfinished(t *testing.T) {
+	c, m := frameworktest.New(t), conditions.New(conditions.Config{APIVersion: "example.com/v1", Kind: "Database"})
+	c.Start(m)
+	c.Apply(db("a", 1, "", 0))
+	c.Delete(db("a", 1, "", 0))
+	resulttest.Check(t, c.Gather(m), reports.Inconclusive, "abandoned == 1")
+	c.Apply(db("b", 1, "Ready", 1))
+	c.Delete(db("b", 1, "", 0))
+	resulttest.Check(t, c.Gather(m), reports.Pass)
+}
+
+func TestAGatherChecksItsParams(t *testing.T) {
+	config := conditions.Config{APIVersion: "example.com/v1", Kind: "Database"}
+	c, m := frameworktest.New(t), conditions.New(config)
+	c.Apply(db("a", 1, "", 0))
+	c.Start(m)
+	config.Count = ptr.To(-1)
+	if result, err := m.GatherWith(t.Context(), config); err == nil {
+		t.Errorf("a negative count gave %s", result.Verdict)
+	}
 }
 
 func TestOnARealControlPlane(t *testing.T) {

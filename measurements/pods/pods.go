@@ -10,7 +10,7 @@ func Methods() []framework.Method {
 			Name:    startupName,
 			Summary: "Times each new pod from first seen to scheduled, Running and Ready.",
 			PassRule: "Each percentile of startup is within its threshold, also among stateful and stateless pods alone. " +
-				"An unfinished pod counts from its age upward. With no new pod the result is inconclusive.",
+				"An unfinished pod counts from its age upward. None may fail before it is Ready. With no new pod the result is inconclusive.",
 			Metrics:    startupMetrics(),
 			NeedsStart: true,
 		}, NewStartupLatency),

@@ -126,6 +126,7 @@ type StartupLatency struct {
 	samples                    classes
 	slowest                    timing.Slowest
 	earlier, abandoned, failed int
+	firstFailure               string
 }
 
 // NewStartupLatency returns a measurement that is not yet started.
@@ -162,7 +163,9 @@ func (m *StartupLatency) onPod(e podview.Event) {
 	case e.New == nil || e.New.Value.Terminating:
 		m.abandoned++
 	case e.New.Value.Phase == podview.Failed:
-		m.failed++
+		if m.failed++; m.failed == 1 {
+			m.firstFailure = "pod " + podview.Name(e.New) + ": " + e.New.Value.Why()
+		}
 	case !m.advance(s, e.New, at):
 		return
 	}
@@ -212,11 +215,17 @@ func (m *StartupLatency) GatherWith(ctx context.Context, config StartupConfig) (
 	if config.query() != m.config.query() {
 		return reports.Result{}, selection.ErrChanged
 	}
+	if err := config.Validate(); err != nil {
+		return reports.Result{}, err
+	}
 	result := reports.Result{Method: startupName}
 	m.loop.Settle(ctx, framework.State, config.Timeout, func() bool { return len(m.starting) == 0 }, func(stale error) {
 		stuck := m.measure(&result, stale)
 		if stale != nil {
 			result.Doubt(stale.Error())
+		}
+		if m.failed > 0 { // these are in no percentile, so the thresholds alone would pass them
+			result.Require("failed == 0", m.firstFailure)
 		}
 		if _, ok := result.Metric("startup.p99"); !ok {
 			result.Decide("startup.p99", reports.Inconclusive, "no new "+selection.Describe("pod", config.query())+" was seen to start")
@@ -250,15 +259,16 @@ func (m *StartupLatency) measure(result *reports.Result, stale error) []string {
 		}
 	}
 	add("", samples.all)
-	started := m.samples.all[toReady].Len()
+	started, spells := m.samples.all[toReady].Len(), m.loop.BlindSpells()
 	pods := started + len(unfinished) + m.abandoned + m.failed
 	result.Add(startedMetric.Of(float64(started), pods), timing.Gauge(unfinishedMetric.Of(float64(len(unfinished)), pods), stale),
-		abandonedMetric.Of(float64(m.abandoned), pods), failedMetric.Of(float64(m.failed), pods))
+		timing.Total(abandonedMetric.Of(float64(m.abandoned), pods), spells, stale),
+		timing.Total(failedMetric.Of(float64(m.failed), pods), spells, stale))
 	if samples.stateful != nil {
 		add("stateless.", samples.stateless)
 		add("stateful.", samples.stateful)
 	}
-	timing.AllowForUnseen(result, m.loop.BlindSpells(), stale)
+	timing.AllowForUnseen(result, spells, stale)
 
 	m.slowest.Note(result)
 	stuck := podview.Explain(unfinished)
@@ -285,8 +295,8 @@ func (s *starting) addUnfinished(set *latencies, now time.Time) {
 	}
 }
 
-// require adds the thresholds. One that a higher percentile's implies is left out,
-// so that an expectation on startup.p99 alone replaces the default.
+// require adds the thresholds. One that a higher percentile's implies is left out, unless its own
+// param sets it, so that an expectation on startup.p99 alone replaces the default.
 func (c StartupConfig) require(result *reports.Result, detail string) {
 	var tightest time.Duration
 	for _, p := range []struct {
@@ -294,10 +304,10 @@ func (c StartupConfig) require(result *reports.Result, detail string) {
 		limit  time.Duration
 	}{{"startup.p99", c.Perc99Threshold}, {"startup.p90", c.Perc90Threshold}, {"startup.p50", c.Perc50Threshold}} {
 		limit := cmp.Or(p.limit, c.Threshold, defaultThreshold)
-		if tightest != 0 && limit >= tightest {
+		if p.limit == 0 && tightest != 0 && limit >= tightest {
 			continue
 		}
-		tightest = limit
+		tightest = min(limit, cmp.Or(tightest, limit))
 		rule := p.metric + " <= " + strconv.FormatFloat(limit.Seconds(), 'f', -1, 64) + "s"
 		result.Require(rule, detail)
 		for _, class := range []string{"stateless.", "stateful."} {

@@ -79,7 +79,7 @@ func TestPodsThatGiveNoSample(t *testing.T) {
 	c.Apply(failed)
 	c.Delete(deleted)
 	result := c.Gather(m)
-	resulttest.Check(t, result, reports.Inconclusive, "started == 0", "abandoned == 1", "failed == 1", "unfinished == 0")
+	resulttest.Check(t, result, reports.Fail, "started == 0", "abandoned == 1", "failed == 1", "unfinished == 0")
 	resulttest.Text(t, result, "startup.p99", "")
 }
 
@@ -142,7 +142,41 @@ func TestASlowPodThatCameAndWentUnseen(t *testing.T) {
 	startIn(c, slow, time.Minute)
 	c.Delete(slow)
 	c.Relist()
-	resulttest.Check(t, c.Gather(m), reports.Inconclusive, "started == 1")
+	result := c.Gather(m)
+	resulttest.Check(t, result, reports.Inconclusive, "started == 1")
+	resulttest.Text(t, result, "failed", "0 or more")
+	resulttest.Text(t, result, "abandoned", "0 or more")
+}
+
+func expecting(t *testing.T, result reports.Result, line string) reports.Result {
+	t.Helper()
+	expectation, err := reports.ParseExpectation(line)
+	if err != nil {
+		t.Fatal(err)
+	}
+	result.Expect(expectation)
+	return result
+}
+
+func TestAQuickPodDoesNotHideAFailedOne(t *testing.T) {
+	c, m := watchStartup(t, pods.StartupConfig{})
+	startIn(c, objects.Pod("shop", "quick"), time.Second)
+	rejected := objects.Pod("shop", "rejected")
+	c.Apply(rejected)
+	rejected.Status = corev1.PodStatus{Phase: corev1.PodFailed, Reason: "OutOfcpu"}
+	c.Apply(rejected)
+	result := c.Gather(m)
+	resulttest.Check(t, result, reports.Fail)
+	resulttest.Says(t, result, "pod shop/rejected: failed: OutOfcpu")
+	resulttest.Check(t, expecting(t, result, "failed <= 1"), reports.Pass)
+}
+
+func TestAnExpectationLeavesAnotherPercentilesThreshold(t *testing.T) {
+	c, m := watchStartup(t, pods.StartupConfig{Perc50Threshold: 10 * time.Second})
+	startIn(c, objects.Pod("shop", "slow"), 20*time.Second)
+	result := expecting(t, c.Gather(m), "startup.p99 < 1m")
+	resulttest.Check(t, result, reports.Fail)
+	resulttest.Says(t, result, "startup.p50 <= 10s")
 }
 
 func TestStatefulPodsAreJudgedApart(t *testing.T) {

@@ -153,6 +153,9 @@ func (m *SchedulingThroughput) GatherWith(ctx context.Context, config Throughput
 	if config.query() != m.config.query() {
 		return reports.Result{}, selection.ErrChanged
 	}
+	if err := config.Validate(); err != nil {
+		return reports.Result{}, err
+	}
 	result := reports.Result{Method: throughputName}
 	m.loop.Settle(ctx, framework.State, 0, func() bool { return true }, func(stale error) {
 		m.measure(&result, stale)
@@ -160,10 +163,14 @@ func (m *SchedulingThroughput) GatherWith(ctx context.Context, config Throughput
 			result.Doubt(stale.Error())
 		}
 		rule := "throughput.max >= " + strconv.FormatFloat(config.Threshold, 'f', -1, 64)
+		enforced := config.Threshold > 0 && ptr.Deref(config.EnableViolations, true)
 		switch {
 		case m.scheduled == 0:
 			result.Decide(scheduledMetric.Name, reports.Inconclusive, "no "+selection.Describe("pod", config.query())+" was seen to be scheduled")
-		case config.Threshold > 0 && ptr.Deref(config.EnableViolations, true):
+			if enforced {
+				result.Require(rule, "")
+			}
+		case enforced:
 			result.Require(rule, "")
 		default:
 			result.Decide(scheduledMetric.Name, reports.Pass, "")

@@ -60,3 +60,9 @@ func TestThroughput(t *testing.T) {
 		})
 	}
 }
+
+func TestAnExpectationOnScheduledLeavesTheThreshold(t *testing.T) {
+	c, m := frameworktest.New(t), pods.NewSchedulingThroughput(pods.ThroughputConfig{Threshold: 10})
+	c.Start(m)
+	resulttest.Check(t, expecting(t, c.Gather(m), "scheduled == 0"), reports.Inconclusive)
+}

@@ -103,3 +103,12 @@ func Gauge(m reports.Metric, stale error) reports.Metric {
 	}
 	return m
 }
+
+// Total returns a count of objects since the start, to which a lossy spell or a stale view may have added unseen.
+func Total(m reports.Metric, spells []reports.BlindSpell, stale error) reports.Metric {
+	if _, lossy := LongestLoss(spells); lossy || stale != nil {
+		low, _ := m.Bounds()
+		return m.Between(low, math.Inf(1))
+	}
+	return m
+}
