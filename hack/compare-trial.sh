@@ -49,9 +49,15 @@ steps:
 END
 
 # A run that does not pass shows in the comparison, so its exit code is not needed here.
-five_runs() {
-	[ -d "$dir/$1/run-5" ] || "$plimsoll" run "$dir/trial.yaml" --set "Delay=$2" --repeat 5 --report-dir "$dir/$1" --quiet >"$dir/$1.log" || true
+one_run() {
+	[ -d "$dir/$1/run-$round" ] || "$plimsoll" run "$dir/trial.yaml" --set "Delay=$2" --repeat 1 --report-dir "$dir/$1" --quiet >>"$dir/$1.log" || true
 }
+
+# The sides take turns, so that a slow spell of the machine does not land on one of them.
+for round in 1 2 3 4 5; do
+	for ((try = 0; try <= tries; try++)); do one_run "same-$try" 0s; done
+	one_run delayed 200ms
+done
 
 # gate BASE NEW prints the exit code, and keeps the output in NEW.txt.
 gate() {
@@ -61,15 +67,12 @@ gate() {
 }
 
 passed=0
-five_runs same-0 0s
 for ((try = 1; try <= tries; try++)); do
-	five_runs "same-$try" 0s
 	code=$(gate "same-$((try - 1))" "same-$try")
 	echo "unchanged, try $try: exit $code; $(sed -n 2p "$dir/same-$try.txt")"
 	[ "$code" != 0 ] || passed=$((passed + 1))
 done
 
-five_runs delayed 200ms
 code=$(gate "same-$tries" delayed)
 named=$(grep -m1 '^ *regressed .* startup\.p' "$dir/delayed.txt" || true)
 echo "$passed of $tries unchanged tries passed"
