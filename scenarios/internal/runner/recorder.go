@@ -36,7 +36,7 @@ type recorder struct {
 func newRecorder(r *run) (*recorder, error) {
 	rec := &recorder{
 		dir:   r.options.ReportDir,
-		rules: rules{failOnSkip: r.options.FailOnSkip, skips: r.plan.Skips},
+		rules: rulesFor(r.plan, r.options),
 		report: reports.Report{
 			SchemaVersion: reports.SchemaVersion,
 			Verdict:       reports.Inconclusive,
@@ -174,8 +174,8 @@ func (rec *recorder) finish() (*reports.Report, error) {
 	report := &rec.report
 	outcome := rec.rules.judge(report, rec.problems)
 	report.Verdict, report.Reason, report.Run.Finished = outcome.verdict, outcome.reason, true
-	if outcome.verdict == reports.Pass && len(report.Measurements) == 0 {
-		rec.warn("the scenario has no measurements: its pass says only that its steps were carried out")
+	if outcome.verdict == reports.Pass && !rec.rules.asked {
+		rec.warn("the scenario has no measurements of a cluster: its pass says only that its steps were carried out")
 	}
 	err := rec.save()
 	if err == nil && rec.dir != "" {

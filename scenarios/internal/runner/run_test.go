@@ -133,6 +133,9 @@ func TestNoPassWithoutEvidence(t *testing.T) {
 	b.run(step("{method: Absent}")+"- sleep: 1ms\n", reports.Inconclusive, "nothing was measured", "Absent")
 	b.gathered(b.run(step("{method: Absent, params: {action: start}}, {method: Echo}"), reports.Pass), "Echo#1:pass=0 Absent#1:skipped")
 	b.mentions(strings.Join(b.run(head+"steps:\n- sleep: 1ms\n", reports.Pass).Warnings, "\n"), "no measurements")
+	b.mentions(strings.Join(b.run(step("{method: Sleep, params: {duration: 1ms}}"), reports.Pass).Warnings, "\n"), "no measurements")
+	b.run(lax+"steps:\n- measurements: [{method: Echo, params: {action: start}}]\n", reports.Inconclusive, "gathers none")
+	b.run(step("{method: Echo, params: {action: start}}")+"- measurements: [{method: Echo, params: {action: stop}}]\n", reports.Inconclusive, "gathers none")
 	b.options.FailOnSkip = true
 	b.run(step("{method: Absent}, {method: Echo}"), reports.Fail, "Absent")
 }

@@ -22,7 +22,20 @@ type rules struct {
 	failOnSkip bool
 	// skips include the parts of measurements, which have no result of their own.
 	skips []format.Skip
+	// asked says that the scenario calls a measurement of a cluster, so that its steps alone are no evidence.
+	asked bool
 }
+
+func rulesFor(plan *format.Scenario, options Options) rules {
+	calls := slices.Clone(plan.Measurements)
+	for _, step := range allSteps(plan) {
+		calls = append(calls, step.Measurements...)
+	}
+	asked := slices.ContainsFunc(calls, func(call *format.Call) bool { return looksAtCluster(call.Method.Name) })
+	return rules{failOnSkip: options.FailOnSkip, skips: plan.Skips, asked: asked}
+}
+
+func looksAtCluster(method string) bool { return method != "Sleep" && method != "Timer" }
 
 func (rules rules) judge(report *reports.Report, problems []finding) finding {
 	findings := slices.Clone(problems)
@@ -37,7 +50,7 @@ func (rules rules) judge(report *reports.Report, problems []finding) finding {
 		}
 		if result.Verdict == reports.Skipped {
 			skipped = append(skipped, result.Method)
-		} else if result.Method != "Sleep" && result.Method != "Timer" { // these never look at a cluster
+		} else if looksAtCluster(result.Method) {
 			measured = true
 		}
 	}
@@ -54,6 +67,9 @@ func (rules rules) judge(report *reports.Report, problems []finding) finding {
 	outcome := worstOf(findings)
 	if len(findings) == 0 || outcome.verdict == reports.Skipped {
 		return finding{reports.Inconclusive, "nothing was done, and nothing was measured"}
+	}
+	if outcome.verdict == reports.Pass && rules.asked && !measured {
+		return finding{reports.Inconclusive, "nothing was measured: the scenario starts measurements, but gathers none"}
 	}
 	if report.Run.Interrupted && outcome.verdict == reports.Fail {
 		outcome.reason += "; " + problems[0].reason
