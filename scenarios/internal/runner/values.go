@@ -14,15 +14,18 @@ const withheld = "(withheld)"
 // secretName matches DB_PASSWORD and apiKey, but not SECRETS_PER_NAMESPACE or TOKEN_COUNT.
 var secretName = regexp.MustCompile(`(?i)(pass(word|wd|phrase)?|secret|token|credentials?|key|auth|cert)$|password`)
 
+// urlPassword matches a password in a URL or a connection string, such as postgres://app:hunter2@db.
+var urlPassword = regexp.MustCompile(`://[^/@\s]*:[^@\s]+@`)
+
 // publicValues returns the variables that were set from outside, less those that are
-// named like a credential or that end up in a Secret.
+// named like a credential, hold a password or end up in a Secret.
 func publicValues(plan *format.Scenario) map[string]string {
 	if len(plan.Values) == 0 {
 		return nil
 	}
 	values, secrets := maps.Clone(plan.Values), secretTexts(plan)
 	for name, value := range values {
-		hide := secretName.MatchString(name) && value != "true" && value != "false"
+		hide := secretName.MatchString(name) && value != "true" && value != "false" || urlPassword.MatchString(value)
 		for _, secret := range secrets {
 			const shortest = 4 // any shorter is inside a Secret by chance
 			hide = hide || secret != "" && value == secret ||
