@@ -7,6 +7,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/scenarios/internal/format"
+	"github.com/plimsoll/plimsoll/scenarios/internal/runner"
 )
 
 // Scenario is a checked and expanded scenario, ready to run.
@@ -41,7 +42,11 @@ type LoadOptions struct {
 // Load reads a scenario from a file, or by a bundled scenario's name, and checks all that can be checked
 // without a cluster. Unless it comes from CountNodes, an error means bad input, and names file and line.
 func Load(pathOrName string, options LoadOptions) (*Scenario, error) {
-	return loaded(format.Load(pathOrName, options.forFormat()))
+	plan, err := format.Load(pathOrName, options.forFormat())
+	if err == nil {
+		err = runner.CheckFaults(plan)
+	}
+	return loaded(plan, err)
 }
 
 // Observation says what to measure when there is no load to make.

@@ -139,7 +139,11 @@ func TestKeepSaysHowToReachAndDeleteTheCluster(t *testing.T) {
 	if down == nil || kubeconfig == nil {
 		t.Fatal(said)
 	}
-	defer func() { d.start(strings.Fields(down[1])...).ends(0) }()
-	defer os.Remove(kubeconfig[1])
+	defer func() {
+		d.start(strings.Fields(down[1])...).ends(0)
+		if _, err := os.Stat(kubeconfig[1]); err == nil {
+			t.Error("the kubeconfig outlived its cluster")
+		}
+	}()
 	d.start("run", "s.yaml", "--kubeconfig", kubeconfig[1]).ends(1, "Namespace kept-1: it exists already")
 }

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -16,6 +18,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework/clusters/existing"
 	"github.com/plimsoll/plimsoll/framework/clusters/kind"
 	"github.com/plimsoll/plimsoll/framework/clusters/local"
+	"github.com/plimsoll/plimsoll/internal/cachedir"
 	"github.com/plimsoll/plimsoll/internal/kubeconfig"
 )
 
@@ -63,6 +66,19 @@ func Start(ctx context.Context, spec clusters.Spec, opts clusters.Options) (clus
 	return makers()[i].create(ctx, spec, opts)
 }
 
+// Foresee returns the provider that Start would give a cluster of, or "" if only reaching the cluster can tell.
+func Foresee(spec clusters.Spec) string {
+	if spec.Provider != clusters.Existing || spec.InCluster {
+		return spec.Provider
+	}
+	if config, err := kubeconfig.Load(spec); err != nil || mayBeKept(kubeconfig.Server(config)) {
+		return ""
+	}
+	return clusters.Existing
+}
+
+func mayBeKept(server string) bool { return strings.HasPrefix(server, "https://127.0.0.1:") }
+
 // withImages gives a reused kind cluster the images that a new one would get.
 func withImages(ctx context.Context, cluster clusters.Cluster, images []string) (clusters.Cluster, error) {
 	if loader, ok := cluster.(interface {
@@ -83,7 +99,7 @@ func recognise(ctx context.Context, spec clusters.Spec, opts clusters.Options) c
 		return nil
 	}
 	config, err := kubeconfig.Load(spec)
-	if err != nil || !strings.HasPrefix(kubeconfig.Server(config), "https://127.0.0.1:") {
+	if err != nil || !mayBeKept(kubeconfig.Server(config)) {
 		return nil
 	}
 	for _, m := range makers() {
@@ -149,7 +165,34 @@ func Down(ctx context.Context, name string, opts clusters.Options) error {
 	if err != nil {
 		return err
 	}
-	return m.delete(ctx, name, opts)
+	if err := m.delete(ctx, name, opts); err != nil {
+		return err
+	}
+	path, err := kubeconfigPath(name, opts)
+	if err != nil {
+		return err
+	}
+	return os.RemoveAll(path) // there is none unless SaveKubeconfig was called
+}
+
+// SaveKubeconfig writes a kept cluster's kubeconfig to a private file, which Down removes, and returns its path.
+func SaveKubeconfig(cluster clusters.Cluster, name string, opts clusters.Options) (string, error) {
+	content, err := cluster.Kubeconfig()
+	if err != nil {
+		return "", err
+	}
+	path, err := kubeconfigPath(name, opts)
+	if err != nil {
+		return "", err
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return "", err
+	}
+	return path, os.WriteFile(path, content, 0o600)
+}
+
+func kubeconfigPath(name string, opts clusters.Options) (string, error) {
+	return cachedir.Path(opts, "kubeconfigs", name+".kubeconfig")
 }
 
 // Kept describes a kept cluster.

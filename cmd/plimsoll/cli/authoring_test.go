@@ -65,6 +65,26 @@ func TestValidateListsSkipsAndEveryMistake(t *testing.T) {
 	wantOutput(t, 2, `bad.yaml:2: .*"LeaseCount".*bad.yaml:3: unknown cluster.*skips.yaml is valid`, "validate", in("bad.yaml"), in("skips.yaml"))
 }
 
+func TestValidateRefusesAFaultThatTheClusterCannotHave(t *testing.T) {
+	t.Parallel()
+	scenario := func(cluster string) string {
+		return "clusters: [{" + cluster + "}]\nsteps: [fault: {type: stopNodes, count: 1}]"
+	}
+	kubeconfig := func(server string) string {
+		return "{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: '" + server + "'}}]}"
+	}
+	in := folderWith(t, map[string]string{
+		"pod.yaml":    scenario("inCluster: true"),
+		"theirs.yaml": scenario("kubeconfig: theirs"), "theirs": kubeconfig("https://cluster.invalid"),
+		"kept.yaml": scenario("kubeconfig: kept"), "kept": kubeconfig("https://127.0.0.1:1"),
+		"later.yaml": scenario("kubeconfig: absent"),
+	})
+	wantOutput(t, 2, "pod.yaml:2: .*not an existing one", "validate", in("pod.yaml"))
+	wantOutput(t, 2, "theirs.yaml:2: .*not an existing one", "validate", in("theirs.yaml"))
+	wantOutput(t, 0, "is valid", "validate", in("kept.yaml"), in("later.yaml"))
+	wantOutput(t, 0, "is valid", "validate", in("pod.yaml"), "--cluster", "local")
+}
+
 func TestExplainSchemaAndCompletion(t *testing.T) {
 	t.Parallel()
 	wantOutput(t, 0, "Pass rule:.*maxRenewalAge +duration.*valid.min", "explain", "LeaseCount")

@@ -52,9 +52,12 @@ With no run given, list the runs that have left something.`,
 				return a.cleanUp(command.Context(), ids, options)
 			}
 			runs, err := scenarios.Uncleaned(options.Provider)
-			if err != nil || len(runs) == 0 {
-				fmt.Fprintln(a.stderr, "no run on this machine is known to have left anything")
+			if err != nil {
 				return err
+			}
+			if len(runs) == 0 {
+				fmt.Fprintln(a.stderr, "no run on this machine is known to have left anything")
+				return nil
 			}
 			table := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
 			fmt.Fprintln(table, "RUN\tSTARTED\tSCENARIO")

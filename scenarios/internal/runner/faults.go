@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/plimsoll/plimsoll/framework/faults"
+	"github.com/plimsoll/plimsoll/internal/provision"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/scenarios/internal/format"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
@@ -34,16 +35,21 @@ type injected struct {
 	stopTimer context.CancelFunc
 }
 
-// check refuses the faults that the clusters cannot have.
-func (f *faultSet) check() error {
+// CheckFaults refuses the faults that can be ruled out without reaching a cluster.
+func CheckFaults(plan *format.Scenario) error {
+	return checkFaults(plan, func(i int) string { return provision.Foresee(plan.Clusters[i]) })
+}
+
+// checkFaults refuses the faults that the clusters cannot have. providerOf takes a cluster's place in the scenario.
+func checkFaults(plan *format.Scenario, providerOf func(int) string) error {
 	var problems []error
-	for _, step := range allSteps(f.plan) {
+	for _, step := range allSteps(plan) {
 		if step.Fault != nil {
-			problems = append(problems, step.At.Wrap(faults.Supported(*step.Fault, f.site(step.Cluster).cluster.Info().Provider)))
+			problems = append(problems, step.At.Wrap(faults.Supported(*step.Fault, providerOf(placeOf(plan, step.Cluster)))))
 		}
 	}
-	if chaos := f.plan.ChaosMonkey.NodeFailure; chaos != nil {
-		problems = append(problems, chaos.At.Wrap(faults.Supported(faults.Spec{Type: faults.StopNodes}, f.sites[0].cluster.Info().Provider)))
+	if chaos := plan.ChaosMonkey.NodeFailure; chaos != nil {
+		problems = append(problems, chaos.At.Wrap(faults.Supported(faults.Spec{Type: faults.StopNodes}, providerOf(0))))
 	}
 	return errors.Join(problems...)
 }

@@ -5,13 +5,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/internal/cachedir"
+	"github.com/plimsoll/plimsoll/internal/provision"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/scenarios/internal/ledger"
+	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
 	"github.com/plimsoll/plimsoll/scenarios/internal/sweep"
 )
 
@@ -19,20 +23,12 @@ const (
 	defaultCleanupTimeout = 10 * time.Minute
 	// stuckAfter ends a wait on finalizers that make no progress, unless the user chose a limit.
 	stuckAfter = time.Minute
+	// signOfLife is how long a cluster that has died gets to show that its API still answers.
+	signOfLife = 3 * time.Second
 )
 
 // ledgerRoot is the folder that holds the runs' ledgers.
-func ledgerRoot(options clusters.Options) (string, error) {
-	cache := cmp.Or(options.CacheDir, os.Getenv("PLIMSOLL_CACHE"))
-	if cache == "" {
-		user, err := os.UserCacheDir()
-		if err != nil {
-			return "", err
-		}
-		cache = filepath.Join(user, "plimsoll")
-	}
-	return filepath.Abs(filepath.Join(cache, "runs"))
-}
+func ledgerRoot(options clusters.Options) (string, error) { return cachedir.Path(options, "runs") }
 
 // openLedger does without a file where there is nowhere to keep one, as in a pod with a read-only file system.
 func (r *run) openLedger() {
@@ -129,11 +125,26 @@ func (r *run) sweepSite(s *site) {
 	if !r.plan.Namespace.Delete {
 		options.Spare = r.plan.Namespace.Names()
 	}
+	options.Lost = r.beyondReach(s)
 	ctx, cancel := r.fresh(options.Timeout + defaultCleanupTimeout) // the deletions take time too
 	defer cancel()
 	for _, line := range sweep.Run(ctx, s.client, scopes, options).Left {
 		r.leftOver(s, line)
 	}
+}
+
+// beyondReach spares clean-up its patience with a cluster that has died, unless the program that died left the API working.
+func (r *run) beyondReach(s *site) error {
+	if s.alive.Err() == nil {
+		return nil
+	}
+	ctx, cancel := r.fresh(signOfLife)
+	defer cancel()
+	_, err := s.client.Get(ctx, objects.Namespaces, "", metav1.NamespaceDefault)
+	if errors.Is(err, objects.ErrNoAnswer) || err != nil && ctx.Err() != nil {
+		return errClusterDied
+	}
+	return nil
 }
 
 func sweepOptions(timeout time.Duration, progress func(string)) sweep.Options {
@@ -153,19 +164,10 @@ func (r *run) leftOver(s *site, line string) {
 
 // announceKept says how to reach a kept cluster. Its kubeconfig stays out of the report's folder, which CI tends to publish.
 func (r *run) announceKept(s *site) {
-	content, err := s.cluster.Kubeconfig()
-	var file *os.File
-	if err == nil {
-		file, err = os.CreateTemp("", "plimsoll-"+s.keptAs+"-*.kubeconfig")
-	}
-	if err == nil {
-		_, err = file.Write(content)
-		err = errors.Join(err, file.Close())
-	}
-	if err != nil {
+	if path, err := provision.SaveKubeconfig(s.cluster, s.keptAs, r.options.Provider); err != nil {
 		r.warnf("the kubeconfig of cluster %s could not be written: %v", s.name, err)
 	} else {
-		r.logf("cluster %s is kept; reach it with: export KUBECONFIG=%s", s.name, file.Name())
+		r.logf("cluster %s is kept; reach it with: export KUBECONFIG=%s", s.name, path)
 	}
 	r.logf("delete it with: plimsoll cluster down --name %s", s.keptAs)
 }

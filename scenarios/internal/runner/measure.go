@@ -124,6 +124,11 @@ func (m *measurements) call(ctx context.Context, call *format.Call) (last outcom
 	if call.Action == format.Once {
 		s = &slot{}
 	}
+	if m.site(call.Cluster).alive.Err() != nil { // as in teardown, which goes on after a cluster has died
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, hastyGather, errClusterDied)
+		defer cancel()
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if call.Action == format.Gather {

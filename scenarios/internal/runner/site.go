@@ -41,6 +41,11 @@ func (r *run) site(name string) *site {
 	return r.sites[slices.IndexFunc(r.sites, func(s *site) bool { return s.name == name })]
 }
 
+// placeOf returns a cluster's index in the scenario, or -1.
+func placeOf(plan *format.Scenario, cluster string) int {
+	return slices.IndexFunc(plan.Clusters, func(spec clusters.Spec) bool { return spec.Name == cluster })
+}
+
 // handedIn returns the caller's own cluster for the scenario's i-th, or nil.
 func (r *run) handedIn(i int) clusters.Cluster {
 	if i == 0 && r.options.Cluster != nil {
@@ -51,7 +56,7 @@ func (r *run) handedIn(i int) clusters.Cluster {
 
 func (r *run) checkClusters() error {
 	for _, name := range slices.Sorted(maps.Keys(r.options.Clusters)) {
-		if !slices.ContainsFunc(r.plan.Clusters, func(spec clusters.Spec) bool { return spec.Name == name }) {
+		if placeOf(r.plan, name) < 0 {
 			return fmt.Errorf("scenario %s has no cluster named %q", r.plan.Name, name)
 		}
 	}
@@ -98,7 +103,7 @@ func (r *run) openSite(ctx context.Context, spec clusters.Spec, handedIn cluster
 		options := r.options.Provider
 		options.KeepAs, options.Progress = "", func(line string) { r.logf("%s", line) }
 		if r.options.Keep && spec.Provider != clusters.Existing {
-			s.keptAs = fmt.Sprintf("run-%s-%d", r.id[len(r.id)-6:], 1+slices.IndexFunc(r.plan.Clusters, func(c clusters.Spec) bool { return c.Name == spec.Name }))
+			s.keptAs = fmt.Sprintf("run-%s-%d", r.id[len(r.id)-6:], 1+placeOf(r.plan, spec.Name))
 			options.KeepAs = s.keptAs
 		}
 		r.statusf("getting cluster %s", spec.Name)
@@ -150,7 +155,7 @@ func (r *run) checkAbilities() error {
 	if info := r.sites[0].cluster.Info(); slices.Contains(r.plan.Requires, "realNodes") && info.Nodes <= info.SimulatedNodes {
 		return fmt.Errorf("scenario %s requires real nodes, and cluster %s has none: use --cluster kind", r.plan.Name, r.sites[0].name)
 	}
-	return r.faults.check()
+	return checkFaults(r.plan, func(i int) string { return r.sites[i].cluster.Info().Provider })
 }
 
 // watchSites ends the run if a cluster dies, until stop is called.

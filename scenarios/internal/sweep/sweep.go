@@ -38,6 +38,8 @@ type Options struct {
 	Timeout time.Duration
 	// StuckAfter, if set, ends a wait in which only finalizers have held objects, unchanged, for that long.
 	StuckAfter time.Duration
+	// Lost, if set, is why the cluster is known not to answer. Nothing is sent, and every scope is named as left.
+	Lost error
 	// Progress is told of a wait that takes long.
 	Progress func(line string)
 }
@@ -71,7 +73,7 @@ type batch struct {
 // Run deletes the run's objects in scopes, which are in the order of their creation, and waits until they are gone.
 // Custom resources go first, while their operator still runs. The rest go in reverse order.
 func Run(ctx context.Context, client *objects.Client, scopes []Scope, options Options) Outcome {
-	s := &sweeper{client: client, options: options}
+	s := &sweeper{client: client, options: options, lost: options.Lost}
 	custom, builtIn := s.sort(ctx, scopes)
 	deadline := time.Now().Add(options.Timeout)
 	s.await(ctx, s.deleteAll(ctx, custom), options.Timeout/2)

@@ -5,12 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/internal/cachedir"
 )
 
 // The programs' file names.
@@ -26,20 +26,7 @@ const (
 type Paths map[string]string
 
 // CacheDir returns the absolute path of the cache folder, which may not exist yet.
-func CacheDir(opts clusters.Options) (string, error) {
-	dir := opts.CacheDir
-	if dir == "" {
-		dir = os.Getenv("PLIMSOLL_CACHE")
-	}
-	if dir == "" {
-		base, err := os.UserCacheDir()
-		if err != nil {
-			return "", fmt.Errorf("no cache folder; set PLIMSOLL_CACHE: %w", err)
-		}
-		dir = filepath.Join(base, "plimsoll")
-	}
-	return filepath.Abs(dir)
-}
+func CacheDir(opts clusters.Options) (string, error) { return cachedir.Path(opts) }
 
 // Say reports a line of progress, if anyone listens.
 func Say(opts clusters.Options, format string, args ...any) {
