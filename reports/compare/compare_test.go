@@ -264,3 +264,9 @@ func TestGeneratedNamesMatchAcrossRuns(t *testing.T) {
 	got := run(t, labelled("run111", "shop", "namespace", 1, "shop-1", "shop-2"), labelled("run222", "shop", "namespace", 1, "shop-1"), compare.Options{})
 	wantVerdict(t, got, reports.Inconclusive, "x{namespace=shop-2} of pods vanished")
 }
+
+func TestARunInterruptedBeforeItHadNodesHidesNoRegression(t *testing.T) {
+	next := runs(latency, near(2)...)
+	next[4].Run.Interrupted, next[4].Run.Clusters[0].Nodes = true, 0
+	wantVerdict(t, run(t, runs(latency, near(1)...), next, compare.Options{}), reports.Fail, "x of pods regressed", "interrupted")
+}

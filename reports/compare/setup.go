@@ -75,7 +75,8 @@ func (t trait) among(runs ...[]*reports.Report) []string {
 
 // listDifferences reports whether the sides are alike enough to be compared.
 func (c *Comparison) listDifferences(allowMismatch bool) (comparable bool) {
-	base, next := c.Base.Reports, c.New.Reports
+	// A run that was cut short may not have had its cluster yet.
+	base, next := complete(c.Base.Reports), complete(c.New.Reports)
 	all := slices.Concat(base, next)
 	spell := func(values []string) string {
 		if len(values) == 0 {
