@@ -115,6 +115,9 @@ type Started struct {
 	identifier  string
 }
 
+// GomegaString keeps Gomega from printing the measurement's fields, and with them the cluster's credentials.
+func (s *Started) GomegaString() string { return fmt.Sprintf("a started %T", s.measurement) }
+
 // As sets the identifier by which reports and comparisons know the measurement. The default is the test's name.
 func (s *Started) As(identifier string) *Started {
 	s.identifier = identifier

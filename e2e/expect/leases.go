@@ -22,6 +22,7 @@ type Leases struct {
 	beforeErr     error
 }
 
+// String names the Leases.
 func (l *Leases) String() string { return l.name }
 
 // GomegaString keeps Gomega from printing the subject's fields.

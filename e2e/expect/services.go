@@ -17,6 +17,7 @@ type Services struct {
 	live *lazy
 }
 
+// String names the Services.
 func (s *Services) String() string { return s.name }
 
 // GomegaString keeps Gomega from printing the subject's fields.

@@ -15,6 +15,7 @@ type Workload struct {
 	live *lazy
 }
 
+// String names the workload.
 func (w *Workload) String() string { return w.name }
 
 // GomegaString keeps Gomega from printing the subject's fields.
