@@ -12,11 +12,14 @@ jobs:
   test:
     runs-on: ubuntu-24.04
     timeout-minutes: 45
+    # The kind tests build a Debian node image, and run it under Podman.
+    container:
+      image: golang:1.26-bookworm
+      options: --privileged --volume /var/lib/containers
+    env:
+      GOFLAGS: -buildvcs=false
     steps:
     - uses: actions/checkout@v4
-    - uses: actions/setup-go@v5
-      with:
-        go-version-file: go.mod
     - uses: mamba-org/setup-micromamba@v2
     - uses: actions/cache@v4
       with:

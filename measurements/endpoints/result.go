@@ -35,7 +35,8 @@ var (
 	lagMetric        = lagInfo("lag", "From a pod's change to its slice's, or from a tenant's change to the host's.")
 	lagAddMetric     = lagInfo("lag_add", "The lag of pods that appear or become ready, or of new tenant objects.")
 	lagRemoveMetric  = lagInfo("lag_remove", "The lag of pods that go or stop being ready, or of deleted tenant objects.")
-	triggerLagMetric = lagInfo("trigger_lag", "From a slice's last-change-trigger-time to its arrival. That time is in whole seconds, from another clock.")
+	// Too coarse, and absent from too many runs, to gate a comparison.
+	triggerLagMetric = framework.MetricInfo{Name: "trigger_lag", Unit: reports.Seconds, Better: reports.Neutral, Distribution: true, Doc: "From a slice's last-change-trigger-time to its arrival. That time is in whole seconds, from another clock."}
 
 	healMetric     = framework.MetricInfo{Name: "heal.max", Unit: reports.Seconds, Better: reports.Lower, Doc: "The longest violation, from its start until it healed. Open-ended while one goes on."}
 	pendingMetric  = framework.MetricInfo{Name: "differences", Unit: reports.Count, Doc: "Differences at Gather, of any age. Slices and Endpoints count apart."}

@@ -261,7 +261,8 @@ func (m *StartupLatency) measure(result *reports.Result, stale error) []string {
 	add("", samples.all)
 	started, spells := m.samples.all[toReady].Len(), m.loop.BlindSpells()
 	pods := started + len(unfinished) + m.abandoned + m.failed
-	result.Add(startedMetric.Of(float64(started), pods), timing.Gauge(unfinishedMetric.Of(float64(len(unfinished)), pods), stale),
+	result.Add(timing.Total(startedMetric.Of(float64(started), pods), spells, stale),
+		timing.Gauge(unfinishedMetric.Of(float64(len(unfinished)), pods), stale),
 		timing.Total(abandonedMetric.Of(float64(m.abandoned), pods), spells, stale),
 		timing.Total(failedMetric.Of(float64(m.failed), pods), spells, stale))
 	if samples.stateful != nil {

@@ -143,7 +143,8 @@ func TestASlowPodThatCameAndWentUnseen(t *testing.T) {
 	c.Delete(slow)
 	c.Relist()
 	result := c.Gather(m)
-	resulttest.Check(t, result, reports.Inconclusive, "started == 1")
+	resulttest.Check(t, result, reports.Inconclusive)
+	resulttest.Text(t, result, "started", "1 or more")
 	resulttest.Text(t, result, "failed", "0 or more")
 	resulttest.Text(t, result, "abandoned", "0 or more")
 }

@@ -198,9 +198,9 @@ func (m *SchedulingThroughput) measure(result *reports.Result, stale error) {
 		}
 		result.Add(mean.Between(float64(m.gaps)/(m.busy+m.slack).Seconds(), high))
 	}
-	result.Add(scheduledMetric.Of(float64(m.scheduled), m.scheduled))
+	result.Add(timing.Total(scheduledMetric.Of(float64(m.scheduled), m.scheduled), m.loop.BlindSpells(), stale))
 	if _, lossy := timing.LongestLoss(m.loop.BlindSpells()); lossy || stale != nil {
-		// Pods may have been bound and deleted unseen. The count of those that were seen stays as it is.
+		// Pods may have been bound and deleted unseen.
 		for i, metric := range result.Metrics {
 			if low, _ := metric.Bounds(); metric.Unit == reports.PerSecond {
 				result.Metrics[i] = metric.Between(low, math.Inf(1))

@@ -13,17 +13,18 @@ steps:
   - identifier: pods
     method: PodStartupLatency
     params: {action: start, labelSelector: suite=measured, threshold: 10m}
-{{range $size := StringSplit "4,8,0"}}
+{{range $turn := Loop 3}}
+{{$size := Mod (MultiplyInt 4 (AddInt $turn 1)) 12}}
 - name: Resize to {{$size}}
   phases:
   - tuningSet: brisk
     namespaceRange: {min: 1, max: 1}
-    replicasPerNamespace: {{if eq $size "0"}}0{{else}}5{{end}}
+    replicasPerNamespace: {{if eq $size 0}}0{{else}}5{{end}}
     objectBundle:
     - basename: app
       objectTemplatePath: template-deployment.yaml
       templateFillMap:
-        Size: {{AddInt $size 0}}
+        Size: {{$size}}
 - name: Await {{$size}}
   measurements:
   - {identifier: workloads, method: WaitForControlledPodsRunning, params: {action: gather}}

@@ -6,11 +6,14 @@ metadata:
     suite: measured
 spec:
   selector:
-    matchLabels: {app: {{.Name}}}
+    matchLabels:
+      app: {{.Name}}
   replicas: {{.Size}}
   template:
     metadata:
-      labels: {app: {{.Name}}, suite: measured}
+      labels:
+        app: {{.Name}}
+        suite: measured
     spec:
       containers:
       - image: registry.k8s.io/pause:3.10.1

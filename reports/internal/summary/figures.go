@@ -21,7 +21,7 @@ type family struct {
 }
 
 // MainFigures picks the figures that say most about a result: those that broke a rule, those
-// that the user set a rule on, distributions, those that the method judges, then the rest.
+// that the user set a rule on, those that the method judges, distributions, then the rest.
 // Of a metric with many labels it shows the worst.
 func MainFigures(result reports.Result, limit int) []Figure {
 	families := families(result)
@@ -39,8 +39,8 @@ func MainFigures(result reports.Result, limit int) []Figure {
 const (
 	broken = iota
 	expected
-	distribution
 	judged
+	distribution
 	gated
 	informing
 	quiet // zero, with no rule on it
