@@ -32,9 +32,9 @@ func perTenant(info framework.MetricInfo) framework.MetricInfo {
 }
 
 var (
-	lagMetric        = lagInfo("lag", "From a pod's change to its slice's, or from a tenant's change to the host's.")
-	lagAddMetric     = lagInfo("lag_add", "The lag of pods that appear or become ready, or of new tenant objects.")
-	lagRemoveMetric  = lagInfo("lag_remove", "The lag of pods that go or stop being ready, or of deleted tenant objects.")
+	lagMetric       = lagInfo("lag", "From a pod's change to its slice's, or from a tenant's change to the host's.")
+	lagAddMetric    = lagInfo("lag_add", "The lag of pods that appear or become ready, or of new tenant objects.")
+	lagRemoveMetric = lagInfo("lag_remove", "The lag of pods that go or stop being ready, or of deleted tenant objects.")
 	// Too coarse, and absent from too many runs, to gate a comparison.
 	triggerLagMetric = framework.MetricInfo{Name: "trigger_lag", Unit: reports.Seconds, Better: reports.Neutral, Distribution: true, Doc: "From a slice's last-change-trigger-time to its arrival. That time is in whole seconds, from another clock."}
 
