@@ -27,7 +27,7 @@ func main() {
 	flag.StringVar(&b.floor, "floor", "bin/floor", "the floor client")
 	flag.StringVar(&b.clusterLoader, "cl2", "", "the ClusterLoader2 binary; without it, its ratios are left out")
 	flag.StringVar(&b.scenarios, "scenarios", "hack/bench/scenarios", "the folder of the scenarios")
-	flag.DurationVar(&b.observeFor, "observe-for", 10*time.Minute, "the length of the observe case")
+	flag.DurationVar(&b.observeFor, "observe-for", 8*time.Minute, "the length of the observe case")
 	only := flag.String("only", "", "cases to run, with commas between: start, rollout, pods, selected, large, observe")
 	flag.Parse()
 	if err := b.run(*only); err != nil {
