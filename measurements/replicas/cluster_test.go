@@ -122,6 +122,16 @@ func TestDelayedWatchesCannotEndAWaitEarly(t *testing.T) {
 	resulttest.Check(t, resulttest.Gather(t, m), reports.Pass, "ready == 0")
 }
 
+// A StatefulSet starts its pods one by one, so it has exactly one for a second on its way to three.
+func TestACountOnTheWayDoesNotEndTheWait(t *testing.T) {
+	config, client, namespace := onCluster(t)
+	set := objects.StatefulSet(namespace, "web", 3)
+	set.Spec.PodManagementPolicy, set.Spec.MinReadySeconds = appsv1.OrderedReadyPodManagement, 1
+	m := start(t, config, replicas.Config{Kind: "StatefulSet", Namespace: namespace, Name: "web", Replicas: ptr.To(1), Timeout: 15 * time.Second})
+	client.Create(set)
+	resulttest.Check(t, resulttest.Gather(t, m), reports.Fail)
+}
+
 // failsSaying gathers with a short timeout until the cluster has got round to naming the cause.
 func failsSaying(t *testing.T, m *replicas.Measurement, phrase string) {
 	t.Helper()

@@ -289,6 +289,17 @@ func TestExceededProgressDeadlineEndsTheWait(t *testing.T) {
 	}
 }
 
+func TestACountThatIsNotAskedForIsJudgedAtTheTimeout(t *testing.T) {
+	w := newWeb(t)
+	m := w.measure(replicas.Config{Replicas: ptr.To(2), Timeout: time.Minute})
+	w.Delete(w.pods[0])
+	began := w.Now()
+	resulttest.Check(t, w.Gather(m), reports.Pass, "ready == 2")
+	if waited := w.Now().Sub(began); waited != time.Minute {
+		t.Errorf("waited %v", waited)
+	}
+}
+
 func TestExpectationOnReadyCannotExcuseAStaleGeneration(t *testing.T) {
 	w := newWeb(t)
 	m := w.measure(replicas.Config{})

@@ -59,7 +59,9 @@ func (t *Tracker) over(goal Goal) bool {
 	if t.options.ClusterLoader {
 		return len(t.torn) == 0 && t.total.waiting == 0
 	}
-	return t.met(goal) || len(t.torn) == 0 && t.total.failed > 0
+	// A count that the workloads do not ask for may be a stage on their way, so it is judged when the time is up.
+	inTransit := t.expected(goal) != t.total.expected && t.total.unknown == 0
+	return t.met(goal) && !inTransit || len(t.torn) == 0 && t.total.failed > 0
 }
 
 // Gather waits for the goal, and reports.
