@@ -34,6 +34,23 @@ func (a *app) addCompletions(root *cobra.Command) {
 	}
 }
 
+// addBuiltInCommands adds cobra's help and completion commands early, to give them examples.
+func addBuiltInCommands(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for _, command := range root.Commands() {
+		switch command.Name() {
+		case "help":
+			command.Example = "  plimsoll help run"
+		case "completion":
+			command.Example = "  source <(plimsoll completion bash)"
+			for _, shell := range command.Commands() {
+				shell.Example = "  " + shell.CommandPath() + " > FILE"
+			}
+		}
+	}
+}
+
 // completeFrom offers only the words that fit, so that a shell can go on to file names when none does.
 func completeFrom(words func() []string, directive cobra.ShellCompDirective) cobra.CompletionFunc {
 	return func(_ *cobra.Command, _ []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {

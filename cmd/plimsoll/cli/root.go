@@ -99,6 +99,7 @@ func newRootCommand(a *app) *cobra.Command {
 		newSchemaCommand(a),
 		newVersionCommand(a),
 	)
+	addBuiltInCommands(root)
 	a.addCompletions(root)
 	return root
 }
