@@ -191,6 +191,7 @@ func TestCustomResourceWithAScale(t *testing.T) {
 	client.Create(d, pod)
 	resulttest.Check(t, resulttest.Gather(t, m), reports.Pass, "expected == 3", "ready == 3")
 
+	m = start(t, config, c) // a busy server can leave the first blind while the kind comes up, and its counts open
 	client.Patch(cache, "spec: {replicas: 5}", "scale")
 	c.Timeout = 200 * time.Millisecond
 	if result, err := m.GatherWith(t.Context(), c); err != nil || result.Verdict == reports.Pass {

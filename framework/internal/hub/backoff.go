@@ -12,6 +12,8 @@ const (
 	retryLimit = time.Second
 	// kindPollLimit paces the look-out for a kind that is not served yet, of which no event tells.
 	kindPollLimit = 250 * time.Millisecond
+	// cacheFillLimit is how long that look-out may go unanswered before it counts as blind.
+	cacheFillLimit = 2 * kindPollLimit
 	// unauthorizedLimit rides out a token that is being renewed.
 	unauthorizedLimit = 8
 )
@@ -34,7 +36,7 @@ func (b *backoff) hopeless(err error) bool {
 
 // wait does not pause before the first retry, unless the server asked for that.
 func (b *backoff) wait(ctx context.Context, err error, limit time.Duration, wake <-chan serverMark) {
-	delay := b.delay
+	delay := min(b.delay, limit)
 	b.delay = min(max(2*delay, firstDelay), limit)
 	if seconds, ok := apierrors.SuggestsClientDelay(err); ok {
 		delay = max(delay, min(time.Duration(seconds)*time.Second, 5*time.Second))

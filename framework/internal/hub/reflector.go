@@ -32,6 +32,8 @@ type reflector struct {
 	backlog string
 	// broken means that the last watch did not end as planned.
 	broken bool
+	// awaited means that the kind was not served at the last answer.
+	awaited bool
 	// unwatchedSince is when the last watch or list ended.
 	unwatchedSince time.Time
 	// bookmarks is set once the server has shown that it sends them for this kind.
@@ -83,6 +85,11 @@ func (r *reflector) run(ctx context.Context) {
 			retry.wait(ctx, nil, kindPollLimit, r.nudges)
 			continue
 		}
+		// The first list of a new kind is refused while its cache fills, which takes far less than the second asked for.
+		if r.awaited && apierrors.IsTooManyRequests(err) && time.Since(r.heard()) < cacheFillLimit {
+			retry.wait(ctx, nil, firstDelay, nil)
+			continue
+		}
 		r.broken = true
 		r.stream.failed(err)
 		r.stream.BeginSpell(Resume, r.heard())
@@ -121,7 +128,7 @@ func (r *reflector) unserved(at time.Time) {
 	r.client.forget(r.stream.key)
 	r.stream.Replace(nil, "", r.heard())
 	r.stream.Ready(false)
-	r.resourceVersion = ""
+	r.resourceVersion, r.awaited = "", true
 	r.hear(at)
 }
 
@@ -137,7 +144,7 @@ func (r *reflector) list(ctx context.Context) error {
 		return err
 	}
 	r.stream.Replace(records, resourceVersion, r.heard())
-	r.resourceVersion, r.backlog, r.unwatchedSince = resourceVersion, "", started
+	r.resourceVersion, r.backlog, r.unwatchedSince, r.awaited = resourceVersion, "", started, false
 	r.hear(started)
 	return nil
 }
