@@ -3,6 +3,7 @@ package framework_test
 import (
 	"context"
 	"fmt"
+	"math"
 	"net/http"
 	"slices"
 	"testing"
@@ -266,6 +267,15 @@ func TestKindIsWatchedFromWhenItIsServedUntilItIsGone(t *testing.T) {
 
 	r.must(definitions.Delete(r.ctx, "mice."+group, metav1.DeleteOptions{}))
 	r.must(rec.Wait(r.ctx, func() bool { return len(rec.state) == 0 && !rec.sub.Sight().Served }))
+}
+
+func TestLookOutForAKindGoesBlindWhenRefusalsLast(t *testing.T) {
+	r, g := newRig(t), NewWithT(t)
+	kinds := framework.NewView(func(u *unstructured.Unstructured) string { return u.GetKind() })
+	rec := record(r.env, kinds, framework.Query{APIVersion: "absent.plimsoll.test/v1", Kind: "Mouse"})
+	r.must(rec.Sync(r.ctx))
+	r.proxy.Refuse(http.StatusTooManyRequests, math.MaxInt)
+	g.Eventually(rec.sight).WithContext(r.ctx).Should(HaveField("Blind", true))
 }
 
 func TestCloseLeavesNoGoroutine(t *testing.T) {
