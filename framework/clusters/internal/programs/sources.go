@@ -104,7 +104,7 @@ func (b goBuild) run(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
-	cmd := exec.Command(tool, "build", "-trimpath", "-ldflags", "-s -w"+b.ldflags, "-o", b.output, b.pattern)
+	cmd := exec.Command(tool, "build", "-trimpath", "-gcflags=all=-dwarf=false", "-ldflags", "-s -w"+b.ldflags, "-o", b.output, b.pattern)
 	cmd.Dir = dir
 	// The caller's own build settings, such as -race or a cross-compilation, are not meant for these programs.
 	cmd.Env = append(cmd.Environ(), "CGO_ENABLED=0", "GOWORK=off", "GO111MODULE=on", "GOFLAGS=-mod=readonly -buildvcs=false",
