@@ -30,6 +30,28 @@ type entry struct {
 	oneStep [1]step
 }
 
+// spareEntries are used again, as each change of a pod needs some for a moment.
+type spareEntries []*entry
+
+const maxSpareEntries = 256
+
+func (s *spareEntries) take() *entry {
+	last := len(*s) - 1
+	if last < 0 {
+		return &entry{}
+	}
+	e := (*s)[last]
+	*s = slices.Delete(*s, last, last+1)
+	return e
+}
+
+func (s *spareEntries) keep(e *entry) {
+	if len(*s) < maxSpareEntries {
+		*e = entry{}
+		*s = append(*s, e)
+	}
+}
+
 // wants is the endpoint that the controllers make of a pod that the Service selects.
 func (s *service) wants(object *podview.Object, t track) facts {
 	if object == nil {
@@ -68,11 +90,12 @@ func (s *service) wants(object *podview.Object, t track) facts {
 }
 
 // entry returns the entry for a key. One that does not exist was in line, so it starts from what is wanted.
-func (s *service) entry(key entryKey) *entry {
+func (w *within) entry(s *service, key entryKey) *entry {
 	if e := s.entries[key]; e != nil {
 		return e
 	}
-	e := &entry{service: s, key: key}
+	e := w.spare.take()
+	e.service, e.key = s, key
 	e.subject, e.id = e, s.id^key.target+uint64(key.track)
 	e.seen, e.steps = e.oneSeen[:0], e.oneStep[:0]
 	if s.group != nil {
@@ -119,7 +142,7 @@ func (w *within) replacePod(g *group, key uint64, after *podview.Object, c chang
 	for _, svc := range g.services {
 		for _, t := range w.tracks(svc.spec, make([]track, 0, noTrack)) {
 			if svc.wants(before, t) != svc.wants(after, t) {
-				changed = append(changed, svc.entry(entryKey{key, t}))
+				changed = append(changed, w.entry(svc, entryKey{key, t}))
 			}
 		}
 	}
@@ -161,16 +184,16 @@ func (w *within) respecify(svc *service, spec *serviceSpec, c change) {
 	}
 	for _, s := range svc.slices {
 		for i, row := range s.rows {
-			svc.entry(entryKey{row.key, s.track}).replace(nil, s.rows[i:i+1], s.names)
+			w.entry(svc, entryKey{row.key, s.track}).replace(nil, s.rows[i:i+1], s.names)
 		}
 	}
 	for _, row := range svc.legacyOrEmpty().rows {
-		svc.entry(entryKey{row.key, legacy})
+		w.entry(svc, entryKey{row.key, legacy})
 	}
 	tracks := w.tracks(spec, nil)
 	for key := range g.pods {
 		for _, t := range tracks {
-			svc.entry(entryKey{key, t})
+			w.entry(svc, entryKey{key, t})
 		}
 	}
 	svc.group = g
@@ -213,6 +236,7 @@ func (w *within) judge(e *entry, c change) {
 		if delete(svc.entries, e.key); len(svc.entries) == 0 {
 			svc.entries = nil
 		}
+		w.spare.keep(e)
 	}
 }
 

@@ -212,7 +212,7 @@ func TestAPodThatCameAndWentWhileOnlyItsSlicesWereStalledIsNoViolation(t *testin
 		return change{moment: moment{time.Unix(seconds, 0), time.Unix(earliest, 0)}, origin: from}
 	}
 	c := newComparison(grace, &lags{})
-	e := (&service{namespace: &namespace{}}).entry(entryKey{})
+	e := new(within).entry(&service{namespace: &namespace{}}, entryKey{})
 	c.update(&e.difference, missing, 1, 0, at(1, 1, fromSource))
 	c.update(&e.difference, consistent, 0, 0, at(20, 20, fromSource))
 	c.proven = start.Add(time.Minute)
@@ -339,7 +339,7 @@ func TestRandomChangesAgreeWithAFreshStart(t *testing.T) {
 func TestViolationsBeyondWhatIsKeptAreStillCounted(t *testing.T) {
 	t.Parallel()
 	c := newComparison(grace, &lags{})
-	e := (&service{namespace: &namespace{}}).entry(entryKey{})
+	e := new(within).entry(&service{namespace: &namespace{}}, entryKey{})
 	now := time.Unix(0, 0)
 	for range maxSpells + 10 {
 		c.update(&e.difference, extra, 0, 1, change{moment: moment{now, now}})

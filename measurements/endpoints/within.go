@@ -27,6 +27,7 @@ type within struct {
 	started    time.Time
 	triggerLag reports.Samples
 	groups     []*group // scratch
+	spare      spareEntries
 }
 
 type namespace struct {
@@ -276,7 +277,7 @@ func (w *within) replaceSlice(object *framework.Object[slice], before, after *sl
 	}
 	if svc.group != nil {
 		eachChange(old.rows, current.rows, func(key uint64, gone, come []endpoint) {
-			e := svc.entry(entryKey{key, some.track})
+			e := w.entry(svc, entryKey{key, some.track})
 			e.replace(gone, come, current.names)
 			w.judge(e, c)
 		})
@@ -302,7 +303,7 @@ func (w *within) onLegacy(e framework.Event[legacyEndpoints]) {
 	before := svc.legacyOrEmpty()
 	svc.legacy = valueOf(e.New)
 	if after := svc.legacyOrEmpty(); svc.group != nil {
-		judge := func(key uint64, _, _ []endpoint) { w.judge(svc.entry(entryKey{key, legacy}), c) }
+		judge := func(key uint64, _, _ []endpoint) { w.judge(w.entry(svc, entryKey{key, legacy}), c) }
 		eachChange(before.rows, after.rows, judge)
 		if before.truncated != after.truncated {
 			for key := range svc.group.pods {

@@ -41,7 +41,7 @@ type Stream struct {
 	feed     Feed
 
 	mu      sync.Mutex
-	objects map[objectName]entry
+	objects map[objectName]*entry
 	digest  digest
 	subs    []*Subscription
 	listed  bool
@@ -63,7 +63,7 @@ type streamState struct {
 func newStream(h *Hub, key Key) (*Stream, error) {
 	key, selector, err := key.normalize()
 	return &Stream{
-		hub: h, key: key, selector: selector, objects: map[objectName]entry{},
+		hub: h, key: key, selector: selector, objects: map[objectName]*entry{},
 		kind: schema.FromAPIVersionAndKind(key.APIVersion, key.Kind).GroupKind(),
 	}, err
 }
@@ -130,18 +130,18 @@ func (s *Stream) Delete(r Record, at, lateSince time.Time) {
 func (s *Stream) put(r Record, event Event) {
 	name := objectName{r.Namespace, r.Name}
 	next := entry{uid: r.UID, print: fingerprint(r.ResourceVersion), value: r.Value}
-	if old, ok := s.objects[name]; ok {
-		switch {
-		case old.uid != r.UID:
-			s.delete(name, event)
-		case old.print == next.print && r.ResourceVersion != "":
-			return
-		default:
-			s.digest.remove(old.print)
-			event.Old = old.value
-		}
+	switch held := s.objects[name]; {
+	case held == nil:
+		s.objects[name] = new(next)
+	case held.uid != r.UID:
+		s.delete(name, event)
+		s.objects[name] = new(next)
+	case held.print == next.print && r.ResourceVersion != "":
+		return
+	default:
+		s.digest.remove(held.print)
+		event.Old, *held = held.value, next
 	}
-	s.objects[name] = next
 	s.digest.add(next.print)
 	event.New, event.uid = r.Value, r.UID
 	s.publish(event)
