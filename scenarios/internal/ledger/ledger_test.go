@@ -1,12 +1,14 @@
 package ledger
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"reflect"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
@@ -63,6 +65,29 @@ func TestAnotherProcessSeesWhatIsOutstanding(t *testing.T) {
 	must(t, second.Remove())
 	if _, err := Open(root, "a"); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("opening a removed ledger gave %v", err)
+	}
+}
+
+func TestListingDisturbsNeitherARunNorACleanUp(t *testing.T) {
+	root := t.TempDir()
+	listing, stop := context.WithCancel(t.Context())
+	var lister sync.WaitGroup
+	defer lister.Wait()
+	defer stop()
+	lister.Go(func() {
+		for listing.Err() == nil {
+			if _, err := Ended(root); err != nil {
+				t.Error(err)
+			}
+		}
+	})
+	for range 300 {
+		l, err := Create(root, Run{ID: "a"})
+		must(t, err)
+		must(t, l.Close())
+		l, err = Open(root, "a")
+		must(t, err)
+		must(t, l.Remove())
 	}
 }
 

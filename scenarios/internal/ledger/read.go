@@ -17,16 +17,28 @@ var ErrRunning = errors.New("it is still running")
 // Open takes over the ledger of a run that has ended. Its error is fs.ErrNotExist if there is none.
 func Open(root, id string) (*Ledger, error) {
 	l := empty(filepath.Join(root, id))
-	l.lock = flock.New(filepath.Join(l.dir, lockName))
-	if locked, err := l.lock.TryLock(); err != nil {
+	if err := checkEnded(l.dir); err != nil {
 		return nil, err
-	} else if !locked {
-		return nil, ErrRunning
+	}
+	l.lock = flock.New(filepath.Join(l.dir, lockName))
+	if err := l.lock.Lock(); err != nil {
+		return nil, err
 	}
 	if err := l.reopen(); err != nil {
 		return nil, errors.Join(err, l.Close())
 	}
 	return l, nil
+}
+
+// checkEnded takes a shared lock and makes no file, so that one who only looks is never taken for the run.
+func checkEnded(dir string) error {
+	lock := flock.New(filepath.Join(dir, lockName), flock.SetFlag(os.O_RDONLY))
+	defer lock.Close()
+	free, err := lock.TryRLock()
+	if err == nil && !free {
+		return ErrRunning
+	}
+	return err
 }
 
 func (l *Ledger) reopen() (err error) {
@@ -69,11 +81,13 @@ func Ended(root string) ([]Run, error) {
 	}
 	var runs []Run
 	for _, folder := range folders {
-		l, err := Open(root, folder.Name())
-		if err == nil {
+		l := empty(filepath.Join(root, folder.Name()))
+		if checkEnded(l.dir) != nil {
+			continue
+		}
+		if _, err := l.replay(filepath.Join(l.dir, fileName)); err == nil {
 			l.run.ID = folder.Name()
 			runs = append(runs, l.run)
-			_ = l.Close() // nothing was written
 		}
 	}
 	return runs, err

@@ -46,9 +46,12 @@ func (g *Group) Dir() string { return g.dir }
 
 func (g *Group) file(name, ext string) string { return filepath.Join(g.dir, name+ext) }
 
+// control is a lock on the folder itself. A lock file could be made anew while the folder is being removed.
+func (g *Group) control() *flock.Flock { return flock.New(g.dir, flock.SetFlag(os.O_RDONLY)) }
+
 // exclusively keeps other goroutines and processes from starting or stopping programs meanwhile.
 func (g *Group) exclusively(do func() error) error {
-	lock := flock.New(filepath.Join(g.dir, "control.lock"))
+	lock := g.control()
 	if err := lock.Lock(); err != nil {
 		return err
 	}
@@ -165,10 +168,12 @@ func (g *Group) Died(name string) bool {
 
 // Stop kills a program and waits until it is gone.
 func (g *Group) Stop(name string) error {
-	return g.exclusively(func() error {
-		// On a full disk the marker cannot be written, and the program must go all the same.
-		return errors.Join(os.WriteFile(g.file(name, ".stopped"), nil, 0o600), g.kill(name))
-	})
+	return g.exclusively(func() error { return g.stop(name) })
+}
+
+func (g *Group) stop(name string) error {
+	// On a full disk the marker cannot be written, and the program must go all the same.
+	return errors.Join(os.WriteFile(g.file(name, ".stopped"), nil, 0o600), g.kill(name))
 }
 
 func (g *Group) kill(name string) error {
@@ -246,11 +251,15 @@ func (g *Group) Await(ctx context.Context, ready func(context.Context) error, na
 
 // Destroy kills every program and removes the folder. It may be repeated.
 func (g *Group) Destroy() error {
+	// It is held to the end, or a supervisor would revive a program whose marker has just been removed.
+	lock := g.control()
+	_ = lock.Lock() // fails if the folder has gone, or on a system that runs no programs
+	defer lock.Close()
 	entries, _ := os.ReadDir(g.dir) // no folder, no programs
 	var errs []error
 	for _, entry := range entries {
 		if name, ok := strings.CutSuffix(entry.Name(), ".pid"); ok {
-			if err := g.Stop(name); g.Running(name) {
+			if err := g.stop(name); g.Running(name) {
 				errs = append(errs, err)
 			}
 		}

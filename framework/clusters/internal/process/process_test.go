@@ -40,6 +40,34 @@ func TestAnotherHandleStopsAndResumes(t *testing.T) {
 	}
 }
 
+func TestDestroyWhileAnotherHandleSupervises(t *testing.T) {
+	t.Parallel()
+	for range 50 {
+		dir := t.TempDir()
+		owner, supervisor := Detached(dir), Detached(dir)
+		check(t, owner.Start(sleeper()))
+		supervising, stop := context.WithCancel(t.Context())
+		revived := make(chan bool)
+		go func() {
+			var restarted bool
+			for supervising.Err() == nil && !restarted {
+				again, err := supervisor.Revive("sleeper", func() {})
+				restarted = again && err == nil
+			}
+			revived <- restarted
+		}()
+		err := owner.Destroy()
+		stop()
+		if <-revived {
+			t.Error("a program of a destroyed group was started again")
+		}
+		check(t, err)
+		if _, err := os.Stat(dir); !os.IsNotExist(err) {
+			t.Fatalf("the folder: %v", err)
+		}
+	}
+}
+
 func TestAReusedProcessIDIsLeftAlone(t *testing.T) {
 	t.Parallel()
 	bystander := Detached(t.TempDir())
