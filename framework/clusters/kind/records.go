@@ -17,6 +17,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/clusters/internal/process"
 	"github.com/plimsoll/plimsoll/framework/clusters/internal/programs"
+	"github.com/plimsoll/plimsoll/internal/filelock"
 )
 
 const (
@@ -136,12 +137,7 @@ func open(name string, opts clusters.Options) (*cluster, error) {
 }
 
 // inUse reports whether the cluster in dir belongs to a run that is still going.
-func inUse(dir string) bool {
-	lock := flock.New(filepath.Join(dir, ownerFile), flock.SetFlag(os.O_RDONLY))
-	defer lock.Close()
-	free, err := lock.TryRLock()
-	return !free && !errors.Is(err, fs.ErrNotExist)
-}
+func inUse(dir string) bool { return filelock.MayBeHeld(filepath.Join(dir, ownerFile)) }
 
 // destroy removes the containers and then the record, so that whatever stays can still be found.
 func (c *cluster) destroy(ctx context.Context) error {

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 
 	"github.com/gofrs/flock"
+
+	"github.com/plimsoll/plimsoll/internal/filelock"
 )
 
 // ErrRunning marks the ledger of a run whose process is alive.
@@ -30,12 +32,9 @@ func Open(root, id string) (*Ledger, error) {
 	return l, nil
 }
 
-// checkEnded takes a shared lock and makes no file, so that one who only looks is never taken for the run.
 func checkEnded(dir string) error {
-	lock := flock.New(filepath.Join(dir, lockName), flock.SetFlag(os.O_RDONLY))
-	defer lock.Close()
-	free, err := lock.TryRLock()
-	if err == nil && !free {
+	held, err := filelock.Held(filepath.Join(dir, lockName))
+	if held {
 		return ErrRunning
 	}
 	return err

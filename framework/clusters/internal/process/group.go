@@ -18,6 +18,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/plimsoll/plimsoll/internal/filelock"
 )
 
 // Program is a command line. It runs in its group's folder, with its output in NAME.log.
@@ -145,7 +147,7 @@ func (g *Group) spawn(name string) error {
 }
 
 // Running reports whether the program is alive.
-func (g *Group) Running(name string) bool { return locked(g.file(name, ".pid")) }
+func (g *Group) Running(name string) bool { return filelock.MayBeHeld(g.file(name, ".pid")) }
 
 // Stopped reports whether the program was stopped on purpose.
 func (g *Group) Stopped(name string) bool {

@@ -20,4 +20,3 @@ func newLeash(string, ...*os.File) (*leash, error) { return nil, Supported() }
 func (*leash) hold(*exec.Cmd)                      {}
 func (*leash) release()                            {}
 func lockForChild(string) (*os.File, error)        { return nil, Supported() }
-func locked(string) bool                           { return false }

@@ -74,16 +74,3 @@ func lockForChild(path string) (*os.File, error) {
 	}
 	return f, nil
 }
-
-func locked(path string) bool {
-	f, err := os.Open(path)
-	if err != nil {
-		return !os.IsNotExist(err) // being out of file handles says nothing of the program
-	}
-	defer f.Close()
-	if syscall.Flock(int(f.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) != nil {
-		return true
-	}
-	_ = syscall.Flock(int(f.Fd()), syscall.LOCK_UN) // a child being forked may share the handle
-	return false
-}

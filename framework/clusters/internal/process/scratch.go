@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 
 	"github.com/gofrs/flock"
+
+	"github.com/plimsoll/plimsoll/internal/filelock"
 )
 
 const ownerLock = "owner.lock"
@@ -27,7 +29,7 @@ func Scratch(parent string) (*Group, error) {
 		return nil, err
 	}
 	for _, entry := range entries {
-		if dir := filepath.Join(parent, entry.Name()); entry.IsDir() && !locked(filepath.Join(dir, ownerLock)) {
+		if dir := filepath.Join(parent, entry.Name()); entry.IsDir() && !filelock.MayBeHeld(filepath.Join(dir, ownerLock)) {
 			_ = Detached(dir).Destroy() // another run's remains must not stop this one
 		}
 	}
