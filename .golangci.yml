@@ -40,10 +40,21 @@ linters:
           deny:
           - {pkg: github.com/plimsoll/plimsoll/measurements, desc: only cl2 imports other measurements}
         scenarios:
-          files: ["${base-path}/scenarios/**", "${base-path}/internal/**", "!$test"]
+          files: ["${base-path}/scenarios/**", "!$test"]
           deny:
           - {pkg: github.com/plimsoll/plimsoll/cmd, desc: imports point one way}
           - {pkg: github.com/plimsoll/plimsoll/e2e, desc: imports point one way}
+        internal:
+          files: ["${base-path}/internal/**"]
+          deny:
+          - {pkg: github.com/plimsoll/plimsoll/measurements, desc: what is shared knows none of its users}
+          - {pkg: github.com/plimsoll/plimsoll/scenarios, desc: what is shared knows none of its users}
+          - {pkg: github.com/plimsoll/plimsoll/cmd, desc: what is shared knows none of its users}
+          - {pkg: github.com/plimsoll/plimsoll/e2e, desc: what is shared knows none of its users}
+        test-helpers:
+          files: ["!$test", "!${base-path}/internal/testing/**"]
+          deny:
+          - {pkg: github.com/plimsoll/plimsoll/internal/testing, desc: only tests use the test helpers}
   exclusions:
     presets: [std-error-handling]
 formatters:

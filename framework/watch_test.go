@@ -20,7 +20,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/plimsoll/plimsoll/framework"
-	"github.com/plimsoll/plimsoll/internal/testcluster"
+	"github.com/plimsoll/plimsoll/internal/testing/testcluster"
 )
 
 func TestSyncWaitsForASlowHandlerToSeeEverything(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/plimsoll/plimsoll/internal/faultproxy"
+	"github.com/plimsoll/plimsoll/internal/testing/faultproxy"
 	"github.com/plimsoll/plimsoll/reports"
 )
 

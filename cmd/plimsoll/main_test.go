@@ -19,7 +19,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/internal/provision"
-	"github.com/plimsoll/plimsoll/internal/testcluster"
+	"github.com/plimsoll/plimsoll/internal/testing/testcluster"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/reports/store"
 )

@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/plimsoll/plimsoll/internal/faultproxy"
-	"github.com/plimsoll/plimsoll/internal/testcluster"
+	"github.com/plimsoll/plimsoll/internal/testing/faultproxy"
+	"github.com/plimsoll/plimsoll/internal/testing/testcluster"
 )
 
 func TestMain(m *testing.M) { testcluster.Main(m) }

@@ -17,9 +17,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/plimsoll/plimsoll/framework"
-	"github.com/plimsoll/plimsoll/internal/faultproxy"
-	"github.com/plimsoll/plimsoll/internal/testcluster"
-	"github.com/plimsoll/plimsoll/internal/testobjects"
+	"github.com/plimsoll/plimsoll/internal/testing/faultproxy"
+	"github.com/plimsoll/plimsoll/internal/testing/testcluster"
+	"github.com/plimsoll/plimsoll/internal/testing/testobjects"
 	"github.com/plimsoll/plimsoll/measurements/endpoints"
 	"github.com/plimsoll/plimsoll/measurements/leases"
 	"github.com/plimsoll/plimsoll/measurements/pods"

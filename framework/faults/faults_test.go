@@ -18,7 +18,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/faults"
-	"github.com/plimsoll/plimsoll/internal/testcluster"
+	"github.com/plimsoll/plimsoll/internal/testing/testcluster"
 )
 
 // rig is one test's hold on the cluster.

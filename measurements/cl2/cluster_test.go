@@ -18,8 +18,8 @@ import (
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/plimsoll/plimsoll/framework"
-	"github.com/plimsoll/plimsoll/internal/faultproxy"
-	"github.com/plimsoll/plimsoll/internal/testcluster"
+	"github.com/plimsoll/plimsoll/internal/testing/faultproxy"
+	"github.com/plimsoll/plimsoll/internal/testing/testcluster"
 	"github.com/plimsoll/plimsoll/reports"
 )
 

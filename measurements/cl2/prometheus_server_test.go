@@ -15,7 +15,7 @@ import (
 	"testing"
 
 	"github.com/plimsoll/plimsoll/internal/child"
-	"github.com/plimsoll/plimsoll/internal/testcluster"
+	"github.com/plimsoll/plimsoll/internal/testing/testcluster"
 	"github.com/plimsoll/plimsoll/reports"
 )
 

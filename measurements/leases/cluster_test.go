@@ -16,9 +16,9 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/plimsoll/plimsoll/framework"
-	"github.com/plimsoll/plimsoll/internal/faultproxy"
-	"github.com/plimsoll/plimsoll/internal/leasefleet"
-	"github.com/plimsoll/plimsoll/internal/testcluster"
+	"github.com/plimsoll/plimsoll/internal/testing/faultproxy"
+	"github.com/plimsoll/plimsoll/internal/testing/testcluster"
+	"github.com/plimsoll/plimsoll/internal/testing/testobjects"
 	"github.com/plimsoll/plimsoll/measurements/leases"
 	"github.com/plimsoll/plimsoll/reports"
 )
@@ -66,14 +66,8 @@ func (s site) create(name string, age time.Duration) {
 }
 
 // hold keeps five leases of four seconds renewed.
-func (s site) hold() *leasefleet.Fleet {
-	fleet, err := leasefleet.New(s.config, leasefleet.Options{})
-	must(s, err)
-	s.Cleanup(fleet.Close)
-	must(s, fleet.Apply(s.Context(), leasefleet.Spec{
-		Namespace: s.namespace, Count: 5, Labels: map[string]string{"app": "server"}, Duration: 4 * time.Second, RenewEvery: 400 * time.Millisecond,
-	}))
-	return fleet
+func (s site) hold() *testobjects.HeldLeases {
+	return testobjects.NewClient(s, s.config).HoldLeases(s.namespace, 5, 4*time.Second, 400*time.Millisecond)
 }
 
 func (s site) wantLeft(want string) {
@@ -102,7 +96,7 @@ func TestTwoOfFiveAbandoned(t *testing.T) {
 	must(t, s.start(s.config, counter))
 	must(t, s.start(s.config, collector))
 
-	must(t, fleet.Apply(t.Context(), leasefleet.Spec{Namespace: s.namespace, Abandon: 2}))
+	fleet.Abandon(2)
 	var expiry time.Time
 	for _, name := range []string{"server-3", "server-4"} {
 		lease, err := s.client.Get(t.Context(), name, metav1.GetOptions{})
@@ -165,7 +159,7 @@ func TestInvariantAcrossAnOutage(t *testing.T) {
 				proxy.CutWatches()
 			}
 			if tc.abandon > 0 {
-				must(t, fleet.Apply(t.Context(), leasefleet.Spec{Namespace: s.namespace, Abandon: tc.abandon}))
+				fleet.Abandon(tc.abandon)
 			}
 			time.Sleep(4500 * time.Millisecond) // longer than a lease lasts
 			if got := counter.Counts(); !got.Stale || got.Effective != 5 {

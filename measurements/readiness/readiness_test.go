@@ -19,9 +19,9 @@ import (
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/frameworktest"
-	"github.com/plimsoll/plimsoll/internal/faultproxy"
-	"github.com/plimsoll/plimsoll/internal/leasefleet"
-	"github.com/plimsoll/plimsoll/internal/testcluster"
+	"github.com/plimsoll/plimsoll/internal/testing/faultproxy"
+	"github.com/plimsoll/plimsoll/internal/testing/testcluster"
+	"github.com/plimsoll/plimsoll/internal/testing/testobjects"
 	"github.com/plimsoll/plimsoll/measurements/leases"
 	"github.com/plimsoll/plimsoll/measurements/readiness"
 	"github.com/plimsoll/plimsoll/reports"
@@ -107,10 +107,7 @@ func TestAPIServerOutage(t *testing.T) {
 	t.Parallel()
 	const outage = 10 * time.Second
 	cluster := testcluster.New(t, clusters.Spec{Nodes: 3})
-	fleet, err := leasefleet.New(cluster.Config(), leasefleet.Options{})
-	must(t, err)
-	defer fleet.Close()
-	must(t, fleet.Apply(t.Context(), leasefleet.Spec{Namespace: "default", Count: 3, Duration: time.Hour, RenewEvery: period}))
+	testobjects.NewClient(t, cluster.Config()).HoldLeases("default", 3, time.Hour, period)
 	env := newEnv(t, cluster.Config())
 	counter, m := leases.New(leases.Config{Namespace: "default"}), readiness.New(readiness.Config{Period: period, Timeout: patient})
 	must(t, counter.Start(t.Context(), env))

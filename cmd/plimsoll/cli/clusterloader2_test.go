@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
-	"github.com/plimsoll/plimsoll/internal/testcluster"
+	"github.com/plimsoll/plimsoll/internal/testing/testcluster"
 )
 
 func loaderFolder(t *testing.T) func(string) string {

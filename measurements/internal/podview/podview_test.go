@@ -14,7 +14,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/frameworktest"
-	objects "github.com/plimsoll/plimsoll/internal/testobjects"
+	objects "github.com/plimsoll/plimsoll/internal/testing/testobjects"
 	"github.com/plimsoll/plimsoll/measurements/internal/podview"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/frameworktest"
-	objects "github.com/plimsoll/plimsoll/internal/testobjects"
+	objects "github.com/plimsoll/plimsoll/internal/testing/testobjects"
 )
 
 func TestChurnLeavesNothingBehind(t *testing.T) {

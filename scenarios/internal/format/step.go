@@ -7,8 +7,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/plimsoll/plimsoll/framework/faults"
-	"github.com/plimsoll/plimsoll/internal/leasefleet"
 	"github.com/plimsoll/plimsoll/internal/userfile"
+	"github.com/plimsoll/plimsoll/scenarios/internal/leasefleet"
 )
 
 // Step is one step, with modules inlined. Exactly one of the fields from Phases to Leases is set.

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
-	"github.com/plimsoll/plimsoll/internal/faultproxy"
+	"github.com/plimsoll/plimsoll/internal/testing/faultproxy"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/scenarios"
 )

@@ -15,8 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/plimsoll/plimsoll/internal/leasefleet"
 	"github.com/plimsoll/plimsoll/scenarios/internal/format"
+	"github.com/plimsoll/plimsoll/scenarios/internal/leasefleet"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
 	"github.com/plimsoll/plimsoll/scenarios/internal/sweep"
 )

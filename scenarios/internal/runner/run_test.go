@@ -17,7 +17,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
-	"github.com/plimsoll/plimsoll/internal/faultproxy"
+	"github.com/plimsoll/plimsoll/internal/testing/faultproxy"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/reports/store"
 	"github.com/plimsoll/plimsoll/scenarios"

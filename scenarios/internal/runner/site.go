@@ -11,9 +11,9 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
-	"github.com/plimsoll/plimsoll/internal/leasefleet"
 	"github.com/plimsoll/plimsoll/internal/provision"
 	"github.com/plimsoll/plimsoll/scenarios/internal/format"
+	"github.com/plimsoll/plimsoll/scenarios/internal/leasefleet"
 	"github.com/plimsoll/plimsoll/scenarios/internal/ledger"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
 )
