@@ -4,11 +4,10 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"slices"
 
 	"github.com/plimsoll/plimsoll/framework"
-	"github.com/plimsoll/plimsoll/scenarios/internal/format"
 	"github.com/plimsoll/plimsoll/scenarios/internal/reference"
+	"github.com/plimsoll/plimsoll/scenarios/internal/source"
 )
 
 // Skips says which of the scenario's measurements, or parts of them, will be reported as skipped, and why.
@@ -26,7 +25,7 @@ func (s *Scenario) Skips() []string {
 
 // Identifiers lists, for each step from setup to teardown, the measurements that it starts or gathers.
 func (s *Scenario) Identifiers() [][]string {
-	steps := slices.Concat(s.plan.Setup, s.plan.Steps, s.plan.Teardown)
+	steps := s.plan.AllSteps()
 	identifiers := make([][]string, len(steps))
 	for i, step := range steps {
 		for _, call := range step.Measurements {
@@ -50,7 +49,7 @@ func (s *Scenario) Render(encoding string) ([]byte, error) {
 }
 
 // Bundled lists the scenarios that [Load] knows by name.
-func Bundled() []string { return format.BundledNames(bundledFiles()) }
+func Bundled() []string { return source.BundledNames(bundledFiles()) }
 
 // Schema returns a JSON Schema for scenarios that use these methods.
 func Schema(methods []framework.Method) ([]byte, error) { return reference.Schema(methods) }

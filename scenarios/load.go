@@ -44,7 +44,7 @@ type LoadOptions struct {
 func Load(pathOrName string, options LoadOptions) (*Scenario, error) {
 	plan, err := format.Load(pathOrName, options.forFormat())
 	if err == nil {
-		err = runner.CheckFaults(plan)
+		err = runner.CheckProviders(plan)
 	}
 	return loaded(plan, err)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/scenarios/internal/format"
 	"github.com/plimsoll/plimsoll/scenarios/internal/runner"
+	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 )
 
 // RunOptions say where and how a scenario runs. With the zero value it gets its own clusters, and writes no report files.
@@ -62,17 +63,17 @@ type Window struct {
 // Observe is [Run] for a scenario from [LoadObservation], with the window as its only step.
 func Observe(ctx context.Context, scenario *Scenario, window Window, options RunOptions) (*reports.Report, error) {
 	plan := *scenario.plan
-	plan.Dir, plan.Namespace.Number, plan.ChaosMonkey = "", 0, format.ChaosMonkey{}
+	plan.Dir, plan.Namespace.Number, plan.ChaosMonkey = "", 0, steps.ChaosMonkey{}
 	plan.Setup, plan.Steps, plan.Teardown = nil, nil, nil
 	step := &format.Step{Cluster: plan.Clusters[0].Name}
 	switch {
 	case window.For < 0 || window.For > 0 && len(window.Command) > 0:
 		return nil, errors.New("observe either for a time above zero, or around a command")
 	case len(window.Command) > 0:
-		step.Name, step.Exec = "run "+filepath.Base(window.Command[0]), &format.Exec{Command: slices.Clone(window.Command)}
+		step.Name, step.Action = "run "+filepath.Base(window.Command[0]), &steps.Exec{Command: slices.Clone(window.Command)}
 		plan.Steps = append(plan.Steps, step)
 	case window.For > 0:
-		step.Name, step.Sleep = "observe for "+window.For.String(), &window.For
+		step.Name, step.Action = "observe for "+window.For.String(), steps.Sleep(window.For)
 		plan.Steps = append(plan.Steps, step)
 	}
 	return runner.Run(ctx, &plan, runner.Options(options))

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"maps"
 	"math/rand/v2"
+	"reflect"
 	"regexp"
 	"slices"
 	"strconv"
@@ -44,7 +45,9 @@ type Input struct {
 	Defer []string
 	// Missing is told of each action that prints a variable with no value. An error from it ends the render.
 	Missing func(error) error
-	Random  *rand.Rand
+	// Failed, if set, is told of a function that fails, which then gives its zero value.
+	Failed func()
+	Random *rand.Rand
 	// Include reads a file for IncludeFile, or else for IncludeEmbedFile.
 	Include func(path string, besideProgram bool) ([]byte, error)
 	Budget  *Budget
@@ -222,11 +225,35 @@ func (t *Template) Render(in Input) (*Output, error) {
 	}
 	out := &Output{path: t.path, text: make([]byte, 0, len(t.source)), lines: []int32{1}, blank: true}
 	t.render.Input, t.render.out, t.render.line, t.render.trusted = in, out, 1, nil
+	if in.Failed != nil {
+		t.parsed.Funcs(persisting(t.render.functions(), in.Failed))
+		defer t.parsed.Funcs(t.render.functions())
+	}
 	if err := t.parsed.Execute(&t.render, in.Variables); err != nil {
 		return nil, t.place(err)
 	}
 	out.Outside = t.render.Outside
 	return out, nil
+}
+
+// persisting makes the functions report their errors to failed, and not end the render.
+func persisting(functions template.FuncMap, failed func()) template.FuncMap {
+	for name, function := range functions {
+		f := reflect.ValueOf(function)
+		call := f.Call
+		if f.Type().IsVariadic() {
+			call = f.CallSlice
+		}
+		functions[name] = reflect.MakeFunc(f.Type(), func(arguments []reflect.Value) []reflect.Value {
+			results := call(arguments)
+			if len(results) == 2 && !results[1].IsNil() {
+				failed()
+				results[1] = reflect.Zero(results[1].Type())
+			}
+			return results
+		}).Interface()
+	}
+	return functions
 }
 
 var action = regexp.MustCompile(`\{\{.*\}\}`)

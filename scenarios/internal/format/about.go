@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/scenarios/internal/source"
 )
 
 // About is what there is to know of a bundled scenario before running it.
@@ -18,16 +19,17 @@ type About struct {
 // Describe reads a bundled scenario as far as it can: one that needs a variable or a real cluster is still described.
 func Describe(name string, options Options) About {
 	options.Seed, options.Cluster.Provider = 1, clusters.Kind
-	l := &loader{options: options, bundledOnly: true}
+	l := newLoader(options)
+	l.bundledOnly = true
 	_ = l.run(name, nil) // what was read before an error is enough
-	about := About{Description: l.scenario.file.Description, Variables: map[string]string{}}
-	file := l.folder.resolve(bundledFile)
-	if t := l.templates[file]; t != nil {
+	about := About{Description: l.file.Description, Variables: map[string]string{}}
+	file := l.Resolve(source.BundledFile)
+	if t, err := l.Template(file); err == nil {
 		maps.Copy(about.Variables, t.Variables)
 	}
-	delete(about.Variables, nodesVariable)
-	if source, err := l.folder.read(file); err == nil && about.Description == "" {
-		for line := range strings.Lines(string(source)) {
+	delete(about.Variables, source.NodesVariable)
+	if text, err := l.Read(file); err == nil && about.Description == "" {
+		for line := range strings.Lines(string(text)) {
 			if comment, ok := strings.CutPrefix(line, "# "); ok {
 				about.Description += comment
 			} else if about.Description != "" {

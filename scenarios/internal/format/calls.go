@@ -36,32 +36,32 @@ func (l *loader) resolveCalls(written []*Measurement, cluster string, topLevel b
 		if len(instances) == 0 {
 			instances = []*Instance{{At: m.At, Identifier: cmp.Or(m.Identifier, m.Method)}}
 		} else if m.Identifier != "" {
-			l.failf(m.At, "the measurement has both identifier and instances")
+			l.Failf(m.At, "the measurement has both identifier and instances")
 		}
 		for _, instance := range instances {
-			if len(l.problems) >= maxProblems {
+			if l.Full() {
 				return calls
 			}
 			call := &Call{At: instance.At, Method: method, Identifier: instance.Identifier}
 			call.Cluster = l.cluster(m.Source.Of("cluster"), cmp.Or(m.Cluster, cluster)).Name
 			params, err := merged(m.At, m.Params, instance.Params)
 			switch {
-			case l.fail(m.At, err):
+			case l.Fail(m.At, err):
 				continue
 			case call.Identifier == "":
-				l.failf(call.At, "the instance has no identifier")
-			case seen[call.key()] && (topLevel || l.strict):
-				l.failf(call.At, "%s is here twice: give each its own identifier", call)
+				l.Failf(call.At, "the instance has no identifier")
+			case seen[call.key()] && (topLevel || l.Strict):
+				l.Failf(call.At, "%s is here twice: give each its own identifier", call)
 			}
 			seen[call.key()] = true
 			call.Action = cmp.Or(params.GetFold("action").String(), m.Action)
 			params.Remove("action")
 			call.Expect = l.expectations(method, m.Expect)
 			if topLevel && call.Action != Once {
-				l.failf(call.At, "a top-level measurement takes no action: it starts before the steps and is gathered after them")
+				l.Failf(call.At, "a top-level measurement takes no action: it starts before the steps and is gathered after them")
 			}
-			if !l.strict && l.running[call.key()] == nil && call.idleUnlessStarted() {
-				l.warn(call.At.Errorf("%s of %s is left out, as no earlier step has started it", call.Action, call))
+			if !l.Strict && l.running[call.key()] == nil && call.idleUnlessStarted() {
+				l.Warn(call.At.Errorf("%s of %s is left out, as no earlier step has started it", call.Action, call))
 				continue
 			}
 			l.resolveCall(call, params, topLevel)
@@ -113,9 +113,9 @@ func (l *loader) method(m *Measurement) (framework.Method, bool) {
 		names = append(names, method.Name)
 	}
 	if m.Method == "" {
-		l.failf(m.At, "the measurement has no method")
+		l.Failf(m.At, "the measurement has no method")
 	} else {
-		l.failf(m.Source.Of("method"), "unknown method %q%s", m.Method, userfile.Hint(m.Method, names))
+		l.Failf(m.Source.Of("method"), "unknown method %q%s", m.Method, userfile.Hint(m.Method, names))
 	}
 	return framework.Method{}, false
 }
@@ -154,12 +154,12 @@ func (l *loader) resolveCall(call *Call, params *userfile.Node, topLevel bool) {
 	case call.Action == Once && !topLevel:
 		start = nil
 	case call.Action == Once && start != nil:
-		l.failf(call.At, "%s is started under setup already: give each its own identifier", call)
+		l.Failf(call.At, "%s is started under setup already: give each its own identifier", call)
 	case call.Action != Once && !slices.Contains(actions, call.Action):
-		l.failf(call.At, "%s has no action %q%s", method.Name, call.Action, userfile.Hint(call.Action, actions))
+		l.Failf(call.At, "%s has no action %q%s", method.Name, call.Action, userfile.Hint(call.Action, actions))
 		return
 	case start == nil && call.Action != Once && call.Action != Start && (method.NeedsStart || call.Action != Gather):
-		l.failf(call.At, "%s of %s, which no earlier step has started%s", call.Action, call, l.hintAtStarted(call))
+		l.Failf(call.At, "%s of %s, which no earlier step has started%s", call.Action, call, l.hintAtStarted(call))
 		return
 	}
 	if start != nil && call.Action == Start && !call.ActsOnStart() {
@@ -172,13 +172,13 @@ func (l *loader) resolveCall(call *Call, params *userfile.Node, topLevel bool) {
 	}
 	call.Config = method.NewConfig()
 	if call.Config == nil {
-		l.failf(call.At, "method %s was not made by framework.Define", method.Name)
+		l.Failf(call.At, "method %s was not made by framework.Define", method.Name)
 		return
 	}
-	if l.fail(call.At, l.decode(params, call.Config)) {
+	if l.Fail(call.At, l.Decode(params, call.Config)) {
 		call.Config = nil
 	} else if checked, ok := call.Config.(interface{ Validate() error }); ok {
-		l.fail(call.At, prefixed(method.Name, checked.Validate()))
+		l.Fail(call.At, prefixed(method.Name, checked.Validate()))
 	}
 	if partial, ok := call.Config.(interface{ Skips() []string }); ok {
 		for _, reason := range partial.Skips() {
@@ -203,7 +203,7 @@ func (l *loader) afterStart(call *Call, start *started, own *userfile.Node) *use
 		}
 		for _, param := range own.Children {
 			if !call.Method.TakesGatherParams() && string(param.JSON()) != string(start.params.GetFold(param.Key).JSON()) {
-				l.fail(call.At, l.doubt(param.At.Errorf("%s reads %s only at start", call.Method.Name, param.Key)))
+				l.Doubtf(param.At, "%s reads %s only at start", call.Method.Name, param.Key)
 			}
 		}
 	}
@@ -248,7 +248,7 @@ func (l *loader) warnOfUngathered() {
 		return cmp.Or(cmp.Compare(a.call.At.File, b.call.At.File), cmp.Compare(a.call.At.Line, b.call.At.Line))
 	}) {
 		if !start.used {
-			l.warn(start.call.At.Errorf("%s is started, but no step gathers it", start.call))
+			l.Warn(start.call.At.Errorf("%s is started, but no step gathers it", start.call))
 		}
 	}
 }
@@ -257,18 +257,18 @@ func (l *loader) expectations(method framework.Method, lines Expectations) []rep
 	var all []reports.Expectation
 	for _, line := range lines {
 		if line.Kind != userfile.Scalar {
-			l.failf(line.At, "an expectation is one line of text, not %s: put it in quotes", line.Kind)
+			l.Failf(line.At, "an expectation is one line of text, not %s: put it in quotes", line.Kind)
 			continue
 		}
 		expectation, err := reports.ParseExpectation(line.Text)
-		if l.fail(line.At, err) || method.Skip != "" {
+		if l.Fail(line.At, err) || method.Skip != "" {
 			continue
 		}
 		info, known := method.Metric(expectation.Metric())
 		if !known {
-			l.failf(line.At, "%s has no metric %q%s", method.Name, expectation.Metric(), userfile.Hint(expectation.Metric(), metricNames(method)))
+			l.Failf(line.At, "%s has no metric %q%s", method.Name, expectation.Metric(), userfile.Hint(expectation.Metric(), metricNames(method)))
 		} else if info.Unit != "" {
-			l.fail(line.At, expectation.Fits(info.Unit))
+			l.Fail(line.At, expectation.Fits(info.Unit))
 		}
 		all = append(all, expectation)
 	}

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 )
 
 func TestMistakesAreNamedWithFileAndLine(t *testing.T) {
@@ -134,10 +135,10 @@ func TestAValueCannotBecomeShellOrManifestText(t *testing.T) {
       data:
         v: {{.V}}
 `}.mustLoad(t, value)
-	if got := s.Steps[0].Exec.Command; len(got) != 2 || got[1] != "a; b\nkind: Secret" {
+	if got := s.Steps[0].Action.(*steps.Exec).Command; len(got) != 2 || got[1] != "a; b\nkind: Secret" {
 		t.Errorf("the command is %q", got)
 	}
-	if got := string(s.Steps[1].Apply.Objects[0].JSON()); got != `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"a"},"data":{"v":"a; b\nkind: Secret"}}` {
+	if got := string(s.Steps[1].Action.(*steps.Applying).Objects[0].JSON()); got != `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"a"},"data":{"v":"a; b\nkind: Secret"}}` {
 		t.Errorf("the manifest is %s", got)
 	}
 }

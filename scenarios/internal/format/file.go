@@ -5,31 +5,55 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/internal/userfile"
+	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 )
 
 // RealNodes is the entry of `requires` that refuses a cluster whose pods are all simulated.
 const RealNodes = "realNodes"
 
-// File is the top level of a scenario file.
+// File is the top level of a scenario file, as it is written.
 type File struct {
 	At          Position `json:"-"`
 	APIVersion  string   `json:"apiVersion"  doc:"plimsoll/v1 makes the file strict. Without it, the file is read as ClusterLoader2 would."`
 	Name        string   `json:"name"        doc:"What reports call the scenario. Default: the file's name."`
 	Description string   `json:"description" doc:"What the scenario is for."`
 
-	Clusters    []*Cluster   `json:"clusters"    doc:"The clusters to run on. The first is the default, and flags override it."`
-	Requires    []string     `json:"requires"    doc:"realNodes refuses the local cluster, whose pods run no containers."`
-	Namespace   Namespaces   `json:"namespace"   doc:"The namespaces that the run makes."`
-	TuningSets  []*TuningSet `json:"tuningSets"  doc:"Named paces for phases."`
-	ChaosMonkey ChaosMonkey  `json:"chaosMonkey" doc:"Random node failures."`
+	Clusters    []*Cluster         `json:"clusters"    doc:"The clusters to run on. The first is the default, and flags override it."`
+	Requires    []string           `json:"requires"    doc:"realNodes refuses the local cluster, whose pods run no containers."`
+	Namespace   steps.Namespaces   `json:"namespace"   doc:"The namespaces that the run makes."`
+	TuningSets  []*steps.TuningSet `json:"tuningSets"  doc:"Named paces for phases."`
+	ChaosMonkey steps.ChaosMonkey  `json:"chaosMonkey" doc:"Random node failures."`
 
-	Setup        []*Step        `json:"setup"        doc:"Steps that run before the measurements start."`
+	Setup        []*WrittenStep `json:"setup"        doc:"Steps that run before the measurements start."`
 	Measurements []*Measurement `json:"measurements" doc:"Started before the first step, and gathered after the last."`
-	Steps        []*Step        `json:"steps"        doc:"Run one after another."`
-	Teardown     []*Step        `json:"teardown"     doc:"Steps that always run last."`
+	Steps        []*WrittenStep `json:"steps"        doc:"Run one after another."`
+	Teardown     []*WrittenStep `json:"teardown"     doc:"Steps that always run last."`
 
 	Dependencies          []*Dependency `json:"dependencies"          doc:"ClusterLoader2's add-ons. They are reported as skipped: install them under setup."`
 	AutomanagedNamespaces int           `json:"automanagedNamespaces" doc:"The old name of namespace.number."`
+}
+
+// sections returns the lists of steps, in the order in which they run.
+func (f *File) sections() []*[]*WrittenStep {
+	return []*[]*WrittenStep{&f.Setup, &f.Steps, &f.Teardown}
+}
+
+// WrittenStep is a step as a file writes it.
+type WrittenStep struct {
+	At      Position        `json:"-"`
+	Source  userfile.Source `json:"-"`
+	Name    string          `json:"name" doc:"What progress and the report call the step."`
+	Cluster string          `json:"cluster" doc:"The cluster to act on. Default: the first."`
+
+	steps.Kinds
+	Measurements []*Measurement `json:"measurements" doc:"Start or gather measurements, side by side."`
+	Module       *Module        `json:"module" doc:"Put the steps of another file here."`
+}
+
+// Module is the `module` step.
+type Module struct {
+	Path   string         `json:"path" doc:"A templated file with steps, from the scenario's folder."`
+	Params map[string]any `json:"params" doc:"Variables for that file. They do not reach its own modules or object templates."`
 }
 
 // Cluster is an entry of `clusters`.
@@ -80,7 +104,7 @@ func (e *Expectations) DecodeNode(n *userfile.Node) error {
 
 // moduleFile is the top level of a module.
 type moduleFile struct {
-	APIVersion string  `json:"apiVersion"`
-	Name       string  `json:"name"`
-	Steps      []*Step `json:"steps"`
+	APIVersion string         `json:"apiVersion"`
+	Name       string         `json:"name"`
+	Steps      []*WrittenStep `json:"steps"`
 }

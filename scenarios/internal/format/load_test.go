@@ -13,6 +13,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 )
 
 const everyStep = strict + `name: all
@@ -57,21 +58,21 @@ func same(t *testing.T, want, got any) {
 func TestEveryKindOfStep(t *testing.T) {
 	t.Parallel()
 	s := everyFile().mustLoad(t, Options{})
-	var steps []string
+	var names []string
 	for _, step := range s.Steps {
-		steps = append(steps, fmt.Sprintf("%s:%d %s %s", filepath.Base(step.At.File), step.At.Line, step.Cluster, step.Name))
+		names = append(names, fmt.Sprintf("%s:%d %s %s", filepath.Base(step.At.File), step.At.Line, step.Cluster, step.Name))
 	}
 	same(t, []string{
 		"s.yaml:11 east scale Deployment web to 0", "s.yaml:12 east patch Deployment web", "s.yaml:13 east patch Cactus a=b",
 		"s.yaml:14 east stopNodes 1 for 1m0s", "s.yaml:15 east hold 2 of leases shop-1/server-*", "s.yaml:16 east exec TOKEN",
 		"nap.yaml:2 west sleep 2s", "inner.yaml:2 west sleep 3s", "s.yaml:19 east phases p",
-	}, steps)
-	same(t, Target{APIVersion: "apps/v1", Kind: "Deployment", Namespace: "shop-1", Name: "web"}, s.Steps[0].Scale.Target)
-	same(t, `strategic {"spec":{"paused":true,"replicas":2}}`, s.Steps[1].Patch.Type+" "+string(s.Steps[1].Patch.Body))
-	same(t, `json [{"op":"remove","path":"/spec"}]`, s.Steps[2].Patch.Type+" "+string(s.Steps[2].Patch.Body))
-	same(t, []string{"shop-1", "shop-2"}, s.Steps[8].Phases[0].Namespaces())
-	same(t, Namespaces{Number: 2, Prefix: "shop", Delete: true, DeleteTimeout: 10 * time.Minute}, s.Namespace)
-	same(t, []any{2, "b", &probeConfig{Count: 3}, 0}, []any{len(s.Setup[0].Apply.Objects), s.Teardown[0].Delete.Objects[0].Name, s.Measurements[0].Config, len(s.Warnings)})
+	}, names)
+	same(t, steps.Target{APIVersion: "apps/v1", Kind: "Deployment", Namespace: "shop-1", Name: "web"}, s.Steps[0].Action.(*steps.Scale).Target)
+	same(t, `strategic {"spec":{"paused":true,"replicas":2}}`, s.file.Steps[1].Patch.Type+" "+string(s.Steps[1].Action.(*steps.Patching).Patch.Body))
+	same(t, `json [{"op":"remove","path":"/spec"}]`, s.file.Steps[2].Patch.Type+" "+string(s.Steps[2].Action.(*steps.Patching).Patch.Body))
+	same(t, []string{"shop-1", "shop-2"}, s.Steps[8].Action.(steps.Load)[0].Namespaces())
+	same(t, steps.Namespaces{Number: 2, Prefix: "shop", Delete: true, DeleteTimeout: 10 * time.Minute}, s.Namespace)
+	same(t, []any{2, "b", &probeConfig{Count: 3}, 0}, []any{len(s.Setup[0].Action.(*steps.Applying).Objects), s.Teardown[0].Action.(*steps.Deleting).Objects[0].Name, s.Measurements[0].Config, len(s.Warnings)})
 }
 
 func TestTheSameWorkHasTheSameDigest(t *testing.T) {
@@ -115,11 +116,11 @@ func TestTheSeedDecidesAllThatIsRandom(t *testing.T) {
 		s = random.mustLoad(t, Options{Seed: seed})
 		text = []string{s.Namespace.Prefix, s.Steps[0].Name, "", ""}
 		for _, index := range order {
-			objects, err := s.Steps[1].Phases[0].Bundle[0].Render("n", index)
+			objects, err := entryOf(s, 1).Render("n", index)
 			if err != nil {
 				t.Fatal(err)
 			}
-			text[2+index] = string(objects[0].node.Get("spec").JSON())
+			text[2+index] = specOf(t, objects[0])
 		}
 		return s, text
 	}
@@ -147,7 +148,7 @@ steps: [apply: {manifest: {apiVersion: v1, kind: Secret, metadata: {name: a}, st
 	})
 	same(t, "file env set off 1.30 1.30 1000000 registry.k8s.io <no value>", s.Name)
 	same(t, map[string]string{
-		"A": "file", "CL2_B": "env", "CL2_C": "set", "D": "false", "Z": "0", "V": "1.30", "W": "1.30", "BIG": "1000000", "PIN": "(hidden)", "API_TOKEN": "(hidden)",
+		"A": "file", "CL2_B": "env", "CL2_C": "set", "D": "false", "Z": "0", "V": "1.30", "W": "1.30", "BIG": "1000000", "PIN": "(withheld)", "API_TOKEN": "(withheld)",
 	}, s.Values)
 }
 
@@ -243,7 +244,7 @@ func TestBundled(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	same(t, []string{"nap", "", "a"}, []string{s.Name, s.Dir, s.Steps[0].Apply.Objects[0].Name})
+	same(t, []string{"nap", "", "a"}, []string{s.Name, s.Dir, s.Steps[0].Action.(*steps.Applying).Objects[0].Name})
 	same(t, About{"Rests a while.", map[string]string{"FOR": `"1s"`}}, Describe("nap", options))
 	if _, err := Load("nop", options); err == nil || !strings.Contains(err.Error(), `did you mean "nap"`) {
 		t.Errorf("a misspelt name gave %v", err)
@@ -302,7 +303,8 @@ func FuzzLoad(f *testing.F) {
 			t.Fatal(err)
 		}
 		for _, step := range s.Steps {
-			for _, phase := range step.Phases {
+			load, _ := step.Action.(steps.Load)
+			for _, phase := range load {
 				for _, entry := range phase.Bundle {
 					objects, _ := entry.Render("n-1", 5)
 					for _, object := range objects {

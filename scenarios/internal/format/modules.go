@@ -2,20 +2,19 @@ package format
 
 import (
 	"cmp"
-	"errors"
 	"reflect"
 	"slices"
 	"strings"
 
-	"github.com/plimsoll/plimsoll/internal/userfile"
+	"github.com/plimsoll/plimsoll/scenarios/internal/source"
+	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 )
 
 // Limits on a scenario once its modules are inlined.
 const (
-	MaxModuleDepth    = 32
-	MaxModules        = 5000
-	MaxScenarioValues = 200_000
-	MaxSteps          = 10_000
+	MaxModuleDepth = 32
+	MaxModules     = 5000
+	MaxSteps       = 10_000
 )
 
 // moduleUse is a module that is being inlined.
@@ -26,17 +25,18 @@ type moduleUse struct {
 
 // inline replaces module steps by the modules' steps, and drops the steps that are to be skipped.
 // A module may use itself with other params, as a way to loop.
-func (l *loader) inline(steps []*Step, stack []moduleUse) ([]*Step, error) {
-	var flat []*Step
-	for _, step := range steps {
+func (l *loader) inline(written []*WrittenStep, stack []moduleUse) ([]*WrittenStep, error) {
+	var flat []*WrittenStep
+	for _, step := range written {
 		if step.Name != "" && slices.Contains(l.options.SkipSteps, step.Name) {
 			l.leftOut = append(l.leftOut, step.Name)
 			continue
 		}
-		if step.Module != nil && step.Module.Path == "" && len(step.kinds()) > 1 {
+		_, kinds := steps.Choices(step)
+		if step.Module != nil && step.Module.Path == "" && len(kinds) > 1 {
 			step.Module = nil // as in the configs that ClusterLoader2 generates
 		}
-		if step.Module == nil || len(step.kinds()) > 1 {
+		if step.Module == nil || len(kinds) > 1 {
 			if l.steps++; l.steps > MaxSteps {
 				return nil, step.At.Errorf("the scenario is over the limit of %d steps", MaxSteps)
 			}
@@ -55,8 +55,8 @@ func (l *loader) inline(steps []*Step, stack []moduleUse) ([]*Step, error) {
 	return flat, nil
 }
 
-func (l *loader) module(step *Step, stack []moduleUse) ([]*Step, error) {
-	use := moduleUse{l.folder.resolve(step.Module.Path), step.Module.Params}
+func (l *loader) module(step *WrittenStep, stack []moduleUse) ([]*WrittenStep, error) {
+	use := moduleUse{l.Resolve(step.Module.Path), step.Module.Params}
 	start := slices.IndexFunc(stack, func(outer moduleUse) bool { return reflect.DeepEqual(outer, use) })
 	l.modules++
 	switch {
@@ -73,25 +73,16 @@ func (l *loader) module(step *Step, stack []moduleUse) ([]*Step, error) {
 	case l.modules > MaxModules:
 		return nil, step.At.Errorf("the scenario is over the limit of %d uses of modules", MaxModules)
 	}
-	t, err := l.template(use.file)
-	if err != nil {
-		return nil, referredFrom(step.Source.Of("module", "path"), "module", err)
+	if _, err := l.Template(use.file); err != nil {
+		return nil, source.ReferredFrom(step.Source.Of("module", "path"), "module", err)
 	}
-	root, err := l.document(t, use.file, use.params)
+	draft, err := l.Draft(use.file, use.params, false)
 	if err != nil {
 		return nil, err
 	}
 	var module moduleFile
-	if err := l.decode(root, &module); err != nil {
+	if err := l.decodeDraft(draft, nil, &module); err != nil {
 		return nil, err
 	}
 	return l.inline(module.Steps, append(slices.Clip(stack), use))
-}
-
-// referredFrom places an error about a whole file, such as its absence, where the scenario names that file.
-func referredFrom(at Position, what string, err error) error {
-	if placed, ok := errors.AsType[*userfile.Error](err); err == nil || ok && placed.At.Line > 0 {
-		return err
-	}
-	return at.Errorf("%s %w", what, err)
 }

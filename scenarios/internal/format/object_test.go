@@ -1,6 +1,7 @@
 package format
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
 	"sync"
@@ -9,9 +10,22 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/plimsoll/plimsoll/scenarios/internal/source"
+	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 )
 
-func entryOf(s *Scenario, step int) *BundleEntry { return s.Steps[step].Phases[0].Bundle[0] }
+func entryOf(s *Scenario, step int) *steps.Entry {
+	return s.Steps[step].Action.(steps.Load)[0].Bundle[0]
+}
+
+func specOf(t *testing.T, object *source.Object) string {
+	var parts struct{ Spec json.RawMessage }
+	if err := json.Unmarshal(object.JSON(), &parts); err != nil {
+		t.Fatal(err)
+	}
+	return string(parts.Spec)
+}
 
 func TestRenderGivesTypedAndCustomObjects(t *testing.T) {
 	t.Parallel()
@@ -37,7 +51,7 @@ spec: {wet: no, owner: {{.Name}}-x, size: {{.Index}}}
 		Name: "web-7", Namespace: "shop-1", Labels: map[string]string{"day": "2024-01-02", "version": "1.30", "of": "web", "in": "shop-1"},
 	}, service.ObjectMeta)
 	same(t, int32(8080), service.Spec.Ports[0].TargetPort.IntVal)
-	same(t, `{"publishNotReadyAddresses":true,"ports":[{"port":80,"targetPort":8080}]}`, string(objects[0].node.Get("spec").JSON()))
+	same(t, `{"publishNotReadyAddresses":true,"ports":[{"port":80,"targetPort":8080}]}`, specOf(t, objects[0]))
 	same(t, map[string]any{"wet": false, "owner": "web-7-x", "size": int64(7)}, objects[1].New().(*unstructured.Unstructured).Object["spec"])
 	same(t, []metav1.TypeMeta{{APIVersion: "v1", Kind: "Service"}, {APIVersion: "x.io/v1", Kind: "Cactus"}}, entryOf(s, 0).Kinds)
 

@@ -29,11 +29,11 @@ type Observation struct {
 func LoadObservation(o Observation, options Options) (*Scenario, error) {
 	return load(o.Scenario, options, func(l *loader, f *File) error {
 		if len(f.Setup)+len(f.Steps)+len(f.Teardown) > 0 {
-			l.warn(f.At.Errorf("observe makes no load, so the scenario's steps are left out"))
+			l.Warn(f.At.Errorf("observe makes no load, so the scenario's steps are left out"))
 		}
 		l.observing = true
 		*f = File{At: f.At, APIVersion: f.APIVersion, Name: cmp.Or(f.Name, "observe"), Clusters: f.Clusters, Requires: f.Requires, Measurements: f.Measurements}
-		l.strict = l.strict || o.Scenario == "" || len(o.Measure) > 0
+		l.Strict = l.Strict || o.Scenario == "" || len(o.Measure) > 0
 		for _, text := range o.Measure {
 			f.Measurements = append(f.Measurements, l.measureFlag(text, f.Measurements))
 		}
@@ -73,7 +73,7 @@ func (l *loader) measureFlag(text string, earlier []*Measurement) *Measurement {
 		case last != nil:
 			last.Text += "," + piece
 		case rest != "":
-			l.failf(at, "write METHOD:key=value,key=value")
+			l.Failf(at, "write METHOD:key=value,key=value")
 		}
 	}
 	for _, param := range m.Params.Children {
@@ -105,7 +105,7 @@ func (l *loader) expectFlag(line string, measurements []*Measurement) error {
 			m.Expect, placed = append(m.Expect, &userfile.Node{Kind: userfile.Scalar, Text: line}), true
 		}
 	}
-	if !placed && len(l.problems) == 0 {
+	if !placed && l.Count() == 0 {
 		return fmt.Errorf("no measurement has the metric %q%s", expectation.Metric(), userfile.Hint(expectation.Metric(), names))
 	}
 	return nil

@@ -1,14 +1,15 @@
-// Package format turns a scenario file into a checked, fully expanded [Scenario].
-// It renders templates, inlines modules and resolves measurements, and never reaches a cluster.
+// Package format turns what a scenario file says, a [File], into the plan that is run, a [Scenario].
+// It inlines modules, resolves measurements and has each step checked by its kind. It never reaches a cluster.
 package format
 
 import (
-	"time"
+	"slices"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 )
 
 // APIVersion is the first line's value that makes a file strict.
@@ -17,7 +18,7 @@ const APIVersion = "plimsoll/v1"
 // Position is a place in a user's file.
 type Position = userfile.Position
 
-// Scenario is a loaded scenario. Every default is filled in, and every name refers to something.
+// Scenario is the plan of a run. Every default is filled in, and every name refers to something.
 type Scenario struct {
 	Name        string
 	Description string
@@ -32,7 +33,7 @@ type Scenario struct {
 	Seed   int64
 	// Nodes is the templates' .Nodes.
 	Nodes int
-	// Values are the template variables that were set from outside.
+	// Values are the template variables that were set from outside, with credentials withheld.
 	Values map[string]string
 	// Warnings are ready to print.
 	Warnings []string
@@ -42,9 +43,8 @@ type Scenario struct {
 	// Clusters has at least one entry, each with a Name and a Provider. The first is the default.
 	Clusters    []clusters.Spec
 	Requires    []string
-	Namespace   Namespaces
-	TuningSets  []*TuningSet
-	ChaosMonkey ChaosMonkey
+	Namespace   steps.Namespaces
+	ChaosMonkey steps.ChaosMonkey
 
 	Setup []*Step
 	// Measurements start after Setup and are gathered after Steps. Their Action is [Once].
@@ -55,42 +55,29 @@ type Scenario struct {
 	// Variables are those that its templates read, each with its default as written.
 	Variables map[string]string
 
+	// file serves only [Scenario.Expanded].
 	file *File
 }
+
+// Step is a checked step. It has either an Action or Measurements.
+type Step struct {
+	At            Position
+	Name, Cluster string
+	Action        steps.Action
+	Measurements  []*Call
+}
+
+// AllSteps lists the steps in the order in which they run.
+func (s *Scenario) AllSteps() []*Step { return slices.Concat(s.Setup, s.Steps, s.Teardown) }
+
+// Expanded returns the scenario as a file would hold it, with templates run, modules inlined and defaults filled in.
+func (s *Scenario) Expanded() *userfile.Node { return userfile.Encode(s.file) }
 
 // Skip is something that a scenario asks for and Plimsoll does not measure.
 type Skip struct {
 	At                 Position
 	Method, Identifier string
 	Reason             string
-}
-
-// Namespaces says which namespaces the run makes: Prefix-1 to Prefix-Number, on every cluster.
-type Namespaces struct {
-	Number         int           `json:"number"                      doc:"How many namespaces to make. Default: 1."`
-	Prefix         string        `json:"prefix"                      doc:"They are named PREFIX-1, PREFIX-2 and so on. Default: test- and six random characters."`
-	Delete         bool          `json:"deleteAutomanagedNamespaces" render:"always" doc:"Delete them after the run. Default: true."`
-	EnableExisting bool          `json:"enableExistingNamespaces"    doc:"Use a namespace that is already there. It is never deleted."`
-	DeleteTimeout  time.Duration `json:"deleteNamespaceTimeout"      doc:"How long to wait until they are gone. Default: 10m."`
-	DeleteStale    bool          `json:"deleteStaleNamespaces"       doc:"Ignored, with a warning."`
-}
-
-// Names lists the namespaces.
-func (n Namespaces) Names() []string { return numbered(n.Prefix, 1, n.Number) }
-
-// ChaosMonkey stops random nodes while the steps run.
-type ChaosMonkey struct {
-	NodeFailure   *NodeFailure   `json:"nodeFailure"   doc:"Stops random nodes while the steps run."`
-	ExcludedNodes map[string]any `json:"excludedNodes" doc:"Its keys are the names of nodes to spare."`
-}
-
-// NodeFailure is the chaos monkey's schedule.
-type NodeFailure struct {
-	At                Position      `json:"-"`
-	FailureRate       float64       `json:"failureRate"       doc:"The share of nodes to stop each time, from 0 to 1, rounded up."`
-	Interval          time.Duration `json:"interval"          doc:"The time between failures."`
-	JitterFactor      float64       `json:"jitterFactor"      doc:"Each interval is longer by a random share of up to this."`
-	SimulatedDowntime time.Duration `json:"simulatedDowntime" doc:"How long the nodes stay down."`
 }
 
 // The values of [Call.Action] that every method takes. Any other is one of Method.Actions.

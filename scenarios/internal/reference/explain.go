@@ -12,6 +12,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/scenarios/internal/format"
+	"github.com/plimsoll/plimsoll/scenarios/internal/source"
 )
 
 // Catalog is what there is to explain.
@@ -23,7 +24,7 @@ type Catalog struct {
 
 // Topics lists the names that [Catalog.Explain] takes.
 func (c Catalog) Topics() []string {
-	topics := format.BundledNames(c.Bundled)
+	topics := source.BundledNames(c.Bundled)
 	for _, method := range byName(c.Methods) {
 		topics = append(topics, method.Name)
 	}
@@ -45,7 +46,7 @@ func (c Catalog) Explain(name string) (string, error) {
 			parts = append(parts, explainMethod(method))
 		}
 	}
-	for _, bundled := range format.BundledNames(c.Bundled) {
+	for _, bundled := range source.BundledNames(c.Bundled) {
 		if strings.EqualFold(bundled, name) {
 			parts = append(parts, c.explainScenario(bundled))
 		}
@@ -64,7 +65,7 @@ func (c Catalog) Explain(name string) (string, error) {
 func (c Catalog) overview() string {
 	var scenarios, methods [][]string
 	var skipped, parts []string
-	for _, name := range format.BundledNames(c.Bundled) {
+	for _, name := range source.BundledNames(c.Bundled) {
 		summary, _, _ := strings.Cut(c.about(name).Description, ". ")
 		scenarios = append(scenarios, []string{name, summary})
 	}

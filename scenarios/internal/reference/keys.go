@@ -23,7 +23,7 @@ type section struct {
 
 // sections lists the parts of the format: the top level, what it holds, and then each kind of step.
 func sections() []section {
-	file, step := reflect.TypeFor[format.File](), reflect.TypeFor[format.Step]()
+	file, step := reflect.TypeFor[format.File](), reflect.TypeFor[format.WrittenStep]()
 	all := []section{{"scenario", "The top level of a file.", keyRows(file, "", 0)}}
 	for _, f := range slices.Concat(userfile.Fields(file), userfile.Fields(step)) {
 		inner := element(f.Type)

@@ -8,6 +8,8 @@ import (
 	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/scenarios/internal/expand"
 	"github.com/plimsoll/plimsoll/scenarios/internal/format"
+	"github.com/plimsoll/plimsoll/scenarios/internal/source"
+	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 )
 
 // Markdown returns the manual's reference page.
@@ -36,7 +38,7 @@ func (c Catalog) Markdown() string {
 	table(out, skipped, "Method", "Reason")
 
 	out.WriteString("\n## Bundled scenarios\n")
-	for _, name := range format.BundledNames(c.Bundled) {
+	for _, name := range source.BundledNames(c.Bundled) {
 		about := c.about(name)
 		fmt.Fprintf(out, "\n### %s\n\n%s\n", name, escape(about.Description))
 		table(out, variableRows(about), "Variable", "Default")
@@ -50,17 +52,17 @@ func (c Catalog) Markdown() string {
 	}{
 		{"A scenario, module or object template", expand.MaxSource >> 20, " MiB"},
 		{"A manifest or overrides file", userfile.MaxYAMLSize >> 20, " MiB"},
-		{"All manifest files together", format.MaxManifestSize >> 20, " MiB"},
+		{"All manifest files together", source.MaxManifestSize >> 20, " MiB"},
 		{"Output of the scenario with its modules, or of one object template", expand.MaxOutput >> 20, " MiB"},
 		{"Loop turns, and the words of the actions in them", expand.MaxWork, ""},
-		{"Keys and values of the scenario with its modules, with aliases expanded", format.MaxScenarioValues, ""},
+		{"Keys and values of the scenario with its modules, with aliases expanded", source.MaxScenarioValues, ""},
 		{"Keys and values of one manifest or overrides file", userfile.MaxValues, ""},
-		{"Keys and values of all manifest files together", format.MaxManifestValues, ""},
+		{"Keys and values of all manifest files together", source.MaxManifestValues, ""},
 		{"Depth of modules", format.MaxModuleDepth, ""},
 		{"Uses of modules", format.MaxModules, ""},
 		{"Steps", format.MaxSteps, ""},
-		{"Namespaces", format.MaxNamespaces, ""},
-		{"Objects that all phases ask for", format.MaxObjects, ""},
+		{"Namespaces", steps.MaxNamespaces, ""},
+		{"Objects that all phases ask for", steps.MaxObjects, ""},
 	} {
 		fmt.Fprintf(out, "| %s | %d%s |\n", limit.what, limit.value, limit.unit)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/scenarios/internal/format"
+	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 )
 
 const durationPattern = `^(0|([0-9]*\.?[0-9]+(ns|us|µs|ms|s|m|h))+)$`
@@ -22,8 +23,8 @@ func Schema(methods []framework.Method) ([]byte, error) {
 	root.Properties["requires"].Items.Enum = []any{format.RealNodes}
 	root.Properties["clusters"].Items.Properties["provider"].Enum = []any{clusters.Local, clusters.Kind, clusters.Existing}
 
-	step := structSchema(reflect.TypeFor[format.Step](), 0)
-	step.Properties["patch"].Properties["type"].Enum = []any{format.StrategicPatch, format.MergePatch, format.JSONPatch}
+	step := structSchema(reflect.TypeFor[format.WrittenStep](), 0)
+	step.Properties["patch"].Properties["type"].Enum = []any{steps.StrategicPatch, steps.MergePatch, steps.JSONPatch}
 	measurement := structSchema(reflect.TypeFor[format.Measurement](), 0)
 	measurement.Required = []string{"method"}
 	for _, method := range byName(methods) {
@@ -47,7 +48,7 @@ func Schema(methods []framework.Method) ([]byte, error) {
 func schemaOf(t reflect.Type, depth int) *jsonschema.Schema {
 	const deepest = 10 // a config may hold its own type
 	switch t = userfile.Elem(t); {
-	case t == reflect.TypeFor[format.Step]():
+	case t == reflect.TypeFor[format.WrittenStep]():
 		return &jsonschema.Schema{Ref: "#/definitions/step"}
 	case t == reflect.TypeFor[format.Measurement]():
 		return &jsonschema.Schema{Ref: "#/definitions/measurement"}

@@ -16,6 +16,7 @@ import (
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/scenarios/internal/ledger"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
+	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 	"github.com/plimsoll/plimsoll/scenarios/internal/sweep"
 )
 
@@ -139,7 +140,7 @@ func (c *cleanup) fromRecord(ctx context.Context, recorded ledger.Cluster, first
 			return nil, fmt.Errorf("the record of run %s: %w", c.id, err)
 		}
 	}
-	for _, fault := range inUndoOrder(planned, func(f numbered) faults.Type { return f.Spec.Type }) {
+	for _, fault := range steps.InUndoOrder(planned, func(f numbered) faults.Type { return f.Spec.Type }) {
 		if err := fault.Undo(ctx, cluster); err != nil {
 			left = append(left, fmt.Sprintf("fault %s: %v", &fault.Fault, err))
 			continue

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/scenarios/internal/ledger"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
+	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 	"github.com/plimsoll/plimsoll/scenarios/internal/sweep"
 )
 
@@ -39,27 +41,24 @@ func (r *run) openLedger() {
 	}
 	if err != nil {
 		r.ledger = ledger.InMemory(identity)
-		r.logf("no record of this run is kept (%v): if it is killed, cleanup can remove its objects but not undo its faults", err)
+		r.Logf("no record of this run is kept (%v): if it is killed, cleanup can remove its objects but not undo its faults", err)
 	}
 }
 
 // leave lets go of every cluster, and removes what the run made.
 func (r *run) leave() {
 	for _, s := range r.sites {
-		if s.env != nil {
-			r.record.trust(s.env.Trust())
+		if s.Env != nil {
+			r.record.trust(s.Env.Trust())
 		}
 	}
 	for _, s := range r.sites {
-		if s.fleet != nil {
-			s.fleet.Close()
-		}
-		if s.env != nil {
-			s.env.Close()
+		if s.Env != nil {
+			s.Env.Close()
 		}
 	}
 	wantLogs := r.options.ReportDir != "" && r.caller.Err() == nil && r.record.verdict() != reports.Pass
-	_ = each(r.sites, func(_ int, s *site) error {
+	_ = steps.Each(r.sites, func(_ int, s *site) error {
 		if wantLogs {
 			r.collectLogs(s)
 		}
@@ -67,32 +66,34 @@ func (r *run) leave() {
 		r.closeSite(s)
 		return nil
 	})
-	r.commands.removeKubeconfigs()
+	if err := os.RemoveAll(r.private); err != nil {
+		r.Warnf("%v", err)
+	}
 
 	left := r.record.leftOver()
 	for _, line := range left {
-		r.logf("left over: %s", line)
+		r.Logf("left over: %s", line)
 	}
 	var err error
 	if r.keptObjects() {
-		r.logf("the run's objects are kept; to remove them, name their cluster to: plimsoll cleanup %s", r.id)
+		r.Logf("the run's objects are kept; to remove them, name their cluster to: plimsoll cleanup %s", r.id)
 	}
 	if len(left) > 0 {
-		r.logf("to remove what this run left: plimsoll cleanup %s", r.id)
+		r.Logf("to remove what this run left: plimsoll cleanup %s", r.id)
 		err = r.ledger.Close()
 	} else {
 		err = r.ledger.Remove()
 	}
 	if err != nil {
-		r.logf("warning: %v", err)
+		r.Logf("warning: %v", err)
 	}
 }
 
 // keptObjects reports whether the run left objects, on purpose, in a cluster that it did not make.
 func (r *run) keptObjects() bool {
 	for _, s := range r.sites {
-		made := s.keptAs != "" || s.disposable()
-		if !made && len(r.ledger.Scopes(s.name)) > 0 && (r.options.Keep || !r.plan.Namespace.Delete && r.plan.Namespace.Number > 0) {
+		made := s.keptAs != "" || s.Disposable
+		if !made && len(r.ledger.Scopes(s.Name)) > 0 && (r.options.Keep || !r.plan.Namespace.Delete && r.plan.Namespace.Number > 0) {
 			return true
 		}
 	}
@@ -100,49 +101,49 @@ func (r *run) keptObjects() bool {
 }
 
 func (r *run) collectLogs(s *site) {
-	collector, ok := s.cluster.(clusters.LogCollector)
+	collector, ok := s.Cluster.(clusters.LogCollector)
 	if !ok {
 		return
 	}
-	r.statusf("saving the logs of cluster %s", s.name)
-	ctx, cancel := r.fresh(logsTimeout)
+	r.Statusf("saving the logs of cluster %s", s.Name)
+	ctx, cancel := r.Ending(logsTimeout)
 	defer cancel()
-	dir := filepath.Join(r.options.ReportDir, "logs", fileNameOf(s.name))
+	dir := filepath.Join(r.options.ReportDir, "logs", steps.FileNameOf(s.Name))
 	if err := collector.CollectLogs(ctx, dir); err != nil {
-		r.warnf("the logs of cluster %s could not be saved: %v", s.name, err)
+		r.Warnf("the logs of cluster %s could not be saved: %v", s.Name, err)
 		return
 	}
-	r.logf("the logs of cluster %s are in %s", s.name, dir)
+	r.Logf("the logs of cluster %s are in %s", s.Name, dir)
 }
 
 func (r *run) sweepSite(s *site) {
-	scopes := r.ledger.Scopes(s.name)
-	if len(scopes) == 0 || s.disposable() || r.options.Keep {
+	scopes := r.ledger.Scopes(s.Name)
+	if len(scopes) == 0 || s.Disposable || r.options.Keep {
 		return
 	}
-	r.statusf("cleaning up")
-	options := sweepOptions(cmp.Or(r.options.CleanupTimeout, r.plan.Namespace.DeleteTimeout), func(line string) { r.logf("%s", line) })
+	r.Statusf("cleaning up")
+	options := sweepOptions(cmp.Or(r.options.CleanupTimeout, r.plan.Namespace.DeleteTimeout), func(line string) { r.Logf("%s", line) })
 	if !r.plan.Namespace.Delete {
 		options.Spare = r.plan.Namespace.Names()
 	}
 	options.Lost = r.beyondReach(s)
-	ctx, cancel := r.fresh(options.Timeout + defaultCleanupTimeout) // the deletions take time too
+	ctx, cancel := r.Ending(options.Timeout + defaultCleanupTimeout) // the deletions take time too
 	defer cancel()
-	for _, line := range sweep.Run(ctx, s.client, scopes, options).Left {
+	for _, line := range sweep.Run(ctx, s.Client, scopes, options).Left {
 		r.leftOver(s, line)
 	}
 }
 
 // beyondReach spares clean-up its patience with a cluster that has died, unless the program that died left the API working.
 func (r *run) beyondReach(s *site) error {
-	if s.alive.Err() == nil {
+	if s.Alive.Err() == nil {
 		return nil
 	}
-	ctx, cancel := r.fresh(signOfLife)
+	ctx, cancel := r.Ending(signOfLife)
 	defer cancel()
-	_, err := s.client.Get(ctx, objects.Namespaces, "", metav1.NamespaceDefault)
+	_, err := s.Client.Get(ctx, objects.Namespaces, "", metav1.NamespaceDefault)
 	if errors.Is(err, objects.ErrNoAnswer) || err != nil && ctx.Err() != nil {
-		return errClusterDied
+		return steps.ErrClusterDied
 	}
 	return nil
 }
@@ -157,24 +158,24 @@ func sweepOptions(timeout time.Duration, progress func(string)) sweep.Options {
 
 func (r *run) leftOver(s *site, line string) {
 	if len(r.plan.Clusters) > 1 {
-		line = fmt.Sprintf("on %s, %s", s.name, line)
+		line = fmt.Sprintf("on %s, %s", s.Name, line)
 	}
 	r.record.trust(reports.Trust{LeftOver: []string{line}})
 }
 
 // announceKept says how to reach a kept cluster. Its kubeconfig stays out of the report's folder, which CI tends to publish.
 func (r *run) announceKept(s *site) {
-	if path, err := provision.SaveKubeconfig(s.cluster, s.keptAs, r.options.Provider); err != nil {
-		r.warnf("the kubeconfig of cluster %s could not be written: %v", s.name, err)
+	if path, err := provision.SaveKubeconfig(s.Cluster, s.keptAs, r.options.Provider); err != nil {
+		r.Warnf("the kubeconfig of cluster %s could not be written: %v", s.Name, err)
 	} else {
-		r.logf("cluster %s is kept; reach it with: export KUBECONFIG=%s", s.name, path)
+		r.Logf("cluster %s is kept; reach it with: export KUBECONFIG=%s", s.Name, path)
 	}
-	r.logf("delete it with: plimsoll cluster down --name %s", s.keptAs)
+	r.Logf("delete it with: plimsoll cluster down --name %s", s.keptAs)
 }
 
 func (r *run) closeSite(s *site) {
-	if s.client != nil {
-		s.client.Close()
+	if s.Client != nil {
+		s.Client.Close()
 	}
 	s.kill()
 	if s.borrowed {
@@ -183,11 +184,11 @@ func (r *run) closeSite(s *site) {
 	if s.keptAs != "" {
 		r.announceKept(s)
 	}
-	r.statusf("closing cluster %s", s.name)
+	r.Statusf("closing cluster %s", s.Name)
 	// Not even an interruption may leave a cluster running.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.caller), closeTimeout)
 	defer cancel()
-	if err := s.cluster.Close(ctx); err != nil {
-		r.leftOver(s, fmt.Sprintf("cluster %s: %v", s.name, err))
+	if err := s.Cluster.Close(ctx); err != nil {
+		r.leftOver(s, fmt.Sprintf("cluster %s: %v", s.Name, err))
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/scenarios/internal/format"
+	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 )
 
 // measurements keeps the run's measurements by method, identifier and cluster.
@@ -94,7 +95,7 @@ func (m *measurements) runCalls(ctx context.Context, calls []*format.Call) (step
 		lanes[lane] = append(lanes[lane], i)
 	}
 	outcomes := make([]outcome, len(calls))
-	_ = each(lanes, func(_ int, lane []int) error {
+	_ = steps.Each(lanes, func(_ int, lane []int) error {
 		for _, i := range lane {
 			outcomes[i] = m.call(ctx, calls[i])
 		}
@@ -124,9 +125,9 @@ func (m *measurements) call(ctx context.Context, call *format.Call) (last outcom
 	if call.Action == format.Once {
 		s = &slot{}
 	}
-	if m.site(call.Cluster).alive.Err() != nil { // as in teardown, which goes on after a cluster has died
+	if m.site(call.Cluster).Alive.Err() != nil { // as in teardown, which goes on after a cluster has died
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, hastyGather, errClusterDied)
+		ctx, cancel = context.WithTimeoutCause(ctx, hastyGather, steps.ErrClusterDied)
 		defer cancel()
 	}
 	s.mu.Lock()
@@ -163,7 +164,7 @@ func (m *measurements) start(ctx context.Context, s *slot, call *format.Call) er
 	if call.Method.Skip == "" {
 		err := guarded(func() error {
 			s.running = call.Method.New(call.Config)
-			return s.running.Start(ctx, m.site(call.Cluster).env)
+			return s.running.Start(ctx, m.site(call.Cluster).Env)
 		})
 		if err != nil {
 			s.release()
@@ -238,7 +239,7 @@ func (m *measurements) startTopLevel(ctx context.Context) bool {
 	if len(m.plan.Measurements) == 0 {
 		return true
 	}
-	m.statusf("starting measurements")
+	m.Statusf("starting measurements")
 	var starts []*format.Call
 	for _, call := range m.plan.Measurements {
 		start := *call
@@ -248,7 +249,7 @@ func (m *measurements) startTopLevel(ctx context.Context) bool {
 	}
 	found, ends := m.runCalls(ctx, starts)
 	if found.verdict == reports.Inconclusive {
-		m.logf("%s  %s", found.verdict, found.reason)
+		m.Logf("%s  %s", found.verdict, found.reason)
 	}
 	return !ends && ctx.Err() == nil
 }
@@ -274,10 +275,10 @@ func (m *measurements) gatherRest(ctx context.Context, whole bool) {
 	if len(gathers) == 0 {
 		return
 	}
-	m.statusf("gathering measurements")
+	m.Statusf("gathering measurements")
 	if !whole {
 		var cancel context.CancelFunc
-		ctx, cancel = m.fresh(hastyGather)
+		ctx, cancel = m.Ending(hastyGather)
 		defer cancel()
 	}
 	m.runCalls(ctx, gathers)

@@ -48,7 +48,7 @@ func (r *run) listenForMetrics() (*metricsServer, error) {
 
 func (m *metricsServer) serve() {
 	if m != nil {
-		m.logf("serving metrics at http://%s/metrics", m.listener.Addr())
+		m.Logf("serving metrics at http://%s/metrics", m.listener.Addr())
 		m.serving.Go(func() { _ = m.server.Serve(m.listener) }) // it ends at close
 	}
 }

@@ -2,29 +2,35 @@ package runner
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"time"
-	"unicode"
 
 	"github.com/plimsoll/plimsoll/internal/version"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/reports/render"
 	"github.com/plimsoll/plimsoll/reports/store"
+	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
 )
 
-const mostWarnings = 100
+const (
+	mostWarnings = 100
+	// While a run goes on, its report is saved at most this often, and at most this many bytes a second.
+	saveEvery, saveRate = 100 * time.Millisecond, 256 << 10
+)
 
 // recorder keeps the report, in memory and on disk. It is safe for concurrent use.
 type recorder struct {
 	dir   string
 	rules rules
+	// changed says that the report is newer than its file.
+	changed chan struct{}
 
 	mu       sync.Mutex
 	report   reports.Report
@@ -35,15 +41,16 @@ type recorder struct {
 // newRecorder claims the report's folder, so that one which cannot be written is found before the run.
 func newRecorder(r *run) (*recorder, error) {
 	rec := &recorder{
-		dir:   r.options.ReportDir,
-		rules: rulesFor(r.plan, r.options),
+		dir:     r.options.ReportDir,
+		changed: make(chan struct{}, 1),
+		rules:   rulesFor(r.plan, r.options),
 		report: reports.Report{
 			SchemaVersion: reports.SchemaVersion,
 			Verdict:       reports.Inconclusive,
 			Reason:        "the run has not ended",
 			Run: reports.Run{
 				ID: r.id, Scenario: r.plan.Name, ScenarioDigest: r.plan.Digest, Started: time.Now(), ToolVersion: version.String(),
-				Seed: r.plan.Seed, NamespacePrefix: r.plan.Namespace.Prefix, Values: publicValues(r.plan),
+				Seed: r.plan.Seed, NamespacePrefix: r.plan.Namespace.Prefix, Values: r.plan.Values,
 			},
 			Warnings: slices.Clone(r.plan.Warnings),
 		},
@@ -92,6 +99,35 @@ func (rec *recorder) edit(change func(*reports.Report)) {
 	rec.mu.Lock()
 	defer rec.mu.Unlock()
 	change(&rec.report)
+	select {
+	case rec.changed <- struct{}{}:
+	default:
+	}
+}
+
+// keepSaved saves the report as it changes, so that a killed run leaves one. A large report is saved less often.
+func (rec *recorder) keepSaved(failed func(error)) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var saving sync.WaitGroup
+	saving.Go(func() {
+		for rec.dir != "" && ctx.Err() == nil {
+			select {
+			case <-ctx.Done():
+			case <-rec.changed:
+				pause := saveEvery
+				if err := rec.save(); err != nil {
+					failed(err)
+				} else if file, err := os.Stat(rec.path()); err == nil {
+					pause = max(pause, time.Duration(file.Size())*time.Second/saveRate)
+				}
+				_ = objects.Sleep(ctx, pause)
+			}
+		}
+	})
+	return func() {
+		cancel()
+		saving.Wait()
+	}
 }
 
 func (rec *recorder) cluster(info reports.Cluster) {
@@ -99,10 +135,6 @@ func (rec *recorder) cluster(info reports.Cluster) {
 		all := report.Run.Clusters
 		all[slices.IndexFunc(all, func(c reports.Cluster) bool { return c.Name == info.Name })] = info
 	})
-}
-
-func (rec *recorder) step(step reports.Step) {
-	rec.edit(func(report *reports.Report) { report.Steps = append(report.Steps, step) })
 }
 
 func (rec *recorder) results(results ...reports.Result) {
@@ -155,15 +187,14 @@ func (rec *recorder) verdict() (verdict reports.Verdict) {
 	return verdict
 }
 
-func (rec *recorder) save() (err error) {
-	rec.edit(func(report *reports.Report) {
-		report.Run.Seconds = time.Since(report.Run.Started).Seconds()
-		report.Trust.CPUSeconds, report.Trust.PeakMemoryBytes = ownUsage()
-		if rec.dir != "" {
-			err = store.Write(rec.path(), report)
-		}
-	})
-	if err != nil {
+func (rec *recorder) save() error {
+	rec.mu.Lock()
+	defer rec.mu.Unlock()
+	rec.report.Run.Seconds = time.Since(rec.report.Run.Started).Seconds()
+	rec.report.Trust.CPUSeconds, rec.report.Trust.PeakMemoryBytes = ownUsage()
+	if rec.dir == "" {
+		return nil
+	} else if err := store.Write(rec.path(), &rec.report); err != nil {
 		return fmt.Errorf("the report could not be saved: %w", err)
 	}
 	return nil
@@ -199,11 +230,4 @@ func (rec *recorder) render(format, name string) error {
 		return fmt.Errorf("the report could not be saved: %w", err)
 	}
 	return nil
-}
-
-// fileNameOf makes a short, portable file name of a user's text.
-func fileNameOf(text string) string {
-	words := strings.FieldsFunc(text, func(c rune) bool { return !unicode.IsLetter(c) && !unicode.IsDigit(c) })
-	name := []rune(strings.Join(words, "-"))
-	return string(name[:min(len(name), 48)])
 }

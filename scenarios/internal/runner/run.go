@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"sync"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/scenarios/internal/format"
 	"github.com/plimsoll/plimsoll/scenarios/internal/ledger"
+	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 )
 
 // Options are documented at scenarios.RunOptions, which has the same fields.
@@ -39,7 +41,6 @@ const (
 	// hastyGather is for a run that was cut short: waits are pointless then, but catching up is not.
 	hastyGather     = 5 * time.Second
 	teardownTimeout = 15 * time.Minute
-	undoTimeout     = 5 * time.Minute
 	logsTimeout     = 2 * time.Minute
 	closeTimeout    = 2 * time.Minute
 	// afterInterrupt bounds each part once the caller has asked the run to end.
@@ -58,11 +59,12 @@ type run struct {
 	record       *recorder
 	ledger       *ledger.Ledger
 	sites        []*site
-	phases       *phases
 	measurements *measurements
-	faults       *faultSet
-	commands     *commands
-	tearingDown  bool
+	settings     *steps.Settings
+	background   background
+	// private holds credentials. It is made when a step first asks for it.
+	private     string
+	tearingDown bool
 
 	talking sync.Mutex
 }
@@ -71,7 +73,7 @@ type run struct {
 // With one, it means that a cluster could not be had, or that the report could not be saved.
 func Run(ctx context.Context, plan *format.Scenario, options Options) (*reports.Report, error) {
 	r := &run{plan: plan, options: options, caller: ctx, id: time.Now().UTC().Format("20060102-150405-") + utilrand.String(6)}
-	r.phases, r.measurements, r.faults, r.commands = newPhases(r), newMeasurements(r), &faultSet{run: r}, newCommands(r)
+	r.measurements = newMeasurements(r)
 	if err := r.checkClusters(); err != nil {
 		return nil, err
 	}
@@ -83,12 +85,20 @@ func Run(ctx context.Context, plan *format.Scenario, options Options) (*reports.
 	if r.record, err = newRecorder(r); err != nil {
 		return nil, err
 	}
-	r.logf("run %s: %s", r.id, plan.Name)
+	r.Logf("run %s: %s", r.id, plan.Name)
 	r.openLedger()
+	r.settings = &steps.Settings{
+		ID: r.id, Seed: plan.Seed, Strict: plan.Strict, Dir: plan.Dir, ReportDir: options.ReportDir, CommandOutput: options.CommandOutput, Ledger: r.ledger,
+		PrivateDir: sync.OnceValues(func() (_ string, err error) {
+			r.private, err = os.MkdirTemp(r.ledger.Dir(), "plimsoll-private-")
+			return r.private, err
+		}),
+	}
 	metrics.serve()
 
 	ctx, r.abort = context.WithCancelCause(ctx)
 	defer r.abort(nil)
+	stopSaving := r.record.keepSaved(r.abort) // a run that cannot keep its results does not go on
 	if limit := options.Timeout; limit > 0 {
 		defer time.AfterFunc(limit, func() { r.abort(fmt.Errorf("the run's timeout of %s passed", limit)) }).Stop()
 	}
@@ -104,6 +114,7 @@ func Run(ctx context.Context, plan *format.Scenario, options Options) (*reports.
 		r.record.interrupted(context.Cause(ctx))
 	case !errors.Is(unavailable, clusters.ErrUnavailable):
 		// The request was at fault, and nothing was touched: there is no run to report on.
+		stopSaving()
 		r.record.withdraw()
 		r.options.ReportDir = ""
 		r.leave()
@@ -113,41 +124,47 @@ func Run(ctx context.Context, plan *format.Scenario, options Options) (*reports.
 	}
 	metrics.close()
 	r.leave()
+	stopSaving()
 	report, unsaved := r.record.finish()
 	return report, errors.Join(unavailable, unsaved)
 }
 
 // play runs everything that the scenario says, teardown included.
 func (r *run) play(ctx context.Context) {
-	r.save()
 	whole := r.makeNamespaces(ctx) && r.runSteps(ctx, r.plan.Setup) && r.measurements.startTopLevel(ctx)
 	if whole {
-		stopChaos := r.startChaos(ctx)
+		if r.plan.ChaosMonkey.NodeFailure != nil {
+			_ = r.do(ctx, r.sites[0], &format.Step{}, noEntry, r.plan.ChaosMonkey) // it only starts
+		}
 		whole = r.runSteps(ctx, r.plan.Steps)
-		stopChaos()
 	}
+	if whole {
+		r.background.await(ctx)
+		whole = ctx.Err() == nil
+	}
+	r.background.end(steps.UntilLastStep)
 	r.measurements.gatherRest(ctx, whole)
 	if ctx.Err() != nil {
 		r.record.interrupted(context.Cause(ctx))
 	}
-	r.save()
-	r.faults.undoAll()
+	r.background.end(steps.UntilTeardown)
 
 	r.tearingDown = true
-	teardown, cancel := r.fresh(teardownTimeout)
+	teardown, cancel := r.Ending(teardownTimeout)
 	defer cancel()
 	r.runSteps(teardown, r.plan.Teardown)
+	r.background.await(teardown)
+	r.background.end(steps.UntilLastStep)
 	r.measurements.gatherRest(teardown, true)
 	if teardown.Err() != nil {
 		r.record.problem(reports.Inconclusive, "teardown was cut short: "+context.Cause(teardown).Error())
 	}
-	r.faults.undoAll()
-	r.commands.endAll()
+	r.background.end(steps.UntilEnd)
 }
 
-// fresh returns a context for a part of the run's ending, which an interruption shortens but does not prevent.
-func (r *run) fresh(limit time.Duration) (context.Context, context.CancelFunc) {
-	graceful, release := withGrace(r.caller, afterInterrupt)
+// Ending returns a context for a part of the run's ending, which an interruption shortens but does not prevent.
+func (r *run) Ending(limit time.Duration) (context.Context, context.CancelFunc) {
+	graceful, release := steps.WithGrace(r.caller, afterInterrupt)
 	ctx, cancel := context.WithTimeout(graceful, limit)
 	return ctx, func() {
 		cancel()
@@ -155,32 +172,9 @@ func (r *run) fresh(limit time.Duration) (context.Context, context.CancelFunc) {
 	}
 }
 
-// withGrace returns a context that ends some time after its parent does, with the same cause.
-func withGrace(parent context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancelCause(context.WithoutCancel(parent))
-	stop := context.AfterFunc(parent, func() {
-		select {
-		case <-time.After(grace):
-			cancel(context.Cause(parent))
-		case <-ctx.Done():
-		}
-	})
-	return ctx, func() {
-		stop()
-		cancel(nil)
-	}
-}
+func (r *run) Logf(format string, args ...any) { r.tell(r.options.Log, format, args...) }
 
-// save writes the report so far. A run that cannot keep its results does not go on.
-func (r *run) save() {
-	if err := r.record.save(); err != nil {
-		r.abort(err)
-	}
-}
-
-func (r *run) logf(format string, args ...any) { r.tell(r.options.Log, format, args...) }
-
-func (r *run) statusf(format string, args ...any) { r.tell(r.options.Status, format, args...) }
+func (r *run) Statusf(format string, args ...any) { r.tell(r.options.Status, format, args...) }
 
 func (r *run) tell(listener func(string), format string, args ...any) {
 	if listener != nil {
@@ -190,19 +184,8 @@ func (r *run) tell(listener func(string), format string, args ...any) {
 	}
 }
 
-func (r *run) warnf(format string, args ...any) {
+func (r *run) Warnf(format string, args ...any) {
 	if text := fmt.Sprintf(format, args...); r.record.warn(text) {
-		r.logf("warning: %s", text)
+		r.Logf("warning: %s", text)
 	}
-}
-
-// each runs f on every item side by side, and joins the errors in the items' order.
-func each[T any](items []T, f func(i int, item T) error) error {
-	problems := make([]error, len(items))
-	var running sync.WaitGroup
-	for i, item := range items {
-		running.Go(func() { problems[i] = f(i, item) })
-	}
-	running.Wait()
-	return errors.Join(problems...)
 }

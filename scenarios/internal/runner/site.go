@@ -13,32 +13,23 @@ import (
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/internal/provision"
 	"github.com/plimsoll/plimsoll/scenarios/internal/format"
-	"github.com/plimsoll/plimsoll/scenarios/internal/leasefleet"
 	"github.com/plimsoll/plimsoll/scenarios/internal/ledger"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
+	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 )
 
 // site is one cluster of the run, with all that the run holds on it.
 type site struct {
-	name    string
-	cluster clusters.Cluster
+	steps.Site
 	// borrowed marks a cluster that the caller handed in, and will close.
 	borrowed bool
 	keptAs   string
-	// alive ends when the cluster dies.
-	alive context.Context
-	kill  context.CancelFunc
-
-	env    *framework.Env
-	client *objects.Client
-	fleet  *leasefleet.Fleet
+	// kill ends Alive.
+	kill context.CancelFunc
 }
 
-// disposable reports whether the cluster ends with the run.
-func (s *site) disposable() bool { return !s.borrowed && s.cluster.Disposable() }
-
 func (r *run) site(name string) *site {
-	return r.sites[slices.IndexFunc(r.sites, func(s *site) bool { return s.name == name })]
+	return r.sites[slices.IndexFunc(r.sites, func(s *site) bool { return s.Name == name })]
 }
 
 // placeOf returns a cluster's index in the scenario, or -1.
@@ -70,7 +61,7 @@ func (r *run) openSites(ctx context.Context) error {
 	var first error
 	var once sync.Once
 	sites := make([]*site, len(r.plan.Clusters))
-	_ = each(r.plan.Clusters, func(i int, spec clusters.Spec) (err error) {
+	_ = steps.Each(r.plan.Clusters, func(i int, spec clusters.Spec) (err error) {
 		if sites[i], err = r.openSite(ctx, spec, r.handedIn(i)); err != nil {
 			once.Do(func() { first = fmt.Errorf("cluster %s: %w", spec.Name, err) })
 			giveUp()
@@ -83,15 +74,15 @@ func (r *run) openSites(ctx context.Context) error {
 	}
 	for _, s := range r.sites {
 		if err := r.connect(s); err != nil {
-			return fmt.Errorf("cluster %s: %w", s.name, err)
+			return fmt.Errorf("cluster %s: %w", s.Name, err)
 		}
 	}
 	return r.checkAbilities()
 }
 
 func (r *run) openSite(ctx context.Context, spec clusters.Spec, handedIn clusters.Cluster) (*site, error) {
-	s := &site{name: spec.Name, cluster: handedIn, borrowed: handedIn != nil}
-	s.alive, s.kill = context.WithCancel(context.Background())
+	s := &site{Site: steps.Site{Name: spec.Name, Cluster: handedIn}, borrowed: handedIn != nil}
+	s.Alive, s.kill = context.WithCancel(context.Background())
 	if spec.Kubeconfig != "" {
 		if absolute, err := filepath.Abs(spec.Kubeconfig); err == nil {
 			spec.Kubeconfig = absolute
@@ -101,61 +92,74 @@ func (r *run) openSite(ctx context.Context, spec clusters.Spec, handedIn cluster
 		spec = clusters.Spec{Name: spec.Name}
 	} else {
 		options := r.options.Provider
-		options.KeepAs, options.Progress = "", func(line string) { r.logf("%s", line) }
+		options.KeepAs, options.Progress = "", func(line string) { r.Logf("%s", line) }
 		if r.options.Keep && spec.Provider != clusters.Existing {
 			s.keptAs = fmt.Sprintf("run-%s-%d", r.id[len(r.id)-6:], 1+placeOf(r.plan, spec.Name))
 			options.KeepAs = s.keptAs
 		}
-		r.statusf("getting cluster %s", spec.Name)
+		r.Statusf("getting cluster %s", spec.Name)
 		// A run may be killed while its cluster is being made.
 		err := r.ledger.AddCluster(ledger.Cluster{Spec: spec, Disposable: s.keptAs == "" && spec.Provider != clusters.Existing, KeptAs: s.keptAs})
 		if err != nil {
 			return nil, err
 		}
-		if s.cluster, err = provision.Start(ctx, spec, options); err != nil {
+		if s.Cluster, err = provision.Start(ctx, spec, options); err != nil {
 			return nil, err
 		}
 	}
-	info := s.cluster.Info()
-	info.Name = s.name
+	s.Disposable = !s.borrowed && s.Cluster.Disposable()
+	info := s.Cluster.Info()
+	info.Name = s.Name
 	r.record.cluster(info)
-	return s, r.ledger.AddCluster(ledger.Cluster{Spec: spec, Server: s.cluster.Config().Host, Disposable: s.disposable(), KeptAs: s.keptAs})
+	return s, r.ledger.AddCluster(ledger.Cluster{Spec: spec, Server: s.Cluster.Config().Host, Disposable: s.Disposable, KeptAs: s.keptAs})
 }
 
 func (r *run) connect(s *site) (err error) {
-	s.env, err = framework.NewEnv(s.cluster.Config(), framework.EnvOptions{
-		Name: s.name, Cluster: s.cluster, Beside: r.sites[0].env,
+	s.Env, err = framework.NewEnv(s.Cluster.Config(), framework.EnvOptions{
+		Name: s.Name, Cluster: s.Cluster, Beside: r.sites[0].Env,
 		OutputDir: r.options.ReportDir, PrometheusURL: r.options.PrometheusURL,
 		PrivateDir: r.ledger.Dir(), NamespacePrefix: r.plan.Namespace.Prefix,
 	})
 	if err != nil {
 		return err
 	}
-	s.client, err = objects.New(s.cluster.Config(), objects.Options{
+	s.Client, err = objects.New(s.Cluster.Config(), objects.Options{
 		RunID: r.id,
 		Lax:   !r.plan.Strict,
 		Creating: func(kind *objects.Resource, namespace string) error {
-			return r.ledger.Creating(s.name, kind, namespace)
+			return r.ledger.Creating(s.Name, kind, namespace)
 		},
-		Wrote: s.wrote,
-		Warn:  func(text string) { r.warnf("the API server says: %s", text) },
+		Wrote: s.Wrote,
+		Warn:  func(text string) { r.Warnf("the API server says: %s", text) },
 	})
 	return err
 }
 
-func (s *site) wrote(kind *objects.Resource, written *objects.Meta) {
-	s.env.Wrote(framework.Write{
-		APIVersion: kind.APIVersion, Kind: kind.Kind, Namespace: written.Namespace, Name: written.Name,
-		ResourceVersion: written.ResourceVersion, Labels: written.Labels,
-	})
-}
-
 // checkAbilities refuses, before anything is touched, what the clusters turn out not to be able to do.
 func (r *run) checkAbilities() error {
-	if info := r.sites[0].cluster.Info(); slices.Contains(r.plan.Requires, "realNodes") && info.Nodes <= info.SimulatedNodes {
-		return fmt.Errorf("scenario %s requires real nodes, and cluster %s has none: use --cluster kind", r.plan.Name, r.sites[0].name)
+	if info := r.sites[0].Cluster.Info(); slices.Contains(r.plan.Requires, "realNodes") && info.Nodes <= info.SimulatedNodes {
+		return fmt.Errorf("scenario %s requires real nodes, and cluster %s has none: use --cluster kind", r.plan.Name, r.sites[0].Name)
 	}
-	return checkFaults(r.plan, func(i int) string { return r.sites[i].cluster.Info().Provider })
+	return checkProviders(r.plan, func(i int) string { return r.sites[i].Cluster.Info().Provider })
+}
+
+// CheckProviders refuses the steps that can be ruled out without reaching a cluster.
+func CheckProviders(plan *format.Scenario) error {
+	return checkProviders(plan, func(i int) string { return provision.Foresee(plan.Clusters[i]) })
+}
+
+// checkProviders refuses the steps that their clusters cannot take. providerOf takes a cluster's place in the scenario.
+func checkProviders(plan *format.Scenario, providerOf func(int) string) error {
+	var problems []error
+	for _, step := range plan.AllSteps() {
+		if choosy, ok := step.Action.(steps.Choosy); ok {
+			problems = append(problems, step.At.Wrap(choosy.Supported(providerOf(placeOf(plan, step.Cluster)))))
+		}
+	}
+	if failure := plan.ChaosMonkey.NodeFailure; failure != nil {
+		problems = append(problems, failure.At.Wrap(plan.ChaosMonkey.Supported(providerOf(0))))
+	}
+	return errors.Join(problems...)
 }
 
 // watchSites ends the run if a cluster dies, until stop is called.
@@ -163,7 +167,7 @@ func (r *run) watchSites() (stop func()) {
 	stopped := make(chan struct{})
 	var watchers sync.WaitGroup
 	for _, s := range r.sites {
-		supervised, ok := s.cluster.(clusters.Supervised)
+		supervised, ok := s.Cluster.(clusters.Supervised)
 		if !ok {
 			continue
 		}
@@ -171,8 +175,8 @@ func (r *run) watchSites() (stop func()) {
 			select {
 			case cause := <-supervised.Died():
 				s.kill()
-				err := fmt.Errorf("cluster %s died: %w", s.name, cause)
-				r.logf("%v", err)
+				err := fmt.Errorf("cluster %s died: %w", s.Name, cause)
+				r.Logf("%v", err)
 				r.record.interrupted(err)
 				r.abort(err)
 			case <-stopped:
@@ -184,10 +188,3 @@ func (r *run) watchSites() (stop func()) {
 		watchers.Wait()
 	}
 }
-
-// allSteps lists a scenario's steps in the order in which they run.
-func allSteps(plan *format.Scenario) []*format.Step {
-	return slices.Concat(plan.Setup, plan.Steps, plan.Teardown)
-}
-
-var errClusterDied = errors.New("the cluster has died")

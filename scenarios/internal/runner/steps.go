@@ -10,14 +10,12 @@ import (
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/scenarios/internal/format"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
+	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 )
 
-// inFlightGrace lets a write that is under way at an interruption get its answer, so that clean-up finds its object.
-const inFlightGrace = 3 * time.Second
-
 // runSteps reports whether the run goes on after these steps. Teardown goes on whatever fails.
-func (r *run) runSteps(ctx context.Context, steps []*format.Step) bool {
-	for _, step := range steps {
+func (r *run) runSteps(ctx context.Context, list []*format.Step) bool {
+	for _, step := range list {
 		if ctx.Err() != nil {
 			return false
 		}
@@ -30,66 +28,76 @@ func (r *run) runSteps(ctx context.Context, steps []*format.Step) bool {
 
 // runStep reports whether the step ends the run.
 func (r *run) runStep(ctx context.Context, step *format.Step) (ends bool) {
-	r.statusf("%s", step.Name)
-	done := reports.Step{Name: step.Name, Cluster: step.Cluster, Started: time.Now()}
+	r.Statusf("%s", step.Name)
+	started, entry := time.Now(), 0
+	r.record.edit(func(report *reports.Report) {
+		entry = len(report.Steps)
+		report.Steps = append(report.Steps, reports.Step{Name: step.Name, Cluster: step.Cluster, Started: started, Verdict: reports.Inconclusive, Reason: unended})
+	})
 	outcome := finding{verdict: reports.Pass}
-	if len(step.Measurements) > 0 {
+	if step.Action == nil {
 		outcome, ends = r.measurements.runCalls(ctx, step.Measurements)
-	} else if err := r.act(ctx, step, &done); err != nil {
-		outcome = r.findingFor(ctx, step.At.Wrap(err))
+	} else if err := r.do(ctx, r.site(step.Cluster), step, entry, step.Action); err != nil {
+		outcome = findingFor(ctx, step.At.Wrap(err))
 		ends = r.plan.Strict || errors.Is(err, objects.ErrNoAnswer)
 	}
-	done.Verdict, done.Reason, done.Seconds = outcome.verdict, outcome.reason, time.Since(done.Started).Seconds()
-	r.record.step(done)
-	r.save()
+	seconds := time.Since(started).Seconds()
+	r.record.edit(func(report *reports.Report) {
+		done := &report.Steps[entry]
+		if done.Seconds = seconds; done.Reason == unended { // else its work in the background has failed already
+			done.Verdict, done.Reason = outcome.verdict, outcome.reason
+		}
+		outcome = finding{done.Verdict, done.Reason}
+	})
 
-	if took := reports.Seconds.Format(done.Seconds); done.Reason == "" {
-		r.logf("%s  %s (%s)", done.Verdict, done.Name, took)
+	if took := reports.Seconds.Format(seconds); outcome.reason == "" {
+		r.Logf("%s  %s (%s)", outcome.verdict, step.Name, took)
 	} else {
-		r.logf("%s  %s (%s): %s", done.Verdict, done.Name, took, done.Reason)
+		r.Logf("%s  %s (%s): %s", outcome.verdict, step.Name, took, outcome.reason)
 	}
 	return ends
 }
 
-func (r *run) act(ctx context.Context, step *format.Step, done *reports.Step) (err error) {
-	s := r.site(step.Cluster)
-	switch {
-	case step.Sleep != nil:
-		return objects.Sleep(ctx, *step.Sleep)
-	case step.Exec != nil:
-		done.Output, err = r.commands.runStep(ctx, s, step)
-		return err
-	case s.alive.Err() != nil:
-		return errClusterDied
-	case step.Apply != nil:
-		return r.apply(ctx, s, step.Apply)
-	case step.Scale != nil:
-		return r.scale(ctx, s, step.Scale)
-	case step.Patch != nil:
-		return r.patch(ctx, s, step.Patch)
-	case step.Delete != nil:
-		return r.delete(ctx, s, step.Delete)
-	case step.Fault != nil:
-		return r.faults.runStep(ctx, s, *step.Fault)
-	case step.Leases != nil:
-		return r.holdLeases(ctx, s, *step.Leases)
-	default:
-		done.Rates, err = r.phases.runAll(ctx, s, step)
-		return err
+const (
+	// unended is what the report of a killed run says of the step under way.
+	unended = "the step has not ended"
+	// noEntry is the place in the report of an action that is no step.
+	noEntry = -1
+)
+
+func (r *run) do(ctx context.Context, s *site, step *format.Step, entry int, action steps.Action) error {
+	view := steps.Run{Runner: stage{r, s, step, entry}, Settings: r.settings, Site: &s.Site, Step: step.Name, TearingDown: r.tearingDown}
+	return view.Do(ctx, action)
+}
+
+// makeNamespaces reports whether every cluster has the run's namespaces.
+func (r *run) makeNamespaces(ctx context.Context) bool {
+	if r.plan.Namespace.Number == 0 {
+		return true
 	}
+	r.Statusf("making namespaces")
+	err := steps.Each(r.sites, func(_ int, s *site) error { return r.do(ctx, s, &format.Step{}, noEntry, r.plan.Namespace) })
+	if err != nil && ctx.Err() == nil {
+		found := findingFor(ctx, err)
+		r.record.problem(found.verdict, found.reason)
+		r.Logf("%s  %s", found.verdict, found.reason)
+	}
+	return err == nil
 }
 
 // findingFor blames the cluster, or the scenario, only for what the cluster refused or a command failed at.
-func (r *run) findingFor(ctx context.Context, err error) finding {
+func findingFor(ctx context.Context, err error) finding {
 	reason := strings.ReplaceAll(err.Error(), "\n", "; ")
 	_, ownFile := errors.AsType[*fs.PathError](err)
-	_, byCommand := errors.AsType[commandError](err)
+	judged, isJudged := errors.AsType[steps.Judged](err)
 	switch {
 	case ctx.Err() != nil:
 		return finding{reports.Inconclusive, "cut short: " + context.Cause(ctx).Error()}
+	case isJudged:
+		return finding{judged.Verdict, reason}
 	case objects.Denied(err):
 		return finding{reports.Inconclusive, reason + " (grant the run that right through RBAC)"}
-	case errors.Is(err, objects.ErrNoAnswer), errors.Is(err, errClusterDied), ownFile && !byCommand:
+	case errors.Is(err, objects.ErrNoAnswer), errors.Is(err, steps.ErrClusterDied), ownFile:
 		return finding{reports.Inconclusive, reason}
 	default:
 		return finding{reports.Fail, reason}

@@ -28,7 +28,7 @@ type rules struct {
 
 func rulesFor(plan *format.Scenario, options Options) rules {
 	calls := slices.Clone(plan.Measurements)
-	for _, step := range allSteps(plan) {
+	for _, step := range plan.AllSteps() {
 		calls = append(calls, step.Measurements...)
 	}
 	asked := slices.ContainsFunc(calls, func(call *format.Call) bool { return looksAtCluster(call.Method.Name) })

@@ -1,4 +1,4 @@
-package format
+package source
 
 import (
 	"bytes"
@@ -89,7 +89,7 @@ func misspeltKind(n *userfile.Node, gvk schema.GroupVersionKind) error {
 		return nil
 	}
 	at := n.Get("kind").At
-	if usual := usualAPIVersion(gvk.Kind); usual != "" {
+	if usual := UsualAPIVersion(gvk.Kind); usual != "" {
 		return at.Errorf("%s has no kind %q: its apiVersion is %s", gvk.GroupVersion(), gvk.Kind, usual)
 	}
 	var kinds []string
@@ -100,16 +100,11 @@ func misspeltKind(n *userfile.Node, gvk schema.GroupVersionKind) error {
 	return at.Errorf("%s has no kind %q%s", gvk.GroupVersion(), gvk.Kind, userfile.Hint(gvk.Kind, kinds))
 }
 
-// manifestDecoder refuses an unknown field in a strict scenario. In any other it warns, as an API server does.
-func (l *loader) manifestDecoder() *userfile.Decoder {
-	return &userfile.Decoder{ExactCase: true, Warn: l.lenience()}
-}
-
-// manifestsIn returns the objects of plain manifests, with lists flattened.
-func (l *loader) manifestsIn(documents []*userfile.Node) ([]*Object, error) {
+// ManifestsIn returns the objects of plain manifests, with lists flattened.
+func (r *Reader) ManifestsIn(documents []*userfile.Node) ([]*Object, error) {
 	var objects []*Object
 	var problems []error
-	decoder := l.manifestDecoder()
+	decoder := &userfile.Decoder{ExactCase: true, Warn: r.lenience()}
 	var add func(n *userfile.Node)
 	add = func(n *userfile.Node) {
 		if items := n.Get("items"); items != nil && strings.HasSuffix(n.Get("kind").String(), "List") {
@@ -134,29 +129,29 @@ func (l *loader) manifestsIn(documents []*userfile.Node) ([]*Object, error) {
 	for _, document := range documents {
 		add(document)
 	}
-	l.noteObjects(objects)
+	r.note(objects)
 	return objects, errors.Join(problems...)
 }
 
-// readManifests reads a file or a folder. With values, the files are templates.
-func (l *loader) readManifests(name string, values map[string]any) ([]*Object, error) {
-	files, err := l.folder.manifestFiles(l.folder.resolve(name))
+// ReadManifests reads a file or a folder. With values, the files are templates.
+func (r *Reader) ReadManifests(name string, values map[string]any) ([]*Object, error) {
+	files, err := r.folder.manifestFiles(r.folder.resolve(name))
 	if err != nil {
 		return nil, err
 	}
 	var all []*Object
 	for _, file := range files {
-		objects, read := l.manifests[file]
+		objects, read := r.manifests[file]
 		if !read || values != nil {
-			documents, err := l.manifestDocuments(file, values)
+			documents, err := r.manifestDocuments(file, values)
 			if err != nil {
 				return nil, err
 			}
-			if objects, err = l.manifestsIn(documents); err != nil {
+			if objects, err = r.ManifestsIn(documents); err != nil {
 				return nil, err
 			}
 			if values == nil {
-				l.manifests[file] = objects
+				r.manifests[file] = objects
 			}
 		}
 		all = append(all, objects...)
@@ -164,24 +159,24 @@ func (l *loader) readManifests(name string, values map[string]any) ([]*Object, e
 	return all, nil
 }
 
-func (l *loader) manifestDocuments(file string, values map[string]any) ([]*userfile.Node, error) {
-	parser := userfile.Parser{Warn: l.warn, Budget: &l.manifestValues}
+func (r *Reader) manifestDocuments(file string, values map[string]any) ([]*userfile.Node, error) {
+	parser := userfile.Parser{Warn: r.Warn, Budget: &r.manifestValues}
 	if values != nil {
-		t, err := l.template(file)
+		t, err := r.Template(file)
 		if err != nil {
 			return nil, err
 		}
-		documents, out, err := l.render(t, values, parser)
+		documents, out, err := r.render(t, expand.Input{Variables: values, Missing: func(err error) error { return r.doubt(unset(err)) }}, parser)
 		for _, document := range documents {
 			out.Fill(document)
 		}
 		return documents, err
 	}
-	data, err := l.folder.read(file)
+	data, err := r.folder.read(file)
 	if err != nil {
 		return nil, err
 	}
-	if l.manifestBytes += len(data); l.manifestBytes > MaxManifestSize {
+	if r.manifestBytes += len(data); r.manifestBytes > MaxManifestSize {
 		return nil, Position{File: file}.Errorf("the manifests are over the limit of %d MiB together", MaxManifestSize>>20)
 	}
 	documents, err := parser.Parse(file, data)
@@ -189,4 +184,20 @@ func (l *loader) manifestDocuments(file string, values map[string]any) ([]*userf
 		err = fmt.Errorf("%w (if the file is a template, give the step values, even {})", err)
 	}
 	return documents, err
+}
+
+// UsualAPIVersion returns the stable version of a built-in kind, with the core group first, or nothing.
+func UsualAPIVersion(kind string) string {
+	var found []string
+	for _, version := range scheme.Scheme.PrioritizedVersionsAllGroups() {
+		if version.Version == "v1" && scheme.Scheme.Recognizes(version.WithKind(kind)) {
+			found = append(found, version.String())
+		}
+	}
+	if slices.Contains(found, "v1") {
+		return "v1"
+	} else if len(found) == 1 {
+		return found[0]
+	}
+	return ""
 }

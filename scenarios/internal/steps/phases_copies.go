@@ -1,4 +1,4 @@
-package runner
+package steps
 
 import (
 	"context"
@@ -12,32 +12,32 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/plimsoll/plimsoll/scenarios/internal/format"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
+	"github.com/plimsoll/plimsoll/scenarios/internal/source"
 )
 
 // member is one entry of a bundle in one namespace.
 type member struct {
-	*format.BundleEntry
+	*Entry
 	*copies
 	// checked is set once the phase has sent the entry as JSON. Only then does the server
 	// name a field that it does not know: in protobuf, it would drop the field in silence.
 	checked *atomic.Bool
 }
 
-func nameOf(entry *format.BundleEntry, index int) string {
+func nameOf(entry *Entry, index int) string {
 	return entry.Basename + "-" + strconv.Itoa(index)
 }
 
-func kindIn(ctx context.Context, s *site, apiVersion, kind, namespace string) (*objects.Resource, error) {
-	resource, err := s.client.AwaitKind(ctx, apiVersion, kind, kindTimeout)
+func kindIn(ctx context.Context, r *Run, apiVersion, kind, namespace string) (*objects.Resource, error) {
+	resource, err := r.Client.AwaitKind(ctx, apiVersion, kind, kindTimeout)
 	if err == nil && resource.Namespaced && namespace == "" {
 		return nil, fmt.Errorf("a %s needs a namespace: give the phase a namespaceRange or a namespaceList", kind)
 	}
 	return resource, err
 }
 
-func createCopy(ctx context.Context, s *site, sp *span, index int) error {
+func createCopy(ctx context.Context, r *Run, sp *span, index int) error {
 	for _, m := range sp.members {
 		manifests, err := m.Render(sp.namespace, index)
 		if err != nil {
@@ -45,7 +45,7 @@ func createCopy(ctx context.Context, s *site, sp *span, index int) error {
 		}
 		asJSON := len(manifests) > 0 && !m.checked.Swap(true)
 		for _, manifest := range manifests {
-			if err := create(ctx, s, manifest, sp.namespace, asJSON); err != nil {
+			if err := create(ctx, r, manifest, sp.namespace, asJSON); err != nil {
 				return err
 			}
 		}
@@ -54,8 +54,8 @@ func createCopy(ctx context.Context, s *site, sp *span, index int) error {
 	return nil
 }
 
-func create(ctx context.Context, s *site, manifest *format.Object, namespace string, asJSON bool) error {
-	kind, err := kindIn(ctx, s, manifest.APIVersion, manifest.Kind, namespace)
+func create(ctx context.Context, r *Run, manifest *source.Object, namespace string, asJSON bool) error {
+	kind, err := kindIn(ctx, r, manifest.APIVersion, manifest.Kind, namespace)
 	if err != nil {
 		return err
 	}
@@ -65,18 +65,18 @@ func create(ctx context.Context, s *site, manifest *format.Object, namespace str
 	} else if object, err = unstructuredOf(manifest); err != nil {
 		return err
 	}
-	_, err = s.client.Create(ctx, kind, object)
+	_, err = r.Client.Create(ctx, kind, object)
 	return err
 }
 
-func updateCopy(ctx context.Context, s *site, sp *span, index int) error {
+func updateCopy(ctx context.Context, r *Run, sp *span, index int) error {
 	for _, m := range sp.members {
 		manifests, err := m.Render(sp.namespace, index)
 		if err != nil {
 			return err
 		}
 		for _, manifest := range manifests {
-			if err := update(ctx, s, manifest, sp.namespace, m.isOurs(index)); err != nil {
+			if err := update(ctx, r, manifest, sp.namespace, m.isOurs(index)); err != nil {
 				return err
 			}
 		}
@@ -84,15 +84,15 @@ func updateCopy(ctx context.Context, s *site, sp *span, index int) error {
 	return nil
 }
 
-func update(ctx context.Context, s *site, manifest *format.Object, namespace string, ours bool) error {
-	kind, err := kindIn(ctx, s, manifest.APIVersion, manifest.Kind, namespace)
+func update(ctx context.Context, r *Run, manifest *source.Object, namespace string, ours bool) error {
+	kind, err := kindIn(ctx, r, manifest.APIVersion, manifest.Kind, namespace)
 	if err != nil {
 		return err
 	}
 	if !ours {
-		if live, err := s.client.Get(ctx, kind, namespace, manifest.Name); err != nil {
+		if live, err := r.Client.Get(ctx, kind, namespace, manifest.Name); err != nil {
 			return err
-		} else if !s.client.Owns(live) {
+		} else if !r.Client.Owns(live) {
 			return fmt.Errorf("update %s: %w", kind.Describe(namespace, manifest.Name), objects.ErrForeign)
 		}
 	}
@@ -106,7 +106,7 @@ func update(ctx context.Context, s *site, manifest *format.Object, namespace str
 	dropNulls(object.Object)
 	body, err := json.Marshal(object)
 	if err == nil {
-		_, err = s.client.Patch(ctx, kind, namespace, manifest.Name, objects.Patch{Type: types.MergePatchType, Body: body})
+		_, err = r.Client.Patch(ctx, kind, namespace, manifest.Name, objects.Patch{Type: types.MergePatchType, Body: body})
 	}
 	return err
 }
@@ -123,13 +123,13 @@ func dropNulls(fields map[string]any) {
 	}
 }
 
-func deleteCopy(ctx context.Context, s *site, sp *span, index int) error {
+func deleteCopy(ctx context.Context, r *Run, sp *span, index int) error {
 	var problems []error
 	for _, m := range slices.Backward(sp.members) {
 		for _, meta := range slices.Backward(m.Kinds) {
-			kind, err := kindIn(ctx, s, meta.APIVersion, meta.Kind, sp.namespace)
+			kind, err := kindIn(ctx, r, meta.APIVersion, meta.Kind, sp.namespace)
 			if err == nil {
-				err = remove(ctx, s, kind, sp.namespace, nameOf(m.BundleEntry, index), m.isOurs(index))
+				err = remove(ctx, r, kind, sp.namespace, nameOf(m.Entry, index), m.isOurs(index))
 			}
 			problems = append(problems, err)
 		}
@@ -139,11 +139,11 @@ func deleteCopy(ctx context.Context, s *site, sp *span, index int) error {
 }
 
 // remove spares an object that only has the name of one that the run failed to create.
-func remove(ctx context.Context, s *site, kind *objects.Resource, namespace, name string, ours bool) error {
+func remove(ctx context.Context, r *Run, kind *objects.Resource, namespace, name string, ours bool) error {
 	var how objects.Deletion
 	if !ours {
-		live, err := s.client.Get(ctx, kind, namespace, name)
-		if apierrors.IsNotFound(err) || err == nil && !s.client.Owns(live) {
+		live, err := r.Client.Get(ctx, kind, namespace, name)
+		if apierrors.IsNotFound(err) || err == nil && !r.Client.Owns(live) {
 			return nil
 		}
 		if err != nil {
@@ -151,5 +151,5 @@ func remove(ctx context.Context, s *site, kind *objects.Resource, namespace, nam
 		}
 		how.UID = live.UID
 	}
-	return s.client.Delete(ctx, kind, namespace, name, how)
+	return r.Client.Delete(ctx, kind, namespace, name, how)
 }

@@ -1,4 +1,4 @@
-package format
+package source
 
 import (
 	"hash/fnv"
@@ -25,8 +25,8 @@ type renderer struct {
 	documents []*userfile.Node
 }
 
-// objectTemplate is a bundle entry's template, with its variables.
-type objectTemplate struct {
+// ObjectTemplate is a bundle entry's template, with its variables.
+type ObjectTemplate struct {
 	*renderer
 	path, basename string
 	strict         bool
@@ -36,49 +36,51 @@ type objectTemplate struct {
 	ordinal int
 }
 
-func (l *loader) objectTemplate(entry *BundleEntry, file string) (*objectTemplate, error) {
-	t, err := l.template(file)
-	if err != nil {
-		return nil, referredFrom(entry.Source.Of("objectTemplatePath"), "object template", err)
-	}
-	variables, err := l.variablesFor(t, entry.TemplateFillMap)
+// ObjectTemplate reads a resolved file, whose objects are to be named after basename.
+func (r *Reader) ObjectTemplate(file, basename string, fill map[string]any) (*ObjectTemplate, error) {
+	t, err := r.Template(file)
 	if err != nil {
 		return nil, err
 	}
-	variables["BaseName"] = entry.Basename
-	if l.renderers[file] == nil {
-		l.renderers[file] = &renderer{template: t, decoder: &userfile.Decoder{ExactCase: true}}
+	variables, err := r.variablesFor(t, fill)
+	if err != nil {
+		return nil, err
 	}
-	l.entries++
-	r := l.renderers[file]
-	return &objectTemplate{
-		renderer: r, path: file, basename: entry.Basename, strict: l.strict, seed: uint64(l.options.Seed), ordinal: l.entries,
-		input: expand.Input{Variables: variables, Outside: l.untrusted, Include: l.folder.include, Random: rand.New(&r.source)},
+	variables["BaseName"] = basename
+	if r.renderers[file] == nil {
+		r.renderers[file] = &renderer{template: t, decoder: &userfile.Decoder{ExactCase: true}}
+	}
+	r.entries++
+	shared := r.renderers[file]
+	return &ObjectTemplate{
+		renderer: shared, path: file, basename: basename, strict: r.Strict, seed: r.seed, ordinal: r.entries,
+		input: expand.Input{Variables: variables, Outside: r.untrusted, Include: r.folder.include, Random: rand.New(&shared.source)},
 	}, nil
 }
 
-// Render returns the objects of one copy, each named Basename-index and placed in namespace.
+// Render returns the objects of one copy, each named BASENAME-index and placed in namespace.
 // A blank render gives none. It is safe for concurrent use.
-func (e *BundleEntry) Render(namespace string, index int) ([]*Object, error) {
-	t := e.template
+func (t *ObjectTemplate) Render(namespace string, index int) ([]*Object, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.objects(namespace, index, t.seedFor(t.seed, namespace, index), func(error) {}) // samples have warned
 }
 
 // seedFor makes a copy's random values independent of the order in which copies are rendered.
-func (t *objectTemplate) seedFor(seed uint64, namespace string, index int) [2]uint64 {
+func (t *ObjectTemplate) seedFor(seed uint64, namespace string, index int) [2]uint64 {
 	hash := fnv.New64a()
 	hash.Write([]byte(namespace + "/" + strconv.Itoa(index) + "/" + strconv.Itoa(t.ordinal)))
 	return [2]uint64{seed, hash.Sum64()}
 }
 
-// sample renders a copy for checking, with a fixed seed.
-func (t *objectTemplate) sample(namespace string, index int, l *loader) ([]*Object, error) {
-	return t.objects(namespace, index, [2]uint64{1, uint64(index)}, l.warn)
+// Sample renders a copy for checking and for the digest, with a fixed seed.
+func (r *Reader) Sample(t *ObjectTemplate, namespace string, index int) ([]*Object, error) {
+	objects, err := t.objects(namespace, index, [2]uint64{1, uint64(index)}, r.Warn)
+	r.note(objects)
+	return objects, err
 }
 
-func (t *objectTemplate) objects(namespace string, index int, seed [2]uint64, warn func(error)) ([]*Object, error) {
+func (t *ObjectTemplate) objects(namespace string, index int, seed [2]uint64, warn func(error)) ([]*Object, error) {
 	name := t.basename + "-" + strconv.Itoa(index)
 	t.source.Seed(seed[0], seed[1])
 	documents, err := t.render(name, namespace, index, warn, func(err error) error {
@@ -109,7 +111,7 @@ func (t *objectTemplate) objects(namespace string, index int, seed [2]uint64, wa
 	return objects, nil
 }
 
-func (t *objectTemplate) render(name, namespace string, index int, warn func(error), missing func(error) error) ([]*userfile.Node, error) {
+func (t *ObjectTemplate) render(name, namespace string, index int, warn func(error), missing func(error) error) ([]*userfile.Node, error) {
 	in := t.input
 	in.Variables["Name"], in.Variables["Namespace"], in.Variables["Index"], in.Missing = name, namespace, index, missing
 	for _, word := range []string{name, namespace} {
@@ -152,15 +154,15 @@ func place(n *userfile.Node, name, namespace string) {
 	}
 }
 
-// renderedKinds renders a copy only to read its kinds, and so allows missing variables.
-func (t *objectTemplate) renderedKinds(namespace string) []metav1.TypeMeta {
+// RenderedKinds renders a copy only to read its kinds, and so allows missing variables.
+func (t *ObjectTemplate) RenderedKinds(namespace string) []metav1.TypeMeta {
 	documents, _ := t.render(t.basename+"-0", namespace, 0, func(error) {}, nil) // a failure gives no kinds
 	t.last = nil                                                                 // so that a sample parses again, and warns
 	return kindsOf(documents)
 }
 
-// literalKinds reads the kinds from the lines that hold them outside any action.
-func (t *objectTemplate) literalKinds() []metav1.TypeMeta {
+// LiteralKinds reads the kinds from the lines that hold them outside any action.
+func (t *ObjectTemplate) LiteralKinds() []metav1.TypeMeta {
 	var kept []string
 	for line := range strings.Lines(string(t.template.WithoutActions())) {
 		if strings.HasPrefix(line, "apiVersion:") || strings.HasPrefix(line, "kind:") || strings.HasPrefix(line, "---") {

@@ -1,6 +1,15 @@
-package format
+package steps
 
-import "time"
+import (
+	"math/rand/v2"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/plimsoll/plimsoll/internal/userfile"
+	"github.com/plimsoll/plimsoll/scenarios/internal/pacing"
+	"github.com/plimsoll/plimsoll/scenarios/internal/source"
+)
 
 // TuningSet paces a phase. Exactly one of its kinds is set, with values above zero.
 type TuningSet struct {
@@ -53,4 +62,61 @@ type GlobalQPSLoad struct {
 // PoissonLoad leaves exponentially random gaps between actions.
 type PoissonLoad struct {
 	ExpectedActionsPerSecond float64 `json:"expectedActionsPerSecond" doc:"Actions a second, on average."`
+}
+
+// CheckTuningSets checks their names and kinds. A phase checks the values of the one that it uses.
+func CheckTuningSets(c *source.Problems, sets []*TuningSet) {
+	seen := map[string]bool{}
+	for _, set := range sets {
+		if set.Name == "" {
+			c.Failf(set.At, "the tuning set has no name")
+		} else if seen[set.Name] {
+			c.Failf(set.At, "two tuning sets are named %q", set.Name)
+		}
+		seen[set.Name] = true
+		kinds, chosen := Choices(set)
+		if len(chosen) != 1 {
+			c.Failf(set.At, "tuning set %s needs exactly one of %s", set.Name, strings.Join(kinds, ", "))
+		}
+	}
+}
+
+// checkPace runs only for the tuning sets that pace something, since a template often leaves a zero in the others.
+func (set *TuningSet) checkPace(c *Check) {
+	for _, kind := range userfile.Fields(reflect.TypeFor[TuningSet]()) {
+		settings := kind.In(reflect.ValueOf(set))
+		if settings.Kind() != reflect.Pointer || settings.IsNil() {
+			continue
+		}
+		for _, setting := range userfile.Fields(kind.Type.Elem()) {
+			if v := setting.In(settings); v.CanInt() && v.Int() <= 0 || v.CanFloat() && v.Float() <= 0 {
+				c.Failf(set.At, "tuning set %s: %s.%s must be above zero", set.Name, kind.Key, setting.Key)
+			}
+		}
+	}
+}
+
+func (p *population) paceOf(r *Run, set *TuningSet, actions int) pacing.Pace {
+	p.planned++
+	random := rand.New(rand.NewPCG(uint64(r.Seed), p.planned))
+	switch {
+	case set.QPSLoad != nil:
+		return pacing.Steady(set.QPSLoad.QPS)
+	case set.RandomizedLoad != nil:
+		return pacing.Randomized(set.RandomizedLoad.AverageQPS, random)
+	case set.SteppedLoad != nil:
+		return pacing.Stepped(set.SteppedLoad.BurstSize, set.SteppedLoad.StepDelay)
+	case set.TimeLimitedLoad != nil:
+		return pacing.Within(set.TimeLimitedLoad.TimeLimit, actions)
+	case set.RandomizedTimeLimitedLoad != nil:
+		return pacing.RandomlyWithin(set.RandomizedTimeLimitedLoad.TimeLimit, actions, random)
+	case set.ParallelismLimitedLoad != nil:
+		return pacing.Parallel(set.ParallelismLimitedLoad.ParallelismLimit)
+	case set.PoissonLoad != nil:
+		return pacing.Poisson(set.PoissonLoad.ExpectedActionsPerSecond, random)
+	}
+	if _, made := p.buckets[set]; !made {
+		p.buckets[set] = pacing.Bucket(set.GlobalQPSLoad.QPS, set.GlobalQPSLoad.Burst)
+	}
+	return p.buckets[set]
 }

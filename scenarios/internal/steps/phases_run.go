@@ -1,10 +1,9 @@
-package runner
+package steps
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"sort"
 	"strings"
@@ -12,10 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/plimsoll/plimsoll/reports"
-	"github.com/plimsoll/plimsoll/scenarios/internal/format"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
 	"github.com/plimsoll/plimsoll/scenarios/internal/pacing"
 )
@@ -26,11 +22,10 @@ const (
 	notablyLate = time.Second
 )
 
-// phases remembers what earlier phases made, to tell creating from updating and deleting.
-type phases struct {
-	*run
+// population remembers what earlier phases made, to tell creating from updating and deleting.
+type population struct {
 	copies  map[copiesKey]*copies
-	buckets map[*format.TuningSet]pacing.Pace
+	buckets map[*TuningSet]pacing.Pace
 	planned uint64
 }
 
@@ -59,15 +54,11 @@ func (c *copies) setOurs(index int, ours bool) {
 	c.ours[index] = ours
 }
 
-func newPhases(r *run) *phases {
-	return &phases{run: r, copies: map[copiesKey]*copies{}, buckets: map[*format.TuningSet]pacing.Pace{}}
-}
-
 // span is a phase's actions in one namespace: one for each index from first on.
 type span struct {
 	namespace string
 	members   []member
-	action    func(ctx context.Context, s *site, sp *span, index int) error
+	action    func(ctx context.Context, r *Run, sp *span, index int) error
 	first     int
 	// start and end number the actions within the phase.
 	start, end int
@@ -75,51 +66,56 @@ type span struct {
 
 // work is one phase, planned.
 type work struct {
-	*format.Phase
+	*PlannedPhase
 	spans   []span
 	actions int
 	pace    pacing.Pace
 }
 
-// runAll plans a step's phases in order, and then runs them side by side.
-func (p *phases) runAll(ctx context.Context, s *site, step *format.Step) ([]reports.Rate, error) {
+// Do plans a step's phases in order, and then runs them side by side.
+func (load Load) Do(ctx context.Context, r *Run) error {
+	p := shared[population](&r.Memory)
+	if p.copies == nil {
+		p.copies, p.buckets = map[copiesKey]*copies{}, map[*TuningSet]pacing.Pace{}
+	}
 	var planned []*work
 	var problems []error
 	total := 0
-	for _, phase := range step.Phases {
-		w, err := p.planPhase(ctx, s, phase)
+	for _, phase := range load {
+		w, err := p.planPhase(ctx, r, phase)
 		if problems = append(problems, phase.At.Wrap(err)); err == nil && w.actions > 0 {
 			planned, total = append(planned, w), total+w.actions
 		}
 	}
-	if err := errors.Join(problems...); err != nil && p.plan.Strict {
-		return nil, err
+	if err := errors.Join(problems...); err != nil && r.Strict {
+		return err
 	}
 
 	var finished atomic.Int64
-	defer p.showProgress(step.Name, &finished, total)()
+	defer showProgress(r, &finished, total)()
 	// Stopping ends the starting of actions. Those under way go on.
 	starting, stop := context.WithCancel(ctx)
 	defer stop()
 	rates := make([]reports.Rate, len(planned))
-	err := each(planned, func(i int, w *work) error {
-		outcome, err := p.perform(ctx, starting, s, w, func(err error) {
-			if finished.Add(1); err != nil && (p.plan.Strict || errors.Is(err, objects.ErrNoAnswer)) {
+	err := Each(planned, func(i int, w *work) error {
+		outcome, err := w.perform(ctx, starting, r, func(err error) {
+			if finished.Add(1); err != nil && (r.Strict || errors.Is(err, objects.ErrNoAnswer)) {
 				stop()
 			}
 		})
 		rates[i] = reports.Rate{TuningSet: w.TuningSet.Name, Actions: outcome.Started, Asked: outcome.Asked, Achieved: outcome.Achieved}
 		if outcome.Late > notablyLate {
-			p.warnf("step %q fell %s behind its schedule: it reached %s of the %s asked for", step.Name,
+			r.Warnf("step %q fell %s behind its schedule: it reached %s of the %s asked for", r.Step,
 				reports.Seconds.Format(outcome.Late.Seconds()), reports.PerSecond.Format(outcome.Achieved), reports.PerSecond.Format(outcome.Asked))
 		}
 		return w.At.Wrap(err)
 	})
-	return rates, errors.Join(append(problems, err, ctx.Err())...)
+	r.Record(func(_ *reports.Report, step *reports.Step) { step.Rates = rates })
+	return errors.Join(append(problems, err, ctx.Err())...)
 }
 
-func (p *phases) perform(ctx, starting context.Context, s *site, w *work, finished func(error)) (pacing.Outcome, error) {
-	graceful, release := withGrace(ctx, inFlightGrace)
+func (w *work) perform(ctx, starting context.Context, r *Run, finished func(error)) (pacing.Outcome, error) {
+	graceful, release := WithGrace(ctx, inFlightGrace)
 	defer release()
 	starting, stop := context.WithCancel(starting)
 	defer stop()
@@ -130,7 +126,7 @@ func (p *phases) perform(ctx, starting context.Context, s *site, w *work, finish
 	var failed int
 	outcome := w.pace.Run(starting, w.actions, func(i int) {
 		sp := &w.spans[sort.Search(len(w.spans), func(n int) bool { return w.spans[n].end > i })]
-		err := sp.action(graceful, s, sp, sp.first+i-sp.start)
+		err := sp.action(graceful, r, sp, sp.first+i-sp.start)
 		finished(err)
 		if err == nil {
 			return
@@ -150,15 +146,12 @@ func (p *phases) perform(ctx, starting context.Context, s *site, w *work, finish
 	return outcome, first
 }
 
-func (p *phases) showProgress(name string, finished *atomic.Int64, total int) (stop func()) {
-	if p.options.Status == nil {
-		return func() {}
-	}
+func showProgress(r *Run, finished *atomic.Int64, total int) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var showing sync.WaitGroup
 	showing.Go(func() {
 		for objects.Sleep(ctx, statusEvery) == nil {
-			p.statusf("%s: %d of %d actions", name, finished.Load(), total)
+			r.Statusf("%s: %d of %d actions", r.Step, finished.Load(), total)
 		}
 	})
 	return func() {
@@ -168,9 +161,9 @@ func (p *phases) showProgress(name string, finished *atomic.Int64, total int) (s
 }
 
 // planPhase works out the actions, and takes the phase's count as the new one whatever becomes of them.
-func (p *phases) planPhase(ctx context.Context, s *site, phase *format.Phase) (*work, error) {
-	w := &work{Phase: phase}
-	want := phase.ReplicasPerNamespace
+func (p *population) planPhase(ctx context.Context, r *Run, phase *PlannedPhase) (*work, error) {
+	w := &work{PlannedPhase: phase}
+	want := phase.Replicas
 	checked := make([]atomic.Bool, len(phase.Bundle))
 	for _, namespace := range phase.Namespaces() {
 		sp := span{namespace: namespace, start: w.actions}
@@ -178,7 +171,7 @@ func (p *phases) planPhase(ctx context.Context, s *site, phase *format.Phase) (*
 			if len(entry.Kinds) == 0 {
 				continue
 			}
-			known, err := p.copiesOf(ctx, s, entry, namespace)
+			known, err := p.copiesOf(ctx, r, entry, namespace)
 			if err != nil {
 				return nil, entry.At.Wrap(err)
 			}
@@ -209,31 +202,23 @@ func (p *phases) planPhase(ctx context.Context, s *site, phase *format.Phase) (*
 			m.count = want
 		}
 	}
-	w.pace = p.paceOf(phase.TuningSet, w.actions)
+	w.pace = p.paceOf(r, phase.TuningSet, w.actions)
 	return w, nil
 }
 
-func (p *phases) copiesOf(ctx context.Context, s *site, entry *format.BundleEntry, namespace string) (*copies, error) {
+func (p *population) copiesOf(ctx context.Context, r *Run, entry *Entry, namespace string) (*copies, error) {
 	head := entry.Kinds[0]
-	key := copiesKey{s.name, namespace, entry.Basename, head.GroupVersionKind().Group, head.Kind}
+	key := copiesKey{r.Name, namespace, entry.Basename, head.GroupVersionKind().Group, head.Kind}
 	if p.copies[key] != nil {
 		return p.copies[key], nil
 	}
 	known := &copies{}
-	if entry.ListUnknown != nil {
-		kind, err := s.client.AwaitKind(ctx, head.APIVersion, head.Kind, kindTimeout)
+	if entry.Adopt != nil {
+		kind, err := r.Client.AwaitKind(ctx, head.APIVersion, head.Kind, kindTimeout)
 		if err != nil {
 			return nil, err
 		}
-		var selector objects.Selector
-		if entry.ListUnknown.LabelSelector != nil {
-			labels, err := metav1.LabelSelectorAsSelector(entry.ListUnknown.LabelSelector)
-			if err != nil {
-				return nil, err
-			}
-			selector.Labels = labels.String()
-		}
-		found, err := s.client.List(ctx, kind, namespace, selector)
+		found, err := r.Client.List(ctx, kind, namespace, *entry.Adopt)
 		if err != nil {
 			return nil, err
 		}
@@ -246,29 +231,4 @@ func (p *phases) copiesOf(ctx context.Context, s *site, entry *format.BundleEntr
 	}
 	p.copies[key] = known
 	return known, nil
-}
-
-func (p *phases) paceOf(set *format.TuningSet, actions int) pacing.Pace {
-	p.planned++
-	random := rand.New(rand.NewPCG(uint64(p.plan.Seed), p.planned))
-	switch {
-	case set.QPSLoad != nil:
-		return pacing.Steady(set.QPSLoad.QPS)
-	case set.RandomizedLoad != nil:
-		return pacing.Randomized(set.RandomizedLoad.AverageQPS, random)
-	case set.SteppedLoad != nil:
-		return pacing.Stepped(set.SteppedLoad.BurstSize, set.SteppedLoad.StepDelay)
-	case set.TimeLimitedLoad != nil:
-		return pacing.Within(set.TimeLimitedLoad.TimeLimit, actions)
-	case set.RandomizedTimeLimitedLoad != nil:
-		return pacing.RandomlyWithin(set.RandomizedTimeLimitedLoad.TimeLimit, actions, random)
-	case set.ParallelismLimitedLoad != nil:
-		return pacing.Parallel(set.ParallelismLimitedLoad.ParallelismLimit)
-	case set.PoissonLoad != nil:
-		return pacing.Poisson(set.PoissonLoad.ExpectedActionsPerSecond, random)
-	}
-	if _, made := p.buckets[set]; !made {
-		p.buckets[set] = pacing.Bucket(set.GlobalQPSLoad.QPS, set.GlobalQPSLoad.Burst)
-	}
-	return p.buckets[set]
 }

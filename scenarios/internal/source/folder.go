@@ -1,4 +1,4 @@
-package format
+package source
 
 import (
 	"errors"
@@ -13,7 +13,8 @@ import (
 	"github.com/plimsoll/plimsoll/internal/userfile"
 )
 
-const bundledFile = "scenario.yaml"
+// BundledFile is the scenario in a folder.
+const BundledFile = "scenario.yaml"
 
 // folder is where a scenario's paths start, on disk or among the bundled scenarios.
 type folder struct {
@@ -22,12 +23,12 @@ type folder struct {
 	dir     string
 }
 
-// BundledNames lists the scenarios in a file system laid out as [Options.Bundled].
+// BundledNames lists the scenarios in a file system that has a folder for each.
 func BundledNames(bundled fs.FS) []string {
 	if bundled == nil {
 		return nil
 	}
-	names, _ := fs.Glob(bundled, "*/"+bundledFile) // the pattern is valid
+	names, _ := fs.Glob(bundled, "*/"+BundledFile) // the pattern is valid
 	for i, name := range names {
 		names[i] = path.Dir(name)
 	}
@@ -42,14 +43,14 @@ func locate(pathOrName string, bundled fs.FS, bundledOnly bool) (folder, string,
 	case err == nil && !info.IsDir() && !bundledOnly:
 		return folder{dir: filepath.Dir(pathOrName)}, pathOrName, nil
 	case slices.Contains(names, pathOrName):
-		return folder{bundled, pathOrName}, path.Join(pathOrName, bundledFile), nil
+		return folder{bundled, pathOrName}, path.Join(pathOrName, BundledFile), nil
 	case err == nil:
-		for _, name := range []string{bundledFile, "config.yaml"} {
+		for _, name := range []string{BundledFile, "config.yaml"} {
 			if file := filepath.Join(pathOrName, name); exists(file) {
 				return folder{dir: pathOrName}, file, nil
 			}
 		}
-		return folder{}, "", fmt.Errorf("%s is a folder with no %s: name the file", pathOrName, bundledFile)
+		return folder{}, "", fmt.Errorf("%s is a folder with no %s: name the file", pathOrName, BundledFile)
 	case errors.Is(err, fs.ErrNotExist) && !strings.ContainsAny(pathOrName, `./\`):
 		return folder{}, "", fmt.Errorf("%q is neither a file nor a bundled scenario%s", pathOrName, userfile.Hint(pathOrName, names))
 	default:

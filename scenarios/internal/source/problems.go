@@ -1,0 +1,104 @@
+package source
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/plimsoll/plimsoll/internal/userfile"
+)
+
+const (
+	maxProblems = 20
+	maxWarnings = 100
+)
+
+// Position is a place in a user's file.
+type Position = userfile.Position
+
+// Problems collects what is wrong with a scenario, so that all of it is reported together.
+type Problems struct {
+	// Strict makes an error of each doubt.
+	Strict bool
+	// Warnings are ready to print.
+	Warnings []string
+
+	errors []error
+}
+
+// Err joins the errors so far.
+func (p *Problems) Err() error { return errors.Join(p.errors...) }
+
+// Count is the number of errors so far.
+func (p *Problems) Count() int { return len(p.errors) }
+
+// Full reports whether further errors would be dropped.
+func (p *Problems) Full() bool { return len(p.errors) >= maxProblems }
+
+// Fail records each error that err joins, placed at at if it has no place, and reports whether there was one.
+func (p *Problems) Fail(at Position, err error) bool {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		for _, each := range joined.Unwrap() {
+			p.Fail(at, each)
+		}
+	} else if err = at.Wrap(err); err != nil && !p.Full() &&
+		!slices.ContainsFunc(p.errors, func(seen error) bool { return seen.Error() == err.Error() }) {
+		p.errors = append(p.errors, err)
+	}
+	return err != nil
+}
+
+// Failf records an error.
+func (p *Problems) Failf(at Position, format string, args ...any) {
+	p.Fail(at, at.Errorf(format, args...))
+}
+
+// Doubtf records an error in a strict file, and otherwise a warning.
+func (p *Problems) Doubtf(at Position, format string, args ...any) {
+	p.Fail(at, p.doubt(at.Errorf(format, args...)))
+}
+
+// Warn records what is odd, but not wrong.
+func (p *Problems) Warn(err error) {
+	if len(p.Warnings) < maxWarnings && !slices.Contains(p.Warnings, err.Error()) {
+		p.Warnings = append(p.Warnings, err.Error())
+	}
+}
+
+// doubt returns err in a strict file, and otherwise warns of it.
+func (p *Problems) doubt(err error) error {
+	if p.Strict {
+		return err
+	}
+	p.Warn(err)
+	return nil
+}
+
+// lenience returns what takes the warnings that are errors in a strict file, and there nil.
+func (p *Problems) lenience() func(error) {
+	if p.Strict {
+		return nil
+	}
+	return p.Warn
+}
+
+// Decode fills a struct. An unknown key is a doubt.
+func (p *Problems) Decode(n *userfile.Node, into any) error {
+	return (&userfile.Decoder{Warn: p.lenience()}).Decode(n, into)
+}
+
+// CheckName takes a validator of Kubernetes', such as validation.IsDNS1123Label.
+func (p *Problems) CheckName(at Position, what, name string, faults func(string) []string) {
+	if found := faults(name); len(found) > 0 {
+		reason, _, _ := strings.Cut(found[0], " (e.g.")
+		p.Failf(at, "%s %q is not valid: %s", what, name, reason)
+	}
+}
+
+// ReferredFrom places an error about a whole file, such as its absence, where the scenario names that file.
+func ReferredFrom(at Position, what string, err error) error {
+	if placed, ok := errors.AsType[*userfile.Error](err); err == nil || ok && placed.At.Line > 0 {
+		return err
+	}
+	return at.Errorf("%s %w", what, err)
+}

@@ -1,0 +1,107 @@
+package source
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/plimsoll/plimsoll/internal/userfile"
+	"github.com/plimsoll/plimsoll/scenarios/internal/expand"
+)
+
+const (
+	// NodesVariable is the number of nodes, which only the cluster decides.
+	NodesVariable    = "Nodes"
+	registryVariable = "ImageRegistry"
+)
+
+// ReadVariables gathers the values from outside: override files, then the environment, then --set.
+func (r *Reader) ReadVariables(overrides, environ, set []string, registry string) error {
+	for _, file := range overrides {
+		data, err := userfile.Read(file)
+		if err != nil {
+			return err
+		}
+		root, err := userfile.Parser{Warn: r.Warn}.ParseOne(file, data)
+		if err != nil {
+			return err
+		} else if root.Kind != userfile.Map && !root.IsNull() {
+			return root.At.Errorf("an overrides file is a map of variables, not %s", root.Kind)
+		}
+		root.TakeOldBooleans()
+		for _, entry := range root.Children {
+			value := expand.Variable(entry.Value())
+			// A number is the same in quotes or not, and prints as it was written.
+			if _, isNumber := userfile.Number(entry.Text); isNumber && !strings.ContainsAny(entry.Text, "eE_") {
+				value = typed(entry.Text)
+			}
+			r.outside[entry.Key] = value
+		}
+	}
+	for _, pair := range environ {
+		if key, value, _ := strings.Cut(pair, "="); strings.HasPrefix(key, "CL2_") {
+			r.outside[key] = typed(value)
+		}
+	}
+	for _, pair := range set {
+		key, value, ok := strings.Cut(pair, "=")
+		if !ok || key == "" {
+			return fmt.Errorf("--set %q is not KEY=VALUE", pair)
+		} else if key == NodesVariable {
+			return fmt.Errorf("--set %s: use --nodes", pair)
+		}
+		r.outside[key] = typed(value)
+	}
+	if registry != "" {
+		r.outside[registryVariable] = registry
+	}
+	delete(r.outside, NodesVariable)
+	r.untrusted = expand.Untrusted(r.outside)
+	return nil
+}
+
+// typed reads a value from the command line or the environment. A number that would print differently,
+// such as the version 1.30 or the commit 1234e56, stays text, which arithmetic and comparisons take too.
+func typed(text string) any {
+	switch number, _ := userfile.Number(text); v := number.(type) {
+	case int64:
+		if strconv.FormatInt(v, 10) == text {
+			return int(v)
+		}
+	case float64:
+		if strconv.FormatFloat(v, 'f', -1, 64) == text || v == 0 && strings.HasPrefix(text, "0.") && strings.Trim(text, "0.") == "" {
+			return v
+		}
+	}
+	if strings.EqualFold(text, "true") || strings.EqualFold(text, "false") {
+		return strings.EqualFold(text, "true")
+	}
+	return text
+}
+
+// variablesFor returns the variables from outside with more on top, and .Nodes if the template reads it.
+func (r *Reader) variablesFor(t *expand.Template, more map[string]any) (variables map[string]any, err error) {
+	variables = map[string]any{registryVariable: "registry.k8s.io"}
+	maps.Copy(variables, r.outside)
+	if _, reads := t.Variables[NodesVariable]; reads {
+		variables[NodesVariable], err = r.Nodes()
+	}
+	for key, value := range more {
+		variables[key] = expand.Variable(value)
+	}
+	return variables, err
+}
+
+// Variables lists those that the templates so far read, each with its default as written.
+func (r *Reader) Variables() map[string]string {
+	all := map[string]string{}
+	for _, file := range slices.Sorted(maps.Keys(r.templates)) {
+		for name, fallback := range r.templates[file].Variables {
+			all[name] = cmp.Or(all[name], fallback)
+		}
+	}
+	return all
+}

@@ -1,0 +1,156 @@
+package steps
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"time"
+	"unicode"
+
+	"github.com/plimsoll/plimsoll/internal/child"
+	"github.com/plimsoll/plimsoll/internal/userfile"
+	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/scenarios/internal/source"
+)
+
+// The most of a failed command's output that is shown as progress.
+const tailBytes, tailLines = 2048, 10
+
+// Exec is the `exec` step.
+type Exec struct {
+	Command    Command           `json:"command"    doc:"The program and its arguments, or one line for sh -c. It runs in the scenario's folder."`
+	Env        map[string]string `json:"env"        doc:"More environment variables."`
+	Timeout    time.Duration     `json:"timeout"    doc:"How long it may take. Default: 10m, and no limit in the background."`
+	Background bool              `json:"background" doc:"Go on at once, and end the command with the run."`
+}
+
+// Command is a program and its arguments. It is never empty in a loaded scenario.
+type Command []string
+
+// DecodeNode takes a list, or one line for the shell.
+func (c *Command) DecodeNode(n *userfile.Node) error {
+	if n.Kind == userfile.Scalar {
+		*c = Command{"sh", "-c", n.Text}
+		return nil
+	}
+	return new(userfile.Decoder).Decode(n, (*[]string)(c))
+}
+
+func (*Exec) prepare(n *userfile.Node, draft *source.Draft) error {
+	if n = n.GetFold("command"); strings.ContainsAny(strings.Join(draft.Held(n), ""), "`$;&|<>()\\\"'\n*?#") {
+		return n.At.Errorf("a value from outside has characters that the shell would act on: write command as a list, or pass the value in env")
+	}
+	return nil
+}
+
+func (*Exec) offline() {}
+
+// Check names the program alone, as arguments may be credentials.
+func (e *Exec) Check(c *Check) (string, Action) {
+	if !e.Background {
+		e.Timeout = cmp.Or(e.Timeout, 10*time.Minute)
+	}
+	words := e.Command
+	if len(words) == 3 && words[0] == "sh" && words[1] == "-c" {
+		words = strings.Fields(words[2])
+	}
+	if len(words) == 0 || words[0] == "" {
+		c.Failf(c.At, "exec needs a command")
+		return "", nil
+	}
+	program, _, _ := strings.Cut(words[0], "=")
+	return "exec " + program, e
+}
+
+// commandCount numbers the commands of a run.
+type commandCount struct{ atomic.Int64 }
+
+// Do puts neither arguments nor output into an error, and so into the report: they may hold credentials.
+func (e *Exec) Do(ctx context.Context, r *Run) error {
+	number, program := shared[commandCount](&r.Memory).Add(1), filepath.Base(e.Command[0])
+	private, err := r.PrivateDir()
+	if err != nil {
+		return err
+	}
+	// Each command gets a kubeconfig of its own, as it may change it.
+	kubeconfig := filepath.Join(private, fmt.Sprintf("kubeconfig-%d", number))
+	content, err := r.Cluster.Kubeconfig()
+	if err == nil {
+		err = os.WriteFile(kubeconfig, content, 0o600)
+	}
+	if err != nil {
+		return err
+	}
+	file := fmt.Sprintf("exec-%d-%s.log", number, FileNameOf(program))
+	output, err := os.Create(filepath.Join(cmp.Or(r.ReportDir, private), file))
+	if err != nil {
+		return err
+	}
+	if r.ReportDir != "" {
+		r.Record(func(_ *reports.Report, step *reports.Step) { step.Output = file })
+	}
+
+	command := exec.Command(e.Command[0], e.Command[1:]...)
+	command.Dir, command.Stdout = r.Dir, output
+	if r.CommandOutput != nil {
+		command.Stdout = io.MultiWriter(output, r.CommandOutput)
+	}
+	command.Stderr = command.Stdout
+	command.Env = command.Environ()
+	for key, value := range e.Env {
+		command.Env = append(command.Env, key+"="+value)
+	}
+	command.Env = append(command.Env, "KUBECONFIG="+kubeconfig, "PLIMSOLL_RUN_ID="+r.ID)
+	process, err := child.Start(command)
+	if err != nil {
+		return errors.Join(Judged{reports.Fail, err}, output.Close())
+	}
+
+	wait := func(ctx context.Context) error {
+		defer output.Close()
+		limited := ctx
+		if e.Timeout > 0 {
+			var cancel context.CancelFunc
+			limited, cancel = context.WithTimeoutCause(ctx, e.Timeout, fmt.Errorf("still running after %s", e.Timeout))
+			defer cancel()
+		}
+		err := process.Wait(limited)
+		if err == nil || ctx.Err() != nil && errors.Is(err, context.Cause(ctx)) {
+			return ctx.Err()
+		}
+		showTail(r, output)
+		return Judged{reports.Fail, fmt.Errorf("%s: %w", program, err)}
+	}
+	if !e.Background {
+		return wait(ctx)
+	}
+	r.Go(UntilEnd, wait)
+	return nil
+}
+
+func showTail(r *Run, output *os.File) {
+	info, err := output.Stat()
+	if err != nil || r.CommandOutput != nil {
+		return
+	}
+	tail := make([]byte, min(info.Size(), tailBytes))
+	n, _ := output.ReadAt(tail, info.Size()-int64(len(tail))) // what could be read will do
+	lines := strings.FieldsFunc(string(tail[:n]), func(c rune) bool { return c == '\n' || c == '\r' })
+	for _, line := range lines[max(len(lines)-tailLines, 0):] {
+		r.Logf("  | %s", line)
+	}
+}
+
+// FileNameOf makes a short, portable file name of a user's text.
+func FileNameOf(text string) string {
+	words := strings.FieldsFunc(text, func(c rune) bool { return !unicode.IsLetter(c) && !unicode.IsDigit(c) })
+	name := []rune(strings.Join(words, "-"))
+	return string(name[:min(len(name), 48)])
+}

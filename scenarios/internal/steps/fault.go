@@ -1,0 +1,163 @@
+package steps
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/plimsoll/plimsoll/framework/faults"
+	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
+)
+
+const undoTimeout = 5 * time.Minute
+
+// Fault is the `fault` step.
+type Fault struct{ faults.Spec }
+
+// Check implements [Kind].
+func (f *Fault) Check(c *Check) (string, Action) {
+	c.Fail(c.At, f.Validate())
+	return f.String(), f
+}
+
+// Supported implements [Choosy].
+func (f *Fault) Supported(provider string) error { return faults.Supported(f.Spec, provider) }
+
+// faultSet sees that each of the run's faults is undone.
+type faultSet struct {
+	mu     sync.Mutex
+	active []*injected
+	// watched says that undoAll is due before teardown, or after it.
+	watched bool
+	timers  sync.WaitGroup
+}
+
+// injected is a fault that may have acted.
+type injected struct {
+	*faults.Fault
+	run *Run
+	// number is its place in the ledger, and mark in the report.
+	number, mark int
+	// stopTimer ends the wait for its duration, and leaves it in force.
+	stopTimer context.CancelFunc
+}
+
+// Do implements [Action].
+func (f *Fault) Do(ctx context.Context, r *Run) error {
+	set, spec := shared[faultSet](&r.Memory), f.Spec
+	fault, err := set.inject(ctx, r, spec)
+	if err != nil {
+		return err
+	}
+	switch {
+	case spec.Duration == 0 && (spec.Type == faults.DeletePods || spec.Type == faults.DeleteLeaseHolder):
+		return set.undo(fault) // it is over at once
+	case spec.Duration == 0:
+		return nil
+	case !spec.Background:
+		if err := objects.Sleep(ctx, spec.Duration); err != nil {
+			return err
+		}
+		return set.undo(fault)
+	}
+	var timer context.Context
+	timer, fault.stopTimer = context.WithCancel(context.Background())
+	set.timers.Go(func() {
+		if objects.Sleep(timer, spec.Duration) != nil {
+			return
+		}
+		if err := set.undo(fault); err != nil {
+			r.Doubt("a fault outlasted its duration: " + err.Error())
+		}
+	})
+	return nil
+}
+
+func (f *faultSet) inject(ctx context.Context, r *Run, spec faults.Spec) (*injected, error) {
+	planned, err := faults.Plan(ctx, r.Cluster, spec, r.ID)
+	if err != nil {
+		return nil, err
+	}
+	fault := &injected{Fault: planned, run: r, stopTimer: func() {}}
+	if fault.number, err = r.Ledger.Faulting(r.Name, planned); err != nil {
+		return nil, err
+	}
+	mark := reports.Fault{Type: string(spec.Type), Cluster: r.Name, Started: time.Now()}
+	for _, target := range planned.Targets {
+		mark.Targets = append(mark.Targets, target.Name)
+	}
+	r.Record(func(report *reports.Report, _ *reports.Step) {
+		fault.mark, report.Faults = len(report.Faults), append(report.Faults, mark)
+	})
+	f.mu.Lock()
+	if f.active = append(f.active, fault); !f.watched {
+		f.watched = true
+		r.after(UntilTeardown, f.undoAll)
+	}
+	f.mu.Unlock()
+	r.Logf("fault: %s", planned)
+
+	graceful, release := WithGrace(ctx, inFlightGrace)
+	defer release()
+	if err := planned.Apply(graceful, r.Cluster); err != nil {
+		return nil, errors.Join(err, f.undo(fault))
+	}
+	return fault, nil
+}
+
+// undo leaves a fault that it could not undo for undoAll to try again.
+func (f *faultSet) undo(fault *injected) error {
+	r := fault.run
+	ctx, cancel := r.Ending(undoTimeout)
+	defer cancel()
+	defer context.AfterFunc(r.Alive, cancel)()
+	err := fault.Undo(ctx, r.Cluster)
+	r.Record(func(report *reports.Report, _ *reports.Step) {
+		mark := &report.Faults[fault.mark]
+		mark.Seconds, mark.Undone = time.Since(mark.Started).Seconds(), err == nil
+	})
+	if err != nil {
+		return err
+	}
+	r.Ledger.Undone(fault.number)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.active = slices.DeleteFunc(f.active, func(other *injected) bool { return other == fault })
+	r.Logf("undone: %s", fault)
+	return nil
+}
+
+// undoAll undoes the faults that are still in force, and names those that it cannot as left over.
+func (f *faultSet) undoAll() {
+	f.mu.Lock()
+	for _, fault := range f.active {
+		fault.stopTimer()
+	}
+	f.mu.Unlock()
+	f.timers.Wait()
+	remaining := slices.Clone(f.active)
+	for _, fault := range InUndoOrder(remaining, func(fault *injected) faults.Type { return fault.Spec.Type }) {
+		fault.run.Statusf("undoing %s", fault)
+		if err := f.undo(fault); err != nil && !fault.run.Disposable {
+			fault.run.LeftOver(fmt.Sprintf("fault %s: %v", fault, err))
+		}
+	}
+	f.active, f.watched = nil, false
+}
+
+// InUndoOrder puts the newest fault first, but stopped components before all, since undoing the others needs them.
+func InUndoOrder[T any](oldestFirst []T, typeOf func(T) faults.Type) []T {
+	var components, others []T
+	for _, fault := range slices.Backward(oldestFirst) {
+		if typeOf(fault) == faults.StopComponent {
+			components = append(components, fault)
+		} else {
+			others = append(others, fault)
+		}
+	}
+	return append(components, others...)
+}

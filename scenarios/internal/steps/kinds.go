@@ -1,0 +1,127 @@
+// Package steps holds the kinds of step. Each has a file with its syntax, its check and its action.
+package steps
+
+import (
+	"cmp"
+	"context"
+	"reflect"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/internal/userfile"
+	"github.com/plimsoll/plimsoll/scenarios/internal/source"
+)
+
+// Kinds is the table of step kinds, by the key that a file gives each. Every field is a [Kind].
+type Kinds struct {
+	Phases Phases         `json:"phases" doc:"Create, update or delete numbered objects at a set pace. Phases run side by side."`
+	Apply  *Apply         `json:"apply"  doc:"Create or update plain manifests under their own names."`
+	Scale  *Scale         `json:"scale"  doc:"Set a workload's replicas."`
+	Patch  *Patch         `json:"patch"  doc:"Change objects."`
+	Delete *Delete        `json:"delete" doc:"Delete objects."`
+	Exec   *Exec          `json:"exec"   doc:"Run a command, with KUBECONFIG set to the step's cluster."`
+	Sleep  *time.Duration `json:"sleep"  doc:"Wait this long."`
+	Fault  *Fault         `json:"fault"  doc:"Break something, and undo it after a time or when the run ends."`
+	Leases *Leases        `json:"leases" doc:"Hold leases as a fleet of servers would, and abandon some."`
+}
+
+// Kind is a step as a file writes it.
+type Kind interface {
+	// Check reports mistakes to c, and fills in the defaults, which `render` shows and the digest covers.
+	// It returns the step's default name and what the step does.
+	Check(c *Check) (name string, action Action)
+}
+
+// Action is a checked step. It may be run many times, so it keeps no state: see [shared].
+type Action interface {
+	Do(ctx context.Context, r *Run) error
+}
+
+// Choosy is an [Action] that some clusters cannot take. They are refused before anything is touched.
+type Choosy interface {
+	Supported(provider string) error
+}
+
+// offline is an [Action] that is done even after its cluster has died.
+type offline interface{ offline() }
+
+// preparer is a [Kind] with text that is itself read as YAML or by a shell.
+// It is called on the zero value, while values from outside are still held back.
+type preparer interface {
+	prepare(n *userfile.Node, draft *source.Draft) error
+}
+
+// Position is a place in a user's file.
+type Position = userfile.Position
+
+// Prepare lets a step's kind see its node before it is filled and decoded.
+func Prepare(step *userfile.Node, draft *source.Draft) error {
+	for _, f := range userfile.Fields(reflect.TypeFor[Kinds]()) {
+		if kind, ok := reflect.Zero(f.Type).Interface().(preparer); ok {
+			if err := kind.prepare(step.GetFold(f.Key), draft); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Chosen returns the kind that is set, or nil.
+func (k *Kinds) Chosen() Kind {
+	if k.Sleep != nil { // a plain duration, which can have no methods
+		return Sleep(*k.Sleep)
+	}
+	for _, value := range reflect.ValueOf(*k).Fields() {
+		if isSet(value) {
+			return value.Interface().(Kind)
+		}
+	}
+	return nil
+}
+
+// Choices lists the keys of a struct's pointers and slices, and those of them that are set.
+func Choices(pointer any) (all, chosen []string) {
+	v := reflect.ValueOf(pointer).Elem()
+	for _, f := range userfile.Fields(v.Type()) {
+		if kind := f.Type.Kind(); kind == reflect.Pointer || kind == reflect.Slice {
+			if all = append(all, f.Key); isSet(f.In(v)) {
+				chosen = append(chosen, f.Key)
+			}
+		}
+	}
+	return all, chosen
+}
+
+func isSet(v reflect.Value) bool { return !v.IsNil() && (v.Kind() == reflect.Pointer || v.Len() > 0) }
+
+// Check is the scenario as one step's check sees it. Steps are checked in the order in which they run.
+type Check struct {
+	// Reader takes the problems, and reads the files that the step names.
+	*source.Reader
+	*Memory
+	At Position
+	// Source finds the position of one of the step's keys.
+	Source     userfile.Source
+	Cluster    clusters.Spec
+	Namespaces Namespaces
+	TuningSets []*TuningSet
+}
+
+// namespace checks a step's namespace, which by default is the run's first.
+func (c *Check) namespace(name string) string {
+	name = cmp.Or(name, c.Namespaces.Prefix+"-1")
+	c.CheckName(c.At, "namespace", name, validation.IsDNS1123Label)
+	return name
+}
+
+// Memory is what steps keep for later ones, in one load or in one run.
+type Memory struct{ byType sync.Map }
+
+// shared returns the one value of a type, which starts as its zero value.
+func shared[T any](m *Memory) *T {
+	value, _ := m.byType.LoadOrStore(reflect.TypeFor[T](), new(T))
+	return value.(*T)
+}

@@ -1,0 +1,97 @@
+package steps
+
+import (
+	"context"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/plimsoll/plimsoll/internal/userfile"
+	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
+	"github.com/plimsoll/plimsoll/scenarios/internal/source"
+)
+
+// The values of [Patch.Type].
+const (
+	// StrategicPatch is the default for built-in kinds.
+	StrategicPatch = "strategic"
+	MergePatch     = "merge"
+	JSONPatch      = "json"
+)
+
+// Patch is the `patch` step.
+type Patch struct {
+	Target
+	Type        string         `json:"type"        doc:"strategic, merge or json. Default: json for a list, strategic for a built-in kind, else merge."`
+	Written     *userfile.Node `json:"patch" doc:"The fields to change, or a list of JSON patch operations."`
+	Subresource string         `json:"subresource" doc:"Such as status."`
+}
+
+// Patching is a checked [Patch].
+type Patching struct {
+	Target Target
+	Patch  objects.Patch
+}
+
+func (*Patch) prepare(n *userfile.Node, draft *source.Draft) error {
+	if n = n.GetFold("patch"); n.String() == "" {
+		return nil
+	}
+	documents, err := draft.Embedded(n)
+	if len(documents) == 1 {
+		n.Kind, n.Children = documents[0].Kind, documents[0].Children
+	}
+	return err
+}
+
+// Check implements [Kind].
+func (p *Patch) Check(c *Check) (string, Action) {
+	name := "patch " + p.check(c)
+	body := p.Written
+	if body == nil || body.Kind == userfile.Scalar {
+		c.Failf(c.At, "patch needs patch: a map of fields, or a list of JSON patch operations")
+		return name, nil
+	}
+	typed, err := scheme.Scheme.New(schema.FromAPIVersionAndKind(p.APIVersion, p.Kind))
+	builtIn := err == nil
+	switch {
+	case p.Type != "":
+	case body.Kind == userfile.List:
+		p.Type = JSONPatch
+	case builtIn:
+		p.Type = StrategicPatch
+	default:
+		p.Type = MergePatch
+	}
+	body.TakeOldBooleans()
+	patchTypes := map[string]types.PatchType{StrategicPatch: types.StrategicMergePatchType, MergePatch: types.MergePatchType, JSONPatch: types.JSONPatchType}
+	switch {
+	case patchTypes[p.Type] == "":
+		c.Failf(c.At, "unknown patch type %q%s", p.Type, userfile.Hint(p.Type, []string{StrategicPatch, MergePatch, JSONPatch}))
+	case (p.Type == JSONPatch) != (body.Kind == userfile.List):
+		c.Failf(body.At, "a patch of type %s cannot be %s", p.Type, body.Kind)
+	case p.Type == JSONPatch:
+		var operations []struct {
+			Op, Path, From string
+			Value          any
+		}
+		c.Fail(c.At, (&userfile.Decoder{ExactCase: true}).Decode(body, &operations))
+	case builtIn && p.Subresource != "scale" && !hasDirective(body):
+		c.Fail(c.At, (&userfile.Decoder{ExactCase: true}).Decode(body, typed))
+	}
+	if p.Kind == "Secret" {
+		c.Conceal(body)
+	}
+	return name, &Patching{p.Target, objects.Patch{Type: patchTypes[p.Type], Subresource: p.Subresource, Body: body.JSON()}}
+}
+
+// hasDirective reports whether a strategic patch has keys such as $patch, which are no fields.
+func hasDirective(patch *userfile.Node) (found bool) {
+	patch.Walk(func(n *userfile.Node) { found = found || strings.HasPrefix(n.Key, "$") })
+	return found
+}
+
+// Do implements [Action].
+func (p *Patching) Do(ctx context.Context, r *Run) error { return change(ctx, r, p.Target, p.Patch) }

@@ -1,0 +1,94 @@
+package steps
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/plimsoll/plimsoll/scenarios/internal/expand"
+	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
+	"github.com/plimsoll/plimsoll/scenarios/internal/source"
+)
+
+// kindTimeout covers a kind that a command or a phase has only just defined.
+const kindTimeout = 5 * time.Second
+
+// Target picks objects of one kind, by Name or by LabelSelector.
+type Target struct {
+	// APIVersion is empty if the file gave none and the kind is not built in. Discovery then decides.
+	APIVersion    string `json:"apiVersion"    doc:"Needed only where several groups have the kind."`
+	Kind          string `json:"kind"          doc:"Such as Deployment."`
+	Namespace     string `json:"namespace"     doc:"Default: the run's first. Ignored for a cluster-scoped kind."`
+	Name          string `json:"name"          doc:"One object."`
+	LabelSelector string `json:"labelSelector" doc:"Every object with these labels, in place of name."`
+}
+
+// check returns what the target is called.
+func (t *Target) check(c *Check) string {
+	t.Namespace = c.namespace(t.Namespace)
+	if t.Kind == "" {
+		c.Failf(c.At, "the step needs a kind")
+	}
+	if strings.Contains(t.Kind+t.Name, expand.NoValue) {
+		c.Failf(c.At, "the step's kind or name is a variable with no value")
+	}
+	if (t.Name == "") == (t.LabelSelector == "") {
+		c.Failf(c.At, "the step needs either name or labelSelector")
+	} else if selector, err := labels.Parse(t.LabelSelector); err != nil {
+		c.Failf(c.At, "labelSelector %q: %w", t.LabelSelector, err)
+	} else if t.Name == "" && selector.Empty() {
+		c.Failf(c.At, "labelSelector is blank, and would match everything")
+	}
+	t.APIVersion = cmp.Or(t.APIVersion, source.UsualAPIVersion(t.Kind))
+	return t.Kind + " " + t.Name + t.LabelSelector
+}
+
+// selection is the objects that a step acts on.
+type selection struct {
+	kind      *objects.Resource
+	namespace string
+	selector  objects.Selector
+	found     []*objects.Meta
+}
+
+var errNoMatch = errors.New("there is no")
+
+// choose returns errNoMatch if the target picks nothing: a step that acts on nothing has tested nothing.
+func choose(ctx context.Context, r *Run, target Target) (selection, error) {
+	kind, err := r.Client.AwaitKind(ctx, target.APIVersion, target.Kind, kindTimeout)
+	if err != nil {
+		return selection{}, err
+	}
+	chosen := selection{kind: kind, namespace: cmp.Or(target.Namespace, metav1.NamespaceDefault)}
+	chosen.selector = objects.Selector{Name: target.Name, Labels: target.LabelSelector}
+	if target.Name != "" {
+		live, err := r.Client.Get(ctx, kind, chosen.namespace, target.Name)
+		if apierrors.IsNotFound(err) {
+			return chosen, fmt.Errorf("%w %s", errNoMatch, kind.Describe(chosen.namespace, target.Name))
+		}
+		chosen.found = []*objects.Meta{live}
+		return chosen, err
+	}
+	if chosen.found, err = r.Client.List(ctx, kind, chosen.namespace, chosen.selector); err == nil && len(chosen.found) == 0 {
+		err = fmt.Errorf("%w %s that matches %q", errNoMatch, kind.Describe(chosen.namespace, "*"), target.LabelSelector)
+	}
+	return chosen, err
+}
+
+func change(ctx context.Context, r *Run, target Target, patch objects.Patch) error {
+	chosen, err := choose(ctx, r, target)
+	if err != nil {
+		return err
+	}
+	return forAll(ctx, chosen.found, func(ctx context.Context, object *objects.Meta) error {
+		_, err := r.Client.Patch(ctx, chosen.kind, object.Namespace, object.Name, patch)
+		return err
+	})
+}
