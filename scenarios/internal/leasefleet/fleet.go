@@ -29,6 +29,8 @@ const (
 type Options struct {
 	// Labels go on every lease, beside the step's own.
 	Labels map[string]string
+	// Creating comes before each create, and can refuse it. It may be nil.
+	Creating func(namespace, name string) error
 	// Created is given each lease as the server made it, with apiVersion and kind.
 	// It is called from several goroutines, and only during Apply. It may be nil.
 	Created func(*coordinationv1.Lease)
@@ -176,6 +178,11 @@ func (f *Fleet) create(ctx context.Context, spec Spec, name string) (*coordinati
 			HolderIdentity: &name, LeaseDurationSeconds: new(int32(spec.Duration / time.Second)),
 			AcquireTime: &now, RenewTime: &now,
 		},
+	}
+	if f.options.Creating != nil {
+		if err := f.options.Creating(spec.Namespace, name); err != nil {
+			return nil, err
+		}
 	}
 	for attempt := 1; ; attempt++ {
 		lease, err := f.createOnce(ctx, want)

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"maps"
 	"os"
 	"path/filepath"
@@ -33,6 +34,8 @@ type Run struct {
 	Started  time.Time `json:"started"`
 	// FirstCluster names the scenario's default cluster.
 	FirstCluster string `json:"firstCluster"`
+	// Registers says that the ledger lists each object. An older one has only kinds and namespaces.
+	Registers bool `json:"registers,omitempty"`
 }
 
 // Cluster says how to reach a cluster again. It holds no credentials.
@@ -52,12 +55,15 @@ type Fault struct {
 	Plan    json.RawMessage `json:"plan"`
 }
 
-// entry is one line of the file. On names the cluster of a Scope.
+// entry is one line of the file. On names the cluster of a Scope, or of an object that is claimed or settled as NAMESPACE/NAME.
 type entry struct {
 	Run     *Run         `json:"run,omitempty"`
 	Cluster *Cluster     `json:"cluster,omitempty"`
 	On      string       `json:"on,omitempty"`
 	Scope   *sweep.Scope `json:"scope,omitempty"`
+	Claim   string       `json:"claim,omitempty"`
+	Settled string       `json:"settled,omitempty"`
+	UID     types.UID    `json:"uid,omitempty"`
 	Fault   *Fault       `json:"fault,omitempty"`
 	Undone  int          `json:"undone,omitempty"`
 }
@@ -65,7 +71,6 @@ type entry struct {
 type scopeKey struct{ cluster, group, plural, namespace string }
 
 // Ledger is one run's record. It is locked for as long as it is open, and safe for concurrent use.
-// It grows with the kinds and namespaces that a run writes to, not with the objects that phases make.
 type Ledger struct {
 	dir  string
 	lock *flock.Flock
@@ -77,24 +82,33 @@ type Ledger struct {
 	clusters []Cluster
 	scopes   map[string][]*sweep.Scope
 	index    map[scopeKey]*sweep.Scope
+	// claims counts the creates of each name that have had no answer.
+	claims map[claimKey]int
+	// created holds hashes of UIDs, which take an eighth of the memory.
+	created  map[uint64]struct{}
+	seed     maphash.Seed
 	faults   []Fault
 	numbered int
 }
 
 func empty(dir string) *Ledger {
-	return &Ledger{dir: dir, scopes: map[string][]*sweep.Scope{}, index: map[scopeKey]*sweep.Scope{}}
+	return &Ledger{
+		dir: dir, scopes: map[string][]*sweep.Scope{}, index: map[scopeKey]*sweep.Scope{},
+		claims: map[claimKey]int{}, created: map[uint64]struct{}{}, seed: maphash.MakeSeed(),
+	}
 }
 
 // InMemory returns a ledger that does not outlive the process.
 func InMemory(run Run) *Ledger {
 	l := empty("")
-	l.run = run
+	l.run, l.run.Registers = run, true
 	return l
 }
 
 // Create starts a run's ledger in its own folder under root.
 func Create(root string, run Run) (*Ledger, error) {
 	l := empty(filepath.Join(root, run.ID))
+	run.Registers = true
 	if err := os.MkdirAll(l.dir, 0o700); err != nil {
 		return nil, err
 	}
@@ -177,7 +191,7 @@ func (l *Ledger) Scopes(cluster string) []sweep.Scope {
 	defer l.mu.Unlock()
 	var scopes []sweep.Scope
 	for _, scope := range l.scopes[cluster] {
-		scopes = append(scopes, sweep.Scope{Resource: scope.Resource, Namespace: scope.Namespace, Made: maps.Clone(scope.Made)})
+		scopes = append(scopes, sweep.Scope{Resource: scope.Resource, Namespace: scope.Namespace, Made: maps.Clone(scope.Made), Shared: scope.Shared})
 	}
 	return scopes
 }
@@ -221,6 +235,11 @@ func (l *Ledger) apply(e entry) {
 			l.scopes[e.On] = append(l.scopes[e.On], l.index[key])
 		}
 		maps.Copy(l.index[key].Made, e.Scope.Made)
+		l.index[key].Shared = l.index[key].Shared || e.Scope.Shared
+	case e.Claim != "":
+		l.claims[claimKey{e.On, e.Claim}]++
+	case e.Settled != "":
+		l.settle(e)
 	case e.Fault != nil:
 		l.faults, l.numbered = append(l.faults, *e.Fault), e.Fault.Number
 	default:

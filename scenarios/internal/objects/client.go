@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -22,9 +21,6 @@ import (
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
 )
-
-// RunLabel marks the objects that a run created. Its value is the run's id.
-const RunLabel = "plimsoll.dev/run"
 
 const (
 	defaultPatience = 25 * time.Second
@@ -44,14 +40,12 @@ type Options struct {
 	RunID string
 	// Lax has the server warn of a field that it does not know. Otherwise it refuses the object.
 	Lax bool
-	// Creating is called before each create, and can refuse it.
-	Creating func(r *Resource, namespace string) error
+	// Register knows which objects the run created. With none, their label and field manager decide.
+	Register Register
 	// Wrote is called after each create or change.
 	Wrote func(r *Resource, written *Meta)
-	// Warn is given the server's warnings.
+	// Warn is given the server's warnings, and the client's own.
 	Warn func(text string)
-	// Patience is how long a request is retried. Default: 25 seconds.
-	Patience time.Duration
 }
 
 // Meta is all that the client reads of an object.
@@ -59,12 +53,21 @@ type Meta = metav1.ObjectMeta
 
 // Client reaches one cluster. It is safe for concurrent use.
 type Client struct {
+	*connection
+	// patience is how long a request is retried.
+	patience time.Duration
+}
+
+type connection struct {
 	options Options
 	base    string
 	http    *http.Client
 
 	discovering sync.Mutex
 	served      sync.Map // group/version to []*Resource
+	denied      sync.Map // the rights that the run is known to lack
+	entered     sync.Map // the namespaces that need no look at whose they are
+	manifests   sync.Map // objectKey to the JSON that was last given for it
 }
 
 // New returns a client. It sends no request.
@@ -80,18 +83,16 @@ func New(config *rest.Config, options Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	options.Patience = cmp.Or(options.Patience, defaultPatience)
-	return &Client{options: options, base: strings.TrimSuffix(base.String(), "/"), http: client}, nil
+	return &Client{&connection{options: options, base: strings.TrimSuffix(base.String(), "/"), http: client}, defaultPatience}, nil
+}
+
+// Within returns a view of the client that retries a request for no longer than limit.
+func (c *Client) Within(limit time.Duration) *Client {
+	return &Client{c.connection, min(c.patience, limit)}
 }
 
 // Close lets go of idle connections.
 func (c *Client) Close() { utilnet.CloseIdleConnectionsFor(c.http.Transport) }
-
-// RunSelector selects the objects that the run created.
-func (c *Client) RunSelector() Selector { return Selector{Labels: RunLabel + "=" + c.options.RunID} }
-
-// Owns reports whether the run created the object.
-func (c *Client) Owns(m *Meta) bool { return m.Labels[RunLabel] == c.options.RunID }
 
 type request struct {
 	method, path, query string
@@ -101,41 +102,15 @@ type request struct {
 	once bool
 	// secret marks a request whose body the server's messages must not repeat.
 	secret bool
+	// right names the permission that the request needs, if its path is more particular than that.
+	right string
 	// doubt, if not nil, is set once an attempt may have acted without saying so.
 	doubt *bool
 }
 
-// do sends a request until it gets a lasting answer, and returns the body of a success.
-func (c *Client) do(ctx context.Context, r request) ([]byte, error) {
-	var deadline time.Time
-	for backoff := firstBackoff; ; backoff = min(2*backoff, maxBackoff) {
-		reply, retryAfter, err := c.attempt(ctx, r)
-		if err == nil || !passing(err) {
-			return reply, err
-		}
-		if ctx.Err() != nil {
-			return nil, context.Cause(ctx)
-		}
-		if r.doubt != nil && mayHaveActed(err) {
-			*r.doubt = true
-		}
-		if r.once && mayHaveActed(err) {
-			return nil, fmt.Errorf("%w, and the request is not safe to repeat: %w", ErrNoAnswer, err)
-		}
-		if deadline.IsZero() {
-			deadline = time.Now().Add(c.options.Patience)
-		}
-		if time.Now().After(deadline) {
-			if retryable(err) {
-				return nil, err
-			}
-			return nil, fmt.Errorf("%w for %s: %w", ErrNoAnswer, c.options.Patience, err)
-		}
-		wait := max(backoff/2+rand.N(backoff/2), min(retryAfter, time.Until(deadline)))
-		if Sleep(ctx, wait) != nil {
-			return nil, fmt.Errorf("%w, after: %w", context.Cause(ctx), err)
-		}
-	}
+// request is for one object, or with no name for the collection.
+func (r *Resource) request(method, namespace, name string) request {
+	return request{method: method, path: r.path(namespace, name), right: r.path(namespace, ""), secret: r.secret()}
 }
 
 func (c *Client) attempt(ctx context.Context, r request) (reply []byte, retryAfter time.Duration, err error) {
@@ -151,10 +126,10 @@ func (c *Client) attempt(ctx context.Context, r request) (reply []byte, retryAft
 	if _, err := body.ReadFrom(response.Body); err != nil {
 		return nil, 0, err
 	}
-	if warnings := response.Header["Warning"]; len(warnings) > 0 && c.options.Warn != nil {
+	if warnings := response.Header["Warning"]; len(warnings) > 0 {
 		parsed, _ := utilnet.ParseWarningHeaders(warnings) // a malformed warning has nothing to tell
 		for _, warning := range parsed {
-			c.options.Warn(warning.Text)
+			c.warnf("the API server says: %s", warning.Text)
 		}
 	}
 	if response.StatusCode < http.StatusMultipleChoices {
@@ -183,6 +158,12 @@ func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 		err = withURL.Err
 	}
 	return response, err
+}
+
+func (c *Client) warnf(format string, args ...any) {
+	if c.options.Warn != nil {
+		c.options.Warn(fmt.Sprintf(format, args...))
+	}
 }
 
 // Sleep waits for d, or returns the cause of ctx's end.

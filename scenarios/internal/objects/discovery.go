@@ -25,7 +25,7 @@ type Resource struct {
 	Plural     string `json:"plural"`
 	Namespaced bool   `json:"namespaced,omitempty"`
 
-	removable bool
+	removable, statusApart bool
 }
 
 // The resources that every cluster has, and that need no discovery.
@@ -49,6 +49,12 @@ func (r *Resource) IsNamespace() bool { return r.APIVersion == "v1" && r.Kind ==
 
 // IsDefinition reports whether the objects are CustomResourceDefinitions.
 func (r *Resource) IsDefinition() bool { return r.Group() == "apiextensions.k8s.io" }
+
+// IsFoundation reports whether other objects need these, and are deleted with them.
+func (r *Resource) IsFoundation() bool { return r.IsNamespace() || r.IsDefinition() }
+
+// StatusApart reports whether the server drops a change to the status, unless it is sent to that subresource.
+func (r *Resource) StatusApart() bool { return r.statusApart }
 
 // Describe names an object for people.
 func (r *Resource) Describe(namespace, name string) string {
@@ -133,7 +139,8 @@ func (c *Client) discover(ctx context.Context, apiVersion string) ([]*Resource, 
 		if !strings.Contains(r.Name, "/") {
 			resources = append(resources, &Resource{
 				APIVersion: apiVersion, Kind: r.Kind, Plural: r.Name, Namespaced: r.Namespaced,
-				removable: slices.Contains(r.Verbs, "list") && slices.Contains(r.Verbs, "delete"),
+				removable:   slices.Contains(r.Verbs, "list") && slices.Contains(r.Verbs, "delete"),
+				statusApart: slices.ContainsFunc(list.APIResources, func(sub metav1.APIResource) bool { return sub.Name == r.Name+"/status" }),
 			})
 		}
 	}
@@ -174,7 +181,7 @@ func (c *Client) everything(ctx context.Context) ([]*Resource, error) {
 		}
 	}
 	// One broken aggregated API must not hold up the rest.
-	hasty := &Client{options: Options{Patience: time.Second}, base: c.base, http: c.http}
+	hasty := c.Within(time.Second)
 	var all []*Resource
 	var problems []error
 	seen := map[string]bool{}

@@ -37,7 +37,7 @@ func (s Selector) query() url.Values {
 
 // Get reads an object's metadata.
 func (c *Client) Get(ctx context.Context, r *Resource, namespace, name string) (*Meta, error) {
-	reply, err := c.do(ctx, request{method: http.MethodGet, path: r.path(namespace, name)})
+	reply, err := c.do(ctx, r.request(http.MethodGet, namespace, name))
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", r.Describe(namespace, name), err)
 	}
@@ -46,10 +46,16 @@ func (c *Client) Get(ctx context.Context, r *Resource, namespace, name string) (
 
 // Read decodes a whole object, as JSON.
 func (c *Client) Read(ctx context.Context, r *Resource, namespace, name string, into any) error {
-	return c.getJSON(ctx, r.path(namespace, name), into)
+	req := r.request(http.MethodGet, namespace, name)
+	req.accept = asJSON
+	body, err := c.do(ctx, req)
+	if err != nil {
+		return fmt.Errorf("read %s: %w", r.Describe(namespace, name), err)
+	}
+	return json.Unmarshal(body, into)
 }
 
-// List reads the metadata of the selected objects, less their annotations and managed fields.
+// List reads the metadata of the selected objects, less their annotations and the fields that each manager has.
 // An empty namespace means all.
 func (c *Client) List(ctx context.Context, r *Resource, namespace string, selector Selector) ([]*Meta, error) {
 	items, _, err := c.list(ctx, r, namespace, selector)
@@ -82,7 +88,10 @@ func (c *Client) list(ctx context.Context, r *Resource, namespace string, select
 }
 
 func slim(m Meta) *Meta {
-	m.Annotations, m.ManagedFields = nil, nil
+	m.Annotations = nil
+	for i := range m.ManagedFields {
+		m.ManagedFields[i].FieldsV1 = nil
+	}
 	return &m
 }
 

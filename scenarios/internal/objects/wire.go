@@ -3,7 +3,6 @@ package objects
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"regexp"
@@ -12,13 +11,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	utilnet "k8s.io/apimachinery/pkg/util/net"
 )
 
 const protobufMagic = "k8s\x00"
-
-// ErrNoAnswer marks a request that the cluster neither served nor refused.
-var ErrNoAnswer = errors.New("the cluster gave no usable answer")
 
 // encode gives protobuf for a type that has it, and JSON for any other.
 func encode(r *Resource, object Object) (body []byte, contentType string, err error) {
@@ -62,6 +57,9 @@ func refusal(code int, body []byte, secret bool) error {
 	if decode(body, &status) != nil || status.Status != metav1.StatusFailure {
 		status = metav1.Status{Message: fmt.Sprintf("%d %s", code, http.StatusText(code))}
 	}
+	if code == http.StatusInternalServerError && faultOfRequest(status.Message) {
+		code = http.StatusBadRequest
+	}
 	status.Code = int32(code)
 	if secret && (code == http.StatusBadRequest || code == http.StatusUnprocessableEntity || code == http.StatusInternalServerError ||
 		strings.Contains(status.Message, "denied")) {
@@ -81,41 +79,4 @@ func withoutValues(status metav1.Status) string {
 		}
 	}
 	return strings.Join(parts, ": ") + " (the server's message is withheld, as it may quote the Secret)"
-}
-
-func codeOf(err error) int {
-	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
-		return int(status.ErrStatus.Code)
-	}
-	return 0
-}
-
-// passing reports whether the same request may fare better later.
-func passing(err error) bool {
-	code := codeOf(err)
-	return code == 0 || code == http.StatusUnauthorized || code == http.StatusRequestTimeout ||
-		code == http.StatusTooManyRequests || code >= http.StatusInternalServerError || retryable(err)
-}
-
-// retryable picks the refusals that come from a race with the cluster's own controllers or webhooks.
-func retryable(err error) bool {
-	switch text := err.Error(); codeOf(err) {
-	case http.StatusConflict:
-		return strings.Contains(text, "resourcequotas")
-	case http.StatusForbidden:
-		return strings.Contains(text, "error looking up service account") || strings.Contains(text, "status unknown for quota")
-	case http.StatusInternalServerError:
-		return strings.Contains(text, "failed calling webhook")
-	}
-	return false
-}
-
-func mayHaveActed(err error) bool {
-	code := codeOf(err)
-	return code >= http.StatusInternalServerError || code == 0 && !utilnet.IsConnectionRefused(err)
-}
-
-// Denied reports whether the run lacks the right to make a request.
-func Denied(err error) bool {
-	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), `" cannot `)
 }

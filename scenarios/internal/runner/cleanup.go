@@ -149,7 +149,7 @@ func (c *cleanup) fromRecord(ctx context.Context, recorded ledger.Cluster, first
 		c.Log("undone: " + fault.String())
 	}
 
-	client, err := objects.New(cluster.Config(), objects.Options{RunID: c.id})
+	client, err := objects.New(cluster.Config(), objects.Options{RunID: c.id, Register: c.ledger.Register(name, true)})
 	if err != nil {
 		return left, err
 	}

@@ -124,13 +124,11 @@ func (r *run) connect(s *site) (err error) {
 		return err
 	}
 	s.Client, err = objects.New(s.Cluster.Config(), objects.Options{
-		RunID: r.id,
-		Lax:   !r.plan.Strict,
-		Creating: func(kind *objects.Resource, namespace string) error {
-			return r.ledger.Creating(s.Name, kind, namespace)
-		},
-		Wrote: s.Wrote,
-		Warn:  func(text string) { r.Warnf("the API server says: %s", text) },
+		RunID:    r.id,
+		Lax:      !r.plan.Strict,
+		Register: r.ledger.Register(s.Name, !s.Disposable),
+		Wrote:    s.Wrote,
+		Warn:     func(text string) { r.Warnf("%s", text) },
 	})
 	return err
 }

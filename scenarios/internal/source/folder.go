@@ -89,12 +89,15 @@ func (f folder) read(file string) ([]byte, error) {
 	return userfile.ReadFrom(file, opened)
 }
 
-// manifestFiles returns a resolved file, or the YAML and JSON files in and below a resolved folder.
+// manifestFiles returns a resolved file, or a resolved folder's kustomization, or else the YAML and JSON files in and below it.
 func (f folder) manifestFiles(name string) ([]string, error) {
 	tree, root, join := f.bundled, name, func(file string) string { return file }
 	if tree == nil {
 		if info, err := os.Stat(name); err != nil || !info.IsDir() {
 			return []string{name}, nil // reading it says what is wrong
+		}
+		if file := kustomizationIn(name); file != "" {
+			return []string{file}, nil
 		}
 		tree, root, join = os.DirFS(name), ".", func(file string) string { return filepath.Join(name, file) }
 	}
@@ -107,6 +110,9 @@ func (f folder) manifestFiles(name string) ([]string, error) {
 			if entry.IsDir() {
 				return fs.SkipDir
 			}
+		case isKustomization(file):
+			// Bases and overlays would give the same objects twice.
+			return Position{File: join(file)}.Errorf("a kustomization is built only if path names its own folder")
 		case !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(file))):
 			files = append(files, join(file))
 		}

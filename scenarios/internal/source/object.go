@@ -105,17 +105,7 @@ func (r *Reader) ManifestsIn(documents []*userfile.Node) ([]*Object, error) {
 	var objects []*Object
 	var problems []error
 	decoder := &userfile.Decoder{ExactCase: true, Warn: r.lenience()}
-	var add func(n *userfile.Node)
-	add = func(n *userfile.Node) {
-		if items := n.Get("items"); items != nil && strings.HasSuffix(n.Get("kind").String(), "List") {
-			n = items
-		}
-		if n.Kind == userfile.List || n.IsNull() {
-			for _, item := range n.Children {
-				add(item)
-			}
-			return
-		}
+	add := func(n *userfile.Node) {
 		object, err := newObject(n, decoder)
 		if err == nil && object.Name == "" && n.Get("metadata").Get("generateName").IsNull() {
 			err = n.At.Errorf("the %s has no metadata.name", object.Kind)
@@ -127,7 +117,7 @@ func (r *Reader) ManifestsIn(documents []*userfile.Node) ([]*Object, error) {
 		}
 	}
 	for _, document := range documents {
-		add(document)
+		eachManifest(document, add)
 	}
 	r.note(objects)
 	return objects, errors.Join(problems...)
@@ -161,6 +151,9 @@ func (r *Reader) ReadManifests(name string, values map[string]any) ([]*Object, e
 
 func (r *Reader) manifestDocuments(file string, values map[string]any) ([]*userfile.Node, error) {
 	parser := userfile.Parser{Warn: r.Warn, Budget: &r.manifestValues}
+	if values != nil && isKustomization(file) {
+		return nil, Position{File: file}.Errorf("a kustomization takes no values: its files are not templates")
+	}
 	if values != nil {
 		t, err := r.Template(file)
 		if err != nil {
@@ -173,17 +166,31 @@ func (r *Reader) manifestDocuments(file string, values map[string]any) ([]*userf
 		return documents, err
 	}
 	data, err := r.folder.read(file)
+	if err == nil && isKustomization(file) {
+		data, err = kustomize(file)
+		file += " (as built)"
+	}
 	if err != nil {
 		return nil, err
 	}
 	if r.manifestBytes += len(data); r.manifestBytes > MaxManifestSize {
 		return nil, Position{File: file}.Errorf("the manifests are over the limit of %d MiB together", MaxManifestSize>>20)
 	}
-	documents, err := parser.Parse(file, data)
+	documents, err := parseManifests(parser, file, data)
 	if err != nil && bytes.Contains(data, []byte("{{")) {
 		err = fmt.Errorf("%w (if the file is a template, give the step values, even {})", err)
 	}
 	return documents, err
+}
+
+// BuiltInKind spells a built-in kind in its proper letter case, and any other as it is.
+func BuiltInKind(kind string) string {
+	for known := range scheme.Scheme.AllKnownTypes() {
+		if strings.EqualFold(known.Kind, kind) {
+			return known.Kind
+		}
+	}
+	return kind
 }
 
 // UsualAPIVersion returns the stable version of a built-in kind, with the core group first, or nothing.

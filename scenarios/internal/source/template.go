@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"hash/fnv"
 	"math/rand/v2"
 	"slices"
@@ -97,16 +98,27 @@ func (t *ObjectTemplate) objects(namespace string, index int, seed [2]uint64, wa
 		t.decoder.Warn = nil
 	}
 	objects := make([]*Object, 0, len(documents))
-	for _, n := range documents {
-		place(n, name, namespace)
+	add := func(n *userfile.Node, listed bool) error {
+		// An item of a list keeps a name that is made from the copy's, so that the list can hold several of a kind.
+		own := n.Get("metadata").Get("name").String()
+		if !listed || !strings.Contains(own, name) {
+			own = name
+		}
+		place(n, own, namespace)
 		object, err := newObject(n, t.decoder)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		if slices.ContainsFunc(objects, func(other *Object) bool { return other.TypeMeta == object.TypeMeta }) {
-			return nil, n.At.Errorf("the template has a second %s, which would get the same name", object.Kind)
+		if slices.ContainsFunc(objects, func(other *Object) bool { return other.TypeMeta == object.TypeMeta && other.Name == own }) {
+			return n.At.Errorf("the template has a second %s, which would get the same name: make them items of a List, with names such as {{.Name}}-a", object.Kind)
 		}
 		objects = append(objects, object)
+		return nil
+	}
+	for _, document := range documents {
+		if eachManifest(document, func(n *userfile.Node) { err = cmp.Or(err, add(n, n != document)) }); err != nil {
+			return nil, err
+		}
 	}
 	return objects, nil
 }
@@ -175,12 +187,17 @@ func (t *ObjectTemplate) LiteralKinds() []metav1.TypeMeta {
 
 func kindsOf(documents []*userfile.Node) []metav1.TypeMeta {
 	var kinds []metav1.TypeMeta
-	for _, n := range documents {
-		kind, ok := kindOf(n)
-		if !ok {
-			return nil
-		}
-		kinds = append(kinds, kind)
+	whole := true
+	for _, document := range documents {
+		eachManifest(document, func(n *userfile.Node) {
+			kind, ok := kindOf(n)
+			if whole = whole && ok; !slices.Contains(kinds, kind) {
+				kinds = append(kinds, kind)
+			}
+		})
+	}
+	if !whole {
+		return nil
 	}
 	return kinds
 }

@@ -19,7 +19,7 @@ const definitionTimeout = time.Minute
 // Apply is the `apply` step.
 type Apply struct {
 	Namespace string         `json:"namespace" doc:"The namespace of objects that name none. Default: the run's first."`
-	Path      string         `json:"path"      doc:"A file or a folder of manifests, from the scenario's folder."`
+	Path      string         `json:"path"      doc:"A file, a folder of manifests or a kustomization's folder, from the scenario's folder."`
 	Manifest  *userfile.Node `json:"manifest" doc:"An object, a list of them, or YAML text, in place of path."`
 	Values    map[string]any `json:"values"    doc:"If set, even to {}, the files at path are templates, with these variables and the scenario's."`
 }
@@ -27,7 +27,7 @@ type Apply struct {
 // Applying is a checked [Apply].
 type Applying struct {
 	Namespace string
-	// Objects are in the order of the files. Namespaces and CRDs are applied first.
+	// Objects are in the order of the files. They are applied by [turnOf].
 	Objects []*source.Object
 }
 
@@ -72,14 +72,14 @@ func (a *Apply) Check(c *Check) (string, Action) {
 func (a *Applying) Do(ctx context.Context, r *Run) error {
 	graceful, release := WithGrace(ctx, inFlightGrace)
 	defer release()
-	for _, foundations := range []bool{true, false} {
+	for turn := range lastTurn + 1 {
 		var namespaces []string
 		var definitions []*unstructured.Unstructured
 		for _, manifest := range a.Objects {
 			if ctx.Err() != nil {
 				return ctx.Err()
 			}
-			if isFoundation(manifest) != foundations {
+			if turnOf(manifest) != turn {
 				continue
 			}
 			kind, object, err := applyOne(graceful, r, manifest, a.Namespace)
@@ -116,7 +116,7 @@ func applyOne(ctx context.Context, r *Run, manifest *source.Object, namespace st
 	if err != nil {
 		return nil, nil, err
 	}
-	if r.Client.Owns(applied) {
+	if r.Client.Owns(kind, applied) {
 		return kind, object, r.Ledger.Made(r.Name, kind, applied)
 	}
 	r.Warnf("%s was not made by this run: it was updated, and clean-up leaves it", kind.Describe(applied.Namespace, applied.Name))
@@ -143,7 +143,20 @@ func unstructuredOf(manifest *source.Object) (*unstructured.Unstructured, error)
 	return object, object.UnmarshalJSON(manifest.JSON())
 }
 
-func isFoundation(manifest *source.Object) bool {
-	kind := objects.Resource{APIVersion: manifest.APIVersion, Kind: manifest.Kind}
-	return kind.IsNamespace() || kind.IsDefinition()
+// The turns in which objects are made. They are deleted in the reverse order.
+const (
+	foundationsTurn = iota
+	// admissionTurn is for what a pod is refused without.
+	admissionTurn
+	lastTurn
+)
+
+func turnOf(manifest *source.Object) int {
+	switch kind := (objects.Resource{APIVersion: manifest.APIVersion, Kind: manifest.Kind}); {
+	case kind.IsFoundation():
+		return foundationsTurn
+	case kind.Kind == "ServiceAccount" || kind.Kind == "PriorityClass" || kind.Kind == "RuntimeClass":
+		return admissionTurn
+	}
+	return lastTurn
 }

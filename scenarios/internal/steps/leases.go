@@ -27,18 +27,20 @@ func (l *Leases) Do(ctx context.Context, r *Run) error {
 		*fleets = map[*Site]*leasefleet.Fleet{}
 	}
 	if (*fleets)[r.Site] == nil {
+		register := r.Ledger.Register(r.Name, !r.Disposable)
 		fleet, err := leasefleet.New(r.Cluster.Config(), leasefleet.Options{
-			Labels:  map[string]string{objects.RunLabel: r.ID},
-			Created: func(lease *coordinationv1.Lease) { r.Wrote(leases, &lease.ObjectMeta) },
+			Labels:   map[string]string{objects.RunLabel: r.ID},
+			Creating: func(namespace, name string) error { return register.Claim(leases, namespace, name) },
+			Created: func(lease *coordinationv1.Lease) {
+				register.Settle(lease.Namespace, lease.Name, lease.UID)
+				r.Wrote(leases, &lease.ObjectMeta)
+			},
 		})
 		if err != nil {
 			return err
 		}
 		(*fleets)[r.Site] = fleet
 		r.after(UntilEnd, fleet.Close)
-	}
-	if err := r.Ledger.Creating(r.Name, leases, l.Namespace); err != nil {
-		return err
 	}
 	return (*fleets)[r.Site].Apply(ctx, l.Spec)
 }

@@ -27,7 +27,7 @@ type Namespaces struct {
 	Number         int           `json:"number"                      doc:"How many namespaces to make. Default: 1."`
 	Prefix         string        `json:"prefix"                      doc:"They are named PREFIX-1, PREFIX-2 and so on. Default: test- and six random characters."`
 	Delete         bool          `json:"deleteAutomanagedNamespaces" render:"always" doc:"Delete them after the run. Default: true."`
-	EnableExisting bool          `json:"enableExistingNamespaces"    doc:"Use a namespace that is already there. It is never deleted."`
+	EnableExisting bool          `json:"enableExistingNamespaces"    doc:"Use a namespace that is already there. It is not deleted, unless another run made it and has left it to this one."`
 	DeleteTimeout  time.Duration `json:"deleteNamespaceTimeout"      doc:"How long to wait until they are gone. Default: 10m."`
 	DeleteStale    bool          `json:"deleteStaleNamespaces"       doc:"Ignored, with a warning."`
 }
@@ -77,8 +77,10 @@ func (n Namespaces) Do(ctx context.Context, r *Run) error {
 func (n Namespaces) makeOne(ctx context.Context, r *Run, name string) error {
 	if n.EnableExisting {
 		// Looking first lets a run that may not create namespaces use those that it was given.
-		if live, err := r.Client.Get(ctx, objects.Namespaces, "", name); err == nil && live.DeletionTimestamp == nil {
-			return nil
+		if live, err := r.Client.Get(ctx, objects.Namespaces, "", name); err == nil {
+			if err := r.Client.Share(ctx, objects.Namespaces, live); err != nil || !isTerminating(live) {
+				return err
+			}
 		}
 	}
 	made, err := r.Client.Create(ctx, objects.Namespaces, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})
@@ -95,7 +97,7 @@ func (n Namespaces) makeOne(ctx context.Context, r *Run, name string) error {
 	case live.DeletionTimestamp != nil:
 		return fmt.Errorf("namespace %s is still being deleted", name)
 	case n.EnableExisting:
-		return nil
+		return r.Client.Share(ctx, objects.Namespaces, live)
 	case live.Labels[objects.RunLabel] != "":
 		return fmt.Errorf("%w: it belongs to run %s, which plimsoll cleanup removes once it has ended", err, live.Labels[objects.RunLabel])
 	}

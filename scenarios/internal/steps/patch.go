@@ -1,7 +1,9 @@
 package steps
 
 import (
+	"bytes"
 	"context"
+	"fmt"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -33,6 +35,9 @@ type Patch struct {
 type Patching struct {
 	Target Target
 	Patch  objects.Patch
+
+	// setsStatus and setsMore say which parts of the object itself, not of a subresource, the patch names.
+	setsStatus, setsMore bool
 }
 
 func (*Patch) prepare(n *userfile.Node, draft *source.Draft) error {
@@ -84,7 +89,17 @@ func (p *Patch) Check(c *Check) (string, Action) {
 	if p.Kind == "Secret" {
 		c.Conceal(body)
 	}
-	return name, &Patching{p.Target, objects.Patch{Type: patchTypes[p.Type], Subresource: p.Subresource, Body: body.JSON()}}
+	plan := &Patching{Target: p.Target, Patch: objects.Patch{Type: patchTypes[p.Type], Subresource: p.Subresource, Body: body.JSON()}}
+	for _, change := range body.Children {
+		field := change.Key
+		if p.Type == JSONPatch {
+			field, _, _ = strings.Cut(strings.TrimPrefix(change.Get("path").String(), "/"), "/")
+		}
+		if p.Subresource == "" && change.Get("op").String() != "test" {
+			plan.setsStatus, plan.setsMore = plan.setsStatus || field == "status", plan.setsMore || field != "status"
+		}
+	}
+	return name, plan
 }
 
 // hasDirective reports whether a strategic patch has keys such as $patch, which are no fields.
@@ -94,4 +109,21 @@ func hasDirective(patch *userfile.Node) (found bool) {
 }
 
 // Do implements [Action].
-func (p *Patching) Do(ctx context.Context, r *Run) error { return change(ctx, r, p.Target, p.Patch) }
+func (p *Patching) Do(ctx context.Context, r *Run) error {
+	chosen, err := choose(ctx, r.Client, p.Target)
+	if err != nil {
+		return err
+	}
+	if p.setsStatus && chosen.kind.StatusApart() {
+		const advice = "the server drops a patch of a %s's status unless the step has subresource: status"
+		if !p.setsMore {
+			return fmt.Errorf(advice, chosen.kind.Kind)
+		}
+		r.Warnf("step %q: "+advice, r.Step, chosen.kind.Kind)
+	}
+	// Finalizers and status are how an object is helped to go.
+	if name := chosen.terminating(); name != "" && p.Patch.Subresource != "status" && !bytes.Contains(p.Patch.Body, []byte("finalizers")) {
+		r.Warnf("step %q patched %s, which is being deleted", r.Step, name)
+	}
+	return chosen.change(ctx, r.Client, p.Patch)
+}

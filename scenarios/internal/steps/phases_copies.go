@@ -37,19 +37,42 @@ func kindIn(ctx context.Context, r *Run, apiVersion, kind, namespace string) (*o
 	return resource, err
 }
 
+// part is one object of a copy.
+type part struct {
+	*source.Object
+	asJSON bool
+}
+
 func createCopy(ctx context.Context, r *Run, sp *span, index int) error {
-	for _, m := range sp.members {
+	var parts []part
+	whole := make([]bool, len(sp.members))
+	for i, m := range sp.members {
 		manifests, err := m.Render(sp.namespace, index)
 		if err != nil {
 			return err
 		}
-		asJSON := len(manifests) > 0 && !m.checked.Swap(true)
+		asJSON, plain := len(manifests) > 0 && !m.checked.Swap(true), 0
 		for _, manifest := range manifests {
-			if err := create(ctx, r, manifest, sp.namespace, asJSON); err != nil {
-				return err
+			if parts = append(parts, part{manifest, asJSON}); manifest.Name == nameOf(m.Entry, index) {
+				plain++
+			} else {
+				m.addNamed(index, named{manifest.TypeMeta, manifest.Name})
 			}
 		}
-		m.setOurs(index, len(manifests) == len(m.Kinds))
+		whole[i] = plain == len(m.Kinds)
+	}
+	slices.SortStableFunc(parts, func(a, b part) int { return turnOf(a.Object) - turnOf(b.Object) })
+	for _, p := range parts {
+		err := create(ctx, r, p.Object, sp.namespace, p.asJSON)
+		for objects.LacksServiceAccount(err) && sp.accountsComing() {
+			err = create(ctx, r, p.Object, sp.namespace, p.asJSON)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	for i, m := range sp.members {
+		m.setOurs(index, whole[i])
 	}
 	return nil
 }
@@ -76,7 +99,7 @@ func updateCopy(ctx context.Context, r *Run, sp *span, index int) error {
 			return err
 		}
 		for _, manifest := range manifests {
-			if err := update(ctx, r, manifest, sp.namespace, m.isOurs(index)); err != nil {
+			if err := update(ctx, r, manifest, sp.namespace, m.isOurs(index) && manifest.Name == nameOf(m.Entry, index)); err != nil {
 				return err
 			}
 		}
@@ -92,7 +115,7 @@ func update(ctx context.Context, r *Run, manifest *source.Object, namespace stri
 	if !ours {
 		if live, err := r.Client.Get(ctx, kind, namespace, manifest.Name); err != nil {
 			return err
-		} else if !r.Client.Owns(live) {
+		} else if !r.Client.Owns(kind, live) {
 			return fmt.Errorf("update %s: %w", kind.Describe(namespace, manifest.Name), objects.ErrForeign)
 		}
 	}
@@ -126,12 +149,18 @@ func dropNulls(fields map[string]any) {
 func deleteCopy(ctx context.Context, r *Run, sp *span, index int) error {
 	var problems []error
 	for _, m := range slices.Backward(sp.members) {
-		for _, meta := range slices.Backward(m.Kinds) {
-			kind, err := kindIn(ctx, r, meta.APIVersion, meta.Kind, sp.namespace)
+		drop := func(object named, ours bool) {
+			kind, err := kindIn(ctx, r, object.APIVersion, object.Kind, sp.namespace)
 			if err == nil {
-				err = remove(ctx, r, kind, sp.namespace, nameOf(m.Entry, index), m.isOurs(index))
+				err = remove(ctx, r, kind, sp.namespace, object.name, ours)
 			}
 			problems = append(problems, err)
+		}
+		for _, object := range slices.Backward(m.takeNamed(index)) {
+			drop(object, false)
+		}
+		for _, kind := range slices.Backward(m.Kinds) {
+			drop(named{kind, nameOf(m.Entry, index)}, m.isOurs(index))
 		}
 		m.setOurs(index, false)
 	}
@@ -143,7 +172,7 @@ func remove(ctx context.Context, r *Run, kind *objects.Resource, namespace, name
 	var how objects.Deletion
 	if !ours {
 		live, err := r.Client.Get(ctx, kind, namespace, name)
-		if apierrors.IsNotFound(err) || err == nil && !r.Client.Owns(live) {
+		if apierrors.IsNotFound(err) || err == nil && !r.Client.Owns(kind, live) {
 			return nil
 		}
 		if err != nil {

@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
 	"github.com/plimsoll/plimsoll/scenarios/internal/pacing"
@@ -37,6 +39,29 @@ type copies struct {
 	// ours marks the indices that the run made or was told to adopt. Any other name may be somebody else's.
 	mu   sync.Mutex
 	ours []bool
+	// named holds, by index, the items of a List that have names of their own.
+	named map[int][]named
+}
+
+type named struct {
+	metav1.TypeMeta
+	name string
+}
+
+func (c *copies) addNamed(index int, object named) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.named == nil {
+		c.named = map[int][]named{}
+	}
+	c.named[index] = append(c.named[index], object)
+}
+
+func (c *copies) takeNamed(index int) []named {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	defer delete(c.named, index)
+	return c.named[index]
 }
 
 func (c *copies) isOurs(index int) bool {
@@ -62,6 +87,8 @@ type span struct {
 	first     int
 	// start and end number the actions within the phase.
 	start, end int
+	// accountsComing reports whether another phase of the step is still making ServiceAccounts.
+	accountsComing func() bool
 }
 
 // work is one phase, planned.
@@ -97,7 +124,20 @@ func (load Load) Do(ctx context.Context, r *Run) error {
 	starting, stop := context.WithCancel(ctx)
 	defer stop()
 	rates := make([]reports.Rate, len(planned))
+	var makingAccounts atomic.Int64
+	for _, w := range planned {
+		makes := w.makesAccounts()
+		if makes {
+			makingAccounts.Add(1)
+		}
+		for i := range w.spans {
+			w.spans[i].accountsComing = func() bool { return !makes && makingAccounts.Load() > 0 && starting.Err() == nil }
+		}
+	}
 	err := Each(planned, func(i int, w *work) error {
+		if w.makesAccounts() {
+			defer makingAccounts.Add(-1)
+		}
 		outcome, err := w.perform(ctx, starting, r, func(err error) {
 			if finished.Add(1); err != nil && (r.Strict || errors.Is(err, objects.ErrNoAnswer)) {
 				stop()
@@ -112,6 +152,12 @@ func (load Load) Do(ctx context.Context, r *Run) error {
 	})
 	r.Record(func(_ *reports.Report, step *reports.Step) { step.Rates = rates })
 	return errors.Join(append(problems, err, ctx.Err())...)
+}
+
+func (w *work) makesAccounts() bool {
+	return slices.ContainsFunc(w.Bundle, func(e *Entry) bool {
+		return slices.Contains(e.Kinds, metav1.TypeMeta{APIVersion: "v1", Kind: "ServiceAccount"})
+	})
 }
 
 func (w *work) perform(ctx, starting context.Context, r *Run, finished func(error)) (pacing.Outcome, error) {

@@ -27,8 +27,15 @@ func (s *Scale) Check(c *Check) (string, Action) {
 
 // Do implements [Action].
 func (s *Scale) Do(ctx context.Context, r *Run) error {
+	chosen, err := choose(ctx, r.Client, s.Target)
+	if err != nil {
+		return err
+	}
+	if name := chosen.terminating(); name != "" {
+		return fmt.Errorf("%s is being deleted, and will not be scaled", name)
+	}
 	body := fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, *s.Replicas)
-	err := change(ctx, r, s.Target, objects.Patch{Type: types.MergePatchType, Subresource: "scale", Body: body})
+	err = chosen.change(ctx, r.Client, objects.Patch{Type: types.MergePatchType, Subresource: "scale", Body: body})
 	if apierrors.IsNotFound(err) {
 		return fmt.Errorf("%w: does %s have a scale subresource?", err, s.Kind)
 	}

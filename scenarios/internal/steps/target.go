@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -46,8 +48,10 @@ func (t *Target) check(c *Check) string {
 	} else if t.Name == "" && selector.Empty() {
 		c.Failf(c.At, "labelSelector is blank, and would match everything")
 	}
+	name := t.Kind + " " + t.Name + t.LabelSelector
+	t.Kind = source.BuiltInKind(t.Kind)
 	t.APIVersion = cmp.Or(t.APIVersion, source.UsualAPIVersion(t.Kind))
-	return t.Kind + " " + t.Name + t.LabelSelector
+	return name
 }
 
 // selection is the objects that a step acts on.
@@ -61,34 +65,45 @@ type selection struct {
 var errNoMatch = errors.New("there is no")
 
 // choose returns errNoMatch if the target picks nothing: a step that acts on nothing has tested nothing.
-func choose(ctx context.Context, r *Run, target Target) (selection, error) {
-	kind, err := r.Client.AwaitKind(ctx, target.APIVersion, target.Kind, kindTimeout)
+func choose(ctx context.Context, client *objects.Client, target Target) (selection, error) {
+	kind, err := client.AwaitKind(ctx, target.APIVersion, target.Kind, kindTimeout)
 	if err != nil {
 		return selection{}, err
 	}
 	chosen := selection{kind: kind, namespace: cmp.Or(target.Namespace, metav1.NamespaceDefault)}
 	chosen.selector = objects.Selector{Name: target.Name, Labels: target.LabelSelector}
 	if target.Name != "" {
-		live, err := r.Client.Get(ctx, kind, chosen.namespace, target.Name)
+		live, err := client.Get(ctx, kind, chosen.namespace, target.Name)
 		if apierrors.IsNotFound(err) {
 			return chosen, fmt.Errorf("%w %s", errNoMatch, kind.Describe(chosen.namespace, target.Name))
 		}
 		chosen.found = []*objects.Meta{live}
 		return chosen, err
 	}
-	if chosen.found, err = r.Client.List(ctx, kind, chosen.namespace, chosen.selector); err == nil && len(chosen.found) == 0 {
+	if chosen.found, err = client.List(ctx, kind, chosen.namespace, chosen.selector); err == nil && len(chosen.found) == 0 {
 		err = fmt.Errorf("%w %s that matches %q", errNoMatch, kind.Describe(chosen.namespace, "*"), target.LabelSelector)
 	}
 	return chosen, err
 }
 
-func change(ctx context.Context, r *Run, target Target, patch objects.Patch) error {
-	chosen, err := choose(ctx, r, target)
-	if err != nil {
-		return err
-	}
-	return forAll(ctx, chosen.found, func(ctx context.Context, object *objects.Meta) error {
-		_, err := r.Client.Patch(ctx, chosen.kind, object.Namespace, object.Name, patch)
+// change patches the chosen objects. Those of a selector's that go meanwhile are passed over, unless all do.
+func (s selection) change(ctx context.Context, client *objects.Client, patch objects.Patch) error {
+	var gone atomic.Int64
+	return forAll(ctx, s.found, func(ctx context.Context, object *objects.Meta) error {
+		_, err := client.Patch(ctx, s.kind, object.Namespace, object.Name, patch)
+		if apierrors.IsNotFound(err) && gone.Add(1) < int64(len(s.found)) {
+			return nil
+		}
 		return err
 	})
+}
+
+func isTerminating(object *objects.Meta) bool { return object.DeletionTimestamp != nil }
+
+// terminating names the first of the chosen objects if all are being deleted.
+func (s selection) terminating() string {
+	if slices.ContainsFunc(s.found, func(m *objects.Meta) bool { return !isTerminating(m) }) {
+		return ""
+	}
+	return s.kind.Describe(s.found[0].Namespace, s.found[0].Name)
 }

@@ -127,7 +127,7 @@ func explain(ctx context.Context, client *objects.Client, r *objects.Resource, r
 func explainNamespace(ctx context.Context, client *objects.Client, name string) (why string, byFinalizer bool) {
 	why = "still being deleted"
 	var namespace corev1.Namespace
-	if client.Read(ctx, objects.Namespaces, "", name, &namespace) != nil {
+	if client.Within(0).Read(ctx, objects.Namespaces, "", name, &namespace) != nil {
 		return why, false
 	}
 	for _, condition := range namespace.Status.Conditions {

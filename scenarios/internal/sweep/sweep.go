@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -21,13 +22,15 @@ import (
 
 const maxInFlight = 32
 
-// Scope is a place where a run created objects. They are found again by the run's label.
+// Scope is a place where a run created objects. They are found again by the run's label, and told from copies by the client.
 type Scope struct {
 	Resource objects.Resource `json:"resource"`
 	// Namespace is empty for a cluster-scoped kind, and to look in all namespaces.
 	Namespace string `json:"namespace,omitempty"`
 	// Made holds the UIDs of objects by name. These are removed even if they have lost the label.
 	Made map[string]types.UID `json:"made,omitempty"`
+	// Shared says that the run uses Namespaces or definitions that another run created.
+	Shared bool `json:"shared,omitempty"`
 }
 
 // Options say how to sweep.
@@ -40,7 +43,7 @@ type Options struct {
 	StuckAfter time.Duration
 	// Lost, if set, is why the cluster is known not to answer. Nothing is sent, and every scope is named as left.
 	Lost error
-	// Progress is told of a wait that takes long.
+	// Progress is told of a wait that takes long, and of what is left to another run.
 	Progress func(line string)
 }
 
@@ -73,7 +76,7 @@ type batch struct {
 // Run deletes the run's objects in scopes, which are in the order of their creation, and waits until they are gone.
 // Custom resources go first, while their operator still runs. The rest go in reverse order.
 func Run(ctx context.Context, client *objects.Client, scopes []Scope, options Options) Outcome {
-	s := &sweeper{client: client, options: options, lost: options.Lost}
+	s := &sweeper{client: client.Within(options.Timeout), options: options, lost: options.Lost}
 	custom, builtIn := s.sort(ctx, scopes)
 	deadline := time.Now().Add(options.Timeout)
 	s.await(ctx, s.deleteAll(ctx, custom), options.Timeout/2)
@@ -90,7 +93,7 @@ func (s *sweeper) sort(ctx context.Context, scopes []Scope) (custom, builtIn []S
 			batches, _ := s.find(ctx, scope) // an error comes up again at their deletion
 			for _, b := range batches {
 				for _, namespace := range b.doomed {
-					covered[namespace.Name] = true
+					covered[namespace.Name] = s.client.Owns(b.resource, namespace) && len(s.client.Guests(namespace)) == 0
 				}
 			}
 		}
@@ -134,24 +137,36 @@ func (s *sweeper) find(ctx context.Context, scope Scope) ([]batch, error) {
 	case errors.Is(err, objects.ErrNoAnswer):
 		return nil, s.lostWith(err)
 	}
+	own := slices.DeleteFunc(labelled, func(m *objects.Meta) bool { return !s.client.Owns(r, m) })
 	unlabelled := maps.Clone(scope.Made)
-	for _, object := range labelled {
+	for _, object := range own {
 		delete(unlabelled, object.Name)
 	}
-	batches := []batch{{r, scope.Namespace, s.client.RunSelector(), labelled}}
+	batches := []batch{{r, scope.Namespace, s.client.RunSelector(), own}}
 	for name, uid := range unlabelled {
-		if live, err := s.client.Get(ctx, r, scope.Namespace, name); apierrors.IsNotFound(err) || err == nil && live.UID != uid {
+		live, err := s.client.Get(ctx, r, scope.Namespace, name)
+		if apierrors.IsNotFound(err) || err == nil && live.UID != uid {
 			continue
 		}
-		known := &objects.Meta{Namespace: scope.Namespace, Name: name, UID: uid}
-		batches = append(batches, batch{r, scope.Namespace, objects.Selector{Name: name}, []*objects.Meta{known}})
+		if err != nil {
+			live = &objects.Meta{Namespace: scope.Namespace, Name: name, UID: uid}
+		}
+		batches = append(batches, batch{r, scope.Namespace, objects.Selector{Name: name}, []*objects.Meta{live}})
 	}
-	if r.IsNamespace() || r.IsDefinition() {
+	if r.IsFoundation() {
 		for i := range batches {
-			batches[i].doomed = slices.DeleteFunc(batches[i].doomed, func(m *objects.Meta) bool { return slices.Contains(s.options.Spare, m.Name) })
+			batches[i].doomed = slices.DeleteFunc(batches[i].doomed, s.spared)
 		}
 	}
+	if scope.Shared {
+		shared, listErr := s.client.List(ctx, r, "", s.client.GuestSelector())
+		batches, err = append(batches, batch{r, "", s.client.GuestSelector(), shared}), errors.Join(err, listErr)
+	}
 	return batches, err
+}
+
+func (s *sweeper) spared(foundation *objects.Meta) bool {
+	return slices.Contains(s.options.Spare, foundation.Name)
 }
 
 func (s *sweeper) deleteAll(ctx context.Context, scopes []Scope) []batch {
@@ -186,13 +201,13 @@ func (s *sweeper) describeUnseen(scope Scope) string {
 // delete returns the part of the batch whose deletion was accepted.
 func (s *sweeper) delete(ctx context.Context, b batch) batch {
 	slices.SortStableFunc(b.doomed, func(x, y *objects.Meta) int { return y.CreationTimestamp.Compare(x.CreationTimestamp.Time) })
-	problems := make([]error, len(b.doomed))
+	problems, deleted := make([]error, len(b.doomed)), make([]bool, len(b.doomed))
 	var deletes errgroup.Group
 	deletes.SetLimit(maxInFlight)
 	for i, object := range b.doomed {
 		deletes.Go(func() error {
 			if problems[i] = s.lostWith(nil); problems[i] == nil {
-				problems[i] = s.client.Delete(ctx, b.resource, object.Namespace, object.Name, objects.Deletion{UID: object.UID, Foreground: ownsPods(b.resource)})
+				deleted[i], problems[i] = s.deleteOne(ctx, b.resource, object)
 			}
 			if errors.Is(problems[i], objects.ErrNoAnswer) {
 				_ = s.lostWith(problems[i])
@@ -204,9 +219,9 @@ func (s *sweeper) delete(ctx context.Context, b batch) batch {
 	var accepted []*objects.Meta
 	var refused []string
 	for i, object := range b.doomed {
-		if problems[i] == nil {
+		if deleted[i] {
 			accepted = append(accepted, object)
-		} else {
+		} else if problems[i] != nil {
 			refused = append(refused, fmt.Sprintf("%s: %v", b.resource.Describe(object.Namespace, object.Name), problems[i]))
 		}
 	}
@@ -214,6 +229,18 @@ func (s *sweeper) delete(ctx context.Context, b batch) batch {
 	s.outcome.Deleted += len(accepted)
 	b.doomed = accepted
 	return b
+}
+
+func (s *sweeper) deleteOne(ctx context.Context, r *objects.Resource, object *objects.Meta) (deleted bool, err error) {
+	if !r.IsFoundation() || object.ResourceVersion == "" { // one that cannot be read shows no guests
+		err = s.client.Delete(ctx, r, object.Namespace, object.Name, objects.Deletion{UID: object.UID, Foreground: ownsPods(r)})
+		return err == nil, err
+	}
+	deleted, err = s.client.Leave(ctx, r, object, !s.spared(object))
+	if guests := s.client.Guests(object); len(guests) > 0 && !deleted && err == nil && s.options.Progress != nil {
+		s.options.Progress(fmt.Sprintf("%s stays until run %s has cleaned up, which uses it too", r.Describe("", object.Name), strings.Join(guests, ", ")))
+	}
+	return deleted, err
 }
 
 // lostWith records that the cluster is lost, unless err is nil, and returns the first such error.
@@ -237,9 +264,12 @@ func (s *sweeper) leave(lines ...string) {
 func Everywhere(ctx context.Context, client *objects.Client) ([]Scope, error) {
 	resources, err := client.Removable(ctx)
 	problems := []error{err}
-	scopes := []Scope{{Resource: *objects.Namespaces}}
+	scopes := []Scope{{Resource: *objects.Namespaces, Shared: true}}
 	for _, r := range resources {
-		if r.IsNamespace() {
+		if r.IsDefinition() {
+			scopes = slices.Insert(scopes, 1, Scope{Resource: *r, Shared: true})
+		}
+		if r.IsFoundation() {
 			continue
 		}
 		found, err := client.List(ctx, r, "", client.RunSelector())

@@ -1,0 +1,147 @@
+package objects
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	utilrand "k8s.io/apimachinery/pkg/util/rand"
+)
+
+const (
+	// mostRounds bounds the fresh starts of a write whose object others keep making or deleting.
+	mostRounds = 5
+	// longestGrace bounds the part of an object's grace period that is waited for.
+	longestGrace = 5 * time.Minute
+)
+
+// ErrForeign marks an object that exists, and that the run did not create.
+var ErrForeign = errors.New("it exists already, and this run did not create it")
+
+// errAgain marks a create whose name has become free.
+var errAgain = errors.New("others keep creating and deleting it")
+
+// Object is a typed or an unstructured object.
+type Object interface {
+	metav1.Object
+	runtime.Object
+}
+
+// Create labels the object as the run's, and creates it, once any earlier one that is being deleted has gone.
+// An object of that name that the run made itself, as by an attempt whose reply was lost, counts as success.
+func (c *Client) Create(ctx context.Context, r *Resource, object Object) (*Meta, error) {
+	asNew(r, object)
+	c.mark(object)
+	generated := object.GetName() == "" && object.GetGenerateName() != ""
+	c.enter(ctx, object.GetNamespace())
+	for round := 1; ; round++ {
+		if prefix := object.GetGenerateName(); generated {
+			// A name from the server would differ at each attempt, and so make duplicates.
+			const longestPrefix, suffix = 58, 5
+			object.SetName(prefix[:min(len(prefix), longestPrefix)] + utilrand.String(suffix))
+		}
+		created, err := c.create(ctx, r, object, generated)
+		if err == nil {
+			if r.IsNamespace() {
+				c.entered.Store(created.Name, true)
+			}
+			c.wrote(r, created)
+			return created, nil
+		}
+		if !errors.Is(err, errAgain) || round == mostRounds {
+			return nil, fmt.Errorf("create %s: %w", r.Describe(object.GetNamespace(), object.GetName()), err)
+		}
+	}
+}
+
+// asNew drops what a manifest that was read from a cluster says of its earlier life.
+func asNew(r *Resource, object Object) {
+	if !r.Namespaced {
+		object.SetNamespace("")
+	}
+	object.SetUID("")
+	object.SetResourceVersion("")
+	object.SetGeneration(0)
+	object.SetCreationTimestamp(metav1.Time{})
+	object.SetManagedFields(nil)
+}
+
+func (c *Client) create(ctx context.Context, r *Resource, object Object, generated bool) (created *Meta, err error) {
+	namespace, name := object.GetNamespace(), object.GetName()
+	var doubt bool
+	req := r.request(http.MethodPost, namespace, "")
+	req.query, req.doubt = c.writeQuery(), &doubt
+	if req.body, req.contentType, err = encode(r, object); err != nil {
+		return nil, err
+	}
+	settle := func(types.UID) {}
+	if register := c.options.Register; register != nil {
+		if err := register.Claim(r, namespace, name); err != nil {
+			return nil, err
+		}
+		settle = func(uid types.UID) { register.Settle(namespace, name, uid) }
+	}
+	reply, err := c.do(ctx, req)
+	if err == nil {
+		if created, err = decodeMeta(reply); err == nil {
+			settle(created.UID)
+		}
+		return created, err
+	}
+	exists := apierrors.IsAlreadyExists(err)
+	if !doubt {
+		if settle(""); exists && generated {
+			return nil, errAgain
+		}
+	}
+	// A repeat need not be refused as AlreadyExists: the first attempt may have used up a quota or a port.
+	if !exists && (!doubt || unanswered(err)) {
+		return nil, err
+	}
+	live, getErr := c.Get(ctx, r, namespace, name)
+	switch {
+	case exists && apierrors.IsNotFound(getErr):
+		return nil, errAgain
+	case getErr != nil:
+		return nil, err
+	case live.DeletionTimestamp == nil && c.Owns(r, live):
+		if doubt {
+			settle(live.UID)
+		}
+		return live, nil
+	case !exists:
+		return nil, err
+	case live.DeletionTimestamp == nil:
+		return nil, ErrForeign
+	}
+	if err := c.outlive(ctx, r, live); err != nil {
+		return nil, err
+	}
+	return nil, errAgain
+}
+
+// outlive waits until an object that is being deleted has gone: for its grace period, and then for the client's patience.
+func (c *Client) outlive(ctx context.Context, r *Resource, doomed *Meta) error {
+	limit := min(max(time.Until(doomed.DeletionTimestamp.Time), 0), longestGrace) + c.patience
+	waiting, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	present, err := c.Await(waiting, r, doomed.Namespace, Selector{Name: doomed.Name}, func(present Present) bool { return present[doomed.UID] == nil })
+	switch {
+	case err == nil:
+		return nil
+	case present == nil || waiting.Err() == nil || ctx.Err() != nil || errors.Is(err, ErrNoAnswer):
+		return fmt.Errorf("an earlier object of that name is being deleted: %w", err)
+	}
+	why := ""
+	if finalizers := present[doomed.UID].Finalizers; len(finalizers) > 0 {
+		why = ", held by finalizer " + strings.Join(finalizers, ", ")
+	}
+	return fmt.Errorf("an earlier object of that name is still being deleted after %s%s", limit.Round(time.Second), why)
+}
