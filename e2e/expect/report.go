@@ -146,31 +146,19 @@ func merge(name string, parts []*reports.Report, steps []reports.Step) *reports.
 	slices.SortStableFunc(report.Steps, func(a, b reports.Step) int { return a.Started.Compare(b.Started) })
 	slices.SortStableFunc(report.Measurements, func(a, b reports.Result) int { return a.Gathered.Compare(b.Gathered) })
 
-	var verdicts []reports.Verdict
-	reasons := map[reports.Verdict]string{}
-	note := func(what string, verdict reports.Verdict, reason string) {
-		verdicts = append(verdicts, verdict)
-		if verdict != reports.Pass && reasons[verdict] == "" {
-			reasons[verdict] = strings.TrimSuffix(what+": "+reason, ": ")
-		}
-	}
 	ordinals := map[[3]string]int{}
 	for i := range report.Measurements {
 		m := &report.Measurements[i]
 		key := [3]string{m.Method, m.Identifier, m.Cluster}
 		ordinals[key]++
 		m.Ordinal = ordinals[key]
-		note(nameOf(*m), m.Verdict, m.Reason)
 	}
 	for _, step := range report.Steps {
-		note(step.Name, step.Verdict, step.Reason)
 		if !step.Started.IsZero() && step.Started.Before(report.Run.Started) {
 			report.Run.Started, report.Run.Seconds = step.Started, time.Since(step.Started).Seconds()
 		}
 	}
-	report.Verdict = reports.Worst(verdicts...)
-	if report.Reason = reasons[report.Verdict]; len(verdicts) == 0 || report.Verdict == reports.Skipped {
-		report.Verdict, report.Reason = reports.Inconclusive, "nothing was tested"
-	}
+	outcome := report.Outcome()
+	report.Verdict, report.Reason = outcome.Verdict, outcome.Reason
 	return report
 }

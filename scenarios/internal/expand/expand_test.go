@@ -16,8 +16,10 @@ func run(source string, variables map[string]any) (*Output, error) {
 	if err != nil {
 		return nil, err
 	}
+	outside := Outside{}
+	outside.Add(variables)
 	return t.Render(Input{
-		Variables: variables, Outside: Untrusted(variables), Random: rand.New(rand.NewPCG(1, 2)),
+		Variables: variables, Outside: outside, Random: rand.New(rand.NewPCG(1, 2)),
 		Include: func(path string, _ bool) ([]byte, error) { return []byte("from: " + path), nil },
 	})
 }
@@ -179,17 +181,26 @@ func TestTheTemplatesOwnTextMayHaveStructure(t *testing.T) {
 	}
 }
 
+func TestTextThatOnlyResemblesAValueMayHaveStructure(t *testing.T) {
+	t.Parallel()
+	root, err := parsed(`{a: {{DefaultParam .No "[1, 2]"}}, b: {{IfThenElse true "[3]" .V}}, c: {{.V}}}`, map[string]any{"V": "1, 2"})
+	if want := `{"a":[1,2],"b":[3],"c":"1, 2"}`; err != nil || string(root.JSON()) != want {
+		t.Errorf("got %s and %v, want %s", root.JSON(), err, want)
+	}
+}
+
 func TestAPartOfAValueStaysText(t *testing.T) {
 	t.Parallel()
 	variables := map[string]any{"V": "x\nb: <c>!", "Dashed": "a - b", "Format": "x\nb: c%%"}
 	for action, want := range map[string]string{
-		`slice .V 0 6`:               "x\nb: <",
-		`Concat "y" (slice .V 1)`:    "y\nb: <c>!",
-		`slice .Dashed 2`:            "- b",
-		`printf "%.6s" .V`:           "x\nb: <",
-		`printf .Format`:             "x\nb: c%",
-		`html .V`:                    "x\nb: &lt;c&gt;!",
-		`index (slice (Loop 3) 1) 0`: "1",
+		`slice .V 0 6`:                "x\nb: <",
+		`Concat "y" (slice .V 1)`:     "y\nb: <c>!",
+		`slice .Dashed 2`:             "- b",
+		`printf "%.6s" .V`:            "x\nb: <",
+		`printf .Format`:              "x\nb: c%",
+		`Concat "y" (YamlQuote .V 0)`: "y\"x\\nb: <c>!\"\n",
+		`html .V`:                     "x\nb: &lt;c&gt;!",
+		`index (slice (Loop 3) 1) 0`:  "1",
 	} {
 		root, err := parsed("a: {{"+action+"}}", variables)
 		if err != nil {

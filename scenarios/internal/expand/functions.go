@@ -151,7 +151,8 @@ func (r *render) yamlQuote(value any, depth int) (string, error) {
 		return "", err
 	}
 	// Go's escapes are all YAML's too.
-	return r.trust(strconv.Quote(text) + "\n" + strings.Repeat("  ", min(max(depth, 0), 100)))
+	text = strconv.Quote(text) + "\n" + strings.Repeat("  ", min(max(depth, 0), 100))
+	return text, r.spendText(len(text))
 }
 
 func (r *render) include(path string, besideProgram bool) (string, error) {
@@ -163,32 +164,19 @@ func (r *render) include(path string, besideProgram bool) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return r.trust(string(text))
-}
-
-func (r *render) trust(text string) (string, error) {
-	const kept = 100
-	r.trusted = append(r.trusted[max(len(r.trusted)-kept, 0):], text)
-	return text, r.spendText(len(text))
+	return string(text), r.spendText(len(text))
 }
 
 // bounded pays for a function's arguments before the call, as they may be one long text many times over.
 func (r *render) bounded(format func(...any) string) func(...any) (string, error) {
 	return func(values ...any) (string, error) {
-		var outside bool
 		for _, value := range values {
 			text := fmt.Sprint(value)
 			if err := r.spendText(len(text)); err != nil {
 				return "", err
 			}
-			outside = outside || r.fromOutside(text)
 		}
 		text := format(values...)
-		if outside && !r.fromOutside(text) {
-			if err := r.distrust(text); err != nil {
-				return "", err
-			}
-		}
 		return text, r.spendText(len(text))
 	}
 }
@@ -227,10 +215,8 @@ func (r *render) slice(item any, bounds ...int) (any, error) {
 	if !isText {
 		return part, nil
 	}
-	if err := r.spendText(len(text)); err != nil {
-		return nil, err
-	}
-	return text, r.distrust(text)
+	r.derived.Add(text)
+	return text, r.spendText(len(text))
 }
 
 // number takes %d, %f and %s alike, since a template cannot know how its variable was written.

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/plimsoll/plimsoll/internal/userfile"
 )
@@ -23,8 +22,8 @@ var hole = regexp.MustCompile(holeStart + `\d+` + holeEnd)
 
 // Output is a rendered template.
 type Output struct {
-	// Outside is [Input.Outside] and what the template made from it, for the renders that get values from this one.
-	Outside []string
+	// Filled are the texts that [Output.Fill] has put a value into.
+	Filled []string
 
 	path  string
 	text  []byte
@@ -59,15 +58,19 @@ func (o *Output) Fill(document *userfile.Node) {
 		return
 	}
 	document.Walk(func(n *userfile.Node) {
-		n.Key = o.fill(n.Key)
-		text := o.fill(n.Text)
+		key, text := o.fill(n.Key), o.fill(n.Text)
 		if text != n.Text && n.Plain() && len(text) > 1 && strings.ContainsAny(text[:1], `"'`) && text[0] == text[len(text)-1] {
 			// The value brings its own quotes, as from printf "%q".
 			if quoted, err := (userfile.Parser{}).ParseOne("", []byte(text)); err == nil && quoted.Kind == userfile.Scalar {
 				text = quoted.Text
 			}
 		}
-		n.Text = text
+		if key != n.Key {
+			n.Key, o.Filled = key, append(o.Filled, key)
+		}
+		if text != n.Text {
+			n.Text, o.Filled = text, append(o.Filled, text)
+		}
 	})
 }
 
@@ -84,46 +87,6 @@ func (o *Output) fill(text string) string {
 	})
 }
 
-// Untrusted returns the strings within a value from outside that could change the structure of YAML,
-// in the forms that Lowercase and StringSplit can give them.
-func Untrusted(value any) []string {
-	var found []string
-	userfile.Encode(value).Walk(func(n *userfile.Node) {
-		found = append(found, harmfulPieces(n.Key)...)
-		if text, ok := leaf(n).(string); ok {
-			found = append(found, harmfulPieces(text)...)
-		}
-	})
-	slices.Sort(found)
-	return slices.Compact(found)
-}
-
-func harmfulPieces(text string) []string {
-	text = strings.ToLower(text)
-	return slices.DeleteFunc(append(strings.Split(text, ","), text), harmless)
-}
-
-func leaf(n *userfile.Node) any {
-	if n.Kind != userfile.Scalar {
-		return nil
-	}
-	return n.Value()
-}
-
-// harmless reports whether text is only ever part of a scalar, wherever it is printed.
-func harmless(text string) bool {
-	if _, number := userfile.Number(text); number {
-		return true
-	}
-	for i, c := range text {
-		inner := i > 0 && (strings.ContainsRune(".=+%@-", c) || c == ' ' && i < len(text)-1)
-		if !inner && !unicode.IsLetter(c) && !unicode.IsDigit(c) && c != '_' && c != '/' {
-			return false
-		}
-	}
-	return true
-}
-
 // render is the state of the render under way, and its writer.
 type render struct {
 	Input
@@ -131,8 +94,8 @@ type render struct {
 	out      *Output
 	// line is the source line that is being written.
 	line int
-	// trusted holds results that are YAML on purpose.
-	trusted []string
+	// derived is what functions have made of Outside in this render.
+	derived Outside
 }
 
 func (r *render) Write(text []byte) (int, error) {
@@ -203,31 +166,9 @@ func (r *render) print(index int, value any) (string, error) {
 	default:
 		text = fmt.Sprint(v)
 	}
-	if !slices.Contains(r.Defer, text) && !r.fromOutside(text) {
+	if !slices.Contains(r.Defer, text) && (r.derived[text] == quoted || !r.fromOutside(value)) {
 		return text, nil
 	}
 	r.out.holes = append(r.out.holes, text)
 	return holeStart + strconv.Itoa(len(r.out.holes)-1) + holeEnd, r.spendOutput(len(text))
-}
-
-func (r *render) fromOutside(text string) bool {
-	if len(r.Outside) == 0 || harmless(text) || slices.Contains(r.trusted, text) {
-		return false
-	}
-	text = strings.ToLower(text)
-	return slices.ContainsFunc(r.Outside, func(value string) bool { return strings.Contains(text, value) })
-}
-
-// distrust keeps text that may be made from an outside value, and no longer holds it whole, from being read as YAML.
-func (r *render) distrust(text string) error {
-	for _, piece := range harmfulPieces(text) {
-		if slices.ContainsFunc(r.Outside, func(value string) bool { return strings.Contains(piece, value) }) {
-			continue
-		}
-		if r.Budget.distrusted++; r.Budget.distrusted > maxDistrusted {
-			return fmt.Errorf("the texts that are cut from others and could pass for YAML are over the limit of %d", maxDistrusted)
-		}
-		r.Outside = append(slices.Clip(r.Outside), piece)
-	}
-	return nil
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"maps"
 	"math/rand/v2"
-	"reflect"
 	"regexp"
 	"slices"
 	"strconv"
@@ -27,20 +26,17 @@ const (
 	// maxText is the bytes that functions may return.
 	maxText    = 32 << 20
 	maxActions = 50_000
-	// maxDistrusted bounds the list that each printed text is searched for.
-	maxDistrusted = 1000
 	// callCost keeps recursion between named templates to a shallow stack.
 	callCost = 100
 )
 
 // Budget is what renders have used of the limits.
-type Budget struct{ work, text, output, distrusted int }
+type Budget struct{ work, text, output int }
 
 // Input is what one render is given.
 type Input struct {
 	Variables map[string]any
-	// Outside are the values that must stay text, from [Untrusted].
-	Outside []string
+	Outside   Outside
 	// Defer lists words that differ between renders, and that YAML would read as text. See [Output.Same].
 	Defer []string
 	// Missing is told of each action that prints a variable with no value. An error from it ends the render.
@@ -90,8 +86,11 @@ func Parse(path string, source []byte) (*Template, error) {
 			t.newlines = append(t.newlines, i)
 		}
 	}
-	t.render.template = t
+	t.render.template, t.render.derived = t, Outside{}
 	functions := t.render.functions()
+	for name, function := range functions {
+		functions[name] = t.render.followed(name, function)
+	}
 	var err error
 	if t.parsed, err = template.New("_file").Funcs(functions).Parse(string(source)); err != nil {
 		return nil, t.place(err)
@@ -224,36 +223,12 @@ func (t *Template) Render(in Input) (*Output, error) {
 		in.Budget = &Budget{}
 	}
 	out := &Output{path: t.path, text: make([]byte, 0, len(t.source)), lines: []int32{1}, blank: true}
-	t.render.Input, t.render.out, t.render.line, t.render.trusted = in, out, 1, nil
-	if in.Failed != nil {
-		t.parsed.Funcs(persisting(t.render.functions(), in.Failed))
-		defer t.parsed.Funcs(t.render.functions())
-	}
+	t.render.Input, t.render.out, t.render.line = in, out, 1
+	clear(t.render.derived)
 	if err := t.parsed.Execute(&t.render, in.Variables); err != nil {
 		return nil, t.place(err)
 	}
-	out.Outside = t.render.Outside
 	return out, nil
-}
-
-// persisting makes the functions report their errors to failed, and not end the render.
-func persisting(functions template.FuncMap, failed func()) template.FuncMap {
-	for name, function := range functions {
-		f := reflect.ValueOf(function)
-		call := f.Call
-		if f.Type().IsVariadic() {
-			call = f.CallSlice
-		}
-		functions[name] = reflect.MakeFunc(f.Type(), func(arguments []reflect.Value) []reflect.Value {
-			results := call(arguments)
-			if len(results) == 2 && !results[1].IsNil() {
-				failed()
-				results[1] = reflect.Zero(results[1].Type())
-			}
-			return results
-		}).Interface()
-	}
-	return functions
 }
 
 var action = regexp.MustCompile(`\{\{.*\}\}`)

@@ -82,7 +82,7 @@ type outcome struct {
 }
 
 // runCalls makes a step's calls side by side, but those of one measurement in order. It reports whether they end the run.
-func (m *measurements) runCalls(ctx context.Context, calls []*format.Call) (step finding, ends bool) {
+func (m *measurements) runCalls(ctx context.Context, calls []*format.Call) (step reports.Finding, ends bool) {
 	var lanes [][]int
 	laneOf := map[slotKey]int{}
 	for i, call := range calls {
@@ -102,22 +102,22 @@ func (m *measurements) runCalls(ctx context.Context, calls []*format.Call) (step
 		return nil
 	})
 
-	findings := make([]finding, len(calls))
+	findings := make([]reports.Finding, len(calls))
 	for i, o := range outcomes {
 		switch {
 		case o.result != nil:
 			m.report(calls[i], o.result)
-			findings[i] = findingOf(*o.result)
+			findings[i] = o.result.Finding()
 		case calls[i].Method.Skip != "":
-			findings[i] = finding{reports.Skipped, calls[i].Identifier + ": " + calls[i].Method.Skip}
+			findings[i] = reports.Finding{Verdict: reports.Skipped, Reason: calls[i].Identifier + ": " + calls[i].Method.Skip}
 		default:
-			findings[i] = finding{verdict: reports.Pass}
+			findings[i] = reports.Finding{Verdict: reports.Pass}
 		}
-		failed := o.broken || findings[i].verdict == reports.Fail
+		failed := o.broken || findings[i].Verdict == reports.Fail
 		config, mayBeFatal := calls[i].Config.(interface{ Fatal() bool })
 		ends = ends || failed && (m.plan.Strict || mayBeFatal && config.Fatal())
 	}
-	return worstOf(findings), ends
+	return reports.Weigh(findings...), ends
 }
 
 func (m *measurements) call(ctx context.Context, call *format.Call) (last outcome) {
@@ -248,8 +248,8 @@ func (m *measurements) startTopLevel(ctx context.Context) bool {
 		m.slot(call).topLevel = true
 	}
 	found, ends := m.runCalls(ctx, starts)
-	if found.verdict == reports.Inconclusive {
-		m.Logf("%s  %s", found.verdict, found.reason)
+	if found.Verdict == reports.Inconclusive {
+		m.Logf("%s  %s", found.Verdict, found.Reason)
 	}
 	return !ends && ctx.Err() == nil
 }

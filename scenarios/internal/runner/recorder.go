@@ -34,7 +34,7 @@ type recorder struct {
 
 	mu       sync.Mutex
 	report   reports.Report
-	problems []finding
+	problems []reports.Finding
 	warned   int
 }
 
@@ -169,21 +169,23 @@ func (rec *recorder) warn(text string) (added bool) {
 
 // problem records trouble that belongs to no step and no measurement.
 func (rec *recorder) problem(verdict reports.Verdict, reason string) {
-	rec.edit(func(*reports.Report) { rec.problems = append(rec.problems, finding{verdict, reason}) })
+	rec.edit(func(*reports.Report) {
+		rec.problems = append(rec.problems, reports.Finding{Verdict: verdict, Reason: reason})
+	})
 }
 
 func (rec *recorder) interrupted(cause error) {
 	rec.edit(func(report *reports.Report) {
 		if !report.Run.Interrupted {
 			report.Run.Interrupted = true
-			rec.problems = slices.Insert(rec.problems, 0, finding{reports.Inconclusive, "the run was cut short: " + cause.Error()})
+			rec.problems = slices.Insert(rec.problems, 0, reports.Finding{Verdict: reports.Inconclusive, Reason: "the run was cut short: " + cause.Error()})
 		}
 	})
 }
 
 // verdict is what the run would get if it ended now.
 func (rec *recorder) verdict() (verdict reports.Verdict) {
-	rec.edit(func(report *reports.Report) { verdict = rec.rules.judge(report, rec.problems).verdict })
+	rec.edit(func(report *reports.Report) { verdict = rec.rules.judge(report, rec.problems).Verdict })
 	return verdict
 }
 
@@ -204,8 +206,8 @@ func (rec *recorder) save() error {
 func (rec *recorder) finish() (*reports.Report, error) {
 	report := &rec.report
 	outcome := rec.rules.judge(report, rec.problems)
-	report.Verdict, report.Reason, report.Run.Finished = outcome.verdict, outcome.reason, true
-	if outcome.verdict == reports.Pass && !rec.rules.asked {
+	report.Verdict, report.Reason, report.Run.Finished = outcome.Verdict, outcome.Reason, true
+	if outcome.Verdict == reports.Pass && !rec.rules.asked {
 		rec.warn("the scenario has no measurements of a cluster: its pass says only that its steps were carried out")
 	}
 	err := rec.save()

@@ -40,8 +40,8 @@ func (s stage) Go(lifetime steps.Lifetime, work func(context.Context) error) {
 			return
 		}
 		found := findingFor(context.Background(), s.step.At.Wrap(fmt.Errorf("in the background: %w", err)))
-		s.Record(func(_ *reports.Report, step *reports.Step) { step.Verdict, step.Reason = found.verdict, found.reason })
-		s.Logf("%s  %s: %s", found.verdict, s.step.Name, found.reason)
+		s.Record(func(_ *reports.Report, step *reports.Step) { step.Verdict, step.Reason = found.Verdict, found.Reason })
+		s.Logf("%s  %s: %s", found.Verdict, s.step.Name, found.Reason)
 		s.abort(fmt.Errorf("step %q failed in the background", s.step.Name))
 	})
 }

@@ -34,7 +34,7 @@ func (r *run) runStep(ctx context.Context, step *format.Step) (ends bool) {
 		entry = len(report.Steps)
 		report.Steps = append(report.Steps, reports.Step{Name: step.Name, Cluster: step.Cluster, Started: started, Verdict: reports.Inconclusive, Reason: unended})
 	})
-	outcome := finding{verdict: reports.Pass}
+	outcome := reports.Finding{Verdict: reports.Pass}
 	if step.Action == nil {
 		outcome, ends = r.measurements.runCalls(ctx, step.Measurements)
 	} else if err := r.do(ctx, r.site(step.Cluster), step, entry, step.Action); err != nil {
@@ -45,15 +45,15 @@ func (r *run) runStep(ctx context.Context, step *format.Step) (ends bool) {
 	r.record.edit(func(report *reports.Report) {
 		done := &report.Steps[entry]
 		if done.Seconds = seconds; done.Reason == unended { // else its work in the background has failed already
-			done.Verdict, done.Reason = outcome.verdict, outcome.reason
+			done.Verdict, done.Reason = outcome.Verdict, outcome.Reason
 		}
-		outcome = finding{done.Verdict, done.Reason}
+		outcome = reports.Finding{Verdict: done.Verdict, Reason: done.Reason}
 	})
 
-	if took := reports.Seconds.Format(seconds); outcome.reason == "" {
-		r.Logf("%s  %s (%s)", outcome.verdict, step.Name, took)
+	if took := reports.Seconds.Format(seconds); outcome.Reason == "" {
+		r.Logf("%s  %s (%s)", outcome.Verdict, step.Name, took)
 	} else {
-		r.Logf("%s  %s (%s): %s", outcome.verdict, step.Name, took, outcome.reason)
+		r.Logf("%s  %s (%s): %s", outcome.Verdict, step.Name, took, outcome.Reason)
 	}
 	return ends
 }
@@ -79,27 +79,27 @@ func (r *run) makeNamespaces(ctx context.Context) bool {
 	err := steps.Each(r.sites, func(_ int, s *site) error { return r.do(ctx, s, &format.Step{}, noEntry, r.plan.Namespace) })
 	if err != nil && ctx.Err() == nil {
 		found := findingFor(ctx, err)
-		r.record.problem(found.verdict, found.reason)
-		r.Logf("%s  %s", found.verdict, found.reason)
+		r.record.problem(found.Verdict, found.Reason)
+		r.Logf("%s  %s", found.Verdict, found.Reason)
 	}
 	return err == nil
 }
 
 // findingFor blames the cluster, or the scenario, only for what the cluster refused or a command failed at.
-func findingFor(ctx context.Context, err error) finding {
+func findingFor(ctx context.Context, err error) reports.Finding {
 	reason := strings.ReplaceAll(err.Error(), "\n", "; ")
 	_, ownFile := errors.AsType[*fs.PathError](err)
 	judged, isJudged := errors.AsType[steps.Judged](err)
 	switch {
 	case ctx.Err() != nil:
-		return finding{reports.Inconclusive, "cut short: " + context.Cause(ctx).Error()}
+		return reports.Finding{Verdict: reports.Inconclusive, Reason: "cut short: " + context.Cause(ctx).Error()}
 	case isJudged:
-		return finding{judged.Verdict, reason}
+		return reports.Finding{Verdict: judged.Verdict, Reason: reason}
 	case objects.Denied(err):
-		return finding{reports.Inconclusive, reason + " (grant the run that right through RBAC)"}
+		return reports.Finding{Verdict: reports.Inconclusive, Reason: reason + " (grant the run that right through RBAC)"}
 	case errors.Is(err, objects.ErrNoAnswer), errors.Is(err, steps.ErrClusterDied), ownFile:
-		return finding{reports.Inconclusive, reason}
+		return reports.Finding{Verdict: reports.Inconclusive, Reason: reason}
 	default:
-		return finding{reports.Fail, reason}
+		return reports.Finding{Verdict: reports.Fail, Reason: reason}
 	}
 }

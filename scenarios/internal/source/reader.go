@@ -31,7 +31,7 @@ type Reader struct {
 	folder folder
 	// outside holds the variables that the user set.
 	outside   map[string]any
-	untrusted []string
+	untrusted expand.Outside
 
 	// These are kept by file.
 	templates map[string]*expand.Template
@@ -50,7 +50,7 @@ type Reader struct {
 // NewReader returns a reader whose Rand functions follow seed.
 func NewReader(seed int64) *Reader {
 	r := &Reader{
-		seed: uint64(seed), outside: map[string]any{},
+		seed: uint64(seed), outside: map[string]any{}, untrusted: expand.Outside{},
 		templates: map[string]*expand.Template{}, renderers: map[string]*renderer{}, manifests: map[string][]*Object{},
 		manifestValues: userfile.Budget{Limit: MaxManifestValues},
 	}
@@ -108,7 +108,6 @@ func (r *Reader) render(t *expand.Template, in expand.Input, parser userfile.Par
 	if err != nil {
 		return nil, nil, err
 	}
-	r.untrusted = out.Outside
 	documents, err := out.Parse(parser)
 	return documents, out, err
 }
@@ -182,7 +181,9 @@ func (d *Draft) Finish() error {
 			return err
 		}
 	}
-	if d.out.Fill(d.Root); !d.reader.Strict {
+	d.out.Fill(d.Root)
+	d.reader.untrusted.Add(d.out.Filled) // they may go on to other files, as params
+	if !d.reader.Strict {
 		d.Root.TakeOldBooleans()
 	}
 	return nil

@@ -59,7 +59,7 @@ func (r *Reader) ReadVariables(overrides, environ, set []string, registry string
 		r.outside[registryVariable] = registry
 	}
 	delete(r.outside, NodesVariable)
-	r.untrusted = expand.Untrusted(r.outside)
+	r.untrusted.Add(r.outside)
 	return nil
 }
 
