@@ -27,6 +27,11 @@ type Env struct {
 	closed  bool
 	workers sync.WaitGroup
 	peers   *peers
+
+	// parent is set in a scope, which has loops of its own and may have panicked.
+	parent *Env
+	loops  []*hub.Loop
+	panic  *hub.PanicError
 }
 
 // peers are the environments of one run, in the order of their making.
@@ -57,7 +62,11 @@ type EnvOptions struct {
 func NewEnv(config *rest.Config, options EnvOptions) (*Env, error) {
 	config = rest.CopyConfig(config)
 	config.QPS, config.RateLimiter = -1, nil // a hidden throttle would be measured as latency
-	h, err := hub.Connect(config)
+	journal := hub.NewJournal(nil)
+	if options.Beside != nil {
+		journal = options.Beside.hub.Journal()
+	}
+	h, err := hub.Connect(config, journal)
 	if err != nil {
 		return nil, err
 	}
@@ -80,6 +89,9 @@ func NewEnvOnHub(h *hub.Hub, config *rest.Config, options EnvOptions) *Env {
 	return e
 }
 
+// Hub serves package fold. Others have no use for it.
+func (e *Env) Hub() *hub.Hub { return e.hub }
+
 // Name is what the run calls the cluster.
 func (e *Env) Name() string { return e.options.Name }
 
@@ -90,7 +102,7 @@ func (e *Env) Options() EnvOptions { return e.options }
 func (e *Env) Config() *rest.Config { return rest.CopyConfig(e.config) }
 
 // Now reads the clock that stamps events and drives timers.
-func (e *Env) Now() time.Time { return e.hub.Clock().Now() }
+func (e *Env) Now() time.Time { return e.hub.Now() }
 
 // Peers returns the open environments of the run, this one included.
 func (e *Env) Peers() []*Env {
@@ -113,11 +125,35 @@ func (e *Env) Peer(name string) (*Env, error) {
 
 // Go runs work, such as a prober, in the background. Close cancels its context and waits for it.
 func (e *Env) Go(work func(ctx context.Context)) {
+	done, open := e.enlist()
+	if !open {
+		return
+	}
+	go func() {
+		defer done()
+		if e.parent != nil {
+			defer e.recoverWork()
+		}
+		work(e.ctx)
+	}()
+}
+
+// enlist makes the environment, and each that it is a scope of, wait for done when it closes.
+func (e *Env) enlist() (done func(), open bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if !e.closed {
-		e.workers.Go(func() { work(e.ctx) })
+	above := func() {}
+	if open = !e.closed; open && e.parent != nil {
+		above, open = e.parent.enlist()
 	}
+	if !open {
+		return nil, false
+	}
+	e.workers.Add(1)
+	return func() {
+		e.workers.Done()
+		above()
+	}, true
 }
 
 // Write is an object as the API server returned it from a create, update or patch.
@@ -145,6 +181,11 @@ func (e *Env) Close() {
 	e.closed = true
 	e.mu.Unlock()
 	e.cancel()
+	if e.parent != nil {
+		e.closeLoops()
+		e.workers.Wait()
+		return
+	}
 	e.hub.Close()
 	e.workers.Wait()
 

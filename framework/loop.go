@@ -12,14 +12,22 @@ import (
 // state needs no lock. Code on the loop must not block, and of the loop's methods
 // may call only After, BlindSpells and Blind; it may also call [Watch] and [Subscription.Stop].
 //
-// Events of one subscription come in order. Different subscriptions have no order between them.
+// Events of one subscription come in the cluster's order, and those of different ones as they arrived.
+// A handler that panics closes the loop, and the panic is then the error of every wait.
 type Loop struct {
 	env  *Env
 	loop *hub.Loop
 }
 
 // NewLoop returns a loop that lives until it, or the environment, is closed.
-func (e *Env) NewLoop() *Loop { return &Loop{env: e, loop: e.hub.NewLoop()} }
+func (e *Env) NewLoop() *Loop {
+	l := &Loop{env: e, loop: e.hub.NewLoop()}
+	e.adopt(l.loop)
+	return l
+}
+
+// Hub serves package fold. Others have no use for it.
+func (l *Loop) Hub() *hub.Loop { return l.loop }
 
 // Do runs f on the loop, after the events that have arrived so far, and waits for it.
 // It still works once the loop is closed.
@@ -49,16 +57,12 @@ const (
 	History
 )
 
-type historyKey struct{}
-
 // WithHistory makes every catch-up under ctx go to the depth of [History].
 // It is for callers who will put rules of their own on the result.
-func WithHistory(ctx context.Context) context.Context {
-	return context.WithValue(ctx, historyKey{}, true)
-}
+func WithHistory(ctx context.Context) context.Context { return hub.WithHistory(ctx) }
 
 func (d Depth) wantsHistory(ctx context.Context) bool {
-	return d == History || ctx.Value(historyKey{}) != nil
+	return d == History || hub.WantsHistory(ctx)
 }
 
 // CatchUp returns nil once the handlers have seen all that happened before the call.

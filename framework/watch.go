@@ -1,6 +1,7 @@
 package framework
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -30,6 +31,14 @@ func NewView[O any, P interface {
 			return &Object[T]{Namespace: id.Namespace, Name: id.Name, UID: id.UID, Value: slim(object.(P))}
 		},
 	}}
+}
+
+// Key serves package fold. Others have no use for it.
+func (v View[T]) Key(query Query) hub.Key {
+	return hub.Key{
+		View: v.view, APIVersion: query.APIVersion, Kind: query.Kind, Namespace: query.Namespace,
+		Name: query.Name, LabelSelector: query.LabelSelector, FieldSelector: query.FieldSelector,
+	}
 }
 
 // Query selects objects. The server does the selecting.
@@ -73,14 +82,7 @@ type Subscription struct{ sub *hub.Subscription }
 // Watch has handle called on the loop for each selected object, and then for each change.
 // It returns at once: [Loop.Sync] waits for the initial state and reports errors.
 func Watch[T any](loop *Loop, view View[T], query Query, handle func(Event[T])) *Subscription {
-	on := query.On
-	if on == nil {
-		on = loop.env
-	}
-	return &Subscription{on.hub.Subscribe(loop.loop, hub.Key{
-		View: view.view, APIVersion: query.APIVersion, Kind: query.Kind, Namespace: query.Namespace,
-		Name: query.Name, LabelSelector: query.LabelSelector, FieldSelector: query.FieldSelector,
-	}, func(e hub.Event) {
+	return &Subscription{cmp.Or(query.On, loop.env).hub.Subscribe(loop.loop, view.Key(query), func(e hub.Event) {
 		before, _ := e.Old.(*Object[T])
 		after, _ := e.New.(*Object[T])
 		handle(Event[T]{Old: before, New: after, At: e.At, Earliest: e.Earliest, Initial: e.Initial, Partial: e.Partial})

@@ -3,6 +3,7 @@ package reports
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -14,6 +15,25 @@ type Expectation struct {
 	op     string
 	value  float64
 	unit   Unit // empty for a bare number
+}
+
+// Comparison is the OP of an expectation.
+type Comparison string
+
+// The comparisons that measurements state their own rules with.
+const (
+	AtMost  Comparison = "<="
+	AtLeast Comparison = ">="
+	Exactly Comparison = "=="
+)
+
+// NewExpectation returns the expectation that a line would spell. The unit is Seconds, or empty for a bare number.
+func NewExpectation(metric string, filter map[string]string, op Comparison, value float64, unit Unit) Expectation {
+	text := fmt.Sprintf("%s %s %s", Metric{Name: metric, Labels: filter}.ID(), op, strconv.FormatFloat(value, 'f', -1, 64))
+	if unit == Seconds {
+		text += "s"
+	}
+	return Expectation{text: text, metric: metric, filter: filter, op: string(op), value: value, unit: unit}
 }
 
 // Metric is the name of the metric that the expectation is about.
@@ -90,11 +110,18 @@ func (e Expectation) replaces(rule Check, metrics []Metric) bool {
 		judged = Expectation{metric: rule.Metric}
 	}
 	for _, m := range metrics {
-		if judged.matches(m) && (!e.matches(m) || sawNothing(rule, m) && e.judge(1, 1) == Pass) {
+		if judged.matches(m) && (!e.matches(m) || sawNothing(rule, m) && e.judge(1, 1) == Pass || e.leavesOpen(judged, m)) {
 			return false
 		}
 	}
 	return true
+}
+
+// leavesOpen reports whether e agrees with a rule, and bounds only the metric's good side. "ready <= 5"
+// adds a ceiling to "ready == 2": it does not say that no ready pod at all is good enough.
+func (e Expectation) leavesOpen(rule Expectation, m Metric) bool {
+	goodSide := m.Better == Higher && e.op[0] == '<' || m.Better == Lower && e.op[0] == '>' || e.op == "!="
+	return goodSide && rule.op != "" && e.judge(rule.value, rule.value) == Pass
 }
 
 // sawNothing reports whether a rule doubts a count of zero, as for an empty selection.

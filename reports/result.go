@@ -90,20 +90,20 @@ func (r *Result) Require(line, detail string) {
 	if check.Verdict != Pass && detail != "" {
 		check.Reason += ": " + detail
 	}
-	r.addCheck(check)
+	r.AddCheck(check)
 }
 
 // Decide adds a default rule that the measurement judged itself. A user's
 // expectation on the same metric replaces it; one with no metric always stands.
 func (r *Result) Decide(metric string, verdict Verdict, reason string) {
-	r.addCheck(Check{Metric: metric, Default: true, Verdict: verdict, Reason: reason})
+	r.AddCheck(Check{Metric: metric, Default: true, Verdict: verdict, Reason: reason})
 }
 
 // Doubt records that evidence is lacking, so that the result cannot pass.
 func (r *Result) Doubt(reason string) { r.Decide("", Inconclusive, reason) }
 
-// Expect applies a user's expectations. Each replaces the default rules on its own metric.
-// A skipped result stays skipped.
+// Expect applies a user's expectations. Each replaces the default rules on its own metric,
+// unless it only adds a bound on the metric's good side. A skipped result stays skipped.
 func (r *Result) Expect(expectations ...Expectation) {
 	if r.Verdict == Skipped {
 		return
@@ -116,7 +116,8 @@ func (r *Result) Expect(expectations ...Expectation) {
 	}
 }
 
-func (r *Result) addCheck(check Check) {
+// AddCheck adds a rule that has been judged.
+func (r *Result) AddCheck(check Check) {
 	r.keepBareVerdict()
 	r.Checks = append(r.Checks, check)
 	r.judge()

@@ -31,6 +31,7 @@ type Quantile struct {
 // by nearest rank: exact up to 65,536 samples, and within 0.2% beyond. The zero value is ready.
 type Samples struct {
 	seen, low, high column
+	abandoned       column
 	finished        int
 }
 
@@ -50,34 +51,62 @@ func (s *Samples) AddRange(value, low, high float64) {
 // AddUnfinished records something that has taken age so far. Add those to a Clone at Gather.
 func (s *Samples) AddUnfinished(age float64) { s.AddRange(age, age, math.Inf(1)) }
 
+// AddAbandoned records something that was given up after it had taken age. It counts, as that age, in
+// each percentile that it exceeds. Of one that it does not exceed it says nothing, and is left out.
+func (s *Samples) AddAbandoned(age float64) { s.abandoned.add(age) }
+
 // Len is the number of finished samples.
 func (s *Samples) Len() int { return s.finished }
 
 // Clone returns an independent copy.
 func (s *Samples) Clone() *Samples {
-	return &Samples{seen: s.seen.clone(), low: s.low.clone(), high: s.high.clone(), finished: s.finished}
+	return &Samples{seen: s.seen.clone(), low: s.low.clone(), high: s.high.clone(), abandoned: s.abandoned.clone(), finished: s.finished}
 }
 
 // AddSamples adds NAME.p50, .p90, .p99 and .max, and the distribution's shape.
 // The name, unit, direction and labels come from like. With no samples it adds nothing.
 func (r *Result) AddSamples(like Metric, s *Samples) {
-	if s.seen.count == 0 {
+	if s.seen.count == 0 && s.abandoned.count == 0 {
 		return
 	}
-	seen, low, high := s.seen.ranks(), s.low.ranks(), s.high.ranks()
+	seen, low, high := s.ranks(&s.seen), s.ranks(&s.low), s.ranks(&s.high)
+	if s.seen.count == 0 {
+		high = func(int) float64 { return math.Inf(1) }
+	}
 	for _, p := range []struct {
 		suffix   string
 		permille int
 	}{{".p50", 500}, {".p90", 900}, {".p99", 990}, {".max", 1000}} {
 		m := like
 		m.Name, m.Value, m.Samples = like.Name+p.suffix, seen(p.permille), s.finished
-		r.Add(m.Between(low(p.permille), high(p.permille)))
+		r.Add(m.Between(min(low(p.permille), m.Value), max(high(p.permille), m.Value)))
 	}
 	shape := Distribution{Name: like.Name, Unit: like.Unit, Labels: like.Labels, Samples: s.finished}
 	for _, permille := range []int{0, 10, 50, 100, 200, 300, 400, 500, 600, 700, 800, 850, 900, 950, 980, 990, 999, 1000} {
 		shape.Quantiles = append(shape.Quantiles, Quantile{Fraction: float64(permille) / 1000, Value: seen(permille)})
 	}
 	r.Distributions = append(r.Distributions, shape)
+}
+
+// ranks is a column's percentile function, with the abandoned counted in.
+func (s *Samples) ranks(c *column) func(permille int) float64 {
+	if c.count == 0 {
+		return s.abandoned.ranks()
+	}
+	plain := c.ranks()
+	return func(permille int) float64 {
+		limit := plain(permille)
+		if s.abandoned.count == 0 || s.abandoned.max <= limit {
+			return limit
+		}
+		all := c.clone()
+		for age := range s.abandoned.values {
+			if age > limit {
+				all.add(age)
+			}
+		}
+		return all.ranks()(permille)
+	}
 }
 
 // column is a multiset of values: the first ones as they are, the rest rounded to a bucket.
@@ -106,6 +135,21 @@ func (c *column) add(value float64) {
 		value = sign * math.Pow(bucketGrowth, sign*math.Ceil(sign*math.Log(sign*value)/math.Log(bucketGrowth)))
 	}
 	c.buckets[value]++
+}
+
+func (c *column) values(yield func(float64) bool) {
+	for _, value := range c.exact {
+		if !yield(value) {
+			return
+		}
+	}
+	for _, edge := range slices.Sorted(maps.Keys(c.buckets)) {
+		for range c.buckets[edge] {
+			if !yield(min(edge, c.max)) {
+				return
+			}
+		}
+	}
 }
 
 func (c *column) clone() column {

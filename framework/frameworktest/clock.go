@@ -10,10 +10,14 @@ import (
 
 // world is the clock, and the loops with work to do, that a fake cluster shares with its peers.
 type world struct {
+	journal *hub.Journal
+
 	mu     sync.Mutex
 	now    time.Time
 	timers []*timer // by due time, and then in the order of their making
 	woken  []*hub.Loop
+	// held keeps handlers from running.
+	held bool
 }
 
 type timer struct {
@@ -81,12 +85,24 @@ func (w *world) wake(loop *hub.Loop) {
 	w.woken = append(w.woken, loop)
 }
 
+func (w *world) hold(during func()) {
+	set := func(held bool) {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.held = held
+	}
+	set(true)
+	during()
+	set(false)
+	w.flush()
+}
+
 // flush runs handlers until no loop has work left.
 func (w *world) flush() {
 	for {
 		w.mu.Lock()
 		n := len(w.woken)
-		if n == 0 {
+		if n == 0 || w.held {
 			w.mu.Unlock()
 			return
 		}

@@ -47,11 +47,16 @@ type Cluster struct {
 	objects map[objectKey]Object
 	feeds   []*feed
 	outage  *outage
+	// hidden are the changes that Hide holds back.
+	hidden    *outage
+	revealing sync.Mutex
 }
 
 // New returns an empty cluster, which the test's clean-up closes.
 func New(t testing.TB) *Cluster {
-	return newCluster(t, &world{now: time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC)}, framework.EnvOptions{})
+	w := &world{now: time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC)}
+	w.journal = hub.NewJournal(w)
+	return newCluster(t, w, framework.EnvOptions{})
 }
 
 // Peer returns another cluster of the same run, on the same clock.
@@ -61,7 +66,7 @@ func (c *Cluster) Peer(name string) *Cluster {
 
 func newCluster(t testing.TB, w *world, options framework.EnvOptions) *Cluster {
 	c := &Cluster{t: t, world: w, objects: map[objectKey]Object{}}
-	c.hub = hub.NewManual(w, c.startFeed, w.wake)
+	c.hub = hub.NewManual(w.journal, c.startFeed, w.wake)
 	// Port 0 refuses every connection, so a measurement that sends requests of its own reaches nothing.
 	c.env = framework.NewEnvOnHub(c.hub, &rest.Config{Host: "http://127.0.0.1:0"}, options)
 	t.Cleanup(c.env.Close)
@@ -80,33 +85,44 @@ func (c *Cluster) Advance(d time.Duration) { c.world.advance(d) }
 // Start starts a measurement, and fails the test if that fails.
 func (c *Cluster) Start(m framework.Measurement) {
 	c.t.Helper()
-	if err := m.Start(c.t.Context(), c.env); err != nil {
+	var err error
+	c.drive(false, func(ctx context.Context) { err = m.Start(ctx, c.env) })
+	if err != nil {
 		c.t.Fatalf("Start: %v", err)
 	}
 }
 
 // Gather gathers a measurement. While it waits, the clock jumps from timer to timer, so a timeout costs no time.
-func (c *Cluster) Gather(m framework.Measurement) reports.Result {
+func (c *Cluster) Gather(m framework.Measurement) (result reports.Result) {
 	c.t.Helper()
+	var err error
+	c.Run(func(ctx context.Context) { result, err = m.Gather(ctx) })
+	if err != nil {
+		c.t.Fatalf("Gather: %v", err)
+	}
+	return result
+}
+
+// Run makes any call that may wait, with the clock jumping as in Gather.
+func (c *Cluster) Run(call func(context.Context)) { c.drive(true, call) }
+
+func (c *Cluster) drive(jump bool, call func(context.Context)) {
 	ctx, cancel := context.WithTimeout(c.t.Context(), time.Minute)
 	defer cancel()
-	var result reports.Result
-	var err error
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		result, err = m.Gather(ctx)
+		call(ctx)
 	}()
-	for poll := time.NewTicker(100 * time.Microsecond); ; {
+	poll := time.NewTicker(100 * time.Microsecond)
+	defer poll.Stop()
+	for {
 		select {
 		case <-done:
-			if err != nil {
-				c.t.Fatalf("Gather: %v", err)
-			}
-			return result
+			return
 		case <-poll.C:
 			c.world.flush()
-			if c.hub.Waiting() {
+			if jump && c.world.journal.Idle() && c.hub.Waiting() {
 				c.world.fireNext(c.Now().Add(1000 * time.Hour))
 			}
 		}

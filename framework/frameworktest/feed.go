@@ -64,13 +64,22 @@ func (c *Cluster) list(f *feed, since time.Time) {
 
 func (f *feed) Stop() { f.stopped.Store(true) }
 
-func (f *feed) CatchUp(context.Context, bool) error {
-	f.cluster.mu.Lock()
-	defer f.cluster.mu.Unlock()
-	if f.cluster.outage != nil {
-		return errUnreachable
+func (f *feed) CatchUp(context.Context) (hub.Mark, error) {
+	c := f.cluster
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.outage != nil {
+		return hub.Mark{}, errUnreachable
 	}
-	return nil
+	return hub.Mark{Version: uint64(c.version)}, nil
+}
+
+func (f *feed) Prove(ctx context.Context, _ hub.Mark) error {
+	_, err := f.CatchUp(ctx)
+	if err == nil {
+		f.cluster.reveal()
+	}
+	return err
 }
 
 func (f *feed) selects(key objectKey, object Object) bool {
@@ -104,6 +113,9 @@ func (c *Cluster) deliver(changes []change) {
 		c.outage.held, changes = append(c.outage.held, changes...), nil
 	}
 	c.mu.Unlock()
+	if len(changes) > 0 {
+		c.reveal()
+	}
 	c.send(changes, time.Time{})
 }
 
@@ -117,6 +129,34 @@ func (c *Cluster) send(changes []change, lateSince time.Time) {
 		}
 		c.world.flush()
 	}
+}
+
+// Hide holds back what changes does, as a stall does that a catch-up on the state alone cannot find. So changes must
+// leave no object other than it was. The events come late, with the next change or when a history has to be proved.
+func (c *Cluster) Hide(changes func()) {
+	c.Stall()
+	changes()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.hidden, c.outage = c.outage, nil
+}
+
+func (c *Cluster) reveal() {
+	c.revealing.Lock()
+	defer c.revealing.Unlock()
+	c.mu.Lock()
+	hidden := c.hidden
+	c.hidden = nil
+	c.mu.Unlock()
+	if hidden != nil {
+		c.sendLate(hidden)
+	}
+}
+
+// Overflow makes the handlers fall so far behind while changes runs that they get only one merged change an object.
+func (c *Cluster) Overflow(changes func()) {
+	c.world.flush()
+	c.world.hold(func() { c.hub.Overflow(changes) })
 }
 
 // Disconnect cuts every watch, and the watchers know it. Until Resume or Relist,
@@ -136,8 +176,9 @@ func (c *Cluster) Stall() {
 }
 
 // Resume ends an outage by delivering every change that was held back, late.
-func (c *Cluster) Resume() {
-	ended := c.endOutage()
+func (c *Cluster) Resume() { c.sendLate(c.endOutage()) }
+
+func (c *Cluster) sendLate(ended *outage) {
 	for _, held := range ended.held {
 		held.feed.stream.BeginSpell(hub.Stall, ended.since)
 	}

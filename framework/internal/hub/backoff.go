@@ -14,24 +14,26 @@ const (
 	kindPollLimit = 250 * time.Millisecond
 	// cacheFillLimit is how long that look-out may go unanswered before it counts as blind.
 	cacheFillLimit = 2 * kindPollLimit
-	// unauthorizedLimit rides out a token that is being renewed.
-	unauthorizedLimit = 8
+	// denialLimit rides out a token that is being renewed, or rights that were only just granted.
+	denialLimit = 8
+	// restartLimit is how long after it was last unreachable a server may still be loading its RBAC rules.
+	restartLimit = 15 * time.Second
 )
 
 // backoff paces the retries of one failing request.
 type backoff struct {
-	delay        time.Duration
-	unauthorized int
+	delay   time.Duration
+	denials int
 }
 
 // hopeless reports whether err will not go away by itself.
-func (b *backoff) hopeless(err error) bool {
-	if apierrors.IsUnauthorized(err) {
-		b.unauthorized++
-		return b.unauthorized >= unauthorizedLimit
+func (b *backoff) hopeless(err error, restarting bool) bool {
+	if apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err) {
+		b.denials++
+		return b.denials >= denialLimit && !restarting
 	}
-	b.unauthorized = 0
-	return apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) || apierrors.IsInvalid(err) || apierrors.IsMethodNotSupported(err)
+	b.denials = 0
+	return apierrors.IsBadRequest(err) || apierrors.IsInvalid(err) || apierrors.IsMethodNotSupported(err)
 }
 
 // wait does not pause before the first retry, unless the server asked for that.

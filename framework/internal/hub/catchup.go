@@ -19,44 +19,51 @@ type snapshot struct {
 }
 
 // CatchUp reads the selection's metadata consistently, and waits until the stream has passed through that state.
-func (r *reflector) CatchUp(ctx context.Context, history bool) error {
+func (r *reflector) CatchUp(ctx context.Context) (Mark, error) {
 	s := r.stream
-	before, readAt := s.position(), time.Now()
+	before, readAt := s.position(), r.now()
 	want, err := r.snapshot(ctx)
 	if err != nil {
-		return err
+		return Mark{}, err
 	}
-	version := parseVersion(want.resourceVersion)
-	if version < before {
-		version = 0 // the server went back, as after a restore, so to be ahead of it proves nothing
+	mark := Mark{Version: parseVersion(want.resourceVersion), served: want.served, server: serverMark{want.resourceVersion, readAt}}
+	if mark.Version < before {
+		mark.Version = 0 // the server went back, as after a restore, so to be ahead of it proves nothing
 	}
-	nudge := func() {
-		select {
-		case r.nudges <- serverMark{want.resourceVersion, readAt}:
-		default:
-		}
-	}
-	asked := time.Now()
 	var matched bool
 	var owed uint64
-	err = s.await(ctx, func() bool {
+	return mark, r.await(ctx, func() bool {
 		if owed == 0 {
-			owed = min(s.owed, version)
+			owed = min(s.owed, mark.Version)
 		}
-		matched = matched || s.passed(version) || s.digest == want.digest && s.version >= owed
+		matched = matched || s.passed(mark.Version) || s.digest == want.digest && s.version >= owed
 		return matched && s.state.served == want.served && s.state.spell == nil
 	}, stallPatience, func() {
-		if time.Since(r.heard()) >= stallPatience && len(s.openSpell()) == 0 {
-			nudge()
+		if r.since(r.heard()) >= stallPatience && len(s.openSpell()) == 0 {
+			r.nudge(mark.server)
 		}
 	})
-	if err == nil && history && want.served {
-		err = s.await(ctx, func() bool {
-			return (s.passed(version) || s.vouchedFor.After(asked)) && s.state.spell == nil
-		}, 0, nudge)
+}
+
+// Prove waits for an event or a bookmark at or past the mark. A short watch earns the bookmark.
+func (r *reflector) Prove(ctx context.Context, mark Mark) error {
+	s, asked := r.stream, r.now()
+	return r.await(ctx, func() bool {
+		return !mark.served || (s.passed(mark.Version) || s.vouchedFor.After(asked)) && s.state.spell == nil
+	}, 0, func() { r.nudge(mark.server) })
+}
+
+func (r *reflector) nudge(mark serverMark) {
+	select {
+	case r.nudges <- mark:
+	default:
 	}
+}
+
+func (r *reflector) await(ctx context.Context, holds func() bool, patience time.Duration, nudge func()) error {
+	err := r.stream.await(ctx, holds, patience, nudge)
 	if err != nil && ctx.Err() != nil {
-		return s.explain("catching up with", err)
+		return r.stream.explain("catching up with", err)
 	}
 	return err
 }
@@ -76,7 +83,7 @@ func (r *reflector) snapshot(ctx context.Context) (snapshot, error) {
 			return snapshot{}, nil
 		case ctx.Err() != nil:
 			return snapshot{}, r.stream.explain("catching up with", context.Cause(ctx))
-		case retry.hopeless(err):
+		case retry.hopeless(err, r.client.restarting()):
 			return snapshot{}, fmt.Errorf("catching up with %s: %w", r.stream.key, err)
 		}
 		r.stream.failed(err)

@@ -25,7 +25,7 @@ func podKey() Key {
 }
 
 func manualStream(t *testing.T, handle func(Event)) (*Loop, *Subscription) {
-	h := NewManual(systemClock{}, func(*Stream) Feed { return idleFeed{} }, func(*Loop) {})
+	h := NewManual(NewJournal(nil), func(*Stream) Feed { return idleFeed{} }, func(*Loop) {})
 	t.Cleanup(h.Close)
 	loop := h.NewLoop()
 	return loop, h.Subscribe(loop, podKey(), handle)
@@ -56,7 +56,7 @@ func onePodServer(t *testing.T, version *atomic.Int64, replay ...int64) *Hub {
 		}
 	}))
 	t.Cleanup(server.Close)
-	h, err := Connect(&rest.Config{Host: server.URL})
+	h, err := Connect(&rest.Config{Host: server.URL}, NewJournal(nil))
 	NewWithT(t).Expect(err).NotTo(HaveOccurred())
 	t.Cleanup(h.Close)
 	return h

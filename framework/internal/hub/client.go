@@ -41,12 +41,14 @@ type client struct {
 	// patience is how long a read may go without a byte. It doubles each time that it runs out,
 	// so that a dead connection is left quickly and a slow server is still read in the end.
 	patience atomic.Int64
+	// unreachable is when a request last got no answer.
+	unreachable atomic.Pointer[time.Time]
 	// resources caches discovery, by schema.GroupVersionKind.
 	resources sync.Map
 }
 
 // Connect returns a hub on the API server that config reaches.
-func Connect(config *rest.Config) (*Hub, error) {
+func Connect(config *rest.Config, journal *Journal) (*Hub, error) {
 	config = rest.CopyConfig(config)
 	config.Timeout = 0
 	// With a connection for each watch, cancelling a stalled one really drops it. It also costs less CPU.
@@ -68,7 +70,7 @@ func Connect(config *rest.Config) (*Hub, error) {
 	c := &client{http: httpClient, base: base}
 	c.patience.Store(int64(leastPatience))
 
-	h := newHub(systemClock{})
+	h := newHub(journal)
 	h.feed = func(s *Stream) Feed { return startReflector(c, s) }
 	ctx, cancel := context.WithCancel(context.Background())
 	h.workers.Go(func() { h.watchForStarvation(ctx) })
@@ -91,6 +93,9 @@ func (c *client) open(ctx context.Context, path string, query url.Values, accept
 	request.Header.Set("Accept", accept)
 	response, err := c.http.Do(request)
 	if err != nil {
+		if ctx.Err() == nil {
+			c.unreachable.Store(new(time.Now()))
+		}
 		if wrapped, ok := errors.AsType[*url.Error](err); ok {
 			err = wrapped.Err // the URL is long, and the stream's name says the same
 		}
@@ -101,6 +106,11 @@ func (c *client) open(ctx context.Context, path string, query url.Values, accept
 		return nil, statusOf(response)
 	}
 	return response, nil
+}
+
+func (c *client) restarting() bool {
+	last := c.unreachable.Load()
+	return last != nil && time.Since(*last) < restartLimit
 }
 
 func isProtobuf(response *http.Response) bool {

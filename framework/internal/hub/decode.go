@@ -50,9 +50,13 @@ func (d *Decoder) Record(object runtime.Object) (Record, error) {
 	return d.record(payload{data: data})
 }
 
-func (d *Decoder) record(p payload) (Record, error) {
+func (d *Decoder) record(p payload) (_ Record, err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			err = NewPanic(value) // a view is a measurement's own code
+		}
+	}()
 	object := d.key.View.New()
-	var err error
 	if loose, ok := object.(*unstructured.Unstructured); ok {
 		err = kjson.Unmarshal(p.data, &loose.Object)
 		// The items of a built-in kind's list do not name their kind.

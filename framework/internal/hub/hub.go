@@ -1,7 +1,7 @@
 // Package hub owns every watch of one cluster and hands its events to loops.
 //
-// A Stream holds the slim records of one selection and fans changes out. A Feed fills
-// it: from an API server, or by hand in tests. A Loop runs one measurement's handlers.
+// A Stream holds the slim records of one selection and fans changes out. A Feed fills it: from an API
+// server, or by hand in tests. The Journal orders what all streams tell. A Loop runs one measurement's handlers.
 package hub
 
 import (
@@ -16,29 +16,27 @@ import (
 	"github.com/plimsoll/plimsoll/reports"
 )
 
-// Clock stamps events and drives timers.
-type Clock interface {
-	Now() time.Time
-	AfterFunc(d time.Duration, f func()) (stop func() bool)
-}
-
-type systemClock struct{}
-
-func (systemClock) Now() time.Time { return time.Now() }
-
-func (systemClock) AfterFunc(d time.Duration, f func()) func() bool { return time.AfterFunc(d, f).Stop }
-
 // Feed keeps a Stream filled.
 type Feed interface {
-	// CatchUp returns once the stream holds all that happened before the call.
-	CatchUp(ctx context.Context, history bool) error
+	// CatchUp returns once the stream has passed through the state that the cluster had at the call.
+	CatchUp(ctx context.Context) (Mark, error)
+	// Prove returns once the stream has had every event up to the mark, also of objects that came and went.
+	Prove(ctx context.Context, mark Mark) error
 	Stop()
+}
+
+// Mark is how far the cluster had come at a catch-up.
+type Mark struct {
+	// Version is 0 where versions cannot be compared.
+	Version uint64
+	served  bool
+	server  serverMark
 }
 
 // Hub shares streams between subscribers.
 type Hub struct {
-	clock Clock
-	feed  func(*Stream) Feed
+	journal *Journal
+	feed    func(*Stream) Feed
 	// wake, if set, stands in for the loops' goroutines, so that tests decide when handlers run.
 	wake    func(*Loop)
 	release func()
@@ -50,24 +48,30 @@ type Hub struct {
 	streams map[Key]*Stream
 	loops   map[*Loop]struct{}
 
+	// listeners is guarded by the journal's lock.
+	listeners map[string][]listener
+
 	trustMu sync.Mutex
 	spells  spells
 	lag     time.Duration
 }
 
 // NewManual returns a hub with no goroutines. wake is told of each loop that has work for Loop.Do.
-func NewManual(clock Clock, feed func(*Stream) Feed, wake func(*Loop)) *Hub {
-	h := newHub(clock)
+func NewManual(journal *Journal, feed func(*Stream) Feed, wake func(*Loop)) *Hub {
+	h := newHub(journal)
 	h.feed, h.wake = feed, wake
 	return h
 }
 
-func newHub(clock Clock) *Hub {
-	return &Hub{clock: clock, release: func() {}, streams: map[Key]*Stream{}, loops: map[*Loop]struct{}{}}
+func newHub(journal *Journal) *Hub {
+	return &Hub{journal: journal, release: func() {}, streams: map[Key]*Stream{}, loops: map[*Loop]struct{}{}, listeners: map[string][]listener{}}
 }
 
-// Clock returns the hub's clock.
-func (h *Hub) Clock() Clock { return h.clock }
+// Journal returns the journal that the hub shares with the run's other clusters.
+func (h *Hub) Journal() *Journal { return h.journal }
+
+// Now reads the journal's clock.
+func (h *Hub) Now() time.Time { return h.journal.clock.Now() }
 
 // Subscribe has handle called on loop for the stream's snapshot, and then for its changes.
 func (h *Hub) Subscribe(loop *Loop, key Key, handle func(Event)) *Subscription {
@@ -174,12 +178,15 @@ func (h *Hub) Close() {
 	h.workers.Wait()
 }
 
+func (h *Hub) allLoops() []*Loop {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.Collect(maps.Keys(h.loops))
+}
+
 // Waiting reports whether anything waits on one of the hub's loops for an event or a timer.
 func (h *Hub) Waiting() (waiting bool) {
-	h.mu.Lock()
-	loops := slices.Collect(maps.Keys(h.loops))
-	h.mu.Unlock()
-	for _, l := range loops {
+	for _, l := range h.allLoops() {
 		l.Do(func() { waiting = waiting || len(l.waiters) > 0 })
 	}
 	return waiting

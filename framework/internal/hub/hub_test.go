@@ -69,12 +69,13 @@ func TestTruncatedListIsAnError(t *testing.T) {
 
 type idleFeed struct{}
 
-func (idleFeed) CatchUp(context.Context, bool) error { return nil }
-func (idleFeed) Stop()                               {}
+func (idleFeed) CatchUp(context.Context) (Mark, error) { return Mark{}, nil }
+func (idleFeed) Prove(context.Context, Mark) error     { return nil }
+func (idleFeed) Stop()                                 {}
 
 func TestOverflowIsALossySpellWithTheRightEndState(t *testing.T) {
 	g := NewWithT(t)
-	h := NewManual(systemClock{}, func(*Stream) Feed { return idleFeed{} }, func(*Loop) {})
+	h := NewManual(NewJournal(nil), func(*Stream) Feed { return idleFeed{} }, func(*Loop) {})
 	defer h.Close()
 	loop := h.NewLoop()
 	loop.queueLimit = 10

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/plimsoll/plimsoll/reports"
@@ -11,6 +12,7 @@ import (
 
 // task is one turn of a loop: an event for a subscription, or a function.
 type task struct {
+	at    time.Time
 	sub   *Subscription
 	event Event
 	run   func()
@@ -30,19 +32,24 @@ type Loop struct {
 
 	// running is held while anything runs on the loop.
 	running sync.Mutex
+	now     time.Time
 	spare   []task
 	waiters []*loopWaiter
 
-	mu     sync.Mutex
-	queue  []task
-	subs   []*Subscription
-	timers map[*timer]struct{}
+	mu         sync.Mutex
+	queue      []task
+	subs       []*Subscription
+	timers     timers
+	timersMade int
+	nextTimer  atomic.Pointer[timer]
+	// broken is the panic that ended the loop.
+	broken atomic.Pointer[PanicError]
 }
 
 // NewLoop returns a loop that ends with the hub.
 func (h *Hub) NewLoop() *Loop {
 	l := &Loop{
-		hub: h, queueLimit: queueLimit, timers: map[*timer]struct{}{},
+		hub: h, queueLimit: queueLimit,
 		pending: make(chan struct{}, 1), closed: make(chan struct{}),
 	}
 	h.mu.Lock()
@@ -92,21 +99,32 @@ func (l *Loop) push(t task) {
 }
 
 // runQueued runs what is queued now, and reports whether there was anything.
-func (l *Loop) runQueued() bool {
+func (l *Loop) runQueued() bool { return l.runBatch(l.takeQueue()) }
+
+func (l *Loop) takeQueue() []task {
 	l.mu.Lock()
+	defer l.mu.Unlock()
 	batch := l.queue
 	l.queue, l.spare = l.spare, nil
-	l.mu.Unlock()
+	return batch
+}
 
+func (l *Loop) runTask(t *task) {
+	defer l.Recover()
+	l.advance(t.at)
+	switch {
+	case t.sub != nil && t.sub.stopped.Load():
+	case t.run != nil:
+		t.run()
+	default:
+		t.sub.handle(t.event)
+	}
+	l.wakeWaiters()
+}
+
+func (l *Loop) runBatch(batch []task) bool {
 	for i := range batch {
-		switch t := &batch[i]; {
-		case t.sub != nil && t.sub.stopped.Load():
-		case t.run != nil:
-			t.run()
-		default:
-			t.sub.handle(t.event)
-		}
-		l.wakeWaiters()
+		l.runTask(&batch[i])
 	}
 	const keptTasks = 1024 // a burst must not pin its memory
 	if cap(batch) <= keptTasks {
@@ -117,25 +135,26 @@ func (l *Loop) runQueued() bool {
 }
 
 func (l *Loop) wakeWaiters() {
-	if len(l.waiters) == 0 {
-		return
-	}
-	l.waiters = slices.DeleteFunc(l.waiters, func(w *loopWaiter) bool {
-		if !w.holds() {
-			return false
+	for i := len(l.waiters) - 1; i >= 0 && l.broken.Load() == nil; i-- {
+		if w := l.waiters[i]; w.holds() {
+			l.waiters = slices.Delete(l.waiters, i, i+1)
+			close(w.done)
 		}
-		close(w.done)
-		return true
-	})
+	}
 }
 
 // Do runs f on the loop, after what is queued.
 func (l *Loop) Do(f func()) {
 	l.running.Lock()
 	defer l.running.Unlock()
-	l.runQueued()
+	journal := l.hub.journal
+	journal.mu.Lock()
+	batch, idle := l.takeQueue(), task{at: journal.now(), run: func() {}}
+	journal.mu.Unlock()
+	l.runBatch(batch)
+	l.runTask(&idle)
 	f()
-	l.wakeWaiters()
+	l.runTask(&idle)
 	for l.hub.wake != nil && l.runQueued() { //nolint:revive // a manual hub has no goroutine to finish the queue
 	}
 }
@@ -151,7 +170,7 @@ func (l *Loop) Wait(ctx context.Context, holds func() bool) error {
 	case <-ctx.Done():
 		err = context.Cause(ctx)
 	case <-l.closed:
-		err = errClosed
+		err = l.Err()
 	}
 	l.Do(func() {
 		if i := slices.Index(l.waiters, w); i >= 0 {
@@ -161,38 +180,6 @@ func (l *Loop) Wait(ctx context.Context, holds func() bool) error {
 		}
 	})
 	return err
-}
-
-type timer struct{ stop func() bool }
-
-// After runs f on the loop once d has passed.
-func (l *Loop) After(d time.Duration, f func()) (stop func()) {
-	t := &timer{}
-	claim := func() bool {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		_, live := l.timers[t]
-		delete(l.timers, t)
-		return live
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.isClosed() {
-		return func() {}
-	}
-	l.timers[t] = struct{}{}
-	t.stop = l.hub.clock.AfterFunc(d, func() {
-		l.enqueue(task{run: func() {
-			if claim() {
-				f()
-			}
-		}})
-	})
-	return func() {
-		if claim() {
-			t.stop()
-		}
-	}
 }
 
 func (l *Loop) adopt(sub *Subscription) bool {
@@ -251,10 +238,9 @@ func (l *Loop) Close() {
 		return
 	}
 	close(l.closed)
-	for t := range l.timers {
-		t.stop()
+	for len(l.timers) > 0 {
+		l.dropTimer(l.timers[0])
 	}
-	clear(l.timers)
 	l.mu.Unlock()
 
 	for _, sub := range l.subscriptions() {

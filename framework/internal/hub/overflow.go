@@ -1,6 +1,8 @@
 package hub
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -17,6 +19,20 @@ type spill struct {
 	changes map[types.UID]Event
 }
 
+// Overflow makes every loop's queue count as full while changes runs.
+func (h *Hub) Overflow(changes func()) {
+	limit := func(n int) {
+		for _, l := range h.allLoops() {
+			l.mu.Lock()
+			l.queueLimit = n
+			l.mu.Unlock()
+		}
+	}
+	limit(0)
+	defer limit(queueLimit)
+	changes()
+}
+
 // deliver queues an event without ever blocking on the handler.
 func (l *Loop) deliver(sub *Subscription, event Event) {
 	l.mu.Lock()
@@ -24,11 +40,11 @@ func (l *Loop) deliver(sub *Subscription, event Event) {
 	if sub.spill == nil {
 		// A snapshot or a relist is bounded by the number of objects already.
 		if len(l.queue) < l.queueLimit || event.Initial || event.Partial {
-			l.push(task{sub: sub, event: event})
+			l.push(task{at: event.At, sub: sub, event: event})
 			return
 		}
 		sub.spill = &spill{since: event.Earliest, changes: map[types.UID]Event{}}
-		l.push(task{sub: sub, run: sub.drainSpill})
+		l.push(task{at: event.At, sub: sub, run: sub.drainSpill})
 	}
 	if first, ok := sub.spill.changes[event.uid]; ok {
 		event.Old, event.Earliest = first.Old, first.Earliest
@@ -46,14 +62,15 @@ func (s *Subscription) drainSpill() {
 	s.spill = nil
 	s.loop.mu.Unlock()
 
-	now := s.loop.hub.clock.Now()
+	now := s.loop.hub.Now()
+	s.loop.reach(now)
 	usual, blind := s.state, s.state
 	blind.spell = &reports.BlindSpell{Stream: s.stream.key.String(), Cause: overflow, Started: spilt.since, Lossy: true}
 	s.become(blind, now)
 	// Deletions go first, so that a re-created object ends up present.
 	for _, deletions := range []bool{true, false} {
-		for _, event := range spilt.changes {
-			if (event.New == nil) == deletions && !s.stopped.Load() {
+		for _, uid := range slices.Sorted(maps.Keys(spilt.changes)) {
+			if event := spilt.changes[uid]; (event.New == nil) == deletions && !s.stopped.Load() {
 				s.handle(event)
 			}
 		}

@@ -21,7 +21,7 @@ type progress struct {
 	writes   []ownWrite
 	lag      time.Duration
 	lagUntil time.Time
-	// vouchedFor is when the last watch was opened whose backlog the server has declared sent.
+	// vouchedFor is when the last watch was opened that is taken to have sent its backlog, with no version to show for it.
 	vouchedFor time.Time
 	waiters    []*streamWaiter
 }
@@ -46,14 +46,15 @@ func (s *Stream) owe(version uint64) {
 	}
 	s.owed = version
 	if len(s.writes) < maxOwedWrites {
-		s.writes = append(s.writes, ownWrite{version, s.hub.clock.Now()})
+		s.writes = append(s.writes, ownWrite{version, s.hub.Now()})
 	}
 }
 
 // stamp works out the times of an event from all that is known to have held it up.
 func (s *Stream) stamp(resourceVersion string, at, lateSince time.Time) Event {
+	at, version := s.hub.journal.stamp(at), parseVersion(resourceVersion)
 	// An event that precedes an own write is at least as late as that write.
-	if len(s.writes) > 0 && parseVersion(resourceVersion) <= s.writes[0].version {
+	if len(s.writes) > 0 && version <= s.writes[0].version {
 		lag := at.Sub(s.writes[0].at)
 		s.hub.recordLag(lag)
 		s.lagging(lag, at.Add(lag))
@@ -68,7 +69,7 @@ func (s *Stream) stamp(resourceVersion string, at, lateSince time.Time) Event {
 	if earliest.Before(at) {
 		s.hub.recordLag(at.Sub(earliest))
 	}
-	return Event{At: at, Earliest: earliest}
+	return Event{At: at, Earliest: earliest, Version: version}
 }
 
 func (s *Stream) lagging(lag time.Duration, until time.Time) {
@@ -84,12 +85,23 @@ func (s *Stream) reopened(gap time.Duration, now time.Time) {
 	s.lagging(gap, now.Add(noticeableLag))
 }
 
-// vouch records that the watch opened at that time has sent its whole backlog.
+// vouch records that there is nothing to tell up to a version. A time that is not zero stands in where no version can.
 func (s *Stream) vouch(resourceVersion string, opened time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.vouchedFor = opened
+	if !opened.IsZero() {
+		s.vouchedFor = opened
+	}
 	s.reached(resourceVersion)
+}
+
+// witnessed is vouch from beside the watch, which may have come further meanwhile.
+func (s *Stream) witnessed(resourceVersion string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if parseVersion(resourceVersion) > s.version {
+		s.reached(resourceVersion)
+	}
 }
 
 func (s *Stream) reached(resourceVersion string) {

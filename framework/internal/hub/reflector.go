@@ -25,6 +25,8 @@ type reflector struct {
 	nudges chan serverMark
 	// heardAt is the last time that the stream was known to be current.
 	heardAt atomic.Pointer[time.Time]
+	// witnessed is a version up to which the open watch is known to have nothing to tell.
+	witnessed atomic.Pointer[string]
 
 	// The rest belongs to the goroutine of run.
 	resourceVersion string
@@ -50,7 +52,7 @@ type serverMark struct {
 func startReflector(c *client, s *Stream) Feed {
 	ctx, cancel := context.WithCancel(context.Background())
 	r := &reflector{client: c, stream: s, cancel: cancel, nudges: make(chan serverMark, 1)}
-	r.hear(time.Now())
+	r.hear(r.now())
 	var err error
 	if r.decoder, err = NewDecoder(s.key); err != nil {
 		s.Refuse(err)
@@ -62,6 +64,10 @@ func startReflector(c *client, s *Stream) Feed {
 
 func (r *reflector) Stop() { r.cancel() }
 
+func (r *reflector) now() time.Time { return r.stream.hub.Now() }
+
+func (r *reflector) since(t time.Time) time.Duration { return r.now().Sub(t) }
+
 func (r *reflector) hear(at time.Time) { r.heardAt.Store(&at) }
 
 func (r *reflector) heard() time.Time { return *r.heardAt.Load() }
@@ -69,16 +75,20 @@ func (r *reflector) heard() time.Time { return *r.heardAt.Load() }
 func (r *reflector) run(ctx context.Context) {
 	var retry backoff
 	for {
-		started := time.Now()
+		started := r.now()
 		err := r.step(ctx)
 		if ctx.Err() != nil {
 			return
 		}
-		if err == nil || time.Since(started) > time.Second {
+		if err == nil || r.since(started) > time.Second {
 			retry = backoff{}
 		}
 		if err == nil {
 			continue
+		}
+		if p, panicked := errors.AsType[*PanicError](err); panicked {
+			r.stream.breakLoops(p)
+			return
 		}
 		if apierrors.IsNotFound(err) {
 			r.unserved(started)
@@ -86,7 +96,7 @@ func (r *reflector) run(ctx context.Context) {
 			continue
 		}
 		// The first list of a new kind is refused while its cache fills, which takes far less than the second asked for.
-		if r.awaited && apierrors.IsTooManyRequests(err) && time.Since(r.heard()) < cacheFillLimit {
+		if r.awaited && apierrors.IsTooManyRequests(err) && r.since(r.heard()) < cacheFillLimit {
 			retry.wait(ctx, nil, firstDelay, nil)
 			continue
 		}
@@ -96,7 +106,7 @@ func (r *reflector) run(ctx context.Context) {
 		if mustRelist(err) {
 			r.resourceVersion = ""
 		}
-		if retry.hopeless(err) {
+		if retry.hopeless(err, r.client.restarting()) {
 			r.stream.Refuse(err)
 		}
 		retry.wait(ctx, err, retryLimit, nil)
@@ -133,7 +143,7 @@ func (r *reflector) unserved(at time.Time) {
 }
 
 func (r *reflector) list(ctx context.Context) error {
-	started := time.Now()
+	started := r.now()
 	var records []Record
 	resourceVersion, err := r.readList(ctx, r.selectors(), r.accept(), func(p payload) error {
 		record, err := r.decoder.record(p)
@@ -159,13 +169,13 @@ func (r *reflector) serverVersion(ctx context.Context) (string, error) {
 }
 
 func (r *reflector) readList(ctx context.Context, query url.Values, accept string, item func(payload) error) (resourceVersion string, err error) {
-	started := time.Now()
+	started := r.now()
 	path, err := r.client.collection(ctx, r.stream.key)
 	if apierrors.IsNotFound(err) {
 		return "", err
 	}
 	if err == nil {
-		started = time.Now()
+		started = r.now()
 		err = r.client.read(ctx, path, query, accept, func(body io.Reader, protobuf bool) (err error) {
 			resourceVersion, err = newReply(body, protobuf).eachItem(item)
 			return err
@@ -178,7 +188,7 @@ func (r *reflector) readList(ctx context.Context, query url.Values, accept strin
 }
 
 func (r *reflector) count(verb string, started time.Time, err error) {
-	call := Call{Verb: verb, Duration: time.Since(started)}
+	call := Call{Verb: verb, Duration: r.since(started)}
 	if err == nil {
 		call.Code = http.StatusOK
 	} else if refused, ok := errors.AsType[*apierrors.StatusError](err); ok {

@@ -8,6 +8,16 @@ import (
 	"time"
 )
 
+type historyKey struct{}
+
+// WithHistory marks a caller who will put rules of their own on a result, after it was gathered.
+func WithHistory(ctx context.Context) context.Context {
+	return context.WithValue(ctx, historyKey{}, true)
+}
+
+// WantsHistory reports whether ctx comes from WithHistory.
+func WantsHistory(ctx context.Context) bool { return ctx.Value(historyKey{}) != nil }
+
 // Sync waits for the initial state of every subscription.
 func (l *Loop) Sync(ctx context.Context) error {
 	return l.forEach(map[*Subscription]bool{}, func(s *Subscription) error { return s.Sync(ctx) })
@@ -23,8 +33,8 @@ func (l *Loop) forEach(seen map[*Subscription]bool, f func(*Subscription) error)
 	for {
 		var fresh []*Subscription
 		l.Do(func() { fresh = l.unseen(seen) })
-		if l.isClosed() {
-			return errClosed
+		if err := l.Err(); err != nil {
+			return err
 		}
 		if len(fresh) == 0 {
 			return nil
@@ -67,9 +77,12 @@ func (l *Loop) Settle(ctx context.Context, history bool, timeout time.Duration, 
 			stale = l.forEach(seen, func(s *Subscription) error { return s.CatchUp(ctx, history) })
 		}
 		l.Do(func() {
+			if p := l.Panic(); p != nil {
+				stale = p
+			}
 			if stale != nil {
 				// A cluster that is away may be back within the timeout.
-				finished = expired || ctx.Err() != nil || !errors.Is(stale, errNoAnswer)
+				finished = expired || ctx.Err() != nil || !errors.Is(stale, ErrNoAnswer)
 			} else {
 				finished = (lastTry || done()) && len(l.unseen(seen)) == 0
 			}

@@ -26,7 +26,7 @@ func (h *Hub) watchForStarvation(ctx context.Context) {
 	ticker := time.NewTicker(pulsePeriod)
 	defer ticker.Stop()
 	for {
-		now := time.Now()
+		now := h.Now()
 		if since := h.starved.beat(now); !since.IsZero() {
 			h.recordSpell(endedAt(reports.BlindSpell{Stream: "all streams", Cause: starvedCPU, Started: since}, now))
 			h.recordLag(now.Sub(since))

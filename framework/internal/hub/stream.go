@@ -1,8 +1,10 @@
 package hub
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -21,10 +23,19 @@ type Event struct {
 	Old, New         any
 	At, Earliest     time.Time
 	Initial, Partial bool
-	uid              types.UID
+	// Version is 0 unless the event came from a watch, with a version that can be compared.
+	Version uint64
+	uid     types.UID
 }
 
 type objectName struct{ namespace, name string }
+
+// sortedNames keeps the order of a map out of the journal.
+func sortedNames(objects map[objectName]*entry) []objectName {
+	return slices.SortedFunc(maps.Keys(objects), func(a, b objectName) int {
+		return cmp.Or(cmp.Compare(a.namespace, b.namespace), cmp.Compare(a.name, b.name))
+	})
+}
 
 type entry struct {
 	uid   types.UID
@@ -40,7 +51,8 @@ type Stream struct {
 	selector labels.Selector
 	feed     Feed
 
-	mu      sync.Mutex
+	// mu is the journal's lock.
+	mu      *sync.Mutex
 	objects map[objectName]*entry
 	digest  digest
 	subs    []*Subscription
@@ -63,7 +75,7 @@ type streamState struct {
 func newStream(h *Hub, key Key) (*Stream, error) {
 	key, selector, err := key.normalize()
 	return &Stream{
-		hub: h, key: key, selector: selector, objects: map[objectName]*entry{},
+		hub: h, mu: &h.journal.mu, key: key, selector: selector, objects: map[objectName]*entry{},
 		kind: schema.FromAPIVersionAndKind(key.APIVersion, key.Kind).GroupKind(),
 	}, err
 }
@@ -83,8 +95,9 @@ func (s *Stream) add(sub *Subscription) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.subs = append(s.subs, sub)
-	now := s.hub.clock.Now()
-	for _, e := range s.objects {
+	now := s.hub.journal.now()
+	for _, name := range sortedNames(s.objects) {
+		e := s.objects[name]
 		sub.loop.deliver(sub, Event{New: e.value, At: now, Earliest: now, Initial: true, uid: e.uid})
 	}
 	sub.tell(s.state, now)
@@ -167,7 +180,7 @@ func (s *Stream) publish(event Event) {
 func (s *Stream) Replace(records []Record, resourceVersion string, since time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	now := s.hub.clock.Now()
+	now := s.hub.journal.now()
 	event := Event{At: now, Earliest: now, Initial: !s.listed}
 	if s.listed {
 		event.Earliest, event.Partial = since, true
@@ -185,7 +198,7 @@ func (s *Stream) Replace(records []Record, resourceVersion string, since time.Ti
 			present[name] = true
 		}
 	}
-	for name := range s.objects {
+	for _, name := range sortedNames(s.objects) {
 		if !present[name] {
 			s.delete(name, event)
 		}
@@ -243,7 +256,7 @@ func (s *Stream) endSpell() {
 	if s.state.spell == nil {
 		return
 	}
-	s.hub.recordSpell(endedAt(*s.state.spell, s.hub.clock.Now()))
+	s.hub.recordSpell(endedAt(*s.state.spell, s.hub.journal.now()))
 	next := s.state
 	next.spell = nil
 	s.setState(next)
@@ -255,7 +268,7 @@ func (s *Stream) openSpell() []reports.BlindSpell {
 	if s.state.spell == nil {
 		return nil
 	}
-	return []reports.BlindSpell{endedAt(*s.state.spell, s.hub.clock.Now())}
+	return []reports.BlindSpell{endedAt(*s.state.spell, s.hub.journal.now())}
 }
 
 func (s *Stream) setState(next streamState) {
@@ -263,7 +276,7 @@ func (s *Stream) setState(next streamState) {
 		return
 	}
 	s.state = next
-	now := s.hub.clock.Now()
+	now := s.hub.journal.now()
 	for _, sub := range s.subs {
 		sub.tell(next, now)
 	}
@@ -275,7 +288,7 @@ func (s *Stream) Called(call Call) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, sub := range s.subs {
-		sub.called(call)
+		sub.called(call, s.hub.journal.now())
 	}
 }
 

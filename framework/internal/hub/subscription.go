@@ -15,7 +15,8 @@ const (
 	catchUpLimit = 20 * time.Second
 )
 
-var errNoAnswer = errors.New("the cluster did not confirm it in time")
+// ErrNoAnswer is the one reason for a stale view that waiting longer may mend.
+var ErrNoAnswer = errors.New("the cluster did not confirm it in time")
 
 // Sight is how well a subscription sees.
 type Sight struct {
@@ -57,13 +58,16 @@ func (s *Subscription) OnCall(observe func(Call)) { s.onCall = observe }
 func (s *Subscription) Sight() Sight {
 	sight := Sight{Synced: s.state.synced, Served: s.state.served, Blind: s.state.spell != nil, Spells: slices.Clone(s.spells)}
 	if sight.Blind {
-		sight.Spells = append(sight.Spells, endedAt(*s.state.spell, s.loop.hub.clock.Now()))
+		sight.Spells = append(sight.Spells, endedAt(*s.state.spell, s.loop.now))
 	}
 	return sight
 }
 
+// Refused reports whether the server has refused the first read for good. Call it on the loop.
+func (s *Subscription) Refused() bool { return !s.state.synced && s.state.refusal != nil }
+
 func (s *Subscription) tell(state streamState, at time.Time) {
-	s.loop.enqueue(task{sub: s, run: func() { s.become(state, at) }})
+	s.loop.enqueue(task{at: at, sub: s, run: func() { s.become(state, at) }})
 }
 
 func (s *Subscription) become(state streamState, at time.Time) {
@@ -78,8 +82,8 @@ func (s *Subscription) become(state streamState, at time.Time) {
 	}
 }
 
-func (s *Subscription) called(call Call) {
-	s.loop.enqueue(task{sub: s, run: func() {
+func (s *Subscription) called(call Call, at time.Time) {
+	s.loop.enqueue(task{at: at, sub: s, run: func() {
 		if s.onCall != nil {
 			s.onCall(call)
 		}
@@ -96,7 +100,7 @@ func (s *Subscription) Stop() {
 
 // Sync waits until the handler has seen the initial state.
 func (s *Subscription) Sync(ctx context.Context) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, syncLimit, errNoAnswer)
+	ctx, cancel := context.WithTimeoutCause(ctx, syncLimit, ErrNoAnswer)
 	defer cancel()
 	var refusal error
 	err := s.loop.Wait(ctx, func() bool {
@@ -112,21 +116,39 @@ func (s *Subscription) Sync(ctx context.Context) error {
 	return refusal
 }
 
-// CatchUp waits until the handler has seen all that happened before the call.
+// CatchUp is Reach, and with history also Prove.
 func (s *Subscription) CatchUp(ctx context.Context, history bool) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, catchUpLimit, errNoAnswer)
+	mark, err := s.Reach(ctx)
+	if err == nil && history {
+		err = s.Prove(ctx, mark)
+	}
+	return err
+}
+
+// Reach waits until the handler has seen the objects as they were at the call, and the run's own writes.
+func (s *Subscription) Reach(ctx context.Context) (mark Mark, err error) {
+	err = s.afterFeed(ctx, func(ctx context.Context) (err error) {
+		mark, err = s.stream.feed.CatchUp(ctx)
+		return err
+	})
+	return mark, err
+}
+
+// Prove waits until the handler has seen every event up to a mark that Reach gave.
+func (s *Subscription) Prove(ctx context.Context, mark Mark) error {
+	return s.afterFeed(ctx, func(ctx context.Context) error { return s.stream.feed.Prove(ctx, mark) })
+}
+
+func (s *Subscription) afterFeed(ctx context.Context, wait func(context.Context) error) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, catchUpLimit, ErrNoAnswer)
 	defer cancel()
 	err := s.Sync(ctx)
 	if err == nil && !s.stopped.Load() {
-		err = s.stream.feed.CatchUp(ctx, history)
+		err = wait(ctx)
 	}
 	s.loop.Do(func() {})
-	switch {
-	case s.loop.isClosed():
-		return errClosed
-	case s.stopped.Load():
-		return nil
-	default:
-		return err
+	if s.stopped.Load() || s.loop.isClosed() {
+		return s.loop.Err()
 	}
+	return err
 }

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"strconv"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -17,10 +19,6 @@ const (
 	// shortWatch is the shortest that earns a bookmark, which the server sends two seconds before the end.
 	// That bookmark is the only proof that a quiet watch has nothing more to tell.
 	shortWatch = 3 * time.Second
-	// silenceLimit is how long a watch may be quiet before it is tested by replacing it.
-	silenceLimit = 5 * time.Second
-	// inFlight is how long an event that the server has already sent may take to arrive.
-	inFlight = 100 * time.Millisecond
 	// quietEndsForProof is how many short watches in a row must be empty before a server is taken to send no bookmarks.
 	quietEndsForProof = 3
 )
@@ -30,11 +28,6 @@ var (
 	errEndedEarly  = errors.New("the server ended the watch early")
 )
 
-// replaced ends a watch that was not known to be broken. It holds a version that the server had reached.
-type replaced string
-
-func (replaced) Error() string { return "the watch was replaced" }
-
 // watch sees one watch through, and returns nil if it ended as planned.
 func (r *reflector) watch(parent context.Context) error {
 	length := longWatch
@@ -42,21 +35,23 @@ func (r *reflector) watch(parent context.Context) error {
 		length = shortWatch
 	}
 	ctx, cancel := context.WithCancelCause(parent)
-	guarded := make(chan struct{})
-	go func() {
-		defer close(guarded)
-		cancel(r.guard(ctx))
-	}()
+	var guards sync.WaitGroup
+	guards.Go(func() { cancel(r.awaitNudge(ctx)) })
+	useWitness := r.backlog == "" && !r.uncached()
+	guards.Go(func() { cancel(r.awaitStall(ctx, useWitness)) })
 
-	opened, from := time.Now(), r.resourceVersion
+	opened, from := r.now(), r.resourceVersion
 	err := r.follow(ctx, length, opened)
 	cause := context.Cause(ctx)
 	cancel(nil)
-	<-guarded
+	guards.Wait()
 	if parent.Err() != nil {
 		return parent.Err() // to be stopped is no stall
 	}
-	r.unwatchedSince = time.Now()
+	r.unwatchedSince = r.now()
+	if witnessed := r.witnessed.Swap(nil); witnessed != nil {
+		r.resourceVersion = laterVersion(r.resourceVersion, *witnessed)
+	}
 
 	if _, fromServer := errors.AsType[*apierrors.StatusError](err); cause != nil && !fromServer {
 		version, ok := errors.AsType[replaced](cause)
@@ -70,7 +65,7 @@ func (r *reflector) watch(parent context.Context) error {
 	if !errors.Is(err, io.EOF) || errors.Is(err, errNotOpened) {
 		return err
 	}
-	if time.Since(opened) < length-inFlight {
+	if r.since(opened) < length-inFlight {
 		return errEndedEarly
 	}
 	r.endedOnTime(from, opened)
@@ -86,12 +81,15 @@ func (r *reflector) endedOnTime(from string, opened time.Time) {
 	}
 	r.quietEnds++
 	switch {
-	case r.stream.key.Kind == "Event": // known to have no cache
-		r.vouch(laterVersion(from, r.backlog), opened, time.Now())
+	case r.uncached():
+		r.vouch(laterVersion(from, r.backlog), opened, r.now())
 	case r.quietEnds >= quietEndsForProof:
-		r.vouch(from, opened, time.Now()) // the version stays, so a catch-up must still find the same state
+		r.vouch(from, opened, r.now()) // the version stays, so a catch-up must still find the same state
 	}
 }
+
+// uncached reports whether the kind is known to have no watch cache, and so no bookmarks.
+func (r *reflector) uncached() bool { return r.stream.key.Kind == "Event" }
 
 var errNotOpened = errors.New("opening a watch")
 
@@ -102,70 +100,38 @@ func laterVersion(a, b string) string {
 	return a
 }
 
-// guard returns, to end the watch, when that is asked for or the watch has been silent for too long.
-func (r *reflector) guard(ctx context.Context) error {
-	for quietSince := time.Now(); ; {
-		select {
-		case <-ctx.Done():
-			return nil
-		case mark := <-r.nudges:
-			if mark.version == "" {
-				continue
-			}
-			// What happened after an old mark was held up too, and must not pass for timely.
-			if time.Since(mark.at) >= noticeableLag {
-				var err error
-				if mark.version, err = r.serverVersion(ctx); err != nil {
-					return err
-				}
-			}
-			return replaced(mark.version)
-		case <-time.After(time.Until(quietSince.Add(silenceLimit))):
-		}
-		if !r.heard().After(quietSince) {
-			version, err := r.serverVersion(ctx)
-			select {
-			case <-ctx.Done():
-				return nil
-			case <-time.After(inFlight):
-			}
-			if !r.heard().After(quietSince) {
-				if err != nil {
-					return err
-				}
-				return replaced(version)
-			}
-		}
-		quietSince = r.heard()
-	}
-}
-
-func (r *reflector) follow(ctx context.Context, length time.Duration, opened time.Time) error {
+func (r *reflector) open(ctx context.Context, from string, length time.Duration) (*http.Response, error) {
+	started := r.now()
 	path, err := r.client.collection(ctx, r.stream.key)
 	if err != nil {
-		return fmt.Errorf("%w: %w", errNotOpened, err)
+		return nil, err
 	}
 	query := r.selectors()
 	query.Set("watch", "true")
 	query.Set("allowWatchBookmarks", "true")
-	query.Set("resourceVersion", r.resourceVersion)
+	query.Set("resourceVersion", from)
 	query.Set("timeoutSeconds", strconv.Itoa(int(length.Seconds())))
 	response, err := r.client.open(ctx, path, query, r.accept())
 	if err == nil || ctx.Err() == nil {
-		r.count("watch", opened, err)
+		r.count("watch", started, err)
 	}
+	return response, err
+}
+
+func (r *reflector) follow(ctx context.Context, length time.Duration, opened time.Time) error {
+	response, err := r.open(ctx, r.resourceVersion, length)
 	if err != nil {
 		return fmt.Errorf("%w: %w", errNotOpened, err)
 	}
 	defer response.Body.Close()
-	r.stream.reopened(time.Since(r.unwatchedSince), time.Now())
+	r.stream.reopened(r.since(r.unwatchedSince), r.now())
 	r.stream.Ready(true)
 
 	events := newReply(response.Body, isProtobuf(response))
 	for {
 		kind, object, err := events.nextEvent()
 		if err == nil {
-			err = r.handle(watch.EventType(kind), object, opened, time.Now())
+			err = r.handle(watch.EventType(kind), object, opened, r.now())
 		}
 		if err != nil {
 			return err
@@ -195,8 +161,7 @@ func (r *reflector) handle(kind watch.EventType, object payload, opened, at time
 		return fmt.Errorf("%w: %w", errUndecodable, err)
 	}
 	if kind == watch.Bookmark {
-		r.bookmarks = true
-		r.vouch(laterVersion(record.ResourceVersion, r.resourceVersion), opened, at)
+		r.bookmarked(record.ResourceVersion, opened, at)
 		return nil
 	}
 
@@ -216,6 +181,20 @@ func (r *reflector) handle(kind watch.EventType, object payload, opened, at time
 		r.current(at)
 	}
 	return nil
+}
+
+// bookmarked takes a bookmark as proof up to its own version only: it may come from one of several servers that lags.
+func (r *reflector) bookmarked(resourceVersion string, opened, at time.Time) {
+	r.bookmarks = true
+	if parseVersion(resourceVersion) == 0 {
+		r.vouch(resourceVersion, opened, at)
+		return
+	}
+	r.resourceVersion = laterVersion(resourceVersion, r.resourceVersion)
+	r.stream.vouch(r.resourceVersion, time.Time{})
+	if parseVersion(r.resourceVersion) >= parseVersion(r.backlog) {
+		r.current(at)
+	}
 }
 
 func (r *reflector) vouch(resourceVersion string, opened, at time.Time) {

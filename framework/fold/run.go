@@ -1,0 +1,153 @@
+package fold
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/internal/hub"
+	"github.com/plimsoll/plimsoll/reports"
+)
+
+// Running is a started method of a scenario, whether it is a fold or not. It serves those who run
+// scenarios: a panic of the measurement is a result or an error here, and Close leaves nothing behind.
+type Running struct {
+	method      framework.Method
+	measurement framework.Measurement
+	env, scope  *framework.Env
+	proving     sync.WaitGroup
+}
+
+// Start starts a method with a config from its NewConfig.
+func Start(ctx context.Context, env *framework.Env, method framework.Method, config any) (*Running, error) {
+	r := &Running{method: method, env: env, scope: env.Scope()}
+	err := guarded(func() error {
+		r.measurement = method.New(config)
+		return r.measurement.Start(ctx, r.scope)
+	})
+	if err != nil {
+		r.Close()
+		return nil, err
+	}
+	return r, nil
+}
+
+// Act performs one of the method's Actions.
+func (r *Running) Act(ctx context.Context, action string, config any) error {
+	return guarded(func() error { return r.method.Act(ctx, r.measurement, action, config) })
+}
+
+// Close ends the measurement once its results are proved. It does not wait for that, but the environment's Close does.
+func (r *Running) Close() {
+	r.env.Go(func(context.Context) {
+		r.proving.Wait()
+		if closer, ok := r.measurement.(interface{ Close() }); ok {
+			_ = guarded(func() error { closer.Close(); return nil }) // its results are in
+		}
+		r.scope.Close()
+	})
+}
+
+// Request asks for one gather.
+type Request struct {
+	*Running
+	Config any
+	Expect []reports.Expectation
+}
+
+// Outcome is what a gather gave.
+type Outcome struct {
+	Result reports.Result
+	// Err means that there is no result at all.
+	Err error
+	// Final is set if Result is a pass that holds only once its history is proved, which is under way. It returns the
+	// result that stands: the same one, or an inconclusive one if the proof failed or ctx ends first.
+	Final func(ctx context.Context) reports.Result
+}
+
+// Gather finishes every request's wait, and calls others, if it is set, to finish the caller's own. Then it reads all
+// folds at one instant. A measurement that is not a fold is read when its own wait ends.
+func Gather(ctx context.Context, others func(), requests ...Request) []Outcome {
+	outcomes, gatherings := make([]Outcome, len(requests)), make([]*gathering, len(requests))
+	var group []*gathering
+	var rest sync.WaitGroup
+	for i, request := range requests {
+		m, isFold := request.measurement.(interface{ planned(any) (*host, plan) })
+		if !isFold {
+			rest.Go(func() { outcomes[i] = request.gatherWhole(ctx) })
+			continue
+		}
+		h, p := m.planned(request.Config)
+		if gatherings[i], outcomes[i].Err = h.begin(ctx, p); outcomes[i].Err == nil {
+			gatherings[i].expect = request.Expect
+			group = append(group, gatherings[i])
+		}
+	}
+	wait := others
+	if len(group) < len(requests) {
+		wait = func() {
+			if rest.Wait(); others != nil {
+				others()
+			}
+		}
+	}
+	settle(ctx, wait, group...)
+	each(gatherings, func(i int, g *gathering) {
+		if g != nil {
+			outcomes[i] = requests[i].outcomeOf(ctx, g)
+		}
+	})
+	rest.Wait()
+	return outcomes
+}
+
+func (r *Running) outcomeOf(ctx context.Context, g *gathering) Outcome {
+	hopeful := g.result(nil)
+	if hopeful.Verdict != reports.Pass || len(g.audits) == 0 {
+		return Outcome{Result: g.conclude(ctx)}
+	}
+	var unproven error
+	proved := make(chan struct{})
+	r.proving.Go(func() { // the environment's Close ends the proof
+		defer close(proved)
+		defer g.end()
+		unproven = g.prove(context.WithoutCancel(ctx))
+	})
+	return Outcome{Result: hopeful, Final: func(ctx context.Context) reports.Result {
+		select {
+		case <-proved:
+		case <-ctx.Done():
+		}
+		select {
+		case <-proved:
+			return g.page.judge(g.expect, unproven)
+		default:
+			return g.page.judge(g.expect, context.Cause(ctx))
+		}
+	}}
+}
+
+func (r Request) gatherWhole(ctx context.Context) (o Outcome) {
+	if len(r.Expect) > 0 {
+		ctx = framework.WithHistory(ctx)
+	}
+	o.Err = guarded(func() (err error) {
+		o.Result, err = r.method.Gather(ctx, r.measurement, r.Config)
+		return err
+	})
+	if p, ok := errors.AsType[*hub.PanicError](r.scope.Panic()); ok {
+		return Outcome{Result: panicked(r.method.Name, p)}
+	}
+	o.Result.Expect(r.Expect...)
+	return o
+}
+
+func guarded(f func() error) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			err = hub.NewPanic(value)
+		}
+	}()
+	return f()
+}

@@ -1,0 +1,21 @@
+package fold
+
+import (
+	"cmp"
+
+	"github.com/plimsoll/plimsoll/framework"
+)
+
+// Topic names one kind of the run's own acts, such as faults or requests. T must survive encoding/json.
+type Topic[T any] string
+
+// Announce tells the folds that listen on env's cluster. With none, it costs next to nothing.
+func (t Topic[T]) Announce(env *framework.Env, act T) { env.Hub().Announce(string(t), act) }
+
+// Listen has handle called for each later act on a cluster, or on the fold's own if on is nil. No act is ever lost or late.
+func (t Topic[T]) Listen(sources *Sources, on *framework.Env, handle func(T)) {
+	cmp.Or(on, sources.env).Hub().Listen(sources.loop, string(t), func(act any) {
+		handle(act.(T))
+		sources.settled(Moment{At: sources.Now()})
+	})
+}

@@ -1,0 +1,111 @@
+package hub
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Clock stamps entries and drives timers.
+type Clock interface {
+	Now() time.Time
+	AfterFunc(d time.Duration, f func()) (stop func() bool)
+}
+
+// systemClock counts monotonic time from a reading of the wall clock. Its times have no hidden
+// monotonic part, so that differences between them are the same after they were stored.
+type systemClock struct{ anchor atomic.Pointer[time.Time] }
+
+func (c *systemClock) Now() time.Time {
+	now := time.Now()
+	if anchor := c.anchor.Load(); anchor != nil {
+		// A wall clock that ran ahead, as after a suspend, is followed: leases expire by it.
+		if t := anchor.Round(0).Add(now.Sub(*anchor)); now.Sub(t) < time.Second {
+			return t
+		}
+	}
+	c.anchor.Store(new(now))
+	return now.Round(0)
+}
+
+func (*systemClock) AfterFunc(d time.Duration, f func()) func() bool {
+	return time.AfterFunc(d, f).Stop
+}
+
+// Journal puts all that the loops of a run are told into one order. An entry is stamped and queued
+// under its lock, so each loop sees a part of one sequence, whose time never goes back.
+type Journal struct {
+	clock Clock
+	mu    sync.Mutex
+	last  time.Time
+	// owed counts the readings that are being taken.
+	owed atomic.Int64
+}
+
+// NewJournal returns a journal on that clock, or on the system's if it is nil.
+func NewJournal(clock Clock) *Journal {
+	if clock == nil {
+		clock = &systemClock{}
+	}
+	return &Journal{clock: clock}
+}
+
+// stamp gives the time of an entry that arrived at t. The lock must be held.
+func (j *Journal) stamp(t time.Time) time.Time {
+	if t.After(j.last) {
+		j.last = t
+	}
+	return j.last
+}
+
+func (j *Journal) now() time.Time { return j.stamp(j.clock.Now()) }
+
+// Turn is something for a loop to do that does not come from a watch.
+type Turn struct {
+	Loop *Loop
+	Run  func()
+}
+
+// Enter queues turns as one entry, so that their loops take them at the same instant of the journal.
+func (j *Journal) Enter(turns ...Turn) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	at := j.now()
+	for _, t := range turns {
+		t.Loop.enqueue(task{at: at, run: t.Run})
+	}
+}
+
+// Expect notes that an entry is on its way, until arrived is called.
+func (j *Journal) Expect() (arrived func()) {
+	j.owed.Add(1)
+	return func() { j.owed.Add(-1) }
+}
+
+// Idle reports whether no entry is on its way. A fake clock must not jump past one that is.
+func (j *Journal) Idle() bool { return j.owed.Load() == 0 }
+
+type listener struct {
+	loop   *Loop
+	handle func(any)
+}
+
+// Listen has handle called on loop for all that is announced on a topic from now on.
+func (h *Hub) Listen(loop *Loop, topic string, handle func(any)) {
+	h.journal.mu.Lock()
+	defer h.journal.mu.Unlock()
+	open := slices.DeleteFunc(h.listeners[topic], func(l listener) bool { return l.loop.isClosed() })
+	h.listeners[topic] = append(open, listener{loop, handle})
+}
+
+// Announce enters one of the run's own acts.
+func (h *Hub) Announce(topic string, value any) {
+	h.journal.mu.Lock()
+	defer h.journal.mu.Unlock()
+	for _, l := range h.listeners[topic] {
+		if !l.loop.isClosed() {
+			l.loop.enqueue(task{at: h.journal.now(), run: func() { l.handle(value) }})
+		}
+	}
+}
