@@ -53,6 +53,7 @@ func (s *Samples) AddUnfinished(age float64) { s.AddRange(age, age, math.Inf(1))
 
 // AddAbandoned records something that was given up after it had taken age. It counts, as that age, in
 // each percentile that it exceeds. Of one that it does not exceed it says nothing, and is left out.
+// Alone, such samples give no percentile.
 func (s *Samples) AddAbandoned(age float64) { s.abandoned.add(age) }
 
 // Len is the number of finished samples.
@@ -66,13 +67,10 @@ func (s *Samples) Clone() *Samples {
 // AddSamples adds NAME.p50, .p90, .p99 and .max, and the distribution's shape.
 // The name, unit, direction and labels come from like. With no samples it adds nothing.
 func (r *Result) AddSamples(like Metric, s *Samples) {
-	if s.seen.count == 0 && s.abandoned.count == 0 {
+	if s.seen.count == 0 {
 		return
 	}
 	seen, low, high := s.ranks(&s.seen), s.ranks(&s.low), s.ranks(&s.high)
-	if s.seen.count == 0 {
-		high = func(int) float64 { return math.Inf(1) }
-	}
 	for _, p := range []struct {
 		suffix   string
 		permille int
@@ -90,9 +88,6 @@ func (r *Result) AddSamples(like Metric, s *Samples) {
 
 // ranks is a column's percentile function, with the abandoned counted in.
 func (s *Samples) ranks(c *column) func(permille int) float64 {
-	if c.count == 0 {
-		return s.abandoned.ranks()
-	}
 	plain := c.ranks()
 	return func(permille int) float64 {
 		limit := plain(permille)

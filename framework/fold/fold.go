@@ -103,6 +103,11 @@ func (m *Measurement[C]) adjusted(config C) plan {
 // Adjustable is the measurement of a fold that is an [Adjuster].
 type Adjustable[C any] struct{ *Measurement[C] }
 
+// NewAdjustable is [New] for such a fold.
+func NewAdjustable[C any](method string, config C, fold Fold[C]) Adjustable[C] {
+	return Adjustable[C]{New(method, config, fold)}
+}
+
 // GatherWith is Gather with other params.
 func (m Adjustable[C]) GatherWith(ctx context.Context, config C) (reports.Result, error) {
 	return m.gather(ctx, m.adjusted(config))

@@ -18,6 +18,9 @@ type Reading[T any] struct {
 // Ask runs read once, in the background, and has handle called with the outcome unless cancel was called.
 // read must not touch the fold's state, and T must survive encoding/json.
 func Ask[T any](sources *Sources, read func(context.Context) (T, error), handle func(Reading[T])) (cancel func()) {
+	if sources.loop.Err() != nil {
+		return func() {}
+	}
 	journal, began := sources.env.Hub().Journal(), sources.Now()
 	wanted, cancel := context.WithCancel(context.Background())
 	arrived := journal.Expect()

@@ -2,19 +2,17 @@ package pods
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/measurements/internal/podview"
 	"github.com/plimsoll/plimsoll/measurements/internal/selection"
-	"github.com/plimsoll/plimsoll/measurements/internal/timing"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -86,7 +84,7 @@ func startupMetrics() []framework.MetricInfo {
 	return metrics
 }
 
-type latencies [stretches]reports.Samples
+type latencies [stretches]fold.Durations
 
 func (l *latencies) clone() *latencies {
 	var c latencies
@@ -112,81 +110,111 @@ func (c *classes) of(pod *podview.Pod) [2]*latencies {
 // starting is a new pod that has not been Ready yet.
 type starting struct {
 	pod                *podview.Object
-	created, scheduled timing.Moment
+	created, scheduled fold.Moment
 	running            bool
 }
 
-// StartupLatency is PodStartupLatency.
-type StartupLatency struct {
-	config StartupConfig
-	env    *framework.Env
-	loop   *framework.Loop
+// pending returns when each stretch that the pod is in began. The others are zero.
+func (s *starting) pending() (since [stretches]fold.Moment) {
+	since[toReady] = s.created
+	if !s.running {
+		since[toRunning], since[scheduledToRunning] = s.created, s.scheduled
+		if s.scheduled.IsZero() {
+			since[toScheduled] = s.created
+		}
+	}
+	return since
+}
 
+// StartupLatency is PodStartupLatency. Pods that exist at Start give no sample.
+// GatherWith takes other thresholds or another timeout.
+type StartupLatency struct{ startupHost }
+
+type startupHost = fold.Adjustable[StartupConfig]
+
+// NewStartupLatency returns a measurement that is not yet started.
+func NewStartupLatency(config StartupConfig) *StartupLatency {
+	return &StartupLatency{fold.NewAdjustable(startupName, config, &startup{})}
+}
+
+type startup struct {
 	starting                   map[types.UID]*starting
 	samples                    classes
-	slowest                    timing.Slowest
+	slowest                    fold.Slowest
 	earlier, abandoned, failed int
 	firstFailure               string
 }
 
-// NewStartupLatency returns a measurement that is not yet started.
-func NewStartupLatency(config StartupConfig) *StartupLatency { return &StartupLatency{config: config} }
-
-// Start begins to watch. Pods that exist already give no sample. A second Start does nothing.
-func (m *StartupLatency) Start(ctx context.Context, env *framework.Env) (err error) {
-	if err := m.config.Validate(); err != nil || m.loop != nil {
-		return err
-	}
-	m.env, m.starting, m.samples = env, map[types.UID]*starting{}, classes{all: &latencies{}}
-	m.loop, err = podview.Follow(ctx, env, m.config.query(), m.onPod)
-	return err
+func (m *startup) Attach(sources *fold.Sources, config StartupConfig) error {
+	*m = startup{starting: map[types.UID]*starting{}, samples: classes{all: &latencies{}}}
+	fold.Watch(sources, podview.View, config.query(), m.onPod)
+	return nil
 }
 
-func (m *StartupLatency) onPod(e podview.Event) {
-	at := timing.Of(e)
+func (*startup) Adjust(start, next StartupConfig) (StartupConfig, error) {
+	return selection.Unchanged(start, next, StartupConfig.query)
+}
+
+func (m *startup) Wait(config StartupConfig) fold.Wait {
+	return fold.Wait{Timeout: config.Timeout, Done: func() bool { return len(m.starting) == 0 }}
+}
+
+func (m *startup) onPod(c podview.Change) {
 	var s *starting
 	switch {
-	case e.Old == nil && (e.Initial || !e.Partial && e.New.Value.Phase != podview.Pending):
+	case c.Old == nil && (c.Initial || !c.Net && c.New.Value.Phase != podview.Pending):
 		m.earlier++ // a pod is created Pending, so this one only came into the selector
 		return
-	case e.Old == nil:
-		s = &starting{created: at}
-		m.starting[e.New.UID] = s
-	case e.Old.Value.Ready:
+	case c.Old == nil:
+		s = &starting{pod: c.New, created: c.When}
+		m.starting[c.New.UID] = s
+	case c.Old.Value.Ready:
 		return
 	default:
-		if s = m.starting[e.Old.UID]; s == nil {
+		if s = m.starting[c.Old.UID]; s == nil {
 			return
 		}
 	}
 	switch {
-	case e.New == nil || e.New.Value.Terminating:
-		m.abandoned++
-	case e.New.Value.Phase == podview.Failed:
+	case c.New == nil || c.New.Value.Terminating:
+		m.abandon(s, c.When)
+	case c.New.Value.Phase == podview.Failed:
 		if m.failed++; m.failed == 1 {
-			m.firstFailure = "pod " + podview.Name(e.New) + ": " + e.New.Value.Why()
+			m.firstFailure = "pod " + podview.Name(c.New) + ": " + c.New.Value.Why()
 		}
-	case !m.advance(s, e.New, at):
+	case !m.advance(s, c.New, c.When):
 		return
 	}
-	delete(m.starting, cmp.Or(e.New, e.Old).UID)
+	delete(m.starting, c.Object().UID)
+}
+
+func (m *startup) abandon(s *starting, when fold.Moment) {
+	m.abandoned++
+	for _, set := range m.samples.of(&s.pod.Value) {
+		for stretch, since := range s.pending() {
+			if set != nil && !since.IsZero() {
+				set[stretch].AddAbandoned(when.Since(since))
+			}
+		}
+	}
 }
 
 // advance records the stretches that a pod has completed, and reports whether that was the last.
-func (m *StartupLatency) advance(s *starting, pod *podview.Object, at timing.Moment) bool {
+func (m *startup) advance(s *starting, pod *podview.Object, when fold.Moment) bool {
 	p := &pod.Value
 	s.pod = pod
 	sets := m.samples.of(p)
-	record := func(stretch int, from timing.Moment) time.Duration {
-		if sets[1] != nil {
-			timing.Record(&sets[1][stretch], from, at)
+	record := func(stretch int, since fold.Moment) {
+		for _, set := range sets {
+			if set != nil {
+				set[stretch].Add(when.Since(since))
+			}
 		}
-		return timing.Record(&sets[0][stretch], from, at)
 	}
 	// A short pod can succeed between two status updates, and is then never seen Ready.
 	started := p.Ready || p.Phase == podview.Succeeded
 	if s.scheduled.IsZero() && !p.Node.Empty() {
-		s.scheduled = at
+		s.scheduled = when
 		record(toScheduled, s.created)
 	}
 	if !s.running && (started || p.Phase == podview.Running) {
@@ -197,108 +225,64 @@ func (m *StartupLatency) advance(s *starting, pod *podview.Object, at timing.Mom
 		}
 	}
 	if started {
-		m.slowest.Offer(pod.Namespace, pod.Name, record(toReady, s.created))
+		record(toReady, s.created)
+		m.slowest.Offer(pod.Namespace, pod.Name, when.Since(s.created))
 	}
 	return started
 }
 
-// Gather reports on every pod created since Start.
-func (m *StartupLatency) Gather(ctx context.Context) (reports.Result, error) {
-	return m.GatherWith(ctx, m.config)
-}
-
-// GatherWith is Gather with other thresholds or timeout. The config must select what the first one did.
-func (m *StartupLatency) GatherWith(ctx context.Context, config StartupConfig) (reports.Result, error) {
-	if m.loop == nil {
-		return reports.Result{}, selection.ErrNotStarted
-	}
-	if config.query() != m.config.query() {
-		return reports.Result{}, selection.ErrChanged
-	}
-	if err := config.Validate(); err != nil {
-		return reports.Result{}, err
-	}
-	result := reports.Result{Method: startupName}
-	m.loop.Settle(ctx, framework.State, config.Timeout, func() bool { return len(m.starting) == 0 }, func(stale error) {
-		stuck := m.measure(&result, stale)
-		if stale != nil {
-			result.Doubt(stale.Error())
-		}
-		if m.failed > 0 { // these are in no percentile, so the thresholds alone would pass them
-			result.Require("failed == 0", m.firstFailure)
-		}
-		if _, ok := result.Metric("startup.p99"); !ok {
-			result.Decide("startup.p99", reports.Inconclusive, "no new "+selection.Describe("pod", config.query())+" was seen to start")
-			return
-		}
-		config.require(&result, strings.Join(stuck, "; "))
-	})
-	return result, nil
-}
-
-// measure adds the metrics and notes, and returns what holds the unfinished pods up.
-func (m *StartupLatency) measure(result *reports.Result, stale error) []string {
-	samples := classes{all: m.samples.all.clone()}
-	if m.samples.stateful != nil {
-		samples.stateless, samples.stateful = m.samples.stateless.clone(), m.samples.stateful.clone()
-	}
-	now := m.env.Now()
+func (m *startup) Write(sheet *fold.Sheet, config StartupConfig) {
 	var unfinished []*podview.Object
 	for _, s := range m.starting {
 		unfinished = append(unfinished, s.pod)
-		for _, set := range samples.of(&s.pod.Value) {
-			if set != nil && stale == nil { // on a stale view the pod may have started long ago
-				s.addUnfinished(set, now)
-			}
-		}
 	}
-	add := func(prefix string, set *latencies) {
-		for i, info := range stretchMetrics {
-			info.Name = prefix + info.Name
-			result.AddSamples(info.Like(), &set[i])
-		}
-	}
-	add("", samples.all)
-	started, spells := m.samples.all[toReady].Len(), m.loop.BlindSpells()
+	started := m.samples.all[toReady].Len()
 	pods := started + len(unfinished) + m.abandoned + m.failed
-	result.Add(timing.Total(startedMetric.Of(float64(started), pods), spells, stale),
-		timing.Gauge(unfinishedMetric.Of(float64(len(unfinished)), pods), stale),
-		timing.Total(abandonedMetric.Of(float64(m.abandoned), pods), spells, stale),
-		timing.Total(failedMetric.Of(float64(m.failed), pods), spells, stale))
-	if samples.stateful != nil {
-		add("stateless.", samples.stateless)
-		add("stateful.", samples.stateful)
+	m.writeClass(sheet, "", m.samples.all, func(*podview.Pod) bool { return true })
+	sheet.Count(startedMetric.Of(float64(started), pods))
+	sheet.Current(unfinishedMetric.Of(float64(len(unfinished)), pods))
+	sheet.Count(abandonedMetric.Of(float64(m.abandoned), pods), failedMetric.Of(float64(m.failed), pods))
+	if m.samples.stateful != nil {
+		m.writeClass(sheet, "stateless.", m.samples.stateless, func(p *podview.Pod) bool { return !p.Stateful })
+		m.writeClass(sheet, "stateful.", m.samples.stateful, func(p *podview.Pod) bool { return p.Stateful })
 	}
-	timing.AllowForUnseen(result, spells, stale)
 
-	m.slowest.Note(result)
+	sheet.Slowest(&m.slowest)
 	stuck := podview.Explain(unfinished)
 	for _, line := range stuck {
-		result.Notes = append(result.Notes, "unfinished: "+line)
+		sheet.Notef("unfinished: %s", line)
 	}
 	if m.earlier > 0 {
-		result.Notes = append(result.Notes, fmt.Sprintf("pods that existed already, and gave no sample: %d", m.earlier))
+		sheet.Notef("pods that existed already, and gave no sample: %d", m.earlier)
 	}
-	return stuck
-}
-
-func (s *starting) addUnfinished(set *latencies, now time.Time) {
-	age := now.Sub(s.created.At).Seconds()
-	set[toReady].AddUnfinished(age)
-	if s.running {
+	// A failed pod is in no percentile, so the thresholds alone would pass it.
+	sheet.Require(fold.Exactly(failedMetric.Name, 0), m.firstFailure)
+	if !sheet.Has("startup.p99") {
+		sheet.Decide("startup.p99", reports.Inconclusive, "no new "+selection.Describe("pod", config.query())+" was seen to start")
 		return
 	}
-	set[toRunning].AddUnfinished(age)
-	if s.scheduled.IsZero() {
-		set[toScheduled].AddUnfinished(age)
-	} else {
-		set[scheduledToRunning].AddUnfinished(now.Sub(s.scheduled.At).Seconds())
+	if m.abandoned > 0 {
+		stuck = append(stuck, fmt.Sprintf("%d of %d pods were deleted before they were Ready", m.abandoned, pods))
+	}
+	config.require(sheet, strings.Join(stuck, "; "))
+}
+
+func (m *startup) writeClass(sheet *fold.Sheet, prefix string, set *latencies, includes func(*podview.Pod) bool) {
+	for stretch, info := range stretchMetrics {
+		var running []fold.Moment
+		for _, s := range m.starting {
+			if since := s.pending()[stretch]; !since.IsZero() && includes(&s.pod.Value) {
+				running = append(running, since)
+			}
+		}
+		info.Name = prefix + info.Name
+		sheet.Durations(info, &set[stretch], running...)
 	}
 }
 
 // require adds the thresholds. One that a higher percentile's implies is left out, unless its own
 // param sets it, so that an expectation on startup.p99 alone replaces the default.
-func (c StartupConfig) require(result *reports.Result, detail string) {
+func (c StartupConfig) require(sheet *fold.Sheet, detail string) {
 	var tightest time.Duration
 	for _, p := range []struct {
 		metric string
@@ -309,21 +293,11 @@ func (c StartupConfig) require(result *reports.Result, detail string) {
 			continue
 		}
 		tightest = min(limit, cmp.Or(tightest, limit))
-		rule := p.metric + " <= " + strconv.FormatFloat(limit.Seconds(), 'f', -1, 64) + "s"
-		result.Require(rule, detail)
+		sheet.Require(fold.AtMost(p.metric, limit), detail)
 		for _, class := range []string{"stateless.", "stateful."} {
-			expectation, err := reports.ParseExpectation(class + rule)
-			if _, measured := result.Metric(class + p.metric); measured && err == nil {
-				check := expectation.Check(result.Metrics)
-				result.Decide(p.metric, check.Verdict, check.Reason)
+			if sheet.Has(class + p.metric) {
+				sheet.Require(fold.AtMost(class+p.metric, limit).ReplacedBy(p.metric), "")
 			}
 		}
-	}
-}
-
-// Close ends the watches before the environment does.
-func (m *StartupLatency) Close() {
-	if m.loop != nil {
-		m.loop.Close()
 	}
 }

@@ -2,19 +2,16 @@ package pods
 
 import (
 	"cmp"
-	"context"
 	"errors"
-	"fmt"
 	"math"
-	"strconv"
 	"time"
 
 	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/measurements/internal/podview"
 	"github.com/plimsoll/plimsoll/measurements/internal/selection"
-	"github.com/plimsoll/plimsoll/measurements/internal/timing"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -49,12 +46,12 @@ func (c ThroughputConfig) query() framework.Query {
 	return framework.Query{Namespace: c.Namespace, LabelSelector: c.LabelSelector, FieldSelector: c.FieldSelector}
 }
 
-// SchedulingThroughput measures the rate at which pods are bound to nodes.
-type SchedulingThroughput struct {
-	config ThroughputConfig
-	env    *framework.Env
-	loop   *framework.Loop
+// SchedulingThroughput measures the rate at which pods are bound to nodes after Start. GatherWith takes another threshold.
+type SchedulingThroughput struct{ throughputHost }
 
+type throughputHost = fold.Adjustable[ThroughputConfig]
+
+type throughput struct {
 	interval time.Duration
 	rates    reports.Samples
 	open     window
@@ -78,57 +75,57 @@ type window struct {
 
 // NewSchedulingThroughput returns a measurement that is not yet started.
 func NewSchedulingThroughput(config ThroughputConfig) *SchedulingThroughput {
-	return &SchedulingThroughput{config: config, interval: cmp.Or(config.Interval, defaultInterval)}
+	return &SchedulingThroughput{fold.NewAdjustable(throughputName, config, &throughput{})}
 }
 
-// Start begins to watch. Pods that are bound already do not count. A second Start does nothing.
-func (m *SchedulingThroughput) Start(ctx context.Context, env *framework.Env) (err error) {
-	if err := m.config.Validate(); err != nil || m.loop != nil {
-		return err
-	}
-	m.env = env
-	m.loop, err = podview.Follow(ctx, env, m.config.query(), m.onPod)
-	return err
+func (m *throughput) Attach(sources *fold.Sources, config ThroughputConfig) error {
+	*m = throughput{interval: cmp.Or(config.Interval, defaultInterval)}
+	fold.Watch(sources, podview.View, config.query(), m.onPod)
+	return nil
 }
 
-func (m *SchedulingThroughput) onPod(e podview.Event) {
+func (*throughput) Adjust(start, next ThroughputConfig) (ThroughputConfig, error) {
+	return selection.Unchanged(start, next, ThroughputConfig.query)
+}
+
+func (m *throughput) onPod(e podview.Change) {
 	if e.Initial || e.New == nil || e.New.Value.Node.Empty() || e.Old != nil && !e.Old.Value.Node.Empty() {
 		return
 	}
-	if e.Old == nil && !e.Partial && e.New.Value.Phase != podview.Pending {
+	if e.Old == nil && !e.Net && e.New.Value.Phase != podview.Pending {
 		return // bound long ago, and only now selected
 	}
 	w := &m.open
-	if gap := e.At.Sub(w.last); w.count == 0 || gap >= m.interval {
+	if gap := e.When.At.Sub(w.last); w.count == 0 || gap >= m.interval {
 		m.closeBurst(&m.rates)
-		*w = window{start: e.At}
-		m.slack += e.At.Sub(e.Earliest)
+		*w = window{start: e.When.At}
+		m.slack += e.When.Late
 	} else {
 		m.busy += gap
 		m.gaps++
-		if end := w.start.Add(m.interval); !e.At.Before(end) {
+		if end := w.start.Add(m.interval); !e.When.At.Before(end) {
 			m.addRate(&m.rates, float64(w.count)/m.interval.Seconds())
 			*w = window{start: end, before: w.count, beforeLast: w.last}
 		}
 	}
-	w.last = e.At
+	w.last = e.When.At
 	w.count++
-	if e.Earliest.Before(w.start) {
+	if e.When.NotBefore().Before(w.start) {
 		m.late++
 	} else {
 		w.sure++
 	}
 	m.scheduled++
-	m.total.Set(e.At, float64(m.scheduled))
+	m.total.Set(e.When.At, float64(m.scheduled))
 }
 
-func (m *SchedulingThroughput) addRate(rates *reports.Samples, rate float64) {
+func (m *throughput) addRate(rates *reports.Samples, rate float64) {
 	rates.AddRange(rate, rate*float64(m.open.sure)/float64(m.open.count), rate)
 }
 
 // closeBurst adds the open window as a burst's last. That one is partly idle, so it is rated over its
 // busy part; but never above the window before it, lest two pods in a millisecond set the maximum.
-func (m *SchedulingThroughput) closeBurst(rates *reports.Samples) {
+func (m *throughput) closeBurst(rates *reports.Samples) {
 	w := &m.open
 	if w.count == 0 {
 		return
@@ -140,79 +137,37 @@ func (m *SchedulingThroughput) closeBurst(rates *reports.Samples) {
 	m.addRate(rates, rate)
 }
 
-// Gather reports on every binding since Start.
-func (m *SchedulingThroughput) Gather(ctx context.Context) (reports.Result, error) {
-	return m.GatherWith(ctx, m.config)
-}
-
-// GatherWith is Gather with another threshold. The config must select what the first one did.
-func (m *SchedulingThroughput) GatherWith(ctx context.Context, config ThroughputConfig) (reports.Result, error) {
-	if m.loop == nil {
-		return reports.Result{}, selection.ErrNotStarted
-	}
-	if config.query() != m.config.query() {
-		return reports.Result{}, selection.ErrChanged
-	}
-	if err := config.Validate(); err != nil {
-		return reports.Result{}, err
-	}
-	result := reports.Result{Method: throughputName}
-	m.loop.Settle(ctx, framework.State, 0, func() bool { return true }, func(stale error) {
-		m.measure(&result, stale)
-		if stale != nil {
-			result.Doubt(stale.Error())
-		}
-		rule := "throughput.max >= " + strconv.FormatFloat(config.Threshold, 'f', -1, 64)
-		enforced := config.Threshold > 0 && ptr.Deref(config.EnableViolations, true)
-		switch {
-		case m.scheduled == 0:
-			result.Decide(scheduledMetric.Name, reports.Inconclusive, "no "+selection.Describe("pod", config.query())+" was seen to be scheduled")
-			if enforced {
-				result.Require(rule, "")
-			}
-		case enforced:
-			result.Require(rule, "")
-		default:
-			result.Decide(scheduledMetric.Name, reports.Pass, "")
-			if config.Threshold > 0 {
-				result.Notes = append(result.Notes, fmt.Sprintf("%s is not checked: enableViolations is false", rule))
-			}
-		}
-	})
-	return result, nil
-}
-
-func (m *SchedulingThroughput) measure(result *reports.Result, stale error) {
+func (m *throughput) Write(sheet *fold.Sheet, config ThroughputConfig) {
 	rates := m.rates.Clone()
 	m.closeBurst(rates)
-	result.AddSamples(throughputMetric.Like(), rates)
-	for i, metric := range result.Metrics {
+	var seen reports.Result
+	seen.AddSamples(throughputMetric.Like(), rates)
+	for _, metric := range seen.Metrics {
 		low, high := metric.Bounds()
-		result.Metrics[i] = metric.Between(low, high+float64(m.late)/m.interval.Seconds())
+		sheet.Max(metric.Between(low, high+float64(m.late)/m.interval.Seconds()))
 	}
+	sheet.Shapes(seen.Distributions...)
 	if m.busy > 0 {
 		mean := meanMetric.Of(float64(m.gaps)/m.busy.Seconds(), m.scheduled)
 		high := mean.Value
 		if m.late > 0 {
 			high = math.Inf(1)
 		}
-		result.Add(mean.Between(float64(m.gaps)/(m.busy+m.slack).Seconds(), high))
+		sheet.Mean(mean.Between(float64(m.gaps)/(m.busy+m.slack).Seconds(), high))
 	}
-	result.Add(timing.Total(scheduledMetric.Of(float64(m.scheduled), m.scheduled), m.loop.BlindSpells(), stale))
-	if _, lossy := timing.LongestLoss(m.loop.BlindSpells()); lossy || stale != nil {
-		// Pods may have been bound and deleted unseen.
-		for i, metric := range result.Metrics {
-			if low, _ := metric.Bounds(); metric.Unit == reports.PerSecond {
-				result.Metrics[i] = metric.Between(low, math.Inf(1))
-			}
-		}
-	}
-	result.AddTimeline(scheduledMetric.Like(), &m.total, m.env.Now())
-}
+	sheet.Count(scheduledMetric.Of(float64(m.scheduled), m.scheduled))
+	sheet.Series(scheduledMetric, &m.total)
 
-// Close ends the watches before the environment does.
-func (m *SchedulingThroughput) Close() {
-	if m.loop != nil {
-		m.loop.Close()
+	if m.scheduled == 0 {
+		sheet.Decide(scheduledMetric.Name, reports.Inconclusive, "no "+selection.Describe("pod", config.query())+" was seen to be scheduled")
+	} else {
+		sheet.Decide("", reports.Pass, "")
+	}
+	switch rule := fold.AtLeast("throughput.max", config.Threshold); {
+	case config.Threshold == 0:
+	case ptr.Deref(config.EnableViolations, true):
+		sheet.Require(rule, "")
+	default:
+		sheet.Notef("%s is not checked: enableViolations is false", rule)
 	}
 }

@@ -2,12 +2,10 @@
 package spread
 
 import (
-	"context"
-	"fmt"
-
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -24,52 +22,39 @@ var (
 
 // Method names the measurement for scenario files.
 func Method() framework.Method {
-	return framework.Define(framework.Method{
+	return fold.Define(framework.Method{
 		Name: "PodSpread", Summary: "Counts the pods on each node.", PassRule: "busiest <= maxPerNode.", Metrics: []framework.MetricInfo{busiest},
-	}, New)
+	}, func() *spread { return &spread{} })
 }
 
-// Measurement needs no lock: its loop runs one function at a time.
-type Measurement struct {
-	config Config
-	loop   *framework.Loop
-	pods   map[string]int
-}
+// New returns the measurement for Go code.
+func New(config Config) framework.Measurement { return fold.New("PodSpread", config, &spread{}) }
 
-// New returns a measurement that has yet to be started.
-func New(config Config) *Measurement { return &Measurement{config: config, pods: map[string]int{}} }
+type spread struct{ pods map[string]int }
 
-// Start returns once the pods that exist have been counted.
-func (m *Measurement) Start(ctx context.Context, env *framework.Env) error {
-	m.loop = env.NewLoop()
-	framework.Watch(m.loop, nodeOf, framework.Query{Namespace: m.config.Namespace}, func(e framework.Event[string]) {
-		if e.Old != nil {
-			m.pods[e.Old.Value]--
+func (s *spread) Attach(sources *fold.Sources, config Config) error {
+	s.pods = map[string]int{}
+	query := framework.Query{Namespace: config.Namespace}
+	fold.Watch(sources, nodeOf, query, func(c fold.Change[string]) {
+		if c.Old != nil {
+			s.pods[c.Old.Value]--
 		}
-		if e.New != nil {
-			m.pods[e.New.Value]++
+		if c.New != nil {
+			s.pods[c.New.Value]++
 		}
 	})
-	return m.loop.Sync(ctx)
+	return nil
 }
 
-// Gather judges a view that has caught up. With no such view, or no pod on a node, the
-// metric is left out, and a rule on an absent metric is inconclusive.
-func (m *Measurement) Gather(ctx context.Context) (reports.Result, error) {
-	result := reports.Result{Method: "PodSpread"}
-	m.loop.Settle(ctx, framework.State, 0, nil, func(stale error) {
-		most := 0
-		for node, pods := range m.pods {
-			if node != "" {
-				most = max(most, pods)
-			}
+func (s *spread) Write(sheet *fold.Sheet, config Config) {
+	most := 0
+	for node, pods := range s.pods {
+		if node != "" {
+			most = max(most, pods)
 		}
-		if stale != nil {
-			result.Doubt(stale.Error())
-		} else if most > 0 {
-			result.Add(busiest.Of(float64(most), 1))
-		}
-	})
-	result.Require(fmt.Sprint("busiest <= ", max(m.config.MaxPerNode, 1)), "")
-	return result, nil
+	}
+	if most > 0 { // with no evidence the figure is left out, and its rule is inconclusive
+		sheet.Current(busiest.Of(float64(most), 1))
+	}
+	sheet.Require(fold.AtMost(busiest.Name, max(config.MaxPerNode, 1)), "")
 }

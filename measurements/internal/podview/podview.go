@@ -13,6 +13,7 @@ import (
 	netutils "k8s.io/utils/net"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
 )
 
 // View is the view to watch pods with. Its identity is what lets subscriptions share a stream.
@@ -31,6 +32,7 @@ var View = framework.NewView(Slim,
 // Event and Object spell the framework's types for this view.
 type (
 	Event  = framework.Event[Pod]
+	Change = fold.Change[Pod]
 	Object = framework.Object[Pod]
 )
 

@@ -10,13 +10,22 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
 )
 
 // ErrNotStarted is the error of a Gather with no Start.
-var ErrNotStarted = errors.New("the measurement was not started")
+var ErrNotStarted = fold.ErrNotStarted
 
 // ErrChanged is the error of a gather whose params choose other objects than the start's did.
 var ErrChanged = errors.New("a gather cannot change which objects are watched: start another measurement under its own identifier")
+
+// Unchanged is the Adjust of a fold whose gather may change any param that does not choose objects.
+func Unchanged[C any, K comparable](start, next C, chooses func(C) K) (C, error) {
+	if chooses(start) != chooses(next) {
+		return next, ErrChanged
+	}
+	return next, nil
+}
 
 // Validate checks the selectors of a query.
 func Validate(q framework.Query) error {
