@@ -2,7 +2,7 @@ GO ?= go
 # Tests that need more than Go carry a build tag: browser, prometheus, cl2, kind or soak.
 TAGS ?=
 
-.PHONY: build demo test lint soak bench reference dist
+.PHONY: build demo test lint compatible soak bench reference dist
 
 build:
 	$(GO) build -o bin/plimsoll ./cmd/plimsoll
@@ -15,6 +15,10 @@ test:
 
 lint:
 	golangci-lint run ./...
+
+# Needs the clone's history.
+compatible: build
+	hack/check-released.sh
 
 soak:
 	$(GO) test -tags soak -timeout 2h -run Soak ./...

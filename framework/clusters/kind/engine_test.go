@@ -156,3 +156,16 @@ func TestFailedDeletionKeepsTheRecord(t *testing.T) {
 		t.Errorf("got %v, and the list %q", err, names)
 	}
 }
+
+func TestReleasedRecordOpens(t *testing.T) {
+	opts, calls := fakeEngines(t, map[engine]string{docker: `ps*) echo some-node;;`})
+	if err := os.CopyFS(filepath.Join(opts.CacheDir, "kind", "clusters", "released"), os.DirFS("testdata/released")); err != nil {
+		t.Fatal(err)
+	}
+	if c, err := open("released", opts); err != nil || c.Spec.Nodes != 2 {
+		t.Fatalf("got %+v, %v", c, err)
+	}
+	if err := Delete(t.Context(), "released", opts); err != nil || !strings.HasSuffix(calls(), "=plimsoll-3vj6z44w\ndocker rm --force --volumes some-node\n") {
+		t.Errorf("got %v, after the calls %q", err, calls())
+	}
+}

@@ -1,0 +1,1 @@
+{"name":"kube-scheduler","path":"/programs/kube-scheduler","args":["--bind-address=127.0.0.1","--secure-port=16599","--tls-cert-file=serving.crt","--tls-private-key-file=serving.key","--client-ca-file=ca.crt","--kubeconfig=scheduler.kubeconfig","--authentication-skip-lookup","--kube-api-qps=2000","--kube-api-burst=4000"]}

@@ -1,0 +1,1 @@
+{"name":"kwok","path":"/programs/kwok","args":["--config=kwok.yaml","--kubeconfig=kwok.kubeconfig","--v=WARN"]}
