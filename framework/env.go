@@ -11,6 +11,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/internal/hub"
+	"github.com/plimsoll/plimsoll/framework/processes"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -46,6 +47,8 @@ type EnvOptions struct {
 	Name string
 	// Cluster is the provider's handle, for measurements that need more than the API.
 	Cluster clusters.Cluster
+	// Processes are the programs that the run has on this machine for that cluster. It may be nil.
+	Processes *processes.Set
 	// Beside makes this environment and that one, with its peers, known to each other by name.
 	Beside *Env
 	// OutputDir is where measurements may keep files, such as a command's output.

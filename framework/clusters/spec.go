@@ -16,6 +16,10 @@ type Spec struct {
 	JobDuration     time.Duration `json:"jobDuration"     doc:"How long a simulated Job pod runs. Pods of a pause image never complete. Default: 1s."`
 	NodeGracePeriod time.Duration `json:"nodeGracePeriod" doc:"How long a silent node stays Ready. Default: Kubernetes' own."`
 
+	FeatureGates  map[string]bool   `json:"featureGates,omitempty"  doc:"local, kind: Kubernetes' feature gates to turn on or off."`
+	RuntimeConfig map[string]string `json:"runtimeConfig,omitempty" doc:"local, kind: APIs to turn on or off, such as resource.k8s.io/v1beta1: true."`
+	NodeGroups    []NodeGroup       `json:"nodeGroups,omitempty"    doc:"local, kind: groups of simulated nodes, beside nodes."`
+
 	SimulatedNodes int      `json:"simulatedNodes" doc:"kind: tainted simulated nodes beside the real ones."`
 	NodeImage      string   `json:"nodeImage"      doc:"kind: the node image. Default: kind's own."`
 	KindConfig     string   `json:"kindConfig"     doc:"kind: a kind configuration file to start from."`
@@ -24,6 +28,15 @@ type Spec struct {
 	Kubeconfig string `json:"kubeconfig" doc:"existing: the kubeconfig file."`
 	Context    string `json:"context"    doc:"existing: the kubeconfig context."`
 	InCluster  bool   `json:"inCluster"  doc:"existing: use the pod's service account."`
+}
+
+// NodeGroup is simulated nodes that differ from the rest.
+type NodeGroup struct {
+	Name     string            `json:"name"               doc:"The nodes are called NAME-0, NAME-1 and so on. Required."`
+	Count    int               `json:"count"              doc:"How many nodes it has."`
+	Labels   map[string]string `json:"labels,omitempty"   doc:"Their labels, beside the usual ones."`
+	Taints   []string          `json:"taints,omitempty"   doc:"Each is KEY=VALUE:EFFECT or KEY:EFFECT."`
+	Capacity map[string]string `json:"capacity,omitempty" doc:"Resources to add or replace, such as cpu: 8 or example.com/gpu: 4."`
 }
 
 // Options are the settings of a provider that belong to the machine, not to a scenario.

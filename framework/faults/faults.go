@@ -22,6 +22,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/processes"
 )
 
 // callLimit bounds Plan, Apply and Undo when the caller's context does not end sooner.
@@ -35,9 +36,12 @@ type Fault struct {
 	// ID tells the marks that this fault leaves on nodes from those of any other.
 	ID      string   `json:"id"`
 	Targets []Target `json:"targets"`
+
+	// onProcess is nil in a fault that was read from JSON: the process has ended with the run that had it.
+	onProcess *processFault
 }
 
-// Target is a node, pod or component that a fault acts on.
+// Target is a node, pod, component or replica that a fault acts on.
 type Target struct {
 	Namespace string    `json:"namespace,omitempty"`
 	Name      string    `json:"name"`
@@ -57,11 +61,14 @@ type kind struct {
 
 func kindOf(t Type) (kind, error) {
 	choice := func(more ...string) []string { return append(more, "count", "fraction", "selector", "name") }
+	replicas := func(more ...string) []string { return append(more, "process", "replica", "lease") }
 	switch t {
 	case StopNodes:
 		return kind{choice(), true, (*action).planStop, (*action).stopNodes, (*action).startNodes}, nil
 	case CordonNodes:
 		return kind{choice(), false, (*action).planEdit, (*action).editNodes, (*action).restoreNodes}, nil
+	case DrainNodes:
+		return kind{choice("timeout"), false, (*action).planEdit, (*action).drainNodes, (*action).restoreNodes}, nil
 	case TaintNodes:
 		return kind{choice("taint"), false, (*action).planEdit, (*action).editNodes, (*action).restoreNodes}, nil
 	case AddNodes:
@@ -74,9 +81,16 @@ func kindOf(t Type) (kind, error) {
 		return kind{choice("namespace", "podNamespace", "force"), false, (*action).planHolders, (*action).deletePods, nil}, nil
 	case StopComponent:
 		return kind{[]string{"component"}, true, (*action).planComponent, (*action).stopComponent, (*action).startComponent}, nil
+	case KillProcess:
+		return kind{replicas("afterWrites"), false, (*action).planReplicas, (*action).killProcess, (*action).restoreProcess}, nil
+	case PauseProcess:
+		return kind{replicas(), false, (*action).planReplicas, (*action).pauseProcess, (*action).restoreProcess}, nil
+	case APITraffic:
+		fields := replicas("delay", "failRate", "code", "cutWatches", "watchDelay")
+		return kind{fields, false, (*action).planReplicas, (*action).disturbTraffic, (*action).restoreProcess}, nil
 	}
-	return kind{}, fmt.Errorf("fault type is %q, but must be stopNodes, cordonNodes, taintNodes, addNodes, removeNodes, "+
-		"deletePods, deleteLeaseHolder or stopComponent", t)
+	return kind{}, fmt.Errorf("fault type is %q, but must be stopNodes, cordonNodes, drainNodes, taintNodes, addNodes, removeNodes, "+
+		"deletePods, deleteLeaseHolder, stopComponent, killProcess, pauseProcess or apiTraffic", t)
 }
 
 // action is a fault at work on a cluster.
@@ -102,7 +116,7 @@ func (f *Fault) on(ctx context.Context, cluster clusters.Cluster, do func(contex
 	if a.core, err = corev1client.NewForConfig(a.config); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, callLimit)
+	ctx, cancel := context.WithTimeout(ctx, callLimit+f.Spec.drainLimit())
 	defer cancel()
 	return do(ctx, a)
 }
@@ -110,7 +124,15 @@ func (f *Fault) on(ctx context.Context, cluster clusters.Cluster, do func(contex
 // Plan picks a fault's targets, in order of name. It fails if there are none, or fewer than asked for.
 // Nodes that host the control plane, or already are as the fault would leave them, are never picked.
 func Plan(ctx context.Context, cluster clusters.Cluster, spec Spec, runID string) (*Fault, error) {
+	return PlanWith(ctx, cluster, nil, spec, runID)
+}
+
+// PlanWith is [Plan] for a cluster that has processes, which the fault may then name.
+func PlanWith(ctx context.Context, cluster clusters.Cluster, running *processes.Set, spec Spec, runID string) (*Fault, error) {
 	f := &Fault{Spec: spec, Run: runID, ID: rand.String(6)}
+	if spec.Process != "" {
+		f.onProcess = &processFault{set: running, struck: make(chan struct{})}
+	}
 	err := f.on(ctx, cluster, func(ctx context.Context, a *action) (err error) {
 		if f.Targets, err = a.kind.plan(a, ctx); err != nil {
 			return fmt.Errorf("%s: %w", spec.Type, err)

@@ -38,6 +38,8 @@ func TestFaults(t *testing.T) {
 	}{
 		{"stopNodes", stopNodes},
 		{"cordonNodes", cordonNodes},
+		{"drainNodes", drainNodes},
+		{"processes", processFaults},
 		{"taintNodes", taintNodes},
 		{"addNodes and removeNodes", addAndRemoveNodes},
 		{"deletePods", deletePods},

@@ -107,16 +107,24 @@ func (a *action) removeNodes(ctx context.Context) error {
 
 // deletePodsOn does at once what the pod garbage collector would do about a minute later.
 func (a *action) deletePodsOn(ctx context.Context, node string) error {
-	pods, err := a.core.Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node).String()})
+	pods, err := a.podsOn(ctx, node)
 	if err != nil {
 		return err
 	}
-	for i := range pods.Items {
-		if err := a.deletePod(ctx, podTarget(&pods.Items[i]), true); err != nil {
+	for i := range pods {
+		if err := a.deletePod(ctx, podTarget(&pods[i]), true); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (a *action) podsOn(ctx context.Context, node string) ([]corev1.Pod, error) {
+	pods, err := a.core.Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node).String()})
+	if err != nil {
+		return nil, err
+	}
+	return pods.Items, nil
 }
 
 func (a *action) registerAgain(ctx context.Context) error {

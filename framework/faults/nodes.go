@@ -60,7 +60,7 @@ func (e edit) fits(node *corev1.Node) bool { return node.Annotations[e.mark] == 
 
 func (a *action) edit() edit {
 	switch a.Spec.Type {
-	case CordonNodes:
+	case CordonNodes, DrainNodes:
 		return cordon()
 	case TaintNodes:
 		taint, _ := a.Spec.taint() // validated

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/internal/nodeinfo"
 )
 
 // Type names a kind of fault.
@@ -29,6 +30,10 @@ const (
 	DeletePods        Type = "deletePods"
 	DeleteLeaseHolder Type = "deleteLeaseHolder"
 	StopComponent     Type = "stopComponent"
+	DrainNodes        Type = "drainNodes"
+	KillProcess       Type = "killProcess"
+	PauseProcess      Type = "pauseProcess"
+	APITraffic        Type = "apiTraffic"
 )
 
 const (
@@ -38,7 +43,7 @@ const (
 
 // Spec describes a fault. It is a scenario's `fault` step.
 type Spec struct {
-	Type Type `json:"type" doc:"stopNodes, cordonNodes, taintNodes, addNodes, removeNodes, deletePods, deleteLeaseHolder or stopComponent."`
+	Type Type `json:"type" doc:"stopNodes, cordonNodes, drainNodes, taintNodes, addNodes, removeNodes, deletePods, deleteLeaseHolder, stopComponent, killProcess, pauseProcess or apiTraffic."`
 
 	Count         int     `json:"count,omitempty"         doc:"How many nodes, pods or leases to take. With neither count nor fraction, all that the selector matches."`
 	Fraction      float64 `json:"fraction,omitempty"      doc:"The share to take, above 0 and at most 1. It is rounded up."`
@@ -52,6 +57,18 @@ type Spec struct {
 	Taint        string             `json:"taint,omitempty"        doc:"taintNodes: KEY=VALUE:EFFECT or KEY:EFFECT. Default: plimsoll.dev/fault:NoSchedule."`
 	Labels       map[string]string  `json:"labels,omitempty"       doc:"addNodes: labels of the new nodes, beside the usual ones."`
 	Component    clusters.Component `json:"component,omitempty"    doc:"stopComponent: apiserver, controller-manager or scheduler."`
+	Timeout      time.Duration      `json:"timeout,omitempty" doc:"drainNodes: how long disruption budgets may hold the evictions up. Default: 5m."`
+
+	Process     string `json:"process,omitempty" doc:"killProcess, pauseProcess, apiTraffic: the name that a process step gave. Required."`
+	Replica     *int   `json:"replica,omitempty" doc:"One replica of the process, counted from 0. With neither replica nor lease, all of them."`
+	Lease       string `json:"lease,omitempty" doc:"The replica that holds this Lease, as NAMESPACE/NAME."`
+	AfterWrites int    `json:"afterWrites,omitempty" doc:"killProcess: the steps go on, and the kill comes when the server has taken this many more writes, before the process hears of the last. Leases and Events do not count."`
+
+	Delay      time.Duration `json:"delay,omitempty" doc:"apiTraffic: hold each request back this long."`
+	FailRate   float64       `json:"failRate,omitempty" doc:"apiTraffic: the share of requests to fail, above 0 and at most 1."`
+	Code       int           `json:"code,omitempty" doc:"apiTraffic: the HTTP status of those failures. Default: 503."`
+	CutWatches bool          `json:"cutWatches,omitempty" doc:"apiTraffic: break the watches that are open."`
+	WatchDelay time.Duration `json:"watchDelay,omitempty" doc:"apiTraffic: deliver watch events this late, so that the process's cache is stale."`
 
 	// Duration and Background are for the caller of Apply and Undo to honour.
 	Duration   time.Duration `json:"duration,omitempty"   doc:"Undo the fault after this long. The step lasts that long too. Default: it stays until the run ends."`
@@ -73,6 +90,12 @@ func (s Spec) Validate() error {
 	if s.Duration < 0 {
 		problems = append(problems, errors.New("duration must not be negative"))
 	}
+	if min(s.Timeout, s.Delay, s.WatchDelay) < 0 || s.AfterWrites < 0 {
+		problems = append(problems, errors.New("timeout, afterWrites, delay and watchDelay must not be negative"))
+	}
+	if slices.Contains(kind.fields, "process") {
+		problems = append(problems, s.validateProcess())
+	}
 	if slices.Contains(kind.fields, "selector") {
 		problems = append(problems, s.validateChoice())
 	}
@@ -86,6 +109,8 @@ func (s Spec) Validate() error {
 		_, err = s.component()
 	case AddNodes:
 		err = s.validateAddition()
+	case APITraffic:
+		err = s.validateTraffic()
 	default:
 	}
 	return errors.Join(append(problems, err)...)
@@ -95,7 +120,9 @@ func (s Spec) fieldsSet() []string {
 	set := map[string]bool{
 		"count": s.Count != 0, "fraction": s.Fraction != 0, "selector": s.selector() != "", "name": s.Name != "",
 		"namespace": s.Namespace != "", "podNamespace": s.PodNamespace != "", "force": s.Force,
-		"taint": s.Taint != "", "labels": len(s.Labels) > 0, "component": s.Component != "",
+		"taint": s.Taint != "", "labels": len(s.Labels) > 0, "component": s.Component != "", "timeout": s.Timeout != 0,
+		"process": s.Process != "", "replica": s.Replica != nil, "lease": s.Lease != "", "afterWrites": s.AfterWrites != 0,
+		"delay": s.Delay != 0, "failRate": s.FailRate != 0, "code": s.Code != 0, "cutWatches": s.CutWatches, "watchDelay": s.WatchDelay != 0,
 	}
 	maps.DeleteFunc(set, func(_ string, isSet bool) bool { return !isSet })
 	return slices.Sorted(maps.Keys(set))
@@ -130,44 +157,23 @@ func (s Spec) validateNamespaces() error {
 		return fmt.Errorf("%s needs a namespace", s.Type)
 	}
 	if s.PodNamespace != "" {
-		if err := invalid("podNamespace", s.PodNamespace, validation.IsDNS1123Label); err != nil {
+		if err := nodeinfo.Invalid("podNamespace", s.PodNamespace, validation.IsDNS1123Label); err != nil {
 			return err
 		}
 	}
-	return invalid("namespace", s.Namespace, validation.IsDNS1123Label)
+	return nodeinfo.Invalid("namespace", s.Namespace, validation.IsDNS1123Label)
 }
 
 func (s Spec) validateAddition() error {
-	var problems []error
+	var err error
 	if s.Count < 1 || s.Count > maxAddedNodes {
-		problems = append(problems, fmt.Errorf("addNodes needs a count from 1 to %d", maxAddedNodes))
+		err = fmt.Errorf("addNodes needs a count from 1 to %d", maxAddedNodes)
 	}
-	for _, key := range slices.Sorted(maps.Keys(s.Labels)) {
-		if strings.HasPrefix(key, "plimsoll.dev/") {
-			problems = append(problems, fmt.Errorf("label key %q is reserved", key))
-		}
-		problems = append(problems, invalid("label key", key, validation.IsQualifiedName), invalid("label value", s.Labels[key], validation.IsValidLabelValue))
-	}
-	return errors.Join(problems...)
-}
-
-func invalid(what, value string, check func(string) []string) error {
-	if reasons := check(value); len(reasons) > 0 {
-		return fmt.Errorf("%s %q is not valid: %s", what, value, strings.Join(reasons, "; "))
-	}
-	return nil
+	return errors.Join(err, nodeinfo.CheckLabels(s.Labels))
 }
 
 func (s Spec) taint() (corev1.Taint, error) {
-	pair, effect, _ := strings.Cut(cmp.Or(s.Taint, defaultTaint), ":")
-	key, value, _ := strings.Cut(pair, "=")
-	taint := corev1.Taint{Key: key, Value: value, Effect: corev1.TaintEffect(effect)}
-	switch taint.Effect {
-	case corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute:
-		return taint, errors.Join(invalid("taint key", key, validation.IsQualifiedName), invalid("taint value", value, validation.IsValidLabelValue))
-	default:
-		return taint, fmt.Errorf("taint %q must end in :NoSchedule, :PreferNoSchedule or :NoExecute", s.Taint)
-	}
+	return nodeinfo.ParseTaint(cmp.Or(s.Taint, defaultTaint))
 }
 
 // component also takes the programs' own names, such as kube-apiserver, and camel case.
@@ -185,7 +191,7 @@ func (s Spec) component() (clusters.Component, error) {
 
 // String describes the spec in a few words.
 func (s Spec) String() string {
-	words := []string{string(s.Type), string(s.Component), s.Name}
+	words := []string{string(s.Type), string(s.Component), s.Name, s.Process}
 	if s.Count != 0 {
 		words = append(words, fmt.Sprint(s.Count))
 	}

@@ -37,6 +37,15 @@ func TestValidate(t *testing.T) {
 		{Spec{Type: DeletePods, Count: 1}, "needs a namespace"},
 		{Spec{Type: DeleteLeaseHolder, Name: "l", Namespace: "a", PodNamespace: "../b"}, "podNamespace"},
 		{Spec{Type: StopComponent, Component: "etcd"}, "must be apiserver"},
+		{Spec{Type: KillProcess, Process: "p", Lease: "a/b", AfterWrites: 2}, ""},
+		{Spec{Type: KillProcess}, "needs a process"},
+		{Spec{Type: KillProcess, Process: "p", Lease: "b"}, "NAMESPACE/NAME"},
+		{Spec{Type: KillProcess, Process: "p", Lease: "a/b", Replica: new(0)}, "not both"},
+		{Spec{Type: PauseProcess, Process: "p", AfterWrites: 1}, "takes no afterWrites"},
+		{Spec{Type: APITraffic, Process: "p"}, "needs a delay"},
+		{Spec{Type: APITraffic, Process: "p", FailRate: 50}, "at most 1"},
+		{Spec{Type: APITraffic, Process: "p", FailRate: 1, Code: 200}, "from 400"},
+		{Spec{Type: APITraffic, Process: "p", Delay: 1, Code: 500}, "needs a failRate"},
 	} {
 		if err := c.spec.Validate(); (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%#v: got %v, want %q", c.spec, err, c.want)

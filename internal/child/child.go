@@ -46,3 +46,9 @@ func (p *Process) Wait(ctx context.Context) error {
 	<-ended
 	return context.Cause(ctx)
 }
+
+// Kill ends the command and all that it started, with no warning.
+func (p *Process) Kill() { p.group.kill() }
+
+// Pause stops the command and all that it started, or lets them go on.
+func (p *Process) Pause(paused bool) error { return p.group.pause(paused) }

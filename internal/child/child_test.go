@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -66,5 +67,31 @@ func TestAMissingProgramIsAnError(t *testing.T) {
 	t.Parallel()
 	if _, err := Start(exec.Command("no-such-program")); !errors.Is(err, exec.ErrNotFound) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestAPausedCommandDoesNotOutliveAKilledOwner(t *testing.T) {
+	t.Parallel()
+	if os.Getenv("PLIMSOLL_TEST_OWNER") != "" {
+		command := exec.Command("sh", "-c", "trap '' HUP; sleep 600")
+		command.Stdout = os.Stdout
+		process, err := Start(command)
+		if err != nil || process.Pause(true) != nil {
+			t.Fatal(err)
+		}
+		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
+	}
+	owner := exec.Command(os.Args[0], "-test.run="+t.Name())
+	owner.Env = append(os.Environ(), "PLIMSOLL_TEST_OWNER=1")
+	output, err := owner.StdoutPipe()
+	if err != nil || owner.Start() != nil {
+		t.Fatal(err)
+	}
+	_ = output.(*os.File).SetReadDeadline(time.Now().Add(time.Minute))
+	if _, err := io.ReadAll(output); err != nil {
+		t.Errorf("a process survived: %v", err)
+	}
+	if err := owner.Wait(); err == nil || err.Error() != "signal: killed" {
+		t.Errorf("the owner ended with %v", err)
 	}
 }

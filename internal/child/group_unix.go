@@ -51,8 +51,22 @@ func startGuard() *exec.Cmd {
 
 func (g *group) terminate() { g.signal(syscall.SIGTERM) }
 
+func (g *group) kill() { g.signal(syscall.SIGKILL) }
+
+func (g *group) pause(paused bool) error {
+	if !paused {
+		g.signal(syscall.SIGCONT)
+		return nil
+	}
+	g.signal(syscall.SIGSTOP)
+	if g.guard == nil {
+		return nil
+	}
+	return g.guard.Process.Signal(syscall.SIGCONT) // a stopped guard would let the rest outlive this process
+}
+
 func (g *group) release() {
-	g.signal(syscall.SIGKILL)
+	g.kill()
 	if g.guard != nil {
 		_ = g.guard.Wait() // it was just killed
 	}

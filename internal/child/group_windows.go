@@ -44,4 +44,8 @@ func startInGroup(command *exec.Cmd) (*group, error) {
 
 func (g *group) terminate() { _ = windows.TerminateJobObject(g.job, 1) }
 
+func (g *group) kill() { g.terminate() }
+
+func (g *group) pause(bool) error { return errors.New("a process cannot be paused on Windows") }
+
 func (g *group) release() { _ = windows.CloseHandle(g.job) }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"math/bits"
 	"os"
 	"regexp"
@@ -92,12 +93,21 @@ func kindConfig(spec clusters.Spec) (*v1alpha4.Cluster, error) {
 		workers++
 	}
 	if net := &config.Networking; net.PodSubnet == "" && cmp.Or(net.IPFamily, v1alpha4.IPv4Family) == v1alpha4.IPv4Family &&
-		len(config.Nodes)+spec.SimulatedNodes > 1<<(nodeMask(spec)-16) {
+		len(config.Nodes)+spec.SimulatedNodes+spec.GroupedNodes() > 1<<(nodeMask(spec)-16) {
 		net.PodSubnet = widePodSubnet
 	}
+	config.FeatureGates, config.RuntimeConfig = merged(config.FeatureGates, spec.FeatureGates), merged(config.RuntimeConfig, spec.RuntimeConfig)
 	patches, err := tuning(spec)
 	config.KubeadmConfigPatches = append(config.KubeadmConfigPatches, patches...)
 	return config, err
+}
+
+func merged[V any](base, over map[string]V) map[string]V {
+	if base == nil {
+		return maps.Clone(over)
+	}
+	maps.Copy(base, over)
+	return base
 }
 
 func readConfig(path string) (*v1alpha4.Cluster, error) {

@@ -44,6 +44,13 @@ nodes:
 - {role: control-plane, image: "` + defaults.Image + `"}
 - {role: worker, image: "` + defaults.Image + `", labels: {topology.kubernetes.io/zone: zone-0}}
 - {role: worker, image: "` + defaults.Image + `", labels: {topology.kubernetes.io/zone: zone-1}}`},
+		"gates and APIs": {
+			spec: clusters.Spec{FeatureGates: map[string]bool{"B": true}, RuntimeConfig: map[string]string{"api/beta": "true"}},
+			file: header + "featureGates: {A: true, B: false}\nnodes: [{image: mine}]",
+			want: `
+featureGates: {A: true, B: true}
+runtimeConfig: {api/beta: "true"}
+nodes: [{role: control-plane, image: mine}]`},
 		"tuning": {
 			spec: clusters.Spec{Nodes: 1, SimulatedNodes: 200, PodsPerNode: 254, ControllerQPS: 50, NodeGracePeriod: 8 * time.Second}, envImage: "env",
 			want: `

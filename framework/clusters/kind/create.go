@@ -34,7 +34,7 @@ const (
 // nor a kind configuration says otherwise. If it fails or ctx ends, it leaves no container behind.
 // An error that is not about spec or opts wraps clusters.ErrUnavailable.
 func Create(ctx context.Context, spec clusters.Spec, opts clusters.Options) (clusters.Cluster, error) {
-	if err := errors.Join(validate(spec), checkFree(opts)); err != nil {
+	if err := errors.Join(validate(spec), spec.Validate(), checkFree(opts)); err != nil {
 		return nil, err
 	}
 	spec.Name = cmp.Or(spec.Name, "main")
@@ -85,7 +85,7 @@ func prepare(ctx context.Context, spec clusters.Spec, config *v1alpha4.Cluster, 
 			ensured = append(ensured, node.Image)
 		}
 	}
-	if spec.SimulatedNodes > 0 {
+	if spec.SimulatedNodes+spec.GroupedNodes() > 0 {
 		_, err = kwokPath(ctx, opts)
 	}
 	return e, err
@@ -107,9 +107,12 @@ func (c *cluster) start(ctx context.Context, config *v1alpha4.Cluster) error {
 	if !isVersion(c.Version, c.Spec.KubernetesVersion) {
 		return fmt.Errorf("the node image holds Kubernetes %s, not %s: name another image, or no version", c.Version, c.Spec.KubernetesVersion)
 	}
-	if count := c.Spec.SimulatedNodes; count > 0 {
-		programs.Say(c.opts, "adding %d simulated nodes", count)
-		if err := c.AddNodes(ctx, simnodes.Names("simulated", count), nil); err != nil {
+	for _, group := range append([]clusters.NodeGroup{{Name: "simulated", Count: c.Spec.SimulatedNodes}}, c.Spec.NodeGroups...) {
+		if group.Count == 0 {
+			continue
+		}
+		programs.Say(c.opts, "adding %d %s nodes", group.Count, group.Name)
+		if err := c.addNodes(ctx, simnodes.Names(group.Name, group.Count), group); err != nil {
 			return err
 		}
 	}

@@ -39,6 +39,10 @@ func (c *cluster) simulation() simnodes.Config {
 
 // AddNodes adds tainted simulated nodes. The first call starts kwok on this machine.
 func (c *cluster) AddNodes(ctx context.Context, names []string, labels map[string]string) error {
+	return c.addNodes(ctx, names, clusters.NodeGroup{Labels: labels})
+}
+
+func (c *cluster) addNodes(ctx context.Context, names []string, like clusters.NodeGroup) error {
 	if c.dir == "" {
 		return fmt.Errorf("simulated nodes would change the DaemonSets of kind cluster %s, which is not Plimsoll's", c.KindName)
 	}
@@ -53,7 +57,7 @@ func (c *cluster) AddNodes(ctx context.Context, names []string, labels map[strin
 	limit := readyLimit + time.Duration(len(names))*200*time.Millisecond
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("gave up after %s", limit))
 	defer cancel()
-	if err := nodes.Register(ctx, names, labels); err != nil {
+	if err := nodes.Register(ctx, names, like); err != nil {
 		return err
 	}
 	return kwok.Await(ctx, func(ctx context.Context) error { return nodes.Ready(ctx, names) }, programs.Kwok)

@@ -68,12 +68,13 @@ func (c *cluster) simulation() simnodes.Config {
 }
 
 func (c *cluster) Info() reports.Cluster {
+	nodes := c.state.Spec.Nodes + c.state.Spec.GroupedNodes()
 	return reports.Cluster{
 		Name:              c.state.Spec.Name,
 		Provider:          clusters.Local,
 		KubernetesVersion: c.state.Version,
-		Nodes:             c.state.Spec.Nodes,
-		SimulatedNodes:    c.state.Spec.Nodes,
+		Nodes:             nodes,
+		SimulatedNodes:    nodes,
 	}
 }
 

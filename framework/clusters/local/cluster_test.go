@@ -224,12 +224,17 @@ func TestBadInputStartsNothing(t *testing.T) {
 		spec clusters.Spec
 		opts clusters.Options
 	}{
-		"nodes (-1)":               {spec: clusters.Spec{Nodes: -1}},
-		"may not be negative":      {spec: clusters.Spec{PodStartupDelay: -1}},
-		"at least 1s":              {spec: clusters.Spec{NodeGracePeriod: time.Millisecond}},
-		`not "1.3"`:                {spec: clusters.Spec{KubernetesVersion: "1.3"}},
-		"no usable kube-apiserver": {opts: clusters.Options{BinDir: t.TempDir()}},
-		`cluster name "../up"`:     {opts: clusters.Options{KeepAs: "../up"}},
+		"nodes (-1)":                 {spec: clusters.Spec{Nodes: -1}},
+		"may not be negative":        {spec: clusters.Spec{PodStartupDelay: -1}},
+		"not the name of a gate":     {spec: clusters.Spec{FeatureGates: map[string]bool{"A=true,B": true}}},
+		"with true or false":         {spec: clusters.Spec{RuntimeConfig: map[string]string{"api/all": "maybe"}}},
+		"other nodes have that name": {spec: clusters.Spec{NodeGroups: []clusters.NodeGroup{{Name: "node"}}}},
+		"must end in :NoSchedule":    {spec: clusters.Spec{NodeGroups: []clusters.NodeGroup{{Name: "a", Taints: []string{"a=b"}}}}},
+		"not a quantity":             {spec: clusters.Spec{NodeGroups: []clusters.NodeGroup{{Name: "a", Capacity: map[string]string{"cpu": "many"}}}}},
+		"at least 1s":                {spec: clusters.Spec{NodeGracePeriod: time.Millisecond}},
+		`not "1.3"`:                  {spec: clusters.Spec{KubernetesVersion: "1.3"}},
+		"no usable kube-apiserver":   {opts: clusters.Options{BinDir: t.TempDir()}},
+		`cluster name "../up"`:       {opts: clusters.Options{KeepAs: "../up"}},
 	} {
 		c.opts.CacheDir = t.TempDir()
 		_, err := local.Create(t.Context(), c.spec, c.opts)

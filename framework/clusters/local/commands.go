@@ -3,14 +3,16 @@ package local
 import (
 	"cmp"
 	"fmt"
-	"math/rand/v2"
+	"maps"
 	"net"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/clusters/internal/process"
 	"github.com/plimsoll/plimsoll/framework/clusters/internal/programs"
+	"github.com/plimsoll/plimsoll/framework/internal/loopback"
 )
 
 // Files in a cluster's folder, which is also its programs' working folder.
@@ -39,22 +41,14 @@ type addresses map[string]string
 
 const etcdPeer = "etcd-peer"
 
-// freeAddresses picks ports below the range that systems hand to outgoing connections,
-// one of which could otherwise take the port of a stopped component.
 func freeAddresses() (addresses, error) {
+	names := []string{programs.Etcd, etcdPeer, programs.APIServer, programs.ControllerManager, programs.Scheduler}
+	ports, err := loopback.FreePorts(len(names))
 	found := addresses{}
-	for _, name := range []string{programs.Etcd, etcdPeer, programs.APIServer, programs.ControllerManager, programs.Scheduler} {
-		for attempt := 0; found[name] == ""; attempt++ {
-			l, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(11000+rand.IntN(19000)))
-			if err == nil {
-				defer l.Close() // held until all are picked, so that they differ
-				found[name] = l.Addr().String()
-			} else if attempt == 100 {
-				return nil, fmt.Errorf("no free port on loopback: %w", err)
-			}
-		}
+	for i, port := range ports {
+		found[names[i]] = loopback.Address(port)
 	}
-	return found, nil
+	return found, err
 }
 
 func (a addresses) url(name string) string { return "https://" + a[name] }
@@ -65,6 +59,14 @@ func (a addresses) serving(name string) []string {
 		"--bind-address=" + host, "--secure-port=" + port,
 		"--tls-cert-file=serving.crt", "--tls-private-key-file=serving.key", "--client-ca-file=ca.crt",
 	}
+}
+
+// mapFlag gives the flag once for each entry, which Kubernetes adds up.
+func mapFlag[V any](flag string, entries map[string]V) (args []string) {
+	for _, key := range slices.Sorted(maps.Keys(entries)) {
+		args = append(args, fmt.Sprintf("--%s=%s=%v", flag, key, entries[key]))
+	}
+	return args
 }
 
 // commands returns the control plane's command lines, by program name.
@@ -102,6 +104,10 @@ func commands(spec clusters.Spec, paths programs.Paths, a addresses) map[string]
 		programs.ControllerManager: manager,
 		programs.Scheduler:         controller(programs.Scheduler, schedKubeconfig),
 	}
+	for _, name := range []string{programs.APIServer, programs.ControllerManager, programs.Scheduler} {
+		args[name] = append(args[name], mapFlag("feature-gates", spec.FeatureGates)...)
+	}
+	args[programs.APIServer] = append(args[programs.APIServer], mapFlag("runtime-config", spec.RuntimeConfig)...)
 	all := map[string]process.Program{}
 	for name := range args {
 		all[name] = process.Program{Name: name, Path: paths[name], Args: args[name]}

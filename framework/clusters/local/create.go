@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"time"
 
@@ -33,7 +34,7 @@ const (
 // Create starts a cluster, and returns once its nodes take pods. It has 3 nodes if spec.Nodes is zero.
 // An error that is not about spec or opts wraps clusters.ErrUnavailable.
 func Create(ctx context.Context, spec clusters.Spec, opts clusters.Options) (clusters.Cluster, error) {
-	if err := errors.Join(validate(spec), checkFree(opts)); err != nil {
+	if err := errors.Join(validate(spec), spec.Validate(), checkFree(opts)); err != nil {
 		return nil, err
 	}
 	if err := process.Supported(); err != nil {
@@ -45,18 +46,26 @@ func Create(ctx context.Context, spec clusters.Spec, opts clusters.Options) (clu
 		return nil, err
 	}
 	began := time.Now()
-	programs.Say(opts, "starting a local cluster with %d simulated nodes", spec.Nodes)
+	programs.Say(opts, "starting a local cluster with %d simulated nodes", spec.Nodes+spec.GroupedNodes())
 	for attempt := 1; ; attempt++ {
 		c, err := start(ctx, spec, opts, paths)
 		if err == nil {
 			programs.Say(opts, "the local cluster runs Kubernetes %s, ready in %.1fs", c.state.Version, time.Since(began).Seconds())
 			return c, nil
 		}
+		if refusal := refusedSetting().FindString(err.Error()); refusal != "" {
+			return nil, fmt.Errorf("featureGates or runtimeConfig: this version of Kubernetes says: %s", refusal)
+		}
 		// Another program can take a port between its choice and its use.
 		if attempt == 3 || !strings.Contains(err.Error(), "address already in use") {
 			return nil, unavailable(fmt.Errorf("starting a local cluster: %w", err))
 		}
 	}
+}
+
+// refusedSetting matches the last words of a component that was given a gate or an API that it does not have.
+func refusedSetting() *regexp.Regexp {
+	return regexp.MustCompile(`(unrecognized feature gate|cannot set feature gate|group version \S+ that has not been registered|unknown key api/|invalid value of \S+/)[^"\n]*`)
 }
 
 func unavailable(err error) error { return fmt.Errorf("%w: %w", clusters.ErrUnavailable, err) }
@@ -76,7 +85,7 @@ func validate(spec clusters.Spec) error {
 }
 
 func start(ctx context.Context, spec clusters.Spec, opts clusters.Options, paths programs.Paths) (_ *cluster, err error) {
-	limit := startLimit + time.Duration(spec.Nodes)*100*time.Millisecond
+	limit := startLimit + time.Duration(spec.Nodes+spec.GroupedNodes())*100*time.Millisecond
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("not ready after %s", limit))
 	defer cancel()
 
@@ -145,8 +154,9 @@ func (c *cluster) boot(ctx context.Context, paths programs.Paths) error {
 	if c.Nodes, err = c.simulation().Nodes(c.config); err != nil {
 		return err
 	}
-	names := simnodes.Names("node", c.state.Spec.Nodes)
-	if err := errors.Join(c.Register(ctx, names, nil), c.createStorageClass(ctx)); err != nil {
+	plain := []clusters.NodeGroup{{Name: "node", Count: c.state.Spec.Nodes}}
+	names, err := c.RegisterGroups(ctx, append(plain, c.state.Spec.NodeGroups...))
+	if err := errors.Join(err, c.createStorageClass(ctx)); err != nil {
 		return err
 	}
 	for _, ready := range []func(context.Context) error{

@@ -128,7 +128,7 @@ func (c *cluster) recount(ctx context.Context) {
 	config.ContentType = "application/vnd.kubernetes.protobuf"
 	if core, err := corev1client.NewForConfigAndClient(config, c.http); err == nil {
 		if nodes, _, err := nodeinfo.Count(ctx, core.Nodes()); err == nil {
-			c.state.Spec.Nodes = nodes
+			c.state.Spec.Nodes, c.state.Spec.NodeGroups = nodes, nil
 		}
 	}
 }

@@ -19,6 +19,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
+
+	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/internal/nodeinfo"
 )
 
 // Nodes manages the simulated nodes of one cluster. It is a clusters.NodeStopper and a clusters.NodeAdder.
@@ -50,7 +53,7 @@ func Names(prefix string, count int) []string {
 
 // AddNodes registers the nodes that do not exist yet, and waits until all of them take pods.
 func (n *Nodes) AddNodes(ctx context.Context, names []string, labels map[string]string) error {
-	if err := n.Register(ctx, names, labels); err != nil {
+	if err := n.Register(ctx, names, clusters.NodeGroup{Labels: labels}); err != nil {
 		return err
 	}
 	return poll(ctx, func() error { return n.Ready(ctx, names) })
@@ -71,8 +74,20 @@ func poll(ctx context.Context, check func() error) error {
 	}
 }
 
-// Register creates the nodes that do not exist yet, each in the emptiest zone.
-func (n *Nodes) Register(ctx context.Context, names []string, labels map[string]string) error {
+// RegisterGroups creates the nodes of each group, and returns their names.
+func (n *Nodes) RegisterGroups(ctx context.Context, groups []clusters.NodeGroup) (all []string, err error) {
+	for _, group := range groups {
+		names := Names(group.Name, group.Count)
+		if err := n.Register(ctx, names, group); err != nil {
+			return nil, err
+		}
+		all = append(all, names...)
+	}
+	return all, nil
+}
+
+// Register creates the nodes that do not exist yet, each in the emptiest zone, with a valid group's labels, taints and capacity.
+func (n *Nodes) Register(ctx context.Context, names []string, like clusters.NodeGroup) error {
 	n.adding.Lock()
 	defer n.adding.Unlock()
 	list, err := n.client.List(ctx, metav1.ListOptions{LabelSelector: Label})
@@ -99,8 +114,7 @@ func (n *Nodes) Register(ctx context.Context, names []string, labels map[string]
 		}
 		zone := slices.MinFunc(zones, func(a, b string) int { return load[a] - load[b] })
 		load[zone]++
-		nodes[name] = n.config.node(name, zone, address)
-		maps.Copy(nodes[name].Labels, labels)
+		nodes[name] = n.config.node(name, zone, address, like)
 	}
 	return each(ctx, names, "creating", func(ctx context.Context, name string) error {
 		if nodes[name] == nil {
@@ -112,12 +126,20 @@ func (n *Nodes) Register(ctx context.Context, names []string, labels map[string]
 }
 
 // node has no conditions: kwok sets them once it holds the lease, so Ready proves that pods will be served.
-func (c Config) node(name, zone string, address netip.Addr) *corev1.Node {
+func (c Config) node(name, zone string, address netip.Addr, like clusters.NodeGroup) *corev1.Node {
 	size := corev1.ResourceList{
 		corev1.ResourceCPU:              resource.MustParse("32"),
 		corev1.ResourceMemory:           resource.MustParse("256Gi"),
 		corev1.ResourceEphemeralStorage: resource.MustParse("1Ti"),
 		corev1.ResourcePods:             *resource.NewQuantity(int64(cmp.Or(c.Spec.PodsPerNode, 110)), resource.DecimalSI),
+	}
+	for name, amount := range like.Capacity {
+		size[corev1.ResourceName(name)] = resource.MustParse(amount)
+	}
+	taints := slices.Clone(c.Taints)
+	for _, text := range like.Taints {
+		taint, _ := nodeinfo.ParseTaint(text) // validated
+		taints = append(taints, taint)
 	}
 	node := &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{
@@ -128,7 +150,7 @@ func (c Config) node(name, zone string, address netip.Addr) *corev1.Node {
 			corev1.LabelTopologyRegion: "simulated",
 			corev1.LabelTopologyZone:   zone,
 		}},
-		Spec: corev1.NodeSpec{Taints: c.Taints},
+		Spec: corev1.NodeSpec{Taints: taints},
 		Status: corev1.NodeStatus{
 			Capacity:    size,
 			Allocatable: size,
@@ -137,6 +159,7 @@ func (c Config) node(name, zone string, address netip.Addr) *corev1.Node {
 			},
 		},
 	}
+	maps.Copy(node.Labels, like.Labels)
 	if !c.NoAddress {
 		node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: address.String()}}
 	}

@@ -1,0 +1,227 @@
+package processes
+
+import (
+	"cmp"
+	"context"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/plimsoll/plimsoll/framework/internal/loopback"
+	"github.com/plimsoll/plimsoll/framework/processes/internal/apiproxy"
+)
+
+const defaultReadyTimeout = time.Minute
+
+// Process is a started program, with all its replicas.
+type Process struct {
+	set          *Set
+	spec         Spec
+	program, dir string
+
+	authority, serving *loopback.Credential
+	proxy              *apiproxy.Proxy
+	webhooks           *webhooks // nil if it serves none
+	replicas           []*replica
+
+	alive   context.Context
+	end     context.CancelFunc
+	working sync.WaitGroup
+
+	// These are guarded by the set's lock.
+	runs    []*run
+	started bool
+	failure *Failure
+}
+
+// Failure is the fault of the program itself: a replica exited unasked, or did not turn ready.
+type Failure struct {
+	Process string
+	Replica int
+	// What happened, such as "exited (exit status 3)".
+	What string
+	// Log is the path of the replica's output.
+	Log string
+}
+
+func (f *Failure) Error() string {
+	return fmt.Sprintf("process %s, replica %d, %s; its log is %s", f.Process, f.Replica, f.What, f.Log)
+}
+
+// LogName is the name of the file with a replica's output, to which every run adds.
+func LogName(process string, replica int) string {
+	return fmt.Sprintf("process-%s-%d.log", process, replica)
+}
+
+// Start runs a process, and returns once every replica is ready. ctx bounds only that.
+// If the program is at fault the error is a [*Failure]. After an error no replica runs.
+func (s *Set) Start(ctx context.Context, spec Spec) (*Process, error) {
+	if err := errors.Join(spec.Validate(), spec.Supported(s.cluster.Info().Provider)); err != nil {
+		return nil, err
+	}
+	p := &Process{set: s, spec: spec}
+	p.alive, p.end = context.WithCancel(context.Background())
+	if err := p.start(ctx); err != nil {
+		return nil, errors.Join(err, p.Stop(context.WithoutCancel(ctx)))
+	}
+	return p, nil
+}
+
+func (p *Process) start(ctx context.Context) error {
+	if err := p.equip(ctx); err != nil {
+		return err
+	}
+	var taken bool
+	p.set.edit(func() {
+		if _, taken = p.set.processes[p.spec.Name]; !taken {
+			p.set.processes[p.spec.Name] = p
+		}
+	})
+	if taken {
+		return fmt.Errorf("a process named %q runs already", p.spec.Name)
+	}
+	// Before the program runs, since its own first requests may need its webhooks.
+	if err := p.webhooks.begin(ctx); err != nil {
+		return err
+	}
+	for _, r := range p.replicas {
+		if err := r.revive(); err != nil {
+			return err
+		}
+	}
+	if err := p.awaitReady(ctx, p.replicas); err != nil {
+		return err
+	}
+	if err := p.webhooks.settle(ctx); err != nil {
+		return err
+	}
+	return p.set.await(ctx, func() (bool, error) {
+		if p.failure != nil {
+			return false, p.failure
+		}
+		p.started = true
+		return true, nil
+	})
+}
+
+// equip gets all that the replicas need, and changes nothing in the cluster.
+func (p *Process) equip(ctx context.Context) (err error) {
+	if p.program, err = p.spec.Program(p.set.options.Dir); err != nil {
+		return err
+	}
+	config := p.set.cluster.Config()
+	if p.spec.ServiceAccount != "" {
+		if config, err = asServiceAccount(ctx, config, p.spec.ServiceAccount); err != nil {
+			return err
+		}
+	}
+	if p.dir, err = os.MkdirTemp(p.set.options.PrivateDir, "plimsoll-process-"); err != nil {
+		return err
+	}
+	if p.authority, err = loopback.Issue(loopback.Authority("plimsoll-process"), nil); err != nil {
+		return err
+	}
+	if p.serving, err = loopback.Issue(loopback.Server(p.spec.Name, x509.ExtKeyUsageServerAuth), p.authority); err != nil {
+		return err
+	}
+	if p.proxy, err = apiproxy.Start(config, p.serving, p.set.token); err != nil {
+		return err
+	}
+	if p.spec.Webhook != nil {
+		if p.webhooks, err = newWebhooks(p); err != nil {
+			return err
+		}
+	}
+	return p.makeReplicas()
+}
+
+func (p *Process) makeReplicas() error {
+	named, _ := p.spec.ports() // validated
+	count := max(p.spec.Replicas, 1)
+	free, err := loopback.FreePorts(count * len(named))
+	if err != nil {
+		return err
+	}
+	for index := range count {
+		r := &replica{process: p, index: index, ports: maps.Clone(named)}
+		for name, fixed := range named {
+			r.ports[name], free = cmp.Or(fixed, free[0]), free[1:]
+			// Another program on a fixed port would pass the probe, and be measured in this one's place.
+			if fixed != 0 {
+				l, err := net.Listen("tcp", loopback.Address(fixed))
+				if err != nil {
+					return fmt.Errorf("port %s of process %s: %w", name, p.spec.Name, err)
+				}
+				_ = l.Close()
+			}
+		}
+		p.replicas = append(p.replicas, r)
+	}
+	return nil
+}
+
+// awaitReady waits for each of the replicas that no fault is holding.
+func (p *Process) awaitReady(ctx context.Context, replicas []*replica) error {
+	limit := defaultReadyTimeout
+	if p.spec.Ready != nil {
+		limit = cmp.Or(p.spec.Ready.Timeout, limit)
+	}
+	waiting, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	var late *Failure
+	err := p.set.await(waiting, func() (bool, error) {
+		if p.failure != nil {
+			return false, p.failure
+		}
+		i := slices.IndexFunc(replicas, func(r *replica) bool { return r.current.State != Ready && r.kills+r.pauses == 0 })
+		if i < 0 || p.alive.Err() != nil {
+			return true, nil
+		}
+		late = replicas[i].failure(fmt.Sprintf("was not ready after %s (%s)", limit, replicas[i].trouble))
+		return false, nil
+	})
+	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+		return late
+	}
+	return err
+}
+
+func (p *Process) fail(failure *Failure) {
+	var tell bool
+	p.set.edit(func() {
+		tell = p.started && p.failure == nil
+		p.failure = cmp.Or(p.failure, failure)
+	})
+	if tell && p.set.options.Failed != nil {
+		p.set.options.Failed(failure)
+	}
+}
+
+// Name is what measurements and faults call the process.
+func (p *Process) Name() string { return p.spec.Name }
+
+// Replicas is how many it has.
+func (p *Process) Replicas() int { return len(p.replicas) }
+
+// Stop asks the replicas to end, kills those that have not after three seconds, and gives
+// the webhooks their Service back. The set then forgets the process. It may be repeated.
+func (p *Process) Stop(ctx context.Context) error {
+	p.end()
+	defer p.set.edit(func() {
+		maps.DeleteFunc(p.set.processes, func(_ string, other *Process) bool { return other == p })
+	})
+	for _, r := range p.replicas {
+		r.release()
+	}
+	p.working.Wait()
+	if p.proxy != nil {
+		p.proxy.Close()
+	}
+	return errors.Join(p.webhooks.close(ctx), os.RemoveAll(p.dir))
+}

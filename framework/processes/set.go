@@ -1,0 +1,209 @@
+// Package processes runs programs under test, such as an operator, on this machine and against one cluster.
+//
+// Each gets a kubeconfig that leads through a proxy of its own, where its requests are counted and can be disturbed.
+// No process outlives this one, even if this one is killed.
+package processes
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/processes/internal/apiproxy"
+)
+
+// Options are the settings that all processes of a [Set] share.
+type Options struct {
+	// Dir is their working folder, where a relative program path starts. Default: the current folder.
+	Dir string
+	// LogDir gets each replica's output, under [LogName]. Default: a private folder, which Close removes.
+	LogDir string
+	// PrivateDir is where credentials are kept until Close. Default: the temporary folder.
+	PrivateDir string
+	// Namespace is the default one in the kubeconfig of a process that has no ServiceAccount.
+	Namespace string
+	// Failed is told when a replica exits unasked after [Set.Start] has returned, and is not to be restarted.
+	Failed func(*Failure)
+}
+
+// Set is the processes that run against one cluster. Its methods that only read also work on a nil Set.
+type Set struct {
+	cluster clusters.Cluster
+	options Options
+	token   string
+
+	// mu guards these, and the state of every process, replica and run.
+	mu        sync.Mutex
+	processes map[string]*Process
+	watchers  map[*watcher]struct{}
+	// changed is closed and replaced whenever a run's state changes.
+	changed chan struct{}
+}
+
+type watcher struct {
+	name   string
+	handle func(Run)
+}
+
+// State is how far a [Run] has come.
+type State string
+
+// The states of a run.
+const (
+	Starting State = "starting"
+	Ready    State = "ready"
+	// Stopping comes just before a fault kills or pauses the replica, which still answers.
+	Stopping State = "stopping"
+	Paused   State = "paused"
+	Ended    State = "ended"
+)
+
+// Run is one life of one replica, from its start to its exit.
+type Run struct {
+	// ID numbers the runs of a process from 0.
+	ID      int
+	Replica int
+	PID     int
+	// Ports are on 127.0.0.1, by name, and stay the same when the replica is started again. Never change the map.
+	Ports map[string]int
+	State State
+	// Crashed marks a run that ended unasked.
+	Crashed bool
+	// CPU is all that the run used. It is known once it has ended.
+	CPU time.Duration
+}
+
+// Call is a kind of request, with how it was answered.
+type Call = apiproxy.Call
+
+// NewSet returns a set with no processes yet. It costs nothing until the first is started.
+func NewSet(cluster clusters.Cluster, options Options) *Set {
+	return &Set{
+		cluster: cluster, options: options, token: rand.Text(),
+		processes: map[string]*Process{}, watchers: map[*watcher]struct{}{}, changed: make(chan struct{}),
+	}
+}
+
+// Process returns the process of a name, once Start has been called for it.
+func (s *Set) Process(name string) (*Process, error) {
+	var names []string
+	if s != nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if p := s.processes[name]; p != nil {
+			return p, nil
+		}
+		names = slices.Sorted(maps.Keys(s.processes))
+	}
+	if len(names) == 0 {
+		return nil, fmt.Errorf("no process named %q has been started", name)
+	}
+	return nil, fmt.Errorf("no process named %q has been started, only %q", name, names)
+}
+
+// Runs returns every run of a process so far, in order of ID. There are none until it has been started.
+func (s *Set) Runs(name string) []Run {
+	p, err := s.Process(name)
+	if err != nil {
+		return nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	runs := make([]Run, len(p.runs))
+	for i, run := range p.runs {
+		runs[i] = run.Run
+	}
+	return runs
+}
+
+// Watch has handle called whenever a run of the named process changes its state, whether or not it has been started yet.
+// A fault waits for handle at [Stopping], which is the time for a last reading. At other states handle must not block.
+// Calls for different replicas may overlap.
+func (s *Set) Watch(name string, handle func(Run)) (stop func()) {
+	if s == nil {
+		return func() {}
+	}
+	w := &watcher{name, handle}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.watchers[w] = struct{}{}
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.watchers, w)
+	}
+}
+
+// Calls returns the requests that a process has made since it was first started, and the bytes of their bodies both ways.
+// A request counts before the process hears the answer, and a watch when it opens.
+func (s *Set) Calls(name string) (calls map[Call]int64, bytes int64) {
+	p, err := s.Process(name)
+	if err != nil {
+		return nil, 0
+	}
+	return p.proxy.Counts()
+}
+
+// Token is a bearer token for the processes' own ports, good for any that asks the API server who is calling,
+// as kubebuilder's metrics port does. The cluster itself does not take it.
+func (s *Set) Token() string {
+	if s == nil {
+		return ""
+	}
+	return s.token
+}
+
+func (s *Set) all() []*Process {
+	if s == nil {
+		return nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Values(s.processes))
+}
+
+// await returns once done, which is called with the lock held, holds or gives an error.
+func (s *Set) await(ctx context.Context, done func() (bool, error)) error {
+	for {
+		s.mu.Lock()
+		ok, err := done()
+		changed := s.changed
+		s.mu.Unlock()
+		if ok || err != nil {
+			return err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// edit makes a change under the lock, and wakes those who wait.
+func (s *Set) edit(change func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change()
+	close(s.changed)
+	s.changed = make(chan struct{})
+}
+
+// Close stops every process.
+func (s *Set) Close(ctx context.Context) error {
+	all := s.all()
+	for _, p := range all {
+		p.end() // side by side, as each has a grace period
+	}
+	var errs []error
+	for _, p := range all {
+		errs = append(errs, p.Stop(ctx))
+	}
+	return errors.Join(errs...)
+}
