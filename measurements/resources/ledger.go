@@ -1,8 +1,10 @@
 package resources
 
 import (
-	"errors"
+	"cmp"
+	"context"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -11,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/measurements/internal/selection"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -49,28 +53,43 @@ func slim(object *corev1.Pod) pod {
 	return p
 }
 
-// container is one that has run since the start.
+// container is a selected one, of a pod that exists.
 type container struct {
 	containerStatus
 	id   containerID
-	node string
+	node *node
 	// inherited is set while the run that was going at the start has not been read. Its CPU time so far does not count.
 	inherited bool
 	// runs counts the runs since the start, and runsRead those with a reading.
 	runs, runsRead int
 	last           reading
-	// heard is when the last new reading came, or the run began.
-	heard time.Time
+	// heard is when the last new reading came, or the run began. The kubelet took that reading after takenAfter.
+	heard, takenAfter time.Time
+}
+
+// node is one with selected containers. It has a poll while any of them runs.
+type node struct {
+	name       string
+	containers map[containerID]*container
+	poll       *fold.Source
+	last       nodeScrape
+	// answered is when the last good scrape began.
+	answered time.Time
 }
 
 // ledger adds up pod events and readings. It keeps nothing of a pod that has gone.
 type ledger struct {
-	only       string
-	longestGap time.Duration
-	pods       map[types.UID]map[string]*container
-	onNode     map[string]map[*container]bool
-	// trouble is why a node's last scrape failed.
-	trouble map[string]error
+	connect func(*framework.Env, Config) (func(context.Context, string) nodeScrape, error)
+	read    func(context.Context, string) nodeScrape
+	sources *fold.Sources
+	watch   *fold.Source
+	config  Config
+	pods    map[types.UID][]*container
+	nodes   map[string]*node
+
+	// The latest gather began at asked, and awaited are the containers that it is still to have a reading of.
+	asked   time.Time
+	awaited map[*container]bool
 
 	selected, readings, restarts int
 	cpuSeconds, peak             float64
@@ -79,92 +98,103 @@ type ledger struct {
 	// holes counts what went unread for good, and firstHole describes one.
 	holes     int
 	firstHole string
-	// simulatedNode is set once a selected container has been on one.
+	// simulatedNode is set once a selected container has been on one. No reading can then change the verdict.
 	simulatedNode string
 }
 
-func newLedger(config Config) *ledger {
-	return &ledger{
-		only: config.Container, longestGap: usualGap + 2*config.Period,
-		pods: map[types.UID]map[string]*container{}, onNode: map[string]map[*container]bool{}, trouble: map[string]error{},
+func newLedger() *ledger { return &ledger{connect: kubelets} }
+
+func (l *ledger) Attach(sources *fold.Sources, config Config) (err error) {
+	config.Period, config.Timeout = cmp.Or(config.Period, defaultPeriod), cmp.Or(config.Timeout, defaultTimeout)
+	*l = ledger{
+		connect: l.connect, sources: sources, config: config,
+		pods: map[types.UID][]*container{}, nodes: map[string]*node{}, awaited: map[*container]bool{},
 	}
+	if l.read, err = l.connect(sources.Env(), config); err == nil {
+		l.watch = fold.Watch(sources, podView, config.query(), l.onPod)
+	}
+	return err
 }
 
-func (l *ledger) onPod(e framework.Event[pod]) {
-	if e.New == nil {
-		for _, c := range l.pods[e.Old.UID] {
-			l.forget(c, e.At)
+func (l *ledger) onPod(change fold.Change[pod]) {
+	p := change.Object()
+	if change.New == nil {
+		for _, c := range l.pods[p.UID] {
+			l.forget(c)
 		}
-		delete(l.pods, e.Old.UID)
+		delete(l.pods, p.UID)
 		return
 	}
-	for _, status := range e.New.Value.containers {
-		if l.only != "" && status.name != l.only {
+	for _, status := range p.Value.containers {
+		if l.config.Container != "" && status.name != l.config.Container {
 			continue
 		}
-		c := l.pods[e.New.UID][status.name]
-		if c == nil {
-			c = l.add(e.New, status.name)
-		}
-		if e.Initial {
+		c := l.containerOf(p, status.name)
+		if change.Initial {
 			c.containerStatus, c.inherited = status, status.running
 		}
-		l.update(c, status, e.At)
+		l.update(c, status)
 	}
 }
 
-func (l *ledger) add(p *framework.Object[pod], name string) *container {
-	c := &container{id: containerID{p.Namespace, p.Name, name}, node: p.Value.node}
-	if l.pods[p.UID] == nil {
-		l.pods[p.UID] = map[string]*container{}
+func (l *ledger) containerOf(p *framework.Object[pod], name string) *container {
+	if at := slices.IndexFunc(l.pods[p.UID], func(c *container) bool { return c.id.Container == name }); at >= 0 {
+		return l.pods[p.UID][at]
 	}
-	if l.onNode[c.node] == nil {
-		l.onNode[c.node] = map[*container]bool{}
-	}
-	l.pods[p.UID][name], l.onNode[c.node][c] = c, true
+	n := cmp.Or(l.nodes[p.Value.node], &node{name: p.Value.node, containers: map[containerID]*container{}})
+	c := &container{id: containerID{p.Namespace, p.Name, name}, node: n}
+	l.nodes[n.name], n.containers[c.id], l.pods[p.UID] = n, c, append(l.pods[p.UID], c)
 	return c
 }
 
-func (l *ledger) update(c *container, status containerStatus, at time.Time) {
+func (l *ledger) update(c *container, status containerStatus) {
 	restarts := max(0, int(status.restarts-c.restarts))
 	begun := restarts
 	if status.ran && !c.ran || c.inherited && c.runs == 0 {
 		begun++
 	}
 	if c.runs > 0 && c.running && (!status.running || restarts > 0) {
-		l.checkGap(c, at)
+		l.checkGap(c)
 		c.inherited = false
 	}
 	if begun > 0 {
 		if c.runs == 0 {
 			l.selected++
 		}
-		c.heard = at
+		c.heard = l.sources.Now()
 	}
 	l.restarts += restarts
 	c.runs += begun
 	status.ran = status.ran || c.ran
 	c.containerStatus = status
+	l.review(c)
+	// A node whose containers have ended is asked too, as it may be simulated.
+	if n := c.node; (begun > 0 || c.running) && n.poll == nil && l.simulatedNode == "" {
+		read, name := l.read, n.name
+		n.poll = fold.Poll(l.sources, fold.Probe[nodeScrape]{
+			Read: func(ctx context.Context) (nodeScrape, error) { return read(ctx, name), nil },
+		}, func(r fold.Reading[nodeScrape]) { l.onScrape(n, r) }).Optional(usualGap)
+	}
 }
 
-func (l *ledger) forget(c *container, at time.Time) {
+func (l *ledger) forget(c *container) {
 	if c.running {
-		l.checkGap(c, at)
+		l.checkGap(c)
 	}
 	if c.unread() {
-		l.hole(l.explain(c, "went unread"))
+		l.hole(c.explain("went unread"))
 	}
-	if delete(l.onNode[c.node], c); len(l.onNode[c.node]) == 0 {
-		delete(l.onNode, c.node)
-		delete(l.trouble, c.node)
+	delete(l.awaited, c)
+	if c.node.containers[c.id] == c {
+		delete(c.node.containers, c.id)
 	}
 }
 
 func (c *container) unread() bool { return !c.brief && c.runsRead < c.runs }
 
-func (l *ledger) checkGap(c *container, now time.Time) {
-	if gap := now.Sub(c.heard); !c.brief && gap > l.longestGap {
-		l.hole(l.explain(c, "had no reading for "+gap.Round(time.Second).String()))
+func (l *ledger) checkGap(c *container) {
+	if gap := l.sources.Now().Sub(c.heard); !c.brief && gap > usualGap+2*l.config.Period {
+		l.hole(c.explain("had no reading for " + gap.Round(time.Second).String()))
 	}
 }
 
@@ -174,131 +204,123 @@ func (l *ledger) hole(what string) {
 	}
 }
 
-func (l *ledger) explain(c *container, what string) string {
-	if err := l.trouble[c.node]; err != nil {
-		return fmt.Sprintf("%s %s (node %s: %v)", c.id, what, c.node, err)
+func (c *container) explain(what string) string {
+	if trouble := c.node.last.Trouble; trouble != "" {
+		return fmt.Sprintf("%s %s (node %s: %s)", c.id, what, c.node.name, trouble)
 	}
 	return fmt.Sprintf("%s %s", c.id, what)
 }
 
-// nodesToScrape also names a node whose containers ended unread, until it is known not to be simulated.
-func (l *ledger) nodesToScrape() []string {
-	var nodes []string
-	for node, containers := range l.onNode {
-		trouble, asked := l.trouble[node]
-		if errors.Is(trouble, errSimulated) {
-			continue
-		}
-		for c := range containers {
-			if c.running || !asked && c.runs > 0 {
-				nodes = append(nodes, node)
-				break
-			}
+func (l *ledger) onScrape(n *node, scrape fold.Reading[nodeScrape]) {
+	for _, r := range scrape.Value.Readings {
+		if c := n.containers[r.ID]; c != nil && c.runs > 0 && !c.brief && r.Stamp > c.last.Stamp {
+			l.record(c, r)
 		}
 	}
-	return nodes
-}
-
-func (l *ledger) onScrape(node string, readings map[containerID]reading, err error, now time.Time) {
-	if errors.Is(err, errSimulated) {
-		l.simulatedNode = node
+	if n.last = scrape.Value; n.last.Simulated {
+		l.simulatedNode = cmp.Or(l.simulatedNode, n.name)
+	} else if n.last.Trouble == "" {
+		n.answered = scrape.Began
 	}
-	if l.onNode[node] == nil {
-		return
-	}
-	l.trouble[node] = err
-	for c := range l.onNode[node] {
-		if r, ok := readings[c.id]; ok && c.runs > 0 && !c.brief && r.stamp > c.last.stamp {
-			l.record(c, r, now)
+	n.last.Readings = nil
+	period, running := l.config.Period, false
+	for _, c := range n.containers {
+		l.review(c)
+		if running = running || c.running; l.awaited[c] && scrape.At.Sub(l.asked) < l.config.Timeout {
+			period = min(period, gatherPeriod)
 		}
+	}
+	if n.poll.Every(period); !running || l.simulatedNode != "" {
+		n.poll.Stop()
+		n.poll = nil
 	}
 }
 
-func (l *ledger) record(c *container, r reading, now time.Time) {
+func (l *ledger) record(c *container, r reading) {
 	if c.running {
-		l.checkGap(c, now)
+		l.checkGap(c)
 	}
-	if c.runsRead > 0 && r.started == c.last.started && r.cpuSeconds >= c.last.cpuSeconds {
-		l.cpuSeconds += r.cpuSeconds - c.last.cpuSeconds
+	if c.runsRead > 0 && r.Started == c.last.Started && r.CPUSeconds >= c.last.CPUSeconds {
+		l.cpuSeconds += r.CPUSeconds - c.last.CPUSeconds
 	} else if c.runsRead++; !c.inherited {
-		l.cpuSeconds += r.cpuSeconds
+		l.cpuSeconds += r.CPUSeconds
 	}
-	if r.memory > l.peak {
-		l.peak, l.peakOf = r.memory, c.id
-		l.memory.Set(now, l.peak)
+	if r.Memory > l.peak {
+		l.peak, l.peakOf = r.Memory, c.id
+		l.memory.Set(l.sources.Now(), l.peak)
 	}
 	l.readings++
-	c.last, c.heard, c.inherited = r, now, false
+	c.last, c.heard, c.takenAfter, c.inherited = r, l.sources.Now(), c.node.answered, false
 }
 
-// awaits reports whether a running container is still to be read anew. held keeps the stamps that the gather first found.
-func (l *ledger) awaits(held map[*container]int64) bool {
-	if l.simulatedNode != "" {
-		return false // no reading would change the verdict
+func (l *ledger) behind(c *container) bool {
+	return c.running && !c.brief && c.takenAfter.Before(l.asked)
+}
+
+func (l *ledger) review(c *container) {
+	if delete(l.awaited, c); l.behind(c) && !c.node.last.Refused {
+		l.awaited[c] = true
 	}
-	waiting := false
-	for node, containers := range l.onNode {
-		for c := range containers {
-			if _, known := held[c]; !known && l.trouble[node] == nil {
-				held[c] = c.last.stamp
+}
+
+func (l *ledger) Wait(Config) fold.Wait {
+	l.asked = l.sources.Now()
+	for _, name := range slices.Sorted(maps.Keys(l.nodes)) {
+		if n := l.nodes[name]; n.poll != nil {
+			for _, c := range n.containers {
+				l.review(c)
 			}
-			waiting = waiting || c.behind(held) && !refused(l.trouble[node])
+			n.poll.Again()
 		}
 	}
-	return waiting
+	return fold.Wait{Timeout: l.config.Timeout, Done: func() bool { return len(l.awaited) == 0 || l.simulatedNode != "" }}
 }
 
-func (c *container) behind(held map[*container]int64) bool {
-	stamp, known := held[c]
-	return c.running && !c.brief && (!known || c.last.stamp <= stamp)
-}
-
-func (l *ledger) report(result *reports.Result, held map[*container]int64, spells []reports.BlindSpell, now time.Time) {
+func (l *ledger) Write(sheet *fold.Sheet, config Config) {
 	if l.simulatedNode != "" {
-		result.Doubt(fmt.Sprintf("selected pods ran on simulated nodes, such as %s, which have no usage to read: use real nodes", l.simulatedNode))
+		sheet.Doubt(fmt.Sprintf("selected pods ran on simulated nodes, such as %s, which have no usage to read: use real nodes", l.simulatedNode))
 		return
 	}
 	if l.selected == 0 {
+		what := "container"
+		if config.Container != "" {
+			what = fmt.Sprintf("container %q", config.Container)
+		}
+		sheet.Doubt(fmt.Sprintf("no %s of a %s was seen to run", what, selection.Describe("pod", config.query())))
 		return
 	}
 	var lacking []string
 	for _, containers := range l.pods {
 		for _, c := range containers {
 			if c.unread() {
-				lacking = append(lacking, l.explain(c, "went unread"))
-			} else if c.behind(held) {
-				lacking = append(lacking, l.explain(c, "has no new reading"))
+				lacking = append(lacking, c.explain("went unread"))
+			} else if l.behind(c) {
+				lacking = append(lacking, c.explain("has no new reading"))
 			}
 		}
 	}
 	slices.Sort(lacking)
 	holes := l.holes + len(lacking)
-	if l.holes > 0 {
-		lacking = append(lacking, l.firstHole)
-	}
-	restarts := restartsMetric.Of(float64(l.restarts), l.selected)
-	if slices.ContainsFunc(spells, func(s reports.BlindSpell) bool { return s.Lossy }) {
-		restarts = orMore(restarts)
-		lacking, holes = append(lacking, "pods may have come and gone while the watch was blind"), holes+1
-	}
+	lacking = append(lacking, l.firstHole)
 	if l.readings > 0 {
 		memory, cpu := memoryMetric.Of(l.peak, l.readings), cpuMetric.Of(l.cpuSeconds, l.readings)
 		if holes > 0 {
 			memory, cpu = orMore(memory), orMore(cpu)
 		}
-		result.Add(memory, cpu)
-		result.AddTimeline(memory, &l.memory, now)
-		result.Notes = append(result.Notes, "the largest container was "+l.peakOf.String())
+		sheet.Max(memory)
+		sheet.Count(cpu)
+		sheet.Series(memoryMetric, &l.memory)
+		sheet.Notef("the largest container was %s", l.peakOf)
 	}
-	result.Add(restarts)
-	result.Require("restarts == 0", "")
+	sheet.From(l.watch).Count(restartsMetric.Of(float64(l.restarts), l.selected))
+	sheet.Require(fold.Exactly(restartsMetric.Name, 0), "")
 	switch {
 	case holes == 1:
-		result.Doubt(lacking[0])
+		sheet.Doubt(lacking[0])
 	case holes > 1:
-		result.Doubt(fmt.Sprintf("%s, and readings are lacking in %d more cases", lacking[0], holes-1))
+		sheet.Doubt(fmt.Sprintf("%s, and readings are lacking in %d more cases", lacking[0], holes-1))
 	case l.readings == 0:
-		result.Doubt("only init containers ran, and those are not read")
+		sheet.Doubt("only init containers ran, and those are not read")
 	}
 }
 

@@ -1,7 +1,9 @@
 package resources
 
 import (
+	"context"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -9,48 +11,51 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/framework/frameworktest"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
 func TestHolesInTheRecord(t *testing.T) {
 	for name, test := range map[string]struct {
 		gap    time.Duration
-		spells []reports.BlindSpell
+		end    func(*frameworktest.Cluster)
 		reason string
 	}{
-		"none":        {gap: 20 * time.Second, spells: []reports.BlindSpell{{}}},
-		"long gap":    {gap: 5 * time.Minute, reason: "no reading for 5m0s"},
-		"lossy watch": {spells: []reports.BlindSpell{{Lossy: true}}, reason: "blind"},
+		"none":        {gap: 20 * time.Second, end: (*frameworktest.Cluster).Resume},
+		"long gap":    {gap: 5 * time.Minute, end: (*frameworktest.Cluster).Resume, reason: "no reading for 5m0s"},
+		"lossy watch": {end: (*frameworktest.Cluster).Relist, reason: "went unseen"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			l, now, id := newLedger(Config{}), time.Unix(1000, 0), containerID{"ns", "app", "main"}
-			l.onPod(framework.Event[pod]{At: now, New: &framework.Object[pod]{Namespace: "ns", Name: "app", Value: pod{
-				node: "n", containers: []containerStatus{{name: "init", ran: true, brief: true}, {name: "main", ran: true, running: true}},
-			}}})
-			held := map[*container]int64{}
-			l.onScrape("n", map[containerID]reading{id: {memory: 1, stamp: 1}}, nil, now)
-			l.awaits(held)
-			l.onScrape("n", map[containerID]reading{id: {memory: 1, stamp: 2}}, nil, now.Add(test.gap))
-			var result reports.Result
-			l.report(&result, held, test.spells, now)
+			var stamp atomic.Int64
+			c := frameworktest.New(t)
+			m := fold.New(methodName, Config{Period: 10 * time.Second}, &ledger{connect: func(*framework.Env, Config) (func(context.Context, string) nodeScrape, error) {
+				began := c.Now()
+				return func(context.Context, string) nodeScrape {
+					if c.Now().Sub(began) >= test.gap {
+						stamp.Add(1)
+					}
+					return nodeScrape{Readings: []reading{{ID: containerID{"ns", "app", "main"}, Memory: 1, Stamp: 1 + stamp.Load()}}}
+				}, nil
+			}})
+			c.Apply(&corev1.Pod{
+				ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "app"},
+				Spec:       corev1.PodSpec{NodeName: "n", InitContainers: []corev1.Container{{Name: "init"}}},
+				Status: corev1.PodStatus{
+					InitContainerStatuses: []corev1.ContainerStatus{{Name: "init", State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}}}},
+					ContainerStatuses:     []corev1.ContainerStatus{{Name: "main", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}},
+				},
+			})
+			c.Start(m)
+			c.Disconnect()
+			c.Advance(test.gap)
+			test.end(c)
+			result := c.Gather(m)
 			memory, _ := result.Metric("memory.max")
 			if whole := test.reason == ""; whole != (result.Verdict == reports.Pass) || whole != (memory.Range == nil) || !strings.Contains(result.Reason, test.reason) {
 				t.Errorf("got %s (%s), memory %s", result.Verdict, result.Reason, memory.Text())
 			}
 		})
-	}
-}
-
-func TestSimulated(t *testing.T) {
-	for runtime, want := range map[string]bool{"containerd://2.1.0": false, "cri-o://1.34.0": false, "": true, "kwok-v0.8.0": true, "fakeRuntime://0.1.0": true} {
-		node := &corev1.Node{Status: corev1.NodeStatus{NodeInfo: corev1.NodeSystemInfo{ContainerRuntimeVersion: runtime}}}
-		if simulated(node) != want {
-			t.Errorf("runtime %q: simulated is %t", runtime, !want)
-		}
-		node.ObjectMeta = metav1.ObjectMeta{Annotations: map[string]string{"kwok.x-k8s.io/node": "fake"}}
-		if !simulated(node) {
-			t.Errorf("runtime %q: kwok's annotation went unseen", runtime)
-		}
 	}
 }
 
@@ -60,9 +65,9 @@ func FuzzParse(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		readings, _ := parse([]byte(text))
-		for id, r := range readings {
-			if !(r.memory > 0 && r.memory < 1e18 && r.cpuSeconds >= 0) {
-				t.Errorf("%s: %+v", id, r)
+		for _, r := range readings {
+			if !(r.Memory > 0 && r.Memory < 1e18 && r.CPUSeconds >= 0) {
+				t.Errorf("%s: %+v", r.ID, r)
 			}
 		}
 	})

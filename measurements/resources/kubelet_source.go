@@ -1,0 +1,110 @@
+package resources
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/measurements/internal/scrape"
+)
+
+const (
+	scrapeLimit     = 10 * time.Second
+	parallelScrapes = 16
+)
+
+type containerID struct{ Namespace, Pod, Container string }
+
+func (id containerID) String() string { return id.Namespace + "/" + id.Pod + "/" + id.Container }
+
+// reading is what a kubelet last saw of a container.
+type reading struct {
+	ID                 containerID
+	Memory, CPUSeconds float64
+	// Started tells one run of a container from the next.
+	Started float64
+	// Stamp is when the reading was taken, on the node's clock. It is compared only with other stamps.
+	Stamp int64
+}
+
+// nodeScrape is one answer of a node. Trouble is why there are no readings, and Refused says that waiting is no use.
+type nodeScrape struct {
+	Readings           []reading
+	Trouble            string
+	Simulated, Refused bool
+}
+
+// kubelets returns the function that reads a node's containers in the config's namespace.
+func kubelets(env *framework.Env, config Config) (func(context.Context, string) nodeScrape, error) {
+	core, err := corev1client.NewForConfig(env.Config())
+	slots := make(chan struct{}, parallelScrapes)
+	return func(ctx context.Context, node string) nodeScrape {
+		slots <- struct{}{}
+		defer func() { <-slots }()
+		readings, err := readKubelet(ctx, core, node)
+		if err != nil {
+			return nodeScrape{Trouble: err.Error(), Simulated: errors.Is(err, scrape.ErrSimulated), Refused: apierrors.IsForbidden(err)}
+		}
+		return nodeScrape{Readings: slices.DeleteFunc(readings, func(r reading) bool { return config.Namespace != "" && r.ID.Namespace != config.Namespace })}
+	}, err
+}
+
+func readKubelet(ctx context.Context, core corev1client.CoreV1Interface, node string) ([]reading, error) {
+	ctx, cancel := context.WithTimeout(ctx, scrapeLimit)
+	defer cancel()
+	if err := scrape.Reachable(ctx, core, node); err != nil {
+		return nil, err
+	}
+	answer := core.RESTClient().Get().Resource("nodes").Name(node).SubResource("proxy").Suffix("metrics", "resource").MaxRetries(0).Do(ctx)
+	if err := answer.Error(); err != nil {
+		return nil, err
+	}
+	text, _ := answer.Raw() // its error is the one above
+	return parse(text)
+}
+
+// parse leaves out a container with no memory, which is how a kubelet shows one that it has not read.
+func parse(text []byte) ([]reading, error) {
+	parser := expfmt.NewTextParser(model.UTF8Validation)
+	families, err := parser.TextToMetricFamilies(bytes.NewReader(text))
+	if err != nil {
+		return nil, fmt.Errorf("its metrics cannot be read: %w", err)
+	}
+	each := func(family string, visit func(id containerID, value float64, stamp int64)) {
+		for _, metric := range families[family].GetMetric() {
+			var id containerID
+			for _, label := range metric.GetLabel() {
+				switch label.GetName() {
+				case "namespace":
+					id.Namespace = label.GetValue()
+				case "pod":
+					id.Pod = label.GetValue()
+				case "container":
+					id.Container = label.GetValue()
+				}
+			}
+			// Two of the three are zero. The bounds keep out NaN and infinity.
+			if value := metric.GetGauge().GetValue() + metric.GetCounter().GetValue() + metric.GetUntyped().GetValue(); value >= 0 && value < 1e18 {
+				visit(id, value, metric.GetTimestampMs())
+			}
+		}
+	}
+	cpu, started, readings := map[containerID]float64{}, map[containerID]float64{}, []reading{}
+	each("container_cpu_usage_seconds_total", func(id containerID, value float64, _ int64) { cpu[id] = value })
+	each("container_start_time_seconds", func(id containerID, value float64, _ int64) { started[id] = value })
+	each("container_memory_working_set_bytes", func(id containerID, value float64, stamp int64) {
+		if seconds, ok := cpu[id]; ok && value > 0 {
+			readings = append(readings, reading{ID: id, Memory: value, CPUSeconds: seconds, Started: started[id], Stamp: stamp})
+		}
+	})
+	return readings, nil
+}
