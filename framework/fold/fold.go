@@ -65,6 +65,9 @@ func New[C any](method string, config C, fold Fold[C]) *Measurement[C] {
 	return m
 }
 
+// Fold returns the measurement's logic, for a fold that is made of others.
+func (m *Measurement[C]) Fold() Fold[C] { return m.fold }
+
 func validate(config any) error {
 	if c, ok := config.(interface{ Validate() error }); ok {
 		return c.Validate()

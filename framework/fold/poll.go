@@ -47,6 +47,8 @@ type Probe[T any] struct {
 	Period time.Duration
 	// Cumulative says that a reading makes up for those that failed before it, as of a counter. Otherwise they leave a gap.
 	Cumulative bool
+	// AtGather leaves out the reading at the start.
+	AtGather bool
 	// Close, if set, is called when the source ends.
 	Close func()
 }
@@ -82,7 +84,12 @@ func Poll[T any](sources *Sources, probe Probe[T], handle func(Reading[T])) *Sou
 			probe.Close()
 		})
 	}
-	p.now()
+	if probe.AtGather {
+		p.source.become(true, true, time.Time{})
+	} else {
+		p.first = 1
+		p.now()
+	}
 	return p.source
 }
 
@@ -108,9 +115,10 @@ type poll struct {
 	// cancel ends the reading under way, or the timer for the next.
 	cancel, end func()
 
-	begun, ended int
-	again        bool
-	err          error
+	// first is how many readings a start waits for.
+	first, begun, ended int
+	again               bool
+	err                 error
 	// lastGood is when the last good reading began.
 	lastGood time.Time
 	missed   []gap
@@ -159,7 +167,7 @@ func (p *poll) next(began time.Time) {
 	p.source.become(true, true, behindSince)
 }
 
-func (p *poll) sync(ctx context.Context) error { return p.await(ctx, 1) }
+func (p *poll) sync(ctx context.Context) error { return p.await(ctx, p.first) }
 
 func (p *poll) catchUp(ctx context.Context) (hub.Mark, error) {
 	if ctx.Err() != nil {

@@ -71,7 +71,11 @@ func (s *Sheet) Unmet(rule Rule, reason string) {
 // one with no metric always stands. The sheet withdraws a pass that a gap could overturn, and on a stale view
 // a failure too, unless the metric is one of the history.
 func (s *Sheet) Decide(metric string, verdict reports.Verdict, reason string) {
-	s.rulings = append(s.rulings, ruling{Rule{metric: metric}, verdict, reason})
+	if s.aside == "" {
+		s.rulings = append(s.rulings, ruling{Rule{metric: metric}, verdict, reason})
+	} else if verdict != reports.Pass {
+		s.Notef("%s is skipped: %s", s.aside, reason)
+	}
 }
 
 // Doubt records that evidence is lacking, so that the result cannot pass. A stale view is doubted already.

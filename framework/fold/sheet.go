@@ -20,6 +20,8 @@ type Sheet struct {
 	labels   map[string]string
 	// ignored is the length up to which a gap can hide nothing that counts.
 	ignored time.Duration
+	// aside names a part whose verdicts are only noted.
+	aside string
 }
 
 // From returns the same sheet, for figures that rest on these sources alone. By default they rest on all.
@@ -40,6 +42,13 @@ func (s *Sheet) With(key, value string) *Sheet {
 func (s *Sheet) Beyond(grace time.Duration) *Sheet {
 	part := *s
 	part.ignored = grace
+	return &part
+}
+
+// Aside returns the same sheet, for a part that is a bonus: what it would [Sheet.Decide] is at most a note.
+func (s *Sheet) Aside(name string) *Sheet {
+	part := *s
+	part.aside = name
 	return &part
 }
 

@@ -4,10 +4,14 @@ import (
 	"cmp"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/internal/hub"
 )
 
 // Topic names one kind of the run's own acts, such as faults or requests. T must survive encoding/json.
 type Topic[T any] string
+
+// Writes has the kind of each object that [framework.Env.Wrote] is told of.
+const Writes Topic[string] = hub.WritesTopic
 
 // Announce tells the folds that listen on env's cluster. With none, it costs next to nothing.
 func (t Topic[T]) Announce(env *framework.Env, act T) { env.Hub().Announce(string(t), act) }

@@ -5,7 +5,6 @@
 package apiserver
 
 import (
-	"errors"
 	"fmt"
 	"time"
 
@@ -17,18 +16,11 @@ import (
 // defaultPeriod is long, as a scrape is real work for an API server.
 const defaultPeriod = 30 * time.Second
 
-var errNotStarted = errors.New("the measurement was not started")
-
 var unseenMetric = framework.MetricInfo{Name: "unseen", Unit: reports.Seconds, Better: reports.Lower, Doc: "Time whose counts a restart took with it: from the last scrape to the new process's start."}
 
 // Methods describes APIResponsiveness, ControlPlaneUsage and SchedulingMetrics to scenario files.
 func Methods() []framework.Method {
 	return []framework.Method{responsivenessMethod(), usageMethod(), schedulingMethod()}
-}
-
-func labelled(m reports.Metric, labels map[string]string) reports.Metric {
-	m.Labels = labels
-	return m
 }
 
 func lostToRestart(what string, t *scrape.Totals) string {

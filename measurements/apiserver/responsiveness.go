@@ -2,7 +2,6 @@ package apiserver
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,11 +9,12 @@ import (
 	"strings"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/measurements/internal/scrape"
 	"github.com/plimsoll/plimsoll/measurements/internal/selection"
 	"github.com/plimsoll/plimsoll/reports"
@@ -25,8 +25,6 @@ const (
 	requestFamily      = "apiserver_request_sli_duration_seconds"
 	watchListFamily    = "apiserver_watch_list_duration_seconds"
 	collectionLimit    = 30 * time.Second
-	// An API server renews its identity lease every 10 s, but the lease stays valid for an hour.
-	liveRenewal = time.Minute
 )
 
 var (
@@ -75,9 +73,9 @@ func (c call) String() string {
 }
 
 // callOf reports false for what has no latency SLO: watches, streams, and paths such as /readyz.
-func callOf(key scrape.Key) (call, bool) {
-	c := call{key.Labels[0], key.Labels[1], key.Labels[2], key.Labels[3]}
-	if key.Family == watchListFamily {
+func callOf(s scrape.Series) (call, bool) {
+	c := call{s.Labels["verb"], s.Labels["resource"], s.Labels["subresource"], s.Labels["scope"]}
+	if s.Family == watchListFamily {
 		c.verb = "WATCHLIST"
 	}
 	streams := []string{"log", "exec", "portforward", "attach", "proxy"}
@@ -108,95 +106,93 @@ func (c ResponsivenessConfig) limit(of call) time.Duration {
 }
 
 func responsivenessMethod() framework.Method {
-	return framework.Define(framework.Method{
+	return fold.Define[ResponsivenessConfig](framework.Method{
 		Name:     responsivenessName,
 		Summary:  "Measures API call latency from the API server's own histograms.",
-		PassRule: "There were calls, each kind's p99 is within 1s for one object and 30s for a collection, and no restart lost counts.",
+		PassRule: "There were calls, each kind's p99 is within 1s for one object and 30s for a collection, and neither a restart nor a load balancer hid calls.",
 		Metrics:  []framework.MetricInfo{latencyMetric, callsMetric, slowMetric, unseenMetric, serversMetric},
-	}, NewResponsiveness)
+	}, func() *responsiveness { return &responsiveness{} })
 }
 
-// Responsiveness is APIResponsiveness.
-type Responsiveness struct {
-	config   ResponsivenessConfig
-	env      *framework.Env
-	follower *scrape.Follower
-}
+// Responsiveness is APIResponsiveness. GatherWith takes other limits.
+type Responsiveness struct{ responsivenessHost }
+
+type responsivenessHost = fold.Adjustable[ResponsivenessConfig]
 
 // NewResponsiveness returns a measurement that has yet to be started.
 func NewResponsiveness(config ResponsivenessConfig) *Responsiveness {
-	return &Responsiveness{config: config}
+	return &Responsiveness{fold.NewAdjustable(responsivenessName, config, &responsiveness{})}
 }
 
-// Start takes the baseline.
-func (m *Responsiveness) Start(ctx context.Context, env *framework.Env) error {
-	if err := m.config.Validate(); err != nil || m.follower != nil {
-		return err
-	}
-	source, err := scrape.SourceOf(env, clusters.APIServer)
-	if err != nil {
-		return err
-	}
+type responsiveness struct {
+	totals scrape.Totals
+	last   scrape.Round
+	// wrote counts the run's own writes by resource, once a round may have missed a server.
+	wrote map[string]float64
+}
+
+func (m *responsiveness) Attach(sources *fold.Sources, config ResponsivenessConfig) error {
+	*m = responsiveness{}
 	by := []string{"verb", "resource", "subresource", "scope"}
-	follower := scrape.NewFollower(source, env.Now, scrape.Family{Name: requestFamily, By: by}, scrape.Family{Name: watchListFamily, By: by})
-	if err := follower.Scrape(ctx); err != nil {
-		return fmt.Errorf("read the API server's /metrics: %w", err)
-	}
-	follower.Keep(env, cmp.Or(m.config.Period, defaultPeriod))
-	m.env, m.follower = env, follower
+	families := []scrape.Family{{Name: requestFamily, By: by}, {Name: watchListFamily, By: by}}
+	fold.Poll(sources, scrape.Components(sources.Env(), cmp.Or(config.Period, defaultPeriod), families, clusters.APIServer), func(r fold.Reading[scrape.Round]) {
+		if r.Err != nil {
+			return
+		}
+		m.totals.Add(r.Value.Pages...)
+		if m.last = r.Value; m.wrote == nil && len(m.last.Pages) != m.last.Servers {
+			m.wrote = map[string]float64{}
+			fold.Writes.Listen(sources, nil, func(kind string) {
+				resource, _ := meta.UnsafeGuessKindToResource(schema.GroupVersionKind{Kind: kind})
+				m.wrote[resource.Resource]++
+			})
+		}
+	})
 	return nil
 }
 
-// Close ends the scrapes before the environment does.
-func (m *Responsiveness) Close() { m.follower.Stop() }
-
-// Gather reports on the calls since Start.
-func (m *Responsiveness) Gather(ctx context.Context) (reports.Result, error) {
-	return m.GatherWith(ctx, m.config)
+func (*responsiveness) Adjust(_, next ResponsivenessConfig) (ResponsivenessConfig, error) {
+	return next, nil
 }
 
-// GatherWith is Gather with other limits.
-func (m *Responsiveness) GatherWith(ctx context.Context, config ResponsivenessConfig) (reports.Result, error) {
-	if m.follower == nil {
-		return reports.Result{}, errNotStarted
-	}
-	r := reports.Result{Method: responsivenessName}
-	stale := m.follower.Scrape(ctx)
-	servers, serversErr := m.liveServers(ctx)
-	m.follower.Read(func(t *scrape.Totals) {
-		judgeCalls(&r, config, t)
-		r.Add(unseenMetric.Of(t.Unseen.Seconds(), t.Scrapes))
-		if t.Restarts > 0 {
-			r.Notes = append(r.Notes, lostToRestart("API server", t))
-			if !config.ReportOnly {
-				r.Decide(unseenMetric.Name, reports.Inconclusive, lostToRestart("API server", t))
+func (m *responsiveness) Write(sheet *fold.Sheet, config ResponsivenessConfig) {
+	t := &m.totals
+	calls, writes := map[call]scrape.Histogram{}, map[string]float64{}
+	for _, s := range append(t.Increases(requestFamily), t.Increases(watchListFamily)...) {
+		if c, ok := callOf(s); ok {
+			if calls[c] = calls[c].Plus(s.Buckets, 1); !slices.Contains([]string{"GET", "LIST", "WATCHLIST"}, c.verb) {
+				writes[c.resource] += s.Buckets.Count()
 			}
 		}
-		if serversErr != nil {
-			r.Notes = append(r.Notes, fmt.Sprintf("there may be other API servers, whose calls are not seen: %v", serversErr))
-			return
-		}
-		r.Add(serversMetric.Of(float64(max(servers-t.Processes, 0)), 1))
-		if servers > 1 || t.Processes > 1 {
-			r.Notes = append(r.Notes, fmt.Sprintf("%d of %d API servers answered: only their calls are seen, and only between their first and last answer",
-				t.Processes, max(servers, t.Processes)))
-		}
-	})
-	if stale != nil {
-		r.Doubt(fmt.Sprintf("the API server's /metrics could not be read at gather: %v", stale))
 	}
-	return r, nil
+	judgeCalls(sheet, config, calls)
+	hidden := func(metric, how string) {
+		if sheet.Notef("%s", how); !config.ReportOnly {
+			sheet.Decide(metric, reports.Inconclusive, how)
+		}
+	}
+	if sheet.Count(unseenMetric.Of(t.Unseen.Seconds(), t.Scrapes)); t.Restarts > 0 {
+		hidden(unseenMetric.Name, lostToRestart("API server", t))
+	}
+	for _, resource := range slices.Sorted(maps.Keys(m.wrote)) {
+		if writes[resource] < m.wrote[resource] && (m.last.Servers != 1 || t.Processes > 1) {
+			hidden(serversMetric.Name, fmt.Sprintf("the API servers that answered counted %v of the run's %v writes of %s", writes[resource], m.wrote[resource], resource))
+			break
+		}
+	}
+	if m.last.Servers == 0 {
+		sheet.Notef("there may be other API servers, whose calls are not seen: %s", m.last.WhyNoServers)
+		return
+	}
+	sheet.Given(serversMetric.Of(float64(max(m.last.Servers-t.Processes, 0)), 1))
+	if servers := max(m.last.Servers, t.Processes); servers > 1 {
+		sheet.Notef("%d of %d API servers answered: only their calls are seen, and only between their first and last answer", t.Processes, servers)
+	}
 }
 
-func judgeCalls(r *reports.Result, config ResponsivenessConfig, t *scrape.Totals) {
-	calls := map[call]scrape.Histogram{}
-	for key, h := range t.Histograms {
-		if c, ok := callOf(key); ok {
-			calls[c] = calls[c].Plus(h, 1)
-		}
-	}
+func judgeCalls(sheet *fold.Sheet, config ResponsivenessConfig, calls map[call]scrape.Histogram) {
 	if len(calls) == 0 {
-		r.Doubt("the API server counted no call")
+		sheet.Doubt("the API server counted no call")
 		return
 	}
 	breaches := map[reports.Verdict][]string{}
@@ -207,11 +203,11 @@ func judgeCalls(r *reports.Result, config ResponsivenessConfig, t *scrape.Totals
 		return cmp.Or(cmp.Compare(slowB, slowA), cmp.Compare(calls[b].Count(), calls[a].Count()), cmp.Compare(a.String(), b.String()))
 	}) {
 		h, limit := calls[c], config.limit(c)
-		labels := map[string]string{"verb": c.verb, "resource": c.resource, "subresource": c.subresource, "scope": c.scope}
+		ofCall := sheet.With("verb", c.verb).With("resource", c.resource).With("subresource", c.subresource).With("scope", c.scope)
 		count, slow := int(h.Count()), h.Above(c.slowAbove().Seconds())
-		latency := h.Metrics(labelled(latencyMetric.Like(), labels))
-		r.Add(latency...)
-		r.Add(labelled(callsMetric.Of(h.Count(), count), labels), labelled(slowMetric.Of(slow, count), labels))
+		latency := h.Metrics(latencyMetric.Like())
+		ofCall.Duration(latency...)
+		ofCall.Count(callsMetric.Of(h.Count(), count), slowMetric.Of(slow, count))
 
 		_, low, high := h.Quantile(0.99)
 		if high <= limit.Seconds() || config.AllowedSlowCalls > 0 && slow <= float64(config.AllowedSlowCalls) {
@@ -223,37 +219,14 @@ func judgeCalls(r *reports.Result, config ResponsivenessConfig, t *scrape.Totals
 		}
 		breaches[verdict] = append(breaches[verdict], fmt.Sprintf("p99 of %s is %s over %d calls, with a limit of %v", c, latency[2].Text(), count, limit))
 	}
-	r.Decide(latencyMetric.Name+".p99", reports.Pass, "")
+	sheet.Decide(latencyMetric.Name+".p99", reports.Pass, "")
 	for _, verdict := range []reports.Verdict{reports.Fail, reports.Inconclusive} {
 		lines := breaches[verdict]
-		r.Notes = append(r.Notes, lines...)
+		for _, line := range lines {
+			sheet.Notef("%s", line)
+		}
 		if len(lines) > 0 && !config.ReportOnly {
-			r.Decide(latencyMetric.Name+".p99", verdict, strings.Join(lines[:min(len(lines), 3)], "; "))
+			sheet.Decide(latencyMetric.Name+".p99", verdict, strings.Join(lines[:min(len(lines), 3)], "; "))
 		}
 	}
-}
-
-// liveServers counts the identity leases that were renewed about as lately as any, so that no clock need be trusted.
-func (m *Responsiveness) liveServers(ctx context.Context) (int, error) {
-	client, err := coordinationv1.NewForConfig(m.env.Config())
-	if err != nil {
-		return 0, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
-	defer cancel()
-	leases, err := client.Leases(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: "apiserver.kubernetes.io/identity=kube-apiserver"})
-	if err != nil {
-		return 0, err
-	}
-	var renewals []time.Time
-	for _, lease := range leases.Items {
-		if lease.Spec.RenewTime != nil {
-			renewals = append(renewals, lease.Spec.RenewTime.Time)
-		}
-	}
-	if len(renewals) == 0 {
-		return 0, errors.New("no API server has an identity lease")
-	}
-	newest := slices.MaxFunc(renewals, time.Time.Compare)
-	return len(slices.DeleteFunc(renewals, func(at time.Time) bool { return newest.Sub(at) > liveRenewal })), nil
 }

@@ -3,14 +3,11 @@ package apiserver
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/measurements/internal/scrape"
 	"github.com/plimsoll/plimsoll/measurements/internal/selection"
 	"github.com/plimsoll/plimsoll/reports"
@@ -52,102 +49,69 @@ func schedulingMethod() framework.Method {
 	for _, h := range schedulerHistograms() {
 		metrics = append(metrics, h.metric)
 	}
-	return framework.Define(framework.Method{
+	return fold.Define[SchedulingConfig](framework.Method{
 		Name:     schedulingName,
 		Summary:  "Measures the scheduler's latency from its own histograms. It is skipped on a cluster that gives no access to them.",
 		PassRule: "The scheduler made an attempt.",
 		Metrics:  metrics,
 		Actions:  []string{"reset"},
-	}, NewScheduling)
+	}, func() *scheduling { return &scheduling{} })
 }
 
 // Scheduling is SchedulingMetrics.
-type Scheduling struct {
-	config   SchedulingConfig
-	env      *framework.Env
-	follower *scrape.Follower
-}
+type Scheduling struct{ *schedulingHost }
+
+type schedulingHost = fold.Measurement[SchedulingConfig]
 
 // NewScheduling returns a measurement that has yet to be started.
-func NewScheduling(config SchedulingConfig) *Scheduling { return &Scheduling{config: config} }
-
-// Start takes the baseline.
-func (m *Scheduling) Start(ctx context.Context, env *framework.Env) error {
-	if err := m.config.Validate(); err != nil || m.env != nil {
-		return err
-	}
-	return m.begin(ctx, env)
+func NewScheduling(config SchedulingConfig) *Scheduling {
+	return &Scheduling{fold.New(schedulingName, config, &scheduling{})}
 }
 
-func (m *Scheduling) begin(ctx context.Context, env *framework.Env) error {
-	source, err := scrape.SourceOf(env, clusters.Scheduler)
-	if errors.Is(err, scrape.ErrNoSource) {
-		m.env = env
-		return nil
-	} else if err != nil {
-		return err
-	}
+// Act serves the action reset of a scenario: it takes a new baseline, and leaves the scheduler's counters alone.
+func (m *Scheduling) Act(ctx context.Context, action string, config SchedulingConfig) error {
+	return fold.Act(ctx, m, func() (fold.Wait, error) { return m.Fold().(*scheduling).Act(action, config) })
+}
+
+type scheduling struct{ totals scrape.Totals }
+
+func (m *scheduling) Attach(sources *fold.Sources, config SchedulingConfig) error {
+	*m = scheduling{}
 	var families []scrape.Family
 	for _, h := range schedulerHistograms() {
 		families = append(families, h.Family)
 	}
-	follower := scrape.NewFollower(source, env.Now, families...)
-	if err := follower.Scrape(ctx); err != nil {
-		return fmt.Errorf("read the scheduler's metrics: %w", err)
-	}
-	m.follower.Stop()
-	follower.Keep(env, cmp.Or(m.config.Period, defaultPeriod))
-	m.env, m.follower = env, follower
+	probe := scrape.Components(sources.Env(), cmp.Or(config.Period, defaultPeriod), families, clusters.Scheduler)
+	fold.Poll(sources, probe, func(r fold.Reading[scrape.Round]) { m.totals.Add(r.Value.Pages...) })
 	return nil
 }
 
-// Act serves the action reset of a scenario: it takes a new baseline, and leaves the scheduler's counters alone.
-func (m *Scheduling) Act(ctx context.Context, _ string, _ SchedulingConfig) error {
-	if m.env == nil {
-		return errNotStarted
-	}
-	return m.begin(ctx, m.env)
+func (m *scheduling) Act(string, SchedulingConfig) (fold.Wait, error) {
+	return fold.Wait{Then: func() fold.Wait {
+		m.totals.Reset()
+		return fold.Wait{}
+	}}, nil
 }
 
-// Close ends the scrapes before the environment does.
-func (m *Scheduling) Close() { m.follower.Stop() }
-
-// Gather reports on the attempts since Start.
-func (m *Scheduling) Gather(ctx context.Context) (reports.Result, error) {
-	r := reports.Result{Method: schedulingName}
-	if m.env == nil {
-		return r, errNotStarted
+func (m *scheduling) Write(sheet *fold.Sheet, _ SchedulingConfig) {
+	if m.totals.Scrapes == 0 {
+		sheet.Decide("", reports.Skipped, "this cluster gives no access to the scheduler's metrics")
+		return
 	}
-	if m.follower == nil {
-		r.Decide("", reports.Skipped, "this cluster gives no access to the scheduler's metrics")
-		return r, nil
+	idle := true
+	for _, h := range schedulerHistograms() {
+		for _, s := range m.totals.Increases(h.Name) {
+			like := h.metric.Like()
+			like.Labels, idle = s.Labels, false
+			sheet.Duration(s.Buckets.Metrics(like)...)
+		}
 	}
-	if err := m.follower.Scrape(ctx); err != nil {
-		r.Doubt(fmt.Sprintf("the scheduler could not be read at gather: %v", err))
+	if idle {
+		sheet.Decide("attempt.p99", reports.Inconclusive, "the scheduler made no attempt")
+	} else {
+		sheet.Decide("", reports.Pass, "")
 	}
-	m.follower.Read(func(t *scrape.Totals) {
-		keys := slices.SortedFunc(maps.Keys(t.Histograms), func(a, b scrape.Key) int { return cmp.Compare(a.Labels[0], b.Labels[0]) })
-		for _, h := range schedulerHistograms() {
-			for _, key := range keys {
-				if key.Family != h.Name {
-					continue
-				}
-				like := h.metric.Like()
-				if len(h.By) > 0 {
-					like.Labels = map[string]string{h.By[0]: key.Labels[0]}
-				}
-				r.Add(t.Histograms[key].Metrics(like)...)
-			}
-		}
-		if len(r.Metrics) == 0 {
-			r.Decide("attempt.p99", reports.Inconclusive, "the scheduler made no attempt")
-		} else {
-			r.Decide("", reports.Pass, "")
-		}
-		r.Add(unseenMetric.Of(t.Unseen.Seconds(), t.Scrapes))
-		if t.Restarts > 0 {
-			r.Notes = append(r.Notes, lostToRestart("scheduler", t))
-		}
-	})
-	return r, nil
+	if sheet.Count(unseenMetric.Of(m.totals.Unseen.Seconds(), m.totals.Scrapes)); m.totals.Restarts > 0 {
+		sheet.Notef("%s", lostToRestart("scheduler", &m.totals))
+	}
 }

@@ -2,14 +2,13 @@ package apiserver
 
 import (
 	"cmp"
-	"context"
-	"errors"
-	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/measurements/internal/scrape"
 	"github.com/plimsoll/plimsoll/measurements/internal/selection"
 	"github.com/plimsoll/plimsoll/reports"
@@ -34,107 +33,75 @@ type UsageConfig struct {
 func (c UsageConfig) Validate() error { return selection.NotNegative("period", c.Period) }
 
 func usageMethod() framework.Method {
-	return framework.Define(framework.Method{
+	return fold.Define[UsageConfig](framework.Method{
 		Name:     usageName,
 		Summary:  "Measures the CPU and memory of the API server, the controller manager and the scheduler.",
 		PassRule: "Each component that could be read at start can be read at gather.",
 		Metrics:  []framework.MetricInfo{cpuSecondsMetric, cpuMeanMetric, cpuMaxMetric, memoryMetric, restartsMetric},
-	}, NewUsage)
+	}, func() *usage { return &usage{} })
 }
 
-// Usage is ControlPlaneUsage.
-type Usage struct {
-	config     UsageConfig
-	env        *framework.Env
-	components []followed
-	unread     []string
-}
+// Usage is ControlPlaneUsage. Its Start fails if no component can be read.
+type Usage struct{ *usageHost }
 
-type followed struct {
-	name clusters.Component
-	*scrape.Follower
-}
+type usageHost = fold.Measurement[UsageConfig]
 
 // NewUsage returns a measurement that has yet to be started.
-func NewUsage(config UsageConfig) *Usage { return &Usage{config: config} }
+func NewUsage(config UsageConfig) *Usage { return &Usage{fold.New(usageName, config, &usage{})} }
 
-// Start takes the baseline of each component that can be read. It is an error if none can.
-func (m *Usage) Start(ctx context.Context, env *framework.Env) error {
-	if err := m.config.Validate(); err != nil || m.env != nil {
-		return err
-	}
-	var failures []error
-	for _, name := range []clusters.Component{clusters.APIServer, clusters.ControllerManager, clusters.Scheduler} {
-		source, err := scrape.SourceOf(env, name)
-		follower := scrape.NewFollower(source, env.Now)
-		if err == nil {
-			if err = follower.Scrape(ctx); err != nil {
-				err = fmt.Errorf("%s: %w", name, err)
-			}
+func components() []clusters.Component {
+	return []clusters.Component{clusters.APIServer, clusters.ControllerManager, clusters.Scheduler}
+}
+
+type usage struct {
+	totals []scrape.Totals // as in components
+	unread []string
+}
+
+func (m *usage) Attach(sources *fold.Sources, config UsageConfig) error {
+	*m = usage{totals: make([]scrape.Totals, len(components()))}
+	fold.Poll(sources, scrape.Components(sources.Env(), cmp.Or(config.Period, defaultPeriod), nil, components()...), func(r fold.Reading[scrape.Round]) {
+		m.unread = append(m.unread, r.Value.Unread...)
+		for i, name := range components() {
+			m.totals[i].Add(slices.DeleteFunc(slices.Clone(r.Value.Pages), func(p scrape.Page) bool { return p.Target != string(name) })...)
 		}
-		if err != nil {
-			failures, m.unread = append(failures, err), append(m.unread, "not measured: "+err.Error())
-			continue
-		}
-		follower.Keep(env, cmp.Or(m.config.Period, defaultPeriod))
-		m.components = append(m.components, followed{name, follower})
-	}
-	if len(m.components) == 0 {
-		m.unread = nil
-		return errors.Join(failures...)
-	}
-	m.env = env
+	})
 	return nil
 }
 
-// Close ends the scrapes before the environment does.
-func (m *Usage) Close() {
-	for _, c := range m.components {
-		c.Stop()
+func (m *usage) Write(sheet *fold.Sheet, _ UsageConfig) {
+	for _, why := range m.unread {
+		sheet.Notef("not measured: %s", why)
 	}
-}
-
-// Gather reports on the time since Start.
-func (m *Usage) Gather(ctx context.Context) (reports.Result, error) {
-	if m.env == nil {
-		return reports.Result{}, errNotStarted
-	}
-	r := reports.Result{Method: usageName, Notes: append([]string(nil), m.unread...)}
-	for _, c := range m.components {
-		stale := c.Scrape(ctx)
-		c.Read(func(t *scrape.Totals) {
-			if t.MemoryPeak == 0 {
-				r.Notes = append(r.Notes, fmt.Sprintf("not measured: %s gives no process metrics", c.name))
-				return
-			}
-			addUsage(&r, c.name, t, m.env.Now())
-			r.Decide("", reports.Pass, "")
-		})
-		if stale != nil {
-			r.Doubt(fmt.Sprintf("the %s could not be read at gather: %v", c.name, stale))
+	for i, name := range components() {
+		if t := &m.totals[i]; t.MemoryPeak > 0 {
+			writeUsage(sheet.With("component", string(name)), name, t)
+		} else if t.Scrapes > 0 {
+			sheet.Notef("not measured: %s gives no process metrics", name)
 		}
 	}
-	if r.Verdict == "" {
-		r.Doubt("no component gives process metrics")
+	if sheet.Has(memoryMetric.Name) {
+		sheet.Decide("", reports.Pass, "")
+	} else {
+		sheet.Doubt("no component gives process metrics")
 	}
-	return r, nil
 }
 
-func addUsage(r *reports.Result, name clusters.Component, t *scrape.Totals, now time.Time) {
-	labels := map[string]string{"component": string(name)}
+func writeUsage(sheet *fold.Sheet, name clusters.Component, t *scrape.Totals) {
 	cpu := cpuSecondsMetric.Of(t.CPUSeconds, t.Scrapes)
 	if t.Restarts > 0 {
 		cpu = cpu.Between(t.CPUSeconds, math.Inf(1))
-		r.Notes = append(r.Notes, lostToRestart(string(name), t))
+		sheet.Notef("%s", lostToRestart(string(name), t))
 	}
-	r.Add(labelled(cpu, labels))
-	if t.Watched > 0 {
+	if sheet.Count(cpu); t.Watched > 0 {
 		mean := t.CPUSeconds / t.Watched.Seconds()
-		r.Add(labelled(cpuMeanMetric.Of(mean, t.Scrapes), labels), labelled(cpuMaxMetric.Of(max(t.CPUPeak, mean), t.Scrapes), labels))
+		sheet.Mean(cpuMeanMetric.Of(mean, t.Scrapes))
+		sheet.Max(cpuMaxMetric.Of(max(t.CPUPeak, mean), t.Scrapes))
 	}
-	r.Add(labelled(memoryMetric.Of(t.MemoryPeak, t.Scrapes), labels), labelled(restartsMetric.Of(float64(t.Restarts), t.Scrapes), labels))
-	r.AddTimeline(reports.Metric{Name: "memory", Unit: reports.Bytes, Labels: labels}, &t.Memory, now)
+	sheet.Max(memoryMetric.Of(t.MemoryPeak, t.Scrapes))
+	sheet.Count(restartsMetric.Of(float64(t.Restarts), t.Scrapes))
+	sheet.Series(framework.MetricInfo{Name: "memory", Unit: reports.Bytes}, &t.Memory)
 	if t.Processes > 1 {
-		r.Notes = append(r.Notes, fmt.Sprintf("%d replicas of the %s answered in turn: their CPU time is added up", t.Processes, name))
+		sheet.Notef("%d replicas of the %s answered: their CPU time is added up", t.Processes, name)
 	}
 }

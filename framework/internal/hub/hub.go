@@ -123,6 +123,7 @@ type Write struct {
 // Wrote makes each stream that selects the object owe that write.
 func (h *Hub) Wrote(w Write) {
 	kind := schema.FromAPIVersionAndKind(w.APIVersion, w.Kind).GroupKind()
+	h.Announce(WritesTopic, w.Kind)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, s := range h.streams {

@@ -86,6 +86,9 @@ func (j *Journal) Expect() (arrived func()) {
 // Idle reports whether no entry is on its way. A fake clock must not jump past one that is.
 func (j *Journal) Idle() bool { return j.owed.Load() == 0 }
 
+// WritesTopic has the kind of each of the run's own writes.
+const WritesTopic = "writes"
+
 type listener struct {
 	loop   *Loop
 	handle func(any)

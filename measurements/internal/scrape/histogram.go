@@ -8,6 +8,9 @@ import (
 	"github.com/plimsoll/plimsoll/reports"
 )
 
+// unbounded is the edge of the last bucket. Unlike infinity, it can be stored as JSON.
+const unbounded = math.MaxFloat64
+
 // Bucket counts the observations up to and including Edge.
 type Bucket struct{ Edge, Count float64 }
 
@@ -63,8 +66,8 @@ func (h Histogram) Quantile(fraction float64) (value, low, high float64) {
 		if low = below.Edge; low > 0 {
 			low = math.Nextafter(low, math.Inf(1)) // a bucket does not hold its lower edge
 		}
-		if math.IsInf(b.Edge, 1) {
-			return low, low, b.Edge
+		if b.Edge == unbounded {
+			return low, low, math.Inf(1)
 		}
 		return max(low, min(b.Edge, below.Edge+(b.Edge-below.Edge)*(rank-below.Count)/(b.Count-below.Count))), low, b.Edge
 	}

@@ -1,4 +1,4 @@
-// Package scrape follows a component's own Prometheus metrics over time, through restarts.
+// Package scrape follows a program's own Prometheus metrics over time, through restarts.
 package scrape
 
 import (
@@ -10,10 +10,12 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"strings"
+	"time"
 
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
+
+	"github.com/plimsoll/plimsoll/reports"
 )
 
 const (
@@ -23,28 +25,38 @@ const (
 	maxLine   = 1 << 20
 )
 
-// Family asks for a histogram, summed over all labels but a few.
+// Family asks for a histogram, summed over all labels but those in By.
 type Family struct {
 	Name string
-	// By are the labels to keep, in the order of [Key.Labels].
-	By []string
+	By   []string
 }
 
-// Key is one series of a [Family].
-type Key struct {
-	Family string
-	Labels [4]string
+// Series is one label set of a [Family].
+type Series struct {
+	Family  string
+	Labels  map[string]string
+	Buckets Histogram
 }
 
-// Snapshot is one scrape. A figure that the component does not give is 0.
-type Snapshot struct {
+func (s Series) key() string { return reports.Metric{Name: s.Family, Labels: s.Labels}.ID() }
+
+// Page is one answer of one process. A figure that it does not give is 0.
+type Page struct {
+	Target string
+	At     time.Time
 	// Started is the process's start, in Unix seconds.
 	Started, CPUSeconds, MemoryBytes float64
-	Histograms                       map[Key]Histogram
+	Series                           map[string]Series
 }
 
-// Parse reads the text format. Only the wanted lines are parsed: an API server has megabytes of others.
-func Parse(text io.Reader, families []Family) (Snapshot, error) {
+// sameProcess allows for a start time that is derived from the machine's boot time, and so drifts by whole seconds.
+func (p Page) sameProcess(other Page) bool {
+	drift := math.Abs(p.Started - other.Started)
+	return p.Target == other.Target && drift < 1.5 && math.Abs(drift-math.Round(drift)) < 0.005
+}
+
+// parse reads the text format. Only the wanted lines are parsed: an API server has megabytes of others.
+func parse(text io.Reader, families []Family) (Page, error) {
 	wanted := map[string]bool{startTime: true, cpuTime: true, memory: true}
 	for _, family := range families {
 		wanted[family.Name+"_bucket"] = true
@@ -60,15 +72,15 @@ func Parse(text io.Reader, families []Family) (Snapshot, error) {
 		}
 	}
 	if err := lines.Err(); err != nil {
-		return Snapshot{}, err
+		return Page{}, err
 	}
 	if kept.Len() == 0 {
-		return Snapshot{}, errors.New("the answer has none of the metrics that are needed")
+		return Page{}, errors.New("the answer has none of the metrics that are needed")
 	}
 	parser := expfmt.NewTextParser(model.UTF8Validation)
 	parsed, err := parser.TextToMetricFamilies(&kept) // with no TYPE lines, every sample is untyped
 	if err != nil {
-		return Snapshot{}, err
+		return Page{}, err
 	}
 	single := func(name string) float64 {
 		if samples := parsed[name].GetMetric(); len(samples) > 0 && isCount(samples[0].GetUntyped().GetValue()) {
@@ -76,13 +88,13 @@ func Parse(text io.Reader, families []Family) (Snapshot, error) {
 		}
 		return 0
 	}
-	s := Snapshot{Started: single(startTime), CPUSeconds: single(cpuTime), MemoryBytes: single(memory), Histograms: map[Key]Histogram{}}
+	page := Page{Started: single(startTime), CPUSeconds: single(cpuTime), MemoryBytes: single(memory), Series: map[string]Series{}}
 	for _, family := range families {
 		for _, sample := range parsed[family.Name+"_bucket"].GetMetric() {
-			key, bound := Key{Family: family.Name}, ""
+			s, bound := Series{Family: family.Name, Labels: map[string]string{}}, ""
 			for _, label := range sample.GetLabel() {
-				if at := slices.Index(family.By, label.GetName()); at >= 0 {
-					key.Labels[at] = strings.Clone(label.GetValue())
+				if slices.Contains(family.By, label.GetName()) {
+					s.Labels[label.GetName()] = label.GetValue()
 				} else if label.GetName() == model.BucketLabel {
 					bound = label.GetValue()
 				}
@@ -90,12 +102,14 @@ func Parse(text io.Reader, families []Family) (Snapshot, error) {
 			edge, err := strconv.ParseFloat(bound, 64)
 			count := sample.GetUntyped().GetValue()
 			if err != nil || math.IsNaN(edge) || !isCount(count) {
-				return Snapshot{}, fmt.Errorf("%s has a bucket of %v up to %q", family.Name, count, bound)
+				return Page{}, fmt.Errorf("%s has a bucket of %v up to %q", family.Name, count, bound)
 			}
-			s.Histograms[key] = s.Histograms[key].add(Bucket{edge, count})
+			key := s.key()
+			s.Buckets = page.Series[key].Buckets.add(Bucket{max(min(edge, unbounded), -unbounded), count})
+			page.Series[key] = s
 		}
 	}
-	return s, nil
+	return page, nil
 }
 
 func isCount(value float64) bool { return value >= 0 && !math.IsInf(value, 1) }

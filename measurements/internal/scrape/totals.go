@@ -1,0 +1,106 @@
+package scrape
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/plimsoll/plimsoll/reports"
+)
+
+// minRateWindow keeps the coarse CPU clock from making up peaks.
+const minRateWindow = time.Second
+
+// Totals adds up the differences between scrapes. Its first pages are its baseline.
+type Totals struct {
+	// CPUSeconds were used in Watched. CPUPeak is the highest rate between two scrapes.
+	CPUSeconds, CPUPeak, MemoryPeak float64
+	Memory                          reports.Timeline
+	Watched                         time.Duration
+	// Unseen is the time between each ended process's last scrape and its successor's start.
+	Unseen            time.Duration
+	Restarts, Scrapes int
+	// Processes is how many answered, not counting successors.
+	Processes int
+
+	increases map[string]Series
+	// last has the latest page of each life of each replica. Behind a load balancer, one target is several.
+	last []Page
+}
+
+// Reset makes the latest pages the baseline.
+func (t *Totals) Reset() { *t = Totals{Scrapes: 1, last: t.last} }
+
+// Add takes the pages of one round.
+func (t *Totals) Add(pages ...Page) {
+	answered := map[string]time.Time{}
+	for _, p := range t.last {
+		if p.At.After(answered[p.Target]) {
+			answered[p.Target] = p.At
+		}
+	}
+	for _, page := range pages {
+		t.add(page, answered[page.Target])
+	}
+}
+
+func (t *Totals) add(page Page, answered time.Time) {
+	t.Scrapes++
+	t.MemoryPeak = max(t.MemoryPeak, page.MemoryBytes)
+	t.Memory.Set(page.At, page.MemoryBytes)
+
+	at := slices.IndexFunc(t.last, page.sameProcess)
+	known := at >= 0
+	if !known {
+		at, t.last = len(t.last), append(t.last, page)
+	}
+	before, started := t.last[at], time.UnixMilli(int64(page.Started*1000))
+	switch t.last[at] = page; {
+	case known && !wentBack(before, page):
+	case known || !answered.IsZero() && started.After(answered.Add(-time.Second)):
+		// It began after the last scrape, so all that it has counted is new.
+		if !started.After(answered) || started.After(page.At) {
+			started = page.At // its clock is of no use
+		}
+		t.Restarts++
+		t.Unseen += started.Sub(answered)
+		before = Page{At: started}
+	default:
+		t.Processes++
+		return
+	}
+
+	if t.increases == nil {
+		t.increases = map[string]Series{}
+	}
+	for key, s := range page.Series {
+		if earlier := before.Series[key].Buckets; s.Buckets.Count() > earlier.Count() {
+			s.Buckets = t.increases[key].Buckets.Plus(s.Buckets, 1).Plus(earlier, -1)
+			t.increases[key] = s
+		}
+	}
+	used, window := page.CPUSeconds-before.CPUSeconds, page.At.Sub(before.At)
+	t.CPUSeconds, t.Watched = t.CPUSeconds+used, t.Watched+window
+	if window >= minRateWindow {
+		t.CPUPeak = max(t.CPUPeak, used/window.Seconds())
+	}
+}
+
+func wentBack(before, after Page) bool {
+	for key, s := range before.Series {
+		if after.Series[key].Buckets.Count() < s.Buckets.Count() {
+			return true
+		}
+	}
+	return after.CPUSeconds < before.CPUSeconds
+}
+
+// Increases returns what each series of a family has grown by, in the order of their labels.
+func (t *Totals) Increases(family string) (all []Series) {
+	for _, key := range slices.Sorted(maps.Keys(t.increases)) {
+		if s := t.increases[key]; s.Family == family {
+			all = append(all, s)
+		}
+	}
+	return all
+}
