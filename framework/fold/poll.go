@@ -35,6 +35,7 @@ func Ask[T any](sources *Sources, read func(context.Context) (T, error), handle 
 				sources.settled(Moment{At: sources.Now()})
 			}
 		}})
+		sources.loop.Do(func() {}) // on a fake cluster nobody else may run the turn
 	})
 	return cancel
 }

@@ -50,6 +50,9 @@ func (s *Source) Optional(patience time.Duration) *Source {
 	return s
 }
 
+// Required undoes Optional.
+func (s *Source) Required() { s.recount(func() { s.optional, s.patience = false, forever }) }
+
 // Whole is [Sources.Whole] for this source alone.
 func (s *Source) Whole() bool { return s.whole }
 

@@ -21,9 +21,10 @@ type Sources struct {
 	past []*Source
 	made int
 	// torn counts the open sources, optional ones aside, that are not whole.
-	torn    int
-	onWhole []func(Moment)
-	gauges  []*Gauge
+	torn      int
+	onWhole   []func(Moment)
+	onCatchUp []func()
+	gauges    []*Gauge
 }
 
 func newSources(env *framework.Env) *Sources {
@@ -51,6 +52,9 @@ func (s *Sources) Whole() bool { return s.torn == 0 }
 
 // OnWhole has f called after each entry that leaves the picture whole.
 func (s *Sources) OnWhole(f func(Moment)) { s.onWhole = append(s.onWhole, f) }
+
+// OnCatchUp has f called each time that a start or a gather has waited for the sources. [Sources.Coverage] tells how that came out.
+func (s *Sources) OnCatchUp(f func()) { s.onCatchUp = append(s.onCatchUp, f) }
 
 // Behind reports whether a source, optional ones aside, is known to be out of reach, and since when.
 func (s *Sources) Behind() (since time.Time, behind bool) {
@@ -152,6 +156,9 @@ func (s *Sources) apply(found proofs) (complete bool, stale error) {
 			stale = p.err
 		}
 		source.take(p)
+	}
+	for _, f := range s.onCatchUp {
+		f()
 	}
 	return complete, stale
 }

@@ -23,3 +23,6 @@ func (t Topic[T]) Listen(sources *Sources, on *framework.Env, handle func(T)) {
 		sources.settled(Moment{At: sources.Now()})
 	})
 }
+
+// FaultApplied is announced, with the fault's type, on a cluster that the run has just put a fault on.
+const FaultApplied Topic[string] = "fault applied"

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/plimsoll/plimsoll/framework/faults"
+	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
 )
@@ -106,6 +107,7 @@ func (f *faultSet) inject(ctx context.Context, r *Run, spec faults.Spec) (*injec
 	if err := planned.Apply(graceful, r.Cluster); err != nil {
 		return nil, errors.Join(err, f.undo(fault))
 	}
+	fold.FaultApplied.Announce(r.Env, string(spec.Type))
 	return fault, nil
 }
 
