@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -51,7 +52,8 @@ func (c *calls) add(call framework.Call) {
 	c.latencies[key].Add(call.Duration.Seconds())
 }
 
-func (c *calls) report(r *reports.Result) {
+func (c *calls) write(sheet *fold.Sheet) {
+	var r reports.Result
 	counted := map[string]framework.MetricInfo{"list": metricLists, "watch": metricWatches, "delete": metricDeletes}
 	for _, key := range slices.SortedFunc(maps.Keys(c.counts), callKey.compare) {
 		m := counted[key.verb].Of(float64(c.counts[key]), c.counts[key])
@@ -64,6 +66,8 @@ func (c *calls) report(r *reports.Result) {
 		like.Labels = map[string]string{"code": key.codeLabel()}
 		r.AddSamples(like, c.latencies[key])
 	}
+	sheet.Given(r.Metrics...)
+	sheet.Shapes(r.Distributions...)
 }
 
 func (k callKey) compare(other callKey) int {

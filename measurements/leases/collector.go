@@ -2,22 +2,17 @@ package leases
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"math"
 	"slices"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/selection"
-	"k8s.io/apimachinery/pkg/types"
-	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
-	"k8s.io/client-go/rest"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -75,115 +70,106 @@ func needsLabel(r labels.Requirement) bool {
 	return r.Operator() != selection.NotEquals && r.Operator() != selection.NotIn && r.Operator() != selection.DoesNotExist
 }
 
-// Collector is the measurement LeaseGarbageCollection. It makes a pass at Start, one
-// every period until it or its environment is closed, and one at each Gather.
-type Collector struct {
-	config CollectorConfig
-	env    *framework.Env
-	loop   *framework.Loop
-	client rest.Interface
-	// turn is held for the length of a pass, so that the collector never races itself.
-	turn chan struct{}
-	// spared is what the last dry run would have deleted. It belongs to whoever holds the turn.
-	spared map[types.UID]bool
-
-	// The rest belongs to the loop.
-	calls                                            calls
-	passes, undated                                  int
-	culled, wouldCull, alreadyGone, conflicts, maybe int
-	matched                                          bool
+func (c CollectorConfig) describe() string {
+	return Config{Namespace: c.Namespace, LabelSelector: c.LabelSelector}.describe()
 }
+
+// Collector is the measurement LeaseGarbageCollection. It makes a pass at Start, one every period until it or its
+// environment is closed, and one at each Gather. Start fails if the server refuses the list; other faults are left to later passes.
+type Collector struct {
+	*collectorHost
+	fold *collector
+}
+
+type collectorHost = fold.Measurement[CollectorConfig]
 
 // NewCollector returns a collector that has yet to be started.
 func NewCollector(config CollectorConfig) *Collector {
-	return &Collector{config: config, turn: make(chan struct{}, 1)}
-}
-
-// Start makes the first pass. It fails if the server refuses the list; other faults are left to later passes.
-func (c *Collector) Start(ctx context.Context, env *framework.Env) error {
-	if err := c.config.Validate(); err != nil {
-		return err
-	}
-	if c.loop != nil {
-		return errors.New(collectName + " was started twice")
-	}
-	config := env.Config()
-	config.ContentType = runtime.ContentTypeProtobuf
-	client, err := coordinationclient.NewForConfig(config)
-	if err != nil {
-		return err
-	}
-	c.env, c.loop, c.client = env, env.NewLoop(), client.RESTClient()
-	if err := cmp.Or(c.pass(ctx).listErr, ctx.Err()); refused(err) || ctx.Err() != nil {
-		c.loop.Close()
-		return fmt.Errorf("list %s: %w", c.describe(), err)
-	}
-	c.scheduleNext()
-	return nil
-}
-
-func (c *Collector) scheduleNext() {
-	c.loop.After(cmp.Or(c.config.Period, defaultPeriod), func() {
-		c.env.Go(func(ctx context.Context) {
-			c.pass(ctx)
-			c.scheduleNext()
-		})
-	})
-}
-
-// Gather makes one more pass, and reports on all of them.
-func (c *Collector) Gather(ctx context.Context) (reports.Result, error) {
-	if c.loop == nil {
-		return reports.Result{}, errors.New(collectName + " was gathered before it was started")
-	}
-	last := c.pass(ctx)
-	r := reports.Result{Method: collectName}
-	c.loop.Do(func() {
-		if c.passes > 0 {
-			c.measure(&r, last.listErr != nil || last.deleteErr != nil)
-		}
-		c.calls.report(&r)
-		switch {
-		case last.listErr != nil:
-			r.Doubt(fmt.Sprintf("cannot list %s: %v", c.describe(), last.listErr))
-		case refused(last.deleteErr):
-			r.Decide("", reports.Fail, fmt.Sprintf("expired leases remain: %v", last.deleteErr))
-		case last.deleteErr != nil:
-			r.Doubt(fmt.Sprintf("expired leases may remain: %v", last.deleteErr))
-		case !c.matched:
-			r.Decide(metricCulled.Name, reports.Inconclusive, "there were no "+c.describe())
-		default:
-			r.Decide("", reports.Pass, "")
-		}
-	})
-	return r, nil
+	c := &collector{}
+	return &Collector{fold.New(collectName, config, c), c}
 }
 
 // Close ends the periodic passes before the environment does. One that is under way finishes.
 func (c *Collector) Close() {
-	if c.loop != nil {
-		c.loop.Close()
+	_ = fold.Peek(c, func() { // with no start there is nothing to end
+		c.fold.closed = true
+		c.fold.stopTimer()
+	})
+}
+
+type collector struct {
+	stopTimer func()
+	closed    bool
+
+	calls calls
+	// last is the latest pass, and listed the latest whose list succeeded.
+	last, listed pass
+	passes       int
+	total        culling
+	matched      bool
+}
+
+func (c *collector) Attach(sources *fold.Sources, config CollectorConfig) error {
+	*c = collector{stopTimer: func() {}}
+	sweeper, err := newSweeper(sources.Env(), config)
+	if err != nil {
+		return err
+	}
+	var passes *fold.Source
+	passes = fold.Poll(sources, fold.Probe[pass]{Read: sweeper.sweep, Cumulative: true, Close: sweeper.close}, func(r fold.Reading[pass]) {
+		c.add(r.Value)
+		if c.stopTimer(); !c.closed {
+			c.stopTimer = sources.After(cmp.Or(config.Period, defaultPeriod), passes.Again)
+		}
+	})
+	return nil
+}
+
+func (c *collector) add(p pass) {
+	for _, call := range p.Calls {
+		c.calls.add(call)
+	}
+	if c.last = p; p.ListError != "" {
+		return
+	}
+	c.listed, c.matched = p, c.matched || p.Matched > 0
+	c.passes++
+	c.total.Culled += p.Culled
+	c.total.Unanswered += p.Unanswered
+	c.total.WouldCull += p.WouldCull
+	c.total.AlreadyGone += p.AlreadyGone
+	c.total.Conflicts += p.Conflicts
+}
+
+func (c *collector) Write(sheet *fold.Sheet, config CollectorConfig) {
+	if c.passes > 0 {
+		c.writeTotals(sheet, config.DryRun)
+	}
+	c.calls.write(sheet)
+	switch last := c.last; {
+	case last.ListError != "":
+		sheet.Doubt("cannot list " + config.describe() + ": " + last.ListError)
+	case last.DeleteRefused:
+		sheet.Decide("", reports.Fail, "expired leases remain: "+last.DeleteError)
+	case last.DeleteError != "":
+		sheet.Doubt("expired leases may remain: " + last.DeleteError)
+	case !c.matched:
+		sheet.Decide(metricCulled.Name, reports.Inconclusive, "there were no "+config.describe())
+	default:
+		sheet.Decide("", reports.Pass, "")
 	}
 }
 
-func (c *Collector) measure(r *reports.Result, unfinished bool) {
-	most := float64(c.culled + c.maybe)
-	if unfinished && !c.config.DryRun {
+func (c *collector) writeTotals(sheet *fold.Sheet, dryRun bool) {
+	total := func(info framework.MetricInfo, n int) reports.Metric { return info.Of(float64(n), c.passes) }
+	most := float64(c.total.Culled + c.total.Unanswered)
+	if !dryRun && (c.last.ListError != "" || c.last.DeleteError != "") {
 		most = math.Inf(1)
 	}
-	r.Add(metricCulled.Of(float64(c.culled), c.passes).Between(float64(c.culled), most))
-	if c.config.DryRun {
-		r.Add(metricWouldCull.Of(float64(c.wouldCull), c.passes))
+	sheet.Count(total(metricCulled, c.total.Culled).Between(float64(c.total.Culled), most))
+	if dryRun {
+		sheet.Count(total(metricWouldCull, c.total.WouldCull))
 	}
-	r.Add(
-		metricAlreadyGone.Of(float64(c.alreadyGone), c.passes), metricConflicts.Of(float64(c.conflicts), c.passes),
-		metricUndated.Of(float64(c.undated), 1), metricPasses.Of(float64(c.passes), c.passes),
-	)
+	sheet.Count(total(metricAlreadyGone, c.total.AlreadyGone), total(metricConflicts, c.total.Conflicts), total(metricPasses, c.passes))
+	sheet.Current(metricUndated.Of(float64(c.listed.Undated), 1))
 }
-
-func (c *Collector) describe() string {
-	return Config{Namespace: c.config.Namespace, LabelSelector: c.config.LabelSelector}.describe()
-}
-
-// refused reports whether asking again would get the same answer.
-func refused(err error) bool { return apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) }

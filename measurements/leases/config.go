@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/plimsoll/plimsoll/framework"
 )
 
 const defaultTimeout = time.Minute
@@ -52,6 +54,10 @@ func (c Config) Validate() error {
 		problems = append(problems, errors.New("count: the workload needs a namespace"))
 	}
 	return errors.Join(problems...)
+}
+
+func (c Config) query() framework.Query {
+	return framework.Query{Namespace: c.Namespace, Name: c.Name, LabelSelector: c.LabelSelector}
 }
 
 // describe names the selection in messages.

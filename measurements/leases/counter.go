@@ -2,16 +2,12 @@ package leases
 
 import (
 	"cmp"
-	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/plimsoll/plimsoll/framework"
-	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/framework/fold"
 )
 
 // maxSleep bounds a timer, so that a step of the wall clock is noticed.
@@ -33,116 +29,121 @@ type Counts struct {
 	Stale bool
 }
 
-// Counter is the measurement LeaseCount, and a live counter of valid leases.
+// Counter is the measurement LeaseCount, and a live counter of valid leases. Gather waits for the
+// config's Count, if it has one. GatherWith takes another Count or Timeout.
 type Counter struct {
-	config Config
-	env    *framework.Env
-	loop   *framework.Loop
+	counterHost
+	fold *counter
+}
+
+type counterHost = fold.Adjustable[Config]
+
+// New returns a counter that has yet to be started.
+func New(config Config) *Counter {
+	c := &counter{}
+	return &Counter{fold.NewAdjustable(countName, config, c), c}
+}
+
+// Counts returns the counts as they are now, without a request. Before Start they are stale.
+func (c *Counter) Counts() (counts Counts) {
+	if fold.Peek(c, func() { counts = c.fold.published }) != nil {
+		return uncounted()
+	}
+	return counts
+}
+
+func uncounted() Counts { return Counts{Effective: 1, Stale: true} }
+
+type counter struct {
+	sources  *fold.Sources
+	leases   *fold.Source
+	onChange func(Counts)
 
 	ledger    ledger
 	calls     calls
-	sight     framework.Sight
 	published Counts
 	wakeAt    instant
 	stopTimer func()
 }
 
-// New returns a counter that has yet to be started.
-func New(config Config) *Counter {
-	return &Counter{config: config, published: Counts{Effective: 1, Stale: true}, ledger: ledger{
+func (c *counter) Attach(sources *fold.Sources, config Config) error {
+	*c = counter{sources: sources, onChange: config.OnChange, published: uncounted(), ledger: ledger{
 		maxAge: instant(config.MaxRenewalAge.Microseconds()),
 		named:  config.Name != "",
 		leases: map[types.NamespacedName]*lease{},
 	}}
-}
-
-// Start returns once the leases that exist have been counted.
-func (c *Counter) Start(ctx context.Context, env *framework.Env) error {
-	if err := c.config.Validate(); err != nil {
-		return err
-	}
-	if c.loop != nil {
-		return errors.New("LeaseCount was started twice")
-	}
-	c.env, c.loop = env, env.NewLoop()
-	c.loop.Do(func() {
-		query := framework.Query{Namespace: c.config.Namespace, Name: c.config.Name, LabelSelector: c.config.LabelSelector}
-		sub := framework.Watch(c.loop, termView, query, func(e framework.Event[term]) {
-			c.ledger.apply(e)
-			c.changed()
-		})
-		sub.OnSight(c.onSight)
-		sub.OnCall(c.calls.add)
+	c.leases = fold.Watch(sources, termView, config.query(), func(change fold.Change[term]) {
+		c.ledger.apply(change)
+		c.changed()
+	}).Observe(c.onWatch).OnCall(c.calls.add)
+	sources.OnCatchUp(func() {
+		if sources.Coverage(c.leases).Stale() == nil {
+			c.ledger.confirm(instantOf(sources.Now()))
+		}
 	})
-	if err := c.loop.Sync(ctx); err != nil {
-		c.loop.Close()
-		return fmt.Errorf("read %s: %w", c.config.describe(), err)
-	}
 	return nil
 }
 
-// Counts returns the counts as they are now, without a request. Before Start they are stale.
-func (c *Counter) Counts() Counts {
-	if c.loop == nil {
-		return c.published
+func (*counter) Adjust(start, next Config) (Config, error) {
+	if differs(next.Namespace, start.Namespace) || differs(next.Name, start.Name) ||
+		differs(next.LabelSelector, start.LabelSelector) || differs(next.MaxRenewalAge, start.MaxRenewalAge) {
+		return next, errors.New("only count and timeout can change after LeaseCount has started")
 	}
-	var counts Counts
-	c.loop.Do(func() {
-		c.tick()
-		counts = c.published
-	})
-	return counts
+	start.Count, start.Timeout = next.Count, next.Timeout
+	return start, nil
 }
 
-func (c *Counter) onSight(sight framework.Sight) {
-	wasBlind := c.sight.Blind
-	c.sight = sight
-	switch g := &c.ledger; {
-	case !sight.Synced:
-	case sight.Blind:
-		spell := sight.Spells[len(sight.Spells)-1]
-		if !wasBlind {
-			// Leases may have gone overdue before the spell was noticed. The last good count is that of its start.
-			g.confirm(instantOf(spell.Started))
-			counts := g.counts(g.confirmedValid())
-			counts.Stale = true
-			c.publish(counts)
-		}
-		g.recording = g.recording && !spell.Lossy
-	case !g.recording:
-		g.resume(instantOf(c.env.Now()))
+func differs[T comparable](atGather, atStart T) bool { return cmp.Or(atGather, atStart) != atStart }
+
+func (c *counter) Wait(config Config) fold.Wait {
+	if config.Count == nil {
+		return fold.Wait{}
+	}
+	want := newTarget(c.sources, config)
+	return fold.Wait{
+		Timeout: cmp.Or(config.Timeout, defaultTimeout),
+		Done: func() bool {
+			return !c.published.Stale && want.metBy(c.published.Valid) && (c.ledger.seen > 0 || config.Name == "")
+		},
+		Write: func(sheet *fold.Sheet) { c.require(sheet, want, config) },
+	}
+}
+
+func (c *counter) onWatch() {
+	g := &c.ledger
+	since, behind := c.leases.Behind()
+	if behind && !c.published.Stale {
+		// Leases may have gone overdue before the break was noticed. The last good count is that of its start.
+		g.confirm(instantOf(since))
+		counts := g.counts(g.confirmedValid())
+		counts.Stale = true
+		c.publish(counts)
+	}
+	if !c.leases.Whole() {
+		g.recording = false
+	} else if !behind && !g.recording {
+		g.resume(instantOf(c.sources.Now()))
 	}
 	c.tick()
 }
 
-func (g *ledger) counts(live int) Counts {
-	return Counts{
-		Valid: live, Expired: g.count[expired] + g.confirmedValid() - live, Released: g.count[released],
-		Malformed: g.count[malformed], Effective: max(live, 1), HolderChanges: g.holderChanges,
-	}
-}
-
-func (c *Counter) publish(counts Counts) {
+func (c *counter) publish(counts Counts) {
 	if counts == c.published {
 		return
 	}
-	c.published = counts
-	if c.config.OnChange != nil {
-		c.config.OnChange(counts)
+	if c.published = counts; c.onChange != nil {
+		c.onChange(counts)
 	}
 }
 
-func (c *Counter) tick() {
-	c.ledger.sweep(instantOf(c.env.Now()))
+func (c *counter) tick() {
+	c.ledger.sweep(instantOf(c.sources.Now()))
 	c.changed()
 }
 
 // changed publishes the counts, and makes sure of a wake-up for the next expiry.
-func (c *Counter) changed() {
-	if !c.sight.Synced {
-		return
-	}
-	if !c.sight.Blind {
+func (c *counter) changed() {
+	if _, behind := c.leases.Behind(); !behind && c.leases.Whole() {
 		c.publish(c.ledger.counts(c.ledger.count[valid]))
 	}
 	next, pending := c.ledger.valid.next()
@@ -153,116 +154,8 @@ func (c *Counter) changed() {
 		c.stopTimer()
 	}
 	c.wakeAt = next
-	c.stopTimer = c.loop.After(min(next.time().Sub(c.env.Now()), maxSleep), func() {
+	c.stopTimer = c.sources.After(min(next.time().Sub(c.sources.Now()), maxSleep), func() {
 		c.stopTimer = nil
 		c.tick()
 	})
-}
-
-// Gather waits for the config's Count, if it has one, and reports on everything since Start.
-func (c *Counter) Gather(ctx context.Context) (reports.Result, error) {
-	return c.GatherWith(ctx, c.config)
-}
-
-// GatherWith is Gather with the Count and Timeout of config. Its other params must be empty or as at Start.
-func (c *Counter) GatherWith(ctx context.Context, config Config) (reports.Result, error) {
-	if c.loop == nil {
-		return reports.Result{}, errors.New("LeaseCount was gathered before it was started")
-	}
-	if differs(config.Namespace, c.config.Namespace) || differs(config.Name, c.config.Name) ||
-		differs(config.LabelSelector, c.config.LabelSelector) || differs(config.MaxRenewalAge, c.config.MaxRenewalAge) {
-		return reports.Result{}, errors.New("only count and timeout can change after LeaseCount has started")
-	}
-	config.Namespace, config.Name, config.LabelSelector = c.config.Namespace, c.config.Name, c.config.LabelSelector
-	if err := config.Validate(); err != nil {
-		return reports.Result{}, err
-	}
-
-	var (
-		want      *target
-		timeout   time.Duration
-		targetErr error
-	)
-	if config.Count != nil && ctx.Err() != nil {
-		targetErr = context.Cause(ctx) // a mere look at the values starts no watch
-	} else if config.Count != nil {
-		timeout = cmp.Or(config.Timeout, defaultTimeout)
-		c.loop.Do(func() { want = newTarget(c.loop, config) })
-		if want.sub != nil {
-			defer want.sub.Stop()
-			if targetErr = want.sub.Sync(ctx); targetErr != nil {
-				want.sub.Stop()
-				want, timeout = nil, 0
-			}
-		}
-	}
-	done := func() bool {
-		return want == nil || !c.sight.Blind && want.metBy(c.published.Valid) && (c.ledger.seen > 0 || c.config.Name == "")
-	}
-	var result reports.Result
-	c.loop.Settle(ctx, framework.State, timeout, done, func(stale error) {
-		if stale == nil && c.sight.Blind {
-			stale = errors.New("the watch is behind")
-		}
-		if stale == nil {
-			c.tick()
-			c.ledger.confirm(c.ledger.now)
-		}
-		result = c.measure(stale != nil)
-		c.calls.report(&result)
-		c.judge(&result, want, stale)
-	})
-	if targetErr != nil {
-		result.Doubt(fmt.Sprintf("count was not checked: %v", targetErr))
-	}
-	return result, nil
-}
-
-// Close ends the watch before the environment does.
-func (c *Counter) Close() {
-	if c.loop != nil {
-		c.loop.Close()
-	}
-}
-
-func differs[T comparable](atGather, atStart T) bool {
-	var empty T
-	return atGather != empty && atGather != atStart
-}
-
-func (c *Counter) lostSight() bool {
-	return slices.ContainsFunc(c.sight.Spells, func(s reports.BlindSpell) bool { return s.Lossy })
-}
-
-func (c *Counter) judge(r *reports.Result, want *target, stale error) {
-	unseen := c.ledger.seen == 0
-	switch {
-	case stale != nil:
-		r.Doubt(fmt.Sprintf("the view of %s is not known to be current: %v", c.config.describe(), stale))
-		return
-	case unseen && c.config.Name != "":
-		r.Doubt(c.config.describe() + " was never seen")
-	case unseen && want == nil:
-		r.Decide(metricValid.Name, reports.Inconclusive, "there were no "+c.config.describe()+"; give count: 0 if that is right")
-	case unseen && want.leases > 0:
-		r.Doubt("there were no " + c.config.describe()) // stands where an expectation replaces the count
-	case want == nil:
-		r.Decide(metricValid.Name, reports.Pass, "")
-	}
-	if want == nil {
-		return
-	}
-	if want.unsettled != "" {
-		r.Decide("", reports.Fail, want.workload+" "+want.unsettled)
-		return
-	}
-	detail := c.config.describe()
-	if want.workload != "" {
-		r.Add(metricExpected.Of(float64(want.leases), 1))
-		detail += ", one for each ready replica of " + want.workload
-	}
-	if n := c.published; n.Expired+n.Released+n.Malformed > 0 {
-		detail += fmt.Sprintf("; also %d expired, %d released, %d malformed", n.Expired, n.Released, n.Malformed)
-	}
-	r.Require(fmt.Sprintf("valid == %d", want.leases), detail)
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -51,67 +52,94 @@ func countMethod() framework.Method {
 	}
 }
 
-// measure adds every metric. Whatever a stale view or a lossy spell could have changed gets an open range.
-func (c *Counter) measure(stale bool) reports.Result {
-	r := reports.Result{Method: countName}
-	g, live, unbounded := &c.ledger, c.published, math.Inf(1)
-	if g.observations == 0 {
-		return r
+func (c *counter) Write(sheet *fold.Sheet, config Config) {
+	sheet = sheet.From(c.leases)
+	stale, unseen := sheet.Coverage().Stale() != nil, c.ledger.seen == 0
+	n := c.ledger.counts(c.ledger.count[valid])
+	if stale {
+		n = c.published
 	}
-	for _, m := range []reports.Metric{
-		metricValid.Of(float64(live.Valid), 1), metricExpired.Of(float64(live.Expired), 1),
-		metricReleased.Of(float64(live.Released), 1), metricMalformed.Of(float64(live.Malformed), 1),
-	} {
-		if stale {
-			m = m.Between(0, unbounded)
-		}
-		r.Add(m)
-	}
-	r.Add(metricEffective.Of(float64(live.Effective), 1))
+	sheet.Current(
+		metricValid.Of(float64(n.Valid), 1), metricExpired.Of(float64(n.Expired), 1),
+		metricReleased.Of(float64(n.Released), 1), metricMalformed.Of(float64(n.Malformed), 1),
+	)
+	sheet.Given(metricEffective.Of(float64(n.Effective), 1))
+	c.ledger.write(sheet)
+	c.calls.write(sheet)
 
-	incomplete := stale || c.lostSight()
-	fewestPossible := g.fewestPossible
-	if incomplete {
-		fewestPossible = 0
+	switch {
+	case stale:
+		sheet.Doubt("the view of " + config.describe() + " is not known to be current")
+	case unseen && config.Name != "":
+		sheet.Doubt(config.describe() + " was never seen")
+	case config.Count != nil:
+	case unseen:
+		sheet.Decide(metricValid.Name, reports.Inconclusive, "there were no "+config.describe()+"; give count: 0 if that is right")
+	default:
+		sheet.Decide(metricValid.Name, reports.Pass, "")
 	}
-	r.Add(metricValidMin.Of(float64(g.fewest), g.observations).Between(float64(fewestPossible), float64(g.fewest)))
-	atLeast := func(info framework.MetricInfo, low, high float64, open bool) {
-		if open || incomplete {
-			high = unbounded
+}
+
+// require adds the rule of a gather that waited for a count.
+func (c *counter) require(sheet *fold.Sheet, want *target, config Config) {
+	if want.unsettled != "" {
+		sheet.Decide("", reports.Fail, want.workload+" "+want.unsettled)
+		return
+	}
+	detail := config.describe()
+	if c.ledger.seen == 0 && config.Name == "" && want.leases > 0 {
+		sheet.Doubt("there were no " + detail) // stands where an expectation replaces the count
+	}
+	if want.workload != "" {
+		sheet.Current(metricExpected.Of(float64(want.leases), 1))
+		detail += ", one for each ready replica of " + want.workload
+	}
+	if n := c.published; n.Expired+n.Released+n.Malformed > 0 {
+		detail += fmt.Sprintf("; also %d expired, %d released, %d malformed", n.Expired, n.Released, n.Malformed)
+	}
+	sheet.Require(fold.Exactly(metricValid.Name, want.leases), detail)
+}
+
+// write writes the history.
+func (g *ledger) write(sheet *fold.Sheet) {
+	longest := func(info framework.MetricInfo, length span, goesOn bool) reports.Metric {
+		low, high := length.low.seconds(), length.high.seconds()
+		if goesOn {
+			high = math.Inf(1)
 		}
-		r.Add(info.Of(low, g.observations).Between(low, high))
+		return info.Of(low, g.observations).Between(low, high)
 	}
-	atLeast(metricValidMax, float64(g.most), float64(g.most), false)
-	r.AddTimeline(metricValid.Like(), &g.timeline, g.confirmed.time())
+	sheet.Min(metricValidMin.Of(float64(g.fewest), g.observations).Between(float64(g.fewestPossible), float64(g.fewest)))
+	sheet.Max(metricValidMax.Of(float64(g.most), g.observations))
+	sheet.Series(metricValid, &g.timeline)
 	if g.seen == 0 {
-		return r
+		return
 	}
 
 	so := g.soFar()
-	atLeast(metricExpirations, float64(g.expirations), float64(g.expirations+g.possibleExpiries), false)
-	atLeast(metricHolderChanges, float64(g.holderChanges), float64(g.holderChanges), false)
-	atLeast(metricLeaderless, so.leaderless.low.seconds(), so.leaderless.high.seconds(), so.vacant)
-	atLeast(metricExpiredAge, so.linger.low.seconds(), so.linger.high.seconds(), len(so.expired) > 0)
+	expirations := float64(g.expirations)
+	sheet.Count(metricExpirations.Of(expirations, g.observations).Between(expirations, expirations+float64(g.possibleExpiries)))
+	sheet.Count(metricHolderChanges.Of(float64(g.holderChanges), g.observations))
+	sheet.Max(longest(metricLeaderless, so.leaderless, so.vacant), longest(metricExpiredAge, so.linger, len(so.expired) > 0))
 	// With no renewal seen, the gaps are only known to be as long as the silence so far.
 	if g.renewals > 0 || so.renewalGap.high > 0 {
-		atLeast(metricRenewalGap, so.renewalGap.low.seconds(), so.renewalGap.high.seconds(), g.renewals == 0)
+		sheet.Max(longest(metricRenewalGap, so.renewalGap, g.renewals == 0))
 	}
 	if g.skewSeen > 0 {
-		r.Add(metricSkew.Of(g.skew.seconds(), g.skewSeen))
+		sheet.Max(metricSkew.Of(g.skew.seconds(), g.skewSeen))
 	}
 
-	r.Violations = slices.Clone(g.lapses)
+	sheet.Violations(g.lapses...)
 	for _, l := range firstByName(so.expired) {
-		r.Violations = append(r.Violations, l.lapse(g.confirmed, false))
+		sheet.Violations(l.lapse(g.confirmed, false))
 	}
 	for _, l := range firstByName(so.malformed) {
 		lack := "leaseDurationSeconds"
 		if !l.term.stamped {
 			lack = "renewTime or acquireTime"
 		}
-		r.Notes = append(r.Notes, fmt.Sprintf("%s is malformed: it has no %s", l.key, lack))
+		sheet.Notef("%s is malformed: it has no %s", l.key, lack)
 	}
-	return r
 }
 
 // standing is the history with the spells that are still open counted in.

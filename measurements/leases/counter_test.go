@@ -251,7 +251,9 @@ func TestOnlyAZeroExpectationPassesAnEmptySelection(t *testing.T) {
 	wantVerdict(t, expecting(t, result, "valid == 0"), reports.Pass, "")
 
 	cluster, counter = started(t, leases.Config{LabelSelector: "app=typo", Count: leases.Exactly(1)}, "a")
-	wantVerdict(t, expecting(t, cluster.Gather(counter), "valid <= 1"), reports.Inconclusive, "there were no leases")
+	wantVerdict(t, expecting(t, cluster.Gather(counter), "valid >= 0"), reports.Inconclusive, "there were no leases")
+	// A mere ceiling leaves the count in force.
+	wantVerdict(t, expecting(t, cluster.Gather(counter), "valid <= 1"), reports.Fail, "valid == 1, found 0")
 }
 
 func TestAClosedCounterSeesNoMore(t *testing.T) {

@@ -9,9 +9,15 @@
 // leaseDurationSeconds lies after now.
 package leases
 
-import "github.com/plimsoll/plimsoll/framework"
+import (
+	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
+)
 
 // Methods returns LeaseCount and LeaseGarbageCollection, for scenario files.
 func Methods() []framework.Method {
-	return []framework.Method{framework.Define(countMethod(), New), framework.Define(collectMethod(), NewCollector)}
+	return []framework.Method{
+		fold.Define[Config](countMethod(), func() *counter { return &counter{} }),
+		fold.Define[CollectorConfig](collectMethod(), func() *collector { return &collector{} }),
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -58,7 +59,7 @@ type ledger struct {
 	count          [states]int
 	seen           int
 	now, confirmed instant
-	// recording is off until the initial state is in, and while a lossy spell's changes come in no true order.
+	// recording is off until the initial state is in, and while the net changes after a gap come in no true order.
 	recording bool
 	history
 }
@@ -116,6 +117,13 @@ func (g *ledger) resume(now instant) {
 // confirmedValid is the count of valid leases as of the confirmed time.
 func (g *ledger) confirmedValid() int { return g.count[valid] + g.count[overdue] }
 
+func (g *ledger) counts(live int) Counts {
+	return Counts{
+		Valid: live, Expired: g.count[expired] + g.confirmedValid() - live, Released: g.count[released],
+		Malformed: g.count[malformed], Effective: max(live, 1), HolderChanges: g.holderChanges,
+	}
+}
+
 func (g *ledger) observe(at instant) {
 	if !g.recording {
 		return
@@ -133,22 +141,19 @@ func (g *ledger) observe(at instant) {
 	g.timeline.Set(at.time(), float64(n))
 }
 
-func (g *ledger) apply(e framework.Event[term]) {
-	object := e.New
-	if object == nil {
-		object = e.Old
-	}
+func (g *ledger) apply(e fold.Change[term]) {
+	object := e.Object()
 	key := types.NamespacedName{Namespace: object.Namespace, Name: object.Name}
 	l := g.leases[key]
 	known := l != nil
 	if !known {
 		l = &lease{key: key}
 	}
-	if e.Partial {
+	if e.Net {
 		g.recording = false
 	}
 	when := g.date(l, e)
-	g.sweep(instantOf(e.At))
+	g.sweep(instantOf(e.When.At))
 	g.confirm(when.low)
 	wasHeld := l.held()
 	if when.high > when.low && e.New != nil && (!wasHeld || l.expiry <= when.high) {
@@ -177,9 +182,9 @@ func (g *ledger) apply(e framework.Event[term]) {
 }
 
 // date says when a change happened.
-func (g *ledger) date(l *lease, e framework.Event[term]) span {
-	when := span{instantOf(e.Earliest), instantOf(e.At)}
-	if e.New != nil && !e.Partial && !e.Initial && e.New.Value.renewed != l.term.renewed {
+func (g *ledger) date(l *lease, e fold.Change[term]) span {
+	when := span{instantOf(e.When.NotBefore()), instantOf(e.When.At)}
+	if e.New != nil && !e.Net && !e.Initial && e.New.Value.renewed != l.term.renewed {
 		stamp := min(e.New.Value.renewed, when.high)
 		switch {
 		case when.low < when.high && stamp >= when.low:
@@ -195,19 +200,19 @@ func (g *ledger) date(l *lease, e framework.Event[term]) span {
 }
 
 // endTerm accounts for the version of the lease that the event replaces.
-func (g *ledger) endTerm(l *lease, e framework.Event[term], when span) {
+func (g *ledger) endTerm(l *lease, e fold.Change[term], when span) {
 	var next term
 	if e.New != nil {
 		next = e.New.Value
 	}
 	renewal := next.stamped && next.renewed != l.term.renewed
-	if renewal && e.Old != nil && e.Earliest.Equal(e.At) && !e.Partial {
+	if renewal && e.Old != nil && e.When.Late == 0 && !e.Net {
 		g.skewSeen++
 		g.skew = max(g.skew, when.high-next.renewed, next.renewed-when.high)
 	}
 	if l.active && (l.held() || l.state == expired) {
 		switch {
-		case renewal && e.Partial:
+		case renewal && e.Net:
 			g.renewalGap.raise(0, next.renewed-l.term.renewed)
 		case renewal:
 			g.renewals++

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
 )
 
 // fleet plays leases that are renewed in turn, every ten seconds.
@@ -36,7 +37,7 @@ func (f *fleet) renewNext() *framework.Object[term] {
 	object := &f.objects[f.turn%len(f.objects)]
 	f.turn++
 	object.Value.renewed = instantOf(f.now)
-	f.ledger.apply(framework.Event[term]{Old: object, New: object, At: f.now, Earliest: f.now})
+	f.ledger.apply(fold.Change[term]{Old: object, New: object, When: fold.Moment{At: f.now}})
 	return object
 }
 
@@ -59,11 +60,11 @@ func TestChurnLeavesNothingBehind(t *testing.T) {
 	f := newFleet(10)
 	for i := range 20_000 {
 		object := f.renewNext()
-		f.ledger.apply(framework.Event[term]{Old: object, At: f.now, Earliest: f.now})
+		f.ledger.apply(fold.Change[term]{Old: object, When: fold.Moment{At: f.now}})
 		object.Name = fmt.Sprint("successor-", i)
 	}
 	g := &f.ledger
-	if kept := len(g.leases) + len(g.valid.bySecond) + len(g.overdue.bySecond) + len(g.lapses); kept != 0 || g.count != [states]int{} {
+	if kept := len(g.leases) + len(g.valid.slots) + len(g.overdue.slots) + len(g.lapses); kept != 0 || g.count != [states]int{} {
 		t.Errorf("after every lease was deleted, %d records remain and the counts are %v", kept, g.count)
 	}
 }

@@ -1,64 +1,61 @@
 package leases
 
-import "container/heap"
+import (
+	"cmp"
+	"container/heap"
+	"slices"
+)
 
 // schedule yields leases in the order of their expiry. It files them by whole second, and
 // sorts a second only once that has come. A lease that is renewed in time is thus never
 // sorted, and costs the same however many there are. The zero value is ready.
 type schedule struct {
-	bySecond map[instant]*slot
-	slots    slotHeap
-	size     int
+	// slots are in order, and none is empty.
+	slots []*slot
 }
 
-// slot holds the leases that expire within one second.
+// slot holds the leases that expire within one second. Once it is sorted they are a heap.
 type slot struct {
 	start  instant
-	leases leaseHeap
+	leases []*lease
 	sorted bool
-	index  int
+}
+
+func (s *schedule) find(start instant) (at int, found bool) {
+	return slices.BinarySearchFunc(s.slots, start, func(in *slot, start instant) int { return cmp.Compare(in.start, start) })
 }
 
 func (s *schedule) add(l *lease) {
 	start := l.expiry - (l.expiry%second+second)%second
-	in := s.bySecond[start]
-	if in == nil {
-		if s.bySecond == nil {
-			s.bySecond = map[instant]*slot{}
-		}
-		in = &slot{start: start}
-		s.bySecond[start] = in
-		heap.Push(&s.slots, in)
+	at, found := s.find(start)
+	if !found {
+		s.slots = slices.Insert(s.slots, at, &slot{start: start})
 	}
-	if in.sorted {
-		heap.Push(&in.leases, l)
+	if l.slot = s.slots[at]; l.slot.sorted {
+		heap.Push(l.slot, l)
 	} else {
-		in.leases.Push(l)
+		l.slot.Push(l)
 	}
-	l.slot = in
-	s.size++
 }
 
 func (s *schedule) remove(l *lease) {
 	in := l.slot
 	if in.sorted {
-		heap.Remove(&in.leases, l.index)
+		heap.Remove(in, l.index)
 	} else {
-		in.leases.Swap(l.index, len(in.leases)-1)
-		in.leases.Pop()
+		in.Swap(l.index, in.Len()-1)
+		in.Pop()
 	}
-	if len(in.leases) == 0 {
-		delete(s.bySecond, in.start)
-		heap.Remove(&s.slots, in.index)
+	if l.slot = nil; in.Len() == 0 {
+		at, _ := s.find(in.start)
+		s.slots = slices.Delete(s.slots, at, at+1)
 	}
-	l.slot = nil
-	s.size--
 }
 
 // next returns a time before which no lease expires, unless the schedule is empty.
 func (s *schedule) next() (instant, bool) {
 	switch {
-	case s.size == 0:
+	case len(s.slots) == 0:
 		return 0, false
 	case s.slots[0].sorted:
 		return s.slots[0].leases[0].expiry, true
@@ -69,12 +66,12 @@ func (s *schedule) next() (instant, bool) {
 
 // takeDue removes and returns the first lease that has expired by now, if there is one.
 func (s *schedule) takeDue(now instant) *lease {
-	if s.size == 0 || s.slots[0].start > now {
+	if len(s.slots) == 0 || s.slots[0].start > now {
 		return nil
 	}
 	first := s.slots[0]
 	if !first.sorted {
-		heap.Init(&first.leases)
+		heap.Init(first)
 		first.sorted = true
 	}
 	l := first.leases[0]
@@ -85,43 +82,22 @@ func (s *schedule) takeDue(now instant) *lease {
 	return l
 }
 
-type leaseHeap []*lease
+func (s *slot) Len() int           { return len(s.leases) }
+func (s *slot) Less(i, j int) bool { return s.leases[i].expiry < s.leases[j].expiry }
 
-func (h *leaseHeap) Len() int           { return len(*h) }
-func (h *leaseHeap) Less(i, j int) bool { return (*h)[i].expiry < (*h)[j].expiry }
-func (h *leaseHeap) Pop() any           { return popLast(h) }
-
-func (h *leaseHeap) Swap(i, j int) {
-	s := *h
-	s[i], s[j] = s[j], s[i]
-	s[i].index, s[j].index = i, j
+func (s *slot) Swap(i, j int) {
+	s.leases[i], s.leases[j] = s.leases[j], s.leases[i]
+	s.leases[i].index, s.leases[j].index = i, j
 }
 
-func (h *leaseHeap) Push(x any) {
-	x.(*lease).index = len(*h)
-	*h = append(*h, x.(*lease))
+func (s *slot) Push(l any) {
+	l.(*lease).index = len(s.leases)
+	s.leases = append(s.leases, l.(*lease))
 }
 
-type slotHeap []*slot
-
-func (h *slotHeap) Len() int           { return len(*h) }
-func (h *slotHeap) Less(i, j int) bool { return (*h)[i].start < (*h)[j].start }
-func (h *slotHeap) Pop() any           { return popLast(h) }
-
-func (h *slotHeap) Swap(i, j int) {
-	s := *h
-	s[i], s[j] = s[j], s[i]
-	s[i].index, s[j].index = i, j
-}
-
-func (h *slotHeap) Push(x any) {
-	x.(*slot).index = len(*h)
-	*h = append(*h, x.(*slot))
-}
-
-func popLast[S ~[]*T, T any](s *S) *T {
-	n := len(*s) - 1
-	last := (*s)[n]
-	(*s)[n], *s = nil, (*s)[:n]
+func (s *slot) Pop() any {
+	n := len(s.leases) - 1
+	last := s.leases[n]
+	s.leases[n], s.leases = nil, s.leases[:n]
 	return last
 }

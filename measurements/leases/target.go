@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
 )
 
 // target is the count that one gather waits for.
@@ -15,7 +16,6 @@ type target struct {
 	// unsettled says why a workload gives no count yet.
 	unsettled string
 	workload  string
-	sub       *framework.Subscription
 }
 
 type workloadStatus struct {
@@ -39,8 +39,8 @@ var workloadView = framework.NewView(func(u *unstructured.Unstructured) workload
 	}
 })
 
-// newTarget starts watching the workload, if the count names one. Call it on the loop.
-func newTarget(loop *framework.Loop, config Config) *target {
+// newTarget starts watching the workload, if the count names one.
+func newTarget(sources *fold.Sources, config Config) *target {
 	w := config.Count.workload
 	if w == nil {
 		return &target{leases: config.Count.leases}
@@ -51,7 +51,7 @@ func newTarget(loop *framework.Loop, config Config) *target {
 	}
 	const missing = "does not exist"
 	t := &target{workload: fmt.Sprintf("%s %s/%s", w.Kind, query.Namespace, w.Name), unsettled: missing}
-	t.sub = framework.Watch(loop, workloadView, query, func(e framework.Event[workloadStatus]) {
+	fold.Watch(sources, workloadView, query, func(e fold.Change[workloadStatus]) {
 		switch {
 		case e.New == nil:
 			t.unsettled = missing

@@ -1,0 +1,188 @@
+package leases
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/plimsoll/plimsoll/framework"
+)
+
+const (
+	pageSize        = "1000"
+	deletesInFlight = 8
+	requestTimeout  = 20 * time.Second
+)
+
+// pass is what one list, and the deletes that followed it, came to.
+type pass struct {
+	culling
+	Matched, Undated       int
+	Calls                  []framework.Call
+	ListError, DeleteError string
+	DeleteRefused          bool
+}
+
+// culling counts what became of expired leases. The server may have acted on a delete that went unanswered.
+type culling struct{ Culled, Unanswered, WouldCull, AlreadyGone, Conflicts int }
+
+// garbage is a lease as it was when it was found expired.
+type garbage struct {
+	key             types.NamespacedName
+	uid             types.UID
+	resourceVersion string
+}
+
+// sweeper makes the passes, one at a time.
+type sweeper struct {
+	config CollectorConfig
+	env    *framework.Env
+	client rest.Interface
+	close  func()
+	// spared is what the last dry run would have deleted.
+	spared map[types.UID]bool
+
+	// mu guards the pass under way while its deletes run.
+	mu   sync.Mutex
+	pass pass
+}
+
+func newSweeper(env *framework.Env, config CollectorConfig) (*sweeper, error) {
+	cluster := env.Config()
+	cluster.ContentType = runtime.ContentTypeProtobuf
+	transport, err := rest.HTTPClientFor(cluster)
+	if err != nil {
+		return nil, err
+	}
+	client, err := coordinationclient.NewForConfigAndClient(cluster, transport)
+	if err != nil {
+		return nil, err
+	}
+	return &sweeper{config: config, env: env, client: client.RESTClient(), close: func() { utilnet.CloseIdleConnectionsFor(transport.Transport) }}, nil
+}
+
+// sweep lists the leases and deletes the expired ones. A failed list ends it; a failed delete does not. Only a refused list is an error.
+func (s *sweeper) sweep(ctx context.Context) (pass, error) {
+	s.pass = pass{}
+	found, err := s.findGarbage(ctx)
+	switch {
+	case err != nil:
+		if s.pass.ListError = err.Error(); refused(err) {
+			return s.pass, fmt.Errorf("cannot list %s: %w", s.config.describe(), err)
+		}
+	case s.config.DryRun:
+		s.spare(found)
+	default:
+		var deletes errgroup.Group
+		deletes.SetLimit(deletesInFlight)
+		for _, g := range found {
+			deletes.Go(func() error { return s.cull(ctx, g) })
+		}
+		if err := deletes.Wait(); err != nil {
+			s.pass.DeleteError, s.pass.DeleteRefused = err.Error(), refused(err)
+		}
+	}
+	return s.pass, nil
+}
+
+func (s *sweeper) findGarbage(ctx context.Context) (found []garbage, _ error) {
+	// The time is read first: a lease that runs out while the list is under way may since have been renewed.
+	cutoff := instantOf(s.env.Now().Add(-s.config.Grace))
+	for next, more := "", true; more; more = next != "" {
+		request := s.client.Get().Namespace(s.config.Namespace).Resource("leases").
+			Param("labelSelector", s.config.LabelSelector).Param("limit", pageSize)
+		if next != "" {
+			request.Param("continue", next)
+		}
+		var page coordinationv1.LeaseList
+		if err := s.send(ctx, "list", request).Into(&page); err != nil {
+			return nil, err
+		}
+		for i := range page.Items {
+			l := &page.Items[i]
+			if t := termOf(l); t.malformed() {
+				s.pass.Undated++
+			} else if t.stamped && t.expiry() <= cutoff && l.DeletionTimestamp == nil {
+				found = append(found, garbage{types.NamespacedName{Namespace: l.Namespace, Name: l.Name}, l.UID, l.ResourceVersion})
+			}
+		}
+		s.pass.Matched += len(page.Items)
+		next = page.Continue
+	}
+	return found, nil
+}
+
+// spare counts each lease once, however many passes in a row find it.
+func (s *sweeper) spare(found []garbage) {
+	spared := make(map[types.UID]bool, len(found))
+	for _, g := range found {
+		if spared[g.uid] = true; !s.spared[g.uid] {
+			s.pass.WouldCull++
+		}
+	}
+	s.spared = spared
+}
+
+func (s *sweeper) cull(ctx context.Context, g garbage) error {
+	options := &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &g.uid, ResourceVersion: &g.resourceVersion}}
+	err := s.send(ctx, "delete", s.client.Delete().Namespace(g.key.Namespace).Resource("leases").Name(g.key.Name).Body(options)).Error()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch code, _ := answerOf(err); code {
+	case http.StatusOK:
+		s.pass.Culled++
+	case http.StatusNotFound:
+		s.pass.AlreadyGone++
+	case http.StatusConflict:
+		s.pass.Conflicts++
+	case 0, http.StatusGatewayTimeout:
+		s.pass.Unanswered++
+		fallthrough
+	default:
+		return fmt.Errorf("delete lease %s: %w", g.key, err)
+	}
+	return nil
+}
+
+// send makes one request on the wire. The client's own retries are off, as they would hide each 429.
+func (s *sweeper) send(ctx context.Context, verb string, request *rest.Request) rest.Result {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	began := s.env.Now()
+	result := request.MaxRetries(0).Do(ctx)
+	call := framework.Call{Verb: verb, Duration: s.env.Now().Sub(began)}
+	call.Code, call.Reason = answerOf(result.Error())
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.pass.Calls = append(s.pass.Calls, call)
+	return result
+}
+
+// refused reports whether asking again would get the same answer.
+func refused(err error) bool { return apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) }
+
+// answerOf returns the HTTP code and the Status reason behind an error. The code is 0 if no answer came.
+func answerOf(err error) (code int, reason string) {
+	var status apierrors.APIStatus
+	switch {
+	case err == nil:
+		return http.StatusOK, ""
+	case errors.As(err, &status):
+		return int(status.Status().Code), string(status.Status().Reason)
+	default:
+		return 0, ""
+	}
+}
