@@ -219,8 +219,8 @@ func (g *gathering) result(unproven error) reports.Result {
 	return g.page.judge(g.expect, unproven)
 }
 
-func panicked(method string, p *hub.PanicError) reports.Result {
-	r := reports.Result{Method: method, Notes: []string{p.Stack}}
+func panicked(method string, p error) reports.Result {
+	r := reports.Result{Method: method, Notes: Stack(p)}
 	r.Doubt(p.Error())
 	return r
 }

@@ -109,6 +109,12 @@ func (p *page) judge(expect []reports.Expectation, unproven error) reports.Resul
 	return r
 }
 
+func ensureVerdict(r *reports.Result) {
+	if !slices.Contains([]reports.Verdict{reports.Pass, reports.Fail, reports.Inconclusive, reports.Skipped}, r.Verdict) {
+		r.Verdict, r.Reason = reports.Inconclusive, "the measurement gave no verdict, and nothing was expected of it"
+	}
+}
+
 func (p *page) check(r ruling, metrics []reports.Metric) reports.Check {
 	check := reports.Check{Metric: r.metric, Verdict: r.verdict, Reason: r.reason}
 	if r.op != "" {

@@ -38,6 +38,17 @@ func (r *Running) Act(ctx context.Context, action string, config any) error {
 	return guarded(func() error { return r.method.Act(ctx, r.measurement, action, config) })
 }
 
+// Peek returns the figures as they stand, with no wait and no request. Its verdict means nothing.
+func (r *Running) Peek() (result reports.Result, err error) {
+	ended, end := context.WithCancel(context.Background())
+	end()
+	err = guarded(func() (err error) {
+		result, err = r.measurement.Gather(ended)
+		return err
+	})
+	return result, err
+}
+
 // Close ends the measurement once its results are proved. It does not wait for that, but the environment's Close does.
 func (r *Running) Close() {
 	r.env.Go(func(context.Context) {
@@ -99,6 +110,9 @@ func Gather(ctx context.Context, others func(), requests ...Request) []Outcome {
 		}
 	})
 	rest.Wait()
+	for i := range outcomes {
+		ensureVerdict(&outcomes[i].Result)
+	}
 	return outcomes
 }
 
@@ -136,11 +150,19 @@ func (r Request) gatherWhole(ctx context.Context) (o Outcome) {
 		o.Result, err = r.method.Gather(ctx, r.measurement, r.Config)
 		return err
 	})
-	if p, ok := errors.AsType[*hub.PanicError](r.scope.Panic()); ok {
+	if p := r.scope.Panic(); p != nil {
 		return Outcome{Result: panicked(r.method.Name, p)}
 	}
 	o.Result.Expect(r.Expect...)
 	return o
+}
+
+// Stack returns the stack of an error that is a measurement's panic, as notes for its result.
+func Stack(err error) []string {
+	if p, ok := errors.AsType[*hub.PanicError](err); ok {
+		return []string{p.Stack}
+	}
+	return nil
 }
 
 func guarded(f func() error) (err error) {

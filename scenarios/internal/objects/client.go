@@ -37,7 +37,9 @@ const (
 
 // Options tie a client to its run. The functions may be nil, and are called from many goroutines.
 type Options struct {
-	RunID string
+	// BeforeRemovingKind, if set, is called before a CustomResourceDefinition is deleted.
+	BeforeRemovingKind func(context.Context)
+	RunID              string
 	// Lax has the server warn of a field that it does not know. Otherwise it refuses the object.
 	Lax bool
 	// Register knows which objects the run created. With none, their label and field manager decide.

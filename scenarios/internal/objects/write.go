@@ -63,6 +63,9 @@ type Deletion struct {
 
 // Delete asks for an object's deletion. One that is gone already is no error.
 func (c *Client) Delete(ctx context.Context, r *Resource, namespace, name string, how Deletion) error {
+	if before := c.options.BeforeRemovingKind; before != nil && r.Kind == "CustomResourceDefinition" {
+		before(ctx)
+	}
 	if err := c.delete(ctx, r, namespace, name, how); !errors.Is(err, ErrGone) {
 		return err
 	}

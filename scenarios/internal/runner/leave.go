@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -47,25 +48,21 @@ func (r *run) openLedger() {
 
 // leave lets go of every cluster, and removes what the run made.
 func (r *run) leave() {
-	for _, s := range r.sites {
-		if s.Env != nil {
-			r.record.trust(s.Env.Trust())
-		}
-	}
-	for _, s := range r.sites {
-		if s.Env != nil {
-			s.Env.Close()
-		}
-	}
+	r.measurements.releaseAll()
+	// The last proofs take their time beside the clean-up.
+	stopMeasuring := sync.OnceFunc(r.stopMeasuring)
+	go stopMeasuring()
 	wantLogs := r.options.ReportDir != "" && r.caller.Err() == nil && r.record.verdict() != reports.Pass
 	_ = steps.Each(r.sites, func(_ int, s *site) error {
 		if wantLogs {
 			r.collectLogs(s)
 		}
 		r.sweepSite(s)
+		stopMeasuring()
 		r.closeSite(s)
 		return nil
 	})
+	stopMeasuring()
 	if err := os.RemoveAll(r.private); err != nil {
 		r.Warnf("%v", err)
 	}
@@ -86,6 +83,22 @@ func (r *run) leave() {
 	}
 	if err != nil {
 		r.Logf("warning: %v", err)
+	}
+}
+
+func (r *run) stopMeasuring() {
+	ctx, release := steps.WithGrace(r.caller, hastyGather)
+	defer release()
+	r.Prove(ctx)
+	for _, s := range r.sites {
+		if s.Env != nil {
+			r.record.trust(s.Env.Trust())
+		}
+	}
+	for _, s := range r.sites {
+		if s.Env != nil {
+			s.Env.Close()
+		}
 	}
 }
 

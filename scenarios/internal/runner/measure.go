@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/scenarios/internal/format"
 	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
@@ -31,7 +31,7 @@ func keyOf(call *format.Call) slotKey {
 type slot struct {
 	mu sync.Mutex
 	// running is nil before the start and after a stop. started is the call that started it.
-	running  framework.Measurement
+	running  *fold.Running
 	started  *format.Call
 	topLevel bool
 	// owed counts the gathers that the scenario has yet to make, and fresh says that there was none since the start.
@@ -79,34 +79,18 @@ func (m *measurements) allSlots() []*slot {
 type outcome struct {
 	result *reports.Result
 	broken bool
+	// final is set while a pass is still being proved.
+	final func(context.Context) reports.Result
 }
 
-// runCalls makes a step's calls side by side, but those of one measurement in order. It reports whether they end the run.
-func (m *measurements) runCalls(ctx context.Context, calls []*format.Call) (step reports.Finding, ends bool) {
-	var lanes [][]int
-	laneOf := map[slotKey]int{}
-	for i, call := range calls {
-		m.slot(call) // so that slots are in the file's order
-		lane, shared := laneOf[keyOf(call)]
-		if !shared || call.Action == format.Once {
-			lane, lanes = len(lanes), append(lanes, nil)
-			laneOf[keyOf(call)] = lane
-		}
-		lanes[lane] = append(lanes[lane], i)
-	}
-	outcomes := make([]outcome, len(calls))
-	_ = steps.Each(lanes, func(_ int, lane []int) error {
-		for _, i := range lane {
-			outcomes[i] = m.call(ctx, calls[i])
-		}
-		return nil
-	})
-
+// runCalls makes the calls of the step at that entry. It reports whether they end the run.
+func (m *measurements) runCalls(ctx context.Context, entry int, calls []*format.Call) (step reports.Finding, ends bool) {
+	outcomes := m.makeCalls(ctx, calls)
 	findings := make([]reports.Finding, len(calls))
 	for i, o := range outcomes {
 		switch {
 		case o.result != nil:
-			m.report(calls[i], o.result)
+			m.report(calls[i], o, entry)
 			findings[i] = o.result.Finding()
 		case calls[i].Method.Skip != "":
 			findings[i] = reports.Finding{Verdict: reports.Skipped, Reason: calls[i].Identifier + ": " + calls[i].Method.Skip}
@@ -118,6 +102,60 @@ func (m *measurements) runCalls(ctx context.Context, calls []*format.Call) (step
 		ends = ends || failed && (m.plan.Strict || mayBeFatal && config.Fatal())
 	}
 	return reports.Weigh(findings...), ends
+}
+
+// makeCalls makes calls side by side, but those of one measurement in order. Gathers of measurements
+// that were running before are read at one instant, when every call has finished its wait.
+func (m *measurements) makeCalls(ctx context.Context, calls []*format.Call) []outcome {
+	var lanes [][]int
+	laneOf := map[slotKey]int{}
+	for i, call := range calls {
+		m.slot(call) // so that slots are in the file's order
+		lane, shared := laneOf[keyOf(call)]
+		if !shared || call.Action == format.Once {
+			lane, lanes = len(lanes), append(lanes, nil)
+		}
+		if call.Action != format.Once {
+			laneOf[keyOf(call)] = lane
+		}
+		lanes[lane] = append(lanes[lane], i)
+	}
+	outcomes := make([]outcome, len(calls))
+	var together []int
+	var requests []fold.Request
+	var apart sync.WaitGroup
+	for _, lane := range lanes {
+		call := calls[lane[0]]
+		if s := m.slot(call); len(lane) == 1 && call.Action == format.Gather && m.site(call.Cluster).Alive.Err() == nil && s.claim() {
+			defer s.mu.Unlock()
+			together, requests = append(together, lane[0]), append(requests, s.request(call))
+			continue
+		}
+		apart.Go(func() {
+			for _, i := range lane {
+				outcomes[i] = m.call(ctx, calls[i])
+			}
+		})
+	}
+	var others func()
+	if len(together) < len(lanes) {
+		others = apart.Wait
+	}
+	for i, o := range fold.Gather(ctx, others, requests...) {
+		outcomes[together[i]] = outcomeOf(ctx, o)
+	}
+	apart.Wait()
+	return outcomes
+}
+
+// claim locks the slot for a gather, if its measurement is running.
+func (s *slot) claim() bool {
+	if s.mu.Lock(); s.running == nil {
+		s.mu.Unlock()
+		return false
+	}
+	s.owed, s.fresh = s.owed-1, false
+	return true
 }
 
 func (m *measurements) call(ctx context.Context, call *format.Call) (last outcome) {
@@ -152,7 +190,7 @@ func (m *measurements) call(ctx context.Context, call *format.Call) (last outcom
 			last = s.gather(ctx, s.started) // what was expected must not go unchecked
 		}
 		if s.running != nil {
-			if err := guarded(func() error { return call.Method.Act(ctx, s.running, call.Action, call.Config) }); err != nil {
+			if err := s.running.Act(ctx, call.Action, call.Config); err != nil {
 				return trouble(ctx, "could not "+call.Action, err)
 			}
 		}
@@ -160,14 +198,9 @@ func (m *measurements) call(ctx context.Context, call *format.Call) (last outcom
 	return last
 }
 
-func (m *measurements) start(ctx context.Context, s *slot, call *format.Call) error {
+func (m *measurements) start(ctx context.Context, s *slot, call *format.Call) (err error) {
 	if call.Method.Skip == "" {
-		err := guarded(func() error {
-			s.running = call.Method.New(call.Config)
-			return s.running.Start(ctx, m.site(call.Cluster).Env)
-		})
-		if err != nil {
-			s.release()
+		if s.running, err = fold.Start(ctx, m.site(call.Cluster).Env, call.Method, call.Config); err != nil {
 			return err
 		}
 	}
@@ -175,12 +208,24 @@ func (m *measurements) start(ctx context.Context, s *slot, call *format.Call) er
 	return nil
 }
 
-// release ends a measurement before its environment does, if it can be ended.
+// release ends a measurement before its environment does.
 func (s *slot) release() {
-	if closer, ok := s.running.(interface{ Close() }); ok {
-		_ = guarded(func() error { closer.Close(); return nil }) // its results are in
+	if s.running != nil {
+		s.running.Close()
 	}
 	s.running, s.started = nil, nil
+}
+
+func (m *measurements) releaseAll() {
+	for _, s := range m.allSlots() {
+		s.mu.Lock()
+		s.release()
+		s.mu.Unlock()
+	}
+}
+
+func (s *slot) request(call *format.Call) fold.Request {
+	return fold.Request{Running: s.running, Config: call.Config, Expect: call.Expect}
 }
 
 func (s *slot) gather(ctx context.Context, call *format.Call) outcome {
@@ -188,50 +233,34 @@ func (s *slot) gather(ctx context.Context, call *format.Call) outcome {
 	if call.Method.Skip != "" {
 		return outcome{result: &reports.Result{Verdict: reports.Skipped, Reason: call.Method.Skip}}
 	}
-	if len(call.Expect) > 0 {
-		ctx = framework.WithHistory(ctx)
+	return outcomeOf(ctx, fold.Gather(ctx, nil, s.request(call))[0])
+}
+
+func outcomeOf(ctx context.Context, o fold.Outcome) outcome {
+	if o.Err != nil {
+		return trouble(ctx, "could not be gathered", o.Err)
 	}
-	var result reports.Result
-	err := guarded(func() (err error) {
-		result, err = call.Method.Gather(ctx, s.running, call.Config)
-		return err
-	})
-	if err != nil {
-		return trouble(ctx, "could not be gathered", err)
-	}
-	result.Expect(call.Expect...)
-	if !slices.Contains([]reports.Verdict{reports.Pass, reports.Fail, reports.Inconclusive, reports.Skipped}, result.Verdict) {
-		result.Verdict, result.Reason = reports.Inconclusive, "the measurement gave no verdict, and nothing was expected of it"
-	}
-	return outcome{result: &result}
+	return outcome{result: &o.Result, final: o.Final}
 }
 
 func trouble(ctx context.Context, what string, err error) outcome {
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
-	return outcome{result: &reports.Result{Verdict: reports.Inconclusive, Reason: fmt.Sprintf("%s: %v", what, err)}, broken: true}
+	return outcome{result: &reports.Result{Verdict: reports.Inconclusive, Reason: fmt.Sprintf("%s: %v", what, err), Notes: fold.Stack(err)}, broken: true}
 }
 
-// guarded turns a measurement's panic into an error, so that the run still reports and cleans up.
-func guarded(f func() error) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic: %v", cause)
-		}
-	}()
-	return f()
-}
-
-func (m *measurements) report(call *format.Call, result *reports.Result) {
-	s := m.slot(call)
+func (m *measurements) report(call *format.Call, o outcome, step int) {
+	s, result := m.slot(call), o.result
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	s.ordinal++
 	result.Method, result.Identifier, result.Cluster = call.Method.Name, call.Identifier, call.Cluster
 	result.Ordinal, result.Gathered = s.ordinal, time.Now()
 	s.latest = result
-	m.record.results(*result)
+	if at := m.record.result(*result); o.final != nil {
+		m.proofs.add(proof{o.final, at, step})
+	}
 }
 
 // startTopLevel reports whether the run goes on.
@@ -247,7 +276,7 @@ func (m *measurements) startTopLevel(ctx context.Context) bool {
 		starts = append(starts, &start)
 		m.slot(call).topLevel = true
 	}
-	found, ends := m.runCalls(ctx, starts)
+	found, ends := m.runCalls(ctx, noEntry, starts)
 	if found.Verdict == reports.Inconclusive {
 		m.Logf("%s  %s", found.Verdict, found.Reason)
 	}
@@ -281,7 +310,7 @@ func (m *measurements) gatherRest(ctx context.Context, whole bool) {
 		ctx, cancel = m.Ending(hastyGather)
 		defer cancel()
 	}
-	m.runCalls(ctx, gathers)
+	m.runCalls(ctx, noEntry, gathers)
 }
 
 // gatheredInTeardown reports whether a teardown step that is yet to run gathers a measurement that a step started.

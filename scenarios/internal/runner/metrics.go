@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"net"
@@ -62,23 +61,16 @@ func (m *metricsServer) close() {
 
 // peek returns each measurement's values now, or its last ones if it has ended or a step is waiting on it.
 func (m *measurements) peek() []reports.Result {
-	// With a context that has ended, Gather neither waits nor catches up.
-	ended, cancel := context.WithCancel(context.Background())
-	cancel()
 	var results []reports.Result
 	for _, s := range m.allSlots() {
 		var now *reports.Result
 		if s.mu.TryLock() {
 			// A single-call method does its work at Gather.
 			if call := s.started; s.running != nil && !call.Method.SingleCall {
-				_ = guarded(func() error {
-					result, err := s.running.Gather(ended)
-					if err == nil {
-						result.Method, result.Identifier, result.Cluster = call.Method.Name, call.Identifier, call.Cluster
-						now = &result
-					}
-					return err
-				})
+				if result, err := s.running.Peek(); err == nil {
+					result.Method, result.Identifier, result.Cluster = call.Method.Name, call.Identifier, call.Cluster
+					now = &result
+				}
 			}
 			s.mu.Unlock()
 		}

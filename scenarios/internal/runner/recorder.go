@@ -137,8 +137,12 @@ func (rec *recorder) cluster(info reports.Cluster) {
 	})
 }
 
-func (rec *recorder) results(results ...reports.Result) {
-	rec.edit(func(report *reports.Report) { report.Measurements = append(report.Measurements, results...) })
+// result adds a result, and returns its place.
+func (rec *recorder) result(result reports.Result) (at int) {
+	rec.edit(func(report *reports.Report) {
+		at, report.Measurements = len(report.Measurements), append(report.Measurements, result)
+	})
+	return at
 }
 
 func (rec *recorder) trust(more reports.Trust) {

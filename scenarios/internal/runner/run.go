@@ -62,6 +62,7 @@ type run struct {
 	measurements *measurements
 	settings     *steps.Settings
 	background   background
+	proofs       proofs
 	// private holds credentials. It is made when a step first asks for it.
 	private     string
 	tearingDown bool

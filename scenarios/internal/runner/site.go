@@ -124,11 +124,12 @@ func (r *run) connect(s *site) (err error) {
 		return err
 	}
 	s.Client, err = objects.New(s.Cluster.Config(), objects.Options{
-		RunID:    r.id,
-		Lax:      !r.plan.Strict,
-		Register: r.ledger.Register(s.Name, !s.Disposable),
-		Wrote:    s.Wrote,
-		Warn:     func(text string) { r.Warnf("%s", text) },
+		BeforeRemovingKind: r.Prove,
+		RunID:              r.id,
+		Lax:                !r.plan.Strict,
+		Register:           r.ledger.Register(s.Name, !s.Disposable),
+		Wrote:              s.Wrote,
+		Warn:               func(text string) { r.Warnf("%s", text) },
 	})
 	return err
 }

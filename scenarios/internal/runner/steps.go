@@ -36,7 +36,7 @@ func (r *run) runStep(ctx context.Context, step *format.Step) (ends bool) {
 	})
 	outcome := reports.Finding{Verdict: reports.Pass}
 	if step.Action == nil {
-		outcome, ends = r.measurements.runCalls(ctx, step.Measurements)
+		outcome, ends = r.measurements.runCalls(ctx, entry, step.Measurements)
 	} else if err := r.do(ctx, r.site(step.Cluster), step, entry, step.Action); err != nil {
 		outcome = findingFor(ctx, step.At.Wrap(err))
 		ends = r.plan.Strict || errors.Is(err, objects.ErrNoAnswer)

@@ -79,6 +79,9 @@ func (f *Fault) Do(ctx context.Context, r *Run) error {
 }
 
 func (f *faultSet) inject(ctx context.Context, r *Run, spec faults.Spec) (*injected, error) {
+	if spec.Type == faults.StopComponent {
+		r.Prove(ctx)
+	}
 	planned, err := faults.Plan(ctx, r.Cluster, spec, r.ID)
 	if err != nil {
 		return nil, err

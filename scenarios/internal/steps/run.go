@@ -39,6 +39,8 @@ type Runner interface {
 	// Go runs work in the background, with a context that ends with its lifetime. The run then waits for it.
 	// An error other than the context's own fails the step, and cuts the run short.
 	Go(lifetime Lifetime, work func(ctx context.Context) error)
+	// Prove waits for the proofs of earlier gathers. Call it before making their watches lose events.
+	Prove(ctx context.Context)
 	// Ending returns a context for undoing something, which an interruption shortens but does not prevent.
 	Ending(limit time.Duration) (context.Context, context.CancelFunc)
 }
