@@ -50,7 +50,10 @@ type Cluster struct {
 	SimulatedNodes int `json:"simulatedNodes,omitempty"`
 }
 
-// Step is one finished step of a scenario.
+// NotRun is the reason of a skipped step that the run did not reach.
+const NotRun = "not run, as the run had ended"
+
+// Step is one step of a scenario.
 type Step struct {
 	Name    string    `json:"name"`
 	Verdict Verdict   `json:"verdict"`

@@ -2,7 +2,10 @@ package scenarios
 
 import (
 	"embed"
+	"errors"
+	"fmt"
 	"io/fs"
+	"strings"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
@@ -37,7 +40,14 @@ type LoadOptions struct {
 	SkipSteps []string
 	// Overwrite holds settings such as Namespace.Prefix=x, which replace the file's.
 	Overwrite []string
+	// Warnings are the caller's own, such as of a flag that it ignored. They join the scenario's.
+	Warnings []string
+	// StrictWarnings refuses a scenario that has warnings.
+	StrictWarnings bool
 }
+
+// ErrWarned marks the error that [LoadOptions.StrictWarnings] makes of warnings.
+var ErrWarned = errors.New("warnings count as errors with --strict-warnings")
 
 // Load reads a scenario from a file, or by a bundled scenario's name, and checks all that can be checked
 // without a cluster. Unless it comes from CountNodes, an error means bad input, and names file and line.
@@ -46,7 +56,7 @@ func Load(pathOrName string, options LoadOptions) (*Scenario, error) {
 	if err == nil {
 		err = runner.CheckProviders(plan)
 	}
-	return loaded(plan, err)
+	return options.loaded(plan, err)
 }
 
 // Observation says what to measure when there is no load to make.
@@ -61,12 +71,14 @@ type Observation struct {
 
 // LoadObservation returns a scenario of top-level measurements only: no steps and no namespaces.
 func LoadObservation(observation Observation, options LoadOptions) (*Scenario, error) {
-	return loaded(format.LoadObservation(format.Observation(observation), options.forFormat()))
+	return options.loaded(format.LoadObservation(format.Observation(observation), options.forFormat()))
 }
 
-func loaded(plan *format.Scenario, err error) (*Scenario, error) {
+func (o LoadOptions) loaded(plan *format.Scenario, err error) (*Scenario, error) {
 	if err != nil {
 		return nil, err
+	} else if o.StrictWarnings && len(plan.Warnings) > 0 {
+		return nil, fmt.Errorf("%s\n%w", strings.Join(plan.Warnings, "\n"), ErrWarned)
 	}
 	return &Scenario{plan: plan}, nil
 }
@@ -78,7 +90,7 @@ func (o LoadOptions) forFormat() format.Options {
 	return format.Options{
 		Bundled: bundledFiles(), Methods: o.Methods, Cluster: o.Cluster, CountNodes: o.CountNodes,
 		Overrides: o.Overrides, Environ: o.Environ, Set: o.Set, Seed: o.Seed,
-		ImageRegistry: o.ImageRegistry, SkipSteps: o.SkipSteps, Overwrite: o.Overwrite,
+		ImageRegistry: o.ImageRegistry, SkipSteps: o.SkipSteps, Overwrite: o.Overwrite, Warnings: o.Warnings,
 	}
 }
 

@@ -112,6 +112,18 @@ func TestRepeatsTakeTheNextFreeFolderAndTheWorstVerdictStands(t *testing.T) {
 	d.start("run", "s.yaml", "--kubeconfig", "k", "--report-dir", "out/run-1").ends(2, "holds a report already")
 }
 
+func TestStrictWarningsExitWith2BeforeOrAfterTheRun(t *testing.T) {
+	d := newDesk(t).withCluster()
+	d.inPlace("steps: [exec: {command: 'echo >> ran; exit {{DefaultParam .CODE 0}}'}]") // it measures nothing, which the run warns of
+	run := []string{"run", "s.yaml", "--kubeconfig", "k", "--strict-warnings", "--report-dir"}
+	d.start(append(run, "before", "--set", "COED=1")...).ends(2, "--set COED has no effect")
+	if _, err := os.Stat(d.path("ran")); err == nil {
+		t.Error("the scenario ran")
+	}
+	d.start(append(run, "after")...).ends(2, "no measurements", "warnings count as errors")
+	d.start(append(run, "failed", "--set", "CODE=1")...).ends(1)
+}
+
 func TestObserve(t *testing.T) {
 	d := newDesk(t).withCluster()
 	observe := func(args ...string) *process {

@@ -40,7 +40,7 @@ jobs:
 
     # Runs are the samples of the comparison, and five a side are enough for its test.
     - name: Run the scenario
-      run: plimsoll run "$SCENARIO" --cluster kind --nodes 2 --repeat 5 --report-dir reports
+      run: plimsoll run "$SCENARIO" --strict-warnings --cluster kind --nodes 2 --repeat 5 --report-dir reports
 
     - name: Keep the reports
       if: always()

@@ -1,6 +1,7 @@
 package userfile
 
 import (
+	"cmp"
 	"encoding"
 	"encoding/base64"
 	"encoding/json"
@@ -8,6 +9,7 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -33,6 +35,8 @@ const maxProblems = 20
 type Decoder struct {
 	// Warn, if set, makes an unknown key a warning and removes it from its node, and cuts a fraction where a whole number is needed.
 	Warn func(error)
+	// Notice, if set, is told of a key whose value gives way to the default that its `doc` tag names.
+	Notice func(error)
 	// ExactCase refuses a key in another letter case.
 	ExactCase bool
 
@@ -163,6 +167,8 @@ func decodeJSON(n *Node, target json.Unmarshaler) error {
 	return target.UnmarshalJSON(n.JSON())
 }
 
+var numericDefault = regexp.MustCompile(`Default: ((?:[1-9]|0\.\d).*?)\.?(?:\. |$)`)
+
 func (d *Decoder) decodeStruct(n *Node, v reflect.Value) {
 	info := d.describe(v.Type())
 	if info.at != nil {
@@ -183,7 +189,12 @@ func (d *Decoder) decodeStruct(n *Node, v reflect.Value) {
 				d.doubt(duplicate(child, seen[i]))
 			}
 			seen[i] = child
-			d.decode(child, info.fields[i].In(v), child.Key)
+			value := info.fields[i].In(v)
+			if d.decode(child, value, child.Key); d.Notice != nil && value.IsZero() {
+				if fallback := numericDefault.FindStringSubmatch(info.fields[i].Doc); fallback != nil {
+					d.Notice(child.At.Errorf("%s is %s, so it takes its default of %s", child.Key, cmp.Or(child.Text, "empty"), fallback[1]))
+				}
+			}
 		case len(d.problems) < maxProblems:
 			keys := make([]string, len(info.fields))
 			for i, f := range info.fields {

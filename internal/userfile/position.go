@@ -68,6 +68,13 @@ func (e *Error) Error() string {
 
 func (e *Error) Unwrap() error { return e.Err }
 
+// Near reports whether a word is likely a slip for another.
+func Near(word, other string) bool {
+	const longestWord = 200
+	return max(len(word), len(other)) <= longestWord &&
+		levenshtein.ComputeDistance(strings.ToLower(word), strings.ToLower(other)) <= min(2, len(other)/3)
+}
+
 // Hint ends a message about an unknown word: it names the nearest valid one, or lists them if none is near.
 func Hint(word string, valid []string) string {
 	const longestWord, longestList = 100, 20

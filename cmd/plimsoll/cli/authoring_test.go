@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"github.com/spf13/cobra"
+
+	"github.com/plimsoll/plimsoll/scenarios"
 )
 
 // wantOutput runs a command, and wants an exit code and a pattern in its output and its errors. It returns the output.
@@ -45,6 +47,9 @@ func TestInitWritesAScenarioThatValidatesAndRenders(t *testing.T) {
 	wantOutput(t, 0, "replicas: 10\n", "render", path)
 	wantOutput(t, 2, "use yaml or json", "render", path, "-o", "xml")
 	wantOutput(t, 0, `--set REPLICA has no effect.*did you mean "REPLICAS"`, "validate", path, "--set", "REPLICA=1")
+	wantOutput(t, 0, "is valid", "validate", "--strict-warnings", path)
+	wantOutput(t, 2, `--set REPLICA has no effect.*warnings count as errors`, "validate", "--strict-warnings", path, "--set", "REPLICA=1")
+	wantOutput(t, 0, "", append([]string{"validate", "--strict-warnings"}, scenarios.Bundled()...)...)
 	var rendered struct {
 		Steps []struct{ Scale struct{ Replicas int } }
 	}

@@ -52,7 +52,7 @@ func (a *app) runAsClusterLoader2(ctx context.Context, args []string) error {
 	command.SetErr(a.stderr)
 	args, warnings, err := withoutForeignFlags(command.Flags(), args)
 	if err == nil {
-		a.warn(warnings...)
+		flags.load.Warnings = warnings
 		command.SetArgs(args)
 		err = command.ExecuteContext(ctx)
 	}
@@ -123,7 +123,7 @@ func (a *app) loadLoaderTests(ctx context.Context, flags *loaderFlags) ([]loader
 		tests = append(tests, loaderTest{ConfigPath: path})
 	}
 	if flags.suite != "" {
-		if tests, err = a.readSuite(flags.suite); err != nil {
+		if tests, err = readSuite(flags.suite, func(err error) { options.Warnings = append(options.Warnings, err.Error()) }); err != nil {
 			return nil, err
 		}
 	}
@@ -139,12 +139,11 @@ func (a *app) loadLoaderTests(ctx context.Context, flags *loaderFlags) ([]loader
 	return tests, nil
 }
 
-func (a *app) readSuite(path string) ([]loaderTest, error) {
+func readSuite(path string, warn func(error)) ([]loaderTest, error) {
 	data, err := userfile.Read(path)
 	if err != nil {
 		return nil, err
 	}
-	warn := func(err error) { a.warn(err.Error()) }
 	root, err := userfile.Parser{Warn: warn}.ParseOne(path, data)
 	if err != nil {
 		return nil, err

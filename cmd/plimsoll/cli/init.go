@@ -38,7 +38,7 @@ func newInitCommand(a *app) *cobra.Command {
 			}
 			_, err = file.WriteString(starterScenario)
 			if err = errors.Join(err, file.Close()); err == nil {
-				fmt.Fprintf(a.stdout, "Wrote %s. Run it with: plimsoll run %[1]s\n", path)
+				fmt.Fprintf(a.stdout, "Wrote %s. Run it with: plimsoll run --strict-warnings %[1]s\n", path)
 			}
 			return err
 		},

@@ -74,13 +74,15 @@ func (a *app) runScenario(ctx context.Context, name string, flags *runFlags, rep
 	return exitFor(reports.Worst(verdicts...))
 }
 
-// cutShort gives the exit code of runs that an error or an interruption ended. Once there is a verdict, that is never bad usage.
+// cutShort gives the exit code of runs that an error or an interruption ended. Once there is a verdict, only a warning gives that of bad usage.
 func cutShort(verdicts []reports.Verdict, err error) error {
 	switch {
 	case len(verdicts) == 0:
 		return err
 	case reports.Worst(verdicts...) == reports.Fail:
 		return exitWith(exitFail, err)
+	case errors.Is(err, scenarios.ErrWarned):
+		return exitWith(exitUsage, err)
 	default:
 		return exitWith(exitInconclusive, err)
 	}

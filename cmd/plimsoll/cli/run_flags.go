@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -164,6 +165,9 @@ func (a *app) perform(scenario *scenarios.Scenario, flags *runFlags, dir string,
 	}
 	if summaryErr := render.StepSummary(os.Getenv("GITHUB_STEP_SUMMARY"), report); summaryErr != nil {
 		fmt.Fprintln(out, "warning: the GitHub step summary could not be written:", summaryErr)
+	}
+	if flags.load.StrictWarnings && len(report.Warnings) > 0 && report.Verdict == reports.Pass {
+		err = cmp.Or(err, scenarios.ErrWarned)
 	}
 	return report, errors.Join(err, render.Write(a.stdout, flags.format, report))
 }

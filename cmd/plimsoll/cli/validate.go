@@ -61,6 +61,7 @@ func registerVariables(command *cobra.Command, options *scenarios.LoadOptions) {
 	flags.StringArrayVar(&options.Set, "set", nil, "a template variable, as KEY=VALUE (repeatable)")
 	flags.StringArrayVar(&options.Overrides, "overrides", nil, "a YAML file of template variables (repeatable)")
 	flags.Int64Var(&options.Seed, "seed", 0, "the seed of Rand functions, random pacing and the namespace prefix (default: a new one)")
+	flags.BoolVar(&options.StrictWarnings, "strict-warnings", false, "exit with 2 if there is any warning")
 }
 
 func (a *app) methods() []framework.Method { return append(scenarios.Methods(), a.extraMethods...) }

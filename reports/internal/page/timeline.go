@@ -43,7 +43,9 @@ func activity(r *reports.Report) span {
 		all = span{min(all.from, from), max(all.to, from+seconds)}
 	}
 	for _, step := range r.Steps {
-		if step.Started.IsZero() {
+		if step.Reason == reports.NotRun {
+			continue
+		} else if step.Started.IsZero() {
 			include(r.Run.Started, r.Run.Seconds)
 		} else {
 			include(step.Started, step.Seconds)
@@ -82,6 +84,9 @@ func newTimeline(r *reports.Report) timeline {
 	var faultSpans, spellSpans []span
 	end, edge := 0.0, 0
 	for i, step := range r.Steps {
+		if step.Reason == reports.NotRun {
+			continue
+		}
 		s := t.span(step.Started, step.Seconds)
 		if step.Started.IsZero() {
 			s = span{end, end + step.Seconds}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/reports/internal/layout"
 )
 
 // Figure is a metric, or the percentiles of one distribution, in a line.
@@ -111,12 +112,16 @@ func (f family) figure() Figure {
 		chosen = ""
 	}
 	var values []string
+	var samples string
 	for _, m := range f.metrics {
 		if labels(m) == chosen {
 			values = append(values, strings.TrimSpace(strings.TrimPrefix(m.Name[len(f.name):], ".")+" "+m.Text()))
+			if m.Name == f.name+".p99" && m.Samples > 0 {
+				samples = " (" + layout.Count(m.Samples, "sample") + ")"
+			}
 		}
 	}
-	figure := Figure{Name: f.name, Value: strings.Join(values, ", ")}
+	figure := Figure{Name: f.name, Value: strings.Join(values, ", ") + samples}
 	if chosen != "" {
 		figure.Value += " for " + chosen
 		if len(sets) > 1 {

@@ -146,6 +146,22 @@ func (r *render) spendText(size int) error {
 	return nil
 }
 
+// Switch reads a word that people write for true or false.
+func Switch(text string) (on, ok bool) {
+	i := slices.Index([]string{"off", "no", "n", "false", "on", "yes", "y", "true"}, strings.ToLower(text))
+	return i > 3, i >= 0
+}
+
+// test passes on the value of a condition.
+func (r *render) test(line int, value any) any {
+	if text, isText := value.(string); isText && r.Odd != nil {
+		if on, ok := Switch(text); ok && !on {
+			r.Odd(r.template.at(line).Errorf("the condition is the text %q, which counts as true: write false, without quotes", text))
+		}
+	}
+	return value
+}
+
 // print returns what an action writes for its value.
 func (r *render) print(index int, value any) (string, error) {
 	action := r.template.printers[index]

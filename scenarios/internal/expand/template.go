@@ -41,6 +41,8 @@ type Input struct {
 	Defer []string
 	// Missing is told of each action that prints a variable with no value. An error from it ends the render.
 	Missing func(error) error
+	// Odd, if set, is told of a condition that is true only because "off" is not empty.
+	Odd func(error)
 	// Failed, if set, is told of a function that fails, which then gives its zero value.
 	Failed func()
 	Random *rand.Rand
@@ -95,7 +97,7 @@ func Parse(path string, source []byte) (*Template, error) {
 	if t.parsed, err = template.New("_file").Funcs(functions).Parse(string(source)); err != nil {
 		return nil, t.place(err)
 	}
-	t.parsed.Funcs(template.FuncMap{"_print": t.render.print, "_work": t.render.work})
+	t.parsed.Funcs(template.FuncMap{"_print": t.render.print, "_work": t.render.work, "_test": t.render.test})
 	for _, named := range t.parsed.Templates() {
 		t.meter(named.Root, callCost)
 	}
@@ -158,6 +160,7 @@ func (t *Template) instrument(list *parse.ListNode) (cost int) {
 			}
 		case *parse.IfNode:
 			cost += t.survey(n.Pipe) + t.instrument(n.List) + t.instrument(n.ElseList)
+			t.watch(n.Pipe)
 		case *parse.WithNode:
 			cost += t.survey(n.Pipe) + t.instrument(n.List) + t.instrument(n.ElseList)
 		case *parse.RangeNode:
@@ -168,6 +171,24 @@ func (t *Template) instrument(list *parse.ListNode) (cost int) {
 		}
 	}
 	return cost
+}
+
+// watch sends a condition through _test, and so the operands of its and, or and not.
+func (t *Template) watch(pipe *parse.PipeNode) {
+	words := pipe.Cmds[0].Args
+	if function, ok := words[0].(*parse.IdentifierNode); ok && slices.Contains([]string{"and", "or", "not"}, function.Ident) {
+		for i, word := range words[1:] {
+			switch word.(type) {
+			case *parse.FieldNode, *parse.VariableNode:
+				word = &parse.PipeNode{NodeType: parse.NodePipe, Pos: word.Position(), Cmds: []*parse.CommandNode{{NodeType: parse.NodeCommand, Args: []parse.Node{word}}}}
+			}
+			if operand, ok := word.(*parse.PipeNode); ok {
+				t.watch(operand)
+				words[i+1] = operand
+			}
+		}
+	}
+	pipe.Cmds = append(pipe.Cmds, call("_test", t.lineOf(pipe), pipe.Pos))
 }
 
 func call(function string, argument int, pos parse.Pos) *parse.CommandNode {

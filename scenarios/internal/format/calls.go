@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -55,6 +54,9 @@ func (l *loader) resolveCalls(written []*Measurement, cluster string, topLevel b
 			}
 			seen[call.key()] = true
 			call.Action = cmp.Or(params.GetFold("action").String(), m.Action)
+			if m.Action != "" && m.Action != call.Action {
+				l.Warnf(m.Source.Of("action"), "action is %s here, but %s in params, which counts", m.Action, call.Action)
+			}
 			params.Remove("action")
 			call.Expect = l.expectations(method, m.Expect)
 			if topLevel && call.Action != Once {
@@ -143,9 +145,16 @@ func merged(at Position, layers ...*userfile.Node) (*userfile.Node, error) {
 func (l *loader) resolveCall(call *Call, params *userfile.Node, topLevel bool) {
 	method, start := call.Method, l.running[call.key()]
 	if method.SingleCall {
+		if l.Strict && call.Action != Once {
+			l.Warnf(call.At, "action has no effect, as %s does all its work in one call", method.Name)
+		}
 		call.Action = Once
 	}
 	if method.Skip != "" {
+		if len(call.Expect) > 0 {
+			l.Warnf(call.At, "expect is never checked, as %s is skipped", method.Name)
+			call.Expect = nil
+		}
 		l.skip(call, method.Skip)
 		return
 	}
@@ -162,10 +171,21 @@ func (l *loader) resolveCall(call *Call, params *userfile.Node, topLevel bool) {
 		l.Failf(call.At, "%s of %s, which no earlier step has started%s", call.Action, call, l.hintAtStarted(call))
 		return
 	}
-	if start != nil && call.Action == Start && !call.ActsOnStart() {
-		call.Config, call.Expect = start.call.Config, slices.Concat(start.call.Expect, call.Expect)
-		start.call.Expect = call.Expect
+	switch {
+	case start == nil && !topLevel && !method.SingleCall && (call.Action == Gather || call.Action == Once):
+		l.noteUnstarted(call, params)
+	case start != nil && call.Action == Start:
+		call.Expect = slices.Concat(start.call.Expect, call.Expect)
+		if start.call.Expect = call.Expect; call.ActsOnStart() {
+			break
+		}
+		for _, param := range changedParams(start, params) {
+			l.Warnf(param.At, "%s has no effect, as %s was started at %s", param.Key, call, start.call.At)
+		}
+		call.Config = start.call.Config
 		return
+	case start != nil && call.Action != Gather && len(call.Expect) > 0:
+		l.Doubtf(call.At, "expect is never checked at %s: put it on the start or on a gather", call.Action)
 	}
 	if start != nil {
 		params = l.afterStart(call, start, params)
@@ -201,8 +221,8 @@ func (l *loader) afterStart(call *Call, start *started, own *userfile.Node) *use
 		if start.call.Action == Start {
 			call.Expect = slices.Concat(start.call.Expect, call.Expect)
 		}
-		for _, param := range own.Children {
-			if !call.Method.TakesGatherParams() && string(param.JSON()) != string(start.params.GetFold(param.Key).JSON()) {
+		for _, param := range changedParams(start, own) {
+			if !call.Method.TakesGatherParams() {
 				l.Doubtf(param.At, "%s reads %s only at start", call.Method.Name, param.Key)
 			}
 		}
@@ -243,16 +263,6 @@ func (l *loader) skip(call *Call, reason string) {
 	}
 }
 
-func (l *loader) warnOfUngathered() {
-	for _, start := range slices.SortedFunc(maps.Values(l.running), func(a, b *started) int {
-		return cmp.Or(cmp.Compare(a.call.At.File, b.call.At.File), cmp.Compare(a.call.At.Line, b.call.At.Line))
-	}) {
-		if !start.used {
-			l.Warn(start.call.At.Errorf("%s is started, but no step gathers it", start.call))
-		}
-	}
-}
-
 func (l *loader) expectations(method framework.Method, lines Expectations) []reports.Expectation {
 	var all []reports.Expectation
 	for _, line := range lines {
@@ -261,11 +271,11 @@ func (l *loader) expectations(method framework.Method, lines Expectations) []rep
 			continue
 		}
 		expectation, err := reports.ParseExpectation(line.Text)
-		if l.Fail(line.At, err) || method.Skip != "" {
+		if l.Fail(line.At, err) {
 			continue
 		}
 		info, known := method.Metric(expectation.Metric())
-		if !known {
+		if !known && method.Skip == "" {
 			l.Failf(line.At, "%s has no metric %q%s", method.Name, expectation.Metric(), userfile.Hint(expectation.Metric(), metricNames(method)))
 		} else if info.Unit != "" {
 			l.Fail(line.At, expectation.Fits(info.Unit))

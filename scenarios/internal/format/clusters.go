@@ -24,10 +24,14 @@ func (l *loader) resolveClusters() {
 		spec := l.withPaths(entry.Spec)
 		if i == 0 {
 			spec = l.overridden(spec)
+			l.warnOfIdleSettings(Position{}, l.options.Cluster, spec.Provider)
 		} else if spec.Name == "" {
 			l.Failf(entry.At, "every cluster after the first needs a name")
 		}
 		spec.Name, spec.Provider = cmp.Or(spec.Name, "main"), providerOf(spec)
+		if spec.Provider == providerOf(entry.Spec) { // a flag that chooses another provider means to set some aside
+			l.warnOfIdleSettings(entry.At, entry.Spec, spec.Provider)
+		}
 		switch {
 		case !slices.Contains(providers, spec.Provider):
 			l.Failf(entry.At, "unknown provider %q%s", spec.Provider, userfile.Hint(spec.Provider, providers))

@@ -2,8 +2,6 @@ package format
 
 import (
 	"cmp"
-	"fmt"
-	"maps"
 	"math/rand/v2"
 	"path/filepath"
 	"slices"
@@ -39,8 +37,10 @@ type loader struct {
 	// These follow the steps in order.
 	memory  steps.Memory
 	running map[callKey]*started
-	skipped map[Skip]bool
-	leftOut []string
+	// unstarted are the calls that start a measurement afresh while others of its method run.
+	unstarted []unstarted
+	skipped   map[Skip]bool
+	leftOut   []string
 }
 
 func newLoader(options Options) *loader {
@@ -77,7 +77,7 @@ func load(pathOrName string, options Options, edit func(*loader, *File) error) (
 
 func (l *loader) run(pathOrName string, edit func(*loader, *File) error) error {
 	s, o := l.scenario, l.options
-	s.Path = pathOrName
+	s.Path, l.Warnings = pathOrName, slices.Clone(o.Warnings)
 	err := l.ReadVariables(o.Overrides, o.Environ, o.Set, o.ImageRegistry)
 	if err == nil && (pathOrName != "" || edit == nil) {
 		err = l.readScenario(pathOrName)
@@ -105,7 +105,7 @@ func (l *loader) run(pathOrName string, edit func(*loader, *File) error) error {
 		entry.Spec = s.Clusters[i]
 	}
 	s.Variables, s.Values = l.Variables(), l.Values()
-	l.warnOfIdleOptions()
+	l.warnOfIdle()
 	s.Strict, s.Warnings = l.Strict, l.Warnings
 
 	// The digest leaves out the clusters, which a report describes by itself.
@@ -144,6 +144,7 @@ func (l *loader) readScenario(pathOrName string) error {
 func (l *loader) draftScenario(file string) (*source.Draft, error) {
 	assumed, read := cmp.Or(l.options.Cluster.Nodes, defaultNodes), false
 	l.Nodes = func() (int, error) { read = true; return assumed, nil }
+	warned := slices.Clone(l.Warnings)
 	draft, err := l.Draft(file, nil, true)
 	l.Nodes = l.settleNodes
 	var listed []clusters.Spec
@@ -160,6 +161,7 @@ func (l *loader) draftScenario(file string) (*source.Draft, error) {
 	}
 	if draft != nil && (nodes != assumed || draft.Incomplete) {
 		l.Rewind()
+		l.Warnings = warned
 		return l.Draft(file, nil, false)
 	}
 	return draft, err
@@ -180,19 +182,4 @@ func (l *loader) decodeDraft(draft *source.Draft, settings []string, into any) e
 		return err
 	}
 	return l.Decode(draft.Root, into)
-}
-
-func (l *loader) warnOfIdleOptions() {
-	for _, name := range l.options.SkipSteps {
-		if !slices.Contains(l.leftOut, name) {
-			l.Warn(fmt.Errorf("--skip-steps %s matches no step", name))
-		}
-	}
-	for _, pair := range l.options.Set {
-		name, _, _ := strings.Cut(pair, "=")
-		if _, read := l.scenario.Variables[name]; !read {
-			hint := userfile.Hint(name, slices.Sorted(maps.Keys(l.scenario.Variables)))
-			l.Warn(fmt.Errorf("--set %s has no effect, as the scenario does not read it%s", name, hint))
-		}
-	}
 }

@@ -68,6 +68,9 @@ func (l *loader) measureFlag(text string, earlier []*Measurement) *Measurement {
 		pair := paramStart.FindStringSubmatch(piece)
 		switch inSelector := last != nil && strings.HasSuffix(strings.ToLower(last.Key), "selector"); {
 		case pair != nil && (!inSelector || pair[1] == "identifier" || fields[strings.ToLower(pair[1])].Key != ""):
+			if m.Params.Get(pair[1]) != nil {
+				l.Warnf(at, "%s is given twice, and the last one counts", pair[1])
+			}
 			last = &userfile.Node{At: at, Kind: userfile.Scalar, Text: pair[2]}
 			m.Params.Put(pair[1], last)
 		case last != nil:

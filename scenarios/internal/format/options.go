@@ -21,4 +21,5 @@ type Options struct {
 	ImageRegistry string
 	SkipSteps     []string
 	Overwrite     []string
+	Warnings      []string
 }

@@ -14,6 +14,8 @@ func (l *loader) resolve() {
 	l.resolveClusters()
 	if n := f.Namespace.Number; (n == 0 || n == 1) && !l.observing {
 		f.Namespace.Number = max(f.AutomanagedNamespaces, 1)
+	} else if f.AutomanagedNamespaces > 0 && f.AutomanagedNamespaces != n {
+		l.Warnf(l.keyAt("automanagedNamespaces"), "automanagedNamespaces has no effect beside namespace.number")
 	}
 	f.AutomanagedNamespaces = 0
 	f.Namespace.Check(l.Reader, l.keyAt("namespace"), s.Seed)
@@ -35,7 +37,7 @@ func (l *loader) resolve() {
 	s.Measurements = l.resolveCalls(f.Measurements, s.Clusters[0].Name, true)
 	s.Steps = l.resolveSteps(&f.Steps)
 	s.Teardown = l.resolveSteps(&f.Teardown)
-	l.warnOfUngathered()
+	l.checkPairs()
 	if l.Count()+len(s.Setup)+len(s.Steps)+len(s.Measurements) == 0 {
 		l.Failf(f.At, "the scenario has no steps and no measurements")
 	}

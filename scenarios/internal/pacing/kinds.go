@@ -47,10 +47,18 @@ func Stepped(burst int, delay time.Duration) Pace {
 }
 
 // Within spreads n actions evenly over limit.
-func Within(limit time.Duration, n int) Pace { return Steady(float64(n) / limit.Seconds()) }
+func Within(limit time.Duration, n int) Pace {
+	if limit <= 0 {
+		return Pace{}
+	}
+	return Steady(float64(n) / limit.Seconds())
+}
 
 // RandomlyWithin starts each of n actions at its own random time within limit.
 func RandomlyWithin(limit time.Duration, n int, random *rand.Rand) Pace {
+	if limit <= 0 {
+		return Pace{order: random.Perm(n)}
+	}
 	offsets := make([]time.Duration, n)
 	for i := range offsets {
 		offsets[i] = time.Duration(random.Int64N(int64(limit)))

@@ -75,7 +75,8 @@ func (p Pace) Run(ctx context.Context, n int, action func(i int)) Outcome {
 	if p.asked == 0 {
 		first, last, gaps = began, time.Now(), outcome.Started
 	}
-	if span := last.Sub(first); span > 0 {
+	// Starts that all fall within a timer's jitter are a burst, which has no rate.
+	if span := last.Sub(first); span >= jitter || span > 0 && p.asked == 0 {
 		outcome.Achieved = float64(gaps) / span.Seconds()
 	}
 	return outcome

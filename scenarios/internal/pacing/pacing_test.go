@@ -137,3 +137,13 @@ func TestPhasesShareABucket(t *testing.T) {
 		}
 	})
 }
+
+func TestABurstHasNoRate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for _, pace := range []Pace{Bucket(1e6, 8), Steady(1e6), Within(ms, 10)} {
+			if _, outcome := starts(t.Context(), pace, 10, nil); outcome.Started != 10 || outcome.Achieved != 0 {
+				t.Errorf("got %+v", outcome)
+			}
+		}
+	})
+}

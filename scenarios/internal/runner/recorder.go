@@ -21,6 +21,8 @@ import (
 
 const (
 	mostWarnings = 100
+	// promptSteps is how many steps are each saved before the next begins.
+	promptSteps = 32
 	// While a run goes on, its report is saved at most this often, and at most this many bytes a second.
 	saveEvery, saveRate = 100 * time.Millisecond, 256 << 10
 )
@@ -200,7 +202,12 @@ func (rec *recorder) save() error {
 	rec.report.Trust.CPUSeconds, rec.report.Trust.PeakMemoryBytes = ownUsage()
 	if rec.dir == "" {
 		return nil
-	} else if err := store.Write(rec.path(), &rec.report); err != nil {
+	}
+	saved := rec.report
+	if last := len(saved.Steps) - 1; last >= 0 && saved.Steps[last].Reason == unended {
+		saved.Steps, saved.Reason = saved.Steps[:last], fmt.Sprintf("%s: it is at step %q", saved.Reason, saved.Steps[last].Name)
+	}
+	if err := store.Write(rec.path(), &saved); err != nil {
 		return fmt.Errorf("the report could not be saved: %w", err)
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -123,6 +124,7 @@ func Run(ctx context.Context, plan *format.Scenario, options Options) (*reports.
 	default:
 		r.record.problem(reports.Inconclusive, unavailable.Error())
 	}
+	r.listUnrun(plan.AllSteps())
 	metrics.close()
 	r.leave()
 	stopSaving()
@@ -143,10 +145,11 @@ func (r *run) play(ctx context.Context) {
 		r.background.await(ctx)
 		whole = ctx.Err() == nil
 	}
+	r.listUnrun(slices.Concat(r.plan.Setup, r.plan.Steps))
 	r.background.end(steps.UntilLastStep)
 	r.measurements.gatherRest(ctx, whole)
-	if ctx.Err() != nil {
-		r.record.interrupted(context.Cause(ctx))
+	if cause := context.Cause(ctx); cause != nil && !errors.Is(cause, errInBackground) { // which its step tells of
+		r.record.interrupted(cause)
 	}
 	r.background.end(steps.UntilTeardown)
 
@@ -166,7 +169,7 @@ func (r *run) play(ctx context.Context) {
 // Ending returns a context for a part of the run's ending, which an interruption shortens but does not prevent.
 func (r *run) Ending(limit time.Duration) (context.Context, context.CancelFunc) {
 	graceful, release := steps.WithGrace(r.caller, afterInterrupt)
-	ctx, cancel := context.WithTimeout(graceful, limit)
+	ctx, cancel := context.WithTimeoutCause(graceful, limit, fmt.Errorf("the run was ending, and gave this %s", limit))
 	return ctx, func() {
 		cancel()
 		release()

@@ -36,15 +36,17 @@ func (s stage) LeftOver(what string) { s.leftOver(s.site, what) }
 func (s stage) Go(lifetime steps.Lifetime, work func(context.Context) error) {
 	s.background.start(lifetime, func(ctx context.Context) {
 		err := work(ctx)
-		if err == nil || ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+		if err == nil || ctx.Err() != nil && errors.Is(err, context.Canceled) {
 			return
 		}
 		found := findingFor(context.Background(), s.step.At.Wrap(fmt.Errorf("in the background: %w", err)))
 		s.Record(func(_ *reports.Report, step *reports.Step) { step.Verdict, step.Reason = found.Verdict, found.Reason })
 		s.Logf("%s  %s: %s", found.Verdict, s.step.Name, found.Reason)
-		s.abort(fmt.Errorf("step %q failed in the background", s.step.Name))
+		s.abort(fmt.Errorf("step %q %w", s.step.Name, errInBackground))
 	})
 }
+
+var errInBackground = errors.New("failed in the background")
 
 // background is the work that outlives its step, by lifetime.
 type background struct {

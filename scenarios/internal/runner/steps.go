@@ -16,14 +16,20 @@ import (
 // runSteps reports whether the run goes on after these steps. Teardown goes on whatever fails.
 func (r *run) runSteps(ctx context.Context, list []*format.Step) bool {
 	for _, step := range list {
-		if ctx.Err() != nil {
-			return false
-		}
-		if ends := r.runStep(ctx, step); ends && !r.tearingDown {
+		if ctx.Err() != nil || r.runStep(ctx, step) && !r.tearingDown {
 			return false
 		}
 	}
 	return ctx.Err() == nil
+}
+
+// listUnrun adds to the report those of the scenario's first steps, the given ones, that the run did not reach.
+func (r *run) listUnrun(due []*format.Step) {
+	r.record.edit(func(report *reports.Report) {
+		for _, step := range due[len(report.Steps):] {
+			report.Steps = append(report.Steps, reports.Step{Name: step.Name, Cluster: step.Cluster, Verdict: reports.Skipped, Reason: reports.NotRun})
+		}
+	})
 }
 
 // runStep reports whether the step ends the run.
@@ -49,6 +55,11 @@ func (r *run) runStep(ctx context.Context, step *format.Step) (ends bool) {
 		}
 		outcome = reports.Finding{Verdict: done.Verdict, Reason: done.Reason}
 	})
+	if entry < promptSteps {
+		if err := r.record.save(); err != nil {
+			r.abort(err)
+		}
+	}
 
 	if took := reports.Seconds.Format(seconds); outcome.Reason == "" {
 		r.Logf("%s  %s (%s)", outcome.Verdict, step.Name, took)
@@ -59,7 +70,7 @@ func (r *run) runStep(ctx context.Context, step *format.Step) (ends bool) {
 }
 
 const (
-	// unended is what the report of a killed run says of the step under way.
+	// unended marks the step under way.
 	unended = "the step has not ended"
 	// noEntry is the place in the report of an action that is no step.
 	noEntry = -1

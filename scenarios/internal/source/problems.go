@@ -65,6 +65,9 @@ func (p *Problems) Warn(err error) {
 	}
 }
 
+// Warnf records a warning at a place.
+func (p *Problems) Warnf(at Position, format string, args ...any) { p.Warn(at.Errorf(format, args...)) }
+
 // doubt returns err in a strict file, and otherwise warns of it.
 func (p *Problems) doubt(err error) error {
 	if p.Strict {
@@ -84,7 +87,11 @@ func (p *Problems) lenience() func(error) {
 
 // Decode fills a struct. An unknown key is a doubt.
 func (p *Problems) Decode(n *userfile.Node, into any) error {
-	return (&userfile.Decoder{Warn: p.lenience()}).Decode(n, into)
+	decoder := &userfile.Decoder{Warn: p.lenience()}
+	if p.Strict { // ClusterLoader2's configs write 0 to ask for the default
+		decoder.Notice = p.Warn
+	}
+	return decoder.Decode(n, into)
 }
 
 // CheckName takes a validator of Kubernetes', such as validation.IsDNS1123Label.

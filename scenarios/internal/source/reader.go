@@ -30,7 +30,10 @@ type Reader struct {
 	random *rand.Rand
 	folder folder
 	// outside holds the variables that the user set.
-	outside   map[string]any
+	outside map[string]any
+	// settings say where each was set, and used marks those that reached a template.
+	settings  []setting
+	used      map[string]bool
 	untrusted expand.Outside
 
 	// These are kept by file.
@@ -50,7 +53,7 @@ type Reader struct {
 // NewReader returns a reader whose Rand functions follow seed.
 func NewReader(seed int64) *Reader {
 	r := &Reader{
-		seed: uint64(seed), outside: map[string]any{}, untrusted: expand.Outside{},
+		seed: uint64(seed), outside: map[string]any{}, used: map[string]bool{}, untrusted: expand.Outside{},
 		templates: map[string]*expand.Template{}, renderers: map[string]*renderer{}, manifests: map[string][]*Object{},
 		manifestValues: userfile.Budget{Limit: MaxManifestValues},
 	}
@@ -72,7 +75,12 @@ func (r *Reader) Locate(pathOrName string, bundled fs.FS, bundledOnly bool) (fil
 }
 
 // Resolve returns the file that a path in the scenario means.
-func (r *Reader) Resolve(name string) string { return r.folder.resolve(name) }
+func (r *Reader) Resolve(name string) string {
+	if name == "" {
+		return ""
+	}
+	return r.folder.resolve(name)
+}
 
 // Read takes a resolved path.
 func (r *Reader) Read(file string) ([]byte, error) { return r.folder.read(file) }
@@ -100,7 +108,7 @@ func (r *Reader) render(t *expand.Template, in expand.Input, parser userfile.Par
 		return nil, nil, err
 	}
 	r.Seeded = r.Seeded || t.Random
-	in.Outside, in.Random, in.Include, in.Budget = r.untrusted, r.random, r.folder.include, &r.budget
+	in.Outside, in.Random, in.Include, in.Budget, in.Odd = r.untrusted, r.random, r.folder.include, &r.budget, r.Warn
 	out, err := t.Render(in)
 	if nodes, reads := in.Variables[NodesVariable]; err != nil && reads && strings.HasSuffix(err.Error(), "division by zero") {
 		err = fmt.Errorf("%w (.Nodes is %v: see --nodes)", err, nodes)

@@ -43,7 +43,7 @@ func (r *Reader) ObjectTemplate(file, basename string, fill map[string]any) (*Ob
 	if err != nil {
 		return nil, err
 	}
-	variables, err := r.variablesFor(t, fill)
+	variables, err := r.variablesFor(t, fill, ObjectVariables()...)
 	if err != nil {
 		return nil, err
 	}
@@ -125,7 +125,7 @@ func (t *ObjectTemplate) objects(namespace string, index int, seed [2]uint64, wa
 
 func (t *ObjectTemplate) render(name, namespace string, index int, warn func(error), missing func(error) error) ([]*userfile.Node, error) {
 	in := t.input
-	in.Variables["Name"], in.Variables["Namespace"], in.Variables["Index"], in.Missing = name, namespace, index, missing
+	in.Variables["Name"], in.Variables["Namespace"], in.Variables["Index"], in.Missing, in.Odd = name, namespace, index, missing, warn
 	for _, word := range []string{name, namespace} {
 		if word >= "a" && strings.Contains(word, "-") { // so it is text to YAML
 			in.Defer = append(in.Defer, word)

@@ -38,12 +38,12 @@ func (r *Reader) ReadVariables(overrides, environ, set []string, registry string
 			if _, isNumber := userfile.Number(entry.Text); isNumber && !strings.ContainsAny(entry.Text, "eE_") {
 				value = typed(entry.Text)
 			}
-			r.outside[entry.Key] = value
+			r.set(setting{entry.Key, entry.At, fromFile}, value)
 		}
 	}
 	for _, pair := range environ {
 		if key, value, _ := strings.Cut(pair, "="); strings.HasPrefix(key, "CL2_") {
-			r.outside[key] = typed(value)
+			r.set(setting{name: key, from: fromEnvironment}, typed(value))
 		}
 	}
 	for _, pair := range set {
@@ -53,7 +53,10 @@ func (r *Reader) ReadVariables(overrides, environ, set []string, registry string
 		} else if key == NodesVariable {
 			return fmt.Errorf("--set %s: use --nodes", pair)
 		}
-		r.outside[key] = typed(value)
+		if slices.Contains(r.settings, setting{name: key, from: fromFlag}) && r.outside[key] != typed(value) {
+			r.Warn(fmt.Errorf("--set %s is given twice, and the last one counts", key))
+		}
+		r.set(setting{name: key, from: fromFlag}, typed(value))
 	}
 	if registry != "" {
 		r.outside[registryVariable] = registry
@@ -82,8 +85,12 @@ func typed(text string) any {
 	return text
 }
 
+// ObjectVariables are those that a phase gives each object template, whatever else has their names.
+func ObjectVariables() []string { return []string{"Name", "BaseName", "Namespace", "Index"} }
+
 // variablesFor returns the variables from outside with more on top, and .Nodes if the template reads it.
-func (r *Reader) variablesFor(t *expand.Template, more map[string]any) (variables map[string]any, err error) {
+// The caller sets those that are builtIn.
+func (r *Reader) variablesFor(t *expand.Template, more map[string]any, builtIn ...string) (variables map[string]any, err error) {
 	variables = map[string]any{registryVariable: "registry.k8s.io"}
 	maps.Copy(variables, r.outside)
 	if _, reads := t.Variables[NodesVariable]; reads {
@@ -91,6 +98,20 @@ func (r *Reader) variablesFor(t *expand.Template, more map[string]any) (variable
 	}
 	for key, value := range more {
 		variables[key] = expand.Variable(value)
+	}
+	for _, name := range slices.Sorted(maps.Keys(t.Variables)) {
+		if _, replaced := more[name]; !replaced && !slices.Contains(builtIn, name) {
+			r.used[name] = true
+		}
+		// A variable whose default is true or false is a switch.
+		text, _ := variables[name].(string)
+		if fallback := t.Variables[name]; text == "" || fallback != "true" && fallback != "false" {
+			continue
+		} else if on, ok := expand.Switch(text); ok {
+			variables[name] = on
+		} else {
+			r.Warn(fmt.Errorf("%s is a switch, and any text but off, no or false counts as true", name))
+		}
 	}
 	return variables, err
 }

@@ -58,6 +58,7 @@ func (a *Apply) Check(c *Check) (string, Action) {
 	if !c.Fail(at, err) && len(plan.Objects) == 0 {
 		c.Failf(at, "there are no objects in %s", cmp.Or(a.Path, "manifest"))
 	}
+	c.WarnOfUnread(a.Values, c.Resolve(a.Path), c.Source, []string{"apply", "values"})
 	if a.Path != "" || len(plan.Objects) == 0 {
 		return "apply " + a.Path, plan
 	}

@@ -54,6 +54,9 @@ func (m ChaosMonkey) Do(_ context.Context, r *Run) error {
 				break
 			}
 		}
+		if len(hit) == 0 {
+			r.Warnf("%s: the chaos monkey stopped no node before the steps ended", failure.At)
+		}
 		return nil
 	})
 	return nil
@@ -64,6 +67,11 @@ func (m ChaosMonkey) strike(ctx context.Context, r *Run, random *rand.Rand, hit 
 	nodes, err := r.Client.List(ctx, objects.Nodes, "", objects.Selector{Labels: "!node-role.kubernetes.io/control-plane,!node-role.kubernetes.io/master"})
 	if err != nil {
 		return err
+	}
+	for name := range m.ExcludedNodes {
+		if !slices.ContainsFunc(nodes, func(node *objects.Meta) bool { return node.Name == name }) {
+			r.Warnf("%s: excludedNodes names %q, which is no worker node", failure.At, name)
+		}
 	}
 	nodes = slices.DeleteFunc(nodes, func(node *objects.Meta) bool {
 		_, excluded := m.ExcludedNodes[node.Name]

@@ -52,6 +52,7 @@ func (d *Delete) Check(c *Check) (string, Action) {
 	if !c.Fail(c.At, source.ReferredFrom(c.At, "manifest", err)) && len(named) == 0 {
 		c.Failf(c.At, "there are no objects in %s", d.Path)
 	}
+	c.WarnOfUnread(d.Values, c.Resolve(d.Path), c.Source, []string{"delete", "values"})
 	return "delete " + d.Path, &Deleting{*d, named}
 }
 

@@ -9,6 +9,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -57,7 +59,15 @@ func (e *Exec) Check(c *Check) (string, Action) {
 	if !e.Background {
 		e.Timeout = cmp.Or(e.Timeout, 10*time.Minute)
 	}
+	for _, key := range []string{"KUBECONFIG", "PLIMSOLL_RUN_ID"} {
+		if _, set := e.Env[key]; set {
+			c.Warnf(c.Source.Of("exec", "env", key), "%s has no effect, as the run sets it", key)
+		}
+	}
 	words := e.Command
+	if len(words) >= 3 && words[1] == "-c" && slices.Contains([]string{"sh", "bash", "dash", "zsh"}, filepath.Base(words[0])) && losesFailures(words[2]) {
+		c.Warnf(c.Source.Of("exec", "command"), "the command has several lines, and only the last can fail the step: begin it with set -e, or with set +e if that is meant")
+	}
 	if len(words) == 3 && words[0] == "sh" && words[1] == "-c" {
 		words = strings.Fields(words[2])
 	}
@@ -67,6 +77,19 @@ func (e *Exec) Check(c *Check) (string, Action) {
 	}
 	program, _, _ := strings.Cut(words[0], "=")
 	return "exec " + program, e
+}
+
+var (
+	setsErrexit = regexp.MustCompile(`(?m)^\s*set\s.*([-+][a-z]*e|errexit)`)
+	comment     = regexp.MustCompile(`(?m)^\s*#.*$`)
+	// continued is the end of a line whose command goes on.
+	continued = regexp.MustCompile(`(\\|&&|\|)\s*\n`)
+)
+
+// losesFailures reports whether a script has a line that can fail unnoticed.
+func losesFailures(script string) bool {
+	statements := strings.TrimSpace(continued.ReplaceAllString(comment.ReplaceAllString(script, ""), " "))
+	return strings.Contains(statements, "\n") && !setsErrexit.MatchString(script)
 }
 
 // commandCount numbers the commands of a run.

@@ -215,6 +215,8 @@ func (entry *BundleEntry) check(c *Check, made *forecast, phase *PlannedPhase) *
 		return e
 	}
 
+	c.WarnOfUnread(entry.TemplateFillMap, file, entry.Source, []string{"templateFillMap"}, source.ObjectVariables()...)
+
 	namespace, namespaces := phase.spread()
 	key := bundleKey{c.Cluster.Name, namespace, entry.Basename, file}
 	earlier, known := made.bundles[key]

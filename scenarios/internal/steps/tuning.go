@@ -11,7 +11,7 @@ import (
 	"github.com/plimsoll/plimsoll/scenarios/internal/source"
 )
 
-// TuningSet paces a phase. Exactly one of its kinds is set, with values above zero.
+// TuningSet paces a phase. Exactly one of its kinds is set, with rates and counts above zero.
 type TuningSet struct {
 	At           Position      `json:"-"`
 	Name         string        `json:"name"         doc:"What phases call it."`
@@ -25,6 +25,8 @@ type TuningSet struct {
 	ParallelismLimitedLoad    *ParallelismLimitedLoad `json:"parallelismLimitedLoad"    doc:"As fast as a number of workers can go."`
 	GlobalQPSLoad             *GlobalQPSLoad          `json:"globalQPSLoad"             doc:"One rate, shared by all phases that use this set."`
 	PoissonLoad               *PoissonLoad            `json:"poissonLoad"               doc:"Exponentially random gaps."`
+
+	used bool
 }
 
 // QPSLoad starts actions at a steady rate.
@@ -45,7 +47,7 @@ type SteppedLoad struct {
 
 // TimeLimitedLoad spreads actions over a time.
 type TimeLimitedLoad struct {
-	TimeLimit time.Duration `json:"timeLimit" doc:"The time within which all actions start."`
+	TimeLimit time.Duration `json:"timeLimit" doc:"The time within which all actions start. With 0s they start at once."`
 }
 
 // ParallelismLimitedLoad runs actions on a pool of workers.
@@ -81,15 +83,20 @@ func CheckTuningSets(c *source.Problems, sets []*TuningSet) {
 	}
 }
 
+// Used reports whether a phase that has been checked names the set.
+func (set *TuningSet) Used() bool { return set.used }
+
 // checkPace runs only for the tuning sets that pace something, since a template often leaves a zero in the others.
 func (set *TuningSet) checkPace(c *Check) {
+	set.used = true
 	for _, kind := range userfile.Fields(reflect.TypeFor[TuningSet]()) {
 		settings := kind.In(reflect.ValueOf(set))
 		if settings.Kind() != reflect.Pointer || settings.IsNil() {
 			continue
 		}
 		for _, setting := range userfile.Fields(kind.Type.Elem()) {
-			if v := setting.In(settings); v.CanInt() && v.Int() <= 0 || v.CanFloat() && v.Float() <= 0 {
+			v := setting.In(settings)
+			if isTime := v.Type() == reflect.TypeFor[time.Duration](); !isTime && (v.CanInt() && v.Int() <= 0 || v.CanFloat() && v.Float() <= 0) {
 				c.Failf(set.At, "tuning set %s: %s.%s must be above zero", set.Name, kind.Key, setting.Key)
 			}
 		}
