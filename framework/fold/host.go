@@ -3,6 +3,7 @@ package fold
 import (
 	"cmp"
 	"context"
+	"errors"
 	"sync/atomic"
 
 	"github.com/plimsoll/plimsoll/framework"
@@ -74,7 +75,7 @@ func Peek(m Hosted, read func()) error {
 }
 
 // Act runs change among the fold's handlers. If the Wait that it returns has a Done, Act waits as a gather
-// does, runs the Wait's Write, and returns why the view is not known to be current, if it is not.
+// does, runs the Wait's Write, and returns why the view is not known to be current, or else a failure that Write decided.
 func Act(ctx context.Context, m Hosted, change func() (Wait, error)) error {
 	g, err := m.core().begin(ctx, plan{wait: change, acts: true, write: func(*Sheet) {}})
 	if err != nil {
@@ -84,6 +85,12 @@ func Act(ctx context.Context, m Hosted, change func() (Wait, error)) error {
 	if g.idle {
 		return nil
 	}
-	settle(ctx, nil, g)
+	if settle(ctx, nil, g); g.stale == nil {
+		for _, ruling := range g.page.rulings {
+			if ruling.verdict == reports.Fail {
+				return errors.New(ruling.reason)
+			}
+		}
+	}
 	return g.stale
 }

@@ -130,8 +130,13 @@ func (w *Stopwatch[K]) Counts() (finished, running, abandoned int) {
 	return w.durations.Len(), len(w.running), w.abandoned
 }
 
+// Percentiles is [Sheet.Durations] for the objects that were and are being timed.
+func (w *Stopwatch[K]) Percentiles(sheet *Sheet, info framework.MetricInfo) {
+	sheet.Durations(info, &w.durations, slices.Collect(maps.Values(w.running))...)
+}
+
 // Write writes the percentiles, and names the slowest objects.
 func (w *Stopwatch[K]) Write(sheet *Sheet, info framework.MetricInfo) {
-	sheet.Durations(info, &w.durations, slices.Collect(maps.Values(w.running))...)
+	w.Percentiles(sheet, info)
 	sheet.Slowest(&w.slowest)
 }

@@ -10,6 +10,8 @@ import (
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/measurements/apiserver"
+	"github.com/plimsoll/plimsoll/measurements/internal/nodes"
+	"github.com/plimsoll/plimsoll/measurements/internal/systempods"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -84,6 +86,11 @@ func (m responsiveness) GatherWith(ctx context.Context, config responsivenessCon
 	return r, err
 }
 
+type (
+	systemPodsConfig = systempods.Config
+	oomsConfig       = nodes.OOMsConfig
+)
+
 type testMetricsConfig struct {
 	systemPodsConfig
 	oomsConfig
@@ -104,13 +111,12 @@ func testMetricsMethod() framework.Method {
 	return framework.Define(framework.Method{
 		Name: testMetricsName, Summary: "ControlPlaneUsage, SchedulingMetrics, SystemPodMetrics and ClusterOOMsTracker in one.",
 		PassRule: "Each of them passes or is skipped. An idle scheduler is no fault.",
-		Metrics: append(controlPlaneMetrics("ControlPlaneUsage", "SchedulingMetrics"),
-			containerRestartsMetric, oomsMetric, ignoredOOMsMetric, pastOOMsMetric),
-		Actions: []string{pauseSystemPods, unpauseSystemPods}, NeedsStart: true,
+		Metrics:  slices.Concat(controlPlaneMetrics("ControlPlaneUsage", "SchedulingMetrics"), systempods.Metrics(), nodes.OOMsMetrics()),
+		Actions:  []string{pauseSystemPods, unpauseSystemPods}, NeedsStart: true,
 	}, func(config testMetricsConfig) *testMetrics {
 		return &testMetrics{
 			config: config, usage: apiserver.NewUsage(apiserver.UsageConfig{}), scheduling: apiserver.NewScheduling(apiserver.SchedulingConfig{}),
-			systemPods: &systemPods{config: config.systemPodsConfig}, ooms: &ooms{config: config.oomsConfig},
+			systemPods: systemPodsMethod().New(&config.systemPodsConfig), ooms: oomsMethod().New(&config.oomsConfig),
 		}
 	})
 }
@@ -119,8 +125,8 @@ type testMetrics struct {
 	config     testMetricsConfig
 	usage      *apiserver.Usage
 	scheduling *apiserver.Scheduling
-	systemPods *systemPods
-	ooms       *ooms
+	systemPods framework.Measurement
+	ooms       framework.Measurement
 }
 
 func (m *testMetrics) Start(ctx context.Context, env *framework.Env) error {
@@ -128,7 +134,7 @@ func (m *testMetrics) Start(ctx context.Context, env *framework.Env) error {
 }
 
 func (m *testMetrics) Act(ctx context.Context, action string, config testMetricsConfig) error {
-	return m.systemPods.Act(ctx, strings.TrimSuffix(action, systemPodsName), config.systemPodsConfig)
+	return systemPodsMethod().Act(ctx, m.systemPods, strings.TrimSuffix(action, systemPodsName), &config.systemPodsConfig)
 }
 
 func (m *testMetrics) Gather(ctx context.Context) (reports.Result, error) {
@@ -150,6 +156,6 @@ func (m *testMetrics) GatherWith(ctx context.Context, config testMetricsConfig) 
 		return err
 	}
 	err := errors.Join(include(m.usage.Gather(ctx)), include(m.scheduling.Gather(ctx)),
-		include(m.systemPods.GatherWith(ctx, config.systemPodsConfig)), include(m.ooms.GatherWith(ctx, config.oomsConfig)))
+		include(systemPodsMethod().Gather(ctx, m.systemPods, &config.systemPodsConfig)), include(oomsMethod().Gather(ctx, m.ooms, &config.oomsConfig)))
 	return r, err
 }

@@ -1,7 +1,6 @@
 package cl2
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,19 +9,12 @@ import (
 	"time"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/measurements/internal/selection"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
 const sleepName, timerName = "Sleep", "Timer"
-
-// pause waits on the environment's clock.
-func pause(ctx context.Context, env *framework.Env, d time.Duration) error {
-	loop, over := env.NewLoop(), false
-	defer loop.Close()
-	loop.After(d, func() { over = true })
-	return loop.Wait(ctx, func() bool { return over })
-}
 
 type sleepConfig struct {
 	Duration *time.Duration `json:"duration" doc:"Required."`
@@ -36,29 +28,18 @@ func (c sleepConfig) Validate() error {
 }
 
 func sleepMethod() framework.Method {
-	return framework.Define(framework.Method{Name: sleepName, Summary: "Waits.", PassRule: "The time has passed.", SingleCall: true},
-		func(config sleepConfig) *sleep { return &sleep{duration: *config.Duration} })
+	return fold.Define(framework.Method{Name: sleepName, Summary: "Waits.", PassRule: "The time has passed.", SingleCall: true}, blank[sleep])
 }
 
-type sleep struct {
-	duration time.Duration
-	env      *framework.Env
+type sleep struct{}
+
+func (sleep) Attach(*fold.Sources, sleepConfig) error { return nil }
+
+func (sleep) Wait(config sleepConfig) fold.Wait {
+	return fold.Wait{Timeout: *config.Duration, Done: func() bool { return false }}
 }
 
-func (m *sleep) Start(_ context.Context, env *framework.Env) error {
-	m.env = env
-	return nil
-}
-
-func (m *sleep) Gather(ctx context.Context) (reports.Result, error) {
-	r := reports.Result{Method: sleepName}
-	if err := pause(ctx, m.env, m.duration); err != nil {
-		r.Doubt(fmt.Sprintf("cut short: %v", err))
-	} else {
-		r.Decide("", reports.Pass, "")
-	}
-	return r, nil
-}
+func (sleep) Write(sheet *fold.Sheet, _ sleepConfig) { sheet.Decide("", reports.Pass, "") }
 
 var elapsedMetric = framework.MetricInfo{Name: "elapsed", Unit: reports.Seconds, Better: reports.Lower, Doc: "From start to stop, by the label `label`. Open-ended with no stop."}
 
@@ -67,60 +48,51 @@ type timerConfig struct {
 }
 
 func timerMethod() framework.Method {
-	return framework.Define(framework.Method{
+	return fold.Define(framework.Method{
 		Name: timerName, Summary: "Times labelled stretches of a run, each from an action start to an action stop.",
 		PassRule: "A stretch was timed.", Metrics: []framework.MetricInfo{elapsedMetric},
 		Actions: []string{"start", "stop"}, NeedsStart: true,
-	}, func(timerConfig) *timer {
-		return &timer{running: map[string]time.Time{}, stopped: map[string]time.Duration{}}
-	})
+	}, blank[timer])
 }
 
 type timer struct {
-	env     *framework.Env
+	sources *fold.Sources
 	running map[string]time.Time
 	stopped map[string]time.Duration
 }
 
-func (m *timer) Start(_ context.Context, env *framework.Env) error {
-	m.env = env
+func (m *timer) Attach(sources *fold.Sources, _ timerConfig) error {
+	*m = timer{sources, map[string]time.Time{}, map[string]time.Duration{}}
 	return nil
 }
 
-func (m *timer) Act(_ context.Context, action string, config timerConfig) error {
-	began, running := m.running[config.Label]
-	switch {
+func (m *timer) Act(action string, config timerConfig) (_ fold.Wait, err error) {
+	switch began, running := m.running[config.Label]; {
 	case config.Label == "":
-		return errors.New("label is required")
+		err = errors.New("label is required")
 	case action == "start":
-		m.running[config.Label] = m.env.Now()
+		m.running[config.Label] = m.sources.Now()
 		delete(m.stopped, config.Label)
 	case !running:
-		return fmt.Errorf("%q is not running", config.Label)
+		err = fmt.Errorf("%q is not running", config.Label)
 	default:
-		m.stopped[config.Label] = m.env.Now().Sub(began)
+		m.stopped[config.Label] = m.sources.Now().Sub(began)
 		delete(m.running, config.Label)
 	}
-	return nil
+	return fold.Wait{}, err
 }
 
-func (m *timer) Gather(context.Context) (reports.Result, error) {
-	r := reports.Result{Method: timerName}
-	add := func(label string, metric reports.Metric) {
-		metric.Labels = map[string]string{"label": label}
-		r.Add(metric)
-	}
+func (m *timer) Write(sheet *fold.Sheet, _ timerConfig) {
 	for _, label := range slices.Sorted(maps.Keys(m.stopped)) {
-		add(label, elapsedMetric.Of(m.stopped[label].Seconds(), 1))
+		sheet.With("label", label).Given(elapsedMetric.Of(m.stopped[label].Seconds(), 1))
 	}
 	for _, label := range slices.Sorted(maps.Keys(m.running)) {
-		age := m.env.Now().Sub(m.running[label]).Seconds()
-		add(label, elapsedMetric.Of(age, 0).Between(age, math.Inf(1)))
+		age := sheet.Now().Sub(m.running[label]).Seconds()
+		sheet.With("label", label).Given(elapsedMetric.Of(age, 0).Between(age, math.Inf(1)))
 	}
-	if len(r.Metrics) == 0 {
-		r.Doubt("nothing was timed")
+	if sheet.Has(elapsedMetric.Name) {
+		sheet.Decide("", reports.Pass, "")
 	} else {
-		r.Decide("", reports.Pass, "")
+		sheet.Doubt("nothing was timed")
 	}
-	return r, nil
 }

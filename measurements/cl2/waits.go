@@ -1,0 +1,152 @@
+package cl2
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/measurements/internal/census"
+	"github.com/plimsoll/plimsoll/measurements/internal/nodes"
+	"github.com/plimsoll/plimsoll/measurements/internal/selection"
+)
+
+const runningPodsName, nodesName, claimsName, volumesName = "WaitForRunningPods", "WaitForNodes", "WaitForBoundPVCs", "WaitForAvailablePVs"
+
+func requiredCount(param string, value *int) error {
+	if value == nil {
+		return errors.New(param + " is required")
+	}
+	return selection.NotNegative(param, *value)
+}
+
+type runningPodsConfig struct {
+	DesiredPodCount *int   `json:"desiredPodCount" doc:"Exactly how many pods must be Running and Ready. Required."`
+	Namespace       string `json:"namespace"       doc:"Default: all namespaces."`
+	LabelSelector   string `json:"labelSelector"   doc:"Selects pods by label."`
+	FieldSelector   string `json:"fieldSelector"   doc:"Selects pods by field."`
+
+	Timeout         time.Duration `json:"timeout"         doc:"Default: 1m."`
+	RefreshInterval time.Duration `json:"refreshInterval" doc:"No effect: the wait ends at the event that satisfies it."`
+	IsFatal         bool          `json:"isFatal"         doc:"Whether a failure ends the run."`
+}
+
+func (c runningPodsConfig) Validate() error {
+	return errors.Join(requiredCount("desiredPodCount", c.DesiredPodCount), selection.Validate(c.Query()), selection.NotNegative("timeout", c.Timeout))
+}
+
+// Fatal tells the runner that a failure ends the run, even a lax one.
+func (c runningPodsConfig) Fatal() bool { return c.IsFatal }
+
+func (c runningPodsConfig) Query() framework.Query {
+	return framework.Query{Namespace: c.Namespace, LabelSelector: c.LabelSelector, FieldSelector: c.FieldSelector}
+}
+
+func (c runningPodsConfig) Goal() census.Goal {
+	return exactly(*c.DesiredPodCount, "ready "+selection.Describe("pods", c.Query())+" and no others", c.Timeout)
+}
+
+func exactly(count int, what string, timeout time.Duration) census.Goal {
+	return census.Goal{What: fmt.Sprint(count, " ", what), Least: count, Most: count, Timeout: cmp.Or(timeout, time.Minute)}
+}
+
+func runningPodsMethod() framework.Method {
+	return fold.Define(framework.Method{
+		Name: runningPodsName, Summary: "Waits until exactly so many selected pods are Running and Ready.",
+		PassRule: "Within the timeout desiredPodCount pods are ready, and any others have Succeeded or Failed.",
+		Metrics:  census.PodMetrics(), SingleCall: true,
+	}, blank[census.Pods[runningPodsConfig]])
+}
+
+type nodesConfig struct {
+	MinDesiredNodeCount *int `json:"minDesiredNodeCount" doc:"The fewest usable nodes. Required."`
+	MaxDesiredNodeCount *int `json:"maxDesiredNodeCount" doc:"The most usable nodes. Required."`
+	selection.Objects
+	Timeout         time.Duration `json:"timeout"         doc:"Default: 30m."`
+	RefreshInterval time.Duration `json:"refreshInterval" doc:"No effect: the wait ends at the event that satisfies it."`
+}
+
+func (c nodesConfig) Validate() error {
+	err := errors.Join(requiredCount("minDesiredNodeCount", c.MinDesiredNodeCount), requiredCount("maxDesiredNodeCount", c.MaxDesiredNodeCount))
+	if err == nil && *c.MinDesiredNodeCount > *c.MaxDesiredNodeCount {
+		err = errors.New("minDesiredNodeCount is above maxDesiredNodeCount")
+	}
+	return errors.Join(err, selection.Validate(c.Query()), selection.NotNegative("timeout", c.Timeout))
+}
+
+func (c nodesConfig) Goal() census.Goal {
+	least, most := *c.MinDesiredNodeCount, *c.MaxDesiredNodeCount
+	what := fmt.Sprintf("%d to %d usable %s", least, most, selection.Describe("nodes", c.Query()))
+	return census.Goal{What: what, Least: least, Most: most, Timeout: cmp.Or(c.Timeout, 30*time.Minute)}
+}
+
+func (c nodesConfig) Count(into *census.Census, sources *fold.Sources) {
+	nodes.CountUsable(into, sources, c.Query())
+}
+
+func nodesMethod() framework.Method {
+	return fold.Define(framework.Method{
+		Name: nodesName, Summary: "Waits for a number of nodes that are Ready, uncordoned and free of the built-in condition taints.",
+		PassRule: "Within the timeout their number is within the bounds.",
+		Metrics:  census.Metrics(), SingleCall: true,
+	}, blank[census.Wait[nodesConfig]])
+}
+
+type claimsConfig struct {
+	DesiredPVCCount *int `json:"desiredPVCCount" doc:"Exactly how many claims must be Bound. Required."`
+	selection.Objects
+	Timeout time.Duration `json:"timeout" doc:"Default: 1m."`
+}
+
+func (c claimsConfig) Validate() error {
+	return errors.Join(requiredCount("desiredPVCCount", c.DesiredPVCCount), selection.Validate(c.Query()), selection.NotNegative("timeout", c.Timeout))
+}
+
+func (c claimsConfig) Goal() census.Goal {
+	return exactly(*c.DesiredPVCCount, "bound "+selection.Describe("claims", c.Query()), c.Timeout)
+}
+
+func (c claimsConfig) Count(into *census.Census, sources *fold.Sources) {
+	into.CountClaims(sources, c.Query())
+}
+
+func claimsMethod() framework.Method {
+	return fold.Define(framework.Method{
+		Name: claimsName, Summary: "Waits until exactly so many PersistentVolumeClaims are Bound.",
+		PassRule: "Within the timeout desiredPVCCount claims are Bound, and any others are Pending.",
+		Metrics:  census.Metrics(), SingleCall: true,
+	}, blank[census.Wait[claimsConfig]])
+}
+
+type volumesConfig struct {
+	DesiredPVCount *int   `json:"desiredPVCount" doc:"Exactly how many volumes must be Available or Bound. Required."`
+	Provisioner    string `json:"provisioner"    doc:"Only volumes that this provisioner made count. Required."`
+	selection.Objects
+	Timeout time.Duration `json:"timeout" doc:"Default: 1m."`
+}
+
+func (c volumesConfig) Validate() error {
+	err := errors.Join(requiredCount("desiredPVCount", c.DesiredPVCount), selection.Validate(c.Query()), selection.NotNegative("timeout", c.Timeout))
+	if c.Provisioner == "" {
+		err = errors.Join(err, errors.New("provisioner is required"))
+	}
+	return err
+}
+
+func (c volumesConfig) Goal() census.Goal {
+	return exactly(*c.DesiredPVCount, "available or bound "+selection.Describe("volumes of "+c.Provisioner, c.Query()), c.Timeout)
+}
+
+func (c volumesConfig) Count(into *census.Census, sources *fold.Sources) {
+	into.CountVolumes(sources, c.Query(), c.Provisioner)
+}
+
+func volumesMethod() framework.Method {
+	return fold.Define(framework.Method{
+		Name: volumesName, Summary: "Waits until exactly so many PersistentVolumes of a provisioner are Available or Bound.",
+		PassRule: "Within the timeout desiredPVCount volumes are Available or Bound, and any others are Pending.",
+		Metrics:  census.Metrics(), SingleCall: true,
+	}, blank[census.Wait[volumesConfig]])
+}

@@ -1,0 +1,112 @@
+package conditions
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/measurements/internal/selection"
+	"github.com/plimsoll/plimsoll/measurements/internal/status"
+	"github.com/plimsoll/plimsoll/reports"
+)
+
+func (m *latency) Write(sheet *fold.Sheet, config Config) {
+	what := selection.Describe(config.Kind, config.query())
+	switch {
+	case m.evidence(config):
+	case config.Name != "" || config.Count != nil:
+		sheet.Decide("", reports.Fail, fmt.Sprintf("no %s appeared within %v", what, cmp.Or(config.Timeout, defaultTimeout)))
+		return
+	default:
+		sheet.Doubt("no " + what + " was seen")
+		return
+	}
+	m.writeTimes(sheet)
+	m.writeCounts(sheet, config)
+	unfinished := m.describe(status.Unfinished, status.Unclear)
+	if unfinished != "" {
+		sheet.Notef("unfinished: %s", unfinished)
+	}
+	switch {
+	case config.Count == nil:
+		sheet.Require(fold.Exactly(unfinishedMetric.Name, 0), unfinished)
+		if !m.everReady && m.counts == [len(m.counts)]int{} {
+			sheet.Doubt(fmt.Sprintf("every %s was deleted before it had %s", what, m.good[0]))
+		}
+	case m.done(config):
+		sheet.Decide(readyMetric.Name, reports.Pass, "")
+	default:
+		sheet.Require(fold.AtLeast(readyMetric.Name, *config.Count), unfinished)
+	}
+	sheet.Require(fold.Exactly(failedMetric.Name, 0), cmp.Or(m.describe(status.Failed), m.deletedFailure, m.describe(status.Unclear)))
+}
+
+func (m *latency) writeCounts(sheet *fold.Sheet, config Config) {
+	count := func(info framework.MetricInfo, outcome status.Outcome) reports.Metric {
+		sure := float64(m.counts[outcome])
+		return info.Of(sure, m.seen).Between(sure, sure+float64(m.counts[status.Unclear]))
+	}
+	sheet.Current(count(readyMetric, status.Ready))
+	if config.FailedCondition != "" {
+		sheet.Count(count(failedMetric, status.Failed))
+	} else {
+		sheet.Current(failedMetric.Of(0, m.seen))
+	}
+	sheet.Current(count(unfinishedMetric, status.Unfinished))
+	sheet.Count(abandonedMetric.Of(float64(m.abandoned), m.seen))
+	sheet.Series(readyMetric, &m.ready.Timeline)
+}
+
+func (m *latency) writeTimes(sheet *fold.Sheet) {
+	durations, failed := m.durations.Clone(), 0
+	var running []fold.Moment
+	for _, t := range m.objects {
+		switch {
+		case t.since.IsZero():
+		case t.outcome == status.Failed:
+			durations.AddAbandoned(t.failedAt.Since(t.since))
+			failed++
+		case t.outcome == status.Unclear:
+			running = append(running, fold.Moment{At: sheet.Now()}) // it may have finished at once, or not yet
+		default:
+			running = append(running, t.since)
+		}
+	}
+	sheet.Durations(latencyMetric, durations, running...)
+	sheet.Slowest(&m.slowest)
+	selection.NoteUnsampled(sheet, m.starts.all, "creations and new generations", m.durations.Len(), latencyMetric.Name,
+		selection.Unsampled{Count: m.starts.merged, Why: "came while an earlier one of the same object was being timed"},
+		selection.Unsampled{Count: m.starts.atOnce, Why: "were as wanted at once"},
+		selection.Unsampled{Count: m.starts.undated, Why: "were not timed, as the object was still as wanted and no observedGeneration said otherwise"},
+		selection.Unsampled{Count: m.starts.deleted, Why: "ended in deletion"},
+		selection.Unsampled{Count: failed, Why: "failed"},
+		selection.Unsampled{Count: len(running), Why: "are unfinished"})
+	if m.earlier > 0 {
+		sheet.Notef("objects that existed already, and are timed only from a new generation: %d", m.earlier)
+	}
+}
+
+// describe names the first few objects with one of the outcomes, and says where each stands.
+func (m *latency) describe(outcomes ...status.Outcome) string {
+	const named = 3
+	var all []*tracked
+	for _, t := range m.objects {
+		if slices.Contains(outcomes, t.outcome) {
+			all = append(all, t)
+		}
+	}
+	slices.SortFunc(all, func(a, b *tracked) int {
+		return cmp.Or(cmp.Compare(b.outcome, a.outcome), cmp.Compare(a.namespace, b.namespace), cmp.Compare(a.name, b.name))
+	})
+	var lines []string
+	for _, t := range all[:min(len(all), named)] {
+		lines = append(lines, t.String())
+	}
+	if len(all) > named {
+		lines = append(lines, fmt.Sprintf("and %d more", len(all)-named))
+	}
+	return strings.Join(lines, "; ")
+}

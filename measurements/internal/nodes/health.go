@@ -1,0 +1,61 @@
+package nodes
+
+import (
+	"errors"
+	"fmt"
+
+	"k8s.io/utils/ptr"
+
+	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/measurements/internal/census"
+	"github.com/plimsoll/plimsoll/measurements/internal/selection"
+	"github.com/plimsoll/plimsoll/reports"
+)
+
+var unhealthyMetric = framework.MetricInfo{Name: "unhealthy.max", Unit: reports.Count, Better: reports.Lower, Exact: true, Doc: "The most nodes that were not Ready at one time."}
+
+// HealthMetrics are those of [Health].
+func HealthMetrics() []framework.MetricInfo { return []framework.MetricInfo{unhealthyMetric} }
+
+// HealthConfig bounds the unhealthy nodes.
+type HealthConfig struct {
+	Threshold *int     `json:"threshold" doc:"How many nodes may be unhealthy at once. Default: 4."`
+	Ratio     *float64 `json:"ratio"     doc:"The share of the nodes that may be, if that is more. Default: 0.01."`
+}
+
+func (c HealthConfig) Validate() error {
+	return errors.Join(selection.NotNegative("threshold", ptr.Deref(c.Threshold, 0)), selection.NotNegative("ratio", ptr.Deref(c.Ratio, 0)))
+}
+
+// Health is the fold that follows how many nodes are not Ready.
+type Health struct {
+	nodes     census.Census
+	unhealthy *fold.Gauge
+	seen      int
+	breach    string
+}
+
+func (m *Health) Attach(sources *fold.Sources, config HealthConfig) error {
+	*m = Health{unhealthy: sources.NewGauge()}
+	census.Watch(&m.nodes, sources, nodeView, framework.Query{}, health)
+	sources.OnWhole(func(fold.Moment) {
+		total := m.nodes.Total()
+		m.seen, m.unhealthy.Value = max(m.seen, total), m.nodes.Counts[census.Pending]
+		allowed := max(float64(ptr.Deref(config.Threshold, 4)), ptr.Deref(config.Ratio, 0.01)*float64(total))
+		if float64(m.unhealthy.Value) > allowed && m.breach == "" {
+			m.breach = fmt.Sprintf("%d of %d nodes were unhealthy, with %d allowed: %s", m.unhealthy.Value, total, int(allowed), m.nodes.Others())
+		}
+	})
+	return nil
+}
+
+func (m *Health) Write(sheet *fold.Sheet, _ HealthConfig) {
+	if m.seen == 0 {
+		sheet.Doubt("no node was seen")
+		return
+	}
+	sheet.Max(unhealthyMetric.Of(float64(m.unhealthy.Max), m.seen))
+	sheet.Series(framework.MetricInfo{Name: "unhealthy", Unit: reports.Count}, &m.unhealthy.Timeline)
+	census.Forbid(sheet, unhealthyMetric.Name, m.breach, true)
+}

@@ -1,0 +1,27 @@
+package selection
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/plimsoll/plimsoll/framework/fold"
+)
+
+// Unsampled is a number of things that gave no sample for one reason.
+type Unsampled struct {
+	Count int
+	Why   string
+}
+
+// NoteUnsampled accounts for the things that gave no sample of a metric, if there are any.
+func NoteUnsampled(sheet *fold.Sheet, total int, things string, samples int, metric string, reasons ...Unsampled) {
+	var parts []string
+	for _, reason := range reasons {
+		if reason.Count > 0 {
+			parts = append(parts, fmt.Sprint(reason.Count, " ", reason.Why))
+		}
+	}
+	if len(parts) > 0 {
+		sheet.Notef("%d of %d %s gave a sample of %s: %s", samples, total, things, metric, strings.Join(parts, "; "))
+	}
+}

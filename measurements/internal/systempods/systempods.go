@@ -1,0 +1,158 @@
+// Package systempods counts the restarts of containers in kube-system.
+package systempods
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/internal/userfile"
+	"github.com/plimsoll/plimsoll/measurements/internal/census"
+	"github.com/plimsoll/plimsoll/measurements/internal/selection"
+	"github.com/plimsoll/plimsoll/reports"
+)
+
+// The actions. Unpause forgets the restarts so far, so Pause has nothing to do.
+const Pause, Unpause = "pause", "unpause"
+
+const off = "systemPodMetricsEnabled is not set, so restarts in kube-system are not counted"
+
+var restartsMetric = framework.MetricInfo{Name: "container_restarts", Unit: reports.Count, Better: reports.Lower, Exact: true, Doc: "The most restarts since the start of any one container in kube-system, by the label container."}
+
+type containerState struct {
+	name, lastReason string
+	restarts         int32
+}
+
+var containersView = framework.NewView(func(pod *corev1.Pod) (containers []containerState) {
+	for _, status := range pod.Status.ContainerStatuses {
+		last := ptr.Deref(status.LastTerminationState.Terminated, corev1.ContainerStateTerminated{})
+		containers = append(containers, containerState{status.Name, last.Reason, status.RestartCount})
+	}
+	return containers
+}, "status.containerStatuses.name", "status.containerStatuses.restartCount", "status.containerStatuses.lastState")
+
+// Config bounds the restarts.
+type Config struct {
+	SystemPodMetricsEnabled        bool   `json:"systemPodMetricsEnabled"        doc:"Count container restarts in kube-system."`
+	EnableRestartCountCheck        bool   `json:"enableRestartCountCheck"        doc:"Check the restarts against their limits."`
+	SystemPodsFailureEnabled       *bool  `json:"systemPodsFailureEnabled"       doc:"Whether a broken limit fails. Default: true."`
+	RestartCountThresholdOverrides string `json:"restartCountThresholdOverrides" doc:"YAML text that maps a container's name, or default, to its limit. Default: 0 for all."`
+}
+
+func (c Config) limits() (limits map[string]int, err error) {
+	if strings.TrimSpace(c.RestartCountThresholdOverrides) != "" {
+		err = userfile.Decode("restartCountThresholdOverrides", []byte(c.RestartCountThresholdOverrides), &limits)
+	}
+	return limits, err
+}
+
+func (c Config) Validate() error {
+	_, err := c.limits()
+	return err
+}
+
+func (c Config) Skips() []string {
+	if !c.SystemPodMetricsEnabled {
+		return []string{off}
+	}
+	return nil
+}
+
+// Metrics are those of [Restarts].
+func Metrics() []framework.MetricInfo { return []framework.MetricInfo{restartsMetric} }
+
+type containerKey struct{ pod, container string }
+
+// Restarts is the fold.
+type Restarts struct {
+	sources *fold.Sources
+	pods    *fold.Source
+	names   map[string]bool
+	// restarts has only the containers that did restart, those of deleted pods included.
+	restarts map[containerKey]containerState
+}
+
+func (m *Restarts) Attach(sources *fold.Sources, config Config) error {
+	*m = Restarts{sources: sources, names: map[string]bool{}, restarts: map[containerKey]containerState{}}
+	if config.SystemPodMetricsEnabled {
+		m.watch()
+	}
+	return nil
+}
+
+func (m *Restarts) watch() {
+	m.pods = fold.Watch(m.sources, containersView, framework.Query{Namespace: metav1.NamespaceSystem}, m.onPod)
+}
+
+func (*Restarts) Adjust(_, next Config) (Config, error) { return next, nil }
+
+func (m *Restarts) onPod(e fold.Change[[]containerState]) {
+	if e.New == nil {
+		return
+	}
+	for _, c := range e.New.Value {
+		m.names[c.name] = true
+		if e.Old != nil {
+			if at := slices.IndexFunc(e.Old.Value, func(old containerState) bool { return old.name == c.name }); at >= 0 {
+				c.restarts -= e.Old.Value[at].restarts
+			}
+		}
+		if key := (containerKey{e.New.Name, c.name}); c.restarts > 0 && !e.Initial {
+			c.restarts += m.restarts[key].restarts
+			m.restarts[key] = c
+		}
+	}
+}
+
+func (m *Restarts) Act(action string, _ Config) (fold.Wait, error) {
+	before := m.pods
+	if before == nil || action != Unpause {
+		return fold.Wait{}, nil
+	}
+	m.watch() // a new source, as the gaps so far are forgiven too
+	before.Stop()
+	return fold.Wait{Done: func() bool { return true }, Write: func(*fold.Sheet) { clear(m.restarts) }}, nil
+}
+
+// Skipped is why there is nothing to count, if so.
+func (m *Restarts) Skipped() string {
+	if m.pods == nil {
+		return off
+	} else if len(m.names) == 0 {
+		return "kube-system has no containers whose restarts could be counted"
+	}
+	return ""
+}
+
+func (m *Restarts) Write(sheet *fold.Sheet, config Config) {
+	if why := m.Skipped(); why != "" {
+		sheet.Decide("", reports.Skipped, why)
+		return
+	}
+	limits, _ := config.limits() // the config was validated
+	most := map[string]int32{}
+	var over []string
+	for key, c := range m.restarts {
+		most[c.name] = max(most[c.name], c.restarts)
+		limit, own := limits[c.name]
+		if !own {
+			limit = limits["default"]
+		}
+		if int(c.restarts) > limit {
+			over = append(over, strings.TrimSuffix(fmt.Sprintf("%s/%s restarted %d times with %d allowed: %s", key.pod, c.name, c.restarts, limit, c.lastReason), ": "))
+		}
+	}
+	sheet = sheet.From(m.pods)
+	for _, name := range slices.Sorted(maps.Keys(m.names)) {
+		sheet.With("container", name).Count(restartsMetric.Of(float64(most[name]), 1))
+	}
+	census.Forbid(sheet, restartsMetric.Name, selection.FirstFew(over), config.EnableRestartCountCheck && ptr.Deref(config.SystemPodsFailureEnabled, true))
+}
