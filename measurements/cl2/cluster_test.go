@@ -20,6 +20,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/internal/testing/faultproxy"
 	"github.com/plimsoll/plimsoll/internal/testing/testcluster"
+	"github.com/plimsoll/plimsoll/internal/testing/testobjects"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -63,6 +64,27 @@ func TestRealJobsAndGenericObjects(t *testing.T) {
 	begin(t, env, genericObjectsName, all+", minDesiredObjectCount: 1, failedConditions: [Complete=True]").gives(reports.Fail, "short (Complete=True)", values{"failed": 1})
 	begin(t, env, genericObjectsName, jobs+", minDesiredObjectCount: 1, timeout: 2s").gives(reports.Fail, "found 0", nil)
 	begin(t, env, genericObjectsName, "objectVersion: v1, objectResource: none, minDesiredObjectCount: 0, timeout: 2s").gives(reports.Fail, `no resource "none"`, nil)
+}
+
+func TestRealGenericObjectsWithAnOddStatus(t *testing.T) {
+	env, _, ns := onShared(t)
+	client, group := testobjects.NewClient(t, env.Config()), ns+".example.com"
+	params := "objectGroup: " + group + ", objectVersion: v1, objectResource: databases, namespaceRange: {allNamespaces: true}, " +
+		"minDesiredObjectCount: 1, successfulConditions: [Ready=True], failedConditions: [Broken=True], timeout: "
+	early := begin(t, env, genericObjectsName, params+"2m")
+	client.Define(group, "Database")
+	object := testobjects.Custom(group, "Database", ns, "a", 1)
+	client.Create(object)
+	client.Patch(object, "spec: {size: 2}")
+	client.Patch(object, `status: {observedGeneration: "2", conditions: [{type: Ready, status: true}]}`, "status")
+	early.gives(reports.Pass, "", values{"ready": 1})
+
+	client.Patch(object, `status: {observedGeneration: "1"}`, "status")
+	begin(t, env, genericObjectsName, params+"50ms").gives(reports.Fail, "of generation 1, not 2", nil)
+	client.Patch(object, `status: {observedGeneration: 6d8f7b}`, "status")
+	begin(t, env, genericObjectsName, params+"50ms").gives(reports.Inconclusive, "not a generation", nil)
+	client.Patch(object, `status: {observedGeneration: 2, conditions: [{type: Ready, status: "True"}, {type: Broken, status: "True"}]}`, "status")
+	begin(t, env, genericObjectsName, params+"50ms").gives(reports.Fail, "a (Broken=True)", nil)
 }
 
 func TestNamespaceRanges(t *testing.T) {

@@ -55,8 +55,9 @@ func (m *latency) Attach(sources *fold.Sources, config Config) error {
 }
 
 func (m *latency) byConditions(s *status.Status) look {
+	outcome, _ := s.Judge(m.good, m.bad)
 	return look{
-		generation: s.Generation, deleting: s.Deleting, outcome: s.Judge(m.good, m.bad), dated: s.Dated(m.good[0]),
+		generation: s.Generation, deleting: s.Deleting, outcome: outcome, dated: s.Dated(m.good[0]),
 		explain: func() string { return s.Explain(m.good, m.bad) },
 	}
 }

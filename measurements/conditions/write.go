@@ -50,10 +50,13 @@ func (m *latency) writeCounts(sheet *fold.Sheet, config Config) {
 		return info.Of(sure, m.seen).Between(sure, sure+float64(m.counts[status.Unclear]))
 	}
 	sheet.Current(count(readyMetric, status.Ready))
-	if config.FailedCondition != "" {
-		sheet.Count(count(failedMetric, status.Failed))
-	} else {
+	switch failed := count(failedMetric, status.Failed); {
+	case config.FailedCondition == "":
 		sheet.Current(failedMetric.Of(0, m.seen))
+	case sheet.Coverage().Stale() != nil:
+		sheet.Current(failed) // a failure can heal, so the last count is no lower bound
+	default:
+		sheet.Count(failed)
 	}
 	sheet.Current(count(unfinishedMetric, status.Unfinished))
 	sheet.Count(abandonedMetric.Of(float64(m.abandoned), m.seen))

@@ -65,9 +65,16 @@ func (m *Resource[C]) standingOf(object *framework.Object[status.Status], runPre
 	if len(m.goal.Good)+len(m.goal.Bad) == 0 {
 		return Wanted, ""
 	}
-	outcome := object.Value.Judge(m.goal.Good, m.goal.Bad)
-	return [...]Standing{status.Unfinished: Pending, status.Ready: Wanted, status.Failed: Broken, status.Unclear: Unclear}[outcome],
-		object.Value.Explain(m.goal.Good, m.goal.Bad)
+	switch outcome, decisive := object.Value.Judge(m.goal.Good, m.goal.Bad); outcome {
+	case status.Ready:
+		return Wanted, ""
+	case status.Failed:
+		return Broken, decisive.String()
+	case status.Unclear:
+		return Unclear, object.Value.Explain(m.goal.Good, m.goal.Bad)
+	default:
+		return Pending, object.Value.Explain(m.goal.Good, m.goal.Bad)
+	}
 }
 
 func (m *Resource[C]) finished() int { return m.census.Counts[Wanted] + m.census.Counts[Broken] }

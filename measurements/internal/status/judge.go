@@ -39,10 +39,10 @@ const (
 	Unclear
 )
 
-// Judge says whether the object's current generation has one of the bad conditions, or else one of the good.
-func (s *Status) Judge(good, bad []Condition) Outcome {
-	outcome, _, _ := s.judge(good, bad)
-	return outcome
+// Judge says whether the object's current generation has one of the bad conditions, or else one of the good, and which.
+func (s *Status) Judge(good, bad []Condition) (Outcome, *Condition) {
+	outcome, decisive, _ := s.judge(good, bad)
+	return outcome, decisive
 }
 
 // Explain gives the reason for what Judge says.
