@@ -124,6 +124,10 @@ func (g *gathering) look(found proofs, outOfTime bool) {
 		// A cluster that is away may be back within the timeout.
 		g.finished = g.expired || outOfTime || !errors.Is(g.stale, hub.ErrNoAnswer)
 	} else {
+		if g.lastTry && g.stage.Timeout == 0 && g.stage.Patience > 0 {
+			g.lastTry = false // the cluster came back at the last moment
+			g.mindPatience()
+		}
 		g.finished = complete && (g.lastTry || g.met())
 	}
 	switch {
@@ -209,7 +213,7 @@ func (g *gathering) conclude(ctx context.Context) reports.Result {
 		settle(ctx, nil, g)
 		err = g.prove(ctx)
 	}
-	return g.result(err)
+	return g.explained(ctx, g.result(err))
 }
 
 func (g *gathering) result(unproven error) reports.Result {

@@ -74,6 +74,13 @@ func Peek(m Hosted, read func()) error {
 	return nil
 }
 
+// Confirm is Peek on a view that has caught up. It returns why the view is not known to be current, if it is not.
+func Confirm(ctx context.Context, m Hosted, read func()) error {
+	return Act(ctx, m, func() (Wait, error) {
+		return Wait{Done: func() bool { return true }, Write: func(*Sheet) { read() }}, nil
+	})
+}
+
 // Act runs change among the fold's handlers. If the Wait that it returns has a Done, Act waits as a gather
 // does, runs the Wait's Write, and returns why the view is not known to be current, or else a failure that Write decided.
 func Act(ctx context.Context, m Hosted, change func() (Wait, error)) error {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/plimsoll/plimsoll/framework/internal/causes"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -61,6 +62,7 @@ type page struct {
 	stale   error
 	figures []figure
 	rulings []ruling
+	blamed  causes.Suspects
 	// rest has the series, shapes, violations and notes.
 	rest reports.Result
 }

@@ -43,7 +43,7 @@ type client struct {
 	patience atomic.Int64
 	// unreachable is when a request last got no answer.
 	unreachable atomic.Pointer[time.Time]
-	// resources caches discovery, by schema.GroupVersionKind.
+	// resources caches discovery, by schema.GroupVersionKind. A subresource has its name, such as "jobs/status", for a kind.
 	resources sync.Map
 }
 
@@ -71,6 +71,7 @@ func Connect(config *rest.Config, journal *Journal) (*Hub, error) {
 	c.patience.Store(int64(leastPatience))
 
 	h := newHub(journal)
+	h.client = c
 	h.feed = func(s *Stream) Feed { return startReflector(c, s) }
 	ctx, cancel := context.WithCancel(context.Background())
 	h.workers.Go(func() { h.watchForStarvation(ctx) })
@@ -184,6 +185,12 @@ func (c *client) collection(ctx context.Context, key Key) (string, error) {
 		if err != nil {
 			return "", err
 		}
+		for _, resource := range list.APIResources {
+			if strings.Contains(resource.Name, "/") {
+				c.resources.Store(kind.GroupVersion().WithKind(resource.Name), resource)
+			}
+		}
+		// Kinds go last, so that whoever finds one also finds its subresources.
 		for _, resource := range list.APIResources {
 			if !strings.Contains(resource.Name, "/") {
 				c.resources.Store(kind.GroupVersion().WithKind(resource.Kind), resource)

@@ -37,6 +37,8 @@ type Mark struct {
 type Hub struct {
 	journal *Journal
 	feed    func(*Stream) Feed
+	// client is nil on a manual hub.
+	client *client
 	// wake, if set, stands in for the loops' goroutines, so that tests decide when handlers run.
 	wake    func(*Loop)
 	release func()
