@@ -13,6 +13,7 @@ import (
 	"github.com/plimsoll/plimsoll/measurements/readiness"
 	"github.com/plimsoll/plimsoll/measurements/replicas"
 	"github.com/plimsoll/plimsoll/measurements/resources"
+	"github.com/plimsoll/plimsoll/measurements/telemetry"
 )
 
 // Methods returns the built-in measurements. Append your own, and pass the list in [LoadOptions].
@@ -26,6 +27,7 @@ func Methods() []framework.Method {
 		resources.Methods(),
 		endpoints.Methods(),
 		apiserver.Methods(),
+		telemetry.Methods(),
 		cl2.Methods(),
 	)
 }

@@ -56,6 +56,9 @@ const (
 	Scheduler         Component = "scheduler"
 )
 
+// Etcd is a component that can be read, but not stopped.
+const Etcd Component = "etcd"
+
 // ComponentStopper can kill a control-plane program and start it again. Both calls may be repeated.
 type ComponentStopper interface {
 	StopComponent(ctx context.Context, component Component) error
@@ -66,6 +69,11 @@ type ComponentStopper interface {
 // MetricsSource can read a component's own metrics, in Prometheus' text format.
 type MetricsSource interface {
 	ComponentMetrics(ctx context.Context, component Component) ([]byte, error)
+}
+
+// ComponentReader can read any path of a component's own port, such as that of a profile.
+type ComponentReader interface {
+	ReadComponent(ctx context.Context, component Component, path string) ([]byte, error)
 }
 
 // LogCollector can save the cluster's logs into a folder.

@@ -159,7 +159,7 @@ func (m *responsiveness) Write(sheet *fold.Sheet, config ResponsivenessConfig) {
 	t := &m.totals
 	calls, writes := map[call]scrape.Histogram{}, map[string]float64{}
 	for _, s := range append(t.Increases(requestFamily), t.Increases(watchListFamily)...) {
-		if c, ok := callOf(s); ok {
+		if c, ok := callOf(s); ok && s.Buckets.Count() > 0 {
 			if calls[c] = calls[c].Plus(s.Buckets, 1); !slices.Contains([]string{"GET", "LIST", "WATCHLIST"}, c.verb) {
 				writes[c.resource] += s.Buckets.Count()
 			}
@@ -171,7 +171,7 @@ func (m *responsiveness) Write(sheet *fold.Sheet, config ResponsivenessConfig) {
 			sheet.Decide(metric, reports.Inconclusive, how)
 		}
 	}
-	if sheet.Count(unseenMetric.Of(t.Unseen.Seconds(), t.Scrapes)); t.Restarts > 0 {
+	if sheet.Count(unseenMetric.Of(t.Unseen.Seconds(), t.Scrapes)); t.Restarts > 0 || t.Unseen > 0 {
 		hidden(unseenMetric.Name, lostToRestart("API server", t))
 	}
 	for _, resource := range slices.Sorted(maps.Keys(m.wrote)) {

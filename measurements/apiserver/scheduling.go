@@ -102,7 +102,7 @@ func (m *scheduling) Write(sheet *fold.Sheet, _ SchedulingConfig) {
 	for _, h := range schedulerHistograms() {
 		for _, s := range m.totals.Increases(h.Name) {
 			like := h.metric.Like()
-			like.Labels, idle = s.Labels, false
+			like.Labels, idle = s.Labels, idle && s.Buckets.Count() == 0
 			sheet.Duration(s.Buckets.Metrics(like)...)
 		}
 	}

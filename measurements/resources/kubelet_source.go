@@ -14,7 +14,7 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/plimsoll/plimsoll/framework"
-	"github.com/plimsoll/plimsoll/measurements/internal/scrape"
+	"github.com/plimsoll/plimsoll/internal/endpoint"
 )
 
 const (
@@ -52,7 +52,7 @@ func kubelets(env *framework.Env, config Config) (func(context.Context, string) 
 		defer func() { <-slots }()
 		readings, err := readKubelet(ctx, core, node)
 		if err != nil {
-			return nodeScrape{Trouble: err.Error(), Simulated: errors.Is(err, scrape.ErrSimulated), Refused: apierrors.IsForbidden(err)}
+			return nodeScrape{Trouble: err.Error(), Simulated: errors.Is(err, endpoint.ErrSimulated), Refused: apierrors.IsForbidden(err)}
 		}
 		return nodeScrape{Readings: slices.DeleteFunc(readings, func(r reading) bool { return config.Namespace != "" && r.ID.Namespace != config.Namespace })}
 	}, err
@@ -61,7 +61,7 @@ func kubelets(env *framework.Env, config Config) (func(context.Context, string) 
 func readKubelet(ctx context.Context, core corev1client.CoreV1Interface, node string) ([]reading, error) {
 	ctx, cancel := context.WithTimeout(ctx, scrapeLimit)
 	defer cancel()
-	if err := scrape.Reachable(ctx, core, node); err != nil {
+	if err := endpoint.Reachable(ctx, core, node); err != nil {
 		return nil, err
 	}
 	answer := core.RESTClient().Get().Resource("nodes").Name(node).SubResource("proxy").Suffix("metrics", "resource").MaxRetries(0).Do(ctx)

@@ -46,6 +46,7 @@ var _ interface {
 	clusters.NodeAdder
 	clusters.ComponentStopper
 	clusters.MetricsSource
+	clusters.ComponentReader
 	clusters.LogCollector
 } = (*cluster)(nil)
 

@@ -126,12 +126,16 @@ func (c *cluster) onControlPlanes(ctx context.Context, script string, component 
 
 // get reads a path from a component, on its node's loopback. Its certificate is self-signed.
 func (c *cluster) get(ctx context.Context, node string, component clusters.Component, path string) ([]byte, error) {
-	port, err := securePort(component)
-	if err != nil {
-		return nil, err
+	server := "http://127.0.0.1:2381" // where kubeadm has etcd serve its metrics
+	if component != clusters.Etcd {
+		port, err := securePort(component)
+		if err != nil {
+			return nil, err
+		}
+		server = "https://localhost:" + port
 	}
 	body, err := c.Engine.run(ctx, "exec", node, "kubectl", "--kubeconfig=/etc/kubernetes/admin.conf",
-		"--server=https://localhost:"+port, "--insecure-skip-tls-verify", "--request-timeout=20s", "get", "--raw", path)
+		"--server="+server, "--insecure-skip-tls-verify", "--request-timeout=20s", "get", "--raw", path)
 	if err != nil {
 		return nil, fmt.Errorf("%s on %s: %w", component, node, err)
 	}
@@ -140,17 +144,22 @@ func (c *cluster) get(ctx context.Context, node string, component clusters.Compo
 
 // ComponentMetrics reads the metrics of the leading instance, or of the first API server.
 func (c *cluster) ComponentMetrics(ctx context.Context, component clusters.Component) ([]byte, error) {
+	return c.ReadComponent(ctx, component, "/metrics")
+}
+
+// ReadComponent is ComponentMetrics for any path.
+func (c *cluster) ReadComponent(ctx context.Context, component clusters.Component, path string) ([]byte, error) {
 	node := c.ControlPlanes[0]
 	if len(c.ControlPlanes) == 1 && component == clusters.APIServer {
-		return c.core.RESTClient().Get().AbsPath("/metrics").DoRaw(ctx)
+		return c.core.RESTClient().Get().RequestURI(path).DoRaw(ctx)
 	}
-	if len(c.ControlPlanes) > 1 && component != clusters.APIServer {
+	if len(c.ControlPlanes) > 1 && component != clusters.APIServer && component != clusters.Etcd {
 		var err error
 		if node, err = c.leader(ctx, component); err != nil {
 			return nil, err
 		}
 	}
-	return c.get(ctx, node, component, "/metrics")
+	return c.get(ctx, node, component, path)
 }
 
 func (c *cluster) leader(ctx context.Context, component clusters.Component) (string, error) {

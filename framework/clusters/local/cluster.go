@@ -40,6 +40,7 @@ var _ interface {
 	clusters.NodeAdder
 	clusters.ComponentStopper
 	clusters.MetricsSource
+	clusters.ComponentReader
 	clusters.LogCollector
 	clusters.Supervised
 } = (*cluster)(nil)
@@ -96,11 +97,15 @@ func (c *cluster) Close(context.Context) error {
 
 // get reads a path from one of the programs.
 func (c *cluster) get(ctx context.Context, program, path string) ([]byte, error) {
+	return c.getWith(ctx, c.http, program, path)
+}
+
+func (c *cluster) getWith(ctx context.Context, client *http.Client, program, path string) ([]byte, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.state.Addresses.url(program)+path, nil)
 	if err != nil {
 		return nil, err
 	}
-	resp, err := c.http.Do(req)
+	resp, err := client.Do(req)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", program, err)
 	}

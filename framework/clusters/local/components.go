@@ -3,6 +3,8 @@ package local
 import (
 	"context"
 	"fmt"
+	"net/http"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -10,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	coordinationv1client "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/client-go/rest"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/clusters/internal/programs"
@@ -43,11 +46,23 @@ func (c *cluster) serves(program string) func(context.Context) error {
 }
 
 func (c *cluster) ComponentMetrics(ctx context.Context, component clusters.Component) ([]byte, error) {
+	return c.ReadComponent(ctx, component, "/metrics")
+}
+
+func (c *cluster) ReadComponent(ctx context.Context, component clusters.Component, path string) ([]byte, error) {
+	if component == clusters.Etcd {
+		file := func(name string) string { return filepath.Join(c.group.Dir(), name) }
+		config, err := rest.TLSConfigFor(&rest.Config{TLSClientConfig: rest.TLSClientConfig{CAFile: file("etcd-ca.crt"), CertFile: file("etcd.crt"), KeyFile: file("etcd.key")}})
+		if err != nil {
+			return nil, err
+		}
+		return c.getWith(ctx, &http.Client{Transport: &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}}, programs.Etcd, path)
+	}
 	name, err := programOf(component)
 	if err != nil {
 		return nil, err
 	}
-	return c.get(ctx, name, "/metrics")
+	return c.get(ctx, name, path)
 }
 
 // StopComponent kills outright, since open watches hold up a graceful stop of the API server for a minute.

@@ -1,7 +1,6 @@
 package scrape
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -12,15 +11,20 @@ import (
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/internal/endpoint"
 )
 
 const timeout = 30 * time.Second
 
-var errNoAccess = errors.New("this cluster gives no access to its metrics")
-
 // Round is one reading of all targets.
 type Round struct {
 	Pages []Page
+	// LastPages were read before this round, from targets that a fault was about to strike.
+	LastPages []Page
+	// Ended are the targets that have since the last round. Unseen is all the time so far in which targets
+	// that have ended, or are not ready, may have counted after their last answer.
+	Ended  []string
+	Unseen time.Duration
 	// Unread says why components are left out from now on.
 	Unread []string
 	// Servers counts the live API servers. If it is 0, WhyNoServers says why they cannot be counted.
@@ -36,17 +40,14 @@ func Components(env *framework.Env, period time.Duration, families []Family, com
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		components = slices.DeleteFunc(components, func(component clusters.Component) bool {
-			provider, reachable := env.Options().Cluster.(clusters.MetricsSource)
-			failure := errNoAccess
+			var failure error
+			var text io.Reader
 			if component == clusters.APIServer {
 				failure = servers.read(ctx, &round)
-			} else if reachable {
-				var text []byte
-				if text, failure = provider.ComponentMetrics(ctx, component); failure == nil {
-					_, failure = round.add(env, string(component), bytes.NewReader(text), families)
-				}
+			} else if text, failure = endpoint.Provided(env.Options().Cluster, component)(ctx, "/metrics"); failure == nil {
+				_, failure = round.add(env, string(component), text, families)
 			}
-			if failure != nil && !errors.Is(failure, errNoAccess) && err == nil {
+			if failure != nil && !errors.Is(failure, endpoint.ErrNoAccess) && err == nil {
 				err = fmt.Errorf("the %s's metrics could not be read: %w", component, failure)
 			}
 			if failure != nil && first {

@@ -10,6 +10,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/prometheus/common/expfmt"
@@ -23,27 +24,51 @@ const (
 	cpuTime   = "process_cpu_seconds_total"
 	memory    = "process_resident_memory_bytes"
 	maxLine   = 1 << 20
+	maxKept   = 64 << 20
 )
 
-// Family asks for a histogram, summed over all labels but those in By.
+// MaxSeries is how many label sets are taken from one target.
+const MaxSeries = 10_000
+
+// ErrTooMany refuses more.
+var ErrTooMany = fmt.Errorf("there are over %d label sets, which is more than a report can hold", MaxSeries)
+
+// Family asks for a metric. With By, it is a histogram that is summed over all other labels as it is read.
 type Family struct {
 	Name string
 	By   []string
 }
 
+// Kind is the type of a metric.
+type Kind int
+
+// The kinds. A summary has no values here, as its quantiles cannot be added up.
+const (
+	KindHistogram Kind = iota
+	KindCounter
+	KindGauge
+	KindSummary
+)
+
 // Series is one label set of a [Family].
 type Series struct {
-	Family  string
-	Labels  map[string]string
-	Buckets Histogram
+	Family string
+	Kind   Kind              `json:",omitempty"`
+	Labels map[string]string `json:",omitempty"`
+	// Buckets has one bucket for a counter, and Value is a gauge's.
+	Buckets Histogram `json:",omitempty"`
+	Value   float64   `json:",omitempty"`
 }
 
-func (s Series) key() string { return reports.Metric{Name: s.Family, Labels: s.Labels}.ID() }
+// Key tells a series from all others.
+func (s Series) Key() string { return reports.Metric{Name: s.Family, Labels: s.Labels}.ID() }
 
 // Page is one answer of one process. A figure that it does not give is 0.
 type Page struct {
 	Target string
 	At     time.Time
+	// Fresh marks the first answer of a target that began after the first round.
+	Fresh bool
 	// Started is the process's start, in Unix seconds.
 	Started, CPUSeconds, MemoryBytes float64
 	Series                           map[string]Series
@@ -55,30 +80,53 @@ func (p Page) sameProcess(other Page) bool {
 	return p.Target == other.Target && drift < 1.5 && math.Abs(drift-math.Round(drift)) < 0.005
 }
 
-// parse reads the text format. Only the wanted lines are parsed: an API server has megabytes of others.
-func parse(text io.Reader, families []Family) (Page, error) {
-	wanted := map[string]bool{startTime: true, cpuTime: true, memory: true}
+// sift keeps the wanted lines and their types: an API server has megabytes of others.
+func sift(text io.Reader, families []Family) (kept *bytes.Buffer, types map[string]string, err error) {
+	// The value says whether a line is a label set that is kept apart.
+	wanted := map[string]bool{startTime: false, cpuTime: false, memory: false}
 	for _, family := range families {
-		wanted[family.Name+"_bucket"] = true
+		wanted[family.Name], wanted[family.Name+"_bucket"] = true, family.By == nil
 	}
-	var kept bytes.Buffer
-	lines := bufio.NewScanner(text)
+	kept, types = &bytes.Buffer{}, map[string]string{}
+	lines, sets, sound := bufio.NewScanner(text), 0, false
 	lines.Buffer(nil, maxLine)
 	for lines.Scan() {
 		line := lines.Bytes()
-		if end := bytes.IndexAny(line, "{ "); end > 0 && wanted[string(line[:end])] {
-			kept.Write(line)
-			kept.WriteByte('\n')
+		if declaration, ok := bytes.CutPrefix(line, []byte("# TYPE ")); ok {
+			if name, kind, _ := bytes.Cut(declaration, []byte(" ")); wanted[string(name)] {
+				types[string(name)] = string(bytes.TrimSpace(kind))
+			}
+			sound = true
+			continue
 		}
+		name := line[:max(bytes.IndexAny(line, "{ \t"), 0)]
+		apart, is := wanted[string(name)]
+		if !is {
+			continue
+		}
+		if apart && (!bytes.HasSuffix(name, []byte("_bucket")) || bytes.Contains(line, []byte(`le="+Inf"`))) {
+			sets++
+		}
+		if sets > MaxSeries || kept.Len() > maxKept {
+			return nil, nil, fmt.Errorf("%s: %w", bytes.TrimSuffix(name, []byte("_bucket")), ErrTooMany)
+		}
+		kept.Write(line)
+		kept.WriteByte('\n')
 	}
-	if err := lines.Err(); err != nil {
+	if err = lines.Err(); err == nil && kept.Len() == 0 && !sound {
+		err = errors.New("the answer has none of the metrics that are needed")
+	}
+	return kept, types, err
+}
+
+// parse reads the text format.
+func parse(text io.Reader, families []Family) (Page, error) {
+	kept, types, err := sift(text, families)
+	if err != nil {
 		return Page{}, err
 	}
-	if kept.Len() == 0 {
-		return Page{}, errors.New("the answer has none of the metrics that are needed")
-	}
 	parser := expfmt.NewTextParser(model.UTF8Validation)
-	parsed, err := parser.TextToMetricFamilies(&kept) // with no TYPE lines, every sample is untyped
+	parsed, err := parser.TextToMetricFamilies(kept) // with no TYPE lines, every sample is untyped
 	if err != nil {
 		return Page{}, err
 	}
@@ -90,26 +138,51 @@ func parse(text io.Reader, families []Family) (Page, error) {
 	}
 	page := Page{Started: single(startTime), CPUSeconds: single(cpuTime), MemoryBytes: single(memory), Series: map[string]Series{}}
 	for _, family := range families {
-		for _, sample := range parsed[family.Name+"_bucket"].GetMetric() {
-			s, bound := Series{Family: family.Name, Labels: map[string]string{}}, ""
+		kind, samples := KindHistogram, parsed[family.Name+"_bucket"].GetMetric()
+		if len(samples) == 0 {
+			kind, samples = kindOf(family.Name, types[family.Name]), parsed[family.Name].GetMetric()
+		}
+		if kind == KindSummary {
+			page.Series[family.Name] = Series{Family: family.Name, Kind: kind}
+			continue
+		}
+		for _, sample := range samples {
+			s, bound := Series{Family: family.Name, Kind: kind, Labels: map[string]string{}}, "+Inf"
 			for _, label := range sample.GetLabel() {
-				if slices.Contains(family.By, label.GetName()) {
-					s.Labels[label.GetName()] = label.GetValue()
-				} else if label.GetName() == model.BucketLabel {
+				if kind == KindHistogram && label.GetName() == model.BucketLabel {
 					bound = label.GetValue()
+				} else if family.By == nil || slices.Contains(family.By, label.GetName()) {
+					s.Labels[label.GetName()] = label.GetValue()
 				}
 			}
-			edge, err := strconv.ParseFloat(bound, 64)
-			count := sample.GetUntyped().GetValue()
-			if err != nil || math.IsNaN(edge) || !isCount(count) {
-				return Page{}, fmt.Errorf("%s has a bucket of %v up to %q", family.Name, count, bound)
+			key, value := s.Key(), sample.GetUntyped().GetValue()
+			switch edge, err := strconv.ParseFloat(bound, 64); {
+			case kind == KindGauge && !isCount(math.Abs(value)):
+				continue // NaN is how a gauge says that it has no value
+			case kind == KindGauge:
+				s.Value = value
+			case err != nil || math.IsNaN(edge) || !isCount(value):
+				return Page{}, fmt.Errorf("%s has counted %v in the bucket up to %q", family.Name, value, bound)
+			default:
+				s.Buckets = page.Series[key].Buckets.add(Bucket{max(min(edge, unbounded), -unbounded), value})
 			}
-			key := s.key()
-			s.Buckets = page.Series[key].Buckets.add(Bucket{max(min(edge, unbounded), -unbounded), count})
 			page.Series[key] = s
 		}
 	}
 	return page, nil
 }
 
-func isCount(value float64) bool { return value >= 0 && !math.IsInf(value, 1) }
+// kindOf goes by the name where no type is declared, as for the sum of a summary.
+func kindOf(name, declared string) Kind {
+	counts := slices.ContainsFunc([]string{"_total", "_sum", "_count"}, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
+	switch {
+	case declared == "summary":
+		return KindSummary
+	case declared == "counter" || declared != "gauge" && counts:
+		return KindCounter
+	}
+	return KindGauge
+}
+
+// isCount is false for NaN, and for what would overflow in a sum.
+func isCount(value float64) bool { return value >= 0 && value < 1e300 }

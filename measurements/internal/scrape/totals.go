@@ -17,7 +17,8 @@ type Totals struct {
 	CPUSeconds, CPUPeak, MemoryPeak float64
 	Memory                          reports.Timeline
 	Watched                         time.Duration
-	// Unseen is the time between each ended process's last scrape and its successor's start.
+	// Unseen is the time between each ended process's last scrape and its successor's start,
+	// and between two scrapes of which the second lacks counts that the first had.
 	Unseen            time.Duration
 	Restarts, Scrapes int
 	// Processes is how many answered, not counting successors.
@@ -56,7 +57,12 @@ func (t *Totals) add(page Page, answered time.Time) {
 	}
 	before, started := t.last[at], time.UnixMilli(int64(page.Started*1000))
 	switch t.last[at] = page; {
-	case known && !wentBack(before, page):
+	case page.Fresh:
+		before = Page{At: page.At}
+	case known && !restarted(before, page):
+		if shrank(before, page, true) {
+			t.Unseen += page.At.Sub(before.At)
+		}
 	case known || !answered.IsZero() && started.After(answered.Add(-time.Second)):
 		// It began after the last scrape, so all that it has counted is new.
 		if !started.After(answered) || started.After(page.At) {
@@ -67,15 +73,19 @@ func (t *Totals) add(page Page, answered time.Time) {
 		before = Page{At: started}
 	default:
 		t.Processes++
-		return
+		before = page
 	}
 
 	if t.increases == nil {
 		t.increases = map[string]Series{}
 	}
 	for key, s := range page.Series {
-		if earlier := before.Series[key].Buckets; s.Buckets.Count() > earlier.Count() {
-			s.Buckets = t.increases[key].Buckets.Plus(s.Buckets, 1).Plus(earlier, -1)
+		earlier := before.Series[key].Buckets
+		if s.Buckets.Count() < earlier.Count() {
+			earlier = nil
+		}
+		if s.Kind != KindGauge {
+			s.Buckets = t.increases[key].Buckets.Plus(s.Buckets.Plus(earlier, -1), 1)
 			t.increases[key] = s
 		}
 	}
@@ -86,16 +96,29 @@ func (t *Totals) add(page Page, answered time.Time) {
 	}
 }
 
-func wentBack(before, after Page) bool {
+// restarted trusts a start time that has not changed: one series may be deleted and begun again.
+func restarted(before, after Page) bool {
+	return after.CPUSeconds < before.CPUSeconds || after.Started == 0 && shrank(before, after, false)
+}
+
+func shrank(before, after Page, orVanished bool) bool {
 	for key, s := range before.Series {
-		if after.Series[key].Buckets.Count() < s.Buckets.Count() {
+		if now, present := after.Series[key]; now.Buckets.Count() < s.Buckets.Count() && (present || orVanished) {
 			return true
 		}
 	}
-	return after.CPUSeconds < before.CPUSeconds
+	return false
 }
 
-// Increases returns what each series of a family has grown by, in the order of their labels.
+// Forget drops what is kept of targets that have ended.
+func (t *Totals) Forget(targets []string) {
+	t.last = slices.DeleteFunc(t.last, func(p Page) bool { return slices.Contains(targets, p.Target) })
+}
+
+// Len is the number of series.
+func (t *Totals) Len() int { return len(t.increases) }
+
+// Increases returns what each series of a family has grown by, if at all, in the order of their labels.
 func (t *Totals) Increases(family string) (all []Series) {
 	for _, key := range slices.Sorted(maps.Keys(t.increases)) {
 		if s := t.increases[key]; s.Family == family {

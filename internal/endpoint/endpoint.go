@@ -1,0 +1,164 @@
+// Package endpoint reaches the HTTP ports on which programs serve metrics and profiles.
+// It dials only the API server, loopback and a URL that the user gave: never the address of a pod or a node.
+package endpoint
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+
+	corev1 "k8s.io/api/core/v1"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/plimsoll/plimsoll/framework/clusters"
+)
+
+// Get opens a path, which may have a query.
+type Get func(ctx context.Context, path string) (io.ReadCloser, error)
+
+// ErrNoAccess means that the cluster's provider gives no way to a component.
+var ErrNoAccess = errors.New("this cluster gives no access to it")
+
+// Client reaches what runs on one cluster, or beside it.
+type Client struct {
+	Core     corev1client.CoreV1Interface
+	cluster  clusters.Cluster
+	api      *http.Client
+	server   string
+	loopback *http.Client
+}
+
+// NewClient sends no request. cluster may be nil.
+func NewClient(config *rest.Config, cluster clusters.Cluster) (*Client, error) {
+	config = rest.CopyConfig(config)
+	config.QPS, config.Timeout, config.Dial = -1, 0, new(net.Dialer).DialContext
+	server, _, err := rest.DefaultServerUrlFor(config)
+	if err != nil {
+		return nil, err
+	}
+	c := &Client{cluster: cluster, server: strings.TrimSuffix(server.String(), "/")}
+	// A program's own certificate is self-signed, and only this machine can be on loopback.
+	c.loopback = &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
+	if c.api, err = rest.HTTPClientFor(config); err == nil {
+		c.Core, err = corev1client.NewForConfigAndClient(config, c.api)
+	}
+	return c, err
+}
+
+// Close drops the connections.
+func (c *Client) Close() {
+	utilnet.CloseIdleConnectionsFor(c.api.Transport)
+	c.loopback.CloseIdleConnections()
+}
+
+// Component reaches the API server as any client does, and other components through the provider.
+func (c *Client) Component(component clusters.Component) Get {
+	if component == clusters.APIServer {
+		return func(ctx context.Context, path string) (io.ReadCloser, error) {
+			return Open(ctx, c.api, c.server+path, "")
+		}
+	}
+	return Provided(c.cluster, component)
+}
+
+// Provided reaches a component through the provider of a cluster, which may be nil.
+func Provided(cluster clusters.Cluster, component clusters.Component) Get {
+	return func(ctx context.Context, path string) (io.ReadCloser, error) {
+		body, err := []byte(nil), ErrNoAccess
+		if reader, ok := cluster.(clusters.ComponentReader); ok {
+			body, err = reader.ReadComponent(ctx, component, path)
+		} else if source, ok := cluster.(clusters.MetricsSource); ok && path == "/metrics" && component != clusters.Etcd {
+			body, err = source.ComponentMetrics(ctx, component)
+		}
+		return io.NopCloser(bytes.NewReader(body)), err
+	}
+}
+
+// Loopback reaches a port of this machine, which may speak HTTPS or HTTP.
+func (c *Client) Loopback(port int, token string) Get {
+	var plain atomic.Bool
+	return func(ctx context.Context, path string) (io.ReadCloser, error) {
+		address := fmt.Sprintf("://127.0.0.1:%d%s", port, path)
+		if !plain.Load() {
+			body, err := Open(ctx, c.loopback, "https"+address, token)
+			if _, notTLS := errors.AsType[tls.RecordHeaderError](err); !notTLS && !errors.Is(err, http.ErrSchemeMismatch) {
+				return body, err
+			}
+			plain.Store(true)
+		}
+		return Open(ctx, c.loopback, "http"+address, token)
+	}
+}
+
+// Node reaches a kubelet through the API server.
+func (c *Client) Node(name string) Get { return c.proxied(name, "nodes/"+url.PathEscape(name)) }
+
+// Pod reaches a pod's port through the API server.
+func (c *Client) Pod(pod *corev1.Pod, https bool, port int) Get {
+	target := fmt.Sprintf("%s:%d", pod.Name, port)
+	if https {
+		target = "https:" + target
+	}
+	return c.proxied(pod.Spec.NodeName, "namespaces/"+pod.Namespace+"/pods/"+target)
+}
+
+func (c *Client) proxied(node, object string) Get {
+	return func(ctx context.Context, path string) (io.ReadCloser, error) {
+		if err := Reachable(ctx, c.Core, node); err != nil {
+			return nil, fmt.Errorf("node %s: %w", node, err)
+		}
+		return Open(ctx, c.api, c.server+"/api/v1/"+object+"/proxy"+path, "")
+	}
+}
+
+// Open sends a GET, and follows no redirect. Any answer but 200 is an error. No error has the address, which may hold credentials.
+func Open(ctx context.Context, client *http.Client, address, token string) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return nil, errors.New("the address is no URL")
+	}
+	if request.Header.Set("Accept", "text/plain;version=0.0.4, */*;q=0.1"); token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
+	direct := *client
+	direct.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	response, err := direct.Do(request)
+	if failure, ok := errors.AsType[*url.Error](err); ok {
+		return nil, failure.Err
+	} else if err != nil {
+		return nil, err
+	}
+	if response.StatusCode != http.StatusOK {
+		defer response.Body.Close()
+		detail, _ := io.ReadAll(io.LimitReader(response.Body, 300)) // the status is the news
+		return nil, fmt.Errorf("%s gave %s: %q", request.URL.Path, response.Status, bytes.TrimSpace(detail))
+	}
+	return response.Body, nil
+}
+
+// PortOf returns the number of a pod's port, which is given by number or by name. It is 0 if there is none.
+func PortOf(pod *corev1.Pod, port string) int {
+	if number, err := strconv.ParseUint(port, 10, 16); err == nil {
+		return int(number)
+	}
+	for _, container := range slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers) {
+		for _, p := range container.Ports {
+			if p.Name == port {
+				return int(p.ContainerPort)
+			}
+		}
+	}
+	return 0
+}

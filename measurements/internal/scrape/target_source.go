@@ -1,0 +1,131 @@
+package scrape
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/client-go/rest"
+
+	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/processes"
+	"github.com/plimsoll/plimsoll/internal/endpoint"
+)
+
+// State says what can be expected of an [Instance].
+type State int
+
+// The states.
+const (
+	Serving State = iota
+	// Unready may or may not answer.
+	Unready
+	// Held is not to be asked, and counts nothing for now that a later answer would lack.
+	Held
+	Ended
+)
+
+// Instance is one run of a process's replica, a pod, a component or a URL.
+type Instance struct {
+	// ID is never used again, and Name is for people.
+	ID, Name string
+	State    State
+	Get      endpoint.Get
+}
+
+// Finder lists the instances of a target. It is not safe for concurrent use.
+type Finder struct {
+	target Target
+	env    *framework.Env
+	client *endpoint.Client
+	direct *http.Client
+	ports  map[int]endpoint.Get
+}
+
+// NewFinder opens nothing yet.
+func NewFinder(env *framework.Env, target Target) *Finder {
+	return &Finder{target: target, env: env, ports: map[int]endpoint.Get{}}
+}
+
+// Close drops the connections.
+func (f *Finder) Close() {
+	if f.client != nil {
+		f.client.Close()
+	}
+	if f.direct != nil {
+		utilnet.CloseIdleConnectionsFor(f.direct.Transport)
+	}
+}
+
+// Instances returns those that there are now. The path that a URL's Get takes is appended to the URL.
+func (f *Finder) Instances(ctx context.Context) (all []Instance, err error) {
+	t, options := f.target, f.env.Options()
+	if f.client == nil {
+		client, err := endpoint.NewClient(f.env.Config(), options.Cluster)
+		if err != nil {
+			return nil, err
+		}
+		f.client = client
+	}
+	switch {
+	case t.Pods != nil:
+		return f.pods(ctx)
+	case t.Component != "":
+		return []Instance{{ID: string(t.Component), Name: string(t.Component), Get: f.client.Component(t.Component)}}, nil
+	case t.URL != "":
+		if f.direct == nil {
+			f.direct, err = rest.HTTPClientFor(&rest.Config{
+				BearerTokenFile: t.BearerTokenFile, Dial: new(net.Dialer).DialContext,
+				TLSClientConfig: rest.TLSClientConfig{CAFile: t.CAFile, Insecure: t.InsecureSkipVerify},
+			})
+		}
+		return []Instance{{ID: "url", Name: "url", Get: func(ctx context.Context, path string) (io.ReadCloser, error) {
+			if path == "" {
+				return endpoint.Open(ctx, f.direct, t.URL, "")
+			}
+			return endpoint.Open(ctx, f.direct, strings.TrimSuffix(t.URL, "/")+path, "")
+		}}}, err
+	}
+	for _, run := range options.Processes.Runs(t.Process) {
+		port, has := run.Ports[t.Port]
+		if !has {
+			return nil, fmt.Errorf("process %s has no port %q", t.Process, t.Port)
+		}
+		if f.ports[port] == nil {
+			f.ports[port] = f.client.Loopback(port, options.Processes.Token())
+		}
+		state := map[processes.State]State{processes.Starting: Unready, processes.Stopping: Held, processes.Paused: Held, processes.Ended: Ended}[run.State]
+		all = append(all, Instance{ID: fmt.Sprint(run.ID), Name: fmt.Sprintf("%s-%d", t.Process, run.Replica), State: state, Get: f.ports[port]})
+	}
+	return all, nil
+}
+
+func (f *Finder) pods(ctx context.Context) (all []Instance, err error) {
+	t := f.target
+	list, err := f.client.Core.Pods(t.Pods.Namespace).List(ctx, metav1.ListOptions{LabelSelector: t.Pods.LabelSelector, FieldSelector: "status.phase=Running"})
+	if err != nil {
+		return nil, err
+	}
+	for i := range list.Items {
+		pod := &list.Items[i]
+		port := endpoint.PortOf(pod, t.Port)
+		if port == 0 {
+			return nil, fmt.Errorf("pod %s/%s has no port %q", pod.Namespace, pod.Name, t.Port)
+		}
+		instance := Instance{ID: string(pod.UID), Name: pod.Namespace + "." + pod.Name, Get: f.client.Pod(pod, t.HTTPS, port)}
+		if pod.DeletionTimestamp != nil || !slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+		}) {
+			instance.State = Unready
+		}
+		all = append(all, instance)
+	}
+	return all, nil
+}
