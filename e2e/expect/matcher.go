@@ -61,6 +61,8 @@ type liveMatcher[S interface {
 	// expected completes "Expected SUBJECT to ...".
 	expected string
 	look     func(subject S, confirm bool) finding
+	// causes, if set, gives more details for a failure's message.
+	causes func(subject S) []string
 
 	mu   sync.Mutex
 	last finding
@@ -129,10 +131,13 @@ func (m *liveMatcher[S]) failure(actual any, to string) string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	subject, _ := actual.(S)
-	// A confirmed look knows more, such as the cluster's events, and finds out if the polls were blind.
+	// A confirmed look finds out if the polls were blind.
 	f := m.last
 	if fresh := m.look(subject, true); fresh.unknown || fresh.holds == f.holds {
 		f = fresh
+	}
+	if m.causes != nil {
+		f.details = append(m.causes(subject), f.details...)
 	}
 	return f.message(subject.String(), to+m.expected)
 }

@@ -85,13 +85,21 @@ func (w *Workload) look(confirm bool) (replicas.Status, finding) {
 	return status, f
 }
 
+func (w *Workload) causes() []string {
+	m, err := running[*replicas.Measurement](w.live)
+	if err != nil {
+		return nil
+	}
+	return m.Causes(w.live.cluster.ctx)
+}
+
 // HaveReadyReplicas succeeds when a [Workload] has so many Ready, non-terminating pods of its current revision.
 // The count is an integer, or a matcher such as BeNumerically(">=", 2). Until the controller
 // has seen the latest spec, neither the matcher nor its negation is satisfied.
 func HaveReadyReplicas(count any) types.GomegaMatcher {
 	want := newCount(count, "ready replica")
 	return &liveMatcher[*Workload]{
-		name: "HaveReadyReplicas", subjects: workloadSubjects, expected: "have " + want.text,
+		name: "HaveReadyReplicas", subjects: workloadSubjects, causes: (*Workload).causes, expected: "have " + want.text,
 		look: func(w *Workload, confirm bool) finding {
 			status, f := w.look(confirm)
 			if f.unknown = f.unknown || !status.Observed; f.unknown {
@@ -107,7 +115,7 @@ func HaveReadyReplicas(count any) types.GomegaMatcher {
 // A failed Job or an exceeded progress deadline ends the wait early.
 func MeetReplicaExpectations() types.GomegaMatcher {
 	return &liveMatcher[*Workload]{
-		name: "MeetReplicaExpectations", subjects: workloadSubjects, expected: "meet its replica expectations",
+		name: "MeetReplicaExpectations", subjects: workloadSubjects, causes: (*Workload).causes, expected: "meet its replica expectations",
 		look: func(w *Workload, confirm bool) finding {
 			status, f := w.look(confirm)
 			f.holds, f.unknown = status.Met, f.unknown || status.Expected < 0

@@ -1,19 +1,22 @@
 package cl2
 
 import (
-	"context"
+	"cmp"
 	"errors"
 	"time"
 
 	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/measurements/internal/selection"
 	"github.com/plimsoll/plimsoll/measurements/internal/workloads"
-	"github.com/plimsoll/plimsoll/reports"
 )
 
-const controlledPodsName = "WaitForControlledPodsRunning"
+const (
+	controlledPodsName      = "WaitForControlledPodsRunning"
+	defaultOperationTimeout = 10 * time.Minute
+)
 
 type controlledPodsConfig struct {
 	APIVersion    string `json:"apiVersion"    doc:"The workloads' API version."`
@@ -38,7 +41,7 @@ func (c controlledPodsConfig) query() framework.Query {
 }
 
 func controlledPodsMethod() framework.Method {
-	return framework.Define(framework.Method{
+	return fold.Define[controlledPodsConfig](framework.Method{
 		Name:    controlledPodsName,
 		Summary: "ReplicaExpectations with ClusterLoader2's params: waits until each selected workload has its pods.",
 		PassRule: "Within operationTimeout of its last change, each workload has exactly its ready pods, beside finished ones. " +
@@ -46,47 +49,38 @@ func controlledPodsMethod() framework.Method {
 		Metrics:    workloads.Metrics(),
 		NeedsStart: true,
 		Actions:    []string{"stop"},
-	}, func(config controlledPodsConfig) *controlledPods { return &controlledPods{config: config} })
+	}, func() *controlledPods { return &controlledPods{} })
 }
 
-type controlledPods struct {
-	config  controlledPodsConfig
-	tracker *workloads.Tracker
-}
+type controlledPods struct{ workloads.Tracker }
 
-func (m *controlledPods) Start(ctx context.Context, env *framework.Env) (err error) {
-	if err := m.config.Validate(); err != nil || m.tracker != nil {
-		return err
-	}
-	m.tracker, err = workloads.Start(ctx, env, workloads.Options{
-		Query:            m.config.query(),
+func (m *controlledPods) Attach(sources *fold.Sources, c controlledPodsConfig) error {
+	return m.Track(sources, workloads.Options{
+		Query:            c.query(),
 		ClusterLoader:    true,
-		AnyRevision:      !ptr.Deref(m.config.CheckIfPodsAreUpdated, true),
-		Margin:           m.config.CountErrorMargin,
-		OperationTimeout: ptr.Deref(m.config.OperationTimeout, 10*time.Minute),
+		AnyRevision:      !ptr.Deref(c.CheckIfPodsAreUpdated, true),
+		Margin:           c.CountErrorMargin,
+		OperationTimeout: ptr.Deref(c.OperationTimeout, defaultOperationTimeout),
 	})
-	return err
 }
 
-func (m *controlledPods) Gather(ctx context.Context) (reports.Result, error) {
-	if m.tracker == nil {
-		return reports.Result{}, selection.ErrNotStarted
-	}
-	// Each workload has a timer of its own, so the gather needs none.
-	const never = 100 * 365 * 24 * time.Hour
-	return m.tracker.Gather(ctx, controlledPodsName, workloads.Goal{Timeout: never}), nil
+// Adjust ignores a gather's params: ClusterLoader2 reads all but syncTimeout at the start, and its configs repeat them freely.
+func (*controlledPods) Adjust(start, _ controlledPodsConfig) (controlledPodsConfig, error) {
+	return start, nil
 }
 
-// GatherWith ignores its params: ClusterLoader2 reads all but syncTimeout at the start, and its configs repeat them freely.
-func (m *controlledPods) GatherWith(ctx context.Context, _ controlledPodsConfig) (reports.Result, error) {
-	return m.Gather(ctx)
+// Wait has no timeout, as each workload has a timer of its own.
+func (m *controlledPods) Wait(c controlledPodsConfig) fold.Wait {
+	wait := m.Await(workloads.Goal{})
+	wait.Patience = cmp.Or(ptr.Deref(c.OperationTimeout, 0), defaultOperationTimeout)
+	return wait
 }
 
-// Act stops the measurement.
-func (m *controlledPods) Act(context.Context, string, controlledPodsConfig) error {
-	if m.tracker != nil {
-		m.tracker.Close()
-		m.tracker = nil
-	}
-	return nil
+func (m *controlledPods) Write(sheet *fold.Sheet, _ controlledPodsConfig) {
+	m.Report(sheet, workloads.Goal{})
+}
+
+func (m *controlledPods) Act(string, controlledPodsConfig) (fold.Wait, error) {
+	m.Stop()
+	return fold.Wait{}, nil
 }

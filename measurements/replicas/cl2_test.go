@@ -85,6 +85,7 @@ func TestClusterLoaderRules(t *testing.T) {
 			w.Delete(w.pods[0], w.pods[1], w.pods[2])
 		}, reports.Fail, 0},
 		"a lost pod came back":          {controlled, "{kind: Deployment}", func(w *web) { w.flap(w.pods[0], time.Hour) }, reports.Pass, 0},
+		"a cluster that dies":           {controlled, "{kind: Deployment, operationTimeout: 0s}", func(w *web) { lost(w); w.Disconnect() }, reports.Inconclusive, 10 * time.Minute},
 		"pods beside Failed ones":       {running, "{desiredPodCount: 3}", failed, reports.Pass, 0},
 		"pods beside terminating ones":  {running, "{desiredPodCount: 3}", terminating, reports.Fail, time.Minute},
 		"too many pods":                 {running, "{desiredPodCount: 2, timeout: 5s}", failed, reports.Fail, 5 * time.Second},

@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/plimsoll/plimsoll/framework"
-	"github.com/plimsoll/plimsoll/measurements/internal/selection"
+	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/measurements/internal/workloads"
 )
 
@@ -91,10 +91,24 @@ type NodeCounter struct {
 
 // nodeCount is a counter's state in one environment.
 type nodeCount struct {
+	*fold.Measurement[*workloads.Placement]
 	env     *framework.Env
-	loop    *framework.Loop
-	desired map[string]struct{}
+	desired int
 }
+
+func (c *nodeCount) Attach(sources *fold.Sources, placement *workloads.Placement) error {
+	fold.Watch(sources, workloads.NodeView, framework.Query{}, func(e fold.Change[workloads.Node]) {
+		if placement.Fit(e.Old) == workloads.Desired {
+			c.desired--
+		}
+		if placement.Fit(e.New) == workloads.Desired {
+			c.desired++
+		}
+	})
+	return nil
+}
+
+func (*nodeCount) Write(*fold.Sheet, *workloads.Placement) {}
 
 // NewNodeCounter returns a counter for a DaemonSet with that pod template.
 func NewNodeCounter(template *corev1.PodSpec) *NodeCounter {
@@ -108,21 +122,13 @@ func (n *NodeCounter) Start(ctx context.Context, env *framework.Env) error {
 	if n.current != nil && n.current.env == env {
 		return nil
 	}
-	c := &nodeCount{env: env, loop: env.NewLoop(), desired: map[string]struct{}{}}
-	framework.Watch(c.loop, workloads.NodeView, framework.Query{}, func(e framework.Event[workloads.Node]) {
-		if e.Old != nil {
-			delete(c.desired, e.Old.Name)
-		}
-		if n.placement.Fit(e.New) == workloads.Desired {
-			c.desired[e.New.Name] = struct{}{}
-		}
-	})
-	if err := c.loop.Sync(ctx); err != nil {
-		c.loop.Close()
+	c := &nodeCount{env: env}
+	c.Measurement = fold.New("NodeCounter", n.placement, c)
+	if err := c.Start(ctx, env); err != nil {
 		return err
 	}
 	if n.current != nil {
-		n.current.loop.Close()
+		n.current.Close()
 	}
 	n.current = c
 	return nil
@@ -134,11 +140,10 @@ func (n *NodeCounter) Replicas(ctx context.Context) (count int, err error) {
 	c := n.current
 	n.mu.Unlock()
 	if c == nil {
-		return 0, selection.ErrNotStarted
+		return 0, fold.ErrNotStarted
 	}
-	if err := c.loop.CatchUp(ctx, framework.State); err != nil {
+	if err := fold.Confirm(ctx, c, func() { count = c.desired }); err != nil {
 		return 0, err
 	}
-	c.loop.Do(func() { count = len(c.desired) })
 	return count, nil
 }

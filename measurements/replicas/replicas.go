@@ -9,14 +9,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/measurements/internal/selection"
 	"github.com/plimsoll/plimsoll/measurements/internal/workloads"
-	"github.com/plimsoll/plimsoll/reports"
 )
 
 const (
@@ -59,57 +60,42 @@ func (c Config) goal() workloads.Goal {
 
 // Methods describes ReplicaExpectations to scenario files.
 func Methods() []framework.Method {
-	return []framework.Method{framework.Define(framework.Method{
+	return []framework.Method{fold.Define[Config](framework.Method{
 		Name:    methodName,
 		Summary: "Waits until workloads have the ready pods that they ask for, and checks limits on the count at every change.",
 		PassRule: "Within the timeout every selected workload is complete, with the expected ready pods of its current revision " +
 			"and no others; a deleted one has no pods left. ready.min >= minReady and pods.max <= maxPods, where given.",
 		Metrics: workloads.Metrics(),
-	}, New)}
+	}, func() *expectations { return &expectations{} })}
 }
 
-// Measurement is ReplicaExpectations.
-type Measurement struct {
-	config  Config
-	tracker *workloads.Tracker
+type expectations struct{ workloads.Tracker }
+
+func (e *expectations) Attach(sources *fold.Sources, c Config) error {
+	return e.Track(sources, workloads.Options{Query: c.query(), MinReady: c.MinReady, MaxPods: c.MaxPods})
 }
+
+func (*expectations) Adjust(start, next Config) (Config, error) {
+	return selection.Unchanged(start, next, Config.query)
+}
+
+func (e *expectations) Wait(c Config) fold.Wait           { return e.Await(c.goal()) }
+func (e *expectations) Write(sheet *fold.Sheet, c Config) { e.Report(sheet, c.goal()) }
+
+// Measurement is ReplicaExpectations. The workloads, and their kind, need not exist at Start. Gather waits until they are
+// complete, one of them has failed for good, or the timeout has passed. GatherWith takes other counts, limits or timeout.
+type Measurement struct {
+	host
+	fold *expectations
+	goal workloads.Goal
+}
+
+type host = fold.Adjustable[Config]
 
 // New returns a measurement that is not yet started.
-func New(config Config) *Measurement { return &Measurement{config: config} }
-
-// Start begins to watch. The workloads, and their kind, need not exist yet. A second Start does nothing.
-func (m *Measurement) Start(ctx context.Context, env *framework.Env) (err error) {
-	if err := m.config.Validate(); err != nil || m.tracker != nil {
-		return err
-	}
-	m.tracker, err = workloads.Start(ctx, env, workloads.Options{Query: m.config.query(), MinReady: m.config.MinReady, MaxPods: m.config.MaxPods})
-	return err
-}
-
-// Gather waits until the workloads are complete, one of them has failed for good, or the timeout has passed.
-func (m *Measurement) Gather(ctx context.Context) (reports.Result, error) {
-	return m.GatherWith(ctx, m.config)
-}
-
-// GatherWith is Gather with other counts, limits or timeout. The config must select what the first one did.
-func (m *Measurement) GatherWith(ctx context.Context, config Config) (reports.Result, error) {
-	if m.tracker == nil {
-		return reports.Result{}, selection.ErrNotStarted
-	}
-	if config.query() != m.config.query() {
-		return reports.Result{}, selection.ErrChanged
-	}
-	if err := config.Validate(); err != nil {
-		return reports.Result{}, err
-	}
-	return m.tracker.Gather(ctx, methodName, config.goal()), nil
-}
-
-// Close ends the watches before the environment does.
-func (m *Measurement) Close() {
-	if m.tracker != nil {
-		m.tracker.Close()
-	}
+func New(config Config) *Measurement {
+	e := &expectations{}
+	return &Measurement{fold.NewAdjustable(methodName, config, e), e, config.goal()}
 }
 
 // Status is the state of the selected workloads at one moment.
@@ -125,18 +111,18 @@ type Status struct {
 }
 
 // Peek returns the state as the watches have shown it so far. It sends no request, so it may be behind.
-func (m *Measurement) Peek() Status {
-	status, _ := m.status(context.Background(), false)
+func (m *Measurement) Peek() (status Status) {
+	_ = fold.Peek(m, func() { status = Status(m.fold.Status(m.goal)) }) // before Start there is nothing to see
 	return status
 }
 
 // Confirm returns the state once the watches have shown all that happened before the call.
-func (m *Measurement) Confirm(ctx context.Context) (Status, error) { return m.status(ctx, true) }
+func (m *Measurement) Confirm(ctx context.Context) (status Status, err error) {
+	err = fold.Confirm(ctx, m, func() { status = Status(m.fold.Status(m.goal)) })
+	return status, err
+}
 
-func (m *Measurement) status(ctx context.Context, confirm bool) (Status, error) {
-	if m.tracker == nil {
-		return Status{}, selection.ErrNotStarted
-	}
-	status, err := m.tracker.Status(ctx, m.config.goal(), confirm)
-	return Status(status), err
+// Causes asks the cluster what holds the workloads up, beyond the Problems of their status. It sends several requests.
+func (m *Measurement) Causes(ctx context.Context) []string {
+	return fold.Causes(ctx, m, strings.Join(m.Peek().Problems, " "), m.fold.Suspects)
 }

@@ -311,6 +311,32 @@ func TestExpectationOnReadyCannotExcuseAStaleGeneration(t *testing.T) {
 	resulttest.Check(t, result, reports.Fail)
 }
 
+func TestACeilingOnReadyDoesNotReplaceTheWait(t *testing.T) {
+	for line, want := range map[string]reports.Verdict{"ready <= 5": reports.Fail, "ready != 1": reports.Fail, "ready >= 2": reports.Pass} {
+		w := newWeb(t)
+		m := w.measure(replicas.Config{})
+		w.Delete(w.pods[0])
+		result := w.Gather(m)
+		expectation, _ := reports.ParseExpectation(line)
+		result.Expect(expectation)
+		resulttest.Check(t, result, want)
+	}
+}
+
+func TestTimeSpentBeforeADeletionCounts(t *testing.T) {
+	w := newWeb(t)
+	m := w.measure(replicas.Config{LabelSelector: "app"})
+	other := objects.Complete(objects.Deployment("shop", "other", 1))
+	set, pods := objects.Revision(other, "a")
+	w.Apply(other, set, pods[0])
+	w.edit()
+	w.Advance(time.Minute)
+	w.Delete(w.deployment, w.set, w.pods[0], w.pods[1], w.pods[2])
+	result := w.Gather(m)
+	resulttest.Check(t, result, reports.Pass, "converge.max >= 1m")
+	resulttest.Says(t, result, "deleted before they were complete: 1")
+}
+
 func TestRecreatedWithAnotherSelector(t *testing.T) {
 	w := newWeb(t)
 	m := w.measure(replicas.Config{})

@@ -5,15 +5,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/measurements/internal/podview"
-	"github.com/plimsoll/plimsoll/measurements/internal/timing"
 )
 
 // linger is how long a deleted owner is remembered at least, for pods whose stream is behind.
 const linger = time.Minute
 
-func (t *Tracker) onPod(e podview.Event) {
+func (t *Tracker) onPod(e podview.Change) {
 	before, after := t.ownerOfPod(e.Old, e.Initial), t.ownerOfPod(e.New, e.Initial)
 	if before != nil {
 		before.countPod(e.Old, -1)
@@ -21,14 +20,11 @@ func (t *Tracker) onPod(e podview.Event) {
 	if after != nil {
 		after.countPod(e.New, 1)
 	}
-	at := timing.Of(e)
 	if before != after {
-		t.touch(before, at)
+		t.touch(before, e.When)
 	}
-	t.touch(after, at)
-	if !e.Partial {
-		t.record(e.At, change{before: e.Old, after: e.New})
-	}
+	t.touch(after, e.When)
+	t.history.cause = e
 }
 
 func (t *Tracker) ownerOfPod(pod *podview.Object, initial bool) *owner {
@@ -74,8 +70,7 @@ func (t *Tracker) deploymentNamed(namespace, name string) *owner {
 	return nil
 }
 
-func (t *Tracker) onBetween(e framework.Event[spec]) {
-	at := timing.Of(e)
+func (t *Tracker) onBetween(e fold.Change[spec]) {
 	o := t.store(e)
 	var parent *owner
 	if uid := o.object.Value.owner; !uid.Empty() {
@@ -94,7 +89,7 @@ func (t *Tracker) onBetween(e framework.Event[spec]) {
 		}
 		if former != nil {
 			former.children = slices.DeleteFunc(former.children, func(c *owner) bool { return c == o })
-			t.touch(former, at)
+			t.touch(former, e.When)
 		}
 	}
 	if parent != nil && parent.workload != nil && t.source.kind == custom && parent.object.Value.template == 0 && rolled(e) {
@@ -106,34 +101,27 @@ func (t *Tracker) onBetween(e framework.Event[spec]) {
 		}
 		parent.daemons.setRevision(parent.newestRevision())
 	}
-	t.touch(o, at)
-	if !e.Partial {
-		t.record(e.At, change{})
-	}
+	t.touch(o, e.When)
 }
 
-func rolled(e framework.Event[spec]) bool {
+func rolled(e fold.Change[spec]) bool {
 	return e.Old != nil && e.New != nil && e.Old.Value.template != e.New.Value.template
 }
 
 // store puts an event's object into the tree.
-func (t *Tracker) store(e framework.Event[spec]) *owner {
-	if e.New != nil {
-		o := t.owner(podview.Intern(string(e.New.UID)))
-		o.object, o.deleted, o.expired = e.New, false, false
-		return o
+func (t *Tracker) store(e fold.Change[spec]) *owner {
+	o := t.owner(podview.Intern(string(e.Object().UID)))
+	if o.object, o.deleted, o.expired = e.Object(), e.New == nil, false; o.deleted {
+		t.expireLater(o)
 	}
-	o := t.owner(podview.Intern(string(e.Old.UID)))
-	o.object, o.deleted = e.Old, true
-	t.expireLater(o)
 	return o
 }
 
 func (t *Tracker) expireLater(o *owner) {
-	t.loop.After(linger, func() {
-		switch {
+	t.sources.After(linger, func() {
+		switch _, behind := t.sources.Behind(); {
 		case !o.deleted || t.owners[o.uid] != o:
-		case t.loop.Blind():
+		case behind || !t.sources.Whole():
 			t.expireLater(o)
 		default:
 			o.expired = true
@@ -142,14 +130,13 @@ func (t *Tracker) expireLater(o *owner) {
 	})
 }
 
-func (t *Tracker) onWorkload(e framework.Event[spec]) {
-	at := timing.Of(e)
+func (t *Tracker) onWorkload(e fold.Change[spec]) {
 	if e.New != nil && t.single() && (t.below == nil || t.belowSelector != e.New.Value.selector) {
 		t.watchBelow(e.New.Value.selector)
 	}
 	o := t.store(e)
 	if o.workload == nil {
-		o.workload = &workload{owner: o}
+		o.workload = &workload{owner: o, serial: t.seen}
 		t.workloads[o.uid] = o.workload
 		t.seen++
 	}
@@ -168,26 +155,21 @@ func (t *Tracker) onWorkload(e framework.Event[spec]) {
 	if added || rolled {
 		t.placeDaemons(o)
 	}
-	if t.scales != nil && e.New != nil {
-		t.scales.refresh(w, added || edited)
+	// An object with no generation may have changed its spec at any event.
+	if t.source.kind == custom && e.New != nil && (added || edited || e.New.Value.generation == 0) {
+		t.readScale(w)
 	}
 	switch {
 	case w.gone():
-		if !w.changed.IsZero() {
-			t.abandoned++
-		}
-		w.changed = timing.Moment{}
+		t.converge.Abandon(w, e.When)
 		t.beginOperation(w)
 	case added || rolled || edited && (t.source.kind == custom || e.Old.Value.desired != e.New.Value.desired):
-		if w.changed.IsZero() && !e.Initial {
-			w.changed = at
+		if !e.Initial {
+			t.converge.Start(w, e.When)
 		}
 		t.beginOperation(w)
 	}
-	t.update(w, at)
-	if !e.Partial {
-		t.record(e.At, change{})
-	}
+	t.update(w, e.When)
 }
 
 // placeDaemons gives an owner its node-by-node counts, if DaemonSets are tracked.
@@ -205,31 +187,24 @@ func (t *Tracker) placeDaemons(o *owner) {
 	}
 }
 
-func (t *Tracker) onNode(e framework.Event[Node]) {
+func (t *Tracker) onNode(e fold.Change[Node]) {
 	if samePlace(e) {
 		return
 	}
-	var name podview.Text
-	if e.New != nil {
-		name = podview.Intern(e.New.Name)
-		t.nodes[name] = e.New
-	} else {
-		name = podview.Intern(e.Old.Name)
+	name := podview.Intern(e.Object().Name)
+	if t.nodes[name] = e.New; e.New == nil {
 		delete(t.nodes, name)
 	}
-	for _, w := range t.workloads {
+	for _, w := range t.inOrder() {
 		w.owner.daemons.place(w.owner.object.Value.placement, name, e.New)
-		t.update(w, timing.Of(e))
-	}
-	if !e.Partial {
-		t.record(e.At, change{})
+		t.update(w, e.When)
 	}
 }
 
 // touch brings the counts up to date after a change at or below an owner, which may be nil.
-func (t *Tracker) touch(o *owner, at timing.Moment) {
+func (t *Tracker) touch(o *owner, when fold.Moment) {
 	if w := o.selected(); w != nil {
-		t.update(w, at)
+		t.update(w, when)
 	}
 	t.release(o)
 }
@@ -249,12 +224,5 @@ func (t *Tracker) release(o *owner) {
 		if o.parent != nil {
 			o.parent.children = slices.DeleteFunc(o.parent.children, func(c *owner) bool { return c == o })
 		}
-	}
-}
-
-// record notes the totals, if they are those of a state that the cluster was in.
-func (t *Tracker) record(at time.Time, cause change) {
-	if len(t.torn) == 0 && t.seen > 0 {
-		t.history.record(at, &t.total, cause)
 	}
 }

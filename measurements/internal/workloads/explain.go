@@ -2,42 +2,41 @@ package workloads
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
-	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/measurements/internal/podview"
-	"github.com/plimsoll/plimsoll/measurements/internal/timing"
 )
 
-const (
-	workloadsNamed = 3
-	eventsTimeout  = 2 * time.Second
-)
+const workloadsNamed = 3
+
+func (t *Tracker) ref(w *workload) fold.Ref {
+	return fold.Ref{APIVersion: t.source.apiVersion, Kind: t.source.name, Namespace: w.owner.object.Namespace, Name: w.owner.object.Name}
+}
 
 func (t *Tracker) name(w *workload) string {
-	return t.source.name + " " + timing.Name(w.owner.object.Namespace, w.owner.object.Name)
+	return t.source.name + " " + fold.Name(w.owner.object.Namespace, w.owner.object.Name)
 }
 
 // troubled lists the workloads that are not as they should be, the hopeless ones first.
 func (t *Tracker) troubled() []*workload {
-	var list []*workload
-	for _, w := range t.workloads {
-		if w.counts.incomplete+w.counts.overdue > 0 {
-			list = append(list, w)
-		}
-	}
-	slices.SortFunc(list, func(a, b *workload) int {
+	list := slices.DeleteFunc(t.inOrder(), func(w *workload) bool { return w.counts.incomplete+w.counts.overdue == 0 })
+	slices.SortStableFunc(list, func(a, b *workload) int {
 		x, y := a.owner.object, b.owner.object
 		return cmp.Or(b.counts.failed-a.counts.failed, strings.Compare(x.Namespace, y.Namespace), strings.Compare(x.Name, y.Name))
 	})
 	return list
+}
+
+// Suspects names the workloads that are not as they should be.
+func (t *Tracker) Suspects() (objects []fold.Ref) {
+	for _, w := range t.troubled() {
+		objects = append(objects, t.ref(w))
+	}
+	return objects
 }
 
 // problems says, a line at a time, what holds the workloads up.
@@ -100,44 +99,4 @@ func (t *Tracker) obstacles(w *workload) []string {
 	add(hint != "", "%s", hint)
 	add(len(parts) == 1 && c.ready == c.expected, "but its status does not say that it is complete")
 	return parts
-}
-
-var refusalView = framework.NewView(func(e *corev1.Event) string { return e.Message }, "message")
-
-// shortOfPods lists the first few workloads that lack pods, of the kinds whose status does not say why.
-func (t *Tracker) shortOfPods() []*object {
-	var short []*object
-	if k := t.source.kind; k == statefulSet || k == daemonSet || k == job {
-		for _, w := range t.troubled() {
-			if w.counts.pods.Active < w.counts.expected && len(short) < workloadsNamed {
-				short = append(short, w.owner.object)
-			}
-		}
-	}
-	return short
-}
-
-// refusals looks in the cluster's events for why pods could not be created, such as a quota.
-// It only adds to a message, so events that cannot be read are no error.
-func (t *Tracker) refusals(ctx context.Context, short []*object) []string {
-	if len(short) == 0 || ctx.Err() != nil {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, eventsTimeout)
-	defer cancel()
-	loop := t.env.NewLoop()
-	defer loop.Close()
-	messages := make([]string, len(short))
-	for i, o := range short {
-		query := framework.Query{Namespace: o.Namespace, FieldSelector: "reason=FailedCreate,involvedObject.uid=" + string(o.UID)}
-		framework.Watch(loop, refusalView, query, func(e framework.Event[string]) {
-			if e.New != nil {
-				messages[i] = t.source.name + " " + timing.Name(o.Namespace, o.Name) + ": FailedCreate: " + e.New.Value
-			}
-		})
-	}
-	_ = loop.Sync(ctx)
-	var lines []string
-	loop.Do(func() { lines = slices.DeleteFunc(slices.Clone(messages), func(m string) bool { return m == "" }) })
-	return lines
 }

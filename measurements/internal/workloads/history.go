@@ -5,21 +5,21 @@ import (
 	"slices"
 	"time"
 
+	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/measurements/internal/podview"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
-const (
-	changesKept    = 5
-	violationsKept = 50
-)
+const changesKept = 5
 
 // history is what the totals have been.
 type history struct {
 	minReady, maxPods int
+	// of names the selection, and cause is the change of a pod since the last record, if there was one.
+	of    string
+	cause podview.Change
 
 	records int
-	last    change
 	changes []change
 	podsMax int
 	// floors answers, for any count, how low the ready pods have been since they first reached it,
@@ -30,8 +30,9 @@ type history struct {
 	metMin int
 
 	ready, expected reports.Timeline
-	violations      []reports.Violation
-	dip, peak       breach
+	// breaches and their worst excess are by the limit's name.
+	breaches *fold.Episodes[string]
+	worst    map[string]int
 }
 
 type floor struct{ reached, lowest int }
@@ -43,23 +44,26 @@ type change struct {
 	before, after         *podview.Object
 }
 
-func (h *history) record(at time.Time, total *counts, c change) {
-	c.at, c.expected, c.ready, c.pods = at, total.expected, total.pods.Ready, total.pods.Active
+func (h *history) record(when fold.Moment, total *counts) {
+	c := change{at: when.At, expected: total.expected, ready: total.pods.Ready, pods: total.pods.Active}
+	if !h.cause.Net && !h.cause.Initial {
+		c.before, c.after = h.cause.Old, h.cause.New
+	}
+	h.cause = podview.Change{}
 	if !h.met && total.unknown == 0 && c.ready >= c.expected {
 		h.met, h.metMin = true, c.ready
 	}
-	if h.records > 0 && c.expected == h.last.expected && c.ready == h.last.ready && c.pods == h.last.pods {
+	if n := len(h.changes) - 1; n >= 0 && c.expected == h.changes[n].expected && c.ready == h.changes[n].ready && c.pods == h.changes[n].pods {
 		return
 	}
 	h.records++
-	h.last = c
 	if len(h.changes) == changesKept {
 		h.changes = slices.Delete(h.changes, 0, 1)
 	}
 	h.changes = append(h.changes, c)
 	h.podsMax, h.metMin = max(h.podsMax, c.pods), min(h.metMin, c.ready)
-	h.ready.Set(at, float64(c.ready))
-	h.expected.Set(at, float64(c.expected))
+	h.ready.Set(c.at, float64(c.ready))
+	h.expected.Set(c.at, float64(c.expected))
 
 	reached := c.ready
 	for n := len(h.floors); n > 0 && h.floors[n-1].lowest >= c.ready; n-- {
@@ -70,10 +74,10 @@ func (h *history) record(at time.Time, total *counts, c change) {
 	}
 
 	if h.minReady > 0 && h.floors[len(h.floors)-1].reached >= h.minReady {
-		h.follow(&h.dip, "minReady", h.minReady-c.ready, c)
+		h.follow("minReady", h.minReady-c.ready, c, when)
 	}
 	if h.maxPods > 0 {
-		h.follow(&h.peak, "maxPods", c.pods-h.maxPods, c)
+		h.follow("maxPods", c.pods-h.maxPods, c, when)
 	}
 }
 
@@ -89,25 +93,11 @@ func (h *history) readyMin(minReady int) (lowest int, met bool) {
 	return h.floors[i].lowest, true
 }
 
-// breach is an open violation.
-type breach struct{ index, worst int }
-
-func (h *history) follow(b *breach, kind string, excess int, c change) {
-	switch {
-	case excess <= 0 && b.worst > 0:
-		v := &h.violations[b.index]
-		v.Seconds, v.Healed = c.at.Sub(v.Started).Seconds(), true
-		*b = breach{}
-	case excess > b.worst:
-		if b.worst == 0 {
-			if len(h.violations) == violationsKept {
-				return
-			}
-			b.index = len(h.violations)
-			h.violations = append(h.violations, reports.Violation{Kind: kind, Started: c.at})
-		}
-		b.worst = excess
-		h.violations[b.index].Detail = c.String()
+func (h *history) follow(limit string, excess int, c change, when fold.Moment) {
+	if excess <= 0 {
+		h.breaches.End(limit, when)
+	} else if v, fresh := h.breaches.Begin(limit, when); fresh || excess > h.worst[limit] {
+		h.worst[limit], v.Kind, v.Object, v.Detail = excess, limit, h.of, c.String()
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
 )
 
 // Node is what decides whether a node gets a DaemonSet's pod.
@@ -25,7 +26,7 @@ var NodeView = framework.NewView(func(n *corev1.Node) Node {
 }, "metadata.labels", "spec.taints")
 
 // samePlace reports whether a node event, such as a heartbeat, can change no placement.
-func samePlace(e framework.Event[Node]) bool {
+func samePlace(e fold.Change[Node]) bool {
 	return e.Old != nil && e.New != nil && maps.Equal(e.Old.Value.labels, e.New.Value.labels) &&
 		slices.EqualFunc(e.Old.Value.taints, e.New.Value.taints, func(a, b corev1.Taint) bool {
 			return a.Key == b.Key && a.Value == b.Value && a.Effect == b.Effect

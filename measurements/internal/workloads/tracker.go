@@ -1,15 +1,15 @@
 package workloads
 
 import (
-	"context"
 	"errors"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/measurements/internal/podview"
 	"github.com/plimsoll/plimsoll/measurements/internal/selection"
-	"github.com/plimsoll/plimsoll/measurements/internal/timing"
-	"github.com/plimsoll/plimsoll/reports"
 )
 
 // Options say what to track, and by which rules.
@@ -35,78 +35,72 @@ func Validate(q framework.Query) error {
 	return errors.Join(err, selection.Validate(q))
 }
 
-// Tracker follows the selected workloads. Its state belongs to its loop.
+// Tracker follows the selected workloads. It is the body of a fold.
 type Tracker struct {
 	options Options
 	source  source
-	env     *framework.Env
-	loop    *framework.Loop
+	sources *fold.Sources
 
 	owners    map[podview.Text]*owner
 	workloads map[podview.Text]*workload
 	// byName has the selected workloads that exist.
 	byName map[[2]string]*workload
 	nodes  map[podview.Text]*framework.Object[Node]
-	scales *scaleReader
+	scales scaleReader
 
-	// below are the subscriptions to what the workloads own, all with belowSelector.
-	below         []*framework.Subscription
+	// above are the watches of the workloads and nodes. below are those of what the workloads own, all with belowSelector.
+	above, below  []*fold.Source
 	belowSelector string
-	// earlierSpells are those of the subscriptions that below has replaced.
-	earlierSpells []reports.BlindSpell
-	// torn holds the subscriptions whose events do not add up to a state that the cluster was in.
-	torn map[*framework.Subscription]bool
+	stopped       bool
 
-	total               counts
-	seen                int
-	rollouts, abandoned int
-	converge            reports.Samples
-	slowest             timing.Slowest
-	history             history
+	total          counts
+	seen, rollouts int
+	converge       fold.Stopwatch[*workload]
+	history        history
 }
 
-// Start begins to track, and returns once the initial state has been seen.
-func Start(ctx context.Context, env *framework.Env, options Options) (*Tracker, error) {
+// Track resets the tracker, and opens its sources.
+func (t *Tracker) Track(sources *fold.Sources, options Options) error {
 	src, err := sourceOf(options.Query.APIVersion, options.Query.Kind)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	t := &Tracker{
-		options: options, source: src, env: env, loop: env.NewLoop(),
+	*t = Tracker{
+		options: options, source: src, sources: sources,
 		owners: map[podview.Text]*owner{}, workloads: map[podview.Text]*workload{}, byName: map[[2]string]*workload{},
-		nodes: map[podview.Text]*framework.Object[Node]{}, torn: map[*framework.Subscription]bool{},
-		history: history{minReady: options.MinReady, maxPods: options.MaxPods},
+		nodes: map[podview.Text]*framework.Object[Node]{},
 	}
-	query := options.Query
-	if query.APIVersion, query.Kind = "", ""; src.kind == custom {
-		query.APIVersion, query.Kind = src.apiVersion, src.name
-		if t.scales, err = newScaleReader(t); err != nil {
-			t.loop.Close()
-			return nil, err
-		}
+	t.history = history{minReady: options.MinReady, maxPods: options.MaxPods, of: t.what(), breaches: fold.NewEpisodes[string](sources, 0), worst: map[string]int{}}
+	t.above = append(t.above, fold.Watch(sources, src.view, options.Query, t.onWorkload))
+	if src.kind == daemonSet {
+		t.above = append(t.above, fold.Watch(sources, NodeView, framework.Query{}, t.onNode))
 	}
-	t.loop.Do(func() {
-		t.mind(framework.Watch(t.loop, src.view, query, t.onWorkload))
-		if src.kind == daemonSet {
-			t.mind(framework.Watch(t.loop, NodeView, framework.Query{}, t.onNode))
-		}
-		if !t.single() {
-			t.watchBelow("")
+	if !t.single() {
+		t.watchBelow("")
+	}
+	sources.OnWhole(func(when fold.Moment) {
+		if t.seen > 0 {
+			t.history.record(when, &t.total)
 		}
 	})
-	if err := t.loop.Sync(ctx); err != nil {
-		t.Close()
-		return nil, err
-	}
-	return t, nil
+	return nil
 }
 
-// Close ends the tracking early.
-func (t *Tracker) Close() {
-	t.loop.Close()
-	if t.scales != nil {
-		t.scales.stop()
+// Stop ends the watches, after which no gather passes.
+func (t *Tracker) Stop() {
+	t.stopped = true
+	for _, source := range slices.Concat(t.above, t.below) {
+		source.Stop()
 	}
+}
+
+func (t *Tracker) what() string { return selection.Describe(t.source.name, t.options.Query) }
+
+func (t *Tracker) now() fold.Moment { return fold.Moment{At: t.sources.Now()} }
+
+// inOrder lists the workloads as they were first seen.
+func (t *Tracker) inOrder() []*workload {
+	return slices.SortedFunc(maps.Values(t.workloads), func(a, b *workload) int { return a.serial - b.serial })
 }
 
 // single reports whether there is one workload at a time, whose own selector can go to the server.
@@ -114,39 +108,24 @@ func (t *Tracker) single() bool {
 	return t.options.Query.Name != "" && t.options.Query.Namespace != "" && t.source.kind != custom
 }
 
-func (t *Tracker) mind(sub *framework.Subscription) *framework.Subscription {
-	t.torn[sub] = true
-	sub.OnSight(func(s framework.Sight) {
-		if !s.Synced || s.Blind && len(s.Spells) > 0 && s.Spells[len(s.Spells)-1].Lossy {
-			t.torn[sub] = true
-		} else if t.torn[sub] {
-			delete(t.torn, sub)
-			t.record(t.env.Now(), change{})
-		}
-	})
-	return sub
-}
-
 // watchBelow watches pods, and what stands between them and the workloads, in place of any earlier such watches.
 func (t *Tracker) watchBelow(selector string) {
-	for _, sub := range t.below {
-		t.earlierSpells = append(t.earlierSpells, sub.Sight().Spells...)
-		sub.Stop()
-		delete(t.torn, sub)
+	for _, source := range t.below {
+		source.Stop()
 	}
 	query := framework.Query{Namespace: t.options.Query.Namespace, LabelSelector: selector}
-	t.belowSelector = selector
-	t.below = []*framework.Subscription{t.mind(framework.Watch(t.loop, podview.View, query, t.onPod))}
+	t.belowSelector, t.below = selector, []*fold.Source{fold.Watch(t.sources, podview.View, query, t.onPod)}
 	for _, view := range t.source.between {
-		t.below = append(t.below, t.mind(framework.Watch(t.loop, view, query, t.onBetween)))
+		t.below = append(t.below, fold.Watch(t.sources, view, query, t.onBetween))
 	}
 	// The new watches start from nothing.
 	clear(t.owners)
-	for uid, w := range t.workloads {
-		*w.owner = owner{uid: uid, object: w.owner.object, deleted: w.owner.deleted, expired: w.owner.expired, workload: w}
-		t.owners[uid] = w.owner
-		t.placeDaemons(w.owner)
-		t.update(w, timing.Moment{At: t.env.Now()})
+	for _, w := range t.inOrder() {
+		o := w.owner
+		*o = owner{uid: o.uid, object: o.object, deleted: o.deleted, expired: o.expired, workload: w}
+		t.owners[o.uid] = o
+		t.placeDaemons(o)
+		t.update(w, t.now())
 	}
 }
 

@@ -5,16 +5,23 @@ import (
 	"testing"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/framework/frameworktest"
 	objects "github.com/plimsoll/plimsoll/internal/testing/testobjects"
 )
 
+type tracking struct{ Tracker }
+
+func (t *tracking) Attach(sources *fold.Sources, options Options) error {
+	return t.Track(sources, options)
+}
+func (t *tracking) Write(sheet *fold.Sheet, _ Options) { t.Report(sheet, Goal{}) }
+
 func TestChurnLeavesNothingBehind(t *testing.T) {
 	c := frameworktest.New(t)
-	tracker, err := Start(t.Context(), c.Env(), Options{Query: framework.Query{Kind: "Deployment", LabelSelector: "app"}})
-	if err != nil {
-		t.Fatal(err)
-	}
+	var tracker tracking
+	m := fold.New("test", Options{Query: framework.Query{Kind: "Deployment", LabelSelector: "app"}}, &tracker)
+	c.Start(m)
 	for i := range 60 {
 		d := objects.Complete(objects.Deployment("shop", fmt.Sprint("web", i), 1))
 		if i%2 == 0 {
@@ -29,9 +36,12 @@ func TestChurnLeavesNothingBehind(t *testing.T) {
 		c.Delete(pods[0])
 	}
 	c.Advance(linger)
-	tracker.loop.Do(func() {
+	err := fold.Peek(m, func() {
 		if kept := len(tracker.owners) + len(tracker.workloads) + len(tracker.byName); kept > 0 || tracker.total != (counts{}) || tracker.seen != 30 {
 			t.Errorf("%d records are left of %d workloads, with totals %+v", kept, tracker.seen, tracker.total)
 		}
 	})
+	if err != nil {
+		t.Fatal(err)
+	}
 }

@@ -3,17 +3,16 @@ package workloads
 import (
 	"slices"
 
+	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/measurements/internal/podview"
-	"github.com/plimsoll/plimsoll/measurements/internal/timing"
 )
 
 // workload is a selected object, with its share of the tracker's totals.
 type workload struct {
 	owner  *owner
 	counts counts
-	// changed is when the oldest change that is not yet complete was seen.
-	changed timing.Moment
-	scale   scale
+	serial int
+	scale  scale
 
 	// operating is set from a change until it is complete, and overdue if that took too long.
 	operating, overdue bool
@@ -97,14 +96,14 @@ func (t *Tracker) judge(w *workload) counts {
 }
 
 // update judges a workload anew, and moves the totals by the difference.
-func (t *Tracker) update(w *workload, at timing.Moment) {
+func (t *Tracker) update(w *workload, when fold.Moment) {
 	c := t.judge(w)
 	if c.incomplete == 0 {
-		t.finishOperation(w, at)
+		t.finishOperation(w, when)
 	} else if w.stopTimer == nil && t.options.OperationTimeout > 0 {
-		w.stopTimer = t.loop.After(t.options.OperationTimeout, func() {
+		w.stopTimer = t.sources.After(t.options.OperationTimeout, func() {
 			w.overdue = true
-			t.update(w, timing.Moment{At: t.env.Now()})
+			t.update(w, t.now())
 		})
 	}
 	c.overdue = one(w.overdue)
@@ -120,16 +119,13 @@ func (t *Tracker) beginOperation(w *workload) {
 	w.operating, w.overdue = true, false
 }
 
-func (t *Tracker) finishOperation(w *workload, at timing.Moment) {
+func (t *Tracker) finishOperation(w *workload, when fold.Moment) {
 	if w.stopTimer != nil && !w.operating {
 		w.overdue = false // it fell behind with no change of its own, and has recovered
 	}
 	w.cancelTimer()
 	w.operating = false
-	if !w.changed.IsZero() {
-		t.slowest.Offer(w.owner.object.Namespace, w.owner.object.Name, timing.Record(&t.converge, w.changed, at))
-		w.changed = timing.Moment{}
-	}
+	t.converge.Stop(w, w.owner.object.Namespace, w.owner.object.Name, when)
 }
 
 func (w *workload) cancelTimer() {
