@@ -73,6 +73,10 @@ type Rate struct {
 	// Asked is absent for a tuning set that names no rate.
 	Asked    float64 `json:"asked,omitempty"`
 	Achieved float64 `json:"achieved,omitempty"`
+	// LatencyP99 is that of its requests, in seconds from when each was planned.
+	LatencyP99 float64 `json:"latencyP99,omitempty"`
+	// Starved says that it fell behind because the load generator, not the server, could not keep up.
+	Starved bool `json:"starved,omitempty"`
 }
 
 // Fault marks an injected fault on the run's timeline.

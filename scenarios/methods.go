@@ -12,6 +12,7 @@ import (
 	"github.com/plimsoll/plimsoll/measurements/pods"
 	"github.com/plimsoll/plimsoll/measurements/readiness"
 	"github.com/plimsoll/plimsoll/measurements/replicas"
+	"github.com/plimsoll/plimsoll/measurements/requests"
 	"github.com/plimsoll/plimsoll/measurements/resources"
 	"github.com/plimsoll/plimsoll/measurements/telemetry"
 )
@@ -26,6 +27,7 @@ func Methods() []framework.Method {
 		conditions.Methods(),
 		resources.Methods(),
 		endpoints.Methods(),
+		requests.Methods(),
 		apiserver.Methods(),
 		telemetry.Methods(),
 		cl2.Methods(),

@@ -37,6 +37,8 @@ func measured(identifier string, report *reports.Report) reports.Result {
 var _ = Describe("a bundled scenario", func() {
 	// Each has one figure that shows that it did its work, with the default number of nodes.
 	proofs := map[string]struct{ identifier, figure string }{
+		"churn":                {"RequestLatency", "requests == 60"},
+		"read-load":            {"RequestLatency", "requests == 510"},
 		"control-plane-outage": {"ClusterReadiness", "transitions >= 2"},
 		"daemonset-node-churn": {"ReplicaExpectations", "ready == 4"},
 		"density":              {"SchedulingThroughput", "scheduled == 100"},

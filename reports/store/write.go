@@ -45,7 +45,7 @@ func storable(r reports.Report) reports.Report {
 	r.Steps = list(r.Steps)
 	for i := range r.Steps {
 		step := &r.Steps[i]
-		step.Rates = slices.DeleteFunc(list(step.Rates), func(x reports.Rate) bool { return !finite(x.Asked, x.Achieved) })
+		step.Rates = slices.DeleteFunc(list(step.Rates), func(x reports.Rate) bool { return !finite(x.Asked, x.Achieved, x.LatencyP99) })
 	}
 	r.Measurements = list(r.Measurements)
 	for i := range r.Measurements {

@@ -146,6 +146,9 @@ func Pace(step reports.Step) string {
 		if rate.Asked > 0 {
 			part += " (asked " + reports.PerSecond.Format(rate.Asked) + ")"
 		}
+		if rate.LatencyP99 > 0 {
+			part += ", p99 " + reports.Seconds.Format(rate.LatencyP99)
+		}
 		parts = append(parts, part)
 	}
 	return strings.Join(layout.First(parts, 2), "; ")

@@ -32,7 +32,7 @@ func (c *Client) Apply(ctx context.Context, r *Resource, object *unstructured.Un
 	}
 	for range mostRounds {
 		if applied, err = c.apply(ctx, r, object.DeepCopy()); err == nil {
-			c.Remember(r, applied, manifest)
+			c.manifests.Store(keyOf(r, applied), remembered{manifest, true})
 			return applied, nil
 		}
 		if !errors.Is(err, ErrForeign) && !errors.Is(err, errAgain) {
@@ -42,15 +42,20 @@ func (c *Client) Apply(ctx context.Context, r *Resource, object *unstructured.Un
 	return nil, err
 }
 
-// Remember keeps an object's latest manifest, as JSON, for Apply and Recreate.
-func (c *Client) Remember(r *Resource, object *Meta, manifest []byte) {
-	c.manifests.Store(keyOf(r, object), manifest)
+type remembered struct {
+	manifest []byte
+	applied  bool
 }
 
-func (c *Client) remembered(r *Resource, object *Meta) []byte {
+// Remember keeps the manifest, as JSON, of an object that was written by other means than Apply, for Recreate.
+func (c *Client) Remember(r *Resource, object *Meta, manifest []byte) {
+	c.manifests.Store(keyOf(r, object), remembered{manifest: manifest})
+}
+
+func (c *Client) recall(r *Resource, object *Meta) remembered {
 	found, _ := c.manifests.Load(keyOf(r, object))
-	manifest, _ := found.([]byte)
-	return manifest
+	latest, _ := found.(remembered)
+	return latest
 }
 
 func (c *Client) apply(ctx context.Context, r *Resource, object *unstructured.Unstructured) (*Meta, error) {
@@ -96,7 +101,10 @@ func (c *Client) apply(ctx context.Context, r *Resource, object *unstructured.Un
 // difference is the three-way patch from the last manifest, over the current object, to the new manifest.
 // The run keeps last manifests in memory, and uses kubectl's annotation only on an object that has it.
 func (c *Client) difference(r *Resource, object *unstructured.Unstructured, live *Meta, current []byte) (Patch, error) {
-	last := c.remembered(r, live)
+	var last []byte
+	if latest := c.recall(r, live); latest.applied {
+		last = latest.manifest
+	}
 	if annotated, ok := live.Annotations[corev1.LastAppliedConfigAnnotation]; ok {
 		last = []byte(annotated)
 		unstructured.RemoveNestedField(object.Object, "metadata", "annotations", corev1.LastAppliedConfigAnnotation)

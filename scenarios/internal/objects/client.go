@@ -62,6 +62,7 @@ type Client struct {
 
 type connection struct {
 	options Options
+	config  *rest.Config
 	base    string
 	http    *http.Client
 
@@ -69,7 +70,7 @@ type connection struct {
 	served      sync.Map // group/version to []*Resource
 	denied      sync.Map // the rights that the run is known to lack
 	entered     sync.Map // the namespaces that need no look at whose they are
-	manifests   sync.Map // objectKey to the JSON that was last given for it
+	manifests   sync.Map // objectKey to its latest manifest
 }
 
 // New returns a client. It sends no request.
@@ -85,7 +86,7 @@ func New(config *rest.Config, options Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{&connection{options: options, base: strings.TrimSuffix(base.String(), "/"), http: client}, defaultPatience}, nil
+	return &Client{&connection{options: options, config: config, base: strings.TrimSuffix(base.String(), "/"), http: client}, defaultPatience}, nil
 }
 
 // Within returns a view of the client that retries a request for no longer than limit.
@@ -100,6 +101,8 @@ type request struct {
 	method, path, query string
 	accept, contentType string
 	body                []byte
+	// resource is what a timer calls it.
+	resource string
 	// once marks a request that would act twice if it were sent twice.
 	once bool
 	// secret marks a request whose body the server's messages must not repeat.
@@ -112,7 +115,7 @@ type request struct {
 
 // request is for one object, or with no name for the collection.
 func (r *Resource) request(method, namespace, name string) request {
-	return request{method: method, path: r.path(namespace, name), right: r.path(namespace, ""), secret: r.secret()}
+	return request{method: method, path: r.path(namespace, name), right: r.path(namespace, ""), resource: r.Plural, secret: r.secret()}
 }
 
 func (c *Client) attempt(ctx context.Context, r request) (reply []byte, retryAfter time.Duration, err error) {

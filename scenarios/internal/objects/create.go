@@ -10,6 +10,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	utilrand "k8s.io/apimachinery/pkg/util/rand"
@@ -59,6 +60,32 @@ func (c *Client) Create(ctx context.Context, r *Resource, object Object) (*Meta,
 			return nil, fmt.Errorf("create %s: %w", r.Describe(object.GetNamespace(), object.GetName()), err)
 		}
 	}
+}
+
+// Recreate deletes one of the run's objects, and once it has gone creates it from its latest manifest.
+// Its error is ErrGone if somebody else has deleted it.
+func (c *Client) Recreate(ctx context.Context, r *Resource, old *Meta) (*Meta, error) {
+	object := &unstructured.Unstructured{}
+	if object.UnmarshalJSON(c.recall(r, old).manifest) != nil {
+		return nil, fmt.Errorf("%s cannot be created again: neither apply nor a phase made it", r.Describe(old.Namespace, old.Name))
+	}
+	object.SetName(old.Name)
+	reply, err := c.delete(ctx, r, old.Namespace, old.Name, Deletion{UID: old.UID})
+	if err != nil {
+		return nil, err
+	}
+	if lingering, err := decodeMeta(reply); err == nil && lingering.DeletionTimestamp != nil {
+		if err := c.outlive(ctx, r, lingering); err != nil {
+			return nil, fmt.Errorf("create %s: %w", r.Describe(old.Namespace, old.Name), err)
+		}
+	}
+	created, err := c.Create(ctx, r, object)
+	if errors.Is(err, ErrForeign) {
+		return nil, ErrGone
+	} else if err != nil {
+		return nil, err
+	}
+	return slim(*created), nil
 }
 
 // asNew drops what a manifest that was read from a cluster says of its earlier life.

@@ -66,16 +66,9 @@ func (c *Client) list(ctx context.Context, r *Resource, namespace string, select
 	query := selector.query()
 	query.Set("limit", pageSize)
 	for {
-		var page metav1.PartialObjectMetadataList
-		reply, err := c.do(ctx, request{
-			method: http.MethodGet, path: r.path(namespace, ""), query: query.Encode(),
-			accept: asProtobuf + metadataList + "," + asJSON + metadataList + "," + asJSON,
-		})
-		if err == nil {
-			err = decode(reply, &page)
-		}
+		page, err := c.page(ctx, r, namespace, query)
 		if err != nil {
-			return nil, "", fmt.Errorf("list %s: %w", r.Plural, err)
+			return nil, "", err
 		}
 		for _, item := range page.Items {
 			items = append(items, slim(item.ObjectMeta))
@@ -85,6 +78,20 @@ func (c *Client) list(ctx context.Context, r *Resource, namespace string, select
 		}
 		query.Set("continue", page.Continue)
 	}
+}
+
+func (c *Client) page(ctx context.Context, r *Resource, namespace string, query url.Values) (page metav1.PartialObjectMetadataList, err error) {
+	reply, err := c.do(ctx, request{
+		method: http.MethodGet, path: r.path(namespace, ""), query: query.Encode(),
+		accept: asProtobuf + metadataList + "," + asJSON + metadataList + "," + asJSON,
+	})
+	if err == nil {
+		err = decode(reply, &page)
+	}
+	if err != nil {
+		return page, fmt.Errorf("list %s: %w", r.Plural, err)
+	}
+	return page, nil
 }
 
 func slim(m Meta) *Meta {

@@ -29,9 +29,13 @@ var ErrNoAnswer = errors.New("the cluster gave no usable answer")
 func (c *Client) do(ctx context.Context, r request) ([]byte, error) {
 	var last error
 	var first, denied time.Time
-	for backoff := firstBackoff; ; backoff = min(2*backoff, maxBackoff) {
+	var outcome Outcome
+	if stop := startTimer(ctx, r); stop != nil {
+		defer func() { stop(outcome) }()
+	}
+	for backoff := firstBackoff; ; backoff, outcome.Retries = min(2*backoff, maxBackoff), outcome.Retries+1 {
 		reply, retryAfter, err := c.attempt(ctx, r)
-		if err == nil {
+		if outcome.note(err); err == nil {
 			return reply, nil
 		}
 		if r.doubt != nil && mayHaveActed(err) {

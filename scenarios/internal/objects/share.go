@@ -67,7 +67,7 @@ func (c *Client) Leave(ctx context.Context, r *Resource, live *Meta, wantGone bo
 		case live.DeletionTimestamp != nil:
 			return own && wantGone, nil
 		case wantGone && (own || vacated) && len(c.Guests(live)) == 0:
-			err = c.delete(ctx, r, "", live.Name, Deletion{UID: uid, resourceVersion: &live.ResourceVersion})
+			_, err = c.delete(ctx, r, "", live.Name, Deletion{UID: uid, resourceVersion: &live.ResourceVersion})
 			deleted = err == nil
 		case own:
 			_, err = c.relabel(ctx, r, live.Name, live.ResourceVersion, map[string]*string{vacatedLabel: new("")})

@@ -28,7 +28,7 @@ func (c *Client) Patch(ctx context.Context, r *Resource, namespace, name string,
 	req.query, req.contentType, req.body, req.once = c.writeQuery(), string(patch.Type), patch.Body, patch.Type == types.JSONPatchType
 	if patch.Subresource != "" {
 		req.path += "/" + url.PathEscape(patch.Subresource)
-		req.accept = asJSON
+		req.accept, req.resource = asJSON, req.resource+"/"+patch.Subresource
 	}
 	reply, err := c.do(ctx, req)
 	if err != nil {
@@ -66,7 +66,7 @@ func (c *Client) Delete(ctx context.Context, r *Resource, namespace, name string
 	if before := c.options.BeforeRemovingKind; before != nil && r.Kind == "CustomResourceDefinition" {
 		before(ctx)
 	}
-	if err := c.delete(ctx, r, namespace, name, how); !errors.Is(err, ErrGone) {
+	if _, err := c.delete(ctx, r, namespace, name, how); !errors.Is(err, ErrGone) {
 		return err
 	}
 	return nil
@@ -75,9 +75,10 @@ func (c *Client) Delete(ctx context.Context, r *Resource, namespace, name string
 // ErrGone marks an object that is no longer there as it was.
 var ErrGone = errors.New("it is gone")
 
-func (c *Client) delete(ctx context.Context, r *Resource, namespace, name string, how Deletion) (err error) {
+// delete returns the server's reply, which is the object if that lingers.
+func (c *Client) delete(ctx context.Context, r *Resource, namespace, name string, how Deletion) (reply []byte, err error) {
 	if name == "" {
-		return fmt.Errorf("delete %s: it has no name", r.Kind) // the path would be the whole collection's
+		return nil, fmt.Errorf("delete %s: it has no name", r.Kind) // the path would be the whole collection's
 	}
 	options := metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}
 	if how.Foreground {
@@ -93,15 +94,15 @@ func (c *Client) delete(ctx context.Context, r *Resource, namespace, name string
 	req := r.request(http.MethodDelete, namespace, name)
 	req.contentType, req.secret, req.doubt = asJSON, false, &repeated
 	if req.body, err = json.Marshal(options); err != nil {
-		return err
+		return nil, err
 	}
-	switch _, err = c.do(ctx, req); {
+	switch reply, err = c.do(ctx, req); {
 	case err == nil || repeated && apierrors.IsNotFound(err):
-		return nil
+		return reply, nil
 	case apierrors.IsNotFound(err) || how.UID != "" && apierrors.IsConflict(err):
 		err = ErrGone
 	}
-	return fmt.Errorf("delete %s: %w", r.Describe(namespace, name), err)
+	return nil, fmt.Errorf("delete %s: %w", r.Describe(namespace, name), err)
 }
 
 func (c *Client) writeQuery() string {

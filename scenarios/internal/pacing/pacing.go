@@ -15,8 +15,8 @@ const (
 
 	// A late phase returns to its schedule with gaps no shorter than catchUp times the planned ones.
 	catchUp = 0.8
-	// jitter is the lateness that is made up at once: timers are no more exact on a busy machine.
-	jitter = 50 * time.Millisecond
+	// Jitter is the lateness that is made up at once: timers are no more exact on a busy machine.
+	Jitter = 50 * time.Millisecond
 	// maxDebt is the most lateness that is made up at all. The rest moves the schedule.
 	maxDebt = 2 * time.Second
 )
@@ -33,6 +33,25 @@ type Pace struct {
 	burst    int
 	bucket   *rate.Limiter
 	inFlight int
+	// open marks a schedule that never moves.
+	open bool
+}
+
+// Open returns the pace with another bound on the actions under way, and with all lateness to be made up.
+func (p Pace) Open(inFlight int) Pace {
+	p.inFlight, p.open = inFlight, true
+	return p
+}
+
+// Turn is one action's place in the schedule.
+type Turn struct {
+	Index int
+	// Planned is when it should have started had nothing been late, and is zero if the pace names no time.
+	// Offset is that time from the phase's start, and is zero for a bucket too.
+	Planned time.Time
+	Offset  time.Duration
+	// Held says that it is late because earlier actions did not end.
+	Held bool
 }
 
 // Outcome is how a phase kept its pace. Rates are in actions per second, and 0 where there is none.
@@ -41,29 +60,40 @@ type Outcome struct {
 	Asked, Achieved float64
 	// Late is how far behind its schedule the last action started.
 	Late time.Duration
+	// Held says that it was late because earlier actions did not end.
+	Held bool
 }
 
 // Run starts actions 0 to n-1 until ctx ends, and returns as soon as those that it started have ended.
-func (p Pace) Run(ctx context.Context, n int, action func(i int)) Outcome {
-	workers := pool{limit: p.inFlight, work: make(chan int), action: action}
+func (p Pace) Run(ctx context.Context, n int, action func(Turn)) Outcome {
+	workers := pool{limit: p.inFlight, work: make(chan Turn), action: action}
 	if workers.limit == 0 {
 		workers.limit = MaxInFlight
 	}
 	began := time.Now()
-	plan := timetable{origin: began, floor: began}
+	plan := timetable{origin: began, floor: began, fixed: p.open}
 	outcome := Outcome{Asked: p.asked}
 	var first, last time.Time
 	var gaps int
 	for i := range n {
-		if !p.await(ctx, &plan, i) || !workers.start(ctx, p.turn(i)) {
+		turn := Turn{Index: p.turn(i)}
+		if turn.Planned = p.await(ctx, &plan, i); ctx.Err() != nil {
+			break
+		}
+		if p.offset != nil {
+			turn.Planned, turn.Offset = began.Add(plan.offset), plan.offset
+		}
+		turn.Held = outcome.Held && time.Since(turn.Planned) > Jitter
+		started := workers.start(ctx, &turn)
+		if outcome.Held = turn.Held; p.offset != nil {
+			outcome.Late = time.Since(turn.Planned)
+		}
+		if !started {
 			break
 		}
 		now := time.Now()
 		plan.started(now)
 		outcome.Started++
-		if p.offset != nil {
-			outcome.Late = now.Sub(began) - plan.offset
-		}
 		if i == 0 {
 			first = now
 		}
@@ -76,7 +106,7 @@ func (p Pace) Run(ctx context.Context, n int, action func(i int)) Outcome {
 		first, last, gaps = began, time.Now(), outcome.Started
 	}
 	// Starts that all fall within a timer's jitter are a burst, which has no rate.
-	if span := last.Sub(first); span >= jitter || span > 0 && p.asked == 0 {
+	if span := last.Sub(first); span >= Jitter || span > 0 && p.asked == 0 {
 		outcome.Achieved = float64(gaps) / span.Seconds()
 	}
 	return outcome
@@ -89,16 +119,15 @@ func (p Pace) turn(i int) int {
 	return i
 }
 
-// await returns true when action i is due, and false if ctx ends first.
-func (p Pace) await(ctx context.Context, plan *timetable, i int) bool {
-	var wait time.Duration
+// await returns when action i is due or ctx ends, with the time that it waited for, if any.
+func (p Pace) await(ctx context.Context, plan *timetable, i int) (due time.Time) {
 	switch now := time.Now(); {
 	case p.bucket != nil:
-		wait = p.bucket.ReserveN(now, 1).DelayFrom(now)
+		due = now.Add(p.bucket.ReserveN(now, 1).DelayFrom(now))
 	case p.offset != nil:
-		wait = plan.next(p.offset(i)).Sub(now)
+		due = plan.next(p.offset(i))
 	}
-	if wait > 0 {
+	if wait := time.Until(due); wait > 0 {
 		timer := time.NewTimer(wait)
 		defer timer.Stop()
 		select {
@@ -106,7 +135,7 @@ func (p Pace) await(ctx context.Context, plan *timetable, i int) bool {
 		case <-ctx.Done():
 		}
 	}
-	return ctx.Err() == nil
+	return due
 }
 
 // timetable keeps an absolute schedule, so that delays do not add up, and bounds how fast lateness is made up.
@@ -115,6 +144,7 @@ type timetable struct {
 	offset time.Duration
 	// floor is the earliest start that would not be a burst.
 	floor time.Time
+	fixed bool
 }
 
 func (t *timetable) next(offset time.Duration) time.Time {
@@ -127,10 +157,10 @@ func (t *timetable) next(offset time.Duration) time.Time {
 }
 
 func (t *timetable) started(now time.Time) {
-	if recent := now.Add(-jitter); recent.After(t.floor) {
+	if recent := now.Add(-Jitter); recent.After(t.floor) {
 		t.floor = recent
 	}
-	if debt := now.Sub(t.origin) - t.offset; debt > maxDebt {
+	if debt := now.Sub(t.origin) - t.offset; debt > maxDebt && !t.fixed {
 		t.origin = t.origin.Add(debt - maxDebt)
 	}
 }
@@ -138,29 +168,31 @@ func (t *timetable) started(now time.Time) {
 // pool grows on demand and reuses its goroutines, whose stacks have grown to fit a request.
 type pool struct {
 	limit, size int
-	work        chan int
-	action      func(i int)
+	work        chan Turn
+	action      func(Turn)
 	running     sync.WaitGroup
 }
 
-func (p *pool) start(ctx context.Context, i int) bool {
+// start marks a turn that has to wait for a worker as held.
+func (p *pool) start(ctx context.Context, turn *Turn) bool {
 	select {
-	case p.work <- i:
+	case p.work <- *turn:
 		return true
 	default:
 	}
-	if p.size < p.limit {
+	if first := *turn; p.size < p.limit {
 		p.size++
 		p.running.Go(func() {
-			p.action(i)
-			for i := range p.work {
-				p.action(i)
+			p.action(first)
+			for turn := range p.work {
+				p.action(turn)
 			}
 		})
 		return true
 	}
+	turn.Held = true
 	select {
-	case p.work <- i:
+	case p.work <- *turn:
 		return true
 	case <-ctx.Done():
 		return false

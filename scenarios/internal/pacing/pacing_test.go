@@ -16,7 +16,8 @@ const ms = time.Millisecond
 // starts runs a pace on the bubble's clock, and returns when each action began.
 func starts(ctx context.Context, p Pace, n int, takes func(since time.Duration) time.Duration) ([]time.Duration, Outcome) {
 	began, at := time.Now(), make([]time.Duration, n)
-	outcome := p.Run(ctx, n, func(i int) {
+	outcome := p.Run(ctx, n, func(turn Turn) {
+		i := turn.Index
 		at[i] = time.Since(began)
 		if takes != nil {
 			time.Sleep(takes(at[i]))

@@ -62,6 +62,8 @@ func (c Catalog) Markdown() string {
 		{"Uses of modules", format.MaxModules, ""},
 		{"Steps", format.MaxSteps, ""},
 		{"Namespaces", steps.MaxNamespaces, ""},
+		{"The rate of a requests or churn step, per second", steps.MaxRate, ""},
+		{"The watchers of a requests step", steps.MaxWatchers, ""},
 		{"Objects that all phases ask for", steps.MaxObjects, ""},
 	} {
 		fmt.Fprintf(out, "| %s | %d%s |\n", limit.what, limit.value, limit.unit)

@@ -153,7 +153,7 @@ func TestWritesToAnObjectThatIsBeingDeleted(t *testing.T) {
 	// Each finalizer goes only once the run is watching for that.
 	var released sync.Map
 	b.through(func(r *http.Request) {
-		if name, ok := strings.CutPrefix(r.URL.Query().Get("fieldSelector"), "metadata.name="); ok && r.URL.Query().Has("watch") {
+		if name, ok := strings.CutPrefix(r.URL.Query().Get("fieldSelector"), "metadata.name="); ok && r.URL.Query().Has("watch") && strings.HasSuffix(r.URL.Path, "/configmaps") {
 			if _, done := released.LoadOrStore(name, true); !done {
 				b.release(configMaps, name)
 			}

@@ -14,6 +14,7 @@ import (
 	"github.com/plimsoll/plimsoll/internal/provision"
 	"github.com/plimsoll/plimsoll/scenarios/internal/format"
 	"github.com/plimsoll/plimsoll/scenarios/internal/ledger"
+	"github.com/plimsoll/plimsoll/scenarios/internal/load"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
 	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 )
@@ -123,6 +124,7 @@ func (r *run) connect(s *site) (err error) {
 	if err != nil {
 		return err
 	}
+	s.Meter = load.NewMeter(s.Env, func() float64 { seconds, _ := ownUsage(); return seconds })
 	s.Client, err = objects.New(s.Cluster.Config(), objects.Options{
 		BeforeRemovingKind: r.Prove,
 		RunID:              r.id,

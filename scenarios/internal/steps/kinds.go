@@ -17,15 +17,17 @@ import (
 
 // Kinds is the table of step kinds, by the key that a file gives each. Every field is a [Kind].
 type Kinds struct {
-	Phases Phases         `json:"phases" doc:"Create, update or delete numbered objects at a set pace. Phases run side by side."`
-	Apply  *Apply         `json:"apply"  doc:"Create or update plain manifests under their own names."`
-	Scale  *Scale         `json:"scale"  doc:"Set a workload's replicas."`
-	Patch  *Patch         `json:"patch"  doc:"Change objects."`
-	Delete *Delete        `json:"delete" doc:"Delete objects."`
-	Exec   *Exec          `json:"exec"   doc:"Run a command, with KUBECONFIG set to the step's cluster."`
-	Sleep  *time.Duration `json:"sleep"  doc:"Wait this long."`
-	Fault  *Fault         `json:"fault"  doc:"Break something, and undo it after a time or when the run ends."`
-	Leases *Leases        `json:"leases" doc:"Hold leases as a fleet of servers would, and abandon some."`
+	Phases   Phases         `json:"phases" doc:"Create, update or delete numbered objects at a set pace. Phases run side by side."`
+	Apply    *Apply         `json:"apply"  doc:"Create or update plain manifests under their own names."`
+	Scale    *Scale         `json:"scale"  doc:"Set a workload's replicas."`
+	Patch    *Patch         `json:"patch"  doc:"Change objects."`
+	Delete   *Delete        `json:"delete" doc:"Delete objects."`
+	Requests *Requests      `json:"requests" doc:"Send gets and lists at a steady rate, and hold watches."`
+	Churn    *Churn         `json:"churn" doc:"Delete and create again, or patch, the run's own objects at a steady rate."`
+	Exec     *Exec          `json:"exec"   doc:"Run a command, with KUBECONFIG set to the step's cluster."`
+	Sleep    *time.Duration `json:"sleep"  doc:"Wait this long."`
+	Fault    *Fault         `json:"fault"  doc:"Break something, and undo it after a time or when the run ends."`
+	Leases   *Leases        `json:"leases" doc:"Hold leases as a fleet of servers would, and abandon some."`
 }
 
 // Kind is a step as a file writes it.

@@ -88,6 +88,9 @@ type PlannedPhase struct {
 	Replicas  int
 	TuningSet *TuningSet
 	Bundle    []*Entry
+
+	// recreated is filled by the checks of churn steps, which may come later.
+	recreated *recreatedKinds
 }
 
 // Entry is a checked [BundleEntry].
@@ -143,7 +146,7 @@ func (phases Phases) Check(c *Check) (string, Action) {
 
 func (phase *Phase) check(c *Check, all *forecast) (*PlannedPhase, bool) {
 	before, made := c.Count(), c.Namespaces
-	planned := &PlannedPhase{At: phase.At, Scope: phase.Scope, Replicas: phase.ReplicasPerNamespace}
+	planned := &PlannedPhase{At: phase.At, Scope: phase.Scope, Replicas: phase.ReplicasPerNamespace, recreated: shared[recreatedKinds](c.Memory)}
 	if written := phase.NamespaceRange; written != nil {
 		r := &NamespaceRange{written.Min, written.Max, cmp.Or(written.Basename, made.Prefix)}
 		if planned.NamespaceRange = r; r.Basename == made.Prefix {

@@ -63,9 +63,9 @@ func createCopy(ctx context.Context, r *Run, sp *span, index int) error {
 	}
 	slices.SortStableFunc(parts, func(a, b part) int { return turnOf(a.Object) - turnOf(b.Object) })
 	for _, p := range parts {
-		err := create(ctx, r, p.Object, sp.namespace, p.asJSON)
+		err := sp.create(ctx, r, p.Object, p.asJSON)
 		for objects.LacksServiceAccount(err) && sp.accountsComing() {
-			err = create(ctx, r, p.Object, sp.namespace, p.asJSON)
+			err = sp.create(ctx, r, p.Object, p.asJSON)
 		}
 		if err != nil {
 			return err
@@ -77,8 +77,8 @@ func createCopy(ctx context.Context, r *Run, sp *span, index int) error {
 	return nil
 }
 
-func create(ctx context.Context, r *Run, manifest *source.Object, namespace string, asJSON bool) error {
-	kind, err := kindIn(ctx, r, manifest.APIVersion, manifest.Kind, namespace)
+func (sp *span) create(ctx context.Context, r *Run, manifest *source.Object, asJSON bool) error {
+	kind, err := kindIn(ctx, r, manifest.APIVersion, manifest.Kind, sp.namespace)
 	if err != nil {
 		return err
 	}
@@ -88,7 +88,10 @@ func create(ctx context.Context, r *Run, manifest *source.Object, namespace stri
 	} else if object, err = unstructuredOf(manifest); err != nil {
 		return err
 	}
-	_, err = r.Client.Create(ctx, kind, object)
+	created, err := r.Client.Create(ctx, kind, object)
+	if err == nil && sp.recreated.has(kind.Kind) {
+		r.Client.Remember(kind, created, manifest.JSON())
+	}
 	return err
 }
 
@@ -99,7 +102,7 @@ func updateCopy(ctx context.Context, r *Run, sp *span, index int) error {
 			return err
 		}
 		for _, manifest := range manifests {
-			if err := update(ctx, r, manifest, sp.namespace, m.isOurs(index) && manifest.Name == nameOf(m.Entry, index)); err != nil {
+			if err := sp.update(ctx, r, manifest, m.isOurs(index) && manifest.Name == nameOf(m.Entry, index)); err != nil {
 				return err
 			}
 		}
@@ -107,7 +110,8 @@ func updateCopy(ctx context.Context, r *Run, sp *span, index int) error {
 	return nil
 }
 
-func update(ctx context.Context, r *Run, manifest *source.Object, namespace string, ours bool) error {
+func (sp *span) update(ctx context.Context, r *Run, manifest *source.Object, ours bool) error {
+	namespace := sp.namespace
 	kind, err := kindIn(ctx, r, manifest.APIVersion, manifest.Kind, namespace)
 	if err != nil {
 		return err
@@ -128,8 +132,12 @@ func update(ctx context.Context, r *Run, manifest *source.Object, namespace stri
 	}
 	dropNulls(object.Object)
 	body, err := json.Marshal(object)
-	if err == nil {
-		_, err = r.Client.Patch(ctx, kind, namespace, manifest.Name, objects.Patch{Type: types.MergePatchType, Body: body})
+	if err != nil {
+		return err
+	}
+	updated, err := r.Client.Patch(ctx, kind, namespace, manifest.Name, objects.Patch{Type: types.MergePatchType, Body: body})
+	if err == nil && sp.recreated.has(kind.Kind) {
+		r.Client.Remember(kind, updated, body)
 	}
 	return err
 }

@@ -14,15 +14,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/scenarios/internal/load"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
 	"github.com/plimsoll/plimsoll/scenarios/internal/pacing"
 )
 
-const (
-	statusEvery = 500 * time.Millisecond
-	// notablyLate is how far behind its schedule a phase may end with no warning.
-	notablyLate = time.Second
-)
+const statusEvery = 500 * time.Millisecond
 
 // population remembers what earlier phases made, to tell creating from updating and deleting.
 type population struct {
@@ -87,6 +84,7 @@ type span struct {
 	first     int
 	// start and end number the actions within the phase.
 	start, end int
+	recreated  *recreatedKinds
 	// accountsComing reports whether another phase of the step is still making ServiceAccounts.
 	accountsComing func() bool
 }
@@ -100,7 +98,7 @@ type work struct {
 }
 
 // Do plans a step's phases in order, and then runs them side by side.
-func (load Load) Do(ctx context.Context, r *Run) error {
+func (phases Load) Do(ctx context.Context, r *Run) error {
 	p := shared[population](&r.Memory)
 	if p.copies == nil {
 		p.copies, p.buckets = map[copiesKey]*copies{}, map[*TuningSet]pacing.Pace{}
@@ -108,7 +106,7 @@ func (load Load) Do(ctx context.Context, r *Run) error {
 	var planned []*work
 	var problems []error
 	total := 0
-	for _, phase := range load {
+	for _, phase := range phases {
 		w, err := p.planPhase(ctx, r, phase)
 		if problems = append(problems, phase.At.Wrap(err)); err == nil && w.actions > 0 {
 			planned, total = append(planned, w), total+w.actions
@@ -143,11 +141,8 @@ func (load Load) Do(ctx context.Context, r *Run) error {
 				stop()
 			}
 		})
-		rates[i] = reports.Rate{TuningSet: w.TuningSet.Name, Actions: outcome.Started, Asked: outcome.Asked, Achieved: outcome.Achieved}
-		if outcome.Late > notablyLate {
-			r.Warnf("step %q fell %s behind its schedule: it reached %s of the %s asked for", r.Step,
-				reports.Seconds.Format(outcome.Late.Seconds()), reports.PerSecond.Format(outcome.Achieved), reports.PerSecond.Format(outcome.Asked))
-		}
+		rates[i] = rateOf(r, outcome)
+		rates[i].TuningSet = w.TuningSet.Name
 		return w.At.Wrap(err)
 	})
 	r.Record(func(_ *reports.Report, step *reports.Step) { step.Rates = rates })
@@ -160,7 +155,7 @@ func (w *work) makesAccounts() bool {
 	})
 }
 
-func (w *work) perform(ctx, starting context.Context, r *Run, finished func(error)) (pacing.Outcome, error) {
+func (w *work) perform(ctx, starting context.Context, r *Run, finished func(error)) (load.Result, error) {
 	graceful, release := WithGrace(ctx, inFlightGrace)
 	defer release()
 	starting, stop := context.WithCancel(starting)
@@ -170,9 +165,9 @@ func (w *work) perform(ctx, starting context.Context, r *Run, finished func(erro
 	var mu sync.Mutex
 	var first error
 	var failed int
-	outcome := w.pace.Run(starting, w.actions, func(i int) {
+	outcome := r.Meter.Stream(r.Step).Run(starting, w.pace, w.actions, func(i int, timer objects.Timer) {
 		sp := &w.spans[sort.Search(len(w.spans), func(n int) bool { return w.spans[n].end > i })]
-		err := sp.action(graceful, r, sp, sp.first+i-sp.start)
+		err := sp.action(objects.Timed(graceful, timer), r, sp, sp.first+i-sp.start)
 		finished(err)
 		if err == nil {
 			return
@@ -212,7 +207,7 @@ func (p *population) planPhase(ctx context.Context, r *Run, phase *PlannedPhase)
 	want := phase.Replicas
 	checked := make([]atomic.Bool, len(phase.Bundle))
 	for _, namespace := range phase.Namespaces() {
-		sp := span{namespace: namespace, start: w.actions}
+		sp := span{namespace: namespace, start: w.actions, recreated: phase.recreated}
 		for i, entry := range phase.Bundle {
 			if len(entry.Kinds) == 0 {
 				continue

@@ -10,6 +10,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/scenarios/internal/ledger"
+	"github.com/plimsoll/plimsoll/scenarios/internal/load"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
 )
 
@@ -81,6 +82,7 @@ type Site struct {
 	Cluster clusters.Cluster
 	Env     *framework.Env
 	Client  *objects.Client
+	Meter   *load.Meter
 	// Disposable says that the cluster ends with the run.
 	Disposable bool
 	// Alive ends when the cluster dies.
@@ -103,7 +105,7 @@ func (r *Run) Do(ctx context.Context, action Action) error {
 	if _, ok := action.(offline); !ok && r.Alive.Err() != nil {
 		return ErrClusterDied
 	}
-	return action.Do(ctx, r)
+	return action.Do(r.Meter.Unpaced(ctx), r)
 }
 
 // after calls f when a lifetime ends.

@@ -81,7 +81,9 @@ func choose(ctx context.Context, client *objects.Client, target Target) (selecti
 		return chosen, err
 	}
 	if chosen.found, err = client.List(ctx, kind, chosen.namespace, chosen.selector); err == nil && len(chosen.found) == 0 {
-		err = fmt.Errorf("%w %s that matches %q", errNoMatch, kind.Describe(chosen.namespace, "*"), target.LabelSelector)
+		if err = fmt.Errorf("%w %s", errNoMatch, kind.Describe(chosen.namespace, "*")); target.LabelSelector != "" {
+			err = fmt.Errorf("%w that matches %q", err, target.LabelSelector)
+		}
 	}
 	return chosen, err
 }

@@ -1,0 +1,53 @@
+// Package sent is what a run tells its measurements of its own requests.
+package sent
+
+import (
+	"time"
+
+	"github.com/plimsoll/plimsoll/framework/fold"
+)
+
+// The topics of the acts.
+const (
+	Requests fold.Topic[Request] = "request"
+	Paces    fold.Topic[Pace]    = "pace"
+)
+
+// NoReply stands in place of an HTTP status.
+const NoReply = 0
+
+// Request is announced when it has ended, and once before that if it is slow.
+type Request struct {
+	Verb     string `json:"verb"`
+	Resource string `json:"resource"`
+	// Slow numbers a request that is announced twice. It is Pending the first time.
+	Slow    uint64 `json:"slow,omitempty"`
+	Pending bool   `json:"pending,omitempty"`
+	// Latency runs from the planned send, and Service from the first real one.
+	Latency time.Duration `json:"latency"`
+	Service time.Duration `json:"service"`
+	// Starved says that the run itself was short of CPU, so that neither time is surely the server's.
+	Starved bool `json:"starved,omitempty"`
+	// Errors has the status of each attempt that failed.
+	Errors  []int `json:"errors,omitempty"`
+	Retries int   `json:"retries,omitempty"`
+	// Bytes is the size of a read's reply.
+	Bytes int64 `json:"bytes,omitempty"`
+}
+
+// Pace is how a phase, or a requests or churn step, has kept to its schedule so far. It replaces the last of that Load.
+type Pace struct {
+	Load uint64 `json:"load"`
+	Step string `json:"step"`
+	// Requests have ended within Elapsed, which runs from the load's start to this act.
+	Requests int           `json:"requests"`
+	Elapsed  time.Duration `json:"elapsed"`
+	// Achieved is the rate reached as a share of the rate asked for, if Scheduled.
+	Scheduled bool    `json:"scheduled,omitempty"`
+	Achieved  float64 `json:"achieved"`
+	// Behind says that it lags by more than a busy machine's timers do, and Starved that the run itself is the cause.
+	Behind  bool `json:"behind,omitempty"`
+	Starved bool `json:"starved,omitempty"`
+	// Unsent counts the actions that were given up.
+	Unsent int `json:"unsent,omitempty"`
+}

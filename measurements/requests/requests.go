@@ -1,0 +1,188 @@
+// Package requests judges the requests that a scenario's own steps send.
+package requests
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/internal/sent"
+	"github.com/plimsoll/plimsoll/reports"
+)
+
+// leastAchieved is the share of its rate that a load which has fallen behind must still reach.
+const leastAchieved = 0.95
+
+var (
+	latencyMetric  = framework.MetricInfo{Name: "latency", Unit: reports.Seconds, Better: reports.Lower, Distribution: true, Doc: "From the planned send to the end of the reply, by verb and resource."}
+	serviceMetric  = framework.MetricInfo{Name: "service", Unit: reports.Seconds, Better: reports.Lower, Distribution: true, Doc: "From the real send to the end of the reply, by verb and resource."}
+	requestsMetric = framework.MetricInfo{Name: "requests", Unit: reports.Count, Better: reports.Neutral, Doc: "Requests that have ended."}
+	errorsMetric   = framework.MetricInfo{Name: "errors", Unit: reports.Count, Better: reports.Lower, Doc: "Attempts that failed, retried or not, by HTTP code, which is none if there was no reply."}
+	retriesMetric  = framework.MetricInfo{Name: "retries", Unit: reports.Count, Better: reports.Lower, Doc: "Attempts after a write's first. Reads are never retried."}
+	starvedMetric  = framework.MetricInfo{Name: "starved", Unit: reports.Count, Better: reports.Neutral, Doc: "Requests during which the load generator was short of CPU."}
+	bytesMetric    = framework.MetricInfo{Name: "bytes", Unit: reports.Bytes, Better: reports.Neutral, Doc: "The size of the replies to gets and lists."}
+	rateMetric     = framework.MetricInfo{Name: "rate", Unit: reports.PerSecond, Better: reports.Higher, Doc: "Requests of phases, requests and churn steps, per second in which any of those ran."}
+	achievedMetric = framework.MetricInfo{Name: "rate.achieved", Unit: reports.Ratio, Better: reports.Higher, Doc: "The rate reached as a share of the rate asked for, by the load that did worst."}
+)
+
+// Methods describes RequestLatency to scenario files.
+func Methods() []framework.Method {
+	return []framework.Method{fold.Define(framework.Method{
+		Name:    "RequestLatency",
+		Summary: "Times the run's own requests from when they were planned, and counts their errors.",
+		PassRule: "There are no errors, and no load that is behind its schedule is below 95% of its rate. " +
+			"If the load generator is the cause, or there was no request, the result is inconclusive.",
+		Metrics:    []framework.MetricInfo{latencyMetric, serviceMetric, requestsMetric, errorsMetric, retriesMetric, starvedMetric, bytesMetric, rateMetric, achievedMetric},
+		NeedsStart: true,
+	}, func() *latency { return &latency{} })}
+}
+
+// config has no params: the labels in an expectation pick the requests.
+type config struct{}
+
+type latency struct {
+	kinds map[kind]*timings
+	// pending holds the slow requests that are under way.
+	pending map[uint64]pending
+	loads   map[uint64]load
+	errors  map[int]int
+
+	requests, retries, starved int
+	bytes                      int64
+}
+
+type kind struct{ verb, resource string }
+
+type pending struct {
+	sent.Request
+	at time.Time
+}
+
+type load struct {
+	sent.Pace
+	at time.Time
+}
+
+func (m *latency) Attach(sources *fold.Sources, _ config) error {
+	*m = latency{kinds: map[kind]*timings{}, pending: map[uint64]pending{}, loads: map[uint64]load{}, errors: map[int]int{}}
+	// These are always given, so that a rule on one has a zero to judge.
+	for _, code := range []int{sent.NoReply, http.StatusTooManyRequests, http.StatusInternalServerError, http.StatusServiceUnavailable, http.StatusGatewayTimeout} {
+		m.errors[code] = 0
+	}
+	sent.Requests.Listen(sources, nil, func(r sent.Request) { m.onRequest(r, sources.Now()) })
+	sent.Paces.Listen(sources, nil, func(p sent.Pace) { m.loads[p.Load] = load{p, sources.Now()} })
+	return nil
+}
+
+func (m *latency) onRequest(r sent.Request, now time.Time) {
+	key := kind{r.Verb, r.Resource}
+	if m.kinds[key] == nil {
+		m.kinds[key] = &timings{}
+	}
+	if r.Pending {
+		m.pending[r.Slow] = pending{r, now}
+		return
+	}
+	delete(m.pending, r.Slow)
+	m.kinds[key].add(r, 0)
+	for _, code := range r.Errors {
+		m.errors[code]++
+	}
+	m.requests, m.retries, m.bytes = m.requests+1, m.retries+r.Retries, m.bytes+r.Bytes
+	if r.Starved {
+		m.starved++
+	}
+}
+
+func (m *latency) Write(sheet *fold.Sheet, _ config) {
+	sheet.Given(requestsMetric.Of(float64(m.requests), m.requests))
+	if len(m.kinds) == 0 {
+		sheet.Decide(requestsMetric.Name, reports.Inconclusive, "the run sent no request after the start")
+		return
+	}
+	sheet.Decide("", reports.Pass, "")
+	m.writeTimings(sheet)
+	m.writeErrors(sheet)
+	m.writeRates(sheet)
+	sheet.Given(retriesMetric.Of(float64(m.retries), m.requests), starvedMetric.Of(float64(m.starved), m.requests), bytesMetric.Of(float64(m.bytes), m.requests))
+	if m.starved > 0 {
+		sheet.Notef("the load generator was short of CPU during %d of %d requests, whose times may be its own and not the server's", m.starved, m.requests)
+	}
+	if len(m.pending) > 0 {
+		sheet.Notef("%d slow requests are still under way, and count from their age upward", len(m.pending))
+	}
+}
+
+func (m *latency) writeTimings(sheet *fold.Sheet) {
+	unsent := 0
+	for _, l := range m.loads {
+		unsent += l.Unsent
+	}
+	for _, key := range slices.SortedFunc(maps.Keys(m.kinds), func(a, b kind) int { return cmp.Or(cmp.Compare(a.resource, b.resource), cmp.Compare(a.verb, b.verb)) }) {
+		var unfinished timings
+		for _, p := range m.pending {
+			if (kind{p.Verb, p.Resource}) == key {
+				unfinished.add(p.Request, sheet.Now().Sub(p.at))
+			}
+		}
+		part := sheet.With("verb", key.verb).With("resource", key.resource)
+		m.kinds[key].latency.write(part, latencyMetric, &unfinished.latency, unsent)
+		m.kinds[key].service.write(part, serviceMetric, &unfinished.service, 0)
+	}
+}
+
+func (m *latency) writeErrors(sheet *fold.Sheet) {
+	for _, code := range slices.Sorted(maps.Keys(m.errors)) {
+		label, meaning := strconv.Itoa(code), http.StatusText(code)
+		switch code {
+		case sent.NoReply:
+			label, meaning = "none", "no reply came"
+		case http.StatusTooManyRequests:
+			meaning = "the server's priority and fairness refused them"
+		}
+		part := sheet.With("code", label)
+		part.Given(errorsMetric.Of(float64(m.errors[code]), m.requests))
+		if m.errors[code] > 0 {
+			part.Require(fold.Exactly(errorsMetric.Name, 0), meaning)
+		}
+	}
+}
+
+func (m *latency) writeRates(sheet *fold.Sheet) {
+	loads := slices.SortedFunc(maps.Values(m.loads), func(a, b load) int {
+		return cmp.Or(a.at.Add(-a.Elapsed).Compare(b.at.Add(-b.Elapsed)), cmp.Compare(a.Load, b.Load))
+	})
+	var busy time.Duration
+	var busyUntil time.Time
+	requests, scheduled, low, high := 0, false, 1.0, 1.0
+	for _, l := range loads {
+		if l.at.After(busyUntil) {
+			busy, busyUntil = busy+min(l.Elapsed, l.at.Sub(busyUntil)), l.at
+		}
+		if requests += l.Requests; !l.Scheduled {
+			continue
+		}
+		if scheduled, low = true, min(low, l.Achieved); !l.Starved {
+			high = min(high, l.Achieved)
+		}
+		if l.Behind && l.Achieved < leastAchieved {
+			verdict, cause := reports.Fail, "the server held its requests up"
+			if l.Starved {
+				verdict, cause = reports.Inconclusive, "the load generator could not keep up"
+			}
+			sheet.Decide(achievedMetric.Name, verdict, fmt.Sprintf("step %q reached %s of its rate: %s", l.Step, reports.Ratio.Format(l.Achieved), cause))
+		}
+	}
+	if busy > 0 {
+		sheet.Given(rateMetric.Of(float64(requests)/busy.Seconds(), requests))
+	}
+	if scheduled {
+		sheet.Given(achievedMetric.Of(low, requests).Between(low, high))
+	}
+}

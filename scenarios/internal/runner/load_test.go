@@ -1,0 +1,305 @@
+package runner_test
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"encoding/pem"
+	"fmt"
+	"math"
+	"net/http"
+	"net/http/httptest"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/plimsoll/plimsoll/internal/testing/testcluster"
+	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/scenarios"
+)
+
+// timed allows any rate, as the machine may be busy.
+const timed = head + "measurements: [{method: RequestLatency, expect: ['rate.achieved >= 0', 'errors < 100']}]\n"
+
+// runLoad is run for a scenario that should pass, but may also find that a busy machine starved it.
+func (b *bench) runLoad(text string) *reports.Report {
+	b.Helper()
+	report, err := scenarios.Run(b.Context(), b.load(text), b.options)
+	b.must(err)
+	if report.Verdict != reports.Pass && !strings.Contains(report.Reason, "load generator could not keep up") {
+		b.Fatalf("got %s (%s)", report.Verdict, report.Reason)
+	}
+	return report
+}
+
+func (b *bench) figure(report *reports.Report, id string) float64 {
+	b.Helper()
+	metric, ok := report.Measurements[len(report.Measurements)-1].Metric(id)
+	if !ok {
+		b.Fatalf("there is no %s", id)
+	}
+	return metric.Value
+}
+
+// tally counts a run's requests by a name.
+type tally struct {
+	sync.Mutex
+	counts map[string]int
+}
+
+func (t *tally) add(name string) {
+	t.Lock()
+	defer t.Unlock()
+	if t.counts == nil {
+		t.counts = map[string]int{}
+	}
+	t.counts[name]++
+}
+
+func TestRequestsSendTheirMix(t *testing.T) {
+	b := newBench(t)
+	var sent tally
+	b.through(func(r *http.Request) {
+		if r.Method == http.MethodGet && !strings.Contains(r.Header.Get("Accept"), "as=") && strings.Contains(r.URL.Path, "/configmaps") {
+			query := r.URL.Query()
+			if query.Has("watch") {
+				query.Del("resourceVersion")
+			}
+			sent.add(path.Base(r.URL.Path) + "?" + query.Encode())
+		}
+	})
+	b.write("cm.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {labels: {x: z}}}")
+	report := b.runLoad(timed + "setup:\n" + phase("2", "a", "cm.yaml", "") + `steps:
+- requests:
+    rate: 6000/m
+    duration: 2s
+    watchers: [{kind: ConfigMap, count: 3}]
+    mix:
+    - {verb: get, kind: configmap, labelSelector: x=z, weight: 3}
+    - {verb: list, kind: ConfigMap, allNamespaces: true, labelSelector: x=z, limit: 5, resourceVersion: 0}
+    - {verb: get, kind: Secret, weight: 0}
+`)
+	n, lists := sent.counts, sent.counts["configmaps?labelSelector=x%3Dz&limit=5&resourceVersion=0"]
+	actions := report.Steps[1].Rates[0].Actions
+	if len(n) != 4 || n["configmaps?watch=true"] != 3 || n["a-0?"]+n["a-1?"]+lists != actions || actions == 200 && (lists < 20 || lists > 85) {
+		t.Errorf("%d actions sent %v", actions, n)
+	}
+	if b.figure(report, "requests") != float64(actions+3) || b.figure(report, "bytes") == 0 || b.figure(report, "latency.p99{resource=configmaps,verb=list}") == 0 {
+		t.Errorf("got %+v", report.Measurements)
+	}
+	b.mentions(b.summary(report), "(asked 100/s), p99 ")
+}
+
+func TestAFrozenServerShowsInTheLatency(t *testing.T) {
+	b := newBench(t)
+	var reads atomic.Int64
+	var frozen sync.RWMutex
+	b.through(func(r *http.Request) {
+		if path.Base(r.URL.Path) == "a-0" && reads.Add(1) == 20 {
+			frozen.Lock()
+			time.AfterFunc(2*time.Second, frozen.Unlock)
+		}
+		frozen.RLock()
+		defer frozen.RUnlock()
+	})
+	report := b.runLoad(timed + "setup:\n" + phase("1", "a", "cm.yaml", "") + "steps:\n- requests: {rate: 20, duration: 10s, mix: [{verb: get, kind: ConfigMap, name: a-0}]}")
+	if p99 := b.figure(report, "latency.p99{resource=configmaps,verb=get}"); p99 < 1.8 || report.Steps[1].Rates[0].LatencyP99 != p99 {
+		t.Errorf("the p99 is %v, and the step's %+v", p99, report.Steps[1].Rates)
+	}
+}
+
+// delayAdmission has a webhook hold each create of a ConfigMap in the bench's namespace.
+func (b *bench) delayAdmission(delay time.Duration) {
+	var called atomic.Bool
+	webhook := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var review admissionv1.AdmissionReview
+		if json.NewDecoder(r.Body).Decode(&review) == nil {
+			called.Store(true)
+			time.Sleep(delay)
+			review.Request, review.Response = nil, &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: true}
+			_ = json.NewEncoder(w).Encode(review)
+		}
+	}))
+	b.Cleanup(webhook.Close)
+	authority := base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: webhook.Certificate().Raw}))
+	b.create("admissionregistration.k8s.io/v1/validatingwebhookconfigurations", "", `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration,
+		metadata: {name: $P}, webhooks: [{name: delay.example.com, admissionReviewVersions: [v1], sideEffects: None, failurePolicy: Ignore,
+		clientConfig: {url: '`+webhook.URL+`', caBundle: `+authority+`}, namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: $NS}},
+		rules: [{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [configmaps]}]}]}`)
+	client := corev1client.NewForConfigOrDie(b.cluster.Config()).ConfigMaps(b.ns)
+	testcluster.Eventually(b, func() error {
+		_, err := client.Create(b.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "x"}}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		if !called.Load() {
+			return fmt.Errorf("the webhook has not been called: %w", err)
+		}
+		return nil
+	})
+}
+
+// stopwatch times creates at the transport, apart from the run.
+type stopwatch struct {
+	next http.RoundTripper
+	took chan<- float64
+}
+
+func (s stopwatch) WrappedRoundTripper() http.RoundTripper { return s.next }
+
+func (s stopwatch) RoundTrip(r *http.Request) (*http.Response, error) {
+	if began := time.Now(); r.Method == http.MethodPost {
+		defer func() { s.took <- time.Since(began).Seconds() }()
+	}
+	return s.next.RoundTrip(r)
+}
+
+func TestAnAdmissionDelayIsRead(t *testing.T) {
+	b := newBench(t)
+	b.delayAdmission(300 * time.Millisecond)
+	config, took := b.cluster.Config(), make(chan float64, 100)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return stopwatch{next, took} })
+	b.options.Cluster = reached{b.cluster, config}
+	report := b.runLoad(strings.Replace(timed, "parallelismLimitedLoad: {parallelismLimit: 8}", "qpsLoad: {qps: 10}", 1) + "steps:\n" + phase("21", "a", "cm.yaml", ""))
+	var seen []float64
+	for len(took) > 0 {
+		seen = append(seen, <-took)
+	}
+	slices.Sort(seen)
+	service, latency := b.figure(report, "service.p50{resource=configmaps,verb=create}"), b.figure(report, "latency.p50{resource=configmaps,verb=create}")
+	t.Logf("latency.p50 %v, service.p50 %v, and at the transport %v", latency, service, seen[10])
+	// A busy machine adds to the delay, so the other stopwatch gives the upper bound.
+	if service < max(0.3, seen[10]) || latency < service || service > math.Max(seen[10]+0.01, 1.01*seen[20]) {
+		t.Errorf("latency.p50 is %v and service.p50 %v, of %v", latency, service, seen)
+	}
+}
+
+func TestRetriesHideNoRefusal(t *testing.T) {
+	b := newBench(t)
+	var refusals atomic.Int64
+	b.answering(func(r *http.Request) int {
+		if r.Method == http.MethodPost && refusals.Add(1) <= 3 {
+			return http.StatusTooManyRequests
+		}
+		return 0
+	})
+	report := b.run(head+"measurements: [{method: RequestLatency}]\nsteps:\n"+phase("2", "a", "cm.yaml", "")+applying(configMap), reports.Fail, "errors{code=429}", "fairness")
+	if b.figure(report, "errors{code=429}") != 3 || b.figure(report, "retries") != 3 || b.figure(report, "requests") != 3 {
+		t.Errorf("got %+v", report.Measurements)
+	}
+}
+
+func TestChurnTouchesOnlyTheRunsOwn(t *testing.T) {
+	for name, more := range map[string]string{
+		"again": "", "merge": ", patch: {data: {turn: 'number $(N)'}}", "json": ", patch: [{op: add, path: /data/turn, value: 'number $(N)'}]",
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := newBench(t)
+			b.write("cm.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {labels: {x: z}}, data: {v: '{{.V}}'}}")
+			versions := map[string]string{}
+			version := func(name string) string { return b.get(configMaps, b.ns, name).GetResourceVersion() }
+			// One object is replaced by somebody else's after the step has chosen it.
+			replace := sync.OnceFunc(func() {
+				backup := b.get(configMaps, b.ns, "a-2")
+				b.must(b.resource(configMaps, b.ns).Delete(t.Context(), "a-2", metav1.DeleteOptions{}))
+				b.restore(configMaps, backup, "a-2")
+				versions["a-2"] = version("a-2")
+			})
+			var churning atomic.Bool
+			b.through(func(r *http.Request) {
+				if churning.Load() && r.Method != http.MethodGet {
+					replace()
+				}
+			})
+			report := b.runLoad(timed + "setup:\n" + phase("3", "a", "cm.yaml", ", templateFillMap: {V: old}") + phase("3", "a", "cm.yaml", ", templateFillMap: {V: new}") +
+				applying("{apiVersion: v1, kind: ConfigMap, metadata: {name: b, labels: {x: z}}, data: {v: applied}}") + b.probe(func() {
+				b.restore(configMaps, b.get(configMaps, b.ns, "b"), "copy")
+				for _, name := range []string{"a-0", "a-1", "b", "copy"} {
+					versions[name] = version(name)
+				}
+				churning.Store(true)
+			}) + "steps:\n- churn: {kind: ConfigMap, labelSelector: x=z, rate: 3/s, duration: 4s" + more + "}\n" + b.probe(func() {
+				b.holds(configMaps, "data.v", "a-0=new a-1=new a-2=new b=applied copy=applied")
+				for name, before := range versions {
+					if theirs := name == "a-2" || name == "copy"; theirs != (version(name) == before) {
+						t.Errorf("%s went from version %s to %s", name, before, version(name))
+					}
+				}
+				if data := fmt.Sprint(b.get(configMaps, b.ns, "b").Object["data"]); more != "" && (!strings.Contains(data, "number ") || strings.Contains(data, "$")) {
+					t.Errorf("b has %s", data)
+				}
+			}))
+			b.holds(configMaps, "data.v", "a-2=new copy=applied")
+			b.mentions(b.summary(report), "(asked 3/s), p99 ")
+		})
+	}
+}
+
+func TestChurnInTheBackgroundWaitsForPodsToGo(t *testing.T) {
+	b := newBench(t)
+	var uids tally
+	b.runLoad(timed + "steps:\n" + applying("{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {nodeName: node-0, containers: [{name: c, image: pause}]}}") + `
+- churn: {kind: Pod, rate: 2/s, background: true}
+- requests: {background: true, watchers: [{kind: Pod}]}
+` + b.probe(func() {
+		testcluster.Eventually(t, func() error {
+			if pod := b.get("v1/pods", b.ns, "a"); pod != nil {
+				uids.add(string(pod.GetUID()))
+			}
+			if len(uids.counts) < 3 {
+				return fmt.Errorf("the pod has had only the UIDs %v", uids.counts)
+			}
+			return nil
+		})
+	}))
+	b.holds("v1/pods", "kind", "")
+}
+
+func TestLoadThatWouldTestNothingFails(t *testing.T) {
+	b := newBench(t)
+	b.create(configMaps, b.ns, "{apiVersion: v1, kind: ConfigMap, metadata: {name: theirs}}")
+	for step, want := range map[string]string{
+		"requests: {rate: 5, duration: 1s, mix: [{verb: get, kind: Secret}]}":                                 "selects nothing: there is no Secret $NS/*",
+		"requests: {rate: 5, duration: 1s, mix: [{verb: list, kind: ConfigMap, labelSelector: a=b}]}":         "selects nothing: there is no ConfigMap $NS/*",
+		"requests: {rate: 5, duration: 1s, mix: [{verb: list, kind: ConfigMap, fieldSelector: data.a=b}]}":    "data.a",
+		"requests: {rate: 1, duration: 1s, mix: [{verb: list, kind: ConfigMap, resourceVersion: not-valid}]}": "1 of 1 reads failed",
+		"churn: {kind: ConfigMap, name: theirs, rate: 5, duration: 1s}":                                       "none is a live object that this run created",
+	} {
+		b.run(head+"steps:\n- "+step, reports.Fail, "scenario.yaml:6", want)
+	}
+}
+
+func TestMistakesInLoadAreFoundBeforeTheRun(t *testing.T) {
+	b := &bench{T: t, dir: t.TempDir(), prefix: "p"}
+	const mix = "duration: 1s, mix: [{verb: get, kind: Pod}]}"
+	for step, want := range map[string]string{
+		"requests: {rate: 0/s, " + mix:                                                        "must be above zero",
+		"requests: {rate: -5, " + mix:                                                         "must be above zero",
+		"requests: {rate: NaN/s, " + mix:                                                      "must be above zero",
+		"requests: {rate: 5/day, " + mix:                                                      "is not a rate",
+		"requests: {rate: 1e9, " + mix:                                                        "over the limit",
+		"requests: {" + mix:                                                                   "needs a rate",
+		"requests: {rate: 5, duration: 1s}":                                                   "the mix selects nothing",
+		"requests: {rate: 5, duration: 1s, mix: [null]}":                                      "",
+		"requests: {rate: 5, duration: 1s, mix: [{verb: get, kind: Pod, weight: 0}]}":         "the mix selects nothing",
+		"requests: {rate: 5, duration: 1s, mix: [{verb: get, kind: Pod, weight: -1}]}":        "weight must be",
+		"requests: {rate: 5, duration: 1s, mix: [{verb: lsit, kind: Pod}]}":                   "must be get or list",
+		"requests: {rate: 5, duration: 1s, mix: [{verb: get, kind: Pod, limit: 5}]}":          "go with verb: list",
+		"requests: {rate: 5, duration: 1s, mix: [{verb: list, kind: Pod, name: a}]}":          "name goes with verb: get",
+		"requests: {duration: 1s, watchers: [{kind: Pod, count: 1000000}]}":                   "limit of 100000",
+		"requests: {duration: 1s, watchers: [{kind: Pod, labelSelector: '=='}]}":              "labelSelector",
+		"churn: {kind: Pod, rate: 5/s}":                                                       "needs a duration",
+		"churn: {kind: Pod, rate: 0, duration: 1s}":                                           "must be above zero",
+		"churn: {kind: Pod, rate: 5, duration: 1s, patch: {spek: {}}}":                        "spek",
+		"churn: {kind: Pod, rate: 5, duration: 1s, patch: {metadata: text}}":                  "metadata",
+		"churn: {kind: Pod, rate: 5, duration: 1s, patch: {status: {message: not possible}}}": "status",
+	} {
+		_, err := scenarios.Load(b.write("bad.yaml", head+"steps:\n- "+step), scenarios.LoadOptions{})
+		b.mentions(fmt.Sprint(step, ": ", err)[len(step):], "bad.yaml:6", want)
+	}
+}
