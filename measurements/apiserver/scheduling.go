@@ -73,7 +73,10 @@ func (m *Scheduling) Act(ctx context.Context, action string, config SchedulingCo
 	return fold.Act(ctx, m, func() (fold.Wait, error) { return m.Fold().(*scheduling).Act(action, config) })
 }
 
-type scheduling struct{ totals scrape.Totals }
+type scheduling struct {
+	poll   *fold.Source
+	totals scrape.Totals
+}
 
 func (m *scheduling) Attach(sources *fold.Sources, config SchedulingConfig) error {
 	*m = scheduling{}
@@ -82,7 +85,7 @@ func (m *scheduling) Attach(sources *fold.Sources, config SchedulingConfig) erro
 		families = append(families, h.Family)
 	}
 	probe := scrape.Components(sources.Env(), cmp.Or(config.Period, defaultPeriod), families, clusters.Scheduler)
-	fold.Poll(sources, probe, func(r fold.Reading[scrape.Round]) { m.totals.Add(r.Value.Pages...) })
+	m.poll = fold.Poll(sources, probe, func(r fold.Reading[scrape.Round]) { m.totals.Add(r.Value.Pages...) })
 	return nil
 }
 
@@ -98,7 +101,7 @@ func (m *scheduling) Write(sheet *fold.Sheet, _ SchedulingConfig) {
 		sheet.Decide("", reports.Skipped, "this cluster gives no access to the scheduler's metrics")
 		return
 	}
-	idle := true
+	sheet, idle := sheet.From(m.poll), true
 	for _, h := range schedulerHistograms() {
 		for _, s := range m.totals.Increases(h.Name) {
 			like := h.metric.Like()

@@ -54,13 +54,14 @@ func components() []clusters.Component {
 }
 
 type usage struct {
+	poll   *fold.Source
 	totals []scrape.Totals // as in components
 	unread []string
 }
 
 func (m *usage) Attach(sources *fold.Sources, config UsageConfig) error {
 	*m = usage{totals: make([]scrape.Totals, len(components()))}
-	fold.Poll(sources, scrape.Components(sources.Env(), cmp.Or(config.Period, defaultPeriod), nil, components()...), func(r fold.Reading[scrape.Round]) {
+	m.poll = fold.Poll(sources, scrape.Components(sources.Env(), cmp.Or(config.Period, defaultPeriod), nil, components()...), func(r fold.Reading[scrape.Round]) {
 		m.unread = append(m.unread, r.Value.Unread...)
 		for i, name := range components() {
 			m.totals[i].Add(slices.DeleteFunc(slices.Clone(r.Value.Pages), func(p scrape.Page) bool { return p.Target != string(name) })...)
@@ -75,7 +76,7 @@ func (m *usage) Write(sheet *fold.Sheet, _ UsageConfig) {
 	}
 	for i, name := range components() {
 		if t := &m.totals[i]; t.MemoryPeak > 0 {
-			writeUsage(sheet.With("component", string(name)), name, t)
+			writeUsage(sheet.From(m.poll).With("component", string(name)), name, t)
 		} else if t.Scrapes > 0 {
 			sheet.Notef("not measured: %s gives no process metrics", name)
 		}

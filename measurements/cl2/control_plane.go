@@ -1,18 +1,17 @@
 package cl2
 
 import (
-	"context"
 	"errors"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/measurements/apiserver"
 	"github.com/plimsoll/plimsoll/measurements/internal/nodes"
 	"github.com/plimsoll/plimsoll/measurements/internal/systempods"
-	"github.com/plimsoll/plimsoll/reports"
 )
 
 const (
@@ -57,33 +56,30 @@ func (c responsivenessConfig) Validate() error {
 }
 
 func responsivenessMethod() framework.Method {
-	return framework.Define(framework.Method{
+	return fold.Define(framework.Method{
 		Name: responsivenessName, Summary: "APIResponsiveness with ClusterLoader2's params. It needs no Prometheus.",
 		PassRule: "There were calls, and with enableViolations each kind's p99 is within its limit.",
 		Metrics:  controlPlaneMetrics("APIResponsiveness"), NeedsStart: true,
-	}, func(config responsivenessConfig) responsiveness {
-		native, _ := config.native() // validated when it was loaded
-		return responsiveness{apiserver.NewResponsiveness(native), config}
-	})
+	}, blank[responsiveness])
 }
 
 type responsiveness struct {
-	*apiserver.Responsiveness
-	config responsivenessConfig
+	native fold.Fold[apiserver.ResponsivenessConfig]
 }
 
-func (m responsiveness) Gather(ctx context.Context) (reports.Result, error) {
-	return m.GatherWith(ctx, m.config)
+func (m *responsiveness) Attach(sources *fold.Sources, _ responsivenessConfig) error {
+	m.native = apiserver.NewResponsiveness(apiserver.ResponsivenessConfig{}).Fold()
+	return m.native.Attach(sources, apiserver.ResponsivenessConfig{})
 }
 
-func (m responsiveness) GatherWith(ctx context.Context, config responsivenessConfig) (reports.Result, error) {
-	native, err := config.native()
-	if err != nil {
-		return reports.Result{}, err
-	}
-	r, err := m.Responsiveness.GatherWith(ctx, native)
-	r.Method, r.SummaryName = responsivenessName, config.SummaryName
-	return r, err
+func (*responsiveness) Adjust(_, next responsivenessConfig) (responsivenessConfig, error) {
+	return next, nil
+}
+
+func (m *responsiveness) Write(sheet *fold.Sheet, config responsivenessConfig) {
+	native, _ := config.native() // the config was validated
+	m.native.Write(sheet, native)
+	sheet.Summary(config.SummaryName, "")
 }
 
 type (
@@ -108,54 +104,42 @@ func (c testMetricsConfig) Skips() []string {
 }
 
 func testMetricsMethod() framework.Method {
-	return framework.Define(framework.Method{
+	return fold.Define(framework.Method{
 		Name: testMetricsName, Summary: "ControlPlaneUsage, SchedulingMetrics, SystemPodMetrics and ClusterOOMsTracker in one.",
 		PassRule: "Each of them passes or is skipped. An idle scheduler is no fault.",
 		Metrics:  slices.Concat(controlPlaneMetrics("ControlPlaneUsage", "SchedulingMetrics"), systempods.Metrics(), nodes.OOMsMetrics()),
 		Actions:  []string{pauseSystemPods, unpauseSystemPods}, NeedsStart: true,
-	}, func(config testMetricsConfig) *testMetrics {
-		return &testMetrics{
-			config: config, usage: apiserver.NewUsage(apiserver.UsageConfig{}), scheduling: apiserver.NewScheduling(apiserver.SchedulingConfig{}),
-			systemPods: systemPodsMethod().New(&config.systemPodsConfig), ooms: oomsMethod().New(&config.oomsConfig),
-		}
-	})
+	}, blank[testMetrics])
 }
 
 type testMetrics struct {
-	config     testMetricsConfig
-	usage      *apiserver.Usage
-	scheduling *apiserver.Scheduling
-	systemPods framework.Measurement
-	ooms       framework.Measurement
+	usage      fold.Fold[apiserver.UsageConfig]
+	scheduling fold.Fold[apiserver.SchedulingConfig]
+	systemPods systempods.Restarts
+	ooms       nodes.OOMs
 }
 
-func (m *testMetrics) Start(ctx context.Context, env *framework.Env) error {
-	return errors.Join(m.usage.Start(ctx, env), m.scheduling.Start(ctx, env), m.systemPods.Start(ctx, env), m.ooms.Start(ctx, env))
+func (m *testMetrics) Attach(sources *fold.Sources, config testMetricsConfig) error {
+	m.usage, m.scheduling = apiserver.NewUsage(apiserver.UsageConfig{}).Fold(), apiserver.NewScheduling(apiserver.SchedulingConfig{}).Fold()
+	return errors.Join(m.usage.Attach(sources, apiserver.UsageConfig{}), m.scheduling.Attach(sources, apiserver.SchedulingConfig{}),
+		m.systemPods.Attach(sources, config.systemPodsConfig), m.ooms.Attach(sources, config.oomsConfig))
 }
 
-func (m *testMetrics) Act(ctx context.Context, action string, config testMetricsConfig) error {
-	return systemPodsMethod().Act(ctx, m.systemPods, strings.TrimSuffix(action, systemPodsName), &config.systemPodsConfig)
+func (*testMetrics) Adjust(_, next testMetricsConfig) (testMetricsConfig, error) { return next, nil }
+
+func (m *testMetrics) Act(action string, config testMetricsConfig) (fold.Wait, error) {
+	return m.systemPods.Act(strings.TrimSuffix(action, systemPodsName), config.systemPodsConfig)
 }
 
-func (m *testMetrics) Gather(ctx context.Context) (reports.Result, error) {
-	return m.GatherWith(ctx, m.config)
-}
-
-func (m *testMetrics) GatherWith(ctx context.Context, config testMetricsConfig) (reports.Result, error) {
-	r := reports.Result{Method: testMetricsName}
-	include := func(part reports.Result, err error) error {
-		r.Add(part.Metrics...)
-		r.Series, r.Notes = append(r.Series, part.Series...), append(r.Notes, part.Notes...)
-		for _, check := range part.Checks {
-			if idle := check.Metric == "attempt.p99"; idle || check.Verdict == reports.Skipped {
-				r.Notes = append(r.Notes, part.Method+" is skipped: "+check.Reason)
-			} else {
-				r.Decide(check.Metric, check.Verdict, check.Reason)
-			}
+func (m *testMetrics) Write(sheet *fold.Sheet, config testMetricsConfig) {
+	part := func(name, skipped string) *fold.Sheet {
+		if skipped != "" {
+			return sheet.Aside(name)
 		}
-		return err
+		return sheet
 	}
-	err := errors.Join(include(m.usage.Gather(ctx)), include(m.scheduling.Gather(ctx)),
-		include(systemPodsMethod().Gather(ctx, m.systemPods, &config.systemPodsConfig)), include(oomsMethod().Gather(ctx, m.ooms, &config.oomsConfig)))
-	return r, err
+	m.usage.Write(sheet, apiserver.UsageConfig{})
+	m.scheduling.Write(sheet.Aside("SchedulingMetrics"), apiserver.SchedulingConfig{})
+	m.systemPods.Write(part(systemPodsName, m.systemPods.Skipped()), config.systemPodsConfig)
+	m.ooms.Write(part(oomsName, m.ooms.Skipped()), config.oomsConfig)
 }

@@ -1,19 +1,15 @@
 package cl2
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"time"
 
 	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/framework"
-	"github.com/plimsoll/plimsoll/internal/child"
+	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/measurements/internal/census"
 	"github.com/plimsoll/plimsoll/measurements/internal/selection"
 	"github.com/plimsoll/plimsoll/reports"
 )
@@ -43,90 +39,45 @@ func (c execConfig) Validate() error {
 }
 
 func execMethod() framework.Method {
-	return framework.Define(framework.Method{
+	return fold.Define(framework.Method{
 		Name: execName, Summary: "Runs a local command, with KUBECONFIG set to the step's cluster.",
 		PassRule: "An attempt exits with 0 within the timeout.",
 		Metrics:  []framework.MetricInfo{attemptsMetric, durationMetric}, SingleCall: true,
-	}, func(config execConfig) *command { return &command{config: config} })
+	}, blank[command])
 }
 
-type command struct {
-	config execConfig
-	env    *framework.Env
+// execution has neither arguments nor output: they may hold credentials.
+type execution struct {
+	Attempts     int
+	Seconds      float64
+	Log, Failure string
 }
 
-func (m *command) Start(_ context.Context, env *framework.Env) error {
-	if m.env = env; env.Options().Cluster == nil {
-		return errors.New("the environment has no cluster to make a kubeconfig of")
-	}
+type command struct{ sources *fold.Sources }
+
+func (m *command) Attach(sources *fold.Sources, _ execConfig) error {
+	m.sources = sources
 	return nil
 }
 
-// Gather puts neither arguments nor output in the result: they may hold credentials.
-func (m *command) Gather(ctx context.Context) (reports.Result, error) {
-	r, options := reports.Result{Method: execName}, m.env.Options()
-	private, err := os.MkdirTemp(options.PrivateDir, "plimsoll-exec-")
-	if err != nil {
-		return r, err
-	}
-	defer os.RemoveAll(private)
-	kubeconfig := filepath.Join(private, "kubeconfig")
-	content, err := options.Cluster.Kubeconfig()
-	if err == nil {
-		err = os.WriteFile(kubeconfig, content, 0o600)
-	}
-	if err != nil {
-		return r, err
-	}
-	output, err := os.CreateTemp(cmp.Or(options.OutputDir, private), "exec-*.log")
-	if err != nil {
-		return r, err
-	}
-	defer output.Close()
-	if options.OutputDir != "" {
-		r.Notes = append(r.Notes, "output: "+filepath.Base(output.Name()))
-	}
+func (*command) Write(*fold.Sheet, execConfig) {}
 
-	attempts, took := 0, time.Duration(0)
-	for {
-		began := m.env.Now()
-		err = m.attempt(ctx, kubeconfig, output)
-		attempts, took = attempts+1, m.env.Now().Sub(began)
-		if err == nil || attempts >= m.config.Retries || pause(ctx, m.env, ptr.Deref(m.config.BackoffDelay, time.Second)) != nil {
-			break
+func (m *command) Wait(config execConfig) fold.Wait {
+	var ran *fold.Reading[execution]
+	env := m.sources.Env()
+	cancel := fold.Ask(m.sources, func(ctx context.Context) (execution, error) { return execute(ctx, env, config) }, func(r fold.Reading[execution]) { ran = &r })
+	// The attempts bound their own time.
+	return fold.Wait{Patience: time.Hour, Done: func() bool { return ran != nil }, Write: func(sheet *fold.Sheet) {
+		if cancel(); ran == nil {
+			sheet.Doubt("the command was cut short")
+			return
+		} else if ran.Err != nil {
+			sheet.Doubt(ran.Err.Error())
+			return
 		}
-	}
-	r.Add(attemptsMetric.Of(float64(attempts), 1), durationMetric.Of(took.Seconds(), 1))
-	switch {
-	case err == nil:
-		r.Decide("", reports.Pass, "")
-	case ctx.Err() != nil:
-		r.Doubt(fmt.Sprintf("cut short: %v", context.Cause(ctx)))
-	default:
-		r.Decide("", reports.Fail, fmt.Sprintf("%s: %v", filepath.Base(m.config.Command[0]), err))
-	}
-	return r, nil
-}
-
-func (m *command) attempt(ctx context.Context, kubeconfig string, output *os.File) error {
-	lookUp := func(name string) string {
-		if name == "KUBECONFIG" {
-			return kubeconfig
+		if sheet.Given(attemptsMetric.Of(float64(ran.Value.Attempts), 1), durationMetric.Of(ran.Value.Seconds, 1)); ran.Value.Log != "" {
+			sheet.Notef("output: %s", ran.Value.Log)
 		}
-		return os.Getenv(name)
-	}
-	args := make([]string, len(m.config.Command))
-	for i, arg := range m.config.Command {
-		args[i] = os.Expand(arg, lookUp)
-	}
-	cmd := exec.Command(args[0], args[1:]...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = append(cmd.Environ(), "KUBECONFIG="+kubeconfig), output, output
-	process, err := child.Start(cmd)
-	if err != nil {
-		return err
-	}
-	limit := cmp.Or(m.config.Timeout, time.Hour)
-	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("still running after %v", limit))
-	defer cancel()
-	return process.Wait(ctx)
+		census.Forbid(sheet, "", ran.Value.Failure, true)
+	}}
 }
