@@ -2,116 +2,87 @@ package endpoints
 
 import (
 	"cmp"
-	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/plimsoll/plimsoll/framework"
-	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/framework/fold"
 )
 
-// joinTimeout is how long an unreadable tenant may hold up Start. It is still compared once it can be read.
-const joinTimeout = 15 * time.Second
+// tenantPatience is how long an unreadable tenant may hold up a start or a catch-up. It is still compared once it can be read.
+const tenantPatience = 15 * time.Second
 
 // across compares tenants' Endpoints with their copies on a host.
 type across struct {
-	config    Config
-	env, host *framework.Env
-	loop      *framework.Loop
+	*consistency
+	host *framework.Env
 	// hostStreams are by namespace scope. Their scopes never overlap.
-	hostStreams map[string]*framework.Subscription
+	hostStreams map[string]*fold.Source
 	// tenants includes those that have left.
 	tenants []*tenant
 	pairs   map[types.NamespacedName]*pair
 	// collision names the first host object that two tenants map to.
 	collision string
-	lags      *lags
-	tenantLag map[string]*reports.Samples
+	tenantLag map[string]*fold.Durations
 }
 
 type tenant struct {
 	*comparison
 	env     *framework.Env
 	mapping mapping
-	stream  *framework.Subscription
+	stream  *fold.Source
 	// scope is the one host namespace that is compared, or empty.
-	scope    string
-	left     bool
+	scope string
+	// unread is set until there is an initial state.
+	unread   bool
 	remedies remedies
 }
 
-func startAcross(ctx context.Context, env *framework.Env, loop *framework.Loop, config Config, lags *lags) (*across, error) {
-	host, err := env.Peer(config.Against)
+func (m *consistency) attachAcross() error {
+	env := m.sources.Env()
+	host, err := env.Peer(m.config.Against)
 	if err != nil {
-		return nil, fmt.Errorf("against: %w", err)
+		return fmt.Errorf("against: %w", err)
 	}
-	var tenants []*framework.Env
+	m.across = &across{
+		consistency: m, host: host, tenantLag: map[string]*fold.Durations{},
+		hostStreams: map[string]*fold.Source{}, pairs: map[types.NamespacedName]*pair{},
+	}
 	switch {
-	case len(config.Tenants) > 0:
-		if tenants, err = peersNamed(env, config.Tenants); err != nil {
-			return nil, err
-		}
-	case env != host:
-		tenants = []*framework.Env{env}
+	case len(m.config.Tenants) > 0:
+		return m.across.joinPeers(m.config.Tenants)
+	case env.Name() != host.Name():
+		return m.across.join(env)
 	default:
-		tenants = slices.DeleteFunc(env.Peers(), func(peer *framework.Env) bool { return peer == host })
+		return m.across.join(slices.DeleteFunc(env.Peers(), func(peer *framework.Env) bool { return peer == host })...)
 	}
-	a := &across{
-		config: config, env: env, host: host, loop: loop, lags: lags, tenantLag: map[string]*reports.Samples{},
-		hostStreams: map[string]*framework.Subscription{}, pairs: map[types.NamespacedName]*pair{},
-	}
-	return a, a.join(ctx, tenants)
 }
 
-func peersNamed(env *framework.Env, names []string) ([]*framework.Env, error) {
+func (a *across) joinPeers(names []string) (err error) {
 	peers := make([]*framework.Env, len(names))
 	for i, name := range names {
-		var err error
-		if peers[i], err = env.Peer(name); err != nil {
-			return nil, fmt.Errorf("tenants: %w", err)
+		if peers[i], err = a.sources.Env().Peer(name); err != nil {
+			return fmt.Errorf("tenants: %w", err)
 		}
 	}
-	return peers, nil
+	return a.join(peers...)
 }
 
-// join adds tenants, and waits for their initial state. An unreadable host is an error, and an unreadable tenant is not.
-func (a *across) join(ctx context.Context, envs []*framework.Env) (err error) {
-	var joined []*tenant
-	a.loop.Do(func() {
-		for _, env := range envs {
-			if env == a.host || a.member(env.Name()) != nil {
-				err = fmt.Errorf("cluster %q is already the host or a tenant", env.Name())
-				return
-			}
-		}
-		for _, env := range envs {
-			joined = append(joined, a.watchTenant(env))
-		}
-	})
-	if err != nil {
-		return err
-	}
-	for _, t := range joined {
-		if err := t.streams[0].Sync(ctx); err != nil {
-			return fmt.Errorf("host %s: %w", a.host.Name(), err)
+// join adds all of the tenants, or none.
+func (a *across) join(envs ...*framework.Env) error {
+	for _, env := range envs {
+		if env == a.host || a.member(env.Name()) != nil {
+			return fmt.Errorf("cluster %q is already the host or a tenant", env.Name())
 		}
 	}
-	limited, cancel := context.WithTimeout(ctx, joinTimeout)
-	defer cancel()
-	for _, t := range joined {
-		_ = t.stream.Sync(limited) // Gather says why a tenant is unknown
+	for _, env := range envs {
+		a.watchTenant(env)
 	}
-	a.loop.Do(func() {
-		for _, t := range joined {
-			if t.unread {
-				t.unreadSince = a.env.Now()
-			}
-		}
-	})
-	return ctx.Err()
+	return nil
 }
 
 func (a *across) member(name string) *tenant {
@@ -123,66 +94,77 @@ func (a *across) member(name string) *tenant {
 	return nil
 }
 
-func (a *across) watchTenant(env *framework.Env) *tenant {
-	t := &tenant{comparison: newComparison(a.config.Grace, a.lags), env: env}
-	t.tenant, t.unread = env.Name(), true
-	if a.tenantLag[t.tenant] == nil {
-		a.tenantLag[t.tenant] = &reports.Samples{}
-	}
-	t.tenantLag = a.tenantLag[t.tenant]
+func (a *across) watchTenant(env *framework.Env) {
+	t := &tenant{comparison: a.newComparison(env.Name()), env: env, unread: true}
+	t.tenantLag = cmp.Or(a.tenantLag[t.tenant], &fold.Durations{})
 	t.mapping, _ = newMapping(a.config.NamespaceMapping, t.tenant) // validated at Start
 	if a.config.Namespace != "" {
 		t.scope = t.mapping.toHost(a.config.Namespace)
 	}
-	a.tenants = append(a.tenants, t)
+	a.tenants, a.tenantLag[t.tenant] = append(a.tenants, t), t.tenantLag
 	for _, p := range a.pairs {
 		p.claims = slices.DeleteFunc(p.claims, func(c *claim) bool { return c.tenant.tenant == t.tenant }) // of an earlier stay
 	}
 
 	if a.hostStreams[t.scope] == nil {
 		query := framework.Query{On: a.host, Namespace: t.scope, LabelSelector: cmp.Or(a.config.HostSelector, a.config.LabelSelector)}
-		a.hostStreams[t.scope] = framework.Watch(a.loop, legacyView, query, a.onHost)
-		a.hostStreams[t.scope].OnSight(a.onSight)
+		a.hostStreams[t.scope] = fold.Watch(a.sources, legacyView, query, a.onHost).Observe(a.onStream)
 	}
 	query := framework.Query{On: env, Namespace: a.config.Namespace, LabelSelector: a.config.LabelSelector}
-	t.stream = framework.Watch(a.loop, legacyView, query, func(e framework.Event[legacyEndpoints]) { a.onTenant(t, e) })
-	t.streams = []*framework.Subscription{a.hostStreams[t.scope], t.stream}
-	t.stream.OnSight(a.onSight)
-	return t
+	t.stream = fold.Watch(a.sources, legacyView, query, func(e fold.Change[legacyEndpoints]) { a.onTenant(t, e) })
+	t.streams = []*fold.Source{a.hostStreams[t.scope], t.stream.Optional(tenantPatience).Observe(a.onStream)}
 }
 
-// onSight begins to compare the tenants whose initial state, and the host's, is now complete.
-func (a *across) onSight(framework.Sight) {
-	now, began := a.env.Now(), false
+// onStream begins to compare the tenants whose initial state, and the host's, is now complete.
+func (a *across) onStream() {
+	began := false
 	for _, t := range a.tenants {
-		if t.unread && !t.left && t.streams[0].Sight().Synced && t.stream.Sight().Synced {
+		if t.unread && !t.left && a.hostStreams[t.scope].Whole() && t.stream.Whole() {
 			t.unread, began = false, true
-			if !t.unreadSince.IsZero() {
-				t.unseen = []reports.BlindSpell{{Started: t.unreadSince, Seconds: now.Sub(t.unreadSince).Seconds(), Lossy: true}}
-			}
-			t.mark(now)
+			t.mark(a.sources.Now())
 		}
 	}
 	if began {
-		a.judgeAll(now)
+		a.judgeAll()
 	}
 }
 
-// leave stops comparing a tenant. What was found so far stands.
+func (a *across) leaveOnceSettled(names []string) (fold.Wait, error) {
+	var leaving []*comparison
+	for _, name := range names {
+		t := a.member(name)
+		if t == nil {
+			return fold.Wait{}, fmt.Errorf("no tenant is named %q", name)
+		}
+		leaving = append(leaving, t.comparison)
+	}
+	wait := a.settle(leaving)
+	wait.Write = func(*fold.Sheet) {
+		for _, name := range names {
+			if t := a.member(name); t != nil {
+				a.leave(t)
+			}
+		}
+	}
+	return wait, nil
+}
+
+// leave stops comparing a tenant. What was found so far stands, on the evidence that there is now.
 func (a *across) leave(t *tenant) {
-	now := a.env.Now()
 	for len(t.open) > 0 {
-		t.end(t.open[0], change{moment: moment{now, now}}, false)
+		t.end(t.open[0], changeAt(a.sources.Now()), false)
 	}
-	t.unseen, t.compared = t.spells(), 0
+	last := t.coverage()
+	t.left, t.compared, t.coverage = true, 0, func() fold.Coverage { return last }
 	t.stream.Stop()
-	t.left, t.streams = true, nil
-	t.mark(now)
-	a.judgeAll(now)
+	t.mark(a.sources.Now())
+	a.judgeAll()
 }
 
-func (a *across) judgeAll(now time.Time) {
-	for _, p := range a.pairs {
-		a.judge(p, nil, change{moment: moment{now, now}})
+func (a *across) judgeAll() {
+	for _, p := range slices.SortedFunc(maps.Values(a.pairs), func(p, q *pair) int {
+		return cmp.Or(cmp.Compare(p.name.Namespace, q.name.Namespace), cmp.Compare(p.name.Name, q.name.Name))
+	}) {
+		a.judge(p, nil, changeAt(a.sources.Now()))
 	}
 }

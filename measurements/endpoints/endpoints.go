@@ -10,151 +10,112 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
+	"time"
 
 	"github.com/plimsoll/plimsoll/framework"
-	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/framework/fold"
 )
 
 const actionJoin, actionLeave = "join", "leave"
 
-var errNotStarted = errors.New(methodName + " has not been started")
+var errNoTenants = errors.New("only a comparison against a host cluster has tenants")
 
-// Measurement is EndpointsConsistency.
+// Measurement is EndpointsConsistency. A difference that is there at Start counts from then. Gather lets pending differences
+// heal or outlast the grace. Across clusters, the host and the tenants are peers of the environment: see [framework.EnvOptions].
 type Measurement struct {
-	config Config
-	env    *framework.Env
-	loop   *framework.Loop
-	lags   *lags
+	*host
+	fold *consistency
+}
+
+type host = fold.Measurement[Config]
+
+// New returns a measurement that has yet to be started.
+func New(config Config) *Measurement {
+	c := &consistency{}
+	return &Measurement{fold.New(methodName, config, c), c}
+}
+
+// AddTenant starts comparing another cluster with the host. If that cluster cannot be read, it is unknown until it can.
+func (m *Measurement) AddTenant(ctx context.Context, tenant *framework.Env) error {
+	return fold.Act(ctx, m, func() (fold.Wait, error) {
+		if m.fold.across == nil {
+			return fold.Wait{}, errNoTenants
+		}
+		return caughtUp(), m.fold.across.join(tenant)
+	})
+}
+
+// RemoveTenant lets a tenant's pending differences settle, as Gather does, and stops comparing it. Its violations still count.
+func (m *Measurement) RemoveTenant(ctx context.Context, name string) error {
+	return m.Act(ctx, actionLeave, Config{Tenants: []string{name}})
+}
+
+// Act serves the actions join and leave of a scenario, for the clusters in config.Tenants.
+func (m *Measurement) Act(ctx context.Context, action string, config Config) error {
+	return fold.Act(ctx, m, func() (fold.Wait, error) { return m.fold.Act(action, config) })
+}
+
+// caughtUp is the wait for a catch-up, and no more.
+func caughtUp() fold.Wait { return fold.Wait{Done: func() bool { return true }} }
+
+// consistency is the fold.
+type consistency struct {
+	config  Config
+	sources *fold.Sources
+	// comparisons include those of tenants that have left.
+	comparisons []*comparison
+	lags        lags
 	// One of these is set.
 	within *within
 	across *across
 }
 
-// New returns a measurement that has yet to be started.
-func New(config Config) *Measurement {
+func (m *consistency) Attach(sources *fold.Sources, config Config) error {
 	config.Grace = cmp.Or(config.Grace, defaultGrace)
-	return &Measurement{config: config, lags: &lags{}}
-}
-
-// Start returns once the initial state has been seen. A difference that is already there counts from then.
-// Across clusters, the host and the tenants are peers of env: see [framework.EnvOptions].
-func (m *Measurement) Start(ctx context.Context, env *framework.Env) (err error) {
-	if m.loop != nil {
-		return nil
+	if *m = (consistency{config: config, sources: sources}); config.Against != "" {
+		return m.attachAcross()
 	}
-	if err := m.config.Validate(); err != nil {
-		return err
-	}
-	loop := env.NewLoop()
-	if m.config.Against == "" {
-		m.within, err = startWithin(ctx, env, loop, m.config, m.lags)
-	} else {
-		m.across, err = startAcross(ctx, env, loop, m.config, m.lags)
-	}
-	if err != nil {
-		loop.Close()
-		return err
-	}
-	m.env, m.loop = env, loop
+	m.attachWithin()
 	return nil
 }
 
-// Gather lets pending differences heal or outlast the grace, and reports on everything since Start.
-func (m *Measurement) Gather(ctx context.Context) (result reports.Result, err error) {
-	if m.loop == nil {
-		return result, errNotStarted
-	}
-	m.each(func(c *comparison) { c.settle(ctx, m.env, m.loop) })
-	m.loop.Do(func() { result = m.result() })
-	return result, nil
-}
+func (m *consistency) Wait(Config) fold.Wait { return m.settle(m.comparisons) }
 
-// Close ends the watches and remedies before the environment does.
-func (m *Measurement) Close() {
-	if m.loop != nil {
-		m.loop.Close()
-	}
-}
-
-// AddTenant starts comparing another cluster with the host. If that cluster cannot be read, it is unknown until it can.
-func (m *Measurement) AddTenant(ctx context.Context, tenant *framework.Env) error {
-	if err := m.needTenants(); err != nil {
-		return err
-	}
-	return m.across.join(ctx, []*framework.Env{tenant})
-}
-
-// RemoveTenant lets a tenant's pending differences settle, as Gather does, and stops comparing it. Its violations still count.
-func (m *Measurement) RemoveTenant(ctx context.Context, name string) error {
-	if err := m.needTenants(); err != nil {
-		return err
-	}
-	var t *tenant
-	if m.loop.Do(func() { t = m.across.member(name) }); t == nil {
-		return fmt.Errorf("no tenant is named %q", name)
-	}
-	t.settle(ctx, m.env, m.loop)
-	m.loop.Do(func() { m.across.leave(t) })
-	return nil
-}
-
-// Act serves the actions join and leave of a scenario, for the clusters in config.Tenants.
-func (m *Measurement) Act(ctx context.Context, action string, config Config) error {
-	if err := m.needTenants(); err != nil {
-		return err
-	}
-	if len(config.Tenants) == 0 {
-		return fmt.Errorf("%s needs the param tenants", action)
-	}
-	switch action {
-	case actionJoin:
-		peers, err := peersNamed(m.env, config.Tenants)
-		if err != nil {
-			return err
+// settle catches up, and lets the differences that are then pending heal or outlast the grace.
+// It does not wait for later ones, so that it ends under steady churn too.
+func (m *consistency) settle(comparisons []*comparison) fold.Wait {
+	return fold.Wait{Then: func() (wait fold.Wait) {
+		var pending []*difference
+		cutoff := m.sources.Now()
+		for _, c := range comparisons {
+			seen := c.coverage()
+			for _, d := range c.open {
+				if due := d.since.At.Add(c.grace); seen.Stale() == nil && !due.Before(seen.Proven()) {
+					pending, wait.Timeout = append(pending, d), max(wait.Timeout, max(due.Sub(cutoff), 0)+time.Millisecond)
+				}
+			}
 		}
-		return m.across.join(ctx, peers)
-	case actionLeave:
-		var failures []error
-		for _, name := range config.Tenants {
-			failures = append(failures, m.RemoveTenant(ctx, name))
+		wait.Done = func() bool {
+			for len(pending) > 0 && (pending[0].kind == consistent || pending[0].since.At.After(cutoff)) {
+				pending = pending[1:]
+			}
+			return len(pending) == 0
 		}
-		return errors.Join(failures...)
-	default:
-		return fmt.Errorf("%s has no action %q", methodName, action)
-	}
+		return wait
+	}}
 }
 
-func (m *Measurement) needTenants() error {
+func (m *consistency) Act(action string, config Config) (fold.Wait, error) {
 	switch {
-	case m.loop == nil:
-		return errNotStarted
 	case m.across == nil:
-		return errors.New("only a comparison against a host cluster has tenants")
+		return fold.Wait{}, errNoTenants
+	case len(config.Tenants) == 0:
+		return fold.Wait{}, fmt.Errorf("%s needs the param tenants", action)
+	case action == actionJoin:
+		return caughtUp(), m.across.joinPeers(config.Tenants)
+	case action == actionLeave:
+		return m.across.leaveOnceSettled(config.Tenants)
 	default:
-		return nil
+		return fold.Wait{}, fmt.Errorf("%s has no action %q", methodName, action)
 	}
-}
-
-// comparisons must be called on the loop.
-func (m *Measurement) comparisons() []*comparison {
-	if m.across == nil {
-		return []*comparison{m.within.comparison}
-	}
-	all := make([]*comparison, len(m.across.tenants))
-	for i, t := range m.across.tenants {
-		all[i] = t.comparison
-	}
-	return all
-}
-
-// each works on all comparisons at once, so that an unreadable tenant delays no other.
-func (m *Measurement) each(work func(*comparison)) {
-	var comparisons []*comparison
-	m.loop.Do(func() { comparisons = m.comparisons() })
-	var all sync.WaitGroup
-	for _, c := range comparisons {
-		all.Go(func() { work(c) })
-	}
-	all.Wait()
 }

@@ -1,7 +1,9 @@
 package endpoints
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/plimsoll/plimsoll/measurements/internal/podview"
@@ -29,6 +31,8 @@ type entry struct {
 	oneSeen [1]facts
 	oneStep [1]step
 }
+
+func byID(a, b *entry) int { return cmp.Compare(a.id, b.id) }
 
 // spareEntries are used again, as each change of a pod needs some for a moment.
 type spareEntries []*entry
@@ -165,7 +169,7 @@ func (w *within) respecify(svc *service, spec *serviceSpec, c change) {
 	}
 	svc.spec, svc.group = spec, nil
 	if spec == nil {
-		for _, e := range svc.entries {
+		for _, e := range slices.SortedFunc(maps.Values(svc.entries), byID) {
 			w.end(&e.difference, c, false)
 			w.fileUnder(e, "")
 		}
@@ -182,7 +186,7 @@ func (w *within) respecify(svc *service, spec *serviceSpec, c change) {
 	for _, e := range svc.entries {
 		e.seen = e.seen[:0]
 	}
-	for _, s := range svc.slices {
+	for _, s := range inOrder(svc.slices) {
 		for i, row := range s.rows {
 			w.entry(svc, entryKey{row.key, s.track}).replace(nil, s.rows[i:i+1], s.names)
 		}
@@ -197,7 +201,7 @@ func (w *within) respecify(svc *service, spec *serviceSpec, c change) {
 		}
 	}
 	svc.group = g
-	for _, e := range svc.entries {
+	for _, e := range slices.SortedFunc(maps.Values(svc.entries), byID) {
 		w.judge(e, c)
 	}
 }

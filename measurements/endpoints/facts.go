@@ -4,21 +4,26 @@ import (
 	"cmp"
 	"encoding/binary"
 	"fmt"
-	"hash/maphash"
+	"math/bits"
 	"net/netip"
 	"slices"
 	"strings"
 
+	"github.com/cespare/xxhash/v2"
 	corev1 "k8s.io/api/core/v1"
 	netutils "k8s.io/utils/net"
 )
 
-// Endpoints are kept as fingerprints, which never leave the process.
-var seed = maphash.MakeSeed()
+// Endpoints are kept as fingerprints. They have no seed, as their order must be the same in a replay.
+func hash(text string) uint64 { return xxhash.Sum64String(text) }
 
-func hash(text string) uint64 { return maphash.String(seed, text) }
-
-func mix(a, b uint64) uint64 { return maphash.Comparable(seed, [2]uint64{a, b}) }
+func mix(parts ...uint64) (sum uint64) {
+	for _, part := range parts {
+		high, low := bits.Mul64(sum^part^0xa0761d6478bd642f, 0xe7037ed1a0b428db)
+		sum = high ^ low
+	}
+	return sum
+}
 
 type conditions uint8
 
@@ -54,10 +59,7 @@ func (f facts) digest() uint64 {
 	if !f.exists() {
 		return 0
 	}
-	return maphash.Comparable(seed, [4]uint64{
-		binary.BigEndian.Uint64(f.address[:8]), binary.BigEndian.Uint64(f.address[8:]),
-		uint64(f.ports)<<32 | uint64(f.place), uint64(f.conditions),
-	})
+	return mix(binary.BigEndian.Uint64(f.address[:8]), binary.BigEndian.Uint64(f.address[8:]), uint64(f.ports)<<32|uint64(f.place), uint64(f.conditions))
 }
 
 // satisfies allows an endpoint to name its pod without a UID.
@@ -92,9 +94,7 @@ func (f facts) contrast(want facts) string {
 }
 
 func portPrint(name string, protocol corev1.Protocol, appProtocol string, number int32) uint32 {
-	return uint32(maphash.Comparable(seed, [4]uint64{
-		hash(name), hash(string(cmp.Or(protocol, corev1.ProtocolTCP))), hash(appProtocol), uint64(number),
-	}))
+	return uint32(mix(hash(name), hash(string(cmp.Or(protocol, corev1.ProtocolTCP))), hash(appProtocol), uint64(number)))
 }
 
 func placePrint(node, hostname string) uint32 { return uint32(hash(node) + 3*hash(hostname)) }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -23,7 +24,7 @@ type spell struct {
 	started        time.Time
 	// It was seen up to ended, and certainly lasted up to sureUntil. A late event can still move that back.
 	ended, sureUntil time.Time
-	// shownUntil is past ended where the difference went on as another kind.
+	// shownUntil is past ended where the difference went on as another kind, and zero while it still does.
 	shownUntil     time.Time
 	healed, byCopy bool
 	// previous is the last spell of the same subject.
@@ -32,25 +33,27 @@ type spell struct {
 
 // history keeps spells until Gather, because only then is it known which of them a blind stream made up.
 type history struct {
-	spells []*spell
-	last   map[uint64]*spell
+	grace time.Duration
+	// coverage is what the comparison's streams can vouch for.
+	coverage func() fold.Coverage
+	spells   []*spell
+	last     map[uint64]*spell
+	// folded are the old spells, as judged with what was known then.
 	folded tally
-	// fold judges old spells, with what is known so far.
-	fold func(*tally, []*spell)
 }
 
 func newSpell(d *difference, c change, healed bool) *spell {
 	s := &spell{
-		id: d.id, kind: d.kind, started: d.since.at, ended: c.at, sureUntil: c.earliest, shownUntil: c.at,
+		id: d.id, kind: d.kind, started: d.since.At, ended: c.At, sureUntil: c.NotBefore(), shownUntil: c.At,
 		healed: healed, byCopy: c.origin == fromCopy,
 	}
 	s.object, s.detail = d.subject.describe()
 	return s
 }
 
-func (h *history) add(d *difference, c change, healed bool) *spell {
+func (h *history) keep(d *difference, c change, healed bool) *spell {
 	if len(h.spells) == maxSpells {
-		h.fold(&h.folded, h.spells[:maxSpells/2])
+		h.folded.add(h.count(h.spells[:maxSpells/2], c.At, c.At))
 		h.spells, h.last = slices.Clone(h.spells[maxSpells/2:]), nil
 		for _, s := range h.spells {
 			h.index(s)
@@ -76,57 +79,14 @@ func (h *history) doubtFrom(id uint64, at time.Time) {
 	}
 }
 
-// evidence is what the streams of a comparison can vouch for.
-type evidence struct {
-	grace time.Duration
-	// proven is the time up to which every stream has been handled.
-	proven time.Time
-	// gaps are the lossy blind spells, in order of their start.
-	gaps []gap
-}
-
-type gap struct{ from, to time.Time }
-
-func gapsOf(spells []reports.BlindSpell) []gap {
-	var gaps []gap
-	for _, s := range spells {
-		if s.Lossy {
-			gaps = append(gaps, gap{s.Started, s.Started.Add(time.Duration(s.Seconds * float64(time.Second)))})
-		}
-	}
-	slices.SortFunc(gaps, func(a, b gap) int { return a.from.Compare(b.from) })
-	merged := gaps[:0]
-	for _, g := range gaps {
-		if n := len(merged); n > 0 && !g.from.After(merged[n-1].to) {
-			merged[n-1].to = latest(merged[n-1].to, g.to)
-		} else {
-			merged = append(merged, g)
-		}
-	}
-	return merged
-}
-
-func (e evidence) longestGap() (longest time.Duration) {
-	for _, g := range e.gaps {
-		longest = max(longest, g.to.Sub(g.from))
-	}
-	return longest
-}
-
-// proves reports whether a spell was in full view for longer than the grace.
-func (e evidence) proves(s *spell) bool {
-	from, until := s.started, s.sureUntil
+// proves reports whether a spell was in full view for longer than the grace. Every stream has been handled up to proven.
+func (h *history) proves(s *spell, seen fold.Coverage, proven time.Time) bool {
+	until := s.sureUntil
 	if !s.byCopy {
 		// The copy's stream may have been stalled all along.
-		until = soonest(until, e.proven)
+		until = soonest(until, proven)
 	}
-	for _, g := range e.gaps {
-		if soonest(g.from, until).Sub(from) > e.grace {
-			return true
-		}
-		from = latest(from, g.to)
-	}
-	return until.Sub(from) > e.grace
+	return seen.Unbroken(s.started, until) > h.grace
 }
 
 // tally counts violations.
@@ -140,23 +100,36 @@ type tally struct {
 	healSeen, healLeast float64
 }
 
-// count adds spells. Those of one object and kind that overlap, such as in slices and in Endpoints, are one violation.
-func (t *tally) count(spells []*spell, e evidence) {
-	spells = slices.Clone(spells)
-	slices.SortStableFunc(spells, func(a, b *spell) int {
-		return cmp.Or(cmp.Compare(a.object, b.object), cmp.Compare(a.kind, b.kind), a.started.Compare(b.started))
+func (t *tally) add(other tally) {
+	for k := range kinds {
+		t.sure[k] += other.sure[k]
+		t.unsure[k] += other.unsure[k]
+	}
+	t.suspect = cmp.Or(t.suspect, other.suspect)
+	t.healed, t.healSeen, t.healLeast = t.healed+other.healed, max(t.healSeen, other.healSeen), max(t.healLeast, other.healLeast)
+	t.named = append(t.named, other.named...)
+	slices.SortStableFunc(t.named, func(a, b reports.Violation) int { return a.Started.Compare(b.Started) })
+	t.named = slices.Clone(t.named[:min(len(t.named), maxNamed)])
+}
+
+// count judges spells. Those of one object and kind that overlap, such as in slices and in Endpoints, are one violation.
+func (h *history) count(spells []*spell, proven, now time.Time) (t tally) {
+	seen := h.coverage()
+	spells = slices.SortedStableFunc(slices.Values(spells), func(a, b *spell) int {
+		return cmp.Or(cmp.Compare(a.object, b.object), cmp.Compare(a.kind, b.kind), a.started.Compare(b.started), cmp.Compare(a.detail, b.detail))
 	})
 	for i := 0; i < len(spells); {
-		whole, sure := *spells[i], e.proves(spells[i])
+		whole, sure := *spells[i], h.proves(spells[i], seen, proven)
+		whole.shownUntil = cmp.Or(whole.shownUntil, now)
 		for i++; i < len(spells); i++ {
 			s := spells[i]
 			if s.object != whole.object || s.kind != whole.kind || s.started.After(whole.ended) || s.id == whole.id {
 				break
 			}
 			whole.detail = min(whole.detail, s.detail) + "; " + max(whole.detail, s.detail)
-			whole.ended, whole.shownUntil = latest(whole.ended, s.ended), latest(whole.shownUntil, s.shownUntil)
+			whole.ended, whole.shownUntil = latest(whole.ended, s.ended), latest(whole.shownUntil, cmp.Or(s.shownUntil, now))
 			whole.sureUntil, whole.healed = latest(whole.sureUntil, s.sureUntil), whole.healed && s.healed
-			sure = sure || e.proves(s)
+			sure = sure || h.proves(s, seen, proven)
 		}
 		if !sure {
 			t.unsure[whole.kind]++
@@ -165,19 +138,13 @@ func (t *tally) count(spells []*spell, e evidence) {
 		}
 		t.sure[whole.kind]++
 		v := whole.violation()
-		t.named = append(t.named, v)
-		if v.Healed {
+		if t.named = append(t.named, v); v.Healed {
 			t.healed++
 			t.healSeen = max(t.healSeen, v.Seconds)
 			t.healLeast = max(t.healLeast, v.Seconds-whole.ended.Sub(whole.sureUntil).Seconds())
 		}
 	}
-	t.keepFirstNames()
-}
-
-func (t *tally) keepFirstNames() {
-	slices.SortStableFunc(t.named, func(a, b reports.Violation) int { return a.Started.Compare(b.Started) })
-	t.named = slices.Clone(t.named[:min(len(t.named), maxNamed)])
+	return t
 }
 
 func (s *spell) violation() reports.Violation {

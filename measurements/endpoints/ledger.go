@@ -3,6 +3,7 @@ package endpoints
 import (
 	"time"
 
+	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -22,9 +23,6 @@ func (k kind) String() string { return [...]string{"consistent", "missing", "ext
 // maxSteps bounds what is remembered of a source that keeps changing while its copy does not.
 const maxSteps = 16
 
-// moment is when something happened: no later than at, and no sooner than earliest.
-type moment struct{ at, earliest time.Time }
-
 // origin is what an event changed.
 type origin uint8
 
@@ -41,13 +39,17 @@ const (
 	sideways direction = iota
 	addition
 	removal
+	directions
 )
 
 type change struct {
-	moment
+	fold.Moment
 	origin    origin
 	direction direction
 }
+
+// changeAt is a change in the rules that the fold makes itself.
+func changeAt(now time.Time) change { return change{Moment: fold.Moment{At: now}} }
 
 // step is a state of the source that the copy has yet to show.
 type step struct {
@@ -66,10 +68,10 @@ type difference struct {
 	id      uint64
 	kind    kind
 	// since is the oldest change that the copy has not followed.
-	since moment
+	since fold.Moment
 	steps []step
 	// copied is when the copy last changed, if it did during this difference.
-	copied moment
+	copied fold.Moment
 	// earlier are violations of another kind that this difference grew out of.
 	earlier []*spell
 	slot    int
@@ -78,32 +80,32 @@ type difference struct {
 // ledger turns differences into violations and lag. It needs no timer: the length of a
 // difference is known when it ends, or when a Gather has caught up.
 type ledger struct {
-	grace   time.Duration
+	history
 	open    []*difference
-	history history
 	pending reports.Timeline
 	// lags are the whole measurement's. tenantLag is nil within a cluster.
 	lags      *lags
-	tenantLag *reports.Samples
+	tenantLag *fold.Durations
 }
 
-type lags struct{ all, additions, removals reports.Samples }
+// lags are by direction. All are also under sideways.
+type lags [directions]fold.Durations
 
 // update records how a subject stands after a change. want and have are digests of the source and the copy.
 // Until it returns, the subject must still describe its state before the change.
 func (l *ledger) update(d *difference, now kind, want, have uint64, c change) {
-	if c.earliest.Before(c.at) {
-		l.history.doubtFrom(d.id, c.earliest)
+	if c.Late > 0 {
+		l.doubtFrom(d.id, c.NotBefore())
 	}
 	if d.kind == consistent {
 		if now == consistent {
 			return
 		}
-		d.since, d.copied, d.steps, d.slot = c.moment, moment{}, d.steps[:0], len(l.open)
+		d.since, d.copied, d.steps, d.slot = c.Moment, fold.Moment{}, d.steps[:0], len(l.open)
 		l.open = append(l.open, d)
 	}
 	if c.origin == fromCopy {
-		d.copied = c.moment
+		d.copied = c.Moment
 	} else {
 		d.push(step{c, want})
 	}
@@ -114,13 +116,14 @@ func (l *ledger) update(d *difference, now kind, want, have uint64, c change) {
 		l.end(d, c, true)
 	case c.origin == fromCopy && followed > 0 && followed < len(d.steps):
 		// The copy keeps up, only some steps behind.
-		l.sample(d.steps[:followed], c.moment)
+		l.sample(d.steps[:followed], c.Moment)
 		l.record(d, c, true)
 		d.steps = d.steps[followed:]
-		d.since, d.kind = d.steps[0].moment, now
-	case d.kind != consistent && d.kind != now && c.at.Sub(d.since.at) > l.grace:
-		d.earlier = append(d.earlier, l.history.add(d, c, false))
-		d.since, d.kind = c.moment, now
+		d.since, d.kind = d.steps[0].Moment, now
+	case d.kind != consistent && d.kind != now && c.At.Sub(d.since.At) > l.grace:
+		s := l.keep(d, c, false)
+		s.shownUntil, d.earlier = time.Time{}, append(d.earlier, s)
+		d.since, d.kind = c.Moment, now
 	default:
 		d.kind = now
 	}
@@ -147,26 +150,21 @@ func (d *difference) followed(have uint64) int {
 }
 
 // sample records how long the steps took to be copied. Streams have no order, so a copy can be seen first: that is no lag.
-func (l *ledger) sample(steps []step, copied moment) {
-	if copied.at.IsZero() {
+func (l *ledger) sample(steps []step, copied fold.Moment) {
+	if copied.IsZero() {
 		return
 	}
-	between := func(from, to time.Time) float64 { return max(to.Sub(from), 0).Seconds() }
 	for i := range steps {
 		s := &steps[i]
 		if s.origin != fromSource {
 			continue
 		}
-		seen, low, high := between(s.at, copied.at), between(s.at, copied.earliest), between(s.earliest, copied.at)
-		l.lags.all.AddRange(seen, low, high)
-		if l.tenantLag != nil {
-			l.tenantLag.AddRange(seen, low, high)
+		lag := copied.Since(s.Moment)
+		if l.lags[sideways].Add(lag); s.direction != sideways {
+			l.lags[s.direction].Add(lag)
 		}
-		switch s.direction {
-		case addition:
-			l.lags.additions.AddRange(seen, low, high)
-		case removal:
-			l.lags.removals.AddRange(seen, low, high)
+		if l.tenantLag != nil {
+			l.tenantLag.Add(lag)
 		}
 	}
 }
@@ -174,11 +172,11 @@ func (l *ledger) sample(steps []step, copied moment) {
 // record keeps a stretch of a difference if it may have outlasted the grace.
 func (l *ledger) record(d *difference, c change, healed bool) {
 	for _, s := range d.earlier {
-		s.shownUntil, s.healed = c.at, healed
+		s.shownUntil, s.healed = c.At, healed
 	}
 	d.earlier = nil
-	if d.kind != consistent && c.at.Sub(d.since.earliest) > l.grace {
-		l.history.add(d, c, healed)
+	if d.kind != consistent && c.At.Sub(d.since.NotBefore()) > l.grace {
+		l.keep(d, c, healed)
 	}
 }
 
@@ -196,17 +194,6 @@ func (l *ledger) end(d *difference, c change, healed bool) {
 
 // mark extends the timeline, once an event has been handled in full.
 func (l *ledger) mark(at time.Time) { l.pending.Set(at, float64(len(l.open))) }
-
-// undecided returns the differences that had not yet outlasted the grace at that time, and when the last of them will have.
-func (l *ledger) undecided(at time.Time) (waiting []*difference, deadline time.Time) {
-	for _, d := range l.open {
-		if due := d.since.at.Add(l.grace); !due.Before(at) {
-			waiting = append(waiting, d)
-			deadline = latest(deadline, due)
-		}
-	}
-	return waiting, deadline
-}
 
 func latest(a, b time.Time) time.Time {
 	if b.After(a) {

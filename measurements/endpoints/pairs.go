@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
 )
 
 // pair is all that goes by one name on the host.
@@ -27,6 +28,7 @@ type claim struct {
 	// want and have are as of the last judgement.
 	want, have *legacyEndpoints
 	stopRemedy func()
+	queued     bool
 }
 
 // isAPIServer picks out the one object that every cluster has, with addresses of its own.
@@ -42,8 +44,8 @@ func (a *across) pair(namespace, name string) *pair {
 	return a.pairs[key]
 }
 
-func (a *across) onHost(e framework.Event[legacyEndpoints]) {
-	object := either(e)
+func (a *across) onHost(e fold.Change[legacyEndpoints]) {
+	object := e.Object()
 	if isAPIServer(object) {
 		return
 	}
@@ -52,8 +54,8 @@ func (a *across) onHost(e framework.Event[legacyEndpoints]) {
 	a.judge(p, nil, changeOf(e, fromCopy))
 }
 
-func (a *across) onTenant(t *tenant, e framework.Event[legacyEndpoints]) {
-	object := either(e)
+func (a *across) onTenant(t *tenant, e fold.Change[legacyEndpoints]) {
+	object := e.Object()
 	if isAPIServer(object) {
 		return
 	}
@@ -164,7 +166,7 @@ func (a *across) judgeClaim(cl *claim, owns bool, c change) {
 	}
 	cl.tenant.update(&cl.difference, now, digestOf(want), digestOf(have), c)
 	cl.want, cl.have = want, have
-	cl.tenant.mark(c.at)
+	cl.tenant.mark(c.At)
 	a.planRemedy(cl)
 }
 

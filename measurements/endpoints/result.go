@@ -3,11 +3,13 @@ package endpoints
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 	"strings"
-	"time"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -57,148 +59,75 @@ func Methods() []framework.Method {
 	for _, info := range metrics[:4] {
 		metrics = append(metrics, perTenant(info))
 	}
-	return []framework.Method{framework.Define(framework.Method{
+	return []framework.Method{fold.Define[Config](framework.Method{
 		Name:     methodName,
 		Summary:  "Checks that EndpointSlices and Endpoints follow their pods, or that a host cluster's Endpoints follow its tenants'.",
 		PassRule: "Something was compared, and no difference outlasted the grace, even if it healed later.",
 		Metrics:  metrics,
 		Actions:  []string{actionJoin, actionLeave},
-	}, New)}
+	}, func() *consistency { return &consistency{} })}
 }
 
-// summary adds up the comparisons of one measurement.
-type summary struct {
-	findings
-	gap                   time.Duration
-	compared, differences int
-}
-
-func (s *summary) include(c *comparison, f findings) {
-	for k := range kinds {
-		s.sure[k] += f.sure[k]
-		s.unsure[k] += f.unsure[k]
-	}
-	s.named = append(s.named, f.named...)
-	s.keepFirstNames()
-	s.suspect, s.openEnded = cmp.Or(s.suspect, f.suspect), s.openEnded || f.openEnded
-	s.unconfirmed = s.unconfirmed || f.unconfirmed
-	s.healed, s.healSeen, s.healLeast = s.healed+f.healed, max(s.healSeen, f.healSeen), max(s.healLeast, f.healLeast)
-	s.unhealed, s.gap = max(s.unhealed, f.unhealed), max(s.gap, f.longestGap())
-	s.behind = append(s.behind, f.behind...)
-	s.compared, s.differences = s.compared+c.compared, s.differences+len(c.open)
-}
-
-func (f findings) violations(info framework.MetricInfo, k kind, samples int) reports.Metric {
-	low, high := float64(f.sure[k]), float64(f.sure[k]+f.unsure[k])
-	value := low
-	if f.unconfirmed {
-		value = high
-	}
-	if f.openEnded {
-		high = math.Inf(1)
-	}
-	return info.Of(value, samples).Between(low, high)
-}
-
-// addLag adds a distribution with the changes that are overdue. A lossy gap may hide lags as long as itself.
-func addLag(r *reports.Result, like reports.Metric, samples *reports.Samples, behind []overdueStep, only direction, gap time.Duration) {
-	samples = samples.Clone()
-	for _, step := range behind {
-		if only == sideways || step.direction == only {
-			samples.AddUnfinished(step.age)
+func (m *consistency) Write(sheet *fold.Sheet, _ Config) {
+	var f findings
+	for _, c := range m.comparisons {
+		f.include(c, sheet.Now())
+		if c.coverage().Stale() != nil {
+			sheet.Doubt(c.whyUnknown())
+		}
+		if c.tenant == "" {
+			sheet.Series(pendingMetric, &c.pending)
+		} else {
+			sheet.With("tenant", c.tenant).Series(pendingMetric, &c.pending)
 		}
 	}
-	first := len(r.Metrics)
-	r.AddSamples(like, samples)
-	for i := first; i < len(r.Metrics); i++ {
-		low, high := r.Metrics[i].Bounds()
-		r.Metrics[i] = r.Metrics[i].Between(low, max(high, gap.Seconds()))
+	sheet = sheet.From(f.streams...)
+	for k := missing; k < kinds; k++ {
+		sheet.Beyond(m.config.Grace).Count(f.violations(violationMetric(k), k))
+		sheet.Require(fold.Exactly(k.String(), 0), f.explain(k))
+	}
+	for d, info := range [directions]framework.MetricInfo{sideways: lagMetric, addition: lagAddMetric, removal: lagRemoveMetric} {
+		sheet.Durations(info, &m.lags[d], f.overdue[d]...)
+	}
+	if age := f.unhealed.Seconds(); age > 0 {
+		sheet.Duration(healMetric.Of(max(age, f.healSeen), f.healed).Between(max(age, f.healLeast), math.Inf(1)))
+	} else if f.healed > 0 {
+		sheet.Duration(healMetric.Of(f.healSeen, f.healed).Between(f.healLeast, f.healSeen))
+	}
+	sheet.Current(pendingMetric.Of(float64(f.differences), f.everCompared), comparedMetric.Of(float64(f.compared), f.everCompared))
+
+	sheet.Violations(f.named...)
+	if total := f.sure[missing] + f.sure[extra] + f.sure[mismatched]; total > len(f.named) {
+		sheet.Notef("The first %d of %d violations are named.", len(f.named), total)
+	}
+	if m.across != nil {
+		m.across.write(sheet, f.unknown)
+	} else {
+		m.within.write(sheet)
+	}
+	if f.everCompared == 0 && f.unknown == 0 {
+		sheet.Doubt(m.config.nothingSeen())
 	}
 }
 
-// report adds the totals and the pass rule.
-func (s *summary) report(r *reports.Result, lags *lags, samples int) {
-	for k := missing; k < kinds; k++ {
-		r.Add(s.violations(violationMetric(k), k, samples))
+func (f *findings) violations(info framework.MetricInfo, k kind) reports.Metric {
+	low, high := float64(f.sure[k]), float64(f.sure[k]+f.unsure[k])
+	if f.unknown > 0 { // the sheet does not know of one that was unknown when it left
+		return info.Of(high, f.everCompared).Between(low, math.Inf(1))
 	}
-	addLag(r, lagMetric.Like(), &lags.all, s.behind, sideways, s.gap)
-	addLag(r, lagAddMetric.Like(), &lags.additions, s.behind, addition, s.gap)
-	addLag(r, lagRemoveMetric.Like(), &lags.removals, s.behind, removal, s.gap)
-	if s.unhealed > 0 {
-		age := s.unhealed.Seconds()
-		r.Add(healMetric.Of(max(age, s.healSeen), s.healed).Between(max(age, s.healLeast), math.Inf(1)))
-	} else if s.healed > 0 {
-		r.Add(healMetric.Of(s.healSeen, s.healed).Between(s.healLeast, s.healSeen))
-	}
-	r.Add(pendingMetric.Of(float64(s.differences), samples), comparedMetric.Of(float64(s.compared), samples))
-
-	r.Violations = s.named
-	if total := s.sure[missing] + s.sure[extra] + s.sure[mismatched]; total > len(s.named) {
-		r.Notes = append(r.Notes, fmt.Sprintf("The first %d of %d violations are named.", len(s.named), total))
-	}
-	for k := missing; k < kinds; k++ {
-		r.Require(k.String()+" == 0", s.explain(k))
-	}
+	return info.Of(low, f.everCompared).Between(low, high)
 }
 
-func (s *summary) explain(k kind) string {
-	for _, v := range s.named {
+func (f *findings) explain(k kind) string {
+	for _, v := range f.named {
 		if v.Kind == k.String() {
 			return fmt.Sprintf("%s, for %s (%s)", v.Object, reports.Seconds.Format(v.Seconds), v.Detail)
 		}
 	}
-	switch {
-	case s.sure[k] > 0:
-		return ""
-	case s.unsure[k] > 0:
-		return fmt.Sprintf("a watch was behind while %s differed", s.suspect)
-	case s.gap > 0:
-		return fmt.Sprintf("changes went unseen for %s", reports.Seconds.Format(s.gap.Seconds()))
-	default:
-		return ""
+	if f.sure[k] == 0 && f.unsure[k] > 0 {
+		return fmt.Sprintf("a watch was behind while %s differed", f.suspect)
 	}
-}
-
-func (m *Measurement) result() reports.Result {
-	r, now := reports.Result{Method: methodName}, m.env.Now()
-	var (
-		total   summary
-		samples int
-		doubts  []string
-	)
-	for _, c := range m.comparisons() {
-		f := c.findings(now)
-		total.include(c, f)
-		samples += c.everCompared
-		if c.stale != nil {
-			doubts = append(doubts, c.whyUnknown())
-		}
-		series := pendingMetric.Like()
-		if c.tenant != "" {
-			series.Labels = map[string]string{"tenant": c.tenant}
-		}
-		r.AddTimeline(series, &c.pending, now)
-	}
-	total.report(&r, m.lags, samples)
-	if m.across != nil {
-		m.across.report(&r, now)
-	} else {
-		m.within.report(&r)
-	}
-	for _, doubt := range doubts {
-		r.Doubt(doubt)
-	}
-	if samples == 0 && len(doubts) == 0 {
-		r.Doubt(m.config.nothingSeen())
-	}
-	return r
-}
-
-func (c *comparison) whyUnknown() string {
-	if c.tenant == "" {
-		return fmt.Sprintf("the view may be stale: %v", c.stale)
-	}
-	return fmt.Sprintf("tenant %s is unknown: %v", c.tenant, c.stale)
+	return ""
 }
 
 func (c Config) nothingSeen() string {
@@ -215,47 +144,32 @@ func (c Config) nothingSeen() string {
 	return strings.Join(parts, " ")
 }
 
-// report adds each tenant's figures. A tenant that left and came back has one set.
-func (a *across) report(r *reports.Result, now time.Time) {
-	var names []string
-	stays := map[string][]*tenant{}
-	var members, unknown, remedied, failed int
+// write adds each tenant's figures. A tenant that left and came back has one set.
+func (a *across) write(sheet *fold.Sheet, unknown int) {
+	own := map[string]*findings{}
+	var members, remedied, failed int
 	for _, t := range a.tenants {
-		if stays[t.tenant] = append(stays[t.tenant], t); len(stays[t.tenant]) == 1 {
-			names = append(names, t.tenant)
-		}
-		if !t.left {
+		own[t.tenant] = cmp.Or(own[t.tenant], &findings{})
+		if own[t.tenant].include(t.comparison, sheet.Now()); !t.left {
 			members++
 		}
-		if t.stale != nil {
-			unknown++
-		}
-		remedied, failed = remedied+t.remedies.done, failed+t.remedies.failed
-		if t.remedies.lastError != nil {
-			r.Notes = append(r.Notes, fmt.Sprintf("A remedy for %s failed: %v", t.tenant, t.remedies.lastError))
+		if remedied, failed = remedied+t.remedies.done, failed+t.remedies.failed; t.remedies.lastError != nil {
+			sheet.Notef("A remedy for %s failed: %v", t.tenant, t.remedies.lastError)
 		}
 	}
-	for _, name := range names {
-		var own summary
-		samples, labels := 0, map[string]string{"tenant": name}
-		for _, t := range stays[name] {
-			own.include(t.comparison, t.findings(now))
-			samples += t.everCompared
-		}
+	for _, name := range slices.Sorted(maps.Keys(own)) {
+		f := own[name]
+		sheet := sheet.With("tenant", name).From(f.streams...)
 		for k := missing; k < kinds; k++ {
-			metric := own.violations(perTenant(violationMetric(k)), k, samples)
-			metric.Labels = labels
-			r.Add(metric)
+			sheet.Beyond(a.config.Grace).Count(f.violations(perTenant(violationMetric(k)), k))
 		}
-		like := perTenant(lagMetric).Like()
-		like.Labels = labels
-		addLag(r, like, a.tenantLag[name], own.behind, sideways, own.gap)
+		sheet.Durations(perTenant(lagMetric), a.tenantLag[name], f.overdue[sideways]...)
 	}
-	r.Add(tenantsMetric.Of(float64(members), 1), unknownMetric.Of(float64(unknown), 1))
+	sheet.Given(tenantsMetric.Of(float64(members), 1), unknownMetric.Of(float64(unknown), 1))
 	if a.config.remedy() != nil {
-		r.Add(remediesMetric.Of(float64(remedied), remedied+failed), failuresMetric.Of(float64(failed), remedied+failed))
+		sheet.Given(remediesMetric.Of(float64(remedied), remedied+failed), failuresMetric.Of(float64(failed), remedied+failed))
 	}
 	if a.collision != "" {
-		r.Notes = append(r.Notes, fmt.Sprintf("Several tenants map to the host's %s, and each is compared with it.", a.collision))
+		sheet.Notef("Several tenants map to the host's %s, and each is compared with it.", a.collision)
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -44,61 +44,57 @@ func (s Status) String() string {
 }
 
 // Status catches up and returns how things stand. Unlike Gather it does not wait for differences to settle.
-func (m *Measurement) Status(ctx context.Context) (status Status, err error) {
-	if m.loop == nil {
-		return status, errNotStarted
+func (m *Measurement) Status(ctx context.Context) (Status, error) {
+	return m.statusAfter(ctx, caughtUp())
+}
+
+func (m *Measurement) statusAfter(ctx context.Context, wait fold.Wait) (status Status, err error) {
+	read := false
+	wait.Write = func(*fold.Sheet) { status, read = m.fold.status(), true }
+	if err := fold.Act(ctx, m, func() (fold.Wait, error) { return wait, nil }); !read {
+		return status, err
 	}
-	m.each(func(c *comparison) { _ = c.catchUp(ctx, m.env, m.loop, framework.State) }) // noted in c.stale
-	m.loop.Do(func() { status = m.status() })
-	return status, nil
+	return status, nil // a stale view is among its unknowns
+}
+
+// Peek is [Measurement.Status] without the catch-up. It sends no request, so it may be behind.
+func (m *Measurement) Peek() (status Status) {
+	_ = fold.Peek(m, func() { status = m.fold.status() }) // before Start nothing was compared
+	return status
 }
 
 // WaitUntilConsistent returns at the event that makes the status consistent, or with the last status when ctx ends.
 func (m *Measurement) WaitUntilConsistent(ctx context.Context) (status Status, err error) {
-	for {
-		current, err := m.Status(ctx)
-		if err != nil || current.Consistent() {
-			return current, err
-		}
-		if ctx.Err() == nil || status.Compared == 0 {
-			status = current
-		}
-		if len(current.Unknown) > 0 && current.Compared > 0 && len(current.Differences) == 0 {
+	for status, err = m.Status(ctx); err == nil && !status.Consistent(); {
+		wait, unknown := fold.Wait{Done: m.fold.looksConsistent, Timeout: time.Hour}, status.Unknown
+		if len(unknown) > 0 {
 			// No event marks a refused catch-up's end.
-			select {
-			case <-ctx.Done():
-			case <-time.After(time.Second):
-			}
-		} else if m.loop.Wait(ctx, m.looksConsistent) != nil {
-			m.loop.Do(func() { status.Differences = m.status().Differences })
+			wait = fold.Wait{Done: func() bool { return false }, Timeout: time.Second}
 		}
-		if ctx.Err() != nil {
-			return status, ctx.Err()
+		if status, err = m.statusAfter(ctx, wait); ctx.Err() != nil {
+			status.Unknown, err = unknown, ctx.Err()
 		}
 	}
+	return status, err
 }
 
-func (m *Measurement) looksConsistent() bool {
-	if m.across == nil {
-		return m.within.compared > 0 && len(m.within.open) == 0
-	}
+func (m *consistency) looksConsistent() bool {
 	compared := 0
-	for _, t := range m.across.tenants {
-		if compared += t.compared; len(t.open) > 0 {
+	for _, c := range m.comparisons {
+		if compared += c.compared; len(c.open) > 0 {
 			return false
 		}
 	}
 	return compared > 0
 }
 
-func (m *Measurement) status() (s Status) {
-	now := m.env.Now()
-	for _, c := range m.comparisons() {
-		if s.Compared += c.compared; c.stale != nil && len(c.streams) > 0 {
+func (m *consistency) status() (s Status) {
+	for _, c := range m.comparisons {
+		if s.Compared += c.compared; !c.left && c.coverage().Stale() != nil {
 			s.Unknown = append(s.Unknown, c.whyUnknown())
 		}
 		for _, d := range c.open {
-			s.Differences = append(s.Differences, newSpell(d, change{moment: moment{now, now}}, false).violation())
+			s.Differences = append(s.Differences, newSpell(d, changeAt(m.sources.Now()), false).violation())
 		}
 	}
 	slices.SortFunc(s.Differences, func(a, b reports.Violation) int {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -12,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 
+	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -204,24 +206,32 @@ func TestBlindSpells(t *testing.T) {
 	})
 }
 
+// bareComparison is one with no object, to be driven by hand at times long before its last catch-up.
+func bareComparison(t *testing.T) (*comparison, func() findings) {
+	cluster, m := startWith(t, Config{})
+	c := m.fold.within.comparison
+	return c, func() (f findings) {
+		f.include(c, cluster.Now())
+		return f
+	}
+}
+
 // The fake cluster stalls all of its streams at once, so this drives the ledger itself.
 func TestAPodThatCameAndWentWhileOnlyItsSlicesWereStalledIsNoViolation(t *testing.T) {
 	t.Parallel()
-	start := time.Unix(0, 0)
 	at := func(seconds, earliest int64, from origin) change {
-		return change{moment: moment{time.Unix(seconds, 0), time.Unix(earliest, 0)}, origin: from}
+		return change{Moment: fold.Moment{At: time.Unix(seconds, 0), Late: time.Duration(seconds-earliest) * time.Second}, origin: from}
 	}
-	c := newComparison(grace, &lags{})
+	c, findings := bareComparison(t)
 	e := new(within).entry(&service{namespace: &namespace{}}, entryKey{})
 	c.update(&e.difference, missing, 1, 0, at(1, 1, fromSource))
 	c.update(&e.difference, consistent, 0, 0, at(20, 20, fromSource))
-	c.proven = start.Add(time.Minute)
-	if f := c.findings(c.proven); f.sure[missing] != 1 {
+	if f := findings(); f.sure[missing] != 1 {
 		t.Fatalf("with no late event: %+v", f.tally)
 	}
 	c.update(&e.difference, extra, 0, 1, at(30, 0, fromCopy))
 	c.update(&e.difference, consistent, 0, 0, at(30, 0, fromCopy))
-	if f := c.findings(c.proven); f.sure != [kinds]int{} || f.unsure[missing] != 1 {
+	if f := findings(); f.sure != [kinds]int{} || f.unsure[missing] != 1 {
 		t.Errorf("with late events: %+v", f.tally)
 	}
 }
@@ -330,24 +340,38 @@ func TestRandomChangesAgreeWithAFreshStart(t *testing.T) {
 		for _, object := range made {
 			c.Delete(object...)
 		}
-		if w := m.within; len(w.namespaces)+len(w.open)+len(w.unpublished) > 0 {
+		if w := m.fold.within; len(w.namespaces)+len(w.open)+len(w.unpublished) > 0 {
 			t.Fatalf("seed %d left %d namespaces, %d differences, %d nodes", seed, len(w.namespaces), len(w.open), len(w.unpublished))
 		}
 	}
 }
 
+func TestTheSameEventsGiveTheSameResult(t *testing.T) {
+	t.Parallel()
+	play := func() reports.Result {
+		all := objects{webService(), webPod(1)}
+		for n := range 20 {
+			all = append(all, webPod(n+2), webSlice(fmt.Sprint("s", n), row(1, func(e *discoveryv1.Endpoint) { e.Addresses[0] = ipOf(100 + n) })))
+		}
+		c, m := startWith(t, Config{}, all...)
+		return c.Gather(m)
+	}
+	if first, second := play(), play(); len(first.Violations) == 0 || !reflect.DeepEqual(first, second) {
+		t.Errorf("got\n%+v\nand then\n%+v", first, second)
+	}
+}
+
 func TestViolationsBeyondWhatIsKeptAreStillCounted(t *testing.T) {
 	t.Parallel()
-	c := newComparison(grace, &lags{})
+	c, findings := bareComparison(t)
 	e := new(within).entry(&service{namespace: &namespace{}}, entryKey{})
 	now := time.Unix(0, 0)
 	for range maxSpells + 10 {
-		c.update(&e.difference, extra, 0, 1, change{moment: moment{now, now}})
+		c.update(&e.difference, extra, 0, 1, changeAt(now))
 		now = now.Add(2 * grace)
-		c.update(&e.difference, consistent, 0, 0, change{moment: moment{now, now}})
+		c.update(&e.difference, consistent, 0, 0, changeAt(now))
 	}
-	c.proven = now
-	if f := c.findings(now); f.sure[extra] != maxSpells+10 || len(f.named) != maxNamed || len(c.history.spells) > maxSpells {
+	if f := findings(); f.sure[extra] != maxSpells+10 || len(f.named) != maxNamed || len(c.history.spells) > maxSpells {
 		t.Errorf("counted %d, named %d, kept %d", f.sure[extra], len(f.named), len(c.history.spells))
 	}
 }

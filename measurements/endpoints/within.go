@@ -1,16 +1,17 @@
 package endpoints
 
 import (
-	"context"
+	"cmp"
+	"maps"
+	"slices"
 	"time"
 
 	discoveryv1 "k8s.io/api/discovery/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/measurements/internal/podview"
-	"github.com/plimsoll/plimsoll/reports"
 )
 
 // within compares one cluster's pods with its EndpointSlices and Endpoints.
@@ -25,7 +26,7 @@ type within struct {
 	unpublished map[string]map[*entry]struct{}
 	// started is zero until every stream has given its initial state.
 	started    time.Time
-	triggerLag reports.Samples
+	triggerLag fold.Durations
 	groups     []*group // scratch
 	spare      spareEntries
 }
@@ -50,69 +51,61 @@ type service struct {
 	entries map[entryKey]*entry
 }
 
-func startWithin(ctx context.Context, env *framework.Env, loop *framework.Loop, config Config, lags *lags) (*within, error) {
+func (m *consistency) attachWithin() {
+	config, sources := m.config, m.sources
 	w := &within{
-		comparison: newComparison(config.Grace, lags), config: config, terminating: map[string]bool{},
+		comparison: m.newComparison(""), config: config, terminating: map[string]bool{},
 		namespaces: map[string]*namespace{}, nodes: map[string]bool{}, unpublished: map[string]map[*entry]struct{}{},
 	}
 	// Slices are not selected by the Service's labels: a stray one need not carry them.
 	scope := framework.Query{Namespace: config.Namespace}
-	var nodes, namespaces *framework.Subscription
-	loop.Do(func() {
-		w.streams = []*framework.Subscription{
-			framework.Watch(loop, serviceView, framework.Query{Namespace: config.Namespace, LabelSelector: config.LabelSelector}, w.onService),
-			framework.Watch(loop, podview.View, scope, w.onPod),
-			framework.Watch(loop, sliceView, framework.Query{Namespace: config.Namespace, LabelSelector: discoveryv1.LabelServiceName}, w.onSlice),
-		}
-		if !config.SlicesOnly {
-			w.streams = append(w.streams, framework.Watch(loop, legacyView, scope, w.onLegacy))
-		}
-		nodes = framework.Watch(loop, nodeView, framework.Query{}, w.onNode)
-		namespaces = framework.Watch(loop, namespaceView, framework.Query{Name: config.Namespace}, w.onNamespace)
-	})
+	m.within, w.streams = w, []*fold.Source{
+		fold.Watch(sources, serviceView, framework.Query{Namespace: config.Namespace, LabelSelector: config.LabelSelector}, w.onService),
+		fold.Watch(sources, podview.View, scope, w.onPod),
+		fold.Watch(sources, sliceView, framework.Query{Namespace: config.Namespace, LabelSelector: discoveryv1.LabelServiceName}, w.onSlice),
+	}
+	if !config.SlicesOnly {
+		w.streams = append(w.streams, fold.Watch(sources, legacyView, scope, w.onLegacy))
+	}
 	// Someone with rights in one namespace can do without these two.
-	if allowed, err := w.keepIfAllowed(ctx, loop, nodes); err != nil {
-		return nil, err
-	} else if !allowed {
-		loop.Do(func() { w.nodes = nil })
-	}
-	if _, err := w.keepIfAllowed(ctx, loop, namespaces); err != nil {
-		return nil, err
-	}
-	if err := loop.Sync(ctx); err != nil {
-		return nil, err
-	}
-	loop.Do(func() {
-		w.started = env.Now()
-		for _, ns := range w.namespaces {
-			for _, svc := range ns.services {
-				w.applySpec(svc, change{moment: moment{w.started, w.started}})
-			}
+	nodes := fold.Watch(sources, nodeView, framework.Query{}, w.onNode).Optional(time.Minute)
+	namespaces := fold.Watch(sources, namespaceView, framework.Query{Name: config.Namespace}, w.onNamespace).Optional(time.Minute)
+	sources.OnCatchUp(func() {
+		if !w.started.IsZero() {
+			return
+		}
+		if w.keepIfRead(namespaces); !w.keepIfRead(nodes) {
+			w.nodes = nil
+		}
+		w.started = sources.Now()
+		for _, ns := range inOrder(w.namespaces) {
+			w.applySpecs(ns, changeAt(w.started))
 		}
 		w.mark(w.started)
 	})
-	return w, nil
 }
 
-func (w *within) keepIfAllowed(ctx context.Context, loop *framework.Loop, stream *framework.Subscription) (bool, error) {
-	err := stream.Sync(ctx)
-	if apierrors.IsForbidden(err) {
-		loop.Do(stream.Stop)
-		return false, nil
+func (w *within) keepIfRead(stream *fold.Source) bool {
+	if !stream.Served() {
+		stream.Stop()
+		return false
 	}
-	loop.Do(func() { w.streams = append(w.streams, stream) })
-	return true, err
+	stream.Required()
+	w.streams = append(w.streams, stream)
+	return true
 }
 
-func changeOf[T any](e framework.Event[T], from origin) change {
-	return change{moment: moment{e.At, e.Earliest}, origin: from}
-}
-
-func either[T any](e framework.Event[T]) *framework.Object[T] {
-	if e.New != nil {
-		return e.New
+// inOrder returns a map's values by key, so that the same events always give the same result.
+func inOrder[K cmp.Ordered, V any](m map[K]V) []V {
+	values := make([]V, 0, len(m))
+	for _, key := range slices.Sorted(maps.Keys(m)) {
+		values = append(values, m[key])
 	}
-	return e.Old
+	return values
+}
+
+func changeOf[T any](e fold.Change[T], from origin) change {
+	return change{Moment: e.When, origin: from}
 }
 
 func valueOf[T any](object *framework.Object[T]) *T {
@@ -155,28 +148,32 @@ func (w *within) finish(ns *namespace, svc *service, at time.Time) {
 	}
 }
 
-func (w *within) onService(e framework.Event[serviceSpec]) {
-	svc := w.service(either(e).Namespace, either(e).Name)
+func (w *within) onService(e fold.Change[serviceSpec]) {
+	svc := w.service(e.Object().Namespace, e.Object().Name)
 	if svc.declared = valueOf(e.New); svc.declared != nil && !svc.declared.managed {
 		svc.declared = nil
 	}
 	w.applySpec(svc, changeOf(e, fromRules))
-	w.finish(svc.namespace, svc, e.At)
+	w.finish(svc.namespace, svc, e.When.At)
 }
 
 // onNamespace sets aside a namespace that is being deleted: its objects go in any order, and no controller may replace them.
-func (w *within) onNamespace(e framework.Event[bool]) {
-	name := either(e).Name
+func (w *within) onNamespace(e fold.Change[bool]) {
+	name := e.Object().Name
 	if e.New != nil && e.New.Value {
 		w.terminating[name] = true
 	} else {
 		delete(w.terminating, name)
 	}
 	if ns := w.namespaces[name]; ns != nil {
-		for _, svc := range ns.services {
-			w.applySpec(svc, changeOf(e, fromRules))
-		}
-		w.finish(ns, nil, e.At)
+		w.applySpecs(ns, changeOf(e, fromRules))
+		w.finish(ns, nil, e.When.At)
+	}
+}
+
+func (w *within) applySpecs(ns *namespace, c change) {
+	for _, svc := range inOrder(ns.services) {
+		w.applySpec(svc, c)
 	}
 }
 
@@ -198,13 +195,13 @@ func publishable(pod *podview.Object) *podview.Object {
 	return pod
 }
 
-func (w *within) onPod(e podview.Event) {
+func (w *within) onPod(e podview.Change) {
 	before, after := publishable(e.Old), publishable(e.New)
 	if before == nil && after == nil {
 		return
 	}
-	ns, key := w.namespace(either(e).Namespace), hash(either(e).Name)
-	if held := ns.pods[key]; held != nil && held.UID != either(e).UID && after == nil {
+	ns, key := w.namespace(e.Object().Namespace), hash(e.Object().Name)
+	if held := ns.pods[key]; held != nil && held.UID != e.Object().UID && after == nil {
 		return // a newer pod has the name already
 	}
 	before = ns.pods[key]
@@ -223,7 +220,7 @@ func (w *within) onPod(e podview.Event) {
 	} else {
 		w.movePod(ns, key, before, after, c)
 	}
-	w.finish(ns, nil, e.At)
+	w.finish(ns, nil, e.When.At)
 }
 
 // movePod handles a pod that comes, goes or changes its labels.
@@ -242,8 +239,8 @@ func (w *within) movePod(ns *namespace, key uint64, before, after *podview.Objec
 	}
 }
 
-func (w *within) onSlice(e framework.Event[slice]) {
-	object := either(e)
+func (w *within) onSlice(e fold.Change[slice]) {
+	object := e.Object()
 	counted := func(s *slice) *slice {
 		if s == nil || s.track == noTrack || w.config.ManagedBy != "" && s.manager.String() != w.config.ManagedBy {
 			return nil
@@ -282,36 +279,37 @@ func (w *within) replaceSlice(object *framework.Object[slice], before, after *sl
 			w.judge(e, c)
 		})
 		if current.trigger != 0 && current.trigger != old.trigger {
-			w.sampleTrigger(svc, time.Unix(0, current.trigger), c.moment)
+			w.sampleTrigger(svc, time.Unix(0, current.trigger), c.Moment)
 		}
 	}
-	w.finish(svc.namespace, svc, c.at)
+	w.finish(svc.namespace, svc, c.At)
 }
 
 // sampleTrigger takes the lag by the controller's own account. Its times are cut to whole seconds,
 // and a first sync, as after a restart, gives the Service's creation in place of a pod's change.
-func (w *within) sampleTrigger(svc *service, trigger time.Time, seen moment) {
+func (w *within) sampleTrigger(svc *service, trigger time.Time, seen fold.Moment) {
 	if trigger.Unix() == svc.spec.created || trigger.Unix() < w.started.Unix() {
 		return
 	}
-	lag := max(seen.at.Sub(trigger), 0).Seconds()
-	w.triggerLag.AddRange(lag, max(seen.earliest.Sub(trigger)-time.Second, 0).Seconds(), lag)
+	lag := seen.Since(fold.Moment{At: trigger})
+	lag.Least = max(lag.Least-time.Second, 0)
+	w.triggerLag.Add(lag)
 }
 
-func (w *within) onLegacy(e framework.Event[legacyEndpoints]) {
-	svc, c := w.service(either(e).Namespace, either(e).Name), changeOf(e, fromCopy)
+func (w *within) onLegacy(e fold.Change[legacyEndpoints]) {
+	svc, c := w.service(e.Object().Namespace, e.Object().Name), changeOf(e, fromCopy)
 	before := svc.legacyOrEmpty()
 	svc.legacy = valueOf(e.New)
 	if after := svc.legacyOrEmpty(); svc.group != nil {
 		judge := func(key uint64, _, _ []endpoint) { w.judge(w.entry(svc, entryKey{key, legacy}), c) }
 		eachChange(before.rows, after.rows, judge)
 		if before.truncated != after.truncated {
-			for key := range svc.group.pods {
+			for _, key := range slices.Sorted(maps.Keys(svc.group.pods)) {
 				judge(key, nil, nil)
 			}
 		}
 	}
-	w.finish(svc.namespace, svc, e.At)
+	w.finish(svc.namespace, svc, e.When.At)
 }
 
 func (s *service) legacyOrEmpty() legacyEndpoints {
@@ -321,28 +319,28 @@ func (s *service) legacyOrEmpty() legacyEndpoints {
 	return *s.legacy
 }
 
-func (w *within) onNode(e framework.Event[struct{}]) {
+func (w *within) onNode(e fold.Change[struct{}]) {
 	if e.Old != nil && e.New != nil {
 		return
 	}
-	name := either(e).Name
+	name := e.Object().Name
 	if e.New == nil {
 		delete(w.nodes, name)
 	} else {
 		w.nodes[name] = true
 	}
-	for entry := range w.unpublished[name] {
+	for _, entry := range slices.SortedFunc(maps.Keys(w.unpublished[name]), byID) {
 		w.judge(entry, changeOf(e, fromRules))
 	}
 	if !w.started.IsZero() {
-		w.mark(e.At)
+		w.mark(e.When.At)
 	}
 }
 
-// report adds what only this mode has.
-func (w *within) report(r *reports.Result) {
-	r.AddSamples(triggerLagMetric.Like(), &w.triggerLag)
+// write adds what only this mode has.
+func (w *within) write(sheet *fold.Sheet) {
+	sheet.Durations(triggerLagMetric, &w.triggerLag)
 	if w.nodes == nil {
-		r.Notes = append(r.Notes, "Nodes may not be read, so a pod whose node is gone is still expected in its slices.")
+		sheet.Notef("Nodes may not be read, so a pod whose node is gone is still expected in its slices.")
 	}
 }
