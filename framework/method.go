@@ -88,6 +88,7 @@ type binding struct {
 //
 //	func (C) Validate() error                               // checked before the run
 //	func (C) Skips() []string                               // parts that this config leaves unmeasured
+//	func (C) Warnings([]Expectation) []string               // expectations that this config cannot do justice to
 //	func (M) GatherWith(context.Context, C) (Result, error) // params given at gather
 //	func (M) Act(context.Context, string, C) error          // the method's Actions
 func Define[C any, M Measurement](method Method, build func(C) M) Method {

@@ -42,6 +42,9 @@ func (e Expectation) Metric() string { return e.metric }
 // String returns the line as it was written.
 func (e Expectation) String() string { return e.text }
 
+// Allows reports whether an exact value would meet the expectation.
+func (e Expectation) Allows(value float64) bool { return e.judge(value, value) == Pass }
+
 // Fits reports why the expectation's value cannot be compared with a metric of that unit.
 func (e Expectation) Fits(unit Unit) error {
 	switch {

@@ -1,160 +1,160 @@
 package readiness
 
 import (
-	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"time"
 
 	"k8s.io/client-go/rest"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
 )
 
-// cluster is one that is being probed, or was. All of it belongs to the loop.
+// quickestPeriod is that of the first probes after an alarm.
+const quickestPeriod = 100 * time.Millisecond
+
+// cluster is one that is being probed, or was.
 type cluster struct {
-	*record
-	topology   topology
-	fromSecret bool
-	// session is nil once the cluster has left.
-	session *session
+	record
+	// nodes are as of the last probe.
+	nodes              topology
+	member, fromSecret bool
+	session            *session
 }
 
 // session is the probing of a cluster with one address and one set of credentials.
 type session struct {
-	nodes *framework.Subscription
-	// wake makes the next probe start now.
-	wake      chan struct{}
-	end       chan struct{}
-	stopTimer func()
-	// begun numbers the probes. settled is the last one after which no streak was open.
-	begun, settled int
+	prober        *prober
+	probes, nodes *fold.Source
+	topology      func() topology
+	probed        bool
+	// alarm is when there came a reason to expect an outage. It is zero once a probe has shown that there is none.
+	alarm time.Time
 }
 
-// join starts probing a cluster. Its nodes are watched on env, or on an environment of its own if that is nil.
-func (m *Measurement) join(name string, config *rest.Config, env *framework.Env) error {
-	p, err := newProber(config, m.config)
+func (f *fleet) joinPeer(peer *framework.Env) error {
+	p, err := newProber(f.sources.Env(), peer.Config(), f.config)
 	if err != nil {
 		return err
 	}
-	private := env == nil
-	if private {
-		if env, err = framework.NewEnv(config, framework.EnvOptions{Name: name}); err != nil {
-			return err
-		}
-	}
-	m.connect(name, p, env, private)
+	name, nodes := peer.Name(), &census{}
+	s := f.join(name, p).session
+	s.nodes, s.topology = nodes.watch(f.sources, peer, func() { f.alarm(name) }), nodes.topology
+	fold.FaultApplied.Listen(f.sources, peer, func(string) { f.alarm(name) })
 	return nil
 }
 
-// connect replaces the cluster's session, and keeps its history.
-func (m *Measurement) connect(name string, p *prober, env *framework.Env, private bool) {
-	c := m.clusters[name]
-	if c == nil {
-		c = &cluster{record: newRecord(name)}
-		m.clusters[name] = c
+func (f *fleet) add(name string, config *rest.Config) error {
+	if name == "" || config == nil {
+		return errors.New("a cluster needs a name and a client configuration")
 	}
-	c.disconnect()
-	s := &session{wake: make(chan struct{}, 1), end: make(chan struct{}), stopTimer: func() {}}
-	c.session, c.fromSecret = s, false
-	c.topology.restart()
-	if env != nil {
-		s.nodes = framework.Watch(m.loop, nodeView, framework.Query{On: env}, c.topology.apply)
-		s.nodes.OnSight(func(sight framework.Sight) { c.topology.read = c.topology.read || sight.Synced })
+	p, err := newProber(f.sources.Env(), config, f.config)
+	if err != nil {
+		return fmt.Errorf("cluster %s: %w", name, err)
 	}
-	m.recheck()
-	m.env.Go(func(ctx context.Context) {
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		m.env.Go(func(context.Context) {
-			select {
-			case <-s.end:
-				cancel()
-			case <-ctx.Done():
-			}
-		})
-		m.probeUntilEnd(ctx, c, s, p)
-		p.closeConnections()
-		if private {
-			env.Close()
+	f.joinOutsider(name, p, config)
+	return nil
+}
+
+// joinOutsider joins a cluster that is none of the run's. All that the fold learns of it comes in
+// readings, from the same two polls whether or not it can be reached, so a replay needs no kubeconfig.
+func (f *fleet) joinOutsider(name string, p *prober, config *rest.Config) *cluster {
+	p.nodes = newRemoteCensus(f.sources.Env(), name, config)
+	c := f.join(name, p)
+	c.session.topology = func() topology { return c.nodes }
+	c.session.nodes = fold.Poll(f.sources, fold.Probe[topology]{Read: p.nodes.read, Cumulative: true, Close: p.nodes.close}, func(r fold.Reading[topology]) {
+		c.nodes = r.Value.after(c.nodes)
+	}).Optional(0)
+	return c
+}
+
+// join replaces a cluster's session, and keeps its history.
+func (f *fleet) join(name string, p *prober) *cluster {
+	at, found := f.find(name)
+	if !found {
+		f.clusters = slices.Insert(f.clusters, at, &cluster{record: newRecord(name)})
+	}
+	c := f.clusters[at]
+	if c.member {
+		c.session.stop()
+	}
+	c.member, c.fromSecret, c.session, c.nodes = true, false, &session{prober: p}, topology{}.after(c.nodes)
+	c.session.probes = p.poll(f.sources, func(p probe) { f.onProbe(c, p) })
+	f.recheck()
+	return c
+}
+
+func (f *fleet) leave(name string) {
+	if c := f.member(name); c != nil {
+		c.member = false
+		c.session.stop()
+		c.record.leave()
+		f.recheck()
+	}
+}
+
+func (s *session) stop() {
+	s.probes.Stop()
+	s.nodes.Stop()
+}
+
+// alarm has a cluster probed now, and in quick succession while it fails, as an outage may be over before the period is.
+func (f *fleet) alarm(name string) {
+	if c := f.member(name); c != nil {
+		if c.session.alarm.IsZero() {
+			c.session.alarm = f.sources.Now()
 		}
-	})
+		c.session.probes.Again()
+	}
 }
 
-func (m *Measurement) leave(c *cluster) {
-	c.disconnect()
-	c.leave()
-	m.recheck()
-}
-
-func (c *cluster) disconnect() {
+func (f *fleet) onProbe(c *cluster, p probe) {
 	s := c.session
-	if s == nil {
-		return
+	if c.add(p, f.config); p.Nodes != nil {
+		c.nodes = p.Nodes.after(c.nodes)
 	}
-	c.session = nil
-	s.stopTimer()
-	close(s.end)
-	if s.nodes != nil {
-		s.nodes.Stop()
+	s.probed, c.nodes = true, c.latestNodes()
+	f.recheck()
+
+	period, nodePatience := f.config.Period, time.Duration(0)
+	if p.ok() {
+		nodePatience = f.config.nodePatience()
+	}
+	if p.ok() && c.streak == 0 && !p.Began.Before(s.alarm) {
+		s.alarm = time.Time{}
+	} else if !s.alarm.IsZero() {
+		// The pace slackens, so that an outage of any length is timed to a tenth.
+		period = min(period, max(quickestPeriod, p.Ended.Sub(s.alarm)/10))
+	}
+	s.probes.Every(period)
+	s.nodes.Optional(nodePatience)
+	if tell := f.config.OnStatus; tell != nil {
+		status := c.status()
+		s.prober.beforeNext(func() { tell(status) })
 	}
 }
 
-func (s *session) probeNow() {
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
-}
+func (c *cluster) latestNodes() topology { return c.session.topology().after(c.nodes) }
 
-func (m *Measurement) probeUntilEnd(ctx context.Context, c *cluster, s *session, prober *prober) {
-	for {
-		m.loop.Do(func() {
-			s.stopTimer()
-			s.begun++
-			select {
-			case <-s.wake: // this probe answers it
-			default:
-			}
-		})
-		began := m.env.Now()
-		p := prober.probe(ctx)
-		p.began, p.ended = began, m.env.Now()
-		if ctx.Err() != nil {
-			return
-		}
-		var status *Status
-		m.loop.Do(func() {
-			if c.session != s {
-				return
-			}
-			c.add(p, m.config)
-			if c.streak == 0 {
-				s.settled = s.begun
-			}
-			m.recheck()
-			status = new(c.status())
-			s.stopTimer = m.loop.After(m.pauseAfter(p), s.probeNow)
-		})
-		if status != nil && m.config.OnStatus != nil {
-			m.config.OnStatus(*status)
-		}
-		select {
-		case <-s.wake:
-		case <-ctx.Done():
-			return
-		}
+func (c *cluster) whyUnready() string {
+	switch {
+	case c.state == "":
+		return "cluster " + c.name + " has had no probe"
+	case !c.last.ok():
+		return "cluster " + c.name + " is " + c.last.describe()
+	case c.state != Ready || !c.session.probed:
+		return "cluster " + c.name + " has passed too few probes"
 	}
-}
-
-func (m *Measurement) pauseAfter(p probe) time.Duration {
-	return max(m.config.Period-m.env.Now().Sub(p.began), 0)
+	return ""
 }
 
 func (c *cluster) status() Status {
-	p := c.last
+	p, nodes := c.last, c.latestNodes()
 	return Status{
-		Cluster: c.name, State: c.state, Probed: p.state, Message: p.message, FailedChecks: slices.Clone(p.failedChecks),
-		Latency: p.ended.Sub(p.began), ProbeTime: p.ended, TransitionTime: c.transitionTime,
-		Zones: c.topology.zones.list(), Regions: c.topology.regions.list(), Nodes: c.topology.nodes, ReadyNodes: c.topology.ready,
+		Cluster: c.name, State: c.state, Probed: p.State, Message: p.Message, FailedChecks: slices.Clone(p.FailedChecks),
+		Latency: p.Ended.Sub(p.Began), ProbeTime: p.Ended, TransitionTime: c.transitionTime,
+		Zones: slices.Clone(nodes.Zones), Regions: slices.Clone(nodes.Regions), Nodes: nodes.Nodes, ReadyNodes: nodes.Ready,
 	}
 }

@@ -15,6 +15,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/rest"
+
+	"github.com/plimsoll/plimsoll/reports"
 )
 
 // Config is the params of ClusterReadiness. Only Wait may be given anew at each gather.
@@ -68,6 +70,17 @@ func (c Config) Validate() error {
 	return errors.Join(problems...)
 }
 
+// Warnings names each limit on outage.max that is shorter than the period.
+func (c Config) Warnings(expect []reports.Expectation) (warnings []string) {
+	period := c.withDefaults().Period
+	for _, e := range expect {
+		if e.Metric() == metricOutageMax.Name && e.Allows(time.Nanosecond.Seconds()) && !e.Allows((period - time.Nanosecond).Seconds()) {
+			warnings = append(warnings, fmt.Sprintf("an outage can break %q and still fall between two probes, which are %s apart: probe more often", e, period))
+		}
+	}
+	return warnings
+}
+
 func (c Config) withDefaults() Config {
 	c.Period = cmp.Or(c.Period, 10*time.Second)
 	c.Timeout = cmp.Or(c.Timeout, 3*time.Second)
@@ -76,6 +89,9 @@ func (c Config) withDefaults() Config {
 	c.Path = cmp.Or(c.Path, "/readyz")
 	return c
 }
+
+// nodePatience bounds the wait for the nodes of a cluster that is ready.
+func (c Config) nodePatience() time.Duration { return max(10*time.Second, c.Timeout) }
 
 // agreesWith reports whether each param that c sets, Wait aside, is as it was at the start.
 func (c Config) agreesWith(start Config) bool {

@@ -1,12 +1,13 @@
 package readiness
 
 import (
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
 )
 
 type node struct {
@@ -24,59 +25,67 @@ var nodeView = framework.NewView(func(n *corev1.Node) node {
 	}
 }, "metadata.labels", "status.conditions.type", "status.conditions.status")
 
-// topology sums up a cluster's nodes. The zero value is ready.
+// topology sums up a cluster's nodes.
 type topology struct {
-	nodes, ready   int
-	zones, regions labelValues
-	// read is set once the nodes have been listed.
-	read bool
+	// Read is set once the nodes have been listed.
+	Read           bool
+	Nodes, Ready   int
+	Zones, Regions []string
 }
 
-func (t *topology) apply(e framework.Event[node]) {
-	if e.Old != nil {
-		t.count(e.Old.Value, -1)
+// after keeps the earlier zones and regions while no node has any.
+func (t topology) after(earlier topology) topology {
+	if len(t.Zones) == 0 {
+		t.Zones = earlier.Zones
 	}
-	if e.New != nil {
-		t.count(e.New.Value, 1)
+	if len(t.Regions) == 0 {
+		t.Regions = earlier.Regions
+	}
+	return t
+}
+
+// census counts nodes, by what the view keeps of them. The zero value is ready.
+type census struct {
+	nodes map[node]int
+	read  bool
+}
+
+// watch follows the nodes of a cluster, and calls broke when its connection does.
+func (c *census) watch(sources *fold.Sources, on *framework.Env, broke func()) *fold.Source {
+	source := fold.Watch(sources, nodeView, framework.Query{On: on}, func(change fold.Change[node]) {
+		if change.Old != nil {
+			c.count(change.Old.Value, -1)
+		}
+		if change.New != nil {
+			c.count(change.New.Value, 1)
+		}
+	})
+	return source.Optional(0).Observe(func() {
+		c.read = c.read || source.Whole()
+		if _, behind := source.Behind(); behind {
+			broke()
+		}
+	})
+}
+
+func (c *census) count(n node, delta int) {
+	if c.nodes == nil {
+		c.nodes = map[node]int{}
+	}
+	if c.nodes[n] += delta; c.nodes[n] == 0 {
+		delete(c.nodes, n)
 	}
 }
 
-func (t *topology) count(n node, delta int) {
-	t.nodes += delta
-	if n.ready {
-		t.ready += delta
+func (c *census) topology() topology {
+	t, zones, regions := topology{Read: c.read}, sets.New[string](), sets.New[string]()
+	for n, count := range c.nodes {
+		if t.Nodes += count; n.ready {
+			t.Ready += count
+		}
+		zones.Insert(n.zone)
+		regions.Insert(n.region)
 	}
-	t.zones.count(n.zone, delta)
-	t.regions.count(n.region, delta)
-}
-
-// restart prepares for a new watch, which will show every node again.
-func (t *topology) restart() {
-	*t = topology{zones: labelValues{kept: t.zones.list()}, regions: labelValues{kept: t.regions.list()}}
-}
-
-// labelValues is the set of values that a label has among the nodes.
-type labelValues struct {
-	nodes map[string]int
-	kept  []string
-}
-
-func (v *labelValues) count(value string, delta int) {
-	if value == "" {
-		return
-	}
-	if v.nodes == nil {
-		v.nodes = map[string]int{}
-	}
-	if v.nodes[value] += delta; v.nodes[value] == 0 {
-		delete(v.nodes, value)
-	}
-}
-
-// list returns the values in order or, if there are none, those that it returned last.
-func (v *labelValues) list() []string {
-	if len(v.nodes) > 0 {
-		v.kept = slices.Sorted(maps.Keys(v.nodes))
-	}
-	return slices.Clone(v.kept)
+	t.Zones, t.Regions = sets.List(zones.Delete("")), sets.List(regions.Delete(""))
+	return t
 }

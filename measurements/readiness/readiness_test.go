@@ -18,6 +18,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/framework/frameworktest"
 	"github.com/plimsoll/plimsoll/internal/testing/faultproxy"
 	"github.com/plimsoll/plimsoll/internal/testing/testcluster"
@@ -112,6 +113,10 @@ func TestAPIServerOutage(t *testing.T) {
 	counter, m := leases.New(leases.Config{Namespace: "default"}), readiness.New(readiness.Config{Period: period, Timeout: patient})
 	must(t, counter.Start(t.Context(), env))
 	must(t, m.Start(t.Context(), env))
+	// These would sleep through the outage, were it not for their broken connections.
+	drowsy := start(t, cluster.Config(), readiness.Config{
+		Period: time.Hour, Timeout: patient, Clusters: []string{"main"}, Configs: map[string]*rest.Config{"outside": cluster.Config()},
+	})
 
 	stopper := cluster.(clusters.ComponentStopper)
 	must(t, stopper.StopComponent(t.Context(), clusters.APIServer))
@@ -134,11 +139,32 @@ func TestAPIServerOutage(t *testing.T) {
 		t.Errorf("the outage is %s, with the violations %+v", measured.Text(), result.Violations)
 	}
 	gather(t, m, reports.Fail, "outage.max < 5s")
+	awaitStates(t, drowsy, "main=ready outside=ready")
+	gather(t, drowsy, reports.Pass, "outages >= 1", "outage.max > 5s", "availability < 100%")
 
 	gather(t, counter, reports.Pass, "valid == 3")
 	proven := !slices.ContainsFunc(env.Trust().BlindSpells, func(s reports.BlindSpell) bool { return s.Lossy && strings.Contains(s.Stream, "Lease") })
 	t.Logf("the lease watch resumed with nothing missed: %v", proven)
 	gather(t, counter, map[bool]reports.Verdict{true: reports.Pass, false: reports.Inconclusive}[proven], "valid.min >= 3")
+}
+
+func TestAFaultIsProbedAtOnce(t *testing.T) {
+	t.Parallel()
+	var failing atomic.Bool
+	env := newEnv(t, faultproxy.Before(testcluster.Shared(t).Config(), func(r *http.Request) error {
+		if failing.Load() && r.URL.Path == "/readyz" {
+			return errors.New("planted fault")
+		}
+		return nil
+	}))
+	m := readiness.New(readiness.Config{Period: time.Hour, Timeout: patient})
+	must(t, m.Start(t.Context(), env))
+	failing.Store(true)
+	fold.FaultApplied.Announce(env, "planted")
+	awaitStates(t, m, "main=offline")
+	failing.Store(false)
+	awaitStates(t, m, "main=ready")
+	gather(t, m, reports.Pass, "outages == 1", "outage.max > 0")
 }
 
 func TestFailureThreshold(t *testing.T) {
@@ -273,6 +299,20 @@ func TestClustersFromSecrets(t *testing.T) {
 	must(t, secrets.Delete(t.Context(), "a", metav1.DeleteOptions{}))
 	gather(t, m, reports.Pass, "clusters == 1", "availability{cluster=a} > 0")
 	awaitStates(t, m, "b=ready")
+}
+
+func TestNoAddressFromASecretIsReported(t *testing.T) {
+	cluster := frameworktest.New(t)
+	cluster.Apply(&corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "a", Labels: map[string]string{"fleet": "edge"}},
+		Data: map[string][]byte{"value": []byte(`{apiVersion: v1, kind: Config, contexts: [{name: c, context: {cluster: c}}],
+ clusters: [{name: c, cluster: {server: "http://127.0.0.1:0"}}]}`)},
+	})
+	m := readiness.New(readiness.Config{Secrets: &readiness.Secrets{Namespace: "ns", LabelSelector: "fleet"}})
+	cluster.Start(m)
+	if result := cluster.Gather(m); !strings.Contains(result.Reason, "a is offline: no connection") || strings.Contains(fmt.Sprint(result), "127.0.0.1") {
+		t.Errorf("the result is %+v", result)
+	}
 }
 
 func TestBadConfig(t *testing.T) {

@@ -3,6 +3,7 @@ package readiness
 import (
 	"time"
 
+	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -32,9 +33,9 @@ type record struct {
 	up, down             time.Duration
 	// unwatched is time without a probe in which an outage could have come and gone.
 	unwatched time.Duration
-	longest   estimate
+	longest   fold.Span
 	named     []reports.Violation
-	latency   reports.Samples
+	latency   fold.Durations
 	timeline  reports.Timeline
 }
 
@@ -45,19 +46,12 @@ type outage struct {
 	first    probe
 }
 
-// estimate is a length as it was seen, with the least and the most that it can have been.
-type estimate struct{ seen, low, high time.Duration }
-
-func (e estimate) max(other estimate) estimate {
-	return estimate{max(e.seen, other.seen), max(e.low, other.low), max(e.high, other.high)}
-}
-
-func newRecord(name string) *record { return &record{name: name, probes: map[State]int{}} }
+func newRecord(name string) record { return record{name: name, probes: map[State]int{}} }
 
 func (r *record) add(p probe, config Config) {
-	r.probes[p.state]++
-	if p.state != Offline && p.ended.After(p.began) {
-		r.latency.Add(p.ended.Sub(p.began).Seconds())
+	r.probes[p.State]++
+	if took := p.Ended.Sub(p.Began); p.State != Offline && took > 0 {
+		r.latency.Add(fold.Span{Seen: took, Least: took, Most: took})
 	}
 	if r.state != "" {
 		r.accountFor(p, config)
@@ -70,9 +64,9 @@ func (r *record) add(p probe, config Config) {
 	}
 	switch {
 	case r.state == "":
-		r.enter(p, outage{lastGood: p.began, first: p})
+		r.enter(p, outage{lastGood: p.Began, first: p})
 	case p.ok() == (r.state == Ready):
-		r.state, r.streak, r.lastAgreeing = p.state, 0, p
+		r.state, r.streak, r.lastAgreeing = p.State, 0, p
 	default:
 		if r.streak++; r.streak == 1 {
 			r.streakFrom = p
@@ -80,19 +74,19 @@ func (r *record) add(p probe, config Config) {
 		if r.streak >= threshold {
 			r.transitions++
 			if p.ok() {
-				r.endOutage(r.streakFrom.ended, true)
+				r.endOutage(r.streakFrom.Ended, true)
 			}
-			r.enter(p, outage{lastGood: r.lastAgreeing.began, first: r.streakFrom})
+			r.enter(p, outage{lastGood: r.lastAgreeing.Began, first: r.streakFrom})
 		}
 	}
 }
 
 // accountFor books the time since the last probe. A probe that fails was failing from its start.
 func (r *record) accountFor(p probe, config Config) {
-	idle, busy := max(p.began.Sub(r.last.ended), 0), p.ended.Sub(p.began)
+	idle, busy := max(p.Began.Sub(r.last.Ended), 0), p.Ended.Sub(p.Began)
 	if idle > time.Duration(config.FailureThreshold)*config.Period+lateness {
 		r.unwatched += idle
-		r.longest.high = max(r.longest.high, idle)
+		r.longest.Most = max(r.longest.Most, idle)
 		idle = 0
 	}
 	switch {
@@ -106,31 +100,33 @@ func (r *record) accountFor(p probe, config Config) {
 }
 
 func (r *record) enter(p probe, ifFailed outage) {
-	r.state, r.streak, r.lastAgreeing, r.transitionTime = p.state, 0, p, p.ended
+	r.state, r.streak, r.lastAgreeing, r.transitionTime = p.State, 0, p, p.Ended
 	if p.ok() {
-		r.timeline.Set(p.ended, 1)
+		r.timeline.Set(p.Ended, 1)
 		return
 	}
 	r.outages++
 	r.outage = ifFailed
-	r.timeline.Set(p.ended, 0)
+	r.timeline.Set(p.Ended, 0)
 }
 
 func (r *record) inOutage() bool { return r.state != "" && r.state != Ready }
 
-func (r *record) outageUntil(end time.Time, healed bool) (estimate, reports.Violation) {
-	began := r.outage.first.began
-	length := estimate{seen: end.Sub(began), low: r.lastAgreeing.ended.Sub(began), high: end.Sub(r.outage.lastGood)}
-	return length, reports.Violation{
+// outageUntil describes the outage under way, and returns the longest with that one counted in.
+func (r *record) outageUntil(end time.Time, healed bool) (longest fold.Span, _ reports.Violation) {
+	began := r.outage.first.Began
+	longest = fold.Span{
+		Seen: max(r.longest.Seen, end.Sub(began)), Least: max(r.longest.Least, r.lastAgreeing.Ended.Sub(began)), Most: max(r.longest.Most, end.Sub(r.outage.lastGood)),
+	}
+	return longest, reports.Violation{
 		Kind: "outage", Object: r.name, Detail: r.outage.first.describe(),
-		Started: began, Seconds: length.seen.Seconds(), Healed: healed,
+		Started: began, Seconds: end.Sub(began).Seconds(), Healed: healed,
 	}
 }
 
 func (r *record) endOutage(end time.Time, healed bool) {
-	length, violation := r.outageUntil(end, healed)
-	r.longest = r.longest.max(length)
-	if len(r.named) < maxOutagesNamed {
+	var violation reports.Violation
+	if r.longest, violation = r.outageUntil(end, healed); len(r.named) < maxOutagesNamed {
 		r.named = append(r.named, violation)
 	}
 }
@@ -138,7 +134,7 @@ func (r *record) endOutage(end time.Time, healed bool) {
 // leave ends a membership. If the cluster joins again, its first probe sets the state anew.
 func (r *record) leave() {
 	if r.inOutage() {
-		r.endOutage(r.last.ended, false)
+		r.endOutage(r.last.Ended, false)
 	}
 	r.state, r.streak = "", 0
 }

@@ -6,23 +6,31 @@ import (
 	"testing"
 	"time"
 
-	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/framework/frameworktest"
 )
 
 // play feeds a cluster one probe a second: o is ready, f not ready and x offline. A dot is a second with no probe.
 func play(probes string, successThreshold int) (c *cluster, states string) {
 	config := Config{Period: time.Second, SuccessThreshold: successThreshold}.withDefaults()
-	c = &cluster{record: newRecord("c")}
+	c = &cluster{record: newRecord("c"), session: &session{topology: new(census).topology}}
 	for i, letter := range probes {
 		if letter == '.' {
 			continue
 		}
 		at := time.Unix(int64(i), 0)
-		c.add(probe{state: map[rune]State{'o': Ready, 'f': NotReady, 'x': Offline}[letter], began: at, ended: at}, config)
+		c.add(probe{State: map[rune]State{'o': Ready, 'f': NotReady, 'x': Offline}[letter], Began: at, Ended: at}, config)
 		states += map[State]string{Ready: "R", NotReady: "N", Offline: "X"}[c.state]
 	}
 	return c, states
 }
+
+// played is a fold that only writes a cluster's history.
+type played struct{ *cluster }
+
+func (played) Attach(*fold.Sources, Config) error { return nil }
+
+func (p played) Write(sheet *fold.Sheet, _ Config) { p.write(sheet.With("cluster", p.name)) }
 
 func TestThresholds(t *testing.T) {
 	for _, tc := range []struct {
@@ -71,8 +79,9 @@ func TestHistory(t *testing.T) {
 		{"oo.......oo", "transitions", 1, [3]float64{0, 0, open}},
 	} {
 		c, _ := play(tc.probes, tc.successThreshold)
-		var result reports.Result
-		c.addHistory(&result)
+		cluster, written := frameworktest.New(t), fold.New(methodName, Config{}, played{c})
+		cluster.Start(written)
+		result := cluster.Gather(written)
 		m, _ := result.Metric(tc.metric + "{cluster=c}")
 		if low, high := m.Bounds(); m.Name == "" || [3]float64{m.Value, low, high} != tc.want {
 			t.Errorf("%s: %s is %v (%v to %v), want %v", tc.probes, tc.metric, m.Value, low, high, tc.want)
@@ -96,24 +105,24 @@ func TestClassify(t *testing.T) {
 		{401, "", Unauthorised, nil},
 		{403, "", Unauthorised, nil},
 	} {
-		if p := classify(tc.code, tc.body); p.state != tc.state || !slices.Equal(p.failedChecks, tc.checks) {
-			t.Errorf("%d %q is %s with %v", tc.code, tc.body, p.state, p.failedChecks)
+		if p := classify(tc.code, tc.body); p.State != tc.state || !slices.Equal(p.FailedChecks, tc.checks) {
+			t.Errorf("%d %q is %s with %v", tc.code, tc.body, p.State, p.FailedChecks)
 		}
 	}
 }
 
 func TestZonesAreKeptWhenNoNodeHasOne(t *testing.T) {
-	var nodes topology
+	var nodes census
 	for _, zone := range []string{"b", "a", "b", ""} {
 		nodes.count(node{zone: zone}, 1)
 	}
-	nodes.zones.list()
-	nodes.restart()
-	if got := nodes.zones.list(); !slices.Equal(got, []string{"a", "b"}) {
+	earlier := nodes.topology()
+	nodes = census{}
+	if got := nodes.topology().after(earlier).Zones; !slices.Equal(got, []string{"a", "b"}) {
 		t.Errorf("with no nodes the zones are %v", got)
 	}
 	nodes.count(node{zone: "c"}, 1)
-	if got := nodes.zones.list(); !slices.Equal(got, []string{"c"}) {
+	if got := nodes.topology().after(earlier).Zones; !slices.Equal(got, []string{"c"}) {
 		t.Errorf("with a new node the zones are %v", got)
 	}
 }

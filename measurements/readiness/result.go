@@ -1,13 +1,13 @@
 package readiness
 
 import (
-	"fmt"
 	"maps"
 	"math"
 	"slices"
 	"strings"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -30,7 +30,7 @@ var (
 
 // Methods returns ClusterReadiness, for scenario files.
 func Methods() []framework.Method {
-	return []framework.Method{framework.Define(framework.Method{
+	return []framework.Method{fold.Define[Config](framework.Method{
 		Name:     methodName,
 		Summary:  "Probes the API servers of any number of clusters, and measures their availability and outages.",
 		PassRule: "Every cluster is ready at gather, or within wait. An outage that has ended fails only an expectation.",
@@ -38,128 +38,104 @@ func Methods() []framework.Method {
 			metricReady, metricAvailability, metricTransitions, metricOutages, metricOutageMax, metricProbes,
 			metricLatency, metricNodes, metricReadyNodes, metricZones, metricRegions, metricClusters,
 		},
-	}, New)}
+	}, func() *fleet { return &fleet{} })}
 }
 
-func (m *Measurement) result(nodesCurrent map[*session]bool, cutShort bool) reports.Result {
-	r := reports.Result{Method: methodName}
-	members := len(m.members())
-	r.Add(metricClusters.Of(float64(members), 1))
+func (f *fleet) Write(sheet *fold.Sheet, _ Config) {
 	var unready []string
-	judged := false
-	for _, name := range slices.Sorted(maps.Keys(m.clusters)) {
-		c := m.clusters[name]
+	members := 0
+	for _, c := range f.clusters {
+		own := sheet.With("cluster", c.name).From(c.session.probes)
 		if len(c.probes) > 0 {
-			c.addHistory(&r)
-			c.addTopology(&r, nodesCurrent[c.session])
+			c.record.write(own)
+			c.writeNodes(own.From(c.session.nodes))
 		}
-		switch {
-		case c.session == nil:
-			r.Notes = append(r.Notes, "cluster "+name+" has left")
-		case c.state == "":
-			r.Doubt("cluster " + name + " has had no probe")
-		default:
-			judged = true
-			c.addReady(&r, cutShort)
-			if !c.last.ok() {
-				unready = append(unready, name+" is "+c.last.describe())
-			}
+		if !c.member {
+			sheet.Notef("cluster %s has left", c.name)
+			continue
+		}
+		if members++; c.state == "" {
+			sheet.Doubt(c.whyUnready())
+		} else if !c.last.ok() {
+			unready = append(unready, c.name+" is "+c.last.describe())
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(m.shadowed)) {
-		r.Doubt(fmt.Sprintf("Secret %s was not probed, as another cluster has that name", name))
+	if count := metricClusters.Of(float64(members), 1); f.secrets != nil {
+		sheet.From(f.secrets).Current(count)
+	} else {
+		sheet.Given(count)
+	}
+	for _, name := range slices.Sorted(maps.Keys(f.shadowed)) {
+		sheet.Doubt("Secret " + name + " was not probed, as another cluster has that name")
 	}
 	switch {
-	case judged:
-		r.Require("ready == 1", strings.Join(unready[:min(len(unready), 5)], "; "))
-	case slices.ContainsFunc(r.Metrics, func(m reports.Metric) bool { return m.Name == metricAvailability.Name }):
-		r.Decide(metricClusters.Name, reports.Pass, "")
+	case sheet.Has(metricReady.Name):
+		sheet.Require(fold.Exactly(metricReady.Name, 1), strings.Join(unready[:min(len(unready), 5)], "; "))
+	case sheet.Has(metricAvailability.Name):
+		sheet.Decide(metricClusters.Name, reports.Pass, "")
 	default:
-		r.Decide(metricClusters.Name, reports.Inconclusive, "no cluster was probed")
+		sheet.Decide(metricClusters.Name, reports.Inconclusive, "no cluster was probed")
 	}
-	return r
 }
 
-func (c *cluster) labelled(m reports.Metric) reports.Metric {
-	m.Labels = map[string]string{"cluster": c.name}
-	return m
-}
+func (r *record) write(sheet *fold.Sheet) {
+	switch {
+	case r.state == Ready && r.streak > 0:
+		sheet.Current(metricReady.Of(1, 1).Between(0, 1))
+	case r.state == Ready:
+		sheet.Current(metricReady.Of(1, 1))
+	case r.state != "":
+		sheet.Current(metricReady.Of(0, 1))
+	}
+	probes := r.probes[Ready] + r.probes[NotReady] + r.probes[Offline] + r.probes[Unauthorised]
+	availability := metricAvailability.Of(float64(r.probes[Ready])/float64(probes), probes)
+	if watched := r.up + r.down; watched > 0 {
+		all := float64(watched + r.unwatched)
+		availability = metricAvailability.Of(float64(r.up)/float64(watched), probes).Between(float64(r.up)/all, float64(r.up+r.unwatched)/all)
+	}
+	sheet.Mean(availability)
 
-func (c *cluster) addReady(r *reports.Result, cutShort bool) {
-	ready := metricReady.Of(0, 1)
-	if c.state == Ready {
-		ready.Value = 1
-	}
-	if cutShort || c.state == Ready && c.streak > 0 {
-		ready = ready.Between(0, 1)
-	}
-	r.Add(c.labelled(ready))
-}
-
-func (c *cluster) addHistory(r *reports.Result) {
-	probes := 0
-	for _, n := range c.probes {
-		probes += n
-	}
-	availability := metricAvailability.Of(float64(c.probes[Ready])/float64(probes), probes)
-	if watched := c.up + c.down; watched > 0 {
-		all := float64(watched + c.unwatched)
-		availability = metricAvailability.Of(float64(c.up)/float64(watched), probes).Between(float64(c.up)/all, float64(c.up+c.unwatched)/all)
-	}
-	r.Add(c.labelled(availability))
-
-	for _, m := range []reports.Metric{metricTransitions.Of(float64(c.transitions), probes), metricOutages.Of(float64(c.outages), probes)} {
-		if c.unwatched > 0 {
+	for _, m := range []reports.Metric{metricTransitions.Of(float64(r.transitions), probes), metricOutages.Of(float64(r.outages), probes)} {
+		if r.unwatched > 0 {
 			m = m.Between(m.Value, math.Inf(1))
 		}
-		r.Add(c.labelled(m))
+		sheet.Count(m)
 	}
-	if c.unwatched > 0 {
-		r.Notes = append(r.Notes, fmt.Sprintf("cluster %s went unprobed for %s", c.name, reports.Seconds.Format(c.unwatched.Seconds())))
+	if r.unwatched > 0 {
+		sheet.Notef("cluster %s went unprobed for %s", r.name, reports.Seconds.Format(r.unwatched.Seconds()))
 	}
 
-	longest, high := c.longest, c.longest.high.Seconds()
-	r.Violations = append(r.Violations, c.named...)
-	if c.inOutage() {
-		length, violation := c.outageUntil(c.last.ended, false)
-		longest, high = longest.max(length), math.Inf(1)
-		r.Violations = append(r.Violations, violation)
+	longest, most := r.longest, r.longest.Most.Seconds()
+	if sheet.Violations(r.named...); r.inOutage() {
+		var violation reports.Violation
+		longest, violation = r.outageUntil(r.last.Ended, false)
+		most = math.Inf(1)
+		sheet.Violations(violation)
 	}
-	r.Add(c.labelled(metricOutageMax.Of(longest.seen.Seconds(), probes).Between(longest.low.Seconds(), high)))
+	sheet.Max(metricOutageMax.Of(longest.Seen.Seconds(), probes).Between(longest.Least.Seconds(), most))
 
 	for _, state := range []State{Ready, NotReady, Offline, Unauthorised} {
-		m := c.labelled(metricProbes.Of(float64(c.probes[state]), probes))
-		m.Labels["state"] = string(state)
-		r.Add(m)
+		sheet.With("state", string(state)).Given(metricProbes.Of(float64(r.probes[state]), probes))
 	}
-	r.AddSamples(c.labelled(metricLatency.Like()), &c.latency)
-	r.AddTimeline(c.labelled(metricReady.Like()), &c.timeline, c.last.ended)
+	sheet.Durations(metricLatency, &r.latency)
+	sheet.Series(metricReady, &r.timeline)
 }
 
-func (c *cluster) addTopology(r *reports.Result, current bool) {
-	t := &c.topology
-	zones, regions := t.zones.list(), t.regions.list()
-	if t.read || len(zones)+len(regions) > 0 {
-		r.Add(c.labelled(metricZones.Of(float64(len(zones)), 1)), c.labelled(metricRegions.Of(float64(len(regions)), 1)))
+func (c *cluster) writeNodes(sheet *fold.Sheet) {
+	t := c.latestNodes()
+	if t.Read || len(t.Zones)+len(t.Regions) > 0 {
+		sheet.Given(metricZones.Of(float64(len(t.Zones)), 1), metricRegions.Of(float64(len(t.Regions)), 1))
 	}
-	if len(zones) > 0 {
-		r.Notes = append(r.Notes, fmt.Sprintf("cluster %s has zones %s", c.name, strings.Join(zones, ", ")))
+	if len(t.Zones) > 0 {
+		sheet.Notef("cluster %s has zones %s", c.name, strings.Join(t.Zones, ", "))
 	}
-	if len(regions) > 0 {
-		r.Notes = append(r.Notes, fmt.Sprintf("cluster %s has regions %s", c.name, strings.Join(regions, ", ")))
+	if len(t.Regions) > 0 {
+		sheet.Notef("cluster %s has regions %s", c.name, strings.Join(t.Regions, ", "))
 	}
-	if c.session == nil {
-		return
+	if sheet.Coverage().Stale() != nil {
+		sheet.Notef("the nodes of cluster %s could not be read at gather", c.name)
 	}
-	if !current {
-		r.Notes = append(r.Notes, "the nodes of cluster "+c.name+" could not be read at gather")
-	}
-	for _, m := range []reports.Metric{metricNodes.Of(float64(t.nodes), 1), metricReadyNodes.Of(float64(t.ready), 1)} {
-		if !current {
-			m = m.Between(0, math.Inf(1))
-		}
-		if t.read {
-			r.Add(c.labelled(m))
-		}
+	if c.member && t.Read {
+		sheet.Current(metricNodes.Of(float64(t.Nodes), 1), metricReadyNodes.Of(float64(t.Ready), 1))
 	}
 }

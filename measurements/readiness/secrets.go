@@ -1,7 +1,6 @@
 package readiness
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 
@@ -11,38 +10,41 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
 )
 
 type secretData map[string][]byte
 
 var secretView = framework.NewView(func(s *corev1.Secret) secretData { return s.Data }, "data")
 
-func (m *Measurement) onSecret(e framework.Event[secretData]) {
-	key := m.config.Secrets.Key
-	if e.New == nil {
-		delete(m.shadowed, e.Old.Name)
-		if c := m.clusters[e.Old.Name]; c != nil && c.fromSecret {
-			m.leave(c)
+// onSecret opens the same sources whatever the Secret holds, as a replay sees it without its data.
+func (f *fleet) onSecret(change fold.Change[secretData]) {
+	name := change.Object().Name
+	delete(f.shadowed, name)
+	switch c := f.member(name); {
+	case c != nil && !c.fromSecret:
+		if change.New != nil {
+			f.shadowed[name] = true
 		}
-		return
+	case change.New == nil:
+		f.leave(name)
+	default:
+		p, config := f.proberFor(change.New)
+		f.joinOutsider(name, p, config).fromSecret = true
 	}
-	name, kubeconfig := e.New.Name, e.New.Value.entry(key)
-	if e.Old != nil && bytes.Equal(kubeconfig, e.Old.Value.entry(key)) {
-		return
-	}
-	if c := m.clusters[name]; c != nil && c.session != nil && !c.fromSecret {
-		m.shadowed[name] = true
-		return
-	}
-	delete(m.shadowed, name)
-	config, err := loadUntrusted(kubeconfig)
-	if err == nil && m.join(name, config, nil) != nil {
+}
+
+// proberFor gives a nil config, and a prober that says why, for a kubeconfig that cannot be used.
+func (f *fleet) proberFor(secret *framework.Object[secretData]) (*prober, *rest.Config) {
+	config, err := loadUntrusted(secret.Value.entry(f.config.Secrets.Key))
+	if err == nil {
+		if p, err := newProber(f.sources.Env(), config, f.config); err == nil {
+			p.fromSecret = true
+			return p, config
+		}
 		err = errUnusable
 	}
-	if err != nil {
-		m.connect(name, &prober{unusable: fmt.Errorf("the kubeconfig in Secret %s/%s %w", e.New.Namespace, name, err)}, nil, false)
-	}
-	m.clusters[name].fromSecret = true
+	return &prober{env: f.sources.Env(), config: f.config, unusable: fmt.Errorf("the kubeconfig in Secret %s/%s %w", secret.Namespace, secret.Name, err)}, nil
 }
 
 func (d secretData) entry(key string) []byte {

@@ -40,14 +40,16 @@ type Status struct {
 
 // probe is the outcome of one request.
 type probe struct {
-	state        State
-	message      string
-	failedChecks []string
-	began, ended time.Time
+	State        State
+	Message      string   `json:",omitempty"`
+	FailedChecks []string `json:",omitempty"`
+	Began, Ended time.Time
+	// Nodes is set for a cluster from outside the run.
+	Nodes *topology `json:",omitempty"`
 }
 
-func (p probe) ok() bool { return p.state == Ready }
+func (p probe) ok() bool { return p.State == Ready }
 
 func (p probe) describe() string {
-	return strings.ReplaceAll(string(p.state), "_", " ") + ": " + p.message
+	return strings.ReplaceAll(string(p.State), "_", " ") + ": " + p.Message
 }

@@ -200,6 +200,13 @@ func (l *loader) resolveCall(call *Call, params *userfile.Node, topLevel bool) {
 	} else if checked, ok := call.Config.(interface{ Validate() error }); ok {
 		l.Fail(call.At, prefixed(method.Name, checked.Validate()))
 	}
+	if wary, ok := call.Config.(interface {
+		Warnings([]reports.Expectation) []string
+	}); ok {
+		for _, warning := range wary.Warnings(call.Expect) {
+			l.Warnf(call.At, "%s", warning)
+		}
+	}
 	if partial, ok := call.Config.(interface{ Skips() []string }); ok {
 		for _, reason := range partial.Skips() {
 			l.skip(call, reason)

@@ -1,0 +1,74 @@
+package readiness
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/reports"
+)
+
+var (
+	shareMetric      = framework.MetricInfo{Name: "availability", Unit: reports.Ratio, Better: reports.Higher, Doc: "The share of the probes that succeeded, outside pauses."}
+	failedRunsMetric = framework.MetricInfo{Name: "outage.max", Unit: reports.Seconds, Better: reports.Lower, Doc: "The longest run of failed probes, from the first one's start to the next probe after the last."}
+)
+
+// Share is the part of a fold that counts good probes of its own cluster, with no thresholds. APIAvailability is made of it.
+type Share struct {
+	period       time.Duration
+	paused       bool
+	probes, good int
+	downSince    time.Time
+	longest      time.Duration
+}
+
+// Metrics declares what Report writes.
+func (*Share) Metrics() []framework.MetricInfo {
+	return []framework.MetricInfo{shareMetric, failedRunsMetric}
+}
+
+// Probe starts afresh, with one probe each period and one at each fault.
+func (s *Share) Probe(sources *fold.Sources, period, timeout time.Duration) error {
+	*s = Share{period: period}
+	p, err := newProber(sources.Env(), sources.Env().Config(), Config{Period: period, Timeout: timeout}.withDefaults())
+	if err != nil {
+		return err
+	}
+	probes := p.poll(sources, s.count)
+	fold.FaultApplied.Listen(sources, nil, func(string) { probes.Again() })
+	return nil
+}
+
+// Pause has probes left uncounted, or counted again.
+func (s *Share) Pause(paused bool) { s.paused, s.downSince = paused, time.Time{} }
+
+func (s *Share) count(p probe) {
+	if s.paused {
+		return
+	}
+	// A server that is only draining still serves.
+	good := p.ok() || slices.Equal(p.FailedChecks, []string{"shutdown"})
+	if s.probes++; !good && s.downSince.IsZero() {
+		s.downSince = p.Ended
+	}
+	if !s.downSince.IsZero() {
+		s.longest = max(s.longest, p.Ended.Sub(s.downSince), s.period)
+	}
+	if good {
+		s.good, s.downSince = s.good+1, time.Time{}
+	}
+}
+
+// Report writes the figures, and the rule that at least that percentage of the probes succeeded.
+func (s *Share) Report(sheet *fold.Sheet, percent float64) {
+	share := float64(s.good) / float64(s.probes)
+	sheet.Mean(shareMetric.Of(share, s.probes))
+	sheet.Max(failedRunsMetric.Of(s.longest.Seconds(), s.probes))
+	verdict, reason := reports.Pass, ""
+	if float64(s.good)*100 < percent*float64(s.probes) {
+		verdict, reason = reports.Fail, fmt.Sprintf("expected an availability of %v%%, found %s: %d of %d probes failed", percent, reports.Ratio.Format(share), s.probes-s.good, s.probes)
+	}
+	sheet.Decide(shareMetric.Name, verdict, reason)
+}
