@@ -3,7 +3,6 @@
 package podview
 
 import (
-	"context"
 	"net/netip"
 	"unique"
 
@@ -29,9 +28,8 @@ var View = framework.NewView(Slim,
 	"status.initContainerStatuses.restartCount", "status.initContainerStatuses.state.waiting",
 )
 
-// Event and Object spell the framework's types for this view.
+// Change and Object spell the framework's types for this view.
 type (
-	Event  = framework.Event[Pod]
 	Change = fold.Change[Pod]
 	Object = framework.Object[Pod]
 )
@@ -204,15 +202,4 @@ func (t Text) String() string {
 		return ""
 	}
 	return t.handle.Value()
-}
-
-// Follow watches pods on a loop of their own, and returns it once handle has seen the initial state.
-func Follow(ctx context.Context, env *framework.Env, query framework.Query, handle func(Event)) (*framework.Loop, error) {
-	loop := env.NewLoop()
-	framework.Watch(loop, View, query, handle)
-	if err := loop.Sync(ctx); err != nil {
-		loop.Close()
-		return nil, err
-	}
-	return loop, nil
 }

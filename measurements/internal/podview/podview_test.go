@@ -79,9 +79,7 @@ func TestViewDeclaresWhatSlimReads(t *testing.T) {
 		c, pod := frameworktest.New(t), fullPod()
 		edit(pod)
 		var got podview.Pod
-		if _, err := podview.Follow(t.Context(), c.Env(), framework.Query{}, func(e podview.Event) { got = e.New.Value }); err != nil {
-			t.Fatal(err)
-		}
+		framework.Watch(c.Env().NewLoop(), podview.View, framework.Query{}, func(e framework.Event[podview.Pod]) { got = e.New.Value })
 		if c.Apply(pod); got != podview.Slim(pod) {
 			t.Errorf("case %d: got %+v, want %+v", i, got, podview.Slim(pod))
 		}
