@@ -196,8 +196,9 @@ func compareWith(o outcome, baseline string, policyFiles []string) (*compare.Com
 	if err != nil {
 		return nil, err
 	}
+	base, next, _ := compare.Distinct(base, []*reports.Report{o.report})
 	if !o.lone {
-		return compare.Runs(base, []*reports.Report{o.report}, options)
+		return compare.Runs(base, next, options)
 	}
 	// Each side becomes a run of this one result, with nothing said of how it was run.
 	alone := func(result reports.Result) *reports.Report {

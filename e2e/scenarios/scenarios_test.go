@@ -60,6 +60,10 @@ var _ = Describe("a bundled scenario", func() {
 			Expect(report.Warnings).To(Or(BeEmpty(), HaveExactElements(ContainSubstring("v1 Endpoints is deprecated"))))
 			Expect(report.Faults).NotTo(ContainElement(HaveField("Undone", false)))
 			Expect(measured(proofs[name].identifier, report)).To(expect.HaveMetric(proofs[name].figure))
+
+			stored := filepath.Join(GinkgoT().TempDir(), store.FileName)
+			Expect(store.Write(stored, report)).To(Succeed())
+			Expect(report).To(expect.NotRegress(stored), "a run that passes is no worse than itself")
 		})
 	}
 

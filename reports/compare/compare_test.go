@@ -154,6 +154,8 @@ func TestRanges(t *testing.T) {
 		{"the base may have been better", [3]float64{1, 0.2, 1}, [3]float64{1, 1, 1}, reports.Inconclusive},
 		{"the same bucket of a histogram", [3]float64{1.5, 1, 2}, [3]float64{1.5, 1, 2}, reports.Pass},
 		{"the next bucket", [3]float64{1.5, 1, 2}, [3]float64{3, 2, 4}, reports.Inconclusive},
+		{"open on both sides", [3]float64{1, 1, inf}, [3]float64{1, 1, inf}, reports.Pass},
+		{"open on both sides, and worse so far", [3]float64{1, 1, inf}, [3]float64{2, 2, inf}, reports.Inconclusive},
 		{"the base never finished", [3]float64{1, 1, inf}, [3]float64{1, 1, 1}, reports.Pass},
 	} {
 		for _, n := range []int{1, 5} {
@@ -269,4 +271,46 @@ func TestARunInterruptedBeforeItHadNodesHidesNoRegression(t *testing.T) {
 	next := runs(latency, near(2)...)
 	next[4].Run.Interrupted, next[4].Run.Clusters[0].Nodes = true, 0
 	wantVerdict(t, run(t, runs(latency, near(1)...), next, compare.Options{}), reports.Fail, "x of pods regressed", "interrupted")
+}
+
+func TestMoreOpenRangesThanTheBaseHasAreUncertain(t *testing.T) {
+	side := func(open int) []*reports.Report {
+		all := runs(latency, near(1)...)
+		for _, r := range all[:open] {
+			m := &r.Measurements[0].Metrics[1]
+			*m = m.Between(m.Value, math.Inf(1))
+		}
+		return all
+	}
+	wantVerdict(t, run(t, side(1), side(1), compare.Options{}), reports.Pass, "both sides know only a lower bound")
+	wantVerdict(t, run(t, side(1), side(2), compare.Options{}), reports.Inconclusive, "only a lower bound")
+}
+
+func TestARunCountsOnceAndOnOneSide(t *testing.T) {
+	read := func(indexes string) (side []*reports.Report) {
+		for _, i := range indexes {
+			side = append(side, runs(latency, 0, 1, 2, 3)[i-'0'])
+		}
+		return side
+	}
+	spell := func(side []*reports.Report) (indexes string) {
+		for _, r := range side {
+			indexes += r.Measurements[0].Metrics[1].Text()[:1]
+		}
+		return indexes
+	}
+	for _, c := range []struct{ base, next, want, note string }{
+		{"01", "23", "01 23", ""},
+		{"0000", "1211", "0 12", "copy of another: 5 reports"},
+		{"0123", "23", "01 23", "only as new: 2 runs"},
+		{"01", "0123", "01 23", "only as base: 2 runs"},
+		{"012", "23", "01 23", "only as new: 1 run"},
+		{"01", "10", "01 10", "cannot show a regression"},
+		{"", "1", " 1", ""},
+	} {
+		base, next, notes := compare.Distinct(read(c.base), read(c.next))
+		if got, note := spell(base)+" "+spell(next), strings.Join(notes, " "); got != c.want || !strings.Contains(note, c.note) || c.note == "" && note != "" {
+			t.Errorf("%s against %s: got %q with %q, want %q with %q", c.next, c.base, got, note, c.want, c.note)
+		}
+	}
 }

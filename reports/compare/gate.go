@@ -25,6 +25,17 @@ type side struct {
 	runs int
 }
 
+// shareOpen is the share of the values that have no worst end.
+func (s side) shareOpen() float64 {
+	open := 0
+	for _, v := range s.worst {
+		if math.IsInf(v, 0) {
+			open++
+		}
+	}
+	return float64(open) / float64(len(s.worst))
+}
+
 func split(t *tracks.Track, baseRuns, nextRuns int, l limits) pair {
 	p := pair{Track: t, limits: l, base: side{runs: baseRuns}, next: side{runs: nextRuns}}
 	for _, r := range t.Readings {
@@ -153,7 +164,8 @@ func (g gate) alarms(p pair, e estimate) bool { return g.regresses(p, e) && !p.a
 
 // status fails a metric only if it regresses wherever in their ranges the values truly lie, and passes
 // it only if neither end of its range has. Setting one end against the other would never pass
-// a metric that always has a range, as a percentile from a histogram's buckets does.
+// a metric that always has a range, as a percentile from a histogram's buckets does, or an open one,
+// as the age of something does that a scenario gathers in the middle of.
 func (g gate) status(p pair, seen estimate) (Status, string) {
 	kindest, harshest := seen, seen
 	if !slices.Equal(p.base.best, p.base.worst) || !slices.Equal(p.next.best, p.next.worst) {
@@ -168,7 +180,7 @@ func (g gate) status(p pair, seen estimate) (Status, string) {
 	switch {
 	case g.alarms(p, seen) && g.alarms(p, kindest):
 		return Regressed, p.limits.describe(p.Unit)
-	case math.IsInf(p.WorstOf(p.next.worst...), 0):
+	case p.next.shareOpen() > p.base.shareOpen():
 		return Uncertain, "a new run knows only a lower bound for it, since something had not finished"
 	case g.alarms(p, harshest):
 		return Uncertain, fmt.Sprintf("it is known only within a range, and may have gone from %s to %s", p.Unit.Format(harshest.base), p.Unit.Format(harshest.next))
@@ -177,6 +189,8 @@ func (g gate) status(p pair, seen estimate) (Status, string) {
 	case p.apart():
 		return Uncertain, fmt.Sprintf("every new run is far worse (%s at best) than every base run (%s at worst), but the runs differ too much for the test: add runs",
 			p.Unit.Format(p.BestOf(p.next.seen...)), p.Unit.Format(p.WorstOf(p.base.seen...)))
+	case p.next.shareOpen() > 0 && !p.limits.exceeded(seen.base, worse):
+		return Unchanged, "runs on both sides know only a lower bound for it"
 	case p.limits.exceeded(seen.base, worse):
 		return Noisy, "beyond tolerance, but within the noise between runs"
 	case g.shown(p, seen) && p.limits.exceeded(seen.base, -worse):

@@ -61,10 +61,12 @@ func (f *compareFlags) run(a *app, basePath, newPath string) (err error) {
 	case !missing && err != nil:
 		return err
 	}
+	base, next, notes := compare.Distinct(base, next)
 	comparison, err := compare.Runs(base, next, f.options)
 	if err != nil {
 		return err
 	}
+	comparison.Notes = append(notes, comparison.Notes...)
 	var rendered bytes.Buffer
 	if err := render.WriteComparison(&rendered, f.format, comparison); err != nil {
 		return err

@@ -83,6 +83,20 @@ func TestCompareExitCodes(t *testing.T) {
 	}
 }
 
+func TestCompareCountsARunOnce(t *testing.T) {
+	t.Parallel()
+	base, slow := savedRuns(t, nil, 0, 0, 0, 0, 0), savedRuns(t, nil, 0.2, 0.2, 0.2, 0.2, 0.2)
+	for _, name := range []string{"pr", "pr-again"} {
+		if err := os.CopyFS(filepath.Join(base, name), os.DirFS(slow)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	wantOutput(t, 1, `5 new runs against 5 base runs.*copy of another: 5 reports.*only as new: 5 runs`, "compare", base, filepath.Join(base, "pr"))
+	wantOutput(t, 0, `cannot show a regression`, "compare", slow, slow)
+	wantOutput(t, 0, `10 runs.*copy of another: 5 reports`, "trend", base)
+	wantOutput(t, 0, `^PASS`, "compare", released+"/reports/lease-churn.json", released+"/reports/lease-churn.json")
+}
+
 func TestReportAndTrend(t *testing.T) {
 	t.Parallel()
 	history := savedRuns(t, nil, 0, 0, 0, 0, 0, 0.2, 0.2, 0.2, 0.2)

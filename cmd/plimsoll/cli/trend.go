@@ -33,10 +33,12 @@ The exit code is 0 whether or not there was a shift: compare is the gate.`,
 			if err != nil {
 				return err
 			}
+			_, runs, notes := compare.Distinct(nil, runs)
 			history, err := compare.Trends(runs, options)
 			if err != nil {
 				return fmt.Errorf("%s: %w", args[0], err)
 			}
+			history.Notes = append(notes, history.Notes...)
 			var rendered bytes.Buffer
 			if err := render.WriteHistory(&rendered, out.format, history); err != nil {
 				return err
