@@ -189,6 +189,35 @@ func TestTextThatOnlyResemblesAValueMayHaveStructure(t *testing.T) {
 	}
 }
 
+func TestStructuralDataPrintsAValueAsYAML(t *testing.T) {
+	t.Parallel()
+	variables := map[string]any{"Flow": "{a: 1}", "Pair": "k: v", "Key": "app.kubernetes.io/name", "Map": map[string]any{"b": []any{"x: y"}}, "N": 2}
+	root, err := parsed(`flow: {{StructuralData .Flow}}
+text: {{.Flow}}
+pair:
+  {{.Pair | StructuralData}}
+{{StructuralData .Key}}: {{StructuralData .N}}
+map: {{StructuralData .Map}}`, variables)
+	if want := `{"flow":{"a":1},"text":"{a: 1}","pair":{"k":"v"},"app.kubernetes.io/name":2,"map":{"b":["x: y"]}}`; err != nil || string(root.JSON()) != want {
+		t.Errorf("got %s and %v, want %s", root.JSON(), err, want)
+	}
+}
+
+// These are the names that ClusterLoader2 offers at its commit 4b34154, the last of them through its template library.
+func TestEveryFunctionOfClusterLoader2IsKnown(t *testing.T) {
+	t.Parallel()
+	for name := range strings.FieldsSeq(`AddFloat AddInt Ceil Concat DefaultParam DivideFloat DivideInt IfThenElse IncludeEmbedFile IncludeFile
+		Loop Lowercase MaxFloat MaxInt MinFloat MinInt Mod MultiplyFloat MultiplyInt RandData RandDataWithSeed RandInt RandIntRange
+		Seq SliceOfZeros StringSplit SubtractFloat SubtractInt YamlQuote StructuralData`) {
+		if _, err := Parse("f", []byte("{{"+name+" 1}}")); err != nil {
+			t.Error(err)
+		}
+	}
+	if out, err := run(`{{eq (RandDataWithSeed 9 .Seed) (RandDataWithSeed 9 "42")}}`, map[string]any{"Seed": 42}); err != nil || string(out.text) != "true" {
+		t.Errorf("a seed of digits: %v", err)
+	}
+}
+
 func TestAPartOfAValueStaysText(t *testing.T) {
 	t.Parallel()
 	variables := map[string]any{"V": "x\nb: <c>!", "Dashed": "a - b", "Format": "x\nb: c%%"}

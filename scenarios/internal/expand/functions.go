@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"text/template"
+
+	"github.com/plimsoll/plimsoll/internal/userfile"
 )
 
 const alphabet = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -31,6 +33,7 @@ func (r *render) functions() template.FuncMap {
 		"Lowercase":        func(v any) (string, error) { text, err := r.concat(v); return strings.ToLower(text), err },
 		"StringSplit":      r.stringSplit,
 		"YamlQuote":        r.yamlQuote,
+		"StructuralData":   r.structuralData,
 		"IncludeFile":      func(path string) (string, error) { return r.include(path, true) },
 		"IncludeEmbedFile": func(path string) (string, error) { return r.include(path, false) },
 
@@ -106,9 +109,13 @@ func (r *render) randData(length any, pick func(int) int) (string, error) {
 }
 
 // randDataWithSeed gives the very bytes that ClusterLoader2 does.
-func (r *render) randDataWithSeed(length any, seed string) (string, error) {
+func (r *render) randDataWithSeed(length, seedValue any) (string, error) {
 	const seedingCost = 50
 	if n, err := count(length); n == 0 {
+		return "", err
+	}
+	seed, err := r.concat(seedValue) // one of digits alone has become a number
+	if err != nil {
 		return "", err
 	}
 	if _, err := r.work(seedingCost + len(seed)/1024); err != nil {
@@ -142,6 +149,23 @@ func (r *render) stringSplit(value any) ([]string, error) {
 		return nil, err
 	}
 	return strings.Split(text, ","), nil
+}
+
+// structure is text that is printed as YAML, wherever it came from.
+type structure string
+
+// structuralData writes a map or a list as JSON, which YAML reads at any depth of indentation.
+func (r *render) structuralData(value any) (any, error) {
+	var text string
+	switch v := value.(type) {
+	case string:
+		text = v
+	case map[string]any, []any, []string, []int:
+		text = string(userfile.Encode(v).JSON())
+	default:
+		return value, nil
+	}
+	return structure(text), r.spendText(len(text))
 }
 
 // yamlQuote writes one line, which is right at any depth of indentation.

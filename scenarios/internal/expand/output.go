@@ -177,6 +177,8 @@ func (r *render) print(index int, value any) (string, error) {
 		return strconv.Itoa(v), nil
 	case float64:
 		return strconv.FormatFloat(v, 'f', -1, 64), nil
+	case structure:
+		return string(v), nil
 	case string:
 		text = v
 	default:
