@@ -207,4 +207,20 @@ func TestUsageAndSchedulingWithOnlyTheAPI(t *testing.T) {
 	}
 }
 
+func TestUsageOfAComponentOnMacOS(t *testing.T) {
+	t.Parallel()
+	page := func(cpu int) string {
+		text, _, _ := strings.Cut(process(time.Unix(1e9, 0), cpu, 0), "process_resident_memory_bytes")
+		return text
+	}
+	s, usage := serve(t, page(100)), apiserver.NewUsage(apiserver.UsageConfig{})
+	must(t, usage.Start(t.Context(), s.env))
+	r := s.gather(t, usage, page(103))
+	wantVerdict(t, r, reports.Pass, "")
+	wantBetween(t, r, "cpu.seconds{component=apiserver}", 3, 3)
+	if _, has := r.Metric("memory.max{component=apiserver}"); has || !strings.Contains(strings.Join(r.Notes, ""), "not measured: the memory") {
+		t.Errorf("got %+v", r)
+	}
+}
+
 func second(_, value float64) float64 { return value }

@@ -75,13 +75,13 @@ func (m *usage) Write(sheet *fold.Sheet, _ UsageConfig) {
 		sheet.Notef("not measured: %s", why)
 	}
 	for i, name := range components() {
-		if t := &m.totals[i]; t.MemoryPeak > 0 {
+		if t := &m.totals[i]; t.GivesCPU || t.MemoryPeak > 0 {
 			writeUsage(sheet.From(m.poll).With("component", string(name)), name, t)
 		} else if t.Scrapes > 0 {
 			sheet.Notef("not measured: %s gives no process metrics", name)
 		}
 	}
-	if sheet.Has(memoryMetric.Name) {
+	if sheet.Has(cpuSecondsMetric.Name) {
 		sheet.Decide("", reports.Pass, "")
 	} else {
 		sheet.Doubt("no component gives process metrics")
@@ -99,9 +99,13 @@ func writeUsage(sheet *fold.Sheet, name clusters.Component, t *scrape.Totals) {
 		sheet.Mean(cpuMeanMetric.Of(mean, t.Scrapes))
 		sheet.Max(cpuMaxMetric.Of(max(t.CPUPeak, mean), t.Scrapes))
 	}
-	sheet.Max(memoryMetric.Of(t.MemoryPeak, t.Scrapes))
+	if t.MemoryPeak > 0 {
+		sheet.Max(memoryMetric.Of(t.MemoryPeak, t.Scrapes))
+		sheet.Series(framework.MetricInfo{Name: "memory", Unit: reports.Bytes}, &t.Memory)
+	} else {
+		sheet.Notef("not measured: the memory of the %s, which a program for macOS gives only if it was built with cgo", name)
+	}
 	sheet.Count(restartsMetric.Of(float64(t.Restarts), t.Scrapes))
-	sheet.Series(framework.MetricInfo{Name: "memory", Unit: reports.Bytes}, &t.Memory)
 	if t.Processes > 1 {
 		sheet.Notef("%d replicas of the %s answered: their CPU time is added up", t.Processes, name)
 	}

@@ -17,6 +17,8 @@ type Totals struct {
 	CPUSeconds, CPUPeak, MemoryPeak float64
 	Memory                          reports.Timeline
 	Watched                         time.Duration
+	// GivesCPU tells an idle process from one that does not say.
+	GivesCPU bool
 	// Unseen is the time between each ended process's last scrape and its successor's start,
 	// and between two scrapes of which the second lacks counts that the first had.
 	Unseen            time.Duration
@@ -47,7 +49,7 @@ func (t *Totals) Add(pages ...Page) {
 
 func (t *Totals) add(page Page, answered time.Time) {
 	t.Scrapes++
-	t.MemoryPeak = max(t.MemoryPeak, page.MemoryBytes)
+	t.MemoryPeak, t.GivesCPU = max(t.MemoryPeak, page.MemoryBytes), t.GivesCPU || page.CPUSeconds > 0
 	t.Memory.Set(page.At, page.MemoryBytes)
 
 	at := slices.IndexFunc(t.last, page.sameProcess)
