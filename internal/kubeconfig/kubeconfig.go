@@ -6,7 +6,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -20,6 +22,7 @@ import (
 )
 
 // Load returns a kubeconfig that holds only the spec's context, with the certificates inline.
+// The spec's Kubeconfig may be a list, as $KUBECONFIG may.
 func Load(spec clusters.Spec) (*clientcmdapi.Config, error) {
 	named := spec.Kubeconfig != "" || spec.Context != ""
 	switch {
@@ -40,12 +43,55 @@ func Load(spec clusters.Spec) (*clientcmdapi.Config, error) {
 	return config, nil
 }
 
-func read(path string) (*clientcmdapi.Config, error) {
-	if path == "" {
-		rules := clientcmd.NewDefaultClientConfigLoadingRules()
-		rules.MigrationRules = nil // they write to the home folder
-		return rules.Load()
+// files returns the one file of that name, or else takes the name for a list like $KUBECONFIG's.
+func files(name string) []string {
+	if _, err := os.Stat(name); err == nil {
+		return []string{name}
 	}
+	return slices.DeleteFunc(filepath.SplitList(name), func(file string) bool { return file == "" })
+}
+
+// Absolute spells a kubeconfig's name, or a list of them, so that it holds in any working folder.
+func Absolute(name string) string {
+	list := files(name)
+	for i, file := range list {
+		if absolute, err := filepath.Abs(file); err == nil {
+			list[i] = absolute
+		}
+	}
+	return cmp.Or(strings.Join(list, string(filepath.ListSeparator)), name)
+}
+
+// read merges files as kubectl does: the first to set an entry wins, and those that do not exist are passed over.
+func read(name string) (*clientcmdapi.Config, error) {
+	list := files(cmp.Or(name, os.Getenv(clientcmd.RecommendedConfigPathEnvVar), clientcmd.RecommendedHomeFile))
+	var merged *clientcmdapi.Config
+	missing := errors.New("it names no file")
+	for _, path := range slices.Backward(list) {
+		config, err := readFile(path)
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+			missing = err
+		case err != nil && len(list) > 1:
+			return nil, fmt.Errorf("%s: %w", path, err)
+		case err != nil:
+			return nil, err
+		case merged == nil:
+			merged = config
+		default:
+			maps.Copy(merged.Clusters, config.Clusters)
+			maps.Copy(merged.AuthInfos, config.AuthInfos)
+			maps.Copy(merged.Contexts, config.Contexts)
+			merged.CurrentContext = cmp.Or(config.CurrentContext, merged.CurrentContext)
+		}
+	}
+	if merged == nil {
+		return nil, missing
+	}
+	return merged, nil
+}
+
+func readFile(path string) (*clientcmdapi.Config, error) {
 	data, err := userfile.Read(path)
 	if err != nil {
 		return nil, err
@@ -54,11 +100,13 @@ func read(path string) (*clientcmdapi.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	dir, err := filepath.Abs(filepath.Dir(path))
-	if err != nil {
+	if path, err = filepath.Abs(path); err != nil {
 		return nil, err
 	}
-	return config, clientcmd.ResolveConfigPaths(config, dir)
+	for _, user := range config.AuthInfos {
+		user.LocationOfOrigin = path
+	}
+	return config, clientcmd.ResolveConfigPaths(config, filepath.Dir(path))
 }
 
 func narrow(config *clientcmdapi.Config, context string) error {

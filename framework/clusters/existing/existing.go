@@ -1,4 +1,4 @@
-// Package existing connects to a cluster that something else runs. It only ever reads a kubeconfig.
+// Package existing connects to a cluster that something else runs. It edits a kubeconfig only to save refreshed OIDC tokens.
 package existing
 
 import (
@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -27,8 +28,10 @@ const answerLimit = 12 * time.Second
 
 type cluster struct {
 	info   reports.Cluster
-	file   *clientcmdapi.Config
 	config *rest.Config
+
+	mu   sync.Mutex
+	file *clientcmdapi.Config
 }
 
 // Open connects to the cluster that spec names by Kubeconfig, Context or InCluster. One of them must be set:
@@ -45,6 +48,9 @@ func Open(ctx context.Context, spec clusters.Spec, opts clusters.Options) (clust
 	}
 	config.QPS = -1
 	c := &cluster{info: reports.Cluster{Name: cmp.Or(spec.Name, "main"), Provider: clusters.Existing}, file: file, config: config}
+	if config.AuthProvider != nil {
+		config.AuthConfigPersister = tokenSaver{c}
+	}
 
 	asking := rest.CopyConfig(config)
 	asking.ContentType, asking.Timeout = "application/vnd.kubernetes.protobuf", answerLimit
@@ -101,6 +107,11 @@ func (c *cluster) countNodes(ctx context.Context, core *corev1client.CoreV1Clien
 
 func (c *cluster) Info() reports.Cluster       { return c.info }
 func (c *cluster) Config() *rest.Config        { return rest.CopyConfig(c.config) }
-func (c *cluster) Kubeconfig() ([]byte, error) { return clientcmd.Write(*c.file) }
 func (c *cluster) Disposable() bool            { return false }
 func (c *cluster) Close(context.Context) error { return nil }
+
+func (c *cluster) Kubeconfig() ([]byte, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return clientcmd.Write(*c.file)
+}

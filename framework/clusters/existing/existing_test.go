@@ -86,6 +86,7 @@ func TestARealCluster(t *testing.T) {
 	if after, _ := os.ReadFile(path); !bytes.Equal(before, after) {
 		t.Error("the kubeconfig was edited")
 	}
+	t.Run("OIDC", func(t *testing.T) { checkOIDC(t, source) })
 }
 
 func TestNoUsefulAnswerIsUnavailable(t *testing.T) {
