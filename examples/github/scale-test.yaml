@@ -56,8 +56,12 @@ jobs:
       run: |
         run=$(gh run list --workflow "$GITHUB_WORKFLOW" --branch main --event push --status success \
           --limit 1 --json databaseId --jq '.[0].databaseId // empty')
-        if [ -n "$run" ]; then
+        # An artifact expires, while its run stays listed.
+        if [ -n "$run" ] && [ "$(gh api "repos/$GITHUB_REPOSITORY/actions/runs/$run/artifacts?name=plimsoll-reports" \
+          --jq 'any(.artifacts[]; .expired | not)')" = true ]; then
           gh run download "$run" --name plimsoll-reports --dir base
+        else
+          echo "::warning::The main branch has no reports, or they have expired, so nothing is compared."
         fi
 
     # The comparison also goes to the job's summary page.

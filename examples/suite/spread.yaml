@@ -27,7 +27,7 @@ steps:
               whenUnsatisfiable: DoNotSchedule
               nodeTaintsPolicy: Honor
               labelSelector: {matchLabels: {app: web}}
-            containers: [{name: web, image: "registry.k8s.io/pause:3.10.1"}]
+            containers: [{name: web, image: "registry.k8s.io/pause:3.10"}]
 - measurements:
   - method: ReplicaExpectations
     params: {kind: Deployment, namespace: spread-1, name: web}

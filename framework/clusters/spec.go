@@ -48,6 +48,8 @@ type Options struct {
 	CacheDir string
 	// KeepAs, if set, makes the cluster outlive this process under that name.
 	KeepAs string
+	// LogDir gets the logs of a kind cluster that could not be created. Default: a new folder in CacheDir.
+	LogDir string
 	// Progress is told what is going on, a line at a time. It may be nil.
 	Progress func(line string)
 }

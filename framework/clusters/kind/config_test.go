@@ -113,7 +113,8 @@ func TestOfficialImage(t *testing.T) {
 	tag := strings.FieldsFunc(defaults.Image, func(r rune) bool { return r == ':' || r == '@' })[1]
 	for version, want := range map[string]string{
 		"": defaults.Image, tag: defaults.Image, tag[1:strings.LastIndex(tag, ".")]: defaults.Image,
-		"1.34": "kindest/node:v1.34.0", "v1.34.3": "kindest/node:v1.34.3", "1.3": "kindest/node:v1.3.0",
+		"1.34": releaseImages()[3], "v1.36.4": releaseImages()[1], "1.33": "kindest/node:v1.33.0",
+		"v1.34.3": "kindest/node:v1.34.3", "1.3": "kindest/node:v1.3.0",
 	} {
 		if got := officialImage(version); got != want {
 			t.Errorf("version %q: got %s, want %s", version, got, want)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -55,7 +56,12 @@ func Create(ctx context.Context, spec clusters.Spec, opts clusters.Options) (clu
 	}
 	began := time.Now()
 	programs.Say(opts, "creating the kind cluster %s on %s, with %d nodes", c.KindName, e, len(config.Nodes))
+	limits := lowLimits(os.DirFS("/proc/sys/fs/inotify"))
+	if limits != "" {
+		programs.Say(opts, "warning: %s", limits)
+	}
 	if err := c.start(ctx, config); err != nil {
+		err = c.withEvidence(ctx, err, limits)
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), removeLimit)
 		defer cancel()
 		if left := c.destroy(ctx); left != nil {
@@ -65,6 +71,25 @@ func Create(ctx context.Context, spec clusters.Spec, opts clusters.Options) (clu
 	}
 	programs.Say(opts, "the kind cluster runs Kubernetes %s, ready in %.0fs", c.Version, time.Since(began).Seconds())
 	return c, nil
+}
+
+// withEvidence saves the logs of a creation that failed once it had nodes, which are about to go.
+func (c *cluster) withEvidence(ctx context.Context, failure error, limits string) error {
+	ctx, cancel := context.WithTimeout(ctx, removeLimit)
+	defer cancel()
+	if nodes, _ := c.Engine.containers(ctx, c.KindName); len(nodes) == 0 { // also after an interruption
+		return failure
+	}
+	if limits != "" {
+		failure = fmt.Errorf("%w; %s", failure, limits)
+	}
+	cache, _ := programs.CacheDir(c.opts) // it holds the record
+	dir := cmp.Or(c.opts.LogDir, filepath.Join(cache, "kind", "logs", c.KindName))
+	_ = c.CollectLogs(ctx, dir) // a broken node gives only some
+	if saved, _ := os.ReadDir(dir); len(saved) == 0 {
+		return failure
+	}
+	return fmt.Errorf("%w; the nodes' logs are in %s", failure, dir)
 }
 
 // prepare gets all that the cluster needs, so that what is missing shows before a container is made.

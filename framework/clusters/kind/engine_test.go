@@ -7,10 +7,12 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"sigs.k8s.io/kind/pkg/apis/config/defaults"
 
@@ -59,6 +61,7 @@ func TestUnavailable(t *testing.T) {
 		"no daemon":          {engines: map[engine]string{docker: stopped}, want: "cannot use docker: start it.*Cannot connect"},
 		"no node image":      {engines: map[engine]string{docker: empty}, want: "node image kindest/node:v.*`docker load`.*manifest unknown"},
 		"podman steps in":    {engines: map[engine]string{docker: stopped, podman: empty}, want: "node image docker.io/kindest/node@sha256:.*`podman load`"},
+		"no such version":    {engines: map[engine]string{docker: empty}, spec: clusters.Spec{KubernetesVersion: "1.36.2"}, want: "node:v1.36.2.*has an image, but .*1.36.4"},
 		"no image to load":   {engines: map[engine]string{docker: empty}, spec: clusters.Spec{Images: []string{"app:1"}}, want: "no image app:1.*build or pull it"},
 		"no archive":         {engines: map[engine]string{docker: ""}, spec: clusters.Spec{Images: []string{"app.tar"}}, want: "`docker save`.*app.tar"},
 	} {
@@ -167,5 +170,88 @@ func TestReleasedRecordOpens(t *testing.T) {
 	}
 	if err := Delete(t.Context(), "released", opts); err != nil || !strings.HasSuffix(calls(), "=plimsoll-3vj6z44w\ndocker rm --force --volumes some-node\n") {
 		t.Errorf("got %v, after the calls %q", err, calls())
+	}
+}
+
+func TestAFailedCreationKeepsTheNodesLogs(t *testing.T) {
+	opts, calls := fakeEngines(t, map[engine]string{docker: `
+info*json*) echo '{}';;
+"network ls"*) echo 1;;
+run*) echo made >"$0.nodes";;
+rm*) : >"$0.nodes";;
+"ps -a "*|"ps --all "*) ! test -s "$0.nodes" || echo some-node;;
+inspect*role*) echo control-plane;;
+"logs -f"*) echo 'Reached target Multi-User System';;
+logs*) echo 'Failed to create control group inotify object';;
+exec*) echo 'Error: the node is dead' >&2; exit 1;;`})
+	for _, dir := range []string{"", filepath.Join(t.TempDir(), "logs")} {
+		opts.LogDir = dir
+		_, err := Create(t.Context(), clusters.Spec{Nodes: 1}, opts)
+		_, named, _ := strings.Cut(err.Error(), "the nodes' logs are in ")
+		log, _ := os.ReadFile(filepath.Join(named, "some-node", "serial.log"))
+		if !errors.Is(err, clusters.ErrUnavailable) || !strings.Contains(string(log), "inotify object") || dir != "" && named != dir {
+			t.Errorf("got %q, and the log %q", err, log)
+		}
+		if names, _ := List(opts); len(names) > 0 || !strings.HasSuffix(calls(), "docker rm --force --volumes some-node\n") {
+			t.Errorf("left %q, after the calls:\n%s", names, calls())
+		}
+	}
+}
+
+func TestAnImageIsSavedForItsOwnPlatform(t *testing.T) {
+	const platform, plain = "save --platform linux/arm64 --output a.tar app:1\n", "save --output a.tar app:1\n"
+	for _, test := range []struct {
+		engine         engine
+		branches, want string
+	}{
+		{docker, "", "docker " + platform},
+		{docker, `*--platform*) echo 'unknown flag: --platform' >&2; exit 125;;`, "docker " + platform + "docker " + plain},
+		{podman, "", "podman " + plain},
+	} {
+		_, calls := fakeEngines(t, map[engine]string{test.engine: "inspect*) echo linux/arm64;;\n" + test.branches})
+		if err := test.engine.save(t.Context(), "app:1", "a.tar"); err != nil || !strings.HasSuffix(calls(), test.want) {
+			t.Errorf("got %v, after the calls:\n%s", err, calls())
+		}
+	}
+}
+
+func TestLowLimitsAreNamed(t *testing.T) {
+	for want, values := range map[string][2]string{
+		"^$": {"512\n", "524288\n"},
+		"^fs.inotify.max_user_instances is 128, .*`sudo sysctl fs.inotify.max_user_instances=512`$": {"128\n", "1048576\n"},
+		"is 128 and fs.inotify.max_user_watches is 8192, .*=512 fs.inotify.max_user_watches=524288": {"128\n", "8192\n"},
+	} {
+		got := lowLimits(fstest.MapFS{"max_user_instances": {Data: []byte(values[0])}, "max_user_watches": {Data: []byte(values[1])}})
+		if !regexp.MustCompile(want).MatchString(got) {
+			t.Errorf("%q: got %q", values, got)
+		}
+	}
+	if got := lowLimits(fstest.MapFS{}); got != "" {
+		t.Errorf("on a system with no such limits: %q", got)
+	}
+}
+
+// Any other image would be pulled by every node, and the pull timed as start-up.
+func TestOurScenariosUseThePauseImageThatKindPreloads(t *testing.T) {
+	source, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "sigs.k8s.io/kind").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	pause := regexp.MustCompile(`/pause:[\d.]+`)
+	settings, err := os.ReadFile(filepath.Join(strings.TrimSpace(string(source)), "images/base/files/etc/containerd/config.toml"))
+	files, _ := filepath.Glob("../../../scenarios/bundled/*/*")
+	if err != nil || len(files) == 0 {
+		t.Fatalf("%d files, %v", len(files), err)
+	}
+	for _, file := range append(files, "../../../cmd/plimsoll/cli/starter.yaml", "../../../deploy/job.yaml") {
+		text, err := os.ReadFile(file)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, image := range pause.FindAllString(string(text), -1) {
+			if want := string(pause.Find(settings)); image != want {
+				t.Errorf("%s has %s, but kind's nodes hold %s", file, image, want)
+			}
+		}
 	}
 }

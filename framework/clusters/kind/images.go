@@ -51,6 +51,7 @@ func (e engine) hasImage(ctx context.Context, image string) bool {
 
 // ensureNodeImage pulls a missing image. kind would too, but could not be cancelled meanwhile.
 func (e engine) ensureNodeImage(ctx context.Context, image string, opts clusters.Options) error {
+	unlisted := strings.HasPrefix(image, officialPrefix) && !strings.Contains(image, "@")
 	image = e.nodeImageName(image)
 	if e.hasImage(ctx, image) {
 		return nil
@@ -60,6 +61,13 @@ func (e engine) ensureNodeImage(ctx context.Context, image string, opts clusters
 	}
 	programs.Say(opts, "pulling the node image %s", image)
 	if _, err := e.run(ctx, "pull", image); err != nil {
+		if unlisted {
+			var versions []string
+			for _, listed := range releaseImages() {
+				versions = append(versions, versionOf(listed))
+			}
+			err = fmt.Errorf("%w; not every version has an image, but %s do", err, strings.Join(versions, ", "))
+		}
 		return unavailable("cannot get the node image %s: load it with `%s load`, or name another in %s (%w)", image, e, imageVariable, err)
 	}
 	return nil
@@ -83,6 +91,24 @@ func (e engine) checkImages(ctx context.Context, images []string) error {
 		}
 	}
 	return nil
+}
+
+// save writes an archive that a node can import. From Docker's containerd store, a plain
+// save lists platforms whose layers were never pulled, and the import fails on those.
+func (e engine) save(ctx context.Context, image, archive string) error {
+	_ = os.Remove(archive) // Podman will not overwrite one
+	if e == docker {
+		platform, err := e.run(ctx, "inspect", "--type=image", "--format", "{{.Os}}/{{.Architecture}}", image)
+		if err != nil {
+			return err
+		}
+		// Docker before 28 has no such flag.
+		if _, err := e.run(ctx, "save", "--platform", strings.TrimSpace(string(platform)), "--output", archive, image); err == nil {
+			return nil
+		}
+	}
+	_, err := e.run(ctx, "save", "--output", archive, image)
+	return err
 }
 
 // LoadImages loads the Images of a spec into a cluster that is being reused.
@@ -118,8 +144,7 @@ func (c *cluster) loadImages(ctx context.Context, images []string) error {
 		archive := image
 		if !isArchive(image) {
 			archive = saved
-			_ = os.Remove(saved) // Podman will not overwrite an archive
-			if _, err := c.Engine.run(ctx, "save", "--output", saved, image); err != nil {
+			if err := c.Engine.save(ctx, image, saved); err != nil {
 				return err
 			}
 		}

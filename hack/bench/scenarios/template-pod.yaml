@@ -6,7 +6,7 @@ metadata:
     suite: measured
 spec:
   containers:
-  - image: registry.k8s.io/pause:3.10.1
+  - image: registry.k8s.io/pause:3.10
     name: idle
     resources:
       requests:

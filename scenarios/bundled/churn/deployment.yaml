@@ -16,6 +16,6 @@ spec:
     spec:
       containers:
       - name: filler
-        image: {{DefaultParam .Image "registry.k8s.io/pause:3.10.1"}}
+        image: {{DefaultParam .Image "registry.k8s.io/pause:3.10"}}
         resources:
           requests: {cpu: 1m, memory: 4Mi}

@@ -16,7 +16,7 @@ setup:
 - name: deploy
   apply:
     path: web.yaml
-    values: {Replicas: {{$replicas}}, Image: {{DefaultParam .Image "registry.k8s.io/pause:3.10.1"}}}
+    values: {Replicas: {{$replicas}}, Image: {{DefaultParam .Image "registry.k8s.io/pause:3.10"}}}
 - name: wait for the rollout
   measurements:
   - method: ReplicaExpectations

@@ -25,7 +25,7 @@ steps:
           spec:
             # On kind, added nodes are simulated, and a workload must opt into them.
             tolerations: [{key: plimsoll.dev/simulated, operator: Exists}]
-            containers: [{name: agent, image: "{{DefaultParam .Image "registry.k8s.io/pause:3.10.1"}}"}]
+            containers: [{name: agent, image: "{{DefaultParam .Image "registry.k8s.io/pause:3.10"}}"}]
 
 # `expected` is worked out from the nodes' labels and taints, not read from the DaemonSet's status.
 # Each gather waits until every such node, and no other, has a ready pod.

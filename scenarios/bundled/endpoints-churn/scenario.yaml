@@ -26,7 +26,7 @@ steps:
 - name: deploy
   apply:
     path: web.yaml
-    values: {Replicas: {{$replicas}}, Image: {{DefaultParam .Image "registry.k8s.io/pause:3.10.1"}}}
+    values: {Replicas: {{$replicas}}, Image: {{DefaultParam .Image "registry.k8s.io/pause:3.10"}}}
 - name: wait for the rollout
   measurements:
   - method: ReplicaExpectations

@@ -36,7 +36,7 @@ setup:
             # By default a pod stays on a lost node for five minutes.
             tolerations:
             - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 1}
-            containers: [{name: web, image: "{{DefaultParam .Image "registry.k8s.io/pause:3.10.1"}}"}]
+            containers: [{name: web, image: "{{DefaultParam .Image "registry.k8s.io/pause:3.10"}}"}]
 - name: wait for the rollout
   measurements:
   - method: ReplicaExpectations

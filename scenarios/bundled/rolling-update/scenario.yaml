@@ -32,7 +32,7 @@ setup:
         template:
           metadata: {labels: {app: web}}
           spec:
-            containers: [{name: web, image: "{{DefaultParam .Image "registry.k8s.io/pause:3.10.1"}}"}]
+            containers: [{name: web, image: "{{DefaultParam .Image "registry.k8s.io/pause:3.10"}}"}]
 - name: wait for the first revision
   measurements:
   - method: ReplicaExpectations

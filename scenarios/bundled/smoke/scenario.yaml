@@ -5,7 +5,7 @@ description: Rolls out a small Deployment behind a Service, scales it, and check
 # A scenario is a Go template. Set its variables from the command line:
 #   plimsoll run smoke --nodes 20 --set Replicas=100
 {{$replicas := DefaultParam .Replicas (MultiplyInt .Nodes 2)}}
-{{$image := DefaultParam .Image "registry.k8s.io/pause:3.10.1"}}
+{{$image := DefaultParam .Image "registry.k8s.io/pause:3.10"}}
 {{$prefix := Concat "smoke-" (Lowercase (RandData 5))}}
 
 # By default the control plane is real and the nodes are simulated.

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"sync"
 	"time"
 
@@ -121,7 +120,7 @@ func (r *run) collectLogs(s *site) {
 	r.Statusf("saving the logs of cluster %s", s.Name)
 	ctx, cancel := r.Ending(logsTimeout)
 	defer cancel()
-	dir := filepath.Join(r.options.ReportDir, "logs", steps.FileNameOf(s.Name))
+	dir := r.logDir(s.Name)
 	if err := collector.CollectLogs(ctx, dir); err != nil {
 		r.Warnf("the logs of cluster %s could not be saved: %v", s.Name, err)
 		return

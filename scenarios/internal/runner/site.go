@@ -11,6 +11,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/internal/kubeconfig"
 	"github.com/plimsoll/plimsoll/internal/provision"
 	"github.com/plimsoll/plimsoll/scenarios/internal/format"
 	"github.com/plimsoll/plimsoll/scenarios/internal/ledger"
@@ -84,16 +85,15 @@ func (r *run) openSites(ctx context.Context) error {
 func (r *run) openSite(ctx context.Context, spec clusters.Spec, handedIn clusters.Cluster) (*site, error) {
 	s := &site{Site: steps.Site{Name: spec.Name, Cluster: handedIn}, borrowed: handedIn != nil}
 	s.Alive, s.kill = context.WithCancel(context.Background())
-	if spec.Kubeconfig != "" {
-		if absolute, err := filepath.Abs(spec.Kubeconfig); err == nil {
-			spec.Kubeconfig = absolute
-		}
-	}
+	spec.Kubeconfig = kubeconfig.Absolute(spec.Kubeconfig)
 	if s.borrowed {
 		spec = clusters.Spec{Name: spec.Name}
 	} else {
 		options := r.options.Provider
 		options.KeepAs, options.Progress = "", func(line string) { r.Logf("%s", line) }
+		if r.options.ReportDir != "" {
+			options.LogDir = r.logDir(spec.Name)
+		}
 		if r.options.Keep && spec.Provider != clusters.Existing {
 			s.keptAs = fmt.Sprintf("run-%s-%d", r.id[len(r.id)-6:], 1+placeOf(r.plan, spec.Name))
 			options.KeepAs = s.keptAs
@@ -113,6 +113,10 @@ func (r *run) openSite(ctx context.Context, spec clusters.Spec, handedIn cluster
 	info.Name = s.Name
 	r.record.cluster(info)
 	return s, r.ledger.AddCluster(ledger.Cluster{Spec: spec, Server: s.Cluster.Config().Host, Disposable: s.Disposable, KeptAs: s.keptAs})
+}
+
+func (r *run) logDir(cluster string) string {
+	return filepath.Join(r.options.ReportDir, "logs", steps.FileNameOf(cluster))
 }
 
 func (r *run) connect(s *site) (err error) {
