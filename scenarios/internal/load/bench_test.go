@@ -35,7 +35,12 @@ func TestMain(m *testing.M) {
 		return
 	}
 	info, _ := kuberuntime.SerializerInfoForMediaType(scheme.Codecs.SupportedMediaTypes(), kuberuntime.ContentTypeProtobuf)
-	small := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "a", Annotations: map[string]string{"payload": strings.Repeat("x", 500)}}}
+	// It has the metadata that a real server gives every object.
+	small := &corev1.Node{ObjectMeta: metav1.ObjectMeta{
+		Name: "a", UID: "8f2b6c1e-5d0a-4c7e-9b3f-1a2d4e6f8a0c", ResourceVersion: "12345", CreationTimestamp: metav1.Now(),
+		Labels: map[string]string{"app": "a"}, Annotations: map[string]string{"payload": strings.Repeat("x", 200)},
+		ManagedFields: []metav1.ManagedFieldsEntry{{Manager: "kubectl", Operation: metav1.ManagedFieldsOperationUpdate, APIVersion: "v1", Time: new(metav1.Now())}},
+	}}
 	reply := []byte(kuberuntime.EncodeOrDie(scheme.Codecs.EncoderForVersion(info.Serializer, corev1.SchemeGroupVersion), small))
 	stub := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", info.MediaType)

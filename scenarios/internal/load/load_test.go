@@ -46,6 +46,8 @@ func newRig(t testing.TB, config *rest.Config, cpu func() float64) *rig {
 	t.Cleanup(env.Close)
 	client, err := objects.New(config, objects.Options{})
 	must(t, err)
+	client, err = client.Apart()
+	must(t, err)
 	t.Cleanup(client.Close)
 	reader, err := client.Reader(objects.Nodes, "", nil)
 	must(t, err)
@@ -92,6 +94,8 @@ type server struct {
 func serving(answer func(time.Duration) (time.Duration, int)) *rest.Config {
 	return &rest.Config{Host: "http://127.0.0.1", Transport: server{time.Now(), answer}}
 }
+
+func (server) CloseIdleConnections() {}
 
 func (s server) RoundTrip(r *http.Request) (*http.Response, error) {
 	takes, code := s.answer(time.Since(s.began))
@@ -188,5 +192,14 @@ func TestAGatherDuringAStallSeesIt(t *testing.T) {
 		stop()
 		<-ended
 		r.judge(reports.Pass, "", "latency.p99 < 20s")
+	})
+}
+
+func TestAReadThatIsNeverAnsweredEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, taking(time.Hour), idle)
+		r.steady(10, 5*time.Second, load.MaxReads)
+		r.judge(reports.Fail, "no reply came")
+		r.judge(reports.Pass, "", "errors{code=none} == 50", "latency.p50 > 1m", "latency.max < 70s")
 	})
 }

@@ -4,12 +4,24 @@ import (
 	"context"
 	"math/rand/v2"
 	"sort"
+	"sync/atomic"
+	"time"
 
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
 )
 
 // MaxReads bounds the reads of one step that are under way at once. Those that then have to wait are timed all the same.
 const MaxReads = 4096
+
+// readTimeout outlasts the minute after which the server gives up by itself.
+const readTimeout = 65 * time.Second
+
+// deadline is shared by the reads that start within a second, as one for each would be a tenth of their CPU.
+type deadline struct {
+	ctx    context.Context
+	cancel context.CancelFunc
+	made   time.Time
+}
 
 // Mix is reads to choose among.
 type Mix struct {
@@ -32,16 +44,23 @@ func (m *Mix) Add(reader *objects.Reader, names []string, weight float64) {
 	m.reads = append(m.reads, read{reader, names, weight})
 }
 
-// Action sends one read. The seed and the index alone decide which.
+// Action sends one read. The seed and the index alone decide which. ctx must end when the load has.
 func (m *Mix) Action(ctx context.Context) Action {
 	total := m.reads[len(m.reads)-1].upTo
+	var latest atomic.Pointer[deadline]
 	return func(index int, timer objects.Timer) {
+		limit := latest.Load()
+		if limit == nil || time.Since(limit.made) > time.Second {
+			limit = &deadline{made: time.Now()}
+			limit.ctx, limit.cancel = context.WithTimeout(ctx, readTimeout)
+			latest.Store(limit)
+		}
 		random := rand.New(rand.NewPCG(m.Seed, uint64(index)))
 		at, name := random.Float64()*total, ""
 		chosen := &m.reads[sort.Search(len(m.reads)-1, func(i int) bool { return m.reads[i].upTo > at })]
 		if len(chosen.names) > 0 {
 			name = chosen.names[random.IntN(len(chosen.names))]
 		}
-		chosen.reader.Read(ctx, name, timer)
+		chosen.reader.Read(limit.ctx, name, timer)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"time"
@@ -12,16 +13,22 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-const (
-	// readTimeout outlasts the minute after which the server gives up by itself.
-	readTimeout = 65 * time.Second
-	wholeObject = asProtobuf + "," + asJSON
-)
+const wholeObject = asProtobuf + "," + asJSON
 
-// Apart returns a client with connections of its own, so that its load holds up no other request. Close it.
+// Apart returns a client for reads, with connections of its own so that its load holds up no other request. Close it.
 func (c *Client) Apart() (*Client, error) {
-	config := rest.CopyConfig(c.config)
-	if config.Proxy == nil { // client-go shares no transport that has one
+	config, dial := rest.CopyConfig(c.config), c.config.Dial
+	if dial == nil {
+		dial = (&net.Dialer{Timeout: attemptTimeout}).DialContext
+	}
+	config.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := dial(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		return &batchingConn{Conn: conn}, nil
+	}
+	if config.Proxy == nil { // client-go neither shares nor keeps a transport that has one
 		config.Proxy = utilnet.NewProxierWithNoProxyCIDR(http.ProxyFromEnvironment)
 	}
 	return New(config, c.options)
@@ -59,10 +66,8 @@ func (r *Reader) Peek(ctx context.Context) (found bool, version string, err erro
 	}
 }
 
-// Read gets an object, or with no name lists.
+// Read gets an object, or with no name lists. Only ctx bounds its time.
 func (r *Reader) Read(ctx context.Context, name string, timer Timer) {
-	ctx, cancel := context.WithTimeout(ctx, readTimeout)
-	defer cancel()
 	request, verb := r.template.WithContext(ctx), "list"
 	if name != "" {
 		request.URL, verb = new(*request.URL), "get"
