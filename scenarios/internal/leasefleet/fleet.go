@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"strings"
 	"sync"
 	"time"
 
@@ -21,7 +22,7 @@ import (
 
 const (
 	maxInFlight    = 32
-	createAttempts = 5
+	createAttempts = 10
 	requestTimeout = 10 * time.Second
 )
 
@@ -226,7 +227,9 @@ func (f *Fleet) createOnce(ctx context.Context, want *coordinationv1.Lease) (*co
 
 // passing reports whether a request that failed with err may succeed if it is sent again.
 func passing(err error) bool {
-	return apierrors.ReasonForError(err) == metav1.StatusReasonUnknown || apierrors.IsInternalError(err) ||
+	// A server that is starting denies everything until it has read its RBAC rules.
+	denied := apierrors.IsForbidden(err) && strings.Contains(err.Error(), `" cannot `)
+	return denied || apierrors.ReasonForError(err) == metav1.StatusReasonUnknown || apierrors.IsInternalError(err) ||
 		apierrors.IsTooManyRequests(err) || apierrors.IsServiceUnavailable(err) || apierrors.IsServerTimeout(err) || apierrors.IsTimeout(err)
 }
 

@@ -82,11 +82,11 @@ func New(config *rest.Config, options Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	client, err := rest.HTTPClientFor(config)
+	transport, err := newTransport(config)
 	if err != nil {
 		return nil, err
 	}
-	return &Client{&connection{options: options, config: config, base: strings.TrimSuffix(base.String(), "/"), http: client}, defaultPatience}, nil
+	return &Client{&connection{options: options, config: config, base: strings.TrimSuffix(base.String(), "/"), http: &http.Client{Transport: transport}}, defaultPatience}, nil
 }
 
 // Within returns a view of the client that retries a request for no longer than limit.
@@ -95,7 +95,7 @@ func (c *Client) Within(limit time.Duration) *Client {
 }
 
 // Close lets go of idle connections.
-func (c *Client) Close() { utilnet.CloseIdleConnectionsFor(c.http.Transport) }
+func (c *Client) Close() { c.http.CloseIdleConnections() }
 
 type request struct {
 	method, path, query string

@@ -9,7 +9,6 @@ import (
 	"net/url"
 	"time"
 
-	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
 )
 
@@ -27,9 +26,6 @@ func (c *Client) Apart() (*Client, error) {
 			return nil, err
 		}
 		return &batchingConn{Conn: conn}, nil
-	}
-	if config.Proxy == nil { // client-go neither shares nor keeps a transport that has one
-		config.Proxy = utilnet.NewProxierWithNoProxyCIDR(http.ProxyFromEnvironment)
 	}
 	return New(config, c.options)
 }
@@ -75,7 +71,7 @@ func (r *Reader) Read(ctx context.Context, name string, timer Timer) {
 	}
 	var outcome Outcome
 	stop := timer.Start(verb, r.resource.Plural)
-	response, err := r.client.transport().RoundTrip(request)
+	response, err := r.client.http.Transport.RoundTrip(request)
 	if err == nil {
 		outcome.Bytes, err = io.Copy(io.Discard, response.Body)
 		response.Body.Close()
@@ -86,13 +82,6 @@ func (r *Reader) Read(ctx context.Context, name string, timer Timer) {
 		outcome.Errors = []int{response.StatusCode}
 	}
 	stop(outcome)
-}
-
-func (c *Client) transport() http.RoundTripper {
-	if c.http.Transport == nil {
-		return http.DefaultTransport
-	}
-	return c.http.Transport
 }
 
 // Watch holds a watch from a resourceVersion on until ctx ends, and opens it again when the server ends it.
@@ -125,7 +114,7 @@ func (r *Reader) Watch(ctx context.Context, version string, opened func()) error
 // follow times a watch up to the reply's header.
 func (r *Reader) follow(request *http.Request, timer Timer, opened func()) error {
 	stop := timer.Start("watch", r.resource.Plural)
-	response, err := r.client.transport().RoundTrip(request)
+	response, err := r.client.http.Transport.RoundTrip(request)
 	if err == nil {
 		defer response.Body.Close()
 		if response.StatusCode != http.StatusOK {

@@ -60,8 +60,8 @@ func (p planted) RoundTrip(r *http.Request) (*http.Response, error) {
 		return p.next.RoundTrip(r)
 	}
 	message := map[int]string{http.StatusForbidden: `forbidden: User \"u\" cannot do that`}[code]
-	body := fmt.Sprintf(`{"kind":"Status","apiVersion":"v1","status":"Failure","message":"planted %d %s"}`, code, message)
-	return &http.Response{StatusCode: code, Header: http.Header{}, Body: io.NopCloser(strings.NewReader(body)), Request: r}, nil
+	body := fmt.Sprintf(`{"kind":"Status","apiVersion":"v1","status":"Failure","reason":%q,"message":"planted %d %s"}`, strings.ReplaceAll(http.StatusText(code), " ", ""), code, message)
+	return &http.Response{StatusCode: code, Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(strings.NewReader(body)), Request: r}, nil
 }
 
 func TestCopiesOutliveTheRun(t *testing.T) {
@@ -166,6 +166,18 @@ func TestAStartingServersDenialsPass(t *testing.T) {
 	if b.holds(configMaps, "kind", ""); len(report.Trust.LeftOver) > 0 || starting.Load() != 0 {
 		t.Errorf("left %q, with %d denials to go", report.Trust.LeftOver, starting.Load())
 	}
+}
+
+func TestLeasesOutlastADenial(t *testing.T) {
+	b := newBench(t)
+	var creates atomic.Int64
+	b.answering(func(r *http.Request) int {
+		if r.Method == http.MethodPost && creates.Add(1) <= 2 {
+			return http.StatusForbidden
+		}
+		return 0
+	})
+	b.run(head+"steps:\n- leases: {name: l, count: 1}\n"+b.probe(func() { b.holds("coordination.k8s.io/v1/leases", "kind", "l-0=Lease") }), reports.Pass)
 }
 
 func TestTimeoutsBoundTheRetriesOfAFailingServer(t *testing.T) {
