@@ -19,13 +19,15 @@ import (
 
 // Formats lists the formats that [Write] takes.
 func Formats() []string {
-	return []string{"text", "json", "markdown", "html", "junit", "perfdata", "benchmark"}
+	return []string{"text", "brief", "json", "markdown", "html", "junit", "perfdata", "benchmark"}
 }
 
-// Write renders a run. The format "text" is the terminal summary, "perfdata" is what perfdash
-// reads, and "benchmark" is what benchstat reads: write several runs to one file for it.
+// Write renders a run. The format "brief" is the terminal summary, and "text" adds the steps and more figures.
+// "perfdata" is what perfdash reads, and "benchmark" is what benchstat reads: write several runs to one file for it.
 func Write(w io.Writer, format string, report *reports.Report) error {
 	switch format {
+	case "brief":
+		return writeString(w, summary.Brief(report).Text())
 	case "text":
 		return writeString(w, summary.Run(report).Text())
 	case "json":

@@ -78,7 +78,7 @@ func everything(t testing.TB, base, next []*reports.Report, metric string) map[s
 
 func TestOutputIsAsRecorded(t *testing.T) {
 	all := everything(t, rollouts(5, 0.1), rollouts(5, 0.3), "startup.p50")
-	for _, format := range []string{"text", "markdown", "junit"} {
+	for _, format := range []string{"brief", "text", "markdown", "junit"} {
 		all["run."+format] = rendered(t, render.Write, format, reporttest.Troubled("name"))
 	}
 	small := reporttest.Passed(reporttest.Latency("startup.p50", 0.25), reporttest.Latency("startup.p99", 1.5),
@@ -86,7 +86,7 @@ func TestOutputIsAsRecorded(t *testing.T) {
 	for _, format := range []string{"perfdata", "benchmark"} {
 		all["run."+format] = rendered(t, render.Write, format, small)
 	}
-	for _, name := range []string{"run.text", "run.markdown", "run.junit", "run.perfdata", "run.benchmark", "comparison.text", "history.text"} {
+	for _, name := range []string{"run.text", "run.brief", "run.markdown", "run.junit", "run.perfdata", "run.benchmark", "comparison.text", "history.text"} {
 		path := filepath.Join("testdata", name)
 		if *update {
 			ok(t, os.WriteFile(path, []byte(all[name]), 0o666))
@@ -139,7 +139,7 @@ func checkLines(t *testing.T, name, format, text string) {
 	columns := 0
 	for line := range strings.SplitSeq(strings.TrimSuffix(text, "\n"), "\n") {
 		bare := escaped.ReplaceAllString(line, " ")
-		bad := strings.HasPrefix(strings.TrimSpace(line), "::") && format == "text"
+		bad := strings.HasPrefix(strings.TrimSpace(line), "::") && (format == "text" || format == "brief")
 		switch {
 		case format == "benchmark":
 			bad = !benchmarkLine.MatchString(line)
@@ -243,7 +243,7 @@ func TestARunThatHasOnlyBegunRenders(t *testing.T) {
 	runs := []*reports.Report{{Verdict: reports.Inconclusive}}
 	all := everything(t, runs, runs, "")
 	checkStaysText(t, all)
-	for _, name := range []string{"run.text", "run.html", "run.junit", "comparison.html"} {
+	for _, name := range []string{"run.text", "run.brief", "run.html", "run.junit", "comparison.html"} {
 		if !strings.Contains(all[name], "has not finished") || strings.Contains(all[name], "NaN") {
 			t.Errorf("%s: %s", name, all[name])
 		}

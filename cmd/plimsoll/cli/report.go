@@ -2,10 +2,12 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -16,12 +18,12 @@ import (
 )
 
 func newReportCommand(a *app) *cobra.Command {
-	out := resultFlags{formats: render.Formats()}
+	out := resultFlags{formats: render.Formats(), format: "brief"}
 	command := &cobra.Command{
 		Use:   "report FILE",
 		Short: "Render a saved report",
 		Long: `Render a saved report. FILE is a report.json or a run's folder, which may be ClusterLoader2's.
-A folder of several runs can be rendered as text, markdown or benchmark.
+A folder of several runs can be rendered as brief, text, markdown or benchmark.
 The exit code is 0 whatever the run's verdict was.`,
 		Example: `  plimsoll report out/report.json
   plimsoll report out --format html --output run.html
@@ -35,7 +37,7 @@ The exit code is 0 whatever the run's verdict was.`,
 			if err != nil {
 				return err
 			}
-			if len(runs) > 1 && !slices.Contains([]string{"text", "markdown", "benchmark"}, out.format) {
+			if len(runs) > 1 && !slices.Contains([]string{"brief", "text", "markdown", "benchmark"}, out.format) {
 				return fmt.Errorf("%s holds %d runs, and the format %s takes one: name a run's own folder", args[0], len(runs), out.format)
 			}
 			var rendered bytes.Buffer
@@ -51,7 +53,19 @@ The exit code is 0 whatever the run's verdict was.`,
 		},
 	}
 	out.bind(command)
+	registerVerbose(command, &out.format)
 	return command
+}
+
+// registerVerbose adds --verbose, which turns the brief summary into the full one.
+func registerVerbose(command *cobra.Command, format *string) {
+	command.Flags().BoolFunc("verbose", "add the steps and more figures to the summary, as --format text does", func(value string) error {
+		on, err := strconv.ParseBool(value)
+		if on && *format == "brief" {
+			*format = "text"
+		}
+		return err
+	})
 }
 
 // resultFlags are shared by the commands that read saved runs.
@@ -61,7 +75,7 @@ type resultFlags struct {
 }
 
 func (f *resultFlags) bind(command *cobra.Command) {
-	command.Flags().StringVar(&f.format, "format", "text", "one of "+strings.Join(f.formats, ", "))
+	command.Flags().StringVar(&f.format, "format", cmp.Or(f.format, "text"), "one of "+strings.Join(f.formats, ", "))
 	command.Flags().StringVarP(&f.output, "output", "o", "", "write to this file in place of standard output")
 	command.Flags().StringVar(&f.scenario, "scenario", "", "take only the runs of the scenario with this name")
 }

@@ -47,7 +47,8 @@ func (f *runFlags) register(command *cobra.Command) {
 	registerVariables(command, &f.load)
 
 	flags.StringVar(&f.run.ReportDir, "report-dir", "", "where the report goes (default: a new folder in "+defaultReportRoot+")")
-	flags.StringVar(&f.format, "format", "text", "what standard output gets: "+strings.Join(render.Formats(), ", "))
+	flags.StringVar(&f.format, "format", "brief", "what standard output gets: "+strings.Join(render.Formats(), ", "))
+	registerVerbose(command, &f.format)
 	flags.BoolVarP(&f.quiet, "quiet", "q", false, "print no progress")
 	flags.DurationVar(&f.run.Timeout, "timeout", 0, "cut the run short after this long; it still gathers, reports and cleans up")
 	flags.DurationVar(&f.run.CleanupTimeout, "cleanup-timeout", 0, "how long to wait for objects to go (default: the scenario's deleteNamespaceTimeout)")

@@ -127,7 +127,7 @@ func newTimeline(r *reports.Report) timeline {
 				t.MoreCharts++
 				continue
 			}
-			t.Charts = append(t.Charts, t.chart(summary.Name(r, result), series, result.Violations, marks))
+			t.Charts = append(t.Charts, t.chart(summary.Name(r, result), series, result, marks))
 		}
 	}
 	return t
@@ -152,7 +152,7 @@ func (t timeline) block(s span, class, label, hint string) block {
 	return block{t.x.percent(s.from), percent(width), class, label, hint}
 }
 
-func (t timeline) chart(title string, series []reports.Series, violations []reports.Violation, marks []line) chart {
+func (t timeline) chart(title string, series []reports.Series, result reports.Result, marks []line) chart {
 	c := chart{Title: title, X: t.X, Marks: slices.Clone(marks)}
 	series, more := first(series, mostLines)
 	if more > 0 {
@@ -170,12 +170,15 @@ func (t timeline) chart(title string, series []reports.Series, violations []repo
 		c.Lines = append(c.Lines, line{labelled(s.Name, s.Labels), class, stairs(s, t.origin, t.x, y)})
 	}
 	c.Legend = slices.Clone(c.Lines)
-	if len(violations) > 0 {
+	if violations := result.Violations; len(violations) > 0 {
 		spans := make([]span, len(violations))
 		for i, v := range violations {
 			spans[i] = t.span(v.Started, v.Seconds)
 		}
 		mark := line{"violation", "violation", bands(spans, t.x, box*9/10)}
+		if result.Verdict == reports.Pass {
+			mark = line{"allowed breach", "allowed", mark.Path}
+		}
 		c.Marks, c.Legend = append(c.Marks, mark), append(c.Legend, mark)
 	}
 	return c

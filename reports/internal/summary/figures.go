@@ -32,9 +32,29 @@ func MainFigures(result reports.Result, limit int) []Figure {
 		if len(figures) == limit || f.priority >= informing && len(figures) >= 3 {
 			break
 		}
-		figures = append(figures, f.figure())
+		figures = append(figures, f.figure(result.Cluster))
 	}
 	return figures
+}
+
+// Headline puts a result in one line: the figures that broke a rule or that the user set one on,
+// the method's first figure, and then those that can fail a run or a comparison, while there is room.
+func Headline(result reports.Result) string {
+	const room, most = 56, 4
+	families := families(result)
+	if len(families) > 0 {
+		families[0].priority = min(families[0].priority, expected)
+	}
+	slices.SortStableFunc(families, func(a, b family) int { return cmp.Compare(a.priority, b.priority) })
+	var parts []string
+	for _, f := range families {
+		figure := f.figure(result.Cluster)
+		more := append(parts, figure.Name+" "+figure.Value)
+		if len(more) <= most && (f.priority <= expected || f.priority <= gated && len(strings.Join(more, "; ")) <= room) {
+			parts = more
+		}
+	}
+	return strings.Join(parts, "; ")
 }
 
 const (
@@ -97,7 +117,8 @@ func priority(m reports.Metric, percentile bool, checks []reports.Check) int {
 	return p
 }
 
-func (f family) figure() Figure {
+// figure leaves out a label that only repeats the measurement's own cluster.
+func (f family) figure(cluster string) Figure {
 	labels := func(m reports.Metric) string { return strings.TrimPrefix(m.ID(), m.Name) }
 	worst, sets := f.metrics[0], map[string]bool{}
 	for _, m := range f.metrics {
@@ -122,7 +143,7 @@ func (f family) figure() Figure {
 		}
 	}
 	figure := Figure{Name: f.name, Value: strings.Join(values, ", ") + samples}
-	if chosen != "" {
+	if own := len(sets) == 1 && len(worst.Labels) == 1 && cluster != "" && worst.Labels["cluster"] == cluster; chosen != "" && !own {
 		figure.Value += " for " + chosen
 		if len(sets) > 1 {
 			which := "highest"

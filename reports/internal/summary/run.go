@@ -202,8 +202,39 @@ func LeftOver(r *reports.Report) []string {
 	return lines
 }
 
-// Run outlines a run for the terminal and for Markdown.
+// Run outlines a run in full, with its steps and several figures for each measurement.
 func Run(r *reports.Report) layout.Outline {
+	return outline(r, steps(r, false), measurements(r, false))
+}
+
+// Brief outlines a run at a glance: the verdict, what went wrong, and a line for each load and each measurement.
+func Brief(r *reports.Report) layout.Outline {
+	o := outline(r, steps(r, true), measurements(r, true))
+	if len(r.Steps) > 0 {
+		o.Lead = append(o.Lead, stepCounts(r.Steps))
+	}
+	return o
+}
+
+func stepCounts(steps []reports.Step) string {
+	counts := make([]int, 5)
+	for _, step := range steps {
+		if step.Reason == reports.NotRun {
+			counts[4]++
+		} else {
+			counts[Rank(step.Verdict)]++
+		}
+	}
+	var parts []string
+	for i, word := range []string{"failed", "inconclusive", "passed", "skipped", "not run"} {
+		if counts[i] > 0 {
+			parts = append(parts, fmt.Sprint(counts[i], " ", word))
+		}
+	}
+	return "Steps: " + strings.Join(parts, ", ")
+}
+
+func outline(r *reports.Report, steps, measurements layout.Section) layout.Outline {
 	o := layout.Outline{Title: fmt.Sprintf("%s  %s  (%s)", strings.ToUpper(string(r.Verdict)), r.Run.Scenario, Duration(r.Run.Seconds))}
 	o.Lead = Clusters(r.Run)
 	if line := Simulated(r.Run.Clusters); line != "" {
@@ -221,8 +252,8 @@ func Run(r *reports.Report) layout.Outline {
 	o.Add(
 		layout.Section{Heading: "Failed", Items: layout.First(failed, 20)},
 		layout.Section{Heading: "Inconclusive", Items: layout.First(doubted, 20)},
-		steps(r),
-		measurements(r),
+		steps,
+		measurements,
 		layout.Section{Heading: "Skipped", Items: layout.First(Skipped(r), 40)},
 		layout.Section{Heading: "Trust", Items: layout.First(Doubts(r), 8)},
 		layout.Section{Heading: "Left over", Items: layout.First(LeftOver(r), 40)},
@@ -232,17 +263,23 @@ func Run(r *reports.Report) layout.Outline {
 }
 
 // steps lists every step of a short run; of a long one, those that did not pass and the slowest.
-func steps(r *reports.Report) layout.Section {
-	const most = 20
-	order := make([]int, len(r.Steps))
-	for i := range order {
-		order[i] = i
+// In brief it lists only a few, of those that made load at a pace.
+func steps(r *reports.Report, brief bool) layout.Section {
+	heading, most := "Steps", 20
+	if brief {
+		heading, most = "Load", 8
+	}
+	var order []int
+	for i, step := range r.Steps {
+		if !brief || len(step.Rates) > 0 {
+			order = append(order, i)
+		}
 	}
 	slices.SortStableFunc(order, func(i, j int) int {
 		a, b := r.Steps[i], r.Steps[j]
 		return cmp.Or(cmp.Compare(Rank(a.Verdict), Rank(b.Verdict)), cmp.Compare(b.Seconds, a.Seconds))
 	})
-	s := layout.Section{Heading: "Steps", Columns: []string{"Verdict", "Step", "Time", ""}, Folded: true}
+	s := layout.Section{Heading: heading, Columns: []string{"Verdict", "Step", "Time", ""}, Folded: true}
 	if len(order) > most {
 		s.Items = []string{fmt.Sprintf("and %d more, in the report", len(order)-most)}
 		order = order[:most]
@@ -250,20 +287,31 @@ func steps(r *reports.Report) layout.Section {
 	slices.Sort(order)
 	for _, i := range order {
 		step := r.Steps[i]
-		s.Rows = append(s.Rows, []string{string(step.Verdict), StepName(i, step), Duration(step.Seconds), Pace(step)})
+		took, detail := Duration(step.Seconds), Pace(step)
+		if step.Reason == reports.NotRun {
+			took, detail = "", "not run"
+		}
+		s.Rows = append(s.Rows, []string{string(step.Verdict), StepName(i, step), took, detail})
 	}
 	return s
 }
 
-func measurements(r *reports.Report) layout.Section {
+func measurements(r *reports.Report, brief bool) layout.Section {
 	const mostFigures, mostResults = 6, 40
 	s := layout.Section{Heading: "Measurements", Columns: []string{"Verdict", "Measurement", "Metric", "Value"}}
+	if brief {
+		s.Columns = []string{"Verdict", "Measurement", "Figures"}
+	}
 	results := slices.DeleteFunc(Telling(r), func(x reports.Result) bool { return x.Verdict == reports.Skipped })
 	if len(results) > mostResults {
 		s.Items = []string{fmt.Sprintf("and %d more, in the report", len(results)-mostResults)}
 		results = results[:mostResults]
 	}
 	for _, result := range results {
+		if brief {
+			s.Rows = append(s.Rows, []string{string(result.Verdict), Name(r, result), Headline(result)})
+			continue
+		}
 		figures := MainFigures(result, mostFigures)
 		if len(figures) == 0 {
 			figures = []Figure{{}}

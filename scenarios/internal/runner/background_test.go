@@ -59,3 +59,22 @@ func TestATimeLimitOfZeroStartsAllAtOnce(t *testing.T) {
 		b.run(paced+"steps:\n"+phase("3", "a", "cm.yaml", "")+b.probe(func() { b.holds("v1/configmaps", "data.n", "a-0=0 a-1=0 a-2=0") }), reports.Pass)
 	}
 }
+
+func TestAFailedStepLeavesReasonsThatCanBeRead(t *testing.T) {
+	b := newBench(t)
+	g := NewWithT(t)
+	report := b.run(head+`measurements:
+- {method: ReplicaExpectations, params: {kind: Deployment, namespace: $NS, name: web, timeout: 1h}}
+- {method: ConditionLatency, params: {apiVersion: v1, kind: Pod, namespace: $NS, timeout: 1h}}
+- {method: LeaseCount, params: {namespace: $NS, count: 1, timeout: 1h}}
+steps:
+- {name: broken, exec: {command: "false"}}
+- {name: later, sleep: 1h}
+`, reports.Fail, `step "broken"`)
+	g.Expect(verdictsOf(report)).To(Equal([]string{"broken fail", "later skipped"}))
+	g.Expect(report.Measurements).To(HaveLen(3))
+	for _, result := range report.Measurements {
+		t.Log(result.Reason)
+		g.Expect(result.Reason).To(And(ContainSubstring(b.ns), Not(ContainSubstring("context")), Not(ContainSubstring("or more"))))
+	}
+}

@@ -169,7 +169,7 @@ func (r *run) play(ctx context.Context) {
 // Ending returns a context for a part of the run's ending, which an interruption shortens but does not prevent.
 func (r *run) Ending(limit time.Duration) (context.Context, context.CancelFunc) {
 	graceful, release := steps.WithGrace(r.caller, afterInterrupt)
-	ctx, cancel := context.WithTimeoutCause(graceful, limit, fmt.Errorf("the run was ending, and gave this %s", limit))
+	ctx, cancel := context.WithTimeoutCause(graceful, limit, fmt.Errorf("cut short, as the run was ending and allowed only %s", limit))
 	return ctx, func() {
 		cancel()
 		release()

@@ -1,0 +1,42 @@
+package render_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/reports/internal/reporttest"
+	"github.com/plimsoll/plimsoll/reports/render"
+)
+
+func TestTheSummaryHasALineForEachMeasurement(t *testing.T) {
+	slow := reporttest.Latency("wait.p99", 2)
+	slow.Samples = 23
+	outages := reports.Metric{Name: "outages", Unit: reports.Count, Labels: map[string]string{"cluster": "main"}}
+	r := reporttest.Passed(slow, reports.Metric{Name: "unfinished", Unit: reports.Count}, outages)
+	result := &r.Measurements[0]
+	result.Cluster = "main"
+	result.Require("unfinished == 0", "")
+	result.Require("outages == 0", "")
+	r.Steps = []reports.Step{{Name: "first", Verdict: reports.Pass}, {Name: "second", Verdict: reports.Skipped, Reason: reports.NotRun}}
+
+	text := rendered(t, render.Write, "brief", r)
+	if !strings.HasSuffix(text, "  wait p99 2s (23 samples); unfinished 0; outages 0\n") || !strings.Contains(text, "Steps: 1 passed, 1 not run\n") || strings.Contains(text, "first") {
+		t.Errorf("the summary is:\n%s", text)
+	}
+	if text = rendered(t, render.Write, "text", r); !strings.Contains(text, "2. second") || !strings.Contains(text, "(23 samples)") {
+		t.Errorf("the full summary is:\n%s", text)
+	}
+}
+
+func TestAnAllowedBreachDoesNotLookLikeAFailure(t *testing.T) {
+	r := reporttest.Troubled("name")
+	for verdict, marks := range map[reports.Verdict][2]string{reports.Fail: {"band violation", "band allowed"}, reports.Pass: {"band allowed", "band violation"}} {
+		for i := range r.Measurements {
+			r.Measurements[i].Verdict = verdict
+		}
+		if page := rendered(t, render.Write, "html", r); !strings.Contains(page, marks[0]) || strings.Contains(page, marks[1]) {
+			t.Errorf("%s: want %q and not %q", verdict, marks[0], marks[1])
+		}
+	}
+}
