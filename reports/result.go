@@ -26,6 +26,8 @@ type Result struct {
 	Distributions []Distribution `json:"distributions,omitempty"`
 	// Notes name objects and limits, such as the slowest pods. They decide nothing.
 	Notes []string `json:"notes,omitempty"`
+	// Empty is the doubt of a wait that rightly had nothing to wait for. A ClusterLoader2 config takes that for a pass.
+	Empty string `json:"-"`
 	// SummaryName and SummaryVersion are what a config asks the result's PerfData file to have, if anything.
 	SummaryName    string `json:"summaryName,omitempty"`
 	SummaryVersion string `json:"summaryVersion,omitempty"`

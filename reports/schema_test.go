@@ -66,6 +66,9 @@ func describe(schema *jsonschema.Schema, of reflect.Type, comments map[string]st
 	case of.Kind() == reflect.Struct && of != reflect.TypeFor[time.Time]():
 		schema.AdditionalProperties = nil
 		for field := range of.Fields() {
+			if field.Tag.Get("json") == "-" {
+				continue
+			}
 			key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 			describe(schema.Properties[key], field.Type, comments)
 			schema.Properties[key].Description = strings.Join(strings.Fields(comments[of.Name()+"."+field.Name]), " ")

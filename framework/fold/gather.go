@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/plimsoll/plimsoll/framework/internal/hub"
 	"github.com/plimsoll/plimsoll/reports"
@@ -31,6 +32,7 @@ type gathering struct {
 
 	// These are changed on the loop, by turns that the gather's own goroutine waits for.
 	stage    Wait
+	entered  time.Time
 	extras   []func(*Sheet)
 	owned    []*Source
 	idle     bool
@@ -79,7 +81,7 @@ func (h *host) begin(ctx context.Context, p plan) (*gathering, error) {
 // enter begins a stage, on the loop.
 func (g *gathering) enter(stage Wait) {
 	g.stopTimer()
-	g.stage, g.expired = stage, false
+	g.stage, g.expired, g.entered = stage, false, g.sources.Now()
 	if stage.Write != nil {
 		g.extras = append(g.extras, stage.Write)
 	}
@@ -144,6 +146,9 @@ func (g *gathering) read() {
 	g.dropAudits()
 	p := &page{method: g.method, stale: g.stale}
 	sheet := &Sheet{page: p, sources: g.sources, coverage: g.sources.Coverage()}
+	if g.cut != nil {
+		sheet.cutAfter = max(g.sources.Now().Sub(g.entered), 1)
+	}
 	g.plan.write(sheet)
 	for _, write := range g.extras {
 		write(sheet)

@@ -1,6 +1,7 @@
 package fold
 
 import (
+	"slices"
 	"time"
 
 	"github.com/plimsoll/plimsoll/reports"
@@ -80,3 +81,14 @@ func (s *Sheet) Decide(metric string, verdict reports.Verdict, reason string) {
 
 // Doubt records that evidence is lacking, so that the result cannot pass. A stale view is doubted already.
 func (s *Sheet) Doubt(reason string) { s.Decide("", reports.Inconclusive, reason) }
+
+// NothingToAwait is Doubt for a wait of ClusterLoader2's whose selection was empty throughout.
+// Unless a gap could have hidden an object or the kind is not served,
+// a scenario that is not strict lets it pass, with a warning.
+func (s *Sheet) NothingToAwait(reason string) {
+	s.Doubt(reason)
+	_, lost := s.coverage.longestGap()
+	if !lost && !slices.ContainsFunc(s.coverage.sources, func(source *Source) bool { return !source.served }) {
+		s.rest.Empty = reason
+	}
+}

@@ -22,6 +22,8 @@ type Sheet struct {
 	ignored time.Duration
 	// aside names a part whose verdicts are only noted.
 	aside string
+	// cutAfter is how long the wait had lasted when it was cut short, if it was.
+	cutAfter time.Duration
 }
 
 // From returns the same sheet, for figures that rest on these sources alone. By default they rest on all.
@@ -57,6 +59,14 @@ func (s *Sheet) Coverage() Coverage { return s.coverage }
 
 // Now is the time of the read.
 func (s *Sheet) Now() time.Time { return s.sources.Now() }
+
+// Waited is how long a wait with that timeout has lasted in vain: less, if it was cut short.
+func (s *Sheet) Waited(timeout time.Duration) time.Duration {
+	if s.cutAfter > 0 {
+		return min(timeout, s.cutAfter.Round(100*time.Millisecond))
+	}
+	return timeout
+}
 
 // Given takes figures that no gap can touch, such as a param's value or a count of the run's own acts.
 func (s *Sheet) Given(metrics ...reports.Metric) { s.add(given, metrics) }

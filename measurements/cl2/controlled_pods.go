@@ -45,7 +45,7 @@ func controlledPodsMethod() framework.Method {
 		Name:    controlledPodsName,
 		Summary: "ReplicaExpectations with ClusterLoader2's params: waits until each selected workload has its pods.",
 		PassRule: "Within operationTimeout of its last change, each workload has exactly its ready pods, beside finished ones. " +
-			"With no workload ever selected the result is inconclusive.",
+			"With no workload ever selected the result is inconclusive in a strict file, and otherwise a pass with a warning.",
 		Metrics:    workloads.Metrics(),
 		NeedsStart: true,
 		Actions:    []string{"stop"},

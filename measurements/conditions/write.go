@@ -18,7 +18,7 @@ func (m *latency) Write(sheet *fold.Sheet, config Config) {
 	switch {
 	case m.evidence(config):
 	case config.Name != "" || config.Count != nil:
-		sheet.Decide("", reports.Fail, fmt.Sprintf("no %s appeared within %v", what, cmp.Or(config.Timeout, defaultTimeout)))
+		sheet.Decide("", reports.Fail, fmt.Sprintf("no %s appeared within %v", what, sheet.Waited(cmp.Or(config.Timeout, defaultTimeout))))
 		return
 	default:
 		sheet.Doubt("no " + what + " was seen")

@@ -66,7 +66,7 @@ func (m *Pods[C]) Write(sheet *fold.Sheet, config C) {
 		sheet.Decide(readyPodsMetric.Name, reports.Pass, "")
 		return
 	}
-	headline := fmt.Sprintf("expected %s, found %d of %d after %v", goal.What, m.pods.Ready, m.pods.Active+m.pods.Terminating, goal.Timeout)
+	headline := fmt.Sprintf("expected %s, found %d of %d after %v", goal.What, m.pods.Ready, m.pods.Active+m.pods.Terminating, sheet.Waited(goal.Timeout))
 	lines := append([]string{headline}, podview.Explain(slices.Collect(maps.Values(m.unready)))...)
 	sheet.Unmet(fold.Exactly(readyPodsMetric.Name, goal.Least), strings.Join(lines, "; "))
 }

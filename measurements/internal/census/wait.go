@@ -74,6 +74,6 @@ func (c *Census) decide(sheet *fold.Sheet, goal Goal, met bool) {
 	if c.Counts[Wanted] > goal.Most {
 		rule = fold.AtMost(readyMetric.Name, goal.Most)
 	}
-	reason := fmt.Sprintf("expected %s, found %d of %d after %v: %s", goal.What, c.Counts[Wanted], c.Total(), goal.Timeout, c.Others())
+	reason := fmt.Sprintf("expected %s, found %d of %d after %v: %s", goal.What, c.Counts[Wanted], c.Total(), sheet.Waited(goal.Timeout), c.Others())
 	sheet.Unmet(rule, strings.TrimSuffix(reason, ": "))
 }

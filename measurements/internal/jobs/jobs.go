@@ -134,11 +134,14 @@ func (m *Finished) onJob(c fold.Change[job]) {
 
 func (m *Finished) Write(sheet *fold.Sheet, config Config) {
 	m.writeCounts(sheet)
-	if m.seen == m.abandoned {
-		sheet.Doubt("no " + selection.Describe("Job", config.Query()) + " was seen to finish")
-		return
+	switch none := "no " + selection.Describe("Job", config.Query()) + " was seen to finish"; m.seen {
+	case 0:
+		sheet.NothingToAwait(none)
+	case m.abandoned:
+		sheet.Doubt(none)
+	default:
+		sheet.Require(fold.Exactly(unfinishedMetric.Name, 0), m.unfinished(config))
 	}
-	sheet.Require(fold.Exactly(unfinishedMetric.Name, 0), m.unfinished(config))
 }
 
 func (m *Finished) writeCounts(sheet *fold.Sheet) {

@@ -84,7 +84,9 @@ func (t *Tracker) Report(sheet *fold.Sheet, goal Goal) {
 		t.requireLimits(sheet, goal)
 		t.requireGoal(sheet, goal)
 	case t.options.Query.Name != "":
-		sheet.Decide("", reports.Fail, fmt.Sprintf("%s did not appear within %v", t.what(), goal.Timeout))
+		sheet.Decide("", reports.Fail, fmt.Sprintf("%s did not appear within %v", t.what(), sheet.Waited(goal.Timeout)))
+	case t.options.ClusterLoader:
+		sheet.NothingToAwait("no " + t.what() + " was seen")
 	default:
 		sheet.Doubt("no " + t.what() + " was seen")
 	}
@@ -100,7 +102,7 @@ func (t *Tracker) requireGoal(sheet *fold.Sheet, goal Goal) {
 	c, expected := &t.total, t.expected(goal)
 	headline := fmt.Sprintf("%d of %d pods are ready", c.ready, expected)
 	if !t.over(goal) && goal.Timeout > 0 {
-		headline += fmt.Sprintf(" after %v", goal.Timeout)
+		headline += fmt.Sprintf(" after %v", sheet.Waited(goal.Timeout))
 	}
 	switch {
 	case c.unknown > 0 && goal.Replicas == nil:

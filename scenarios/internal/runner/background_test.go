@@ -74,7 +74,6 @@ steps:
 	g.Expect(verdictsOf(report)).To(Equal([]string{"broken fail", "later skipped"}))
 	g.Expect(report.Measurements).To(HaveLen(3))
 	for _, result := range report.Measurements {
-		t.Log(result.Reason)
-		g.Expect(result.Reason).To(And(ContainSubstring(b.ns), Not(ContainSubstring("context")), Not(ContainSubstring("or more"))))
+		g.Expect(result.Reason).To(And(ContainSubstring(b.ns), Not(MatchRegexp("context|or more|1h0m"))))
 	}
 }

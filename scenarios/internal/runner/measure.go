@@ -90,6 +90,7 @@ func (m *measurements) runCalls(ctx context.Context, entry int, calls []*format.
 	for i, o := range outcomes {
 		switch {
 		case o.result != nil:
+			m.excuseEmpty(calls[i], o.result)
 			m.report(calls[i], o, entry)
 			findings[i] = o.result.Finding()
 		case calls[i].Method.Skip != "":

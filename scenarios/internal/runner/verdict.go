@@ -26,6 +26,16 @@ func rulesFor(plan *format.Scenario, options Options) rules {
 	return rules{failOnSkip: options.FailOnSkip, skips: plan.Skips, asked: asked}
 }
 
+// excuseEmpty passes a wait that had nothing to wait for, as ClusterLoader2 does, if that is all that speaks against it.
+func (r *run) excuseEmpty(call *format.Call, result *reports.Result) {
+	if r.plan.Strict || len(call.Expect) > 0 || result.Verdict != reports.Inconclusive || result.Empty == "" || result.Reason != result.Empty {
+		return
+	}
+	r.Warnf("%s passes only as it had nothing to wait for: %s", call, result.Empty)
+	result.Verdict, result.Reason, result.Checks = reports.Pass, "", nil
+	result.Notes = append(result.Notes, result.Empty)
+}
+
 func looksAtCluster(method string) bool { return method != "Sleep" && method != "Timer" }
 
 func (rules rules) judge(report *reports.Report, problems []reports.Finding) reports.Finding {
