@@ -52,6 +52,14 @@ func (c *calls) add(call framework.Call) {
 	c.latencies[key].Add(call.Duration.Seconds())
 }
 
+// deletes counts those that were answered with a code.
+func (c *calls) deletes(code int) int {
+	if timed := c.latencies[callKey{verb: "delete", code: code}]; timed != nil {
+		return timed.Len()
+	}
+	return 0
+}
+
 func (c *calls) write(sheet *fold.Sheet) {
 	var r reports.Result
 	counted := map[string]framework.MetricInfo{"list": metricLists, "watch": metricWatches, "delete": metricDeletes}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net/http"
 	"slices"
 	"time"
 
@@ -102,11 +103,9 @@ type collector struct {
 	closed    bool
 
 	calls calls
-	// last is the latest pass, and listed the latest whose list succeeded.
-	last, listed pass
-	passes       int
-	total        culling
-	matched      bool
+	last  pass
+	// The rest is of the passes whose list succeeded.
+	passes, matched, undated, wouldCull int
 }
 
 func (c *collector) Attach(sources *fold.Sources, config CollectorConfig) error {
@@ -129,16 +128,10 @@ func (c *collector) add(p pass) {
 	for _, call := range p.Calls {
 		c.calls.add(call)
 	}
-	if c.last = p; p.ListError != "" {
-		return
+	if c.last = p; p.ListError == "" {
+		c.passes++
+		c.undated, c.matched, c.wouldCull = p.Undated, c.matched+p.Matched, c.wouldCull+p.WouldCull
 	}
-	c.listed, c.matched = p, c.matched || p.Matched > 0
-	c.passes++
-	c.total.Culled += p.Culled
-	c.total.Unanswered += p.Unanswered
-	c.total.WouldCull += p.WouldCull
-	c.total.AlreadyGone += p.AlreadyGone
-	c.total.Conflicts += p.Conflicts
 }
 
 func (c *collector) Write(sheet *fold.Sheet, config CollectorConfig) {
@@ -153,7 +146,7 @@ func (c *collector) Write(sheet *fold.Sheet, config CollectorConfig) {
 		sheet.Decide("", reports.Fail, "expired leases remain: "+last.DeleteError)
 	case last.DeleteError != "":
 		sheet.Doubt("expired leases may remain: " + last.DeleteError)
-	case !c.matched:
+	case c.matched == 0:
 		sheet.Decide(metricCulled.Name, reports.Inconclusive, "there were no "+config.describe())
 	default:
 		sheet.Decide("", reports.Pass, "")
@@ -162,14 +155,17 @@ func (c *collector) Write(sheet *fold.Sheet, config CollectorConfig) {
 
 func (c *collector) writeTotals(sheet *fold.Sheet, dryRun bool) {
 	total := func(info framework.MetricInfo, n int) reports.Metric { return info.Of(float64(n), c.passes) }
-	most := float64(c.total.Culled + c.total.Unanswered)
+	// The server may have acted on a delete that went unanswered.
+	culled := c.calls.deletes(http.StatusOK)
+	most := float64(culled + c.calls.deletes(0) + c.calls.deletes(http.StatusGatewayTimeout))
 	if !dryRun && (c.last.ListError != "" || c.last.DeleteError != "") {
 		most = math.Inf(1)
 	}
-	sheet.Count(total(metricCulled, c.total.Culled).Between(float64(c.total.Culled), most))
+	sheet.Count(total(metricCulled, culled).Between(float64(culled), most))
 	if dryRun {
-		sheet.Count(total(metricWouldCull, c.total.WouldCull))
+		sheet.Count(total(metricWouldCull, c.wouldCull))
 	}
-	sheet.Count(total(metricAlreadyGone, c.total.AlreadyGone), total(metricConflicts, c.total.Conflicts), total(metricPasses, c.passes))
-	sheet.Current(metricUndated.Of(float64(c.listed.Undated), 1))
+	sheet.Count(total(metricAlreadyGone, c.calls.deletes(http.StatusNotFound)), total(metricConflicts, c.calls.deletes(http.StatusConflict)))
+	sheet.Count(total(metricPasses, c.passes))
+	sheet.Current(metricUndated.Of(float64(c.undated), 1))
 }

@@ -29,15 +29,11 @@ const (
 
 // pass is what one list, and the deletes that followed it, came to.
 type pass struct {
-	culling
-	Matched, Undated       int
-	Calls                  []framework.Call
-	ListError, DeleteError string
-	DeleteRefused          bool
+	Matched, Undated, WouldCull int
+	Calls                       []framework.Call
+	ListError, DeleteError      string
+	DeleteRefused               bool
 }
-
-// culling counts what became of expired leases. The server may have acted on a delete that went unanswered.
-type culling struct{ Culled, Unanswered, WouldCull, AlreadyGone, Conflicts int }
 
 // garbage is a lease as it was when it was found expired.
 type garbage struct {
@@ -55,7 +51,7 @@ type sweeper struct {
 	// spared is what the last dry run would have deleted.
 	spared map[types.UID]bool
 
-	// mu guards the pass under way while its deletes run.
+	// mu guards the calls of the pass under way.
 	mu   sync.Mutex
 	pass pass
 }
@@ -139,19 +135,7 @@ func (s *sweeper) spare(found []garbage) {
 func (s *sweeper) cull(ctx context.Context, g garbage) error {
 	options := &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &g.uid, ResourceVersion: &g.resourceVersion}}
 	err := s.send(ctx, "delete", s.client.Delete().Namespace(g.key.Namespace).Resource("leases").Name(g.key.Name).Body(options)).Error()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	switch code, _ := answerOf(err); code {
-	case http.StatusOK:
-		s.pass.Culled++
-	case http.StatusNotFound:
-		s.pass.AlreadyGone++
-	case http.StatusConflict:
-		s.pass.Conflicts++
-	case 0, http.StatusGatewayTimeout:
-		s.pass.Unanswered++
-		fallthrough
-	default:
+	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
 		return fmt.Errorf("delete lease %s: %w", g.key, err)
 	}
 	return nil

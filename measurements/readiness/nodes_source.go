@@ -51,15 +51,11 @@ func (r *remoteCensus) read(ctx context.Context) (_ topology, err error) {
 			return topology{}, errNodesUnread
 		}
 	}
-	if r.host.Start(ctx, r.env) != nil || fold.Act(ctx, r.host, r.catchUp) != nil {
+	// The start does not wait for the nodes, so their watch goes on trying even if this read fails.
+	if r.host.Start(ctx, r.env) != nil || fold.Peek(r.host, r.source.Required) != nil || fold.Confirm(ctx, r.host, func() {}) != nil {
 		err = errNodesUnread
 	}
 	return r.peek(), err
-}
-
-func (r *remoteCensus) catchUp() (fold.Wait, error) {
-	r.source.Required()
-	return fold.Wait{Done: func() bool { return true }}, nil
 }
 
 func (r *remoteCensus) peek() (t topology) {
