@@ -6,6 +6,7 @@ TAGS ?=
 
 build:
 	$(GO) build -o bin/plimsoll ./cmd/plimsoll
+	$(GO) build -o bin/operator ./examples/operator
 
 demo: build
 	bin/plimsoll run smoke

@@ -66,6 +66,14 @@ func namesSeconds(metric string) bool {
 // Check judges the expectation on every metric that it matches. No match is inconclusive.
 func (e Expectation) Check(metrics []Metric) Check {
 	check := Check{Metric: e.metric, Expect: e.text}
+	if i := slices.IndexFunc(metrics, func(m Metric) bool { return m.Split != nil && m.Name == e.metric+".total" }); i >= 0 {
+		sum, err := e.sum(metrics[i], metrics)
+		if err != nil {
+			check.Verdict, check.Reason = Inconclusive, fmt.Sprintf("expected %s, but %v", e.text, err)
+			return check
+		}
+		metrics = []Metric{sum}
+	}
 	var decisive *Metric
 	for i, m := range metrics {
 		if !e.matches(m) {

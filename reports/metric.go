@@ -45,6 +45,9 @@ type Metric struct {
 	Exact bool `json:"exact,omitempty"`
 	// Range is set when the true value is only known to lie between two ends.
 	Range *Range `json:"range,omitempty"`
+	// Split marks a complete count named X.total, which the metrics named X divide up. An expectation on X is then about
+	// the sum of the parts that it matches. The keys are their labels, each with its values if those are a closed set.
+	Split map[string][]string `json:"split,omitempty"`
 }
 
 // Range bounds an uncertain value.

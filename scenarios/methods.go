@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/measurements/apicalls"
 	"github.com/plimsoll/plimsoll/measurements/apiserver"
 	"github.com/plimsoll/plimsoll/measurements/cl2"
 	"github.com/plimsoll/plimsoll/measurements/conditions"
@@ -26,6 +27,7 @@ func Methods() []framework.Method {
 		pods.Methods(),
 		conditions.Methods(),
 		resources.Methods(),
+		apicalls.Methods(),
 		endpoints.Methods(),
 		requests.Methods(),
 		apiserver.Methods(),

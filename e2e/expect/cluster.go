@@ -11,6 +11,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/processes"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -49,6 +50,11 @@ type options struct {
 // provider, version and size, and measurements that need more than the API can use it.
 func WithCluster(cluster clusters.Cluster) Option {
 	return func(o *options) { o.env.Cluster = cluster }
+}
+
+// WithProcesses lets measurements name the processes of a set.
+func WithProcesses(set *processes.Set) Option {
+	return func(o *options) { o.env.Processes = set }
 }
 
 // Beside makes this a further cluster of the test, for measurements that span several.

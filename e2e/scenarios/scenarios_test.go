@@ -50,7 +50,7 @@ var _ = Describe("a bundled scenario", func() {
 		"smoke":                {"PodStartupLatency", "started == 12"},
 	}
 	for _, name := range scenarios.Bundled() {
-		if name == "operator" { // it needs an image and real nodes, so the kind suite runs it
+		if name == "operator" { // it needs a program or an image, so examples/operator and the kind suite run it
 			continue
 		}
 		It("passes as it is: "+name, SpecTimeout(5*time.Minute), func(ctx SpecContext) {

@@ -3,6 +3,7 @@ package suite
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/e2e/expect"
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/processes"
 	"github.com/plimsoll/plimsoll/internal/provision"
 )
 
@@ -35,6 +37,9 @@ type Cluster struct {
 	handle clusters.Cluster
 	// borrowed is set in the parallel processes that did not make the cluster, and have only its API.
 	borrowed bool
+
+	running *processes.Set
+	setOnce sync.Once
 }
 
 // Start makes a local or kind cluster, or reaches an existing one, for the length of t.
@@ -66,7 +71,7 @@ func (c *Cluster) Config() *rest.Config { return c.Provider().Config() }
 // Expect returns the test's view of the cluster, for the matchers of package expect.
 func (c *Cluster) Expect(t T, options ...expect.Option) *expect.Cluster {
 	t.Helper()
-	return expect.New(t, c.Config(), append([]expect.Option{expect.WithCluster(c.Provider())}, options...)...)
+	return expect.New(t, c.Config(), append([]expect.Option{expect.WithCluster(c.Provider()), expect.WithProcesses(c.processes())}, options...)...)
 }
 
 // Namespace makes a namespace with a new name, and waits until it takes pods. Its deletion starts when t ends.

@@ -3,9 +3,9 @@ package suite
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/plimsoll/plimsoll/framework/faults"
 )
@@ -19,14 +19,15 @@ type Fault struct {
 
 // Inject makes a fault happen, as a scenario's fault step does. With a Duration it is undone after that
 // long, and Inject waits for that unless Background is set. Any other lasts until Undo, or until t ends.
+// One with AfterWrites never holds Inject up, and fails the test if the writes have not come by then.
 func (c *Cluster) Inject(ctx context.Context, t T, spec faults.Spec) *Fault {
 	t.Helper()
 	cluster := c.Provider()
-	if c.borrowed && spec.Type != faults.DeletePods && spec.Type != faults.DeleteLeaseHolder {
+	if c.borrowed && spec.Process == "" && spec.Type != faults.DeletePods && spec.Type != faults.DeleteLeaseHolder {
 		t.Fatalf("%s would disturb the specs that run beside this one: mark it Serial", spec.Type)
 		return nil
 	}
-	planned, err := faults.Plan(ctx, cluster, spec, "suite-"+strings.ToLower(rand.Text()[:8]))
+	planned, err := faults.PlanWith(ctx, cluster, c.processes(), spec, "suite-"+strings.ToLower(rand.Text()[:8]))
 	if err != nil {
 		t.Fatalf("plan the fault: %v", err)
 		return nil
@@ -44,7 +45,7 @@ func (c *Cluster) Inject(ctx context.Context, t T, spec faults.Spec) *Fault {
 		}
 		err := planned.Undo(ctx, cluster)
 		undone = err == nil
-		return err
+		return errors.Join(err, planned.Missed())
 	}}
 	cleanUp(ctx, t, "undo the fault", f.undo)
 	t.Logf("fault: %s", planned)
@@ -53,24 +54,23 @@ func (c *Cluster) Inject(ctx context.Context, t T, spec faults.Spec) *Fault {
 		return nil
 	}
 
-	switch {
-	case spec.Duration == 0:
-	case spec.Background:
-		// If this fails, the clean-up tries again and reports it.
-		timer := time.AfterFunc(spec.Duration, func() { _ = f.undo(context.WithoutCancel(ctx)) })
-		t.Cleanup(func() { timer.Stop() })
-	default:
-		select {
-		case <-time.After(spec.Duration):
-			f.Undo(ctx)
-		case <-ctx.Done():
-			t.Fatalf("%s was cut short: %v", planned, context.Cause(ctx))
-		}
+	if !spec.Blocks() {
+		holding, stop := context.WithCancel(context.WithoutCancel(ctx))
+		t.Cleanup(stop)
+		go func() {
+			if planned.Hold(holding) == nil {
+				_ = f.undo(context.WithoutCancel(ctx)) // if this fails, the clean-up tries again and reports it
+			}
+		}()
+	} else if err := planned.Hold(ctx); err != nil {
+		t.Fatalf("%s was cut short: %v", planned, err)
+	} else {
+		f.Undo(ctx)
 	}
 	return f
 }
 
-// Targets names the nodes, pods or component that the fault took.
+// Targets names the nodes, pods, component or replicas that the fault took.
 func (f *Fault) Targets() []string {
 	names := make([]string, len(f.fault.Targets))
 	for i, target := range f.fault.Targets {

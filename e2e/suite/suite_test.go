@@ -14,6 +14,8 @@ import (
 	"github.com/plimsoll/plimsoll/e2e/expect"
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/faults"
+	"github.com/plimsoll/plimsoll/framework/processes"
+	"github.com/plimsoll/plimsoll/measurements/resources"
 )
 
 // doomed is a test that is meant to fail.
@@ -51,6 +53,22 @@ func TestWithPlainTesting(t *testing.T) {
 		brief.Background = true
 		cluster.Inject(ctx, t, brief)
 		g.Eventually(cordoned, time.Minute).Should(BeZero())
+	})
+
+	t.Run("a process ends with its test, and takes faults", func(t *testing.T) {
+		g := NewWithT(t)
+		t.Run("inner", func(t *testing.T) {
+			cluster.StartProcess(ctx, t, processes.Spec{Name: "idle", Command: []string{"sleep", "600"}})
+			usage := cluster.Expect(t).Start(resources.New(resources.Config{Process: "idle"}))
+			cluster.Inject(ctx, t, faults.Spec{Type: faults.KillProcess, Process: "idle", Duration: time.Millisecond})
+			g.Expect(cluster.processes().Runs("idle")).To(HaveExactElements(HaveField("State", processes.Ended), HaveField("State", processes.Ready)))
+			g.Expect(usage.Gather(ctx)).To(And(expect.Pass(), expect.HaveMetric("restarts == 0"), expect.HaveMetric("memory.max > 0")))
+		})
+		g.Expect(cluster.processes().Runs("idle")).To(BeEmpty())
+
+		d := &doomed{T: t}
+		cluster.StartProcess(ctx, d, processes.Spec{Name: "brief", Command: []string{"false"}, Ports: []string{"p"}, Ready: &processes.Probe{Port: "p"}})
+		g.Expect(d.failure).To(ContainSubstring("exited (exit status 1)"))
 	})
 
 	t.Run("a namespace ends with its test", func(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"log"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -20,15 +21,20 @@ import (
 const workers = 4
 
 type controller struct {
-	widgets, configMaps dynamic.ResourceInterface
-	queue               workqueue.TypedRateLimitingInterface[string]
+	widgets, configMaps, events dynamic.ResourceInterface
+	queue                       workqueue.TypedRateLimitingInterface[string]
+	metrics                     *metrics
+	bug                         bug
 }
 
-func newController(client dynamic.Interface, namespace string) *controller {
+func newController(client dynamic.Interface, namespace string, metrics *metrics, bug bug) *controller {
 	widgets := schema.GroupVersionResource{Group: "example.plimsoll.dev", Version: "v1", Resource: "widgets"}
 	return &controller{
 		widgets:    client.Resource(widgets).Namespace(namespace),
 		configMaps: client.Resource(schema.GroupVersionResource{Version: "v1", Resource: "configmaps"}).Namespace(namespace),
+		events:     client.Resource(schema.GroupVersionResource{Version: "v1", Resource: "events"}).Namespace(namespace),
+		metrics:    metrics,
+		bug:        bug,
 		queue:      workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[string]()),
 	}
 }
@@ -38,6 +44,7 @@ func (c *controller) run(ctx context.Context) {
 	enqueue := func(object any) {
 		if key, err := cache.MetaNamespaceKeyFunc(object); err == nil {
 			c.queue.Add(key)
+			c.metrics.depth.Set(float64(c.queue.Len()))
 		}
 	}
 	store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
@@ -64,6 +71,7 @@ func (c *controller) work(ctx context.Context, store cache.Store) {
 		if closed {
 			return
 		}
+		c.metrics.depth.Set(float64(c.queue.Len()))
 		object, exists, err := store.GetByKey(key)
 		if err == nil && exists {
 			err = c.reconcile(ctx, object.(*unstructured.Unstructured))
@@ -79,21 +87,33 @@ func (c *controller) work(ctx context.Context, store cache.Store) {
 }
 
 func (c *controller) reconcile(ctx context.Context, widget *unstructured.Unstructured) error {
+	defer prometheus.NewTimer(c.metrics.reconciles).ObserveDuration()
+	c.misbehave(ctx, widget)
 	generation := widget.GetGeneration()
-	if observed, _, _ := unstructured.NestedInt64(widget.Object, "status", "observedGeneration"); observed == generation {
+	if observed, _, _ := unstructured.NestedInt64(widget.Object, "status", "observedGeneration"); observed == generation && c.bug != hotLoopBug {
 		return nil
 	}
 	colour, _, _ := unstructured.NestedString(widget.Object, "spec", "colour")
 	configMap := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "ConfigMap", "data": map[string]any{"colour": colour}}}
-	configMap.SetName(widget.GetName())
 	configMap.SetOwnerReferences([]metav1.OwnerReference{{
 		APIVersion: widget.GetAPIVersion(), Kind: widget.GetKind(), Name: widget.GetName(), UID: widget.GetUID(),
 	}})
-	if _, err := c.configMaps.Apply(ctx, widget.GetName(), configMap, metav1.ApplyOptions{FieldManager: "widget-operator", Force: true}); err != nil {
+	if err := c.ensure(ctx, widget.GetName(), configMap); err != nil {
 		return err
 	}
 	status := fmt.Appendf(nil, `{"status":{"observedGeneration":%d,"conditions":[{"type":"Ready","status":"True","observedGeneration":%[1]d,"lastTransitionTime":%q}]}}`,
-		generation, time.Now().UTC().Format(time.RFC3339))
+		generation, time.Now().UTC().Format(time.RFC3339Nano))
 	_, err := c.widgets.Patch(ctx, widget.GetName(), types.MergePatchType, status, metav1.PatchOptions{}, "status")
+	return err
+}
+
+func (c *controller) ensure(ctx context.Context, name string, configMap *unstructured.Unstructured) (err error) {
+	if c.bug == duplicateBug {
+		configMap.SetGenerateName(name + "-")
+		_, err = c.configMaps.Create(ctx, configMap, metav1.CreateOptions{})
+		return err
+	}
+	configMap.SetName(name)
+	_, err = c.configMaps.Apply(ctx, name, configMap, metav1.ApplyOptions{FieldManager: "widget-operator", Force: true})
 	return err
 }

@@ -5,6 +5,7 @@
 package faults
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -153,6 +154,23 @@ func (f *Fault) Apply(ctx context.Context, cluster clusters.Cluster) error {
 		}
 		return nil
 	})
+}
+
+// Hold returns nil once an applied fault has lasted its Duration, which with AfterWrites counts from the kill.
+// With no Duration it waits for ctx to end.
+func (f *Fault) Hold(ctx context.Context) error {
+	if f.Spec.AfterWrites > 0 && f.onProcess != nil {
+		select {
+		case <-f.onProcess.struck:
+		case <-ctx.Done():
+		}
+	}
+	select {
+	case <-time.After(cmp.Or(f.Spec.Duration, math.MaxInt64)):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }
 
 // Undo reverses as much of the fault as happened. It may be repeated, and waits out an API server that is down.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"sync"
+	"time"
 
 	"github.com/plimsoll/plimsoll/framework/processes"
 )
@@ -16,8 +17,10 @@ type processFault struct {
 	process  *processes.Process
 	replicas []int
 	// struck is closed when the kill that waited for writes has come.
-	struck chan struct{}
-	disarm func()
+	struck   chan struct{}
+	struckAt time.Time
+	victim   int
+	disarm   func()
 
 	mu    sync.Mutex
 	undos []func(context.Context) error
@@ -73,7 +76,7 @@ func (a *action) planReplicas(ctx context.Context) (targets []Target, err error)
 		on.replicas = []int{*a.Spec.Replica}
 	}
 	for _, replica := range on.replicas {
-		targets = append(targets, Target{Name: fmt.Sprintf("%s-%d", a.Spec.Process, replica)})
+		targets = append(targets, a.Spec.replica(replica))
 	}
 	return targets, nil
 }
@@ -109,6 +112,7 @@ func (a *action) killProcess(context.Context) (err error) {
 	}
 	on.disarm, err = on.process.AfterWrites(a.Spec.AfterWrites, on.replicas, func(replica int) {
 		if on.note(on.process.Kill(replica)) == nil {
+			on.struckAt, on.victim = time.Now(), replica
 			close(on.struck)
 		}
 	})
@@ -146,13 +150,25 @@ func (a *action) restoreProcess(ctx context.Context) error {
 	return errors.Join(problems...)
 }
 
-// Struck is closed once an applied fault has acted, from when its Duration counts. Only a fault with
-// AfterWrites does that later than Apply. If it is undone first, what it was to test went untested.
-func (f *Fault) Struck() <-chan struct{} {
-	if f.Spec.AfterWrites > 0 && f.onProcess != nil {
-		return f.onProcess.struck
+// Strike says when a fault with AfterWrites acted, and on which of its targets, once it has.
+func (f *Fault) Strike() (at time.Time, on Target, struck bool) {
+	if f.onProcess == nil {
+		return at, on, false
 	}
-	now := make(chan struct{})
-	close(now)
-	return now
+	select {
+	case <-f.onProcess.struck:
+		return f.onProcess.struckAt, f.Spec.replica(f.onProcess.victim), true
+	default:
+		return at, on, false
+	}
 }
+
+// Missed returns an error if the writes that a fault waited for have not come, so that it has tested nothing.
+func (f *Fault) Missed() error {
+	if _, _, struck := f.Strike(); struck || f.Spec.AfterWrites == 0 {
+		return nil
+	}
+	return fmt.Errorf("%s never happened: afterWrites is %d, and the process made fewer", f, f.Spec.AfterWrites)
+}
+
+func (s Spec) replica(index int) Target { return Target{Name: fmt.Sprintf("%s-%d", s.Process, index)} }

@@ -75,6 +75,10 @@ type Spec struct {
 	Background bool          `json:"background,omitempty" doc:"Go on with the next steps while the duration passes."`
 }
 
+// Blocks reports whether what follows the fault waits until it has been undone.
+// It cannot with AfterWrites, as what follows is what brings the writes about.
+func (s Spec) Blocks() bool { return s.Duration > 0 && !s.Background && s.AfterWrites == 0 }
+
 // Validate returns all that is wrong with the spec.
 func (s Spec) Validate() error {
 	kind, err := kindOf(s.Type)

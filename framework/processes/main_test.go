@@ -80,14 +80,13 @@ type rig struct {
 	cluster   clusters.Cluster
 	namespace string
 	logs      string
-	failures  chan *processes.Failure
 }
 
 func newRig(t testing.TB) *rig {
-	r := &rig{TB: t, cluster: testcluster.Shared(t), logs: t.TempDir(), failures: make(chan *processes.Failure, 1)}
+	r := &rig{TB: t, cluster: testcluster.Shared(t), logs: t.TempDir()}
 	r.namespace = testcluster.Namespace(t, r.cluster)
 	private := t.TempDir()
-	r.Set = processes.NewSet(r.cluster, processes.Options{LogDir: r.logs, PrivateDir: private, Failed: func(f *processes.Failure) { r.failures <- f }})
+	r.Set = processes.NewSet(r.cluster, processes.Options{LogDir: r.logs, PrivateDir: private})
 	t.Cleanup(func() {
 		r.check(r.Close(context.Background()))
 		if left, _ := os.ReadDir(private); len(left) > 0 {

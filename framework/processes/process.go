@@ -36,8 +36,7 @@ type Process struct {
 
 	// These are guarded by the set's lock.
 	runs    []*run
-	started bool
-	failure *Failure
+	failure error
 }
 
 // Failure is the fault of the program itself: a replica exited unasked, or did not turn ready.
@@ -46,12 +45,17 @@ type Failure struct {
 	Replica int
 	// What happened, such as "exited (exit status 3)".
 	What string
-	// Log is the path of the replica's output.
-	Log string
+	// Log is the path of the replica's output, or empty if the set keeps none. Tail is its last lines.
+	Log  string
+	Tail []string
 }
 
 func (f *Failure) Error() string {
-	return fmt.Sprintf("process %s, replica %d, %s; its log is %s", f.Process, f.Replica, f.What, f.Log)
+	text := fmt.Sprintf("process %s, replica %d, %s", f.Process, f.Replica, f.What)
+	if f.Log != "" {
+		text += "; its log is " + f.Log
+	}
+	return text
 }
 
 // LogName is the name of the file with a replica's output, to which every run adds.
@@ -98,16 +102,7 @@ func (p *Process) start(ctx context.Context) error {
 	if err := p.awaitReady(ctx, p.replicas); err != nil {
 		return err
 	}
-	if err := p.webhooks.settle(ctx); err != nil {
-		return err
-	}
-	return p.set.await(ctx, func() (bool, error) {
-		if p.failure != nil {
-			return false, p.failure
-		}
-		p.started = true
-		return true, nil
-	})
+	return p.webhooks.settle(ctx)
 }
 
 // equip gets all that the replicas need, and changes nothing in the cluster.
@@ -174,7 +169,8 @@ func (p *Process) awaitReady(ctx context.Context, replicas []*replica) error {
 	}
 	waiting, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	var late *Failure
+	var late *replica
+	var trouble string
 	err := p.set.await(waiting, func() (bool, error) {
 		if p.failure != nil {
 			return false, p.failure
@@ -183,24 +179,29 @@ func (p *Process) awaitReady(ctx context.Context, replicas []*replica) error {
 		if i < 0 || p.alive.Err() != nil {
 			return true, nil
 		}
-		late = replicas[i].failure(fmt.Sprintf("was not ready after %s (%s)", limit, replicas[i].trouble))
+		late, trouble = replicas[i], cmp.Or(replicas[i].trouble, "its probe got no answer")
 		return false, nil
 	})
 	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
-		return late
+		return late.failure(fmt.Sprintf("was not ready after %s (%s)", limit, trouble))
 	}
 	return err
 }
 
-func (p *Process) fail(failure *Failure) {
-	var tell bool
-	p.set.edit(func() {
-		tell = p.started && p.failure == nil
-		p.failure = cmp.Or(p.failure, failure)
-	})
-	if tell && p.set.options.Failed != nil {
-		p.set.options.Failed(failure)
-	}
+func (p *Process) fail(failure error) {
+	p.set.edit(func() { p.failure = cmp.Or(p.failure, failure) })
+}
+
+// Err returns a [*Failure] if a replica has exited unasked and is not to be restarted.
+func (p *Process) Err() error {
+	p.set.mu.Lock()
+	defer p.set.mu.Unlock()
+	return p.failure
+}
+
+// Wait returns the error of [Process.Err] as soon as there is one, or else that of ctx.
+func (p *Process) Wait(ctx context.Context) error {
+	return p.set.await(ctx, func() (bool, error) { return false, p.failure })
 }
 
 // Name is what measurements and faults call the process.

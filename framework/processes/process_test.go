@@ -84,9 +84,6 @@ func TestAStartThatFailsSaysWhy(t *testing.T) {
 		_, err := r.Start(t.Context(), spec)
 		r.wants(err, want)
 	}
-	if len(r.failures) > 0 {
-		t.Errorf("a failed start was told twice: %v", <-r.failures)
-	}
 }
 
 func crash(run processes.Run) {
@@ -98,11 +95,11 @@ func TestAnExitIsAFailureUnlessItRestarts(t *testing.T) {
 	r, spec := newRig(t), toySpec()
 	p := r.start(spec)
 	crash(r.Runs("toy")[0])
-	r.wants(<-r.failures, "replica 0, exited (exit status 7)")
+	r.wants(p.Wait(t.Context()), "replica 0, exited (exit status 7)")
 	r.check(p.Stop(t.Context()))
 
 	spec.Restart = "always"
-	r.start(spec)
+	p = r.start(spec)
 	crash(r.Runs("toy")[0])
 	testcluster.Eventually(t, func() error {
 		if runs := r.Runs("toy"); len(runs) != 2 || !runs[0].Crashed || runs[1].State != processes.Ready {
@@ -110,8 +107,8 @@ func TestAnExitIsAFailureUnlessItRestarts(t *testing.T) {
 		}
 		return nil
 	})
-	if len(r.failures) > 0 {
-		t.Error(<-r.failures)
+	if p.Err() != nil {
+		t.Error("a restart counts as a failure")
 	}
 }
 
@@ -148,7 +145,7 @@ func TestFaultsAreNoCrashes(t *testing.T) {
 	r.check(revive(t.Context()))
 
 	runs := r.Runs("toy")
-	if len(runs) != 2 || runs[0].Crashed || runs[0].CPU == 0 || !answers(time.Minute) || len(r.failures) > 0 {
+	if len(runs) != 2 || runs[0].Crashed || runs[0].CPU == 0 || !answers(time.Minute) || p.Err() != nil {
 		t.Errorf("the runs are %+v", runs)
 	}
 	r.check(p.Stop(t.Context()))

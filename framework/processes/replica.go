@@ -55,7 +55,11 @@ func (r *replica) logPath() string {
 }
 
 func (r *replica) failure(what string) *Failure {
-	return &Failure{Process: r.process.spec.Name, Replica: r.index, What: what, Log: r.logPath()}
+	failure := &Failure{Process: r.process.spec.Name, Replica: r.index, What: what, Tail: child.Tail(r.logPath())}
+	if r.process.set.options.LogDir != "" {
+		failure.Log = r.logPath()
+	}
+	return failure
 }
 
 // update changes a run under the set's lock, and tells those who watch if its state is new.

@@ -28,8 +28,6 @@ type Options struct {
 	PrivateDir string
 	// Namespace is the default one in the kubeconfig of a process that has no ServiceAccount.
 	Namespace string
-	// Failed is told when a replica exits unasked after [Set.Start] has returned, and is not to be restarted.
-	Failed func(*Failure)
 }
 
 // Set is the processes that run against one cluster. Its methods that only read also work on a nil Set.

@@ -1,5 +1,6 @@
 // Package resources measures the memory, CPU and restarts of containers. It reads the kubelets'
 // resource metrics through the API server, so it needs neither Prometheus nor metrics-server.
+// It measures a process on this machine in the same terms.
 package resources
 
 import (
@@ -27,31 +28,39 @@ type Config struct {
 	Container     string        `json:"container"     doc:"Only containers of this name. Default: all."`
 	Period        time.Duration `json:"period"        doc:"The time between scrapes. A kubelet has a new reading every 10 to 20 seconds. Default: 5s."`
 	Timeout       time.Duration `json:"timeout"       doc:"How long a gather waits for a new reading of each running container. Default: 1m."`
+	Process       string        `json:"process" doc:"The name that a process step gives, in place of pods. Its period is 1s by default."`
 }
 
 // Validate reports all that is wrong with the config.
 func (c Config) Validate() error {
-	return errors.Join(selection.Validate(c.query()), selection.NotNegative("period", c.Period), selection.NotNegative("timeout", c.Timeout))
+	var both error
+	if c.Process != "" && c.Namespace+c.LabelSelector+c.Container != "" {
+		both = errors.New("process leaves no room for namespace, labelSelector or container")
+	}
+	return errors.Join(both, selection.Validate(c.query()), selection.NotNegative("period", c.Period), selection.NotNegative("timeout", c.Timeout))
 }
+
+// NeedsProcess names the process that a scenario must start, if any.
+func (c Config) NeedsProcess() (name, port string) { return c.Process, "" }
 
 func (c Config) query() framework.Query {
 	return framework.Query{Namespace: c.Namespace, LabelSelector: c.LabelSelector}
 }
 
 var (
-	memoryMetric   = framework.MetricInfo{Name: "memory.max", Unit: reports.Bytes, Better: reports.Lower, Doc: "The largest working set read from any one container."}
-	cpuMetric      = framework.MetricInfo{Name: "cpu.seconds", Unit: reports.Seconds, Better: reports.Lower, Doc: "CPU time of all containers since the start."}
-	restartsMetric = framework.MetricInfo{Name: "restarts", Unit: reports.Count, Better: reports.Lower, Exact: true, Doc: "Restarts of all containers since the start."}
+	memoryMetric   = framework.MetricInfo{Name: "memory.max", Unit: reports.Bytes, Better: reports.Lower, Doc: "The largest working set read from any one container, or the resident memory of any one replica of a process."}
+	cpuMetric      = framework.MetricInfo{Name: "cpu.seconds", Unit: reports.Seconds, Better: reports.Lower, Doc: "CPU time of all containers or replicas since the start."}
+	restartsMetric = framework.MetricInfo{Name: "restarts", Unit: reports.Count, Better: reports.Lower, Exact: true, Doc: "Restarts of all containers since the start, or exits of a process that no fault caused."}
 )
 
 // Methods returns ResourceUsage.
 func Methods() []framework.Method {
 	return []framework.Method{fold.Define[Config](framework.Method{
 		Name:     methodName,
-		Summary:  "Memory, CPU and restarts of the selected pods' containers, from the kubelets.",
-		PassRule: "No container restarts, and each one was read. On simulated nodes it is inconclusive.",
+		Summary:  "Memory, CPU and restarts of the selected pods' containers, from the kubelets, or of a process.",
+		PassRule: "No container restarts, and each one was read. On simulated nodes it is inconclusive. A process only has to have run.",
 		Metrics:  []framework.MetricInfo{memoryMetric, cpuMetric, restartsMetric},
-	}, newLedger)}
+	}, newUsage)}
 }
 
 // Measurement is ResourceUsage. Its Start takes the first readings, from which CPU time is counted. Its Gather
@@ -61,4 +70,23 @@ type Measurement struct{ *host }
 type host = fold.Measurement[Config]
 
 // New returns a measurement that is not yet started.
-func New(config Config) *Measurement { return &Measurement{fold.New(methodName, config, newLedger())} }
+func New(config Config) *Measurement { return &Measurement{fold.New(methodName, config, newUsage())} }
+
+// usage is the fold of containers or that of a process, as the config says.
+type usage struct{ fold.Fold[Config] }
+
+func newUsage() *usage { return &usage{} }
+
+func (u *usage) Attach(sources *fold.Sources, config Config) error {
+	if u.Fold = newLedger(); config.Process != "" {
+		u.Fold = &processLedger{}
+	}
+	return u.Fold.Attach(sources, config)
+}
+
+func (u *usage) Wait(config Config) fold.Wait {
+	if waiter, ok := u.Fold.(fold.Waiter[Config]); ok {
+		return waiter.Wait(config)
+	}
+	return fold.Wait{}
+}

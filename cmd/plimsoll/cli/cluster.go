@@ -72,6 +72,7 @@ func newClusterUpCommand(a *app) *cobra.Command {
 	flags.DurationVar(&spec.NodeGracePeriod, "node-grace-period", 0, "how long a silent node stays Ready (default: Kubernetes' own)")
 	flags.StringVar(&spec.NodeImage, "node-image", "", "kind: the node image")
 	flags.IntVar(&spec.SimulatedNodes, "simulated-nodes", 0, "kind: how many simulated nodes to add beside the real ones")
+	registerSettings(command, &spec)
 	return command
 }
 

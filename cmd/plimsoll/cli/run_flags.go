@@ -42,6 +42,7 @@ func (f *runFlags) register(command *cobra.Command) {
 	flags.StringVar(&cluster.NodeImage, "node-image", "", "kind: the node image")
 	flags.IntVar(&cluster.SimulatedNodes, "simulated-nodes", 0, "kind: how many simulated nodes to add beside the real ones")
 	flags.StringVar(&f.run.Provider.BinDir, "bin-dir", "", "a folder with the control plane's programs, so that none is fetched")
+	registerSettings(command, cluster)
 	registerExisting(command, cluster)
 
 	registerVariables(command, &f.load)

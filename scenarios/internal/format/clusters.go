@@ -42,6 +42,10 @@ func (l *loader) resolveClusters() {
 		case spec.Provider == clusters.Existing && !namesExisting(spec):
 			l.Failf(entry.At, "cluster %s is an existing one: give its kubeconfig or context", spec.Name)
 		}
+		if l.Fail(entry.At, prefixed("cluster "+spec.Name, spec.Validate())); spec.Provider == clusters.Existing &&
+			len(spec.FeatureGates)+len(spec.RuntimeConfig)+len(spec.NodeGroups) > 0 {
+			l.Warn(entry.At.Errorf("cluster %s exists already, so featureGates, runtimeConfig and nodeGroups have no effect", spec.Name))
+		}
 		l.CheckName(entry.At, "cluster name", spec.Name, validation.IsDNS1123Label)
 		s.Clusters = append(s.Clusters, spec)
 	}
@@ -91,8 +95,12 @@ func (l *loader) overridden(spec clusters.Spec) clusters.Spec {
 	}
 	from, to := reflect.ValueOf(flags), reflect.ValueOf(&spec).Elem()
 	for i := range from.NumField() {
-		if !from.Field(i).IsZero() {
-			to.Field(i).Set(from.Field(i))
+		if flag, field := from.Field(i), to.Field(i); flag.Kind() == reflect.Map && field.Len() > 0 {
+			for key, value := range flag.Seq2() {
+				field.SetMapIndex(key, value)
+			}
+		} else if !flag.IsZero() {
+			field.Set(flag)
 		}
 	}
 	spec.Provider = providerOf(spec)

@@ -77,7 +77,7 @@ func load(pathOrName string, options Options, edit func(*loader, *File) error) (
 
 func (l *loader) run(pathOrName string, edit func(*loader, *File) error) error {
 	s, o := l.scenario, l.options
-	s.Path, l.Warnings = pathOrName, slices.Clone(o.Warnings)
+	s.Path, l.Warnings, l.ClusterFlag = pathOrName, slices.Clone(o.Warnings), o.Cluster.Provider
 	err := l.ReadVariables(o.Overrides, o.Environ, o.Set, o.ImageRegistry)
 	if err == nil && (pathOrName != "" || edit == nil) {
 		err = l.readScenario(pathOrName)

@@ -38,8 +38,23 @@ func (l *loader) resolve() {
 	s.Steps = l.resolveSteps(&f.Steps)
 	s.Teardown = l.resolveSteps(&f.Teardown)
 	l.checkPairs()
+	l.checkProcesses()
 	if l.Count()+len(s.Setup)+len(s.Steps)+len(s.Measurements) == 0 {
 		l.Failf(f.At, "the scenario has no steps and no measurements")
+	}
+}
+
+// checkProcesses comes last, as a measurement may start before the process that it names.
+func (l *loader) checkProcesses() {
+	calls := slices.Clone(l.scenario.Measurements)
+	for _, step := range l.scenario.AllSteps() {
+		calls = append(calls, step.Measurements...)
+	}
+	for _, call := range calls {
+		if config, ok := call.Config.(interface{ NeedsProcess() (name, port string) }); ok {
+			name, port := config.NeedsProcess()
+			l.Fail(call.At, prefixed(call.Method.Name, steps.CheckProcess(&l.memory, call.Cluster, name, port)))
+		}
 	}
 }
 
@@ -80,7 +95,7 @@ func (l *loader) resolveStep(w *WrittenStep) *Step {
 	step := &Step{At: w.At, Cluster: cluster.Name}
 	if kind := w.Chosen(); kind != nil {
 		step.Name, step.Action = kind.Check(&steps.Check{
-			Reader: l.Reader, Memory: &l.memory, At: w.At, Source: w.Source,
+			Reader: l.Reader, Memory: &l.memory, At: w.At, Source: w.Source, Dir: l.scenario.Dir,
 			Cluster: cluster, Namespaces: l.file.Namespace, TuningSets: l.file.TuningSets,
 		})
 	} else {

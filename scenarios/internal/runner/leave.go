@@ -58,6 +58,7 @@ func (r *run) leave() {
 		}
 		r.sweepSite(s)
 		stopMeasuring()
+		r.stopProcesses(s)
 		r.closeSite(s)
 		return nil
 	})
@@ -143,6 +144,18 @@ func (r *run) sweepSite(s *site) {
 	defer cancel()
 	for _, line := range sweep.Run(ctx, s.Client, scopes, options).Left {
 		r.leftOver(s, line)
+	}
+}
+
+// stopProcesses comes after the sweep, during which an operator has finalizers to remove.
+func (r *run) stopProcesses(s *site) {
+	if s.Env == nil {
+		return
+	}
+	ctx, cancel := r.Ending(closeTimeout)
+	defer cancel()
+	if err := s.Processes().Close(ctx); err != nil && !s.Disposable {
+		r.leftOver(s, err.Error())
 	}
 }
 

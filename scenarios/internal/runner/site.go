@@ -11,6 +11,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/processes"
 	"github.com/plimsoll/plimsoll/internal/kubeconfig"
 	"github.com/plimsoll/plimsoll/internal/provision"
 	"github.com/plimsoll/plimsoll/scenarios/internal/format"
@@ -124,6 +125,9 @@ func (r *run) connect(s *site) (err error) {
 		Name: s.Name, Cluster: s.Cluster, Beside: r.sites[0].Env,
 		OutputDir: r.options.ReportDir, PrometheusURL: r.options.PrometheusURL,
 		PrivateDir: r.ledger.Dir(), NamespacePrefix: r.plan.Namespace.Prefix,
+		Processes: processes.NewSet(s.Cluster, processes.Options{
+			Dir: r.plan.Dir, LogDir: r.options.ReportDir, PrivateDir: r.ledger.Dir(), Namespace: r.plan.Namespace.Prefix + "-1",
+		}),
 	})
 	if err != nil {
 		return err

@@ -21,6 +21,8 @@ type Reader struct {
 	Problems
 	// Nodes gives .Nodes to a template that reads it.
 	Nodes func() (int, error)
+	// ClusterFlag is the provider that the flags choose, if any.
+	ClusterFlag string
 	// RandomPrefix is the namespace prefix, if the seed chose it. The digest leaves it out.
 	RandomPrefix string
 	// Seeded is set once a file has used a Rand function.

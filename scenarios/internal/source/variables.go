@@ -14,8 +14,9 @@ import (
 
 const (
 	// NodesVariable is the number of nodes, which only the cluster decides.
-	NodesVariable    = "Nodes"
-	registryVariable = "ImageRegistry"
+	NodesVariable       = "Nodes"
+	registryVariable    = "ImageRegistry"
+	clusterFlagVariable = "ClusterFlag"
 )
 
 // ReadVariables gathers the values from outside: override files, then the environment, then --set.
@@ -91,7 +92,7 @@ func ObjectVariables() []string { return []string{"Name", "BaseName", "Namespace
 // variablesFor returns the variables from outside with more on top, and .Nodes if the template reads it.
 // The caller sets those that are builtIn.
 func (r *Reader) variablesFor(t *expand.Template, more map[string]any, builtIn ...string) (variables map[string]any, err error) {
-	variables = map[string]any{registryVariable: "registry.k8s.io"}
+	variables = map[string]any{registryVariable: "registry.k8s.io", clusterFlagVariable: r.ClusterFlag}
 	maps.Copy(variables, r.outside)
 	if _, reads := t.Variables[NodesVariable]; reads {
 		variables[NodesVariable], err = r.Nodes()

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -22,6 +23,7 @@ type Apply struct {
 	Path      string         `json:"path"      doc:"A file, a folder of manifests or a kustomization's folder, from the scenario's folder."`
 	Manifest  *userfile.Node `json:"manifest" doc:"An object, a list of them, or YAML text, in place of path."`
 	Values    map[string]any `json:"values"    doc:"If set, even to {}, the files at path are templates, with these variables and the scenario's."`
+	SkipKinds []string       `json:"skipKinds" doc:"Kinds to leave out, such as the Deployment and the Certificate that a process step stands in for."`
 }
 
 // Applying is a checked [Apply].
@@ -55,6 +57,7 @@ func (a *Apply) Check(c *Check) (string, Action) {
 	default:
 		plan.Objects, err = c.ManifestsIn([]*userfile.Node{a.Manifest})
 	}
+	plan.Objects = slices.DeleteFunc(slices.Clone(plan.Objects), func(o *source.Object) bool { return slices.Contains(a.SkipKinds, o.Kind) })
 	if !c.Fail(at, err) && len(plan.Objects) == 0 {
 		c.Failf(at, "there are no objects in %s", cmp.Or(a.Path, "manifest"))
 	}
@@ -100,7 +103,7 @@ func (a *Applying) Do(ctx context.Context, r *Run) error {
 			}
 		}
 	}
-	return nil
+	return r.Processes().Settle(ctx, false)
 }
 
 func applyOne(ctx context.Context, r *Run, manifest *source.Object, namespace string) (*objects.Resource, *unstructured.Unstructured, error) {
@@ -113,6 +116,7 @@ func applyOne(ctx context.Context, r *Run, manifest *source.Object, namespace st
 		return nil, nil, err
 	}
 	object.SetNamespace(cmp.Or(manifest.Namespace, namespace, metav1.NamespaceDefault))
+	r.Processes().Redirect(object)
 	applied, err := r.Client.Apply(ctx, kind, object)
 	if err != nil {
 		return nil, nil, err

@@ -22,9 +22,6 @@ import (
 	"github.com/plimsoll/plimsoll/scenarios/internal/source"
 )
 
-// The most of a failed command's output that is shown as progress.
-const tailBytes, tailLines = 2048, 10
-
 // Exec is the `exec` step.
 type Exec struct {
 	Command    Command           `json:"command"    doc:"The program and its arguments, or one line for sh -c. It runs in the scenario's folder."`
@@ -75,6 +72,7 @@ func (e *Exec) Check(c *Check) (string, Action) {
 		c.Failf(c.At, "exec needs a command")
 		return "", nil
 	}
+	shared[declared](c.Memory).afterExec = true
 	program, _, _ := strings.Cut(words[0], "=")
 	return "exec " + program, e
 }
@@ -148,25 +146,23 @@ func (e *Exec) Do(ctx context.Context, r *Run) error {
 		if err == nil || ctx.Err() != nil && errors.Is(err, context.Cause(ctx)) {
 			return ctx.Err()
 		}
-		showTail(r, output)
+		if r.CommandOutput == nil {
+			showTail(r, child.Tail(output.Name()))
+		}
 		return Judged{reports.Fail, fmt.Errorf("%s: %w", program, err)}
 	}
 	if !e.Background {
-		return wait(ctx)
+		if err := wait(ctx); err != nil {
+			return err
+		}
+		return r.Processes().Settle(ctx, true) // the command may have installed webhooks
 	}
 	r.Go(UntilEnd, wait)
 	return nil
 }
 
-func showTail(r *Run, output *os.File) {
-	info, err := output.Stat()
-	if err != nil || r.CommandOutput != nil {
-		return
-	}
-	tail := make([]byte, min(info.Size(), tailBytes))
-	n, _ := output.ReadAt(tail, info.Size()-int64(len(tail))) // what could be read will do
-	lines := strings.FieldsFunc(string(tail[:n]), func(c rune) bool { return c == '\n' || c == '\r' })
-	for _, line := range lines[max(len(lines)-tailLines, 0):] {
+func showTail(r *Run, lines []string) {
+	for _, line := range lines {
 		r.Logf("  | %s", line)
 	}
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/plimsoll/plimsoll/framework/faults"
 	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/reports"
-	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
 )
 
 const undoTimeout = 5 * time.Minute
@@ -21,7 +20,12 @@ type Fault struct{ faults.Spec }
 
 // Check implements [Kind].
 func (f *Fault) Check(c *Check) (string, Action) {
-	c.Fail(c.At, f.Validate())
+	if !c.Fail(c.At, f.Validate()) && f.Process != "" {
+		started, err := shared[declared](c.Memory).find(c.Cluster.Name, f.Process, "earlier process step")
+		if !c.Fail(c.At, err) && f.Replica != nil && *f.Replica >= started.Replicas {
+			c.Failf(c.At, "replica is %d, but process %s has %d, counted from 0", *f.Replica, f.Process, started.Replicas)
+		}
+	}
 	return f.String(), f
 }
 
@@ -57,10 +61,8 @@ func (f *Fault) Do(ctx context.Context, r *Run) error {
 	switch {
 	case spec.Duration == 0 && (spec.Type == faults.DeletePods || spec.Type == faults.DeleteLeaseHolder):
 		return set.undo(fault) // it is over at once
-	case spec.Duration == 0:
-		return nil
-	case !spec.Background:
-		if err := objects.Sleep(ctx, spec.Duration); err != nil {
+	case spec.Blocks():
+		if err := fault.Hold(ctx); err != nil {
 			return err
 		}
 		return set.undo(fault)
@@ -68,7 +70,7 @@ func (f *Fault) Do(ctx context.Context, r *Run) error {
 	var timer context.Context
 	timer, fault.stopTimer = context.WithCancel(context.Background())
 	set.timers.Go(func() {
-		if objects.Sleep(timer, spec.Duration) != nil {
+		if fault.Hold(timer) != nil {
 			return
 		}
 		if err := set.undo(fault); err != nil {
@@ -82,7 +84,7 @@ func (f *faultSet) inject(ctx context.Context, r *Run, spec faults.Spec) (*injec
 	if spec.Type == faults.StopComponent {
 		r.Prove(ctx)
 	}
-	planned, err := faults.Plan(ctx, r.Cluster, spec, r.ID)
+	planned, err := faults.PlanWith(ctx, r.Cluster, r.Processes(), spec, r.ID)
 	if err != nil {
 		return nil, err
 	}
@@ -123,10 +125,16 @@ func (f *faultSet) undo(fault *injected) error {
 	err := fault.Undo(ctx, r.Cluster)
 	r.Record(func(report *reports.Report, _ *reports.Step) {
 		mark := &report.Faults[fault.mark]
+		if at, replica, ok := fault.Strike(); ok {
+			mark.Started, mark.Targets = at, []string{replica.Name}
+		}
 		mark.Seconds, mark.Undone = time.Since(mark.Started).Seconds(), err == nil
 	})
 	if err != nil {
 		return err
+	}
+	if err := fault.Missed(); err != nil {
+		r.Doubt(err.Error())
 	}
 	r.Ledger.Undone(fault.number)
 	f.mu.Lock()

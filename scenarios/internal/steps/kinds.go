@@ -25,6 +25,7 @@ type Kinds struct {
 	Requests *Requests      `json:"requests" doc:"Send gets and lists at a steady rate, and hold watches."`
 	Churn    *Churn         `json:"churn" doc:"Delete and create again, or patch, the run's own objects at a steady rate."`
 	Exec     *Exec          `json:"exec"   doc:"Run a command, with KUBECONFIG set to the step's cluster."`
+	Process  *Process       `json:"process" doc:"Run a program under test, such as an operator, on this machine until the run ends."`
 	Sleep    *time.Duration `json:"sleep"  doc:"Wait this long."`
 	Fault    *Fault         `json:"fault"  doc:"Break something, and undo it after a time or when the run ends."`
 	Leases   *Leases        `json:"leases" doc:"Hold leases as a fleet of servers would, and abandon some."`
@@ -105,6 +106,8 @@ type Check struct {
 	*source.Reader
 	*Memory
 	At Position
+	// Dir is where commands run. It is empty for the current folder.
+	Dir string
 	// Source finds the position of one of the step's keys.
 	Source     userfile.Source
 	Cluster    clusters.Spec

@@ -1,0 +1,41 @@
+package suite
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/plimsoll/plimsoll/framework/processes"
+)
+
+func (c *Cluster) processes() *processes.Set {
+	c.setOnce.Do(func() { c.running = processes.NewSet(c.Provider(), processes.Options{}) })
+	return c.running
+}
+
+// StartProcess runs a program, such as an operator, against the cluster until t ends, as a scenario's process step does.
+// It returns once every replica is ready. Faults, and the measurements of [Cluster.Expect], then know it by its name.
+//
+// An exit that no fault caused fails the test when it ends, unless the spec restarts the replica.
+// Under `ginkgo -p` a process is known only to the specs that run where it was started.
+func (c *Cluster) StartProcess(ctx context.Context, t T, spec processes.Spec) *processes.Process {
+	t.Helper()
+	p, err := c.processes().Start(ctx, spec)
+	if err != nil {
+		logTail(t, err)
+		t.Fatalf("start the process: %v", err)
+		return nil
+	}
+	cleanUp(ctx, t, "process "+spec.Name, func(ctx context.Context) error {
+		failure := p.Err()
+		logTail(t, failure)
+		return errors.Join(failure, p.Stop(ctx))
+	})
+	return p
+}
+
+func logTail(t T, err error) {
+	if failure, ok := errors.AsType[*processes.Failure](err); ok && len(failure.Tail) > 0 {
+		t.Logf("the log of replica %d ends:\n%s", failure.Replica, strings.Join(failure.Tail, "\n"))
+	}
+}

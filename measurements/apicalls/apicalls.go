@@ -1,0 +1,141 @@
+// Package apicalls counts the requests of a process under test, exactly, at the proxy that its kubeconfig leads through.
+package apicalls
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+
+	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/framework/processes"
+	"github.com/plimsoll/plimsoll/reports"
+)
+
+const methodName = "APICalls"
+
+// Config is the params of APICalls.
+type Config struct {
+	Process string `json:"process" doc:"The name that a process step gives. Required."`
+}
+
+// Validate reports what is wrong with the config.
+func (c Config) Validate() error {
+	if c.Process == "" {
+		return errors.New("process is required")
+	}
+	return nil
+}
+
+// NeedsProcess names the process that a scenario must start.
+func (c Config) NeedsProcess() (name, port string) { return c.Process, "" }
+
+var (
+	callsMetric     = framework.MetricInfo{Name: "calls", Unit: reports.Count, Better: reports.Neutral, Doc: "Requests by verb, resource and code. An expectation is about the sum of those that it matches."}
+	totalMetric     = framework.MetricInfo{Name: "calls.total", Unit: reports.Count, Better: reports.Lower, Doc: "All requests. A watch is one."}
+	listsMetric     = framework.MetricInfo{Name: "lists", Unit: reports.Count, Better: reports.Lower, Doc: "Requests with the verb list."}
+	writesMetric    = framework.MetricInfo{Name: "writes", Unit: reports.Count, Better: reports.Lower, Doc: "Requests to create, update, patch or delete, whatever the answer."}
+	conflictsMetric = framework.MetricInfo{Name: "conflicts", Unit: reports.Count, Better: reports.Lower, Doc: "Requests that were answered with 409."}
+	bytesMetric     = framework.MetricInfo{Name: "bytes", Unit: reports.Bytes, Better: reports.Lower, Doc: "The bodies of requests, answers and watches."}
+)
+
+// Methods returns APICalls.
+func Methods() []framework.Method {
+	return []framework.Method{fold.Define[Config](framework.Method{
+		Name:     methodName,
+		Summary:  "Every request that a process makes to the API server, over all its replicas and restarts.",
+		PassRule: "The process has been started, and has made a request at some time.",
+		Metrics:  []framework.MetricInfo{callsMetric, totalMetric, listsMetric, writesMetric, conflictsMetric, bytesMetric},
+	}, func() *counter { return &counter{} })}
+}
+
+// New returns a measurement that is not yet started.
+func New(config Config) framework.Measurement { return fold.New(methodName, config, &counter{}) }
+
+// tally is all that a process has asked for since it was started.
+type tally struct {
+	Started bool
+	Calls   []count
+	Bytes   int64
+}
+
+type count struct {
+	processes.Call
+	Count int64
+}
+
+func read(set *processes.Set, name string) tally {
+	calls, bytes := set.Calls(name)
+	t := tally{Started: len(set.Runs(name)) > 0, Bytes: bytes}
+	for call, n := range calls {
+		t.Calls = append(t.Calls, count{call, n})
+	}
+	slices.SortFunc(t.Calls, func(a, b count) int {
+		return cmp.Or(cmp.Compare(a.Resource, b.Resource), cmp.Compare(a.Verb, b.Verb), cmp.Compare(a.Code, b.Code))
+	})
+	return t
+}
+
+// counter takes the difference between the proxy's counts at the start and at a gather.
+type counter struct {
+	first *tally
+	last  tally
+}
+
+func (c *counter) Attach(sources *fold.Sources, config Config) error {
+	*c = counter{}
+	set := sources.Env().Options().Processes
+	probe := fold.Probe[tally]{Cumulative: true, Read: func(context.Context) (tally, error) { return read(set, config.Process), nil }}
+	fold.Poll(sources, probe, func(r fold.Reading[tally]) {
+		if r.Err == nil {
+			c.first, c.last = cmp.Or(c.first, &r.Value), r.Value
+		}
+	})
+	return nil
+}
+
+func (c *counter) Write(sheet *fold.Sheet, config Config) {
+	switch {
+	case !c.last.Started:
+		sheet.Doubt(fmt.Sprintf("process %s is not running", config.Process))
+		return
+	case len(c.last.Calls) == 0:
+		sheet.Doubt(fmt.Sprintf("process %s has never made a request: does it use $KUBECONFIG?", config.Process))
+		return
+	}
+	before := map[processes.Call]int64{}
+	for _, call := range c.first.Calls {
+		before[call.Call] = call.Count
+	}
+	var total, lists, writes, conflicts float64
+	for _, call := range c.last.Calls {
+		n := float64(call.Count - before[call.Call])
+		if n == 0 {
+			continue
+		}
+		sheet.With("verb", call.Verb).With("resource", call.Resource).With("code", strconv.Itoa(call.Code)).Count(callsMetric.Of(n, int(n)))
+		total += n
+		if call.Verb == "list" {
+			lists += n
+		}
+		if call.Writes() {
+			writes += n
+		}
+		switch call.Code {
+		case http.StatusConflict:
+			conflicts += n
+		case http.StatusForbidden:
+			sheet.Notef("%s %s was forbidden %.0f times", call.Verb, call.Resource, n)
+		}
+	}
+	samples := int(total)
+	all := totalMetric.Of(total, samples)
+	all.Split = map[string][]string{"verb": {"get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"}, "resource": {}, "code": {}}
+	sheet.Count(all, listsMetric.Of(lists, samples), writesMetric.Of(writes, samples), conflictsMetric.Of(conflicts, samples),
+		bytesMetric.Of(float64(c.last.Bytes-c.first.Bytes), samples))
+	sheet.Decide("", reports.Pass, "")
+}
