@@ -16,6 +16,8 @@ type Report struct {
 	Faults        []Fault  `json:"faults,omitempty"`
 	Trust         Trust    `json:"trust"`
 	Warnings      []string `json:"warnings,omitempty"`
+	// Search is set in the report of a search for a load line.
+	Search *Search `json:"search,omitempty"`
 }
 
 // Run says what was run, where and with what.
@@ -78,6 +80,9 @@ type Rate struct {
 	// Starved says that it fell behind because the load generator, not the server, could not keep up.
 	Starved bool `json:"starved,omitempty"`
 }
+
+// Missed reports whether the phase fell well short of the rate that it asked for.
+func (r Rate) Missed() bool { return r.Actions > 1 && r.Achieved > 0 && r.Achieved < 0.9*r.Asked }
 
 // Fault marks an injected fault on the run's timeline.
 type Fault struct {

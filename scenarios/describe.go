@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/scenarios/internal/reference"
@@ -22,6 +24,9 @@ func (s *Scenario) Skips() []string {
 	}
 	return lines
 }
+
+// Variables names, in order, the variables that the scenario's templates read.
+func (s *Scenario) Variables() []string { return slices.Sorted(maps.Keys(s.plan.Variables)) }
 
 // Identifiers lists, for each step from setup to teardown, the measurements that it starts or gathers.
 func (s *Scenario) Identifiers() [][]string {

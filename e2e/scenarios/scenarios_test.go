@@ -44,6 +44,7 @@ var _ = Describe("a bundled scenario", func() {
 		"density":              {"SchedulingThroughput", "scheduled == 100"},
 		"endpoints-churn":      {"EndpointsConsistency", "lag_remove.max >= 0"},
 		"lease-churn":          {"fleet", "valid.max == 5"},
+		"load-line":            {"PodStartupLatency", "started == 20"},
 		"multi-cluster":        {"ClusterReadiness", "clusters == 2"},
 		"node-failure":         {"nodes", "valid.min == 3"},
 		"rolling-update":       {"update", "pods.max > 12"},

@@ -3,10 +3,12 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
 	"math"
+	"path/filepath"
 	"slices"
 
 	"github.com/plimsoll/plimsoll/reports"
@@ -26,13 +28,24 @@ func Write(path string, report *reports.Report) error {
 	return atomicfile.Write(path, data.Bytes())
 }
 
+// WriteSearch writes the report of a search into its folder, and beside it search.json, which holds the search alone.
+func WriteSearch(dir string, report *reports.Report) error {
+	var data bytes.Buffer
+	if err := encoderTo(&data).Encode(storable(*report).Search); err != nil {
+		return err
+	}
+	return cmp.Or(atomicfile.Write(filepath.Join(dir, "search.json"), data.Bytes()), Write(filepath.Join(dir, FileName), report))
+}
+
 // Encode writes a report as JSON. Figures that JSON cannot hold (NaN and infinities)
 // are left out, with a warning for each metric, so that they cannot cost the whole report.
-func Encode(w io.Writer, report *reports.Report) error {
+func Encode(w io.Writer, report *reports.Report) error { return encoderTo(w).Encode(storable(*report)) }
+
+func encoderTo(w io.Writer) *json.Encoder {
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", " ")
 	encoder.SetEscapeHTML(false) // expectations are full of < and >
-	return encoder.Encode(storable(*report))
+	return encoder
 }
 
 // storable returns a copy that has finite figures, and lists in place of nulls.
@@ -50,6 +63,15 @@ func storable(r reports.Report) reports.Report {
 	r.Measurements = list(r.Measurements)
 	for i := range r.Measurements {
 		r.Warnings = append(r.Warnings, keepFinite(&r.Measurements[i])...)
+	}
+	if r.Search != nil {
+		r.Search = new(*r.Search)
+		r.Search.Trials = list(r.Search.Trials)
+		for i, trial := range r.Search.Trials {
+			plotted := reports.Result{Metrics: trial.Metrics}
+			keepFinite(&plotted) // the trial's own report has the warnings
+			r.Search.Trials[i].Metrics = plotted.Metrics
+		}
 	}
 	return r
 }

@@ -23,7 +23,7 @@ func (a *app) addCompletions(root *cobra.Command) {
 	providers := func() []string { return []string{clusters.Local, clusters.Kind} }
 	for _, command := range root.Commands() {
 		switch command.Name() {
-		case "run", "observe", "validate", "render":
+		case "run", "search", "observe", "validate", "render":
 			command.ValidArgsFunction = completeFrom(scenarios.Bundled, cobra.ShellCompDirectiveDefault)
 		case "explain":
 			command.ValidArgsFunction = completeFrom(topics, cobra.ShellCompDirectiveNoFileComp)

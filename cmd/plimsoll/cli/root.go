@@ -90,6 +90,7 @@ func newRootCommand(a *app) *cobra.Command {
 		newCompareCommand(a),
 		newTrendCommand(a),
 		newRunCommand(a),
+		newSearchCommand(a),
 		newObserveCommand(a),
 		newCleanupCommand(a),
 		newValidateCommand(a),

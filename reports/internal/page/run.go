@@ -22,6 +22,7 @@ const (
 
 type runView struct {
 	head
+	Search            *searchView
 	Timeline          timeline
 	Distributions     []chart
 	MoreDistributions int
@@ -92,6 +93,7 @@ func Run(w io.Writer, r *reports.Report) error {
 	v.Distributions, v.MoreDistributions = distributions(r)
 
 	budget, number := mostRows, 0
+	v.Search = newSearchView(r.Search, &budget)
 	v.Steps = tableOf(r.Steps, 400, &budget, "Verdict,Step,Time,Detail", func(step reports.Step) row {
 		number++
 		return row{reports.Worst(step.Verdict), []string{summary.StepName(number-1, step), summary.Duration(step.Seconds), cmp.Or(step.Reason, summary.Pace(step))}}

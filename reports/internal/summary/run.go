@@ -182,7 +182,7 @@ func Doubts(r *reports.Report) []string {
 	}
 	for i, step := range r.Steps {
 		for _, rate := range step.Rates {
-			if rate.Actions > 1 && rate.Achieved > 0 && rate.Achieved < 0.9*rate.Asked {
+			if rate.Missed() {
 				lines = append(lines, fmt.Sprintf("Step %s missed its rate: %s of the %s asked for",
 					StepName(i, step), reports.PerSecond.Format(rate.Achieved), reports.PerSecond.Format(rate.Asked)))
 			}
@@ -240,6 +240,10 @@ func outline(r *reports.Report, steps, measurements layout.Section) layout.Outli
 	if line := Simulated(r.Run.Clusters); line != "" {
 		o.Lead = append(o.Lead, line)
 	}
+	var tried layout.Section
+	if r.Search != nil {
+		o.Lead, tried = append(o.Lead, LoadLine(r.Search)), trials(r.Search)
+	}
 	var failed, doubted []string
 	for _, p := range Problems(r) {
 		line := p.Where + ": " + layout.Clip(p.Reason, 1000)
@@ -252,6 +256,7 @@ func outline(r *reports.Report, steps, measurements layout.Section) layout.Outli
 	o.Add(
 		layout.Section{Heading: "Failed", Items: layout.First(failed, 20)},
 		layout.Section{Heading: "Inconclusive", Items: layout.First(doubted, 20)},
+		tried,
 		steps,
 		measurements,
 		layout.Section{Heading: "Skipped", Items: layout.First(Skipped(r), 40)},

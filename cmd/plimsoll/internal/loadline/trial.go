@@ -1,0 +1,78 @@
+package loadline
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/plimsoll/plimsoll/reports"
+)
+
+const (
+	// achievedMetric is RequestLatency's. It has a range where the load generator held the load back.
+	achievedMetric = "rate.achieved"
+	leastAchieved  = 0.95
+	mostPlotted    = 40
+)
+
+// TrialOf judges a run as evidence about the load that it was to make.
+func TrialOf(value int, dir string, report *reports.Report) reports.Trial {
+	t := reports.Trial{Value: value, Dir: dir, Verdict: report.Verdict, Reason: report.Reason, Seconds: report.Run.Seconds, Metrics: plotted(report)}
+	if why := loadNotMade(report); why != "" {
+		t.Verdict, t.Reason = reports.Inconclusive, why
+	}
+	return t
+}
+
+// loadNotMade says why neither a pass nor a failure would be about the load that was asked for.
+func loadNotMade(report *reports.Report) string {
+	judged := false
+	for _, result := range report.Measurements {
+		m, ok := result.Metric(achievedMetric)
+		if low, high := m.Bounds(); ok && low < leastAchieved && high >= leastAchieved {
+			return fmt.Sprintf("the load generator could not keep up, and reached %s of the rate", reports.Ratio.Format(low))
+		}
+		judged = judged || ok
+	}
+	// Without that metric, a missed rate may be the server's fault, so a failure stands.
+	for _, step := range report.Steps {
+		if !judged && report.Verdict == reports.Pass && slices.ContainsFunc(step.Rates, reports.Rate.Missed) {
+			return fmt.Sprintf("step %q missed its rate, so it passed under less load: measure RequestLatency to learn whose fault that is", step.Name)
+		}
+	}
+	return ""
+}
+
+// plotted picks, from each measurement's last gather, the figures that rules are about, and then medians and tails.
+func plotted(report *reports.Report) []reports.Metric {
+	var ruled, others []reports.Metric
+	seen := map[string]bool{}
+	for _, result := range slices.Backward(report.Measurements) {
+		name := cmp.Or(result.Identifier, result.Method)
+		if len(report.Run.Clusters) > 1 {
+			name += " on " + result.Cluster
+		}
+		if seen[name] {
+			continue
+		}
+		seen[name] = true
+		for _, m := range slices.Backward(result.Metrics) {
+			hasRule := slices.ContainsFunc(result.Checks, func(c reports.Check) bool {
+				metric, _, _ := strings.Cut(c.Metric, "{")
+				return metric == m.Name && (!c.Default || c.Verdict != reports.Pass || !m.Exact)
+			})
+			labels := map[string]string{"measurement": name}
+			maps.Copy(labels, m.Labels)
+			if m.Labels = labels; hasRule {
+				ruled = append(ruled, m)
+			} else if strings.HasSuffix(m.Name, ".p50") || strings.HasSuffix(m.Name, ".p99") {
+				others = append(others, m)
+			}
+		}
+	}
+	all := append(others, ruled...)
+	slices.Reverse(all)
+	return all[:min(len(all), mostPlotted)]
+}
