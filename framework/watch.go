@@ -24,11 +24,20 @@ func NewView[O any, P interface {
 	*O
 	runtime.Object
 }, T any](slim func(P) T, fields ...string) View[T] {
+	return newView(func() runtime.Object { return P(new(O)) }, func(object runtime.Object) T { return slim(object.(P)) }, fields)
+}
+
+// NewViewOf is [NewView] for a type that is known only at run time. empty is a zero object of that type.
+func NewViewOf[T any](empty runtime.Object, slim func(runtime.Object) T, fields ...string) View[T] {
+	return newView(empty.DeepCopyObject, slim, fields)
+}
+
+func newView[T any](empty func() runtime.Object, slim func(runtime.Object) T, fields []string) View[T] {
 	return View[T]{&hub.View{
-		New:    func() runtime.Object { return P(new(O)) },
+		New:    empty,
 		Fields: fields,
 		Slim: func(object runtime.Object, id hub.Identity) any {
-			return &Object[T]{Namespace: id.Namespace, Name: id.Name, UID: id.UID, Value: slim(object.(P))}
+			return &Object[T]{Namespace: id.Namespace, Name: id.Name, UID: id.UID, Value: slim(object)}
 		},
 	}}
 }

@@ -56,6 +56,9 @@ type Violation struct {
 	Healed  bool      `json:"healed"`
 }
 
+// NotSampled begins a note on what gave no sample. Summaries show such notes.
+const NotSampled = "not sampled: "
+
 // Add appends metrics.
 func (r *Result) Add(metrics ...Metric) {
 	for _, m := range metrics {

@@ -6,6 +6,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/measurements/apicalls"
 	"github.com/plimsoll/plimsoll/measurements/apiserver"
+	"github.com/plimsoll/plimsoll/measurements/checks"
 	"github.com/plimsoll/plimsoll/measurements/cl2"
 	"github.com/plimsoll/plimsoll/measurements/conditions"
 	"github.com/plimsoll/plimsoll/measurements/endpoints"
@@ -26,6 +27,7 @@ func Methods() []framework.Method {
 		replicas.Methods(),
 		pods.Methods(),
 		conditions.Methods(),
+		checks.Methods(),
 		resources.Methods(),
 		apicalls.Methods(),
 		endpoints.Methods(),

@@ -40,6 +40,7 @@ var _ = Describe("a bundled scenario", func() {
 		"churn":                {"RequestLatency", "requests == 60"},
 		"read-load":            {"RequestLatency", "requests == 510"},
 		"control-plane-outage": {"ClusterReadiness", "transitions >= 2"},
+		"controller-hygiene":   {"child-loop", "count == 2"},
 		"daemonset-node-churn": {"ReplicaExpectations", "ready == 4"},
 		"density":              {"SchedulingThroughput", "scheduled == 100"},
 		"endpoints-churn":      {"EndpointsConsistency", "lag_remove.max >= 0"},

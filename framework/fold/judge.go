@@ -62,6 +62,8 @@ type page struct {
 	stale   error
 	figures []figure
 	rulings []ruling
+	// details are by metric.
+	details map[string]string
 	blamed  causes.Suspects
 	// rest has the series, shapes, violations and notes.
 	rest reports.Result
@@ -107,6 +109,14 @@ func (p *page) judge(expect []reports.Expectation, unproven error) reports.Resul
 	r.Expect(expect...)
 	if p.stale != nil {
 		p.tellLastSeen(&r, expect)
+	}
+	checks := r.Checks
+	r.Checks, r.Verdict = nil, ""
+	for _, check := range checks {
+		if detail := p.details[check.Metric]; detail != "" && !check.Default && check.Reason != "" {
+			check.Reason += ": " + detail
+		}
+		r.AddCheck(check)
 	}
 	return r
 }

@@ -62,6 +62,16 @@ func (s *Sheet) Require(rule Rule, detail string) {
 	s.rulings = append(s.rulings, ruling{Rule: rule, reason: detail})
 }
 
+// Detail is appended to the reason of a user's expectation on one of the metrics, unless that passes.
+func (s *Sheet) Detail(text string, metrics ...string) {
+	if s.details == nil {
+		s.details = map[string]string{}
+	}
+	for _, metric := range metrics {
+		s.details[metric] = text
+	}
+}
+
 // Unmet is Decide with a failure, for a wait whose goal can be spelt as a rule.
 func (s *Sheet) Unmet(rule Rule, reason string) {
 	rule.filter = s.labels

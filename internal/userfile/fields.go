@@ -15,6 +15,8 @@ type Field struct {
 	Index []int
 	// Always is set by the tag `render:"always"`: [Encode] then keeps a zero value.
 	Always bool
+	// Syntax is the `syntax` tag: the language that the field's text is in.
+	Syntax string
 }
 
 // Fields lists a struct's keys by their `json` tags, with embedded structs inlined.
@@ -34,7 +36,7 @@ func Fields(t reflect.Type) []Field {
 			if key == "" {
 				key = strings.ToLower(f.Name[:1]) + f.Name[1:]
 			}
-			own = append(own, Field{key, f.Tag.Get("doc"), f.Type, []int{i}, f.Tag.Get("render") == "always"})
+			own = append(own, Field{key, f.Tag.Get("doc"), f.Type, []int{i}, f.Tag.Get("render") == "always", f.Tag.Get("syntax")})
 		}
 	}
 	inherited = slices.DeleteFunc(inherited, func(hidden Field) bool {

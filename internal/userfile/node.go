@@ -36,7 +36,8 @@ type Node struct {
 	Text     string
 	Children []*Node
 	// value is a scalar's bool, int64 or float64, and nil for text.
-	value any
+	value   any
+	written written
 }
 
 // NewScalar returns a node that holds a string, a bool, an int64 or a float64.

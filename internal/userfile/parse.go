@@ -39,7 +39,7 @@ const bytesPerValue = 64
 
 // Parse returns the documents of a text, without the empty ones.
 func (p Parser) Parse(path string, data []byte) ([]*Node, error) {
-	b := builder{Parser: p, path: path, open: map[*yaml.Node]bool{}}
+	b := builder{Parser: p, path: path, data: data, open: map[*yaml.Node]bool{}}
 	if len(data) > MaxYAMLSize {
 		return nil, b.at(0).Errorf("the YAML is over the limit of %d MiB", MaxYAMLSize>>20)
 	}
@@ -103,6 +103,7 @@ func mostValues(data []byte) int {
 type builder struct {
 	Parser
 	path string
+	data []byte
 	// open holds the anchors that are being expanded.
 	open map[*yaml.Node]bool
 }
@@ -143,6 +144,7 @@ func (b *builder) build(y *yaml.Node, depth int) (*Node, error) {
 		}
 	default:
 		setScalar(n, y)
+		n.written = written{b, int32(y.Line), int32(y.Column)}
 	}
 	return n, nil
 }

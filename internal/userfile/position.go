@@ -55,13 +55,18 @@ func (s Source) Of(keys ...string) Position {
 
 // Error is a mistake in a user's input.
 type Error struct {
-	At  Position
-	Err error
+	At Position
+	// Column is 0 when the whole line is meant.
+	Column int
+	Err    error
 }
 
 func (e *Error) Error() string {
 	if e.At.File == "" {
 		return e.Err.Error()
+	}
+	if e.Column > 0 {
+		return fmt.Sprintf("%s:%d: %v", e.At, e.Column, e.Err)
 	}
 	return e.At.String() + ": " + e.Err.Error()
 }

@@ -58,7 +58,7 @@ func TestAJobThatFailsOrIsDeletedStillCounts(t *testing.T) {
 	c.Apply(jobThatIs("slow", true, batchv1.JobFailureTarget, batchv1.JobFailed))
 	c.Delete(jobThatIs("doomed", true), jobThatIs("slow", true), jobThatIs("queued", false))
 	r := m.gives(reports.Pass, "", values{"complete": 1, "failed": 2, "abandoned": 1, "unfinished": 0, "start_to_complete.max": 5, "create_to_start.max": 7})
-	if !slices.ContainsFunc(r.Notes, func(note string) bool { return strings.HasPrefix(note, "1 of 4 Jobs gave a sample") }) {
+	if !slices.ContainsFunc(r.Notes, func(note string) bool { return strings.HasPrefix(note, "not sampled: 3 of 4 Jobs") }) {
 		t.Errorf("notes: %q", r.Notes)
 	}
 }

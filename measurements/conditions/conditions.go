@@ -1,4 +1,4 @@
-// Package conditions times objects of any kind from their creation, or a new generation, to a status condition.
+// Package conditions times objects of any kind from their creation, or a new generation, to a status condition or a CEL expression.
 package conditions
 
 import (
@@ -24,6 +24,7 @@ const (
 
 var (
 	latencyMetric    = framework.MetricInfo{Name: "latency", Unit: reports.Seconds, Better: reports.Lower, Distribution: true, Doc: "From an object's creation, or a new generation, to the condition."}
+	milestoneMetric  = framework.MetricInfo{Name: "milestone", Unit: reports.Seconds, Better: reports.Lower, Distribution: true, Doc: "From the same start to each of the milestones, by the label name."}
 	readyMetric      = framework.MetricInfo{Name: "ready", Unit: reports.Count, Better: reports.Higher, Exact: true, Doc: "Objects that have the condition at the gather."}
 	failedMetric     = framework.MetricInfo{Name: "failed", Unit: reports.Count, Better: reports.Lower, Exact: true, Doc: "Objects that have the failed condition at the gather, or were deleted with it."}
 	unfinishedMetric = framework.MetricInfo{Name: "unfinished", Unit: reports.Count, Better: reports.Lower, Exact: true, Doc: "Objects that have neither condition at the gather."}
@@ -33,7 +34,7 @@ var (
 // Config selects objects, and names the condition to wait for.
 type Config struct {
 	APIVersion    string `json:"apiVersion"    doc:"Such as example.com/v1. Required."`
-	Kind          string `json:"kind"          doc:"Any kind with status.conditions. Required."`
+	Kind          string `json:"kind"          doc:"Any kind. Required."`
 	Namespace     string `json:"namespace"     doc:"Default: all namespaces."`
 	Name          string `json:"name"          doc:"One object. Default: all that labelSelector matches."`
 	LabelSelector string `json:"labelSelector" doc:"Selects objects by label."`
@@ -42,7 +43,16 @@ type Config struct {
 	FailedCondition string        `json:"failedCondition" doc:"Type=Status of an object that has failed."`
 	Count           *int          `json:"count"           doc:"How many objects a gather waits for. Default: all that exist, and at least one."`
 	Timeout         time.Duration `json:"timeout"         doc:"How long a gather waits. Default: 5m."`
+
+	Until      string      `json:"until"      doc:"A CEL expression to wait for, in place of condition." syntax:"cel"`
+	FailedWhen string      `json:"failedWhen" doc:"A CEL expression that is true of an object that has failed, in place of failedCondition." syntax:"cel"`
+	Milestones *Milestones `json:"milestones" doc:"CEL expressions by name. The time until each is first true is measured too." syntax:"cel"`
 }
+
+// Milestones are CEL expressions by name, for states that an object passes on its way.
+type Milestones map[string]string
+
+func (c Config) canFail() bool { return c.FailedCondition != "" || c.FailedWhen != "" }
 
 // Validate reports all that is wrong with the config.
 func (c Config) Validate() error {
@@ -50,7 +60,7 @@ func (c Config) Validate() error {
 	if c.APIVersion == "" || c.Kind == "" {
 		err = errors.Join(err, errors.New("apiVersion and kind are required"))
 	}
-	return errors.Join(err, selection.Validate(c.query()),
+	return errors.Join(err, c.compile().err, selection.Validate(c.query()),
 		selection.NotNegative("count", ptr.Deref(c.Count, 0)), selection.NotNegative("timeout", c.Timeout))
 }
 
@@ -67,9 +77,12 @@ func (c Config) conditions() (good, bad []status.Condition, err error) {
 		return []status.Condition{condition}
 	}
 	if good = parse("condition", cmp.Or(c.Condition, "Ready")); c.FailedCondition != "" {
-		if bad = parse("failedCondition", c.FailedCondition); strings.EqualFold(bad[0].String(), good[0].String()) {
+		if bad = parse("failedCondition", c.FailedCondition); c.Until == "" && strings.EqualFold(bad[0].String(), good[0].String()) {
 			err = fmt.Errorf("condition and failedCondition are both %s", good[0])
 		}
+	}
+	if c.Until != "" {
+		good = nil
 	}
 	return good, bad, err
 }
@@ -82,9 +95,9 @@ func (c Config) query() framework.Query {
 func Methods() []framework.Method {
 	return []framework.Method{fold.Define(framework.Method{
 		Name:     methodName,
-		Summary:  "Times objects of any kind from creation, or a new generation, to a condition.",
+		Summary:  "Times objects of any kind from creation, or a new generation, to a condition or a CEL expression.",
 		PassRule: "Within the timeout count objects (by default all, and at least one) have the condition, and none has failed.",
-		Metrics:  []framework.MetricInfo{latencyMetric, readyMetric, failedMetric, unfinishedMetric, abandonedMetric},
+		Metrics:  []framework.MetricInfo{latencyMetric, milestoneMetric, readyMetric, failedMetric, unfinishedMetric, abandonedMetric},
 	}, func() *latency { return &latency{} })}
 }
 

@@ -3,12 +3,14 @@ package conditions
 import (
 	"cmp"
 	"fmt"
+	"iter"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/measurements/internal/expr"
 	"github.com/plimsoll/plimsoll/measurements/internal/selection"
 	"github.com/plimsoll/plimsoll/measurements/internal/status"
 )
@@ -21,6 +23,8 @@ type look struct {
 	// dated says that the outcome is known to be of this generation.
 	dated   bool
 	explain func() string
+	// reached has a bit for each milestone that is true.
+	reached uint32
 }
 
 type tracked struct {
@@ -28,6 +32,8 @@ type tracked struct {
 	namespace, name string
 	// since is set while the object is being timed, and failedAt is when it last failed.
 	since, failedAt fold.Moment
+	// ahead has a bit for each milestone that is being timed.
+	ahead uint32
 }
 
 // starts accounts for each creation and new generation that gave no sample of its own.
@@ -35,6 +41,8 @@ type starts struct{ all, merged, atOnce, undated, deleted int }
 
 type latency struct {
 	good, bad []status.Condition
+	cel       expressions
+	errors    expr.Errors
 	objects   map[types.UID]*tracked
 	// counts are by outcome. A failure still counts after its object is deleted.
 	counts                   [status.Unclear + 1]int
@@ -43,6 +51,7 @@ type latency struct {
 	everReady                bool
 	deletedFailure           string
 	durations                fold.Durations
+	milestones               []fold.Durations
 	slowest                  fold.Slowest
 	ready                    *fold.Gauge
 }
@@ -50,14 +59,19 @@ type latency struct {
 func (m *latency) Attach(sources *fold.Sources, config Config) error {
 	*m = latency{objects: map[types.UID]*tracked{}, ready: sources.NewGauge()}
 	m.good, m.bad, _ = config.conditions()
-	follow(m, sources, status.View, config.query(), func(c fold.Change[status.Status]) look { return m.byConditions(&c.New.Value) })
+	m.cel = config.compile()
+	if m.milestones = make([]fold.Durations, len(m.cel.names)); m.cel.any() {
+		m.followExpressions(sources, config.query())
+	} else {
+		follow(m, sources, status.View, config.query(), func(c fold.Change[status.Status]) look { return m.byConditions(&c.New.Value) })
+	}
 	return nil
 }
 
 func (m *latency) byConditions(s *status.Status) look {
 	outcome, _ := s.Judge(m.good, m.bad)
 	return look{
-		generation: s.Generation, deleting: s.Deleting, outcome: outcome, dated: s.Dated(m.good[0]),
+		generation: s.Generation, deleting: s.Deleting, outcome: outcome, dated: len(m.good) > 0 && s.Dated(m.good[0]),
 		explain: func() string { return s.Explain(m.good, m.bad) },
 	}
 }
@@ -65,7 +79,7 @@ func (m *latency) byConditions(s *status.Status) look {
 func (*latency) Adjust(start, next Config) (Config, error) {
 	return selection.Unchanged(start, next, func(c Config) string {
 		good, bad, _ := c.conditions()
-		return fmt.Sprintf("%#v %q %q", c.query(), good, bad)
+		return fmt.Sprintf("%#v %q %q %q %q %q", c.query(), good, bad, c.Until, c.FailedWhen, ptr.Deref(c.Milestones, nil))
 	})
 }
 
@@ -108,7 +122,10 @@ func (m *latency) renew(t *tracked, now look, when fold.Moment, net bool) {
 		m.starts.undated += generations
 		return
 	}
-	m.begin(t, now, when, generations, net)
+	timing := !t.since.IsZero()
+	if m.begin(t, now, when, generations, net); !timing {
+		t.ahead &^= now.reached // those hold from the generation before
+	}
 }
 
 // begin starts the clock for that many creations or generations, which were seen as one change.
@@ -121,7 +138,7 @@ func (m *latency) begin(t *tracked, now look, when fold.Moment, changes int, net
 	case now.outcome == status.Ready && !net:
 		m.starts.atOnce++ // it was not earned by this change, unless the steps between went unseen
 	default:
-		t.since, t.failedAt = when, when
+		t.since, t.failedAt, t.ahead = when, when, 1<<len(m.milestones)-1
 	}
 }
 
@@ -131,13 +148,36 @@ func (m *latency) advance(t *tracked, now look, when fold.Moment) {
 	}
 	m.counts[t.outcome]--
 	m.counts[now.outcome]++
+	for i := range bits(t.ahead & now.reached) {
+		m.milestones[i].Add(when.Since(t.since))
+	}
+	t.ahead &^= now.reached
 	if t.look = now; now.outcome != status.Ready {
 		return
 	}
 	if m.everReady = true; !t.since.IsZero() {
 		m.durations.Add(when.Since(t.since))
 		m.slowest.Offer(t.namespace, t.name, when.Since(t.since))
+		m.abandonMilestones(t, when)
 		t.since = fold.Moment{}
+	}
+}
+
+func (m *latency) abandonMilestones(t *tracked, when fold.Moment) {
+	for i := range bits(t.ahead) {
+		m.milestones[i].AddAbandoned(when.Since(t.since))
+	}
+	t.ahead = 0
+}
+
+// bits yields the places of the bits that are set.
+func bits(word uint32) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for i := 0; word>>i != 0; i++ {
+			if word>>i&1 == 1 && !yield(i) {
+				return
+			}
+		}
 	}
 }
 
@@ -154,6 +194,7 @@ func (m *latency) drop(t *tracked, last look, when fold.Moment) {
 	}
 	if !t.since.IsZero() {
 		m.durations.AddAbandoned(when.Since(t.since))
+		m.abandonMilestones(t, when)
 		if m.starts.deleted++; t.outcome != status.Failed {
 			m.abandoned++
 		}
@@ -174,5 +215,8 @@ func (m *latency) done(config Config) bool {
 }
 
 func (m *latency) Wait(config Config) fold.Wait {
-	return fold.Wait{Timeout: cmp.Or(config.Timeout, defaultTimeout), Done: func() bool { return m.done(config) }}
+	return fold.Wait{Timeout: cmp.Or(config.Timeout, defaultTimeout), Done: func() bool {
+		// After an error in an expression there can be no pass, so only the objects that it works on are waited for.
+		return m.done(config) || m.errors.Count > 0 && m.counts[status.Unfinished] == 0 && m.seen >= ptr.Deref(config.Count, 0)
+	}}
 }

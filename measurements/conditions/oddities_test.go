@@ -117,6 +117,6 @@ func TestEveryChangeWithNoSampleIsAccountedFor(t *testing.T) {
 		}
 	}
 	c.Apply(db("born ready", 1, "Ready", 1))
-	resulttest.Says(t, c.Gather(m), "2 of 11 creations and new generations gave a sample of latency: "+
+	resulttest.Says(t, c.Gather(m), "not sampled: 9 of 11 creations and new generations have no latency: "+
 		"8 came while an earlier one of the same object was being timed; 1 were as wanted at once")
 }

@@ -26,6 +26,7 @@ func (m *latency) Write(sheet *fold.Sheet, config Config) {
 	}
 	m.writeTimes(sheet)
 	m.writeCounts(sheet, config)
+	m.errors.Write(sheet)
 	unfinished := m.describe(status.Unfinished, status.Unclear)
 	if unfinished != "" {
 		sheet.Notef("unfinished: %s", unfinished)
@@ -34,7 +35,7 @@ func (m *latency) Write(sheet *fold.Sheet, config Config) {
 	case config.Count == nil:
 		sheet.Require(fold.Exactly(unfinishedMetric.Name, 0), unfinished)
 		if !m.everReady && m.counts == [len(m.counts)]int{} {
-			sheet.Doubt(fmt.Sprintf("every %s was deleted before it had %s", what, m.good[0]))
+			sheet.Doubt(fmt.Sprintf("every %s was deleted before it had %s", what, cmp.Or(config.Until, config.Condition, "Ready=True")))
 		}
 	case m.done(config):
 		sheet.Decide(readyMetric.Name, reports.Pass, "")
@@ -51,7 +52,7 @@ func (m *latency) writeCounts(sheet *fold.Sheet, config Config) {
 	}
 	sheet.Current(count(readyMetric, status.Ready))
 	switch failed := count(failedMetric, status.Failed); {
-	case config.FailedCondition == "":
+	case !config.canFail():
 		sheet.Current(failedMetric.Of(0, m.seen))
 	case sheet.Coverage().Stale() != nil:
 		sheet.Current(failed) // a failure can heal, so the last count is no lower bound
@@ -63,12 +64,13 @@ func (m *latency) writeCounts(sheet *fold.Sheet, config Config) {
 	sheet.Series(readyMetric, &m.ready.Timeline)
 }
 
-func (m *latency) writeTimes(sheet *fold.Sheet) {
-	durations, failed := m.durations.Clone(), 0
+// writeClock writes the finished times, and those of the objects that are being timed for it. It counts the latter.
+func (m *latency) writeClock(sheet *fold.Sheet, info framework.MetricInfo, finished *fold.Durations, timed func(*tracked) bool) (failed, unfinished int) {
+	durations := finished.Clone()
 	var running []fold.Moment
 	for _, t := range m.objects {
 		switch {
-		case t.since.IsZero():
+		case !timed(t):
 		case t.outcome == status.Failed:
 			durations.AddAbandoned(t.failedAt.Since(t.since))
 			failed++
@@ -78,7 +80,18 @@ func (m *latency) writeTimes(sheet *fold.Sheet) {
 			running = append(running, t.since)
 		}
 	}
-	sheet.Durations(latencyMetric, durations, running...)
+	sheet.Durations(info, durations, running...)
+	return failed, len(running)
+}
+
+func (m *latency) writeTimes(sheet *fold.Sheet) {
+	failed, unfinished := m.writeClock(sheet, latencyMetric, &m.durations, func(t *tracked) bool { return !t.since.IsZero() })
+	for i, name := range m.cel.names {
+		m.writeClock(sheet.With("name", name), milestoneMetric, &m.milestones[i], func(t *tracked) bool { return t.ahead>>i&1 == 1 })
+		if timed := m.durations.Len() + m.starts.deleted + failed + unfinished; m.milestones[i].Len() < timed {
+			sheet.Notef("%d of %d timed objects were seen to reach the milestone %s", m.milestones[i].Len(), timed, name)
+		}
+	}
 	sheet.Slowest(&m.slowest)
 	selection.NoteUnsampled(sheet, m.starts.all, "creations and new generations", m.durations.Len(), latencyMetric.Name,
 		selection.Unsampled{Count: m.starts.merged, Why: "came while an earlier one of the same object was being timed"},
@@ -86,7 +99,7 @@ func (m *latency) writeTimes(sheet *fold.Sheet) {
 		selection.Unsampled{Count: m.starts.undated, Why: "were not timed, as the object was still as wanted and no observedGeneration said otherwise"},
 		selection.Unsampled{Count: m.starts.deleted, Why: "ended in deletion"},
 		selection.Unsampled{Count: failed, Why: "failed"},
-		selection.Unsampled{Count: len(running), Why: "are unfinished"})
+		selection.Unsampled{Count: unfinished, Why: "are unfinished"})
 	if m.earlier > 0 {
 		sheet.Notef("objects that existed already, and are timed only from a new generation: %d", m.earlier)
 	}

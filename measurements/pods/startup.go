@@ -177,19 +177,21 @@ func (m *startup) onPod(c podview.Change) {
 	}
 	switch {
 	case c.New == nil || c.New.Value.Terminating:
+		m.abandoned++
 		m.abandon(s, c.When)
 	case c.New.Value.Phase == podview.Failed:
 		if m.failed++; m.failed == 1 {
 			m.firstFailure = "pod " + podview.Name(c.New) + ": " + c.New.Value.Why()
 		}
+		m.abandon(s, c.When)
 	case !m.advance(s, c.New, c.When):
 		return
 	}
 	delete(m.starting, c.Object().UID)
 }
 
+// abandon takes the time that a pod has waited in vain as a lower bound.
 func (m *startup) abandon(s *starting, when fold.Moment) {
-	m.abandoned++
 	for _, set := range m.samples.of(&s.pod.Value) {
 		for stretch, since := range s.pending() {
 			if set != nil && !since.IsZero() {
@@ -255,6 +257,8 @@ func (m *startup) Write(sheet *fold.Sheet, config StartupConfig) {
 	if m.earlier > 0 {
 		sheet.Notef("pods that existed already, and gave no sample: %d", m.earlier)
 	}
+	selection.NoteUnsampled(sheet, pods, "new pods", started, "startup", selection.Unsampled{Count: len(unfinished), Why: "are unfinished"},
+		selection.Unsampled{Count: m.abandoned, Why: "were deleted first"}, selection.Unsampled{Count: m.failed, Why: "failed"})
 	// A failed pod is in no percentile, so the thresholds alone would pass it.
 	sheet.Require(fold.Exactly(failedMetric.Name, 0), m.firstFailure)
 	if !sheet.Has("startup.p99") {

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/reports"
 )
 
 // Unsampled is a number of things that gave no sample for one reason.
@@ -22,6 +23,6 @@ func NoteUnsampled(sheet *fold.Sheet, total int, things string, samples int, met
 		}
 	}
 	if len(parts) > 0 {
-		sheet.Notef("%d of %d %s gave a sample of %s: %s", samples, total, things, metric, strings.Join(parts, "; "))
+		sheet.Notef(reports.NotSampled+"%d of %d %s have no %s: %s", total-samples, total, things, metric, strings.Join(parts, "; "))
 	}
 }

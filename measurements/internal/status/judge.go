@@ -55,7 +55,7 @@ func (s *Status) Explain(good, bad []Condition) string {
 		return s.describe(*decisive)
 	}
 	var lines []string
-	for _, c := range slices.Concat(good, bad)[:max(len(good), 1)] {
+	for _, c := range slices.Concat(good, bad)[:max(len(good), min(len(bad), 1))] {
 		lines = append(lines, s.describe(c))
 	}
 	return strings.Join(lines, ", ")

@@ -326,6 +326,11 @@ func measurements(r *reports.Report, brief bool) layout.Section {
 			s.Rows = append(s.Rows, []string{verdict, name, f.Name, f.Value})
 			verdict, name = "", ""
 		}
+		for _, note := range result.Notes {
+			if strings.HasPrefix(note, reports.NotSampled) {
+				s.Items = append(s.Items, Name(r, result)+", "+note)
+			}
+		}
 	}
 	return s
 }

@@ -198,7 +198,7 @@ func (l *loader) resolveCall(call *Call, params *userfile.Node, topLevel bool) {
 	if l.Fail(call.At, l.Decode(params, call.Config)) {
 		call.Config = nil
 	} else if checked, ok := call.Config.(interface{ Validate() error }); ok {
-		l.Fail(call.At, prefixed(method.Name, checked.Validate()))
+		l.Fail(call.At, params.Place(prefixed(method.Name, checked.Validate())))
 	}
 	if wary, ok := call.Config.(interface {
 		Warnings([]reports.Expectation) []string

@@ -49,10 +49,30 @@ func LoadObservation(o Observation, options Options) (*Scenario, error) {
 	})
 }
 
-var paramStart = regexp.MustCompile(`^\s*(\w+)=(.*)$`)
+var (
+	paramStart = regexp.MustCompile(`(?s)^\s*(\w+)=(.*)$`)
+	entryStart = regexp.MustCompile(`(?s)^\s*(\w+)\.([\w-]+)=(.*)$`)
+	celString  = regexp.MustCompile(`(?s)\b[bB]?[rR](?:"[^"]*"|'[^']*')|""".*?"""|'''.*?'''|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'`)
+)
+
+// unclosed reports whether the start of a CEL expression ends inside quotes or brackets, the only places for its commas.
+func unclosed(text string) bool {
+	depth := 0
+	for _, c := range celString.ReplaceAllString(text, "") {
+		switch c {
+		case '"', '\'':
+			return true
+		case '(', '[', '{':
+			depth++
+		case ')', ']', '}':
+			depth--
+		}
+	}
+	return depth > 0
+}
 
 // measureFlag reads METHOD:key=value,key=value. After a selector, a comma starts a new param
-// only before one of the method's keys, so that labelSelector=a=b,c=d stays whole.
+// only before one of the method's keys, so that labelSelector=a=b,c=d stays whole. A map of expressions is given as key.name=value.
 func (l *loader) measureFlag(text string, earlier []*Measurement) *Measurement {
 	at := Position{File: fmt.Sprintf("%q", text)}
 	name, rest, _ := strings.Cut(text, ":")
@@ -64,14 +84,24 @@ func (l *loader) measureFlag(text string, earlier []*Measurement) *Measurement {
 		}
 	}
 	var last *userfile.Node
+	inExpression := false
 	for piece := range strings.SplitSeq(rest, ",") {
 		pair := paramStart.FindStringSubmatch(piece)
+		entry := entryStart.FindStringSubmatch(piece)
 		switch inSelector := last != nil && strings.HasSuffix(strings.ToLower(last.Key), "selector"); {
+		case inExpression && unclosed(last.Text):
+			last.Text += "," + piece
+		case entry != nil && fields[strings.ToLower(entry[1])].Syntax == "cel":
+			if m.Params.Get(entry[1]) == nil {
+				m.Params.Put(entry[1], &userfile.Node{At: at})
+			}
+			last, inExpression = &userfile.Node{At: at, Kind: userfile.Scalar, Text: entry[3]}, true
+			m.Params.Get(entry[1]).Put(entry[2], last)
 		case pair != nil && (!inSelector || pair[1] == "identifier" || fields[strings.ToLower(pair[1])].Key != ""):
 			if m.Params.Get(pair[1]) != nil {
 				l.Warnf(at, "%s is given twice, and the last one counts", pair[1])
 			}
-			last = &userfile.Node{At: at, Kind: userfile.Scalar, Text: pair[2]}
+			last, inExpression = &userfile.Node{At: at, Kind: userfile.Scalar, Text: pair[2]}, fields[strings.ToLower(pair[1])].Syntax == "cel"
 			m.Params.Put(pair[1], last)
 		case last != nil:
 			last.Text += "," + piece

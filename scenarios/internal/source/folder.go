@@ -64,13 +64,13 @@ func exists(file string) bool {
 }
 
 // resolve joins a path to the folder. As in ClusterLoader2 a leading slash makes no difference,
-// unless only the absolute path exists.
+// unless only the absolute path exists. For a bundled scenario an absolute path is one on disk.
 func (f folder) resolve(name string) string {
-	if f.bundled != nil {
+	if f.bundled != nil && !filepath.IsAbs(name) {
 		return path.Join(f.dir, name)
 	}
 	joined := filepath.Join(f.dir, name)
-	if filepath.IsAbs(name) && !exists(joined) && exists(name) {
+	if filepath.IsAbs(name) && (f.bundled != nil || !exists(joined) && exists(name)) {
 		return filepath.Clean(name)
 	}
 	return joined
@@ -78,7 +78,7 @@ func (f folder) resolve(name string) string {
 
 // read takes a resolved path.
 func (f folder) read(file string) ([]byte, error) {
-	if f.bundled == nil {
+	if f.bundled == nil || filepath.IsAbs(file) {
 		return userfile.Read(file)
 	}
 	opened, err := f.bundled.Open(file)
@@ -92,7 +92,7 @@ func (f folder) read(file string) ([]byte, error) {
 // manifestFiles returns a resolved file, or a resolved folder's kustomization, or else the YAML and JSON files in and below it.
 func (f folder) manifestFiles(name string) ([]string, error) {
 	tree, root, join := f.bundled, name, func(file string) string { return file }
-	if tree == nil {
+	if tree == nil || filepath.IsAbs(name) {
 		if info, err := os.Stat(name); err != nil || !info.IsDir() {
 			return []string{name}, nil // reading it says what is wrong
 		}

@@ -1,0 +1,230 @@
+package checks
+
+import (
+	"cmp"
+	"container/list"
+	"fmt"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/measurements/internal/expr"
+	"github.com/plimsoll/plimsoll/measurements/internal/selection"
+	"github.com/plimsoll/plimsoll/reports"
+)
+
+// candidate is what is kept of each version of an object.
+type candidate struct {
+	expr.Snapshot
+	controller *metav1.OwnerReference
+}
+
+// member is a selected object.
+type member struct {
+	namespace, name string
+	// matches is what where said, and key is what groupBy did.
+	matches bool
+	key     string
+	// unsure is set while it would count, but for an owner that may yet be seen.
+	counts, unsure bool
+	// fresh is set for a new object until it first counts.
+	fresh   bool
+	updates int
+
+	group   *group
+	inGroup *list.Element
+	owner   *owner
+	inOwner *list.Element
+}
+
+func (o *member) String() string { return fold.Name(o.namespace, o.name) }
+
+type counter struct {
+	where, groupBy *expr.Expr
+	// owners is nil unless orphans are counted.
+	owners  *owners
+	groups  groups
+	members map[types.UID]*member
+	count   *fold.Gauge
+	served  bool
+	errors  expr.Errors
+
+	seen, unsure, created, deleted, updates int
+	// latest is the last to have begun to count, and peakBy was that when the count reached its peak.
+	busiest, firstCreated, latest, peakBy *member
+	peak                                  int
+	peakAt                                time.Time
+}
+
+func (m *counter) Attach(sources *fold.Sources, config CountConfig) error {
+	set, where, groupBy := config.compile()
+	*m = counter{where: where, groupBy: groupBy, members: map[types.UID]*member{}, count: sources.NewGauge(), busiest: &member{}}
+	if config.Orphans {
+		set.Keep("metadata.ownerReferences")
+		m.owners = newOwners(sources, config.Namespace, m.recount)
+	}
+	view := expr.NewView(set, func(u *unstructured.Unstructured, s expr.Snapshot) candidate {
+		return candidate{set.Light(s), controllerOf(u)}
+	})
+	source := fold.Watch(sources, view, config.query(), m.onChange)
+	source.Observe(func() { m.served = m.served || source.Served() })
+	sources.OnWhole(func(when fold.Moment) {
+		if m.groups.sample(when); m.count.Value > m.peak {
+			m.peak, m.peakAt, m.peakBy = m.count.Value, when.At, m.latest
+		}
+	})
+	return nil
+}
+
+func (*counter) Adjust(start, next CountConfig) (CountConfig, error) {
+	return selection.Unchanged(start, next, func(c CountConfig) CountConfig {
+		c.Count, c.Timeout = nil, 0
+		return c
+	})
+}
+
+func (m *counter) onChange(c fold.Change[candidate]) {
+	object := c.Object()
+	if c.Old == nil {
+		m.seen++
+		m.members[object.UID] = &member{namespace: object.Namespace, name: object.Name, fresh: !c.Initial}
+	}
+	o := m.members[object.UID]
+	if c.New == nil {
+		if o.matches = false; o.counts {
+			m.deleted++
+		}
+		m.recount(o)
+		o.leaveOwner(m.owners)
+		delete(m.members, object.UID)
+		return
+	}
+	m.evaluate(o, c)
+	if ref := object.Value.controller; m.owners != nil && ref != nil {
+		m.owners.adopt(o, ref, c.Initial)
+	}
+	if m.recount(o); c.Old != nil && o.counts {
+		m.updates++
+		if o.updates++; o.updates > m.busiest.updates {
+			m.busiest = o
+		}
+	}
+}
+
+func (m *counter) evaluate(o *member, c fold.Change[candidate]) {
+	pair := expr.PairOf(c, func(object *framework.Object[candidate]) *expr.Snapshot { return &object.Value.Snapshot })
+	var err error
+	if o.matches = true; m.where != nil {
+		o.matches, err = m.where.Holds(pair)
+		m.errors.Add(err, "where", o.namespace, o.name)
+	}
+	if o.matches && m.groupBy != nil {
+		o.key, err = m.groupBy.Text(pair)
+		m.errors.Add(err, "groupBy", o.namespace, o.name)
+	}
+}
+
+// recount brings the figures in line with how a member and its owner stand.
+func (m *counter) recount(o *member) {
+	counted := o.counts
+	m.unsure -= one(o.unsure)
+	o.counts = o.matches && (m.owners == nil || o.owner != nil && o.owner.state == gone)
+	o.unsure = o.matches && o.owner != nil && o.owner.state == unseen
+	m.count.Value += one(o.counts) - one(counted)
+	m.unsure += one(o.unsure)
+	if o.counts && !counted {
+		m.latest = o
+	}
+	if o.counts && o.fresh {
+		m.created, m.firstCreated, o.fresh = m.created+1, cmp.Or(m.firstCreated, o), false
+	}
+	m.groups.place(o)
+}
+
+func one(is bool) int {
+	if is {
+		return 1
+	}
+	return 0
+}
+
+func (m *counter) Wait(config CountConfig) fold.Wait {
+	if config.Count == nil {
+		return fold.Wait{Timeout: 2 * ownerPatience, Done: func() bool { return m.unsure == 0 }}
+	}
+	return fold.Wait{Timeout: config.timeout(), Done: func() bool { return m.errors.Count > 0 || m.unsure == 0 && m.count.Value == *config.Count }}
+}
+
+func (m *counter) Write(sheet *fold.Sheet, config CountConfig) {
+	if !m.served {
+		sheet.Doubt(fmt.Sprintf("the cluster has no kind %s in %s", config.Kind, config.APIVersion))
+		return
+	}
+	// An error, or an owner that is not known yet, may hide an object that counts.
+	figure := func(info framework.MetricInfo, sure int) reports.Metric {
+		return info.Of(float64(sure), max(m.seen, 1)).Between(float64(sure), float64(sure+m.unsure+m.errors.Count))
+	}
+	sheet.Current(figure(countMetric, m.count.Value))
+	sheet.Min(figure(leastMetric, m.count.Min))
+	sheet.Max(figure(mostMetric, m.count.Max))
+	sheet.Count(figure(createdMetric, m.created), figure(deletedMetric, m.deleted), figure(updatesMetric, m.updates))
+	sheet.Series(countMetric, &m.count.Timeline)
+	if m.seen > 0 {
+		sheet.Max(figure(busiestMetric, m.busiest.updates))
+	} else {
+		sheet.Notef("no %s was seen", selection.Describe(config.Kind, config.query()))
+	}
+	if g := &m.groups; g.most > 0 {
+		sheet.Max(figure(largestGroupMetric, g.most))
+		sheet.Min(figure(smallestGroupMetric, g.least))
+	}
+	names := m.names()
+	m.explain(sheet, names)
+	if m.errors.Write(sheet); config.Count == nil {
+		sheet.Decide("", reports.Pass, "")
+	} else if m.errors.Count == 0 {
+		sheet.Require(fold.Exactly(countMetric.Name, *config.Count), strings.TrimSuffix(fmt.Sprintf("after %v: %s", config.timeout(), names), ": "))
+	}
+}
+
+// explain names the objects behind the figures.
+func (m *counter) explain(sheet *fold.Sheet, names string) {
+	tell := func(text string, metrics ...string) {
+		sheet.Notef("%s", text)
+		sheet.Detail(text, metrics...)
+	}
+	var largest string
+	if g := &m.groups; g.most > 0 {
+		largest = fmt.Sprintf("the largest group was %s at %s, with %s", m.groupBy.Show(g.largest), clock(g.largestAt), g.largestMembers)
+		tell(largest, largestGroupMetric.Name)
+	}
+	if names != "" {
+		tell("counted: "+names, countMetric.Name)
+	}
+	if m.peak > 0 {
+		sheet.Detail(strings.TrimSuffix(fmt.Sprintf("reached at %s with %s; %s", clock(m.peakAt), m.peakBy, largest), "; "), mostMetric.Name)
+	}
+	if m.firstCreated != nil {
+		sheet.Detail("the first was "+m.firstCreated.String(), createdMetric.Name)
+	}
+	if m.busiest.updates > 0 {
+		tell(fmt.Sprintf("%s was updated most, %d times", m.busiest, m.busiest.updates), updatesMetric.Name, busiestMetric.Name)
+	}
+}
+
+func (m *counter) names() string {
+	var names []string
+	for _, o := range m.members {
+		if o.counts && o.owner != nil {
+			names = append(names, fmt.Sprintf("%s (of %s)", o, o.owner.name))
+		} else if o.counts {
+			names = append(names, o.String())
+		}
+	}
+	return selection.FirstFew(names)
+}

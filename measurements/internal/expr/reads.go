@@ -1,0 +1,162 @@
+package expr
+
+import (
+	"maps"
+
+	"cel.dev/cel-go/common/ast"
+	"cel.dev/cel-go/common/operators"
+	"cel.dev/cel-go/common/overloads"
+	"cel.dev/cel-go/common/types"
+)
+
+// fields is a tree of the parts of a value that are read. A leaf that is not whole is only tested for presence.
+type fields struct {
+	name     string
+	whole    bool
+	children []*fields
+	// each is what a loop reads of every item.
+	each *fields
+
+	// index and omitEmpty say how a built-in kind's struct holds the field.
+	index     []int
+	omitEmpty bool
+}
+
+func (f *fields) find(name string) *fields {
+	if f != nil {
+		for _, child := range f.children {
+			if child.name == name {
+				return child
+			}
+		}
+	}
+	return nil
+}
+
+func (f *fields) child(name string) *fields {
+	if f.find(name) == nil {
+		f.children = append(f.children, &fields{name: name})
+	}
+	return f.find(name)
+}
+
+func (f *fields) items() *fields {
+	if f.each == nil {
+		f.each = &fields{}
+	}
+	return f.each
+}
+
+func (f *fields) include(other *fields) {
+	f.whole = f.whole || other.whole
+	for _, child := range other.children {
+		f.child(child.name).include(child)
+	}
+	if other.each != nil {
+		f.items().include(other.each)
+	}
+}
+
+// scope holds the loop variables. One is nil if what it stands for is read whole anyway.
+type scope struct {
+	root      *fields
+	variables map[string]*fields
+}
+
+// readsOf returns the fields that an expression reads, under a child for each of its variables.
+func readsOf(e ast.Expr) (root fields) {
+	scope{root: &root, variables: map[string]*fields{}}.use(e)
+	return root
+}
+
+// use marks all of an expression's value as read.
+func (s scope) use(e ast.Expr) {
+	if f := s.follow(e); f != nil {
+		f.whole = true
+	}
+}
+
+// follow returns the field that an expression merely names, or else marks what it reads and returns nil.
+func (s scope) follow(e ast.Expr) *fields {
+	switch e.Kind() {
+	case ast.IdentKind:
+		name := e.AsIdent()
+		if f, bound := s.variables[name]; bound {
+			return f
+		} else if name == objectName || name == oldObjectName {
+			return s.root.child(name)
+		} else if name == "."+objectName || name == "."+oldObjectName {
+			return s.root.child(name[1:])
+		}
+	case ast.SelectKind:
+		if f := s.step(e.AsSelect().Operand(), e.AsSelect().FieldName()); !e.AsSelect().IsTestOnly() {
+			return f
+		}
+	case ast.CallKind:
+		return s.call(e.AsCall())
+	case ast.ComprehensionKind:
+		s.loop(e.AsComprehension())
+	case ast.ListKind:
+		for _, item := range e.AsList().Elements() {
+			s.use(item)
+		}
+	case ast.MapKind:
+		for _, entry := range e.AsMap().Entries() {
+			s.use(entry.AsMapEntry().Key())
+			s.use(entry.AsMapEntry().Value())
+		}
+	case ast.StructKind:
+		for _, field := range e.AsStruct().Fields() {
+			s.use(field.AsStructField().Value())
+		}
+	}
+	return nil
+}
+
+func (s scope) step(operand ast.Expr, name string) *fields {
+	if f := s.follow(operand); f != nil {
+		return f.child(name)
+	}
+	return nil
+}
+
+func (s scope) call(call ast.CallExpr) *fields {
+	switch args := call.Args(); call.FunctionName() {
+	case operators.Index, operators.OptIndex, operators.OptSelect:
+		if name, ok := args[1].AsLiteral().(types.String); ok {
+			return s.step(args[0], string(name))
+		}
+	case overloads.TypeConvertDyn:
+		return s.follow(args[0])
+	case operators.Equals, operators.NotEquals:
+		for i, arg := range args {
+			if _, isNull := arg.AsLiteral().(types.Null); isNull {
+				s.follow(args[1-i])
+				return nil
+			}
+		}
+	}
+	if call.IsMemberFunction() {
+		s.use(call.Target())
+	}
+	for _, arg := range call.Args() {
+		s.use(arg)
+	}
+	return nil
+}
+
+func (s scope) loop(loop ast.ComprehensionExpr) {
+	s.use(loop.AccuInit())
+	inner := scope{s.root, maps.Clone(s.variables)}
+	inner.variables[loop.AccuVar()] = nil
+	inner.use(loop.Result())
+	inner.variables[loop.IterVar()] = nil
+	if loop.HasIterVar2() {
+		s.use(loop.IterRange())
+		inner.variables[loop.IterVar2()] = nil
+	} else if over := s.follow(loop.IterRange()); over != nil {
+		inner.variables[loop.IterVar()] = over.items()
+	}
+	inner.use(loop.LoopCondition())
+	inner.use(loop.LoopStep())
+}

@@ -1,0 +1,156 @@
+package expr
+
+import (
+	"encoding/base64"
+	"reflect"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/internal/userfile"
+)
+
+// Snapshot is one version of an object, as far as a set's expressions go.
+type Snapshot struct {
+	fields map[string]any
+	// results are those of the expressions that need no older version: each a bool, a string or an error.
+	results []any
+}
+
+// NewView returns the view that keeps what slim makes of an object, which has only the fields that the set reads or keeps.
+// No expression may be added afterwards.
+func NewView[T any](s *Set, slim func(*unstructured.Unstructured, Snapshot) T) framework.View[T] {
+	var paths []string
+	if s.builtIn() {
+		if paths = s.kept.bind(reflect.TypeOf(s.example), ""); !s.kept.whole && s.kept.each == nil {
+			paths = append(paths, "metadata.uid") // no path at all would ask for everything
+		}
+	}
+	return framework.NewViewOf(s.example, func(object runtime.Object) T {
+		var from any = object
+		if loose, ok := object.(runtime.Unstructured); ok {
+			from = loose.UnstructuredContent()
+		} else {
+			object.GetObjectKind().SetGroupVersionKind(s.kind) // protobuf carries it outside the object
+		}
+		snapshot := Snapshot{results: make([]any, len(s.exprs))}
+		snapshot.fields, _ = s.kept.pick(reflect.ValueOf(from)).(map[string]any)
+		for i, e := range s.exprs {
+			if !e.readsOld {
+				snapshot.results[i] = e.run(&snapshot, nil)
+			}
+		}
+		return slim(&unstructured.Unstructured{Object: snapshot.fields}, snapshot)
+	}, paths...)
+}
+
+// Light drops the fields from a snapshot whose values nobody will ask for, unless an expression needs them later.
+func (s *Set) Light(snapshot Snapshot) Snapshot {
+	if !s.readsOld {
+		snapshot.fields = nil
+	}
+	return snapshot
+}
+
+// bind ties the tree to a built-in type, and returns the paths that must be decoded. It returns none for a whole object.
+func (f *fields) bind(t reflect.Type, path string) (paths []string) {
+	switch t = userfile.Elem(t); {
+	case f.whole || hasOwnForm(t):
+		f.whole = true
+	case t.Kind() == reflect.Slice && f.each != nil:
+		paths = f.each.bind(t.Elem(), path)
+	case t.Kind() == reflect.Map:
+		for _, child := range f.children {
+			child.bind(t.Elem(), "")
+		}
+	case t.Kind() == reflect.Struct && f.each != nil:
+		f.whole = true
+	case t.Kind() == reflect.Struct:
+		all := jsonFields(t)
+		for _, child := range f.children {
+			if field, found := all[child.name]; found {
+				child.index, child.omitEmpty = field.Index, strings.Contains(field.Tag.Get("json"), ",omit")
+				below := child.bind(field.Type, strings.TrimPrefix(path+"."+child.name, "."))
+				if field.Tag.Get("protobuf") != "" && (path != "" || child.name != "kind" && child.name != "apiVersion") {
+					paths = append(paths, below...)
+				}
+			}
+		}
+	}
+	if len(paths) == 0 && path != "" {
+		return []string{path}
+	}
+	return paths
+}
+
+// pick returns the parts of a value that are read, as JSON would have them. The value is of a built-in type, or unstructured.
+func (f *fields) pick(v reflect.Value) any {
+	for v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface {
+		v = v.Elem()
+	}
+	switch {
+	case !v.IsValid():
+		return nil
+	case f.whole || v.Kind() == reflect.Map && f.each != nil:
+	case v.Kind() == reflect.Slice && f.each != nil:
+		items := make([]any, v.Len())
+		for i := range items {
+			items[i] = f.each.pick(v.Index(i))
+		}
+		return items
+	case v.Kind() == reflect.Map || v.Kind() == reflect.Struct:
+		picked := map[string]any{}
+		for _, child := range f.children {
+			if inner := child.in(v); inner.IsValid() {
+				if value := child.pick(inner); value != nil || v.Kind() == reflect.Map {
+					picked[child.name] = value
+				}
+			}
+		}
+		return picked
+	}
+	return jsonForm(v)
+}
+
+// in returns the field of a map or a struct. It is not valid where JSON would leave it out.
+func (f *fields) in(v reflect.Value) reflect.Value {
+	if v.Kind() == reflect.Map {
+		return v.MapIndex(reflect.ValueOf(f.name).Convert(v.Type().Key()))
+	} else if f.index == nil {
+		return reflect.Value{}
+	}
+	field, _ := v.FieldByIndexErr(f.index) // an embedded pointer may be nil
+	switch kind := field.Kind(); {
+	case !f.omitEmpty || kind == reflect.Invalid || kind == reflect.Struct:
+	case field.IsZero(), (kind == reflect.Slice || kind == reflect.Map) && field.Len() == 0:
+		return reflect.Value{}
+	}
+	return field
+}
+
+func jsonForm(v reflect.Value) any {
+	switch v.Kind() {
+	case reflect.String:
+		return v.String()
+	case reflect.Bool:
+		return v.Bool()
+	case reflect.Int32, reflect.Int64:
+		return v.Int()
+	}
+	switch plain := v.Interface(); plain.(type) {
+	case map[string]any, []any, float64:
+		return plain
+	}
+	if data, ok := v.Interface().([]byte); ok {
+		return base64.StdEncoding.EncodeToString(data)
+	} else if v.Kind() == reflect.Slice && v.Len() == 0 {
+		return []any{}
+	}
+	// The converter takes only structs, and fails for no type of Kubernetes' own.
+	converted, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(&struct {
+		V any `json:"v"`
+	}{v.Interface()})
+	return converted["v"]
+}
