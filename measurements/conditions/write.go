@@ -27,6 +27,11 @@ func (m *latency) Write(sheet *fold.Sheet, config Config) {
 	m.writeTimes(sheet)
 	m.writeCounts(sheet, config)
 	m.errors.Write(sheet)
+	for _, t := range m.objects {
+		if t.outcome != status.Ready {
+			sheet.Blame(fold.Ref{APIVersion: config.APIVersion, Kind: config.Kind, Namespace: t.namespace, Name: t.name})
+		}
+	}
 	unfinished := m.describe(status.Unfinished, status.Unclear)
 	if unfinished != "" {
 		sheet.Notef("unfinished: %s", unfinished)

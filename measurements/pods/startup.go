@@ -250,6 +250,9 @@ func (m *startup) Write(sheet *fold.Sheet, config StartupConfig) {
 	}
 
 	sheet.Slowest(&m.slowest)
+	if podview.Blame(sheet, unfinished); pods == 0 {
+		sheet.BlameMissingPods(config.query())
+	}
 	stuck := podview.Explain(unfinished)
 	for _, line := range stuck {
 		sheet.Notef("unfinished: %s", line)

@@ -77,8 +77,12 @@ func Explain(ctx context.Context, cluster Getter, suspects Suspects, said string
 	}
 
 	var lines []string
-	for _, group := range grouped(s.found) {
+	groups := grouped(s.found)
+	for _, group := range groups {
 		first := group[0]
+		if first.rank == symptom && groups[0][0].rank != symptom {
+			break
+		}
 		if start := first.message[:min(len(first.message), messageLength/2)]; start == "" || !strings.Contains(said, start) {
 			lines = append(lines, describe(group, s.partial || len(namespaces) > namespacesSearched))
 		}
@@ -90,15 +94,14 @@ func Explain(ctx context.Context, cluster Getter, suspects Suspects, said string
 	return lines
 }
 
-// quoted matches the names in a message, which differ between objects that have the same trouble.
-var quoted = regexp.MustCompile(`"[^"]*"`)
-
 func grouped(found []cause) [][]cause {
 	slices.SortFunc(found, func(a, b cause) int { return a.object.compare(b.object) })
 	var groups [][]cause
 	index := map[[3]string]int{}
 	for _, c := range found {
-		key := [3]string{c.object.Kind, c.state, strings.ReplaceAll(quoted.ReplaceAllString(c.message, ""), c.object.Name, "")}
+		// Objects with the same trouble differ in their own names, and in those of their pods.
+		ownNames := regexp.MustCompile(regexp.QuoteMeta(c.object.Name) + `[-a-z0-9]*`)
+		key := [3]string{c.object.Kind, c.state, ownNames.ReplaceAllString(c.message, "")}
 		if _, ok := index[key]; !ok {
 			index[key], groups = len(groups), append(groups, nil)
 		}

@@ -3,8 +3,6 @@ package census
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -29,12 +27,18 @@ const (
 // Census counts objects, and can name those that are not as wanted. The zero value is ready.
 type Census struct {
 	Counts [standings]int
-	others map[types.UID]string
+	others map[types.UID]other
+}
+
+type other struct {
+	fold.Ref
+	why string
 }
 
 // Watch keeps a census of the selected objects. standingOf also says why an object is not as wanted.
+// If the query names the kind, such objects are blamed.
 func Watch[T any](c *Census, sources *fold.Sources, view framework.View[T], query framework.Query, standingOf func(*framework.Object[T]) (Standing, string)) {
-	*c = Census{others: map[types.UID]string{}}
+	*c = Census{others: map[types.UID]other{}}
 	fold.Watch(sources, view, query, func(change fold.Change[T]) {
 		if change.Old != nil {
 			was, _ := standingOf(change.Old)
@@ -44,7 +48,7 @@ func Watch[T any](c *Census, sources *fold.Sources, view framework.View[T], quer
 		if object := change.New; object != nil {
 			is, why := standingOf(object)
 			if c.Counts[is]++; is > Wanted {
-				c.others[object.UID] = fmt.Sprintf("%s (%s)", fold.Name(object.Namespace, object.Name), why)
+				c.others[object.UID] = other{fold.Ref{APIVersion: query.APIVersion, Kind: query.Kind, Namespace: object.Namespace, Name: object.Name}, why}
 			}
 		}
 	})
@@ -54,4 +58,10 @@ func Watch[T any](c *Census, sources *fold.Sources, view framework.View[T], quer
 func (c *Census) Total() int { return c.Counts[Wanted] + len(c.others) }
 
 // Others names the first few objects that are not as wanted.
-func (c *Census) Others() string { return selection.FirstFew(slices.Collect(maps.Values(c.others))) }
+func (c *Census) Others() string {
+	var names []string
+	for _, o := range c.others {
+		names = append(names, fmt.Sprintf("%s (%s)", fold.Name(o.Namespace, o.Name), o.why))
+	}
+	return selection.FirstFew(names)
+}

@@ -67,6 +67,10 @@ func (m *Pods[C]) Write(sheet *fold.Sheet, config C) {
 		return
 	}
 	headline := fmt.Sprintf("expected %s, found %d of %d after %v", goal.What, m.pods.Ready, m.pods.Active+m.pods.Terminating, sheet.Waited(goal.Timeout))
-	lines := append([]string{headline}, podview.Explain(slices.Collect(maps.Values(m.unready)))...)
+	unready := slices.Collect(maps.Values(m.unready))
+	if podview.Blame(sheet, unready); m.pods.Active < goal.Least {
+		sheet.BlameMissingPods(config.Query())
+	}
+	lines := append([]string{headline}, podview.Explain(unready)...)
 	sheet.Unmet(fold.Exactly(readyPodsMetric.Name, goal.Least), strings.Join(lines, "; "))
 }

@@ -20,6 +20,7 @@ var (
 
 // CountClaims keeps a census of the claims that are Bound.
 func (c *Census) CountClaims(sources *fold.Sources, query framework.Query) {
+	query.APIVersion, query.Kind = "v1", "PersistentVolumeClaim"
 	Watch(c, sources, claimView, query, storageOf(""))
 }
 

@@ -57,6 +57,11 @@ func (m *Wait[C]) Write(sheet *fold.Sheet, config C) {
 }
 
 func (c *Census) write(sheet *fold.Sheet) {
+	for _, o := range c.others {
+		if o.Kind != "" {
+			sheet.Blame(o.Ref)
+		}
+	}
 	sheet.Current(c.atLeast(readyMetric, c.Counts[Wanted]), c.atLeast(unreadyMetric, c.Counts[Pending]+c.Counts[Broken]))
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -145,6 +146,10 @@ func (m *Finished) Write(sheet *fold.Sheet, config Config) {
 }
 
 func (m *Finished) writeCounts(sheet *fold.Sheet) {
+	for _, path := range m.running {
+		namespace, name, _ := strings.Cut(path, "/")
+		sheet.Blame(fold.Ref{APIVersion: "batch/v1", Kind: "Job", Namespace: namespace, Name: name})
+	}
 	sheet.Count(completeMetric.Of(float64(m.complete), m.seen), failedMetric.Of(float64(m.failed), m.seen))
 	sheet.Current(unfinishedMetric.Of(float64(len(m.running)), m.seen))
 	sheet.Count(abandonedMetric.Of(float64(m.abandoned), m.seen))

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/plimsoll/plimsoll/framework/fold"
 )
 
 // Tally counts pods by state.
@@ -42,6 +44,13 @@ func (t Tally) Total() int { return t.Active + t.Terminating + t.Finished }
 
 // Name is "namespace/name".
 func Name(pod *Object) string { return pod.Namespace + "/" + pod.Name }
+
+// Blame has the causes of the pods' trouble looked up, unless the result is a pass.
+func Blame(sheet *fold.Sheet, pods []*Object) {
+	for _, pod := range pods {
+		sheet.Blame(fold.Ref{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name})
+	}
+}
 
 // Explain names the first few pods and why they are held up, those with a known cause first.
 // Pods that share a reason share a line. It reorders pods.
