@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/framework/frameworktest"
@@ -115,11 +116,15 @@ func TestCountOf(t *testing.T) {
 		workload runtime.Object
 		want     int
 	}{
-		"replicas unset":                {&appsv1.StatefulSet{}, 1},
-		"unstructured":                  {&unstructured.Unstructured{Object: map[string]any{"apiVersion": "apps/v1", "kind": "Deployment", "spec": map[string]any{"replicas": int64(4)}}}, 4},
-		"DaemonSet":                     {objects.DaemonSet("a", "b"), 2},
-		"parallelism 5, completions 2":  {job(func(*batchv1.Job) {}), 2},
-		"one success of two":            {job(func(j *batchv1.Job) { j.Status.Succeeded = 1 }), 1},
+		"replicas unset":               {&appsv1.StatefulSet{}, 1},
+		"unstructured":                 {&unstructured.Unstructured{Object: map[string]any{"apiVersion": "apps/v1", "kind": "Deployment", "spec": map[string]any{"replicas": int64(4)}}}, 4},
+		"DaemonSet":                    {objects.DaemonSet("a", "b"), 2},
+		"parallelism 5, completions 2": {job(func(*batchv1.Job) {}), 2},
+		"one success of two":           {job(func(j *batchv1.Job) { j.Status.Succeeded = 1 }), 1},
+		"a success not yet counted": {job(func(j *batchv1.Job) {
+			j.Status.UncountedTerminatedPods = &batchv1.UncountedTerminatedPods{Succeeded: []types.UID{"a"}}
+		}), 1},
+		"about to fail":                 {job(func(j *batchv1.Job) { ended(j, batchv1.JobFailureTarget) }), 0},
 		"more successes than needed":    {job(func(j *batchv1.Job) { j.Status.Succeeded = 3 }), 0},
 		"suspended":                     {job(func(j *batchv1.Job) { j.Spec.Suspend = ptr.To(true) }), 0},
 		"no completions":                {job(func(j *batchv1.Job) { j.Spec.Completions = nil }), 5},

@@ -32,3 +32,5 @@ func TestSoakClusterLoaderWaitEndsWhenTheClusterIsGone(t *testing.T) {
 	}
 	resulttest.Check(t, result, reports.Inconclusive)
 }
+
+func TestSoakVerdictsAgreeWithTheControllers(t *testing.T) { compareWithControllers(t, 200, 2200) }

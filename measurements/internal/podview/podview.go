@@ -70,8 +70,8 @@ type Pod struct {
 
 // Owner names the object that a pod belongs to.
 type Owner struct {
-	UID        Text
-	Kind, Name string
+	UID                    Text
+	APIVersion, Kind, Name string
 }
 
 // OwnerOf returns the controller, or else the first owner. With no owner the UID is empty.
@@ -84,7 +84,7 @@ func OwnerOf(object metav1.Object) Owner {
 		}
 		ref = &refs[0]
 	}
-	return Owner{UID: Intern(string(ref.UID)), Kind: ref.Kind, Name: ref.Name}
+	return Owner{UID: Intern(string(ref.UID)), APIVersion: ref.APIVersion, Kind: ref.Kind, Name: ref.Name}
 }
 
 // Owner returns the pod's owner, as [OwnerOf] found it.

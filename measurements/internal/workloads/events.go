@@ -13,12 +13,15 @@ import (
 const linger = time.Minute
 
 func (t *Tracker) onPod(e podview.Change) {
-	before, after := t.ownerOfPod(e.Old, e.Initial), t.ownerOfPod(e.New, e.Initial)
+	before, after := t.ownerOfPod(e.Old, e), t.ownerOfPod(e.New, e)
 	if before != nil {
 		before.countPod(e.Old, -1)
 	}
 	if after != nil {
 		after.countPod(e.New, 1)
+	}
+	if t.chains != nil {
+		t.chainPod(e, after)
 	}
 	if before != after {
 		t.touch(before, e.When)
@@ -27,7 +30,7 @@ func (t *Tracker) onPod(e podview.Change) {
 	t.history.cause = e
 }
 
-func (t *Tracker) ownerOfPod(pod *podview.Object, initial bool) *owner {
+func (t *Tracker) ownerOfPod(pod *podview.Object, e podview.Change) *owner {
 	if pod == nil {
 		return nil
 	}
@@ -39,13 +42,13 @@ func (t *Tracker) ownerOfPod(pod *podview.Object, initial bool) *owner {
 	if ref.UID.Empty() || !viaSet && t.source.kind != custom && ref.Kind != t.source.name {
 		return nil
 	}
-	o := t.owner(ref.UID)
+	o := t.referredTo(ref, e.When)
 	if t.source.kind == daemonSet {
 		t.placeDaemons(o)
 	}
 	// A rollout's first pods can outrun their ReplicaSet. Left uncounted, they would fake a dip or hide a peak,
 	// so the ReplicaSet's name stands in for its owner reference until that arrives.
-	if name, ok := strings.CutSuffix(ref.Name, "-"+pod.Value.Revision.String()); ok && ref.Kind == "ReplicaSet" && !initial {
+	if name, ok := strings.CutSuffix(ref.Name, "-"+pod.Value.Revision.String()); ok && ref.Kind == "ReplicaSet" && !e.Initial {
 		if parent := t.deploymentNamed(pod.Namespace, name); parent != nil {
 			o.parent, parent.children = parent, append(parent.children, o)
 		}
@@ -53,7 +56,7 @@ func (t *Tracker) ownerOfPod(pod *podview.Object, initial bool) *owner {
 	return o
 }
 
-func (t *Tracker) deploymentNamed(namespace, name string) *owner {
+func (t *Tracker) deploymentNamed(namespace, name string) (found *owner) {
 	if w := t.byName[[2]string{namespace, name}]; w != nil && t.source.kind == deployment {
 		return w.owner
 	}
@@ -61,21 +64,36 @@ func (t *Tracker) deploymentNamed(namespace, name string) *owner {
 		return nil
 	}
 	for _, w := range t.workloads {
-		for _, c := range w.owner.children {
-			if c.live() && c.object.Value.kind == deployment && c.object.Namespace == namespace && c.object.Name == name {
-				return c
+		w.owner.walk(func(o *owner) {
+			if o.live() && o.is(deployment) && o.object.Namespace == namespace && o.object.Name == name {
+				found = o
 			}
-		}
+		})
 	}
-	return nil
+	return found
 }
 
 func (t *Tracker) onBetween(e fold.Change[spec]) {
 	o := t.store(e)
 	var parent *owner
-	if uid := o.object.Value.owner; !uid.Empty() {
-		parent = t.owner(uid)
+	if ref := o.object.Value.owner; !ref.UID.Empty() {
+		parent = t.referredTo(ref, e.When)
 	}
+	t.link(o, parent, e.When)
+	if parent != nil && parent.workload != nil && t.source.kind == custom && parent.object.Value.template == 0 && !o.is(job) && rolled(e) {
+		t.rollouts++
+	}
+	if parent != nil && t.source.kind == daemonSet {
+		if parent.daemons == nil {
+			t.placeDaemons(parent)
+		}
+		parent.daemons.setRevision(parent.newestRevision())
+	}
+	t.touch(o, e.When)
+}
+
+// link moves an owner under another, or under none.
+func (t *Tracker) link(o, parent *owner, when fold.Moment) {
 	// Anybody can write owner references, so they can form a cycle.
 	for above := parent; above != nil; above = above.parent {
 		if above == o {
@@ -89,19 +107,9 @@ func (t *Tracker) onBetween(e fold.Change[spec]) {
 		}
 		if former != nil {
 			former.children = slices.DeleteFunc(former.children, func(c *owner) bool { return c == o })
-			t.touch(former, e.When)
+			t.touch(former, when)
 		}
 	}
-	if parent != nil && parent.workload != nil && t.source.kind == custom && parent.object.Value.template == 0 && rolled(e) {
-		t.rollouts++
-	}
-	if parent != nil && t.source.kind == daemonSet {
-		if parent.daemons == nil {
-			t.placeDaemons(parent)
-		}
-		parent.daemons.setRevision(parent.newestRevision())
-	}
-	t.touch(o, e.When)
 }
 
 func rolled(e fold.Change[spec]) bool {
@@ -134,9 +142,10 @@ func (t *Tracker) onWorkload(e fold.Change[spec]) {
 	if e.New != nil && t.single() && (t.below == nil || t.belowSelector != e.New.Value.selector) {
 		t.watchBelow(e.New.Value.selector)
 	}
+	t.keepFailure(e)
 	o := t.store(e)
 	if o.workload == nil {
-		o.workload = &workload{owner: o, serial: t.seen}
+		o.workload = &workload{owner: o, serial: t.seen, failedBefore: e.Initial && e.New.Value.failure != ""}
 		t.workloads[o.uid] = o.workload
 		t.seen++
 	}

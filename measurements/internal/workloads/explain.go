@@ -87,9 +87,12 @@ func (t *Tracker) obstacles(w *workload) []string {
 	add(old > 0, "%d more of an old revision", old)
 	add(c.pods.Active > c.expected, "%d pods in all", c.pods.Active)
 	add(c.pods.Active < c.expected, "%d not created", c.expected-c.pods.Active)
+	if o.members != nil {
+		add(o.members.strays > 0, "%d outside its ordinals", o.members.strays)
+	}
 	add(c.pods.Terminating > 0, "%d terminating", c.pods.Terminating)
-	add(c.unobserved > 0, "the controller has not seen the latest generation")
-	add(c.failed > 0, "%s", o.failure())
+	add(c.unobserved > c.odd, "the controller has not seen the latest generation")
+	add(c.failed+c.failing > 0, "%s", o.failure())
 	var hint string
 	o.walk(func(o *owner) {
 		if o.live() {

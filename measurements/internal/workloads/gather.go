@@ -3,6 +3,7 @@ package workloads
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,6 +19,7 @@ var (
 	podsMaxMetric      = framework.MetricInfo{Name: "pods.max", Unit: reports.Count, Better: reports.Lower, Doc: "Most pods at once that were neither finished nor terminating."}
 	rolloutsMetric     = framework.MetricInfo{Name: "rollouts", Unit: reports.Count, Better: reports.Neutral, Doc: "Changes of a pod template. For a custom resource: of its spec.template, or else of the Deployments and StatefulSets that it owns."}
 	workloadsMetric    = framework.MetricInfo{Name: "workloads", Unit: reports.Count, Better: reports.Neutral, Doc: "Selected workloads that exist at the gather."}
+	failedMetric       = framework.MetricInfo{Name: "failed", Unit: reports.Count, Better: reports.Lower, Exact: true, Doc: "Jobs that failed, those deleted since included."}
 	misscheduledMetric = framework.MetricInfo{Name: "misscheduled", Unit: reports.Count, Better: reports.Lower, Doc: "DaemonSet pods on nodes that should have none."}
 	convergeMetric     = framework.MetricInfo{Name: "converge", Unit: reports.Seconds, Better: reports.Lower, Distribution: true, Doc: "From a workload's creation, or a change of its count or template, until it is complete."}
 )
@@ -25,7 +27,7 @@ var (
 // Metrics declares what Write writes.
 func Metrics() []framework.MetricInfo {
 	return []framework.MetricInfo{
-		expectedMetric, readyMetric, readyMinMetric, podsMaxMetric, rolloutsMetric, workloadsMetric, misscheduledMetric, convergeMetric,
+		expectedMetric, readyMetric, readyMinMetric, podsMaxMetric, rolloutsMetric, workloadsMetric, failedMetric, misscheduledMetric, convergeMetric,
 	}
 }
 
@@ -50,7 +52,7 @@ func (t *Tracker) met(goal Goal) bool {
 	if goal.Replicas == nil || *goal.Replicas == c.expected && c.unknown == 0 {
 		return c.incomplete == 0
 	}
-	return c.ready == *goal.Replicas && c.pods.Active-c.misscheduled == c.ready && c.unobserved+c.failed == 0
+	return c.ready == *goal.Replicas && c.pods.Active-c.misscheduled == c.ready && c.unobserved+c.failed+c.failing == 0
 }
 
 func (t *Tracker) over(goal Goal) bool {
@@ -76,6 +78,12 @@ func (t *Tracker) Await(goal Goal) fold.Wait {
 
 // Report writes the figures, and the rules of a goal.
 func (t *Tracker) Report(sheet *fold.Sheet, goal Goal) {
+	if t.chains != nil {
+		sheet = sheet.From(slices.Concat(t.above, t.below, t.chains.readable)...)
+		if stale := sheet.Coverage().Stale(); stale != nil {
+			sheet.Doubt(stale.Error())
+		}
+	}
 	switch {
 	case t.stopped:
 		sheet.Doubt("the measurement was stopped")
@@ -83,6 +91,7 @@ func (t *Tracker) Report(sheet *fold.Sheet, goal Goal) {
 		t.measure(sheet, goal)
 		t.requireLimits(sheet, goal)
 		t.requireGoal(sheet, goal)
+		t.requireNoneRemoved(sheet)
 	case t.options.Query.Name != "":
 		sheet.Decide("", reports.Fail, fmt.Sprintf("%s did not appear within %v", t.what(), sheet.Waited(goal.Timeout)))
 	case t.options.ClusterLoader:
@@ -105,9 +114,9 @@ func (t *Tracker) requireGoal(sheet *fold.Sheet, goal Goal) {
 		headline += fmt.Sprintf(" after %v", sheet.Waited(goal.Timeout))
 	}
 	switch {
-	case c.unknown > 0 && goal.Replicas == nil:
+	case c.unknown > 0 && goal.Replicas == nil || c.odd > 0 && c.odd == c.incomplete:
 		sheet.Doubt(explained("the counts of " + t.what() + " are not known"))
-	case c.ready != expected && c.unobserved+c.failed+c.overdue == 0:
+	case c.ready != expected && c.unobserved+c.failed+c.failing+c.overdue == 0:
 		// An expectation on ready may accept another count, but not a stale, failed or late workload.
 		sheet.Unmet(fold.Exactly(readyMetric.Name, expected), explained(headline))
 	default:

@@ -2,6 +2,7 @@ package workloads
 
 import (
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -19,20 +20,19 @@ type owner struct {
 	deleted bool
 	// expired is set once a deleted owner has lingered long enough for late pods to find it.
 	expired bool
+	// isPod marks a pod that owns something. It has no object.
+	isPod bool
 	// workload is set on the owners that the tracker selects.
 	workload *workload
 
 	pods podview.Tally
-	// readyOf counts ready pods by revision, and unready holds the others, to name them.
-	readyOf []revisionCount
+	// unready holds the pods that are not available, to name them.
 	unready map[types.UID]*podview.Object
 	daemons *daemons
+	members *members
 }
 
-type revisionCount struct {
-	revision podview.Text
-	ready    int
-}
+func (o *owner) is(k kind) bool { return o.object != nil && o.object.Value.kind == k }
 
 func (o *owner) live() bool { return o.object != nil && !o.deleted }
 
@@ -41,11 +41,8 @@ func (o *owner) countPod(pod *podview.Object, sign int) {
 	o.pods.Count(p, sign)
 	switch {
 	case p.Available():
-		i := slices.IndexFunc(o.readyOf, func(c revisionCount) bool { return c.revision == p.Revision })
-		if i < 0 {
-			o.readyOf = append(o.readyOf, revisionCount{p.Revision, sign})
-		} else if o.readyOf[i].ready += sign; o.readyOf[i].ready == 0 {
-			o.readyOf = slices.Delete(o.readyOf, i, i+1)
+		if p.Owner().Kind == "StatefulSet" {
+			o.statefulPods().countPod(pod, sign)
 		}
 	case sign < 0:
 		delete(o.unready, pod.UID)
@@ -87,45 +84,60 @@ func (o *owner) selected() *workload {
 
 // current counts the ready pods that are of the revision they should be.
 func (o *owner) current() int {
-	if !o.live() {
+	ready := o.pods.Ready
+	switch {
+	case !o.live() && !o.isPod:
+		return 0
+	case o.daemons != nil:
+		return o.daemons.current
+	case o.is(statefulSet):
+		ready = o.statefulPods().current
+	case o.is(deployment):
+		if set := o.currentSet(); set != nil {
+			return set.current()
+		}
 		return 0
 	}
-	ready := 0
-	switch s := &o.object.Value; s.kind {
-	case deployment:
-		for _, child := range o.children {
-			if child.live() && s.rollsOut(&child.object.Value) {
-				ready += child.pods.Ready
-			}
-		}
-	case statefulSet:
-		for _, c := range o.readyOf {
-			if c.revision == s.revision {
-				ready = c.ready
-			}
-		}
-		ready += min(o.pods.Ready-ready, s.partition)
-	case daemonSet:
-		ready = o.daemons.current
-	default:
-		ready = o.pods.Ready
-		for _, child := range o.children {
-			ready += child.current()
-		}
+	for _, child := range o.children {
+		ready += child.current()
 	}
 	return ready
 }
 
-// rollsOut reports whether a ReplicaSet is the Deployment's current one. The controller's word counts too,
+// currentSet returns the ReplicaSet that has a Deployment's template, or nil. Failing that, the controller's word counts,
 // as it takes some templates for equal that are spelt differently, such as 1Ki and 1024.
-func (s *spec) rollsOut(set *spec) bool {
-	return set.template == s.template || s.observed && s.updated > 0 && !s.revision.Empty() && set.revision == s.revision
+func (o *owner) currentSet() (best *owner) {
+	s, bestFit := &o.object.Value, 0
+	for _, child := range o.children {
+		if child.object == nil {
+			continue
+		}
+		set := &child.object.Value
+		// The template outweighs the revision, which lags behind a rollback.
+		fit := 4*one(set.template == s.template) + 2*one(s.observed && s.updated > 0 && !s.revision.Empty() && set.revision == s.revision)
+		if fit > 0 && fit+one(child.live()) > bestFit {
+			best, bestFit = child, fit+one(child.live())
+		}
+	}
+	return best
 }
 
-// observed reports whether the controllers have seen the latest spec, also of what a custom resource owns.
-func (o *owner) observed() bool {
-	s := &o.object.Value
-	return s.observed && (s.kind != custom || !slices.ContainsFunc(o.children, func(c *owner) bool { return c.live() && !c.observed() }))
+// settled reports whether a live owner's controller says that all is done.
+func (o *owner) settled() bool {
+	switch s := &o.object.Value; s.kind {
+	case deployment:
+		// Its status adds up those of its ReplicaSets, whichever generation they speak of.
+		return s.settled && !slices.ContainsFunc(o.children, func(set *owner) bool { return set.live() && !set.object.Value.observed })
+	case statefulSet:
+		return s.settled && o.statefulPods().strays == 0
+	case daemonSet:
+		if o.daemons != nil {
+			return s.settled && s.served >= o.daemons.desired
+		}
+		return s.settled && s.served >= s.desired
+	default:
+		return s.settled
+	}
 }
 
 // newestRevision is the revision that a DaemonSet's pods should have.
@@ -140,20 +152,31 @@ func (o *owner) newestRevision() podview.Text {
 }
 
 // failure is why a controller has given up on the workload, or on one that it owns.
-func (o *owner) failure() string {
-	if !o.live() {
+func (o *owner) failure() (why string) {
+	if !o.live() || !o.object.Value.observed {
 		return ""
 	}
-	s := &o.object.Value
-	if s.kind == custom {
-		for _, child := range o.children {
-			if failure := child.failure(); failure != "" && s.observed {
-				return failure
+	switch s := &o.object.Value; {
+	case s.kind == custom:
+		o.parts(false, func(part *owner, _ bool) {
+			if why == "" && part.is(deployment) {
+				why = part.failure()
 			}
-		}
-	}
-	if !s.observed {
+		})
+		return why
+	case s.kind == deployment && s.failure != "" && o.pastDeadline():
 		return ""
+	default:
+		return s.failure
 	}
-	return s.failure
+}
+
+// pastDeadline reports that a Deployment's exceeded deadline speaks of an earlier spec. The controller leaves
+// the condition until there is progress, and only its message says which ReplicaSet, if any, was rolled out then.
+func (o *owner) pastDeadline() bool {
+	s, set := &o.object.Value, o.currentSet()
+	if _, rest, named := strings.Cut(s.failure, `ReplicaSet "`); named && (set == nil || !strings.HasPrefix(rest, set.object.Name+`"`)) {
+		return true
+	}
+	return set != nil && strings.Contains(s.failure, `Deployment "`) || o.current() >= s.desired
 }

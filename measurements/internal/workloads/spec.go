@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -21,6 +20,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/measurements/internal/podview"
+	"github.com/plimsoll/plimsoll/measurements/internal/status"
 )
 
 type kind uint8
@@ -38,7 +38,7 @@ const (
 // spec is what is kept of a workload, or of an object between it and its pods.
 type spec struct {
 	kind     kind
-	owner    podview.Text
+	owner    podview.Owner
 	selector string
 	// desired is the count that the object itself asks for, or -1 if it names none.
 	desired    int
@@ -47,17 +47,21 @@ type spec struct {
 	observed, settled bool
 	deleting          bool
 	template          uint64
-	// revision is the label value of up-to-date pods, or the revision annotation of a Deployment and its ReplicaSets.
+	// revision is the hash of a ControllerRevision, or the revision annotation of a Deployment and its ReplicaSets.
 	revision podview.Text
 	// ordinal orders ControllerRevisions.
 	ordinal int64
 	// updated is how many pods the status calls up to date.
 	updated int
-	// partition is how many pods of a StatefulSet are meant to stay on the old revision.
-	partition int
-	// failure is why the controller has given up, and hint what else may hold the workload up.
+	// served is how many nodes a DaemonSet's status calls both up to date and available.
+	served   int
+	ordinals ordinals
+	// failure is why the controller has given up, or with failing is bound to. hint is what else may hold the workload up.
 	failure, hint string
-	placement     *Placement
+	failing       bool
+	// odd marks a status that cannot be dated, as the hint tells.
+	odd       bool
+	placement *Placement
 }
 
 type object = framework.Object[spec]
@@ -116,7 +120,7 @@ func sourceOf(apiVersion, name string) (source, error) {
 func newSpec(k kind, meta metav1.Object, observedGeneration int64, template *corev1.PodTemplateSpec) spec {
 	return spec{
 		kind:       k,
-		owner:      podview.OwnerOf(meta).UID,
+		owner:      podview.OwnerOf(meta),
 		generation: meta.GetGeneration(),
 		observed:   observedGeneration >= meta.GetGeneration(),
 		deleting:   meta.GetDeletionTimestamp() != nil,
@@ -212,12 +216,15 @@ const onDeleteHint = "with the OnDelete strategy, pods are updated only when the
 func slimStatefulSet(set *appsv1.StatefulSet) spec {
 	s := newSpec(statefulSet, set, set.Status.ObservedGeneration, &set.Spec.Template)
 	s.selector, s.desired = selectorText(set.Spec.Selector), Replicas(set.Spec.Replicas)
-	s.revision = podview.Intern(set.Status.UpdateRevision)
+	first := int(ptr.Deref(set.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start)
+	partition := 0
 	if rolling := set.Spec.UpdateStrategy.RollingUpdate; rolling != nil {
-		s.partition = min(int(ptr.Deref(rolling.Partition, 0)), s.desired)
+		partition = min(int(ptr.Deref(rolling.Partition, 0)), s.desired)
 	}
-	updated := int(set.Status.UpdatedReplicas) >= s.desired-s.partition
-	s.settled = updated && allEqual(s.desired, set.Status.Replicas, set.Status.ReadyReplicas)
+	s.ordinals = ordinals{first, first + partition, first + s.desired, podview.Intern(set.Status.UpdateRevision)}
+	updated := int(set.Status.UpdatedReplicas) >= s.desired-partition
+	available := set.Spec.MinReadySeconds == 0 || int(set.Status.AvailableReplicas) == s.desired
+	s.settled = updated && available && allEqual(s.desired, set.Status.Replicas, set.Status.ReadyReplicas)
 	if !updated && set.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType {
 		s.hint = onDeleteHint
 	}
@@ -228,66 +235,27 @@ func slimDaemonSet(d *appsv1.DaemonSet) spec {
 	s := newSpec(daemonSet, d, d.Status.ObservedGeneration, &d.Spec.Template)
 	s.selector, s.desired = selectorText(d.Spec.Selector), int(d.Status.DesiredNumberScheduled)
 	s.placement = NewPlacement(&d.Spec.Template.Spec)
-	s.settled = allEqual(s.desired, d.Status.UpdatedNumberScheduled, d.Status.NumberAvailable)
+	// The controller does not look again when a node gets a NoSchedule taint, so the status may count nodes that are no longer desired.
+	// It is compared with the nodes later. Only it can tell whether minReadySeconds have passed.
+	s.served = int(min(d.Status.UpdatedNumberScheduled, d.Status.NumberAvailable))
+	s.settled = d.Spec.MinReadySeconds == 0 || d.Status.NumberAvailable == d.Status.NumberReady
 	if int(d.Status.UpdatedNumberScheduled) < s.desired && d.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType {
 		s.hint = onDeleteHint
 	}
 	return s
 }
 
-// JobPods is how many active pods a Job wants.
-func JobPods(j *batchv1.Job) int {
-	parallelism := Replicas(j.Spec.Parallelism)
-	switch {
-	case ptr.Deref(j.Spec.Suspend, false), jobCondition(j, batchv1.JobComplete, batchv1.JobFailed) != nil:
-		return 0
-	case j.Spec.Completions != nil:
-		return max(min(parallelism, int(*j.Spec.Completions-j.Status.Succeeded)), 0)
-	case j.Status.Succeeded > 0:
-		return min(parallelism, int(j.Status.Active))
-	default:
-		return parallelism
-	}
-}
-
-func jobCondition(j *batchv1.Job, types ...batchv1.JobConditionType) *batchv1.JobCondition {
-	for _, want := range types {
-		for i, c := range j.Status.Conditions {
-			if c.Type == want && c.Status == corev1.ConditionTrue {
-				return &j.Status.Conditions[i]
-			}
-		}
-	}
-	return nil
-}
-
-func slimJob(j *batchv1.Job) spec {
-	s := newSpec(job, j, j.Generation, &j.Spec.Template) // a Job's status names no generation
-	s.selector, s.desired = selectorText(j.Spec.Selector), JobPods(j)
-	idle := ptr.Deref(j.Spec.Suspend, false) || Replicas(j.Spec.Parallelism) == 0
-	switch c := jobCondition(j, batchv1.JobFailed, batchv1.JobComplete, batchv1.JobFailureTarget, batchv1.JobSuccessCriteriaMet); {
-	case c == nil:
-		s.settled = s.desired > 0 || idle
-	case c.Type == batchv1.JobFailed:
-		s.failure = "the Job failed: " + c.Reason + ": " + c.Message
-	case c.Type == batchv1.JobComplete:
-		s.settled = true
-	default:
-		s.hint = string(c.Type) + ": " + c.Message
-	}
-	return s
-}
-
 func slimRevision(r *appsv1.ControllerRevision) spec {
 	return spec{
-		kind: controllerRevision, owner: podview.OwnerOf(r).UID, ordinal: r.Revision,
+		kind: controllerRevision, owner: podview.OwnerOf(r), ordinal: r.Revision,
 		revision: podview.Intern(r.Labels[appsv1.ControllerRevisionHashLabelKey]),
 	}
 }
 
 func slimCustom(u *unstructured.Unstructured) spec {
-	s := newSpec(custom, u, observedGenerationOf(u), nil)
-	s.settled, s.desired = true, -1
+	s, written := newSpec(custom, u, 0, nil), status.Read(u)
+	s.observed, s.hint = written.Current()
+	s.settled, s.desired, s.odd = true, -1, s.hint != ""
 	if template, found, _ := unstructured.NestedFieldNoCopy(u.Object, "spec", "template"); found {
 		data, _ := json.Marshal(template) // it came from JSON
 		s.template = hashOf(data)
@@ -296,20 +264,4 @@ func slimCustom(u *unstructured.Unstructured) spec {
 		s.desired = int(replicas)
 	}
 	return s
-}
-
-// observedGenerationOf reads the status, then its conditions. An object that names none is taken at its word.
-func observedGenerationOf(u *unstructured.Unstructured) int64 {
-	if observed, found, _ := unstructured.NestedInt64(u.Object, "status", "observedGeneration"); found {
-		return observed
-	}
-	field, _, _ := unstructured.NestedFieldNoCopy(u.Object, "status", "conditions")
-	conditions, _ := field.([]any)
-	var newest int64
-	for _, item := range conditions {
-		condition, _ := item.(map[string]any)
-		observed, _ := condition["observedGeneration"].(int64)
-		newest = max(newest, observed)
-	}
-	return cmp.Or(newest, u.GetGeneration())
 }

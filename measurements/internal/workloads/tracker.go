@@ -46,7 +46,9 @@ type Tracker struct {
 	// byName has the selected workloads that exist.
 	byName map[[2]string]*workload
 	nodes  map[podview.Text]*framework.Object[Node]
+	// scales and chains serve custom resources. For other kinds chains is nil.
 	scales scaleReader
+	chains *chains
 
 	// above are the watches of the workloads and nodes. below are those of what the workloads own, all with belowSelector.
 	above, below  []*fold.Source
@@ -55,8 +57,10 @@ type Tracker struct {
 
 	total          counts
 	seen, rollouts int
-	converge       fold.Stopwatch[*workload]
-	history        history
+	// removed are the failures of workloads that were deleted since.
+	removed  []removedFailure
+	converge fold.Stopwatch[*workload]
+	history  history
 }
 
 // Track resets the tracker, and opens its sources.
@@ -71,6 +75,9 @@ func (t *Tracker) Track(sources *fold.Sources, options Options) error {
 		nodes: map[podview.Text]*framework.Object[Node]{},
 	}
 	t.history = history{minReady: options.MinReady, maxPods: options.MaxPods, of: t.what(), breaches: fold.NewEpisodes[string](sources, 0), worst: map[string]int{}}
+	if src.kind == custom {
+		t.chains = newChains(src)
+	}
 	t.above = append(t.above, fold.Watch(sources, src.view, options.Query, t.onWorkload))
 	if src.kind == daemonSet {
 		t.above = append(t.above, fold.Watch(sources, NodeView, framework.Query{}, t.onNode))
@@ -89,6 +96,9 @@ func (t *Tracker) Track(sources *fold.Sources, options Options) error {
 // Stop ends the watches, after which no gather passes.
 func (t *Tracker) Stop() {
 	t.stopped = true
+	if t.chains != nil {
+		t.below = append(t.below, t.chains.followed...)
+	}
 	for _, source := range slices.Concat(t.above, t.below) {
 		source.Stop()
 	}

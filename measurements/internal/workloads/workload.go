@@ -1,8 +1,6 @@
 package workloads
 
 import (
-	"slices"
-
 	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/measurements/internal/podview"
 )
@@ -13,6 +11,8 @@ type workload struct {
 	counts counts
 	serial int
 	scale  scale
+	// failedBefore marks one that had failed at the start.
+	failedBefore bool
 
 	// operating is set from a change until it is complete, and overdue if that took too long.
 	operating, overdue bool
@@ -25,6 +25,8 @@ type counts struct {
 	pods                          podview.Tally
 	// The rest count workloads. An unknown one names no count, and a waiting one is incomplete but may yet succeed.
 	existing, incomplete, unobserved, unknown, failed, overdue, waiting int
+	// A failing one is bound to fail, and an odd one has a status that cannot be dated.
+	failing, odd int
 }
 
 func (c *counts) add(other counts, sign int) {
@@ -37,6 +39,8 @@ func (c *counts) add(other counts, sign int) {
 	c.unobserved += sign * other.unobserved
 	c.unknown += sign * other.unknown
 	c.failed += sign * other.failed
+	c.failing += sign * other.failing
+	c.odd += sign * other.odd
 	c.overdue += sign * other.overdue
 	c.waiting += sign * other.waiting
 }
@@ -61,28 +65,27 @@ func (t *Tracker) judge(w *workload) counts {
 			left -= c.pods.Finished
 		}
 		// A ReplicaSet can still make pods after its Deployment has gone.
-		makers := slices.ContainsFunc(o.children, func(c *owner) bool { return c.live() && c.object.Value.desired > 0 })
+		makers := false
+		o.walk(func(part *owner) { makers = makers || part != o && part.live() && part.object.Value.desired > 0 })
 		c.ready, c.incomplete = c.pods.Ready, one(left > 0 || makers)
 		return c
 	}
 
-	c.existing, c.expected, c.ready, c.unobserved = 1, s.desired, o.current(), one(!o.observed())
-	anyReady, surplus, settled := c.pods.Ready, c.pods.Active-s.desired, s.settled
+	c.existing, c.expected, c.ready, c.unobserved = 1, s.desired, o.current(), one(!s.observed)
+	anyReady, surplus, settled := c.pods.Ready, c.pods.Active-s.desired, o.settled()
 	switch s.kind {
 	case daemonSet:
 		d := o.daemons
 		c.expected, c.misscheduled, anyReady, surplus = d.desired, d.misscheduled, d.served, d.surplus
-		settled = settled && s.desired == d.desired
 	case custom:
-		c.expected, c.unknown = w.scale.replicas, one(!w.scale.known)
+		settled = w.judgeParts(&c)
 		surplus = c.pods.Active - c.expected
-		settled = !slices.ContainsFunc(o.children, func(c *owner) bool { return c.live() && !c.object.Value.settled })
 	}
 	if rules.AnyRevision {
 		c.ready = anyReady
 	}
 	if rules.ClusterLoader && (rules.AnyRevision || rules.Margin > 0) {
-		settled = s.kind != job || s.settled
+		settled = s.kind != job || s.settled || s.desired > 0 && s.failure == ""
 	}
 	complete := c.ready == c.expected && surplus <= 0 && (!rules.ClusterLoader || c.pods.Terminating == 0)
 	if rules.Margin > 0 && !complete {
@@ -90,9 +93,19 @@ func (t *Tracker) judge(w *workload) counts {
 	}
 	if !complete || !settled || c.unobserved+c.unknown > 0 {
 		c.incomplete = 1
-		c.failed = one((s.kind == job || !rules.ClusterLoader) && o.failure() != "")
+		if t.failure(w) != "" {
+			c.failed, c.failing = one(!s.failing), one(s.failing)
+		}
 	}
 	return c
+}
+
+// failure is why a workload has failed or is bound to, by the tracker's rules.
+func (t *Tracker) failure(w *workload) string {
+	if t.options.ClusterLoader && t.source.kind != job {
+		return ""
+	}
+	return w.owner.failure()
 }
 
 // update judges a workload anew, and moves the totals by the difference.

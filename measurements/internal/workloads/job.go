@@ -1,0 +1,79 @@
+package workloads
+
+import (
+	"cmp"
+	"strconv"
+	"strings"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+)
+
+// jobEnd returns the condition that says how a Job has ended, or is about to.
+func jobEnd(j *batchv1.Job) *batchv1.JobCondition {
+	return cmp.Or(jobCondition(j, batchv1.JobFailed), jobCondition(j, batchv1.JobComplete),
+		jobCondition(j, batchv1.JobFailureTarget), jobCondition(j, batchv1.JobSuccessCriteriaMet))
+}
+
+func jobCondition(j *batchv1.Job, want batchv1.JobConditionType) *batchv1.JobCondition {
+	for i, c := range j.Status.Conditions {
+		if c.Type == want && c.Status == corev1.ConditionTrue {
+			return &j.Status.Conditions[i]
+		}
+	}
+	return nil
+}
+
+// JobPods is how many active pods a Job wants.
+func JobPods(j *batchv1.Job) int {
+	parallelism := Replicas(j.Spec.Parallelism)
+	// The controller acts on a success before it has counted it.
+	succeeded := int(j.Status.Succeeded) + len(ptr.Deref(j.Status.UncountedTerminatedPods, batchv1.UncountedTerminatedPods{}).Succeeded)
+	switch {
+	case ptr.Deref(j.Spec.Suspend, false), jobEnd(j) != nil:
+		return 0
+	case j.Spec.Completions != nil:
+		return max(min(parallelism, int(*j.Spec.Completions)-succeeded-failedIndexes(j)), 0)
+	case succeeded > 0:
+		return min(parallelism, int(j.Status.Active))
+	default:
+		return parallelism
+	}
+}
+
+// failedIndexes counts the indexes that get no further pod. The status spells them as "1,3-5".
+func failedIndexes(j *batchv1.Job) (count int) {
+	for part := range strings.SplitSeq(ptr.Deref(j.Status.FailedIndexes, ""), ",") {
+		from, to, _ := strings.Cut(part, "-")
+		first, _ := strconv.Atoi(from)
+		if last, err := strconv.Atoi(cmp.Or(to, from)); err == nil {
+			count += last - first + 1
+		}
+	}
+	return count
+}
+
+func slimJob(j *batchv1.Job) spec {
+	s := newSpec(job, j, j.Generation, &j.Spec.Template) // a Job's status names no generation
+	s.selector, s.desired = selectorText(j.Spec.Selector), JobPods(j)
+	if manager := ptr.Deref(j.Spec.ManagedBy, batchv1.JobControllerName); manager != batchv1.JobControllerName {
+		s.hint = "it is managed by " + manager
+	}
+	switch end := jobEnd(j); {
+	case end == nil && failedIndexes(j) > 0 && j.Spec.SuccessPolicy == nil:
+		s.failure, s.failing = "the Job will fail, as the indexes "+*j.Status.FailedIndexes+" have", true
+	case end == nil:
+		// These fields show that the controller has acted on the spec.
+		suspended := ptr.Deref(j.Spec.Suspend, false)
+		idle := suspended || Replicas(j.Spec.Parallelism) == 0 && j.Status.StartTime != nil
+		s.settled = (s.desired > 0 || idle) && int(j.Status.Active) == s.desired && suspended == (jobCondition(j, batchv1.JobSuspended) != nil)
+	case end.Type == batchv1.JobComplete:
+		s.settled = true
+	case end.Type == batchv1.JobSuccessCriteriaMet:
+		s.hint = string(end.Type) + ": " + end.Message
+	default:
+		s.failure, s.failing = "the Job failed: "+end.Reason+": "+end.Message, end.Type == batchv1.JobFailureTarget
+	}
+	return s
+}
