@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds the release archives and their checksums into dist/.
-# VERSION names them; PLATFORMS narrows the list.
+# VERSION names them; PLATFORMS narrows the list. This machine's platform also gets a full archive, with the local cluster's programs.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -19,6 +19,12 @@ for platform in $platforms; do
   CGO_ENABLED=0 GOOS=$os GOARCH=$arch go build -trimpath -ldflags "-s -w -X $stamp=$version" -o "$stage/plimsoll" ./cmd/plimsoll
   tar -czf "$archive" -C "$stage" plimsoll LICENSE README.md
   echo "$archive"
+  if [ "$platform" = "$(go env GOHOSTOS)/$(go env GOHOSTARCH)" ]; then
+    hack/ship-programs.sh "$stage"
+    archive=dist/plimsoll-full_${version}_${os}_${arch}.tar.gz
+    tar -czf "$archive" -C "$stage" plimsoll plimsoll-programs LICENSE README.md
+    echo "$archive"
+  fi
 done
 
 cd dist

@@ -35,9 +35,17 @@ jobs:
         # ClusterLoader2's reference output is not part of this repository.
         PLIMSOLL_CL2_DIR: ""
 
+  # A full archive is built on its own platform.
   platforms:
-    runs-on: ubuntu-24.04
-    timeout-minutes: 30
+    strategy:
+      matrix:
+        include:
+        - {runner: ubuntu-24.04, os: linux, arch: amd64}
+        - {runner: ubuntu-24.04-arm, os: linux, arch: arm64}
+        - {runner: macos-15-intel, os: darwin, arch: amd64}
+        - {runner: macos-15, os: darwin, arch: arm64}
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 60
     steps:
     - uses: actions/checkout@v4
       with:
@@ -46,8 +54,16 @@ jobs:
       with:
         go-version-file: go.mod
     - run: GOOS=windows go build ./...
+      if: matrix.runner == 'ubuntu-24.04'
     - run: make dist
+      env:
+        PLATFORMS: ${{ matrix.os }}/${{ matrix.arch }}
+        KUBERNETES: "1.37"
+    - name: Run the full archive with no tools and no cache
+      run: |
+        tar -xzf dist/plimsoll-full_*.tar.gz -C "$RUNNER_TEMP"
+        cd "$RUNNER_TEMP" && env -i PLIMSOLL_CACHE="$PWD/cache" ./plimsoll run smoke
     - uses: actions/upload-artifact@v4
       with:
-        name: archives
+        name: archives-${{ matrix.os }}-${{ matrix.arch }}
         path: dist/

@@ -1,4 +1,4 @@
-// Command fetch puts etcd or kwok in Plimsoll's cache, and prints its path. It serves the scripts in hack.
+// Command fetch puts etcd, kwok or all five programs in Plimsoll's cache, and prints their paths. It serves the scripts in hack.
 package main
 
 import (
@@ -11,15 +11,23 @@ import (
 )
 
 func main() {
-	if len(os.Args) != 2 || os.Args[1] != programs.Etcd && os.Args[1] != programs.Kwok {
-		fmt.Fprintln(os.Stderr, "usage: fetch etcd|kwok")
+	ctx, opts := context.Background(), clusters.Options{Progress: func(line string) { fmt.Fprintln(os.Stderr, line) }}
+	paths := programs.Paths{}
+	var err error
+	switch args := os.Args[1:]; {
+	case len(args) == 2 && args[0] == "all":
+		paths, err = programs.All(ctx, args[1], opts)
+	case len(args) == 1 && (args[0] == programs.Etcd || args[0] == programs.Kwok):
+		paths[args[0]], err = programs.Support(ctx, args[0], opts)
+	default:
+		fmt.Fprintln(os.Stderr, "usage: fetch etcd | kwok | all KUBERNETES_VERSION")
 		os.Exit(2)
 	}
-	progress := func(line string) { fmt.Fprintln(os.Stderr, line) }
-	path, err := programs.Support(context.Background(), os.Args[1], clusters.Options{Progress: progress})
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
-	fmt.Println(path)
+	for _, path := range paths {
+		fmt.Println(path)
+	}
 }

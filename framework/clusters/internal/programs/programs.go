@@ -2,9 +2,11 @@
 package programs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -51,8 +53,8 @@ func All(ctx context.Context, version string, opts clusters.Options) (Paths, err
 
 // Support returns the path of Etcd or Kwok, which serve every Kubernetes version.
 func Support(ctx context.Context, name string, opts clusters.Options) (string, error) {
-	if opts.BinDir != "" {
-		if path, err := inDir(opts.BinDir, name); err == nil {
+	if dir := cmp.Or(opts.BinDir, shipped()); dir != "" {
+		if path, err := inDir(dir, name); err == nil {
 			return path, nil
 		}
 	}
@@ -60,11 +62,29 @@ func Support(ctx context.Context, name string, opts clusters.Options) (string, e
 	return paths[name], err
 }
 
+// shipped returns the folder in which the full archive has its programs, if this program came with one.
+func shipped() string {
+	self, err := os.Executable()
+	if err == nil {
+		self, err = filepath.EvalSymlinks(self)
+	}
+	dir := filepath.Join(filepath.Dir(self), "plimsoll-programs")
+	if _, absent := os.Stat(dir); err != nil || absent != nil {
+		return ""
+	}
+	return dir
+}
+
 func kubernetesNames() []string { return []string{APIServer, ControllerManager, Scheduler} }
 
 func kubernetes(ctx context.Context, version string, opts clusters.Options) (Paths, error) {
 	if opts.BinDir != "" {
 		return fromBinDir(ctx, version, opts.BinDir)
+	}
+	if dir := shipped(); dir != "" {
+		if paths, err := fromBinDir(ctx, version, dir); err == nil { // else another version is asked for
+			return paths, nil
+		}
 	}
 	conda, built := condaSource(), kubernetesSource()
 	switch {

@@ -90,6 +90,28 @@ func TestTheRouteTaken(t *testing.T) {
 	}
 }
 
+func TestShippedProgramsNeedNoToolAndNoCache(t *testing.T) {
+	self, err := os.Executable()
+	if err != nil {
+		t.Fatal(err)
+	}
+	dir := filepath.Join(filepath.Dir(self), "plimsoll-programs")
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	for _, name := range append(kubernetesNames(), Etcd, Kwok) {
+		script(t, dir, name, "echo Kubernetes v1.34.3")
+	}
+	t.Setenv("PATH", t.TempDir())
+	opts := clusters.Options{CacheDir: t.TempDir()}
+	for _, version := range []string{"", "1.34"} {
+		if paths, err := All(t.Context(), version, opts); err != nil || !strings.HasSuffix(paths[APIServer], "plimsoll-programs/kube-apiserver") {
+			t.Errorf("version %q: got %v, %v", version, paths, err)
+		}
+	}
+	if _, err := All(t.Context(), "1.37", opts); err == nil || !strings.Contains(err.Error(), "go is not on PATH") {
+		t.Errorf("another version: got %v", err)
+	}
+}
+
 func TestBinDirMustHoldTheVersionAskedFor(t *testing.T) {
 	opts := clusters.Options{BinDir: t.TempDir(), CacheDir: t.TempDir()}
 	for _, name := range append(kubernetesNames(), Etcd, Kwok) {

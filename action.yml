@@ -1,0 +1,82 @@
+name: Plimsoll
+description: Run a Plimsoll scenario, and fail a pull request that is worse than its base branch.
+
+inputs:
+  scenario:
+    description: A scenario file, or the name of a bundled scenario.
+    required: true
+  args:
+    description: More flags for `plimsoll run`, split at white space.
+    default: --strict-warnings
+  repeat:
+    description: How many runs to make. The comparison's statistical test needs four a side.
+    default: "5"
+  baseline:
+    description: A report or a folder of runs to compare with. By default, a pull request takes the reports of the base branch's last good run.
+    default: ""
+  policy:
+    description: A policy file for `plimsoll compare`.
+    default: ""
+  artifact:
+    description: The name under which the reports are kept. Each use of this action in a workflow needs its own.
+    default: plimsoll-reports
+  token:
+    description: A token that may read the repository's artifacts.
+    default: ${{ github.token }}
+
+outputs:
+  reports:
+    description: The folder that holds the runs.
+    value: ${{ runner.temp }}/${{ inputs.artifact }}
+
+runs:
+  using: composite
+  steps:
+  - id: source
+    shell: bash
+    run: '"$GITHUB_ACTION_PATH/hack/action.sh" key >>"$GITHUB_OUTPUT"'
+
+  - id: cache
+    uses: actions/cache/restore@v4
+    with:
+      path: ${{ runner.tool_cache }}/plimsoll/programs
+      key: plimsoll-${{ runner.os }}-${{ runner.arch }}-${{ steps.source.outputs.key }}-${{ inputs.artifact }}
+
+  - uses: actions/setup-go@v5
+    with:
+      go-version: stable
+      cache: false
+
+  - name: Install Plimsoll and run the scenario
+    shell: bash
+    env:
+      PLIMSOLL_CACHE: ${{ runner.tool_cache }}/plimsoll
+      SCENARIO: ${{ inputs.scenario }}
+      ARGS: ${{ inputs.args }}
+      REPEAT: ${{ inputs.repeat }}
+      ARTIFACT: ${{ inputs.artifact }}
+    run: '"$GITHUB_ACTION_PATH/hack/action.sh" install && "$GITHUB_ACTION_PATH/hack/action.sh" run'
+
+  # Also after a failed run, which is the one that gets repeated.
+  - if: ${{ !cancelled() && steps.cache.outputs.cache-hit != 'true' }}
+    uses: actions/cache/save@v4
+    with:
+      path: ${{ runner.tool_cache }}/plimsoll/programs
+      key: ${{ steps.cache.outputs.cache-primary-key }}
+
+  - if: always()
+    uses: actions/upload-artifact@v4
+    with:
+      name: ${{ inputs.artifact }}
+      path: ${{ runner.temp }}/${{ inputs.artifact }}
+      overwrite: true
+
+  - name: Compare with the baseline
+    shell: bash
+    env:
+      PLIMSOLL_CACHE: ${{ runner.tool_cache }}/plimsoll
+      BASELINE: ${{ inputs.baseline }}
+      POLICY: ${{ inputs.policy }}
+      ARTIFACT: ${{ inputs.artifact }}
+      GH_TOKEN: ${{ inputs.token }}
+    run: '"$GITHUB_ACTION_PATH/hack/action.sh" compare'
