@@ -70,14 +70,20 @@ const (
 func families(result reports.Result) []family {
 	var all []family
 	index := map[string]int{}
-	distributions := map[string]bool{}
+	distributions, split := map[string]bool{}, map[string]bool{}
 	for _, m := range result.Metrics {
 		if name, ok := strings.CutSuffix(m.Name, ".p99"); ok {
 			distributions[name] = true
 		}
+		if m.Split != nil {
+			split[strings.TrimSuffix(m.Name, ".total")] = true
+		}
 	}
 	for _, m := range result.Metrics {
 		name := m.Name
+		if split[name] {
+			continue // rules on its parts are about sums, so the largest part would mislead
+		}
 		if dot := strings.LastIndex(name, "."); dot > 0 && distributions[name[:dot]] {
 			name = name[:dot]
 		}
@@ -105,7 +111,7 @@ func priority(m reports.Metric, percentile bool, checks []reports.Check) int {
 	}
 	for _, c := range checks {
 		switch {
-		case c.Metric != m.Name:
+		case c.Metric != m.Name && (m.Split == nil || c.Metric+".total" != m.Name):
 		case c.Verdict != reports.Pass:
 			return broken
 		case !c.Default:
