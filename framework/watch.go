@@ -3,6 +3,7 @@ package framework
 import (
 	"cmp"
 	"context"
+	"reflect"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -29,7 +30,8 @@ func NewView[O any, P interface {
 
 // NewViewOf is [NewView] for a type that is known only at run time. empty is a zero object of that type.
 func NewViewOf[T any](empty runtime.Object, slim func(runtime.Object) T, fields ...string) View[T] {
-	return newView(empty.DeepCopyObject, slim, fields)
+	t := reflect.TypeOf(empty).Elem()
+	return newView(func() runtime.Object { return reflect.New(t).Interface().(runtime.Object) }, slim, fields)
 }
 
 func newView[T any](empty func() runtime.Object, slim func(runtime.Object) T, fields []string) View[T] {

@@ -26,6 +26,8 @@ const (
 	costLimit = 1_000_000
 	// assumedSize is the length of every list, map and string when the cost is estimated.
 	assumedSize = 20
+	// largestSize is the API server's limit on a request, and so on any length in an object.
+	largestSize = 3 << 20
 	// unknownCost is where estimates begin that rest on a size with no bound. Those say nothing.
 	unknownCost = 1 << 56
 )
@@ -120,7 +122,7 @@ func (s *Set) compile(e *Expr) *userfile.TextError {
 	if output := ast.OutputType(); e.boolean && output.Kind() != types.BoolKind && output.Kind() != types.DynKind {
 		return atStart(fmt.Errorf("the expression gives %s, but must be true or false", output))
 	}
-	estimate, err := s.env.EstimateCost(ast, sizes{})
+	estimate, err := s.env.EstimateCost(ast, sizes(assumedSize))
 	if err != nil {
 		return atStart(err)
 	} else if estimate.Max > costLimit && estimate.Max < unknownCost {
@@ -133,7 +135,12 @@ func (s *Set) compile(e *Expr) *userfile.TextError {
 			return atStart(errors.New("metadata.managedFields cannot be read, as watches leave it out"))
 		}
 	}
-	if e.program, err = s.env.Program(ast, cel.EvalOptions(cel.OptOptimize), cel.CostLimit(costLimit)); err != nil {
+	options := []cel.ProgramOption{cel.EvalOptions(cel.OptOptimize)}
+	// Counting the cost is slow, and needless if no object can reach the limit.
+	if worst, err := s.env.EstimateCost(ast, sizes(largestSize)); err != nil || worst.Max > costLimit {
+		options = append(options, cel.CostLimit(costLimit))
+	}
+	if e.program, err = s.env.Program(ast, options...); err != nil {
 		return atStart(err)
 	}
 	return nil
@@ -166,12 +173,12 @@ func (s *Set) builtIn() bool {
 }
 
 // sizes bounds what the estimate cannot know. Larger objects meet the limit when they are evaluated.
-type sizes struct{}
+type sizes uint64
 
-func (sizes) EstimateSize(cost.AstNode) (size *cost.SizeEstimate) {
+func (most sizes) EstimateSize(cost.AstNode) (size *cost.SizeEstimate) {
 	const depth = 4
 	for range depth {
-		size = &cost.SizeEstimate{Max: assumedSize, Key: size, Elem: size}
+		size = &cost.SizeEstimate{Max: uint64(most), Key: size, Elem: size}
 	}
 	return size
 }

@@ -313,6 +313,11 @@ func measurements(r *reports.Report, brief bool) layout.Section {
 		results = results[:mostResults]
 	}
 	for _, result := range results {
+		for _, note := range result.Notes {
+			if strings.HasPrefix(note, reports.NotSampled) {
+				s.Items = append(s.Items, Name(r, result)+", "+note)
+			}
+		}
 		if brief {
 			s.Rows = append(s.Rows, []string{string(result.Verdict), Name(r, result), Headline(result)})
 			continue
@@ -325,11 +330,6 @@ func measurements(r *reports.Report, brief bool) layout.Section {
 		for _, f := range figures {
 			s.Rows = append(s.Rows, []string{verdict, name, f.Name, f.Value})
 			verdict, name = "", ""
-		}
-		for _, note := range result.Notes {
-			if strings.HasPrefix(note, reports.NotSampled) {
-				s.Items = append(s.Items, Name(r, result)+", "+note)
-			}
 		}
 	}
 	return s
