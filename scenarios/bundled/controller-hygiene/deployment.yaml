@@ -11,4 +11,4 @@ spec:
     spec:
       terminationGracePeriodSeconds: 1
       containers:
-      - {name: web, image: "registry.k8s.io/pause:3.10.1"}
+      - {name: web, image: "registry.k8s.io/pause:3.10"}
