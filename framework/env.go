@@ -81,6 +81,7 @@ func NewEnvOnHub(h *hub.Hub, config *rest.Config, options EnvOptions) *Env {
 	if options.Name == "" {
 		options.Name = "main"
 	}
+	h.Cluster = options.Name
 	e := &Env{config: config, options: options, hub: h, peers: &peers{}}
 	e.ctx, e.cancel = context.WithCancel(context.Background())
 	if options.Beside != nil {

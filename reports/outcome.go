@@ -9,8 +9,8 @@ import (
 
 // Finding is a verdict with its reason.
 type Finding struct {
-	Verdict Verdict
-	Reason  string
+	Verdict Verdict `json:"verdict"`
+	Reason  string  `json:"reason"`
 }
 
 // Finding names the measurement in its reason.

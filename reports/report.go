@@ -18,6 +18,10 @@ type Report struct {
 	Warnings      []string `json:"warnings,omitempty"`
 	// Search is set in the report of a search for a load line.
 	Search *Search `json:"search,omitempty"`
+	// Findings count toward the verdict, and belong to no step and no measurement.
+	Findings []Finding `json:"findings,omitempty"`
+	// Histories are those of the objects that the results name, if the run was recorded.
+	Histories []History `json:"histories,omitempty"`
 }
 
 // Run says what was run, where and with what.

@@ -15,6 +15,8 @@ type Result struct {
 	// Ordinal counts the gathers of one method, identifier and cluster, from 1.
 	Ordinal  int       `json:"ordinal,omitempty"`
 	Gathered time.Time `json:"gathered,omitzero"`
+	// Entry is the gather's number in the run's recording, if it is there.
+	Entry int `json:"entry,omitempty"`
 
 	Verdict Verdict  `json:"verdict"`
 	Reason  string   `json:"reason"`
@@ -28,6 +30,8 @@ type Result struct {
 	Notes []string `json:"notes,omitempty"`
 	// Empty is the doubt of a wait that rightly had nothing to wait for. A ClusterLoader2 config takes that for a pass.
 	Empty string `json:"-"`
+	// Objects are the few whose history is worth a look: those that held the measurement up, and the slowest.
+	Objects []Object `json:"objects,omitempty"`
 	// SummaryName and SummaryVersion are what a config asks the result's PerfData file to have, if anything.
 	SummaryName    string `json:"summaryName,omitempty"`
 	SummaryVersion string `json:"summaryVersion,omitempty"`

@@ -33,6 +33,10 @@ type RunOptions struct {
 	Keep bool
 	// FailOnSkip fails a run in which a measurement, or a part of one, is skipped.
 	FailOnSkip bool
+	// Record says whether ReportDir gets a recording: "on", "off", or by default "auto", which is on unless a cluster is an existing one.
+	Record string
+	// RecordLimit is the size in bytes at which the recording ends. Default: 1 GiB.
+	RecordLimit int64
 	// PrometheusURL is the server that Prometheus queries go to.
 	PrometheusURL string
 	// MetricsAddr, if set, is where live values are served, at /metrics. With no host, that is on loopback.

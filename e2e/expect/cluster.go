@@ -36,14 +36,17 @@ type Cluster struct {
 	// live has the measurements behind the subjects, so that naming an object twice watches it once.
 	live     map[string]*lazy
 	ordinals map[[2]string]int
+	// results are kept for a recording.
+	results []reports.Result
 }
 
 // Option adjusts [New].
 type Option func(*options)
 
 type options struct {
-	env      framework.EnvOptions
-	recorder *Recorder
+	env          framework.EnvOptions
+	recorder     *Recorder
+	recordingDir string
 }
 
 // WithCluster names the provider's handle. Reports then record the cluster's
@@ -84,17 +87,28 @@ func New(t T, config *rest.Config, opts ...Option) *Cluster {
 		t.Fatalf("expect.New: %v", err)
 		return nil
 	}
+	finishRecording := func() error { return nil }
+	if dir := k.options.recordingDir; dir != "" {
+		if finishRecording, err = k.startRecording(dir); err != nil {
+			k.env.Close()
+			t.Fatalf("expect.New: %v", err)
+			return nil
+		}
+	}
 	ctx, cancel := context.WithCancel(context.Background())
 	k.ctx = ctx
 	t.Cleanup(func() {
-		part := k.part()
+		unrecorded, part := finishRecording(), k.part()
 		part.Trust = k.env.Trust()
 		cancel()
 		k.env.Close()
 		if k.options.recorder != nil {
 			k.options.recorder.finished(t.Name(), k.started, t.Failed())
 		}
-		if len(part.Trust.BlindSpells) > 0 || part.Trust.WatchLagSeconds > 0 {
+		if unrecorded != nil {
+			part.Warnings = []string{"the recording is not whole: " + unrecorded.Error()}
+		}
+		if unrecorded != nil || len(part.Trust.BlindSpells) > 0 || part.Trust.WatchLagSeconds > 0 {
 			k.record(part)
 		}
 	})
@@ -148,7 +162,9 @@ func (s *Started) Gather(ctx context.Context) (reports.Result, error) {
 	key := [2]string{result.Method, result.Identifier}
 	k.mu.Lock()
 	k.ordinals[key]++
-	result.Ordinal = k.ordinals[key]
+	if result.Ordinal = k.ordinals[key]; k.options.recordingDir != "" {
+		k.results = append(k.results, result)
+	}
 	k.mu.Unlock()
 
 	part := k.part()

@@ -34,6 +34,19 @@ func measured(identifier string, report *reports.Report) reports.Result {
 	return report.Measurements[i]
 }
 
+// replaysAs requires a replay to work out each verdict and metric of the run again.
+func replaysAs(ctx SpecContext, dir string, live *reports.Report) {
+	GinkgoHelper()
+	again, err := scenarios.Replay(ctx, dir, scenarios.ReplayOptions{})
+	Expect(err).NotTo(HaveOccurred())
+	Expect(again).To(And(HaveField("Verdict", live.Verdict), HaveField("Measurements", HaveLen(len(live.Measurements)))))
+	for i, result := range again.Measurements {
+		Expect(result.Notes).NotTo(ContainElement(ContainSubstring("not replayed")), result.Identifier)
+		Expect(result.Verdict).To(Equal(live.Measurements[i].Verdict), result.Identifier)
+		Expect(result.Metrics).To(BeComparableTo(live.Measurements[i].Metrics), result.Identifier)
+	}
+}
+
 var _ = Describe("a bundled scenario", func() {
 	// Each has one figure that shows that it did its work, with the default number of nodes.
 	proofs := map[string]struct{ identifier, figure string }{
@@ -57,8 +70,10 @@ var _ = Describe("a bundled scenario", func() {
 		}
 		It("passes as it is: "+name, SpecTimeout(5*time.Minute), func(ctx SpecContext) {
 			Expect(proofs).To(HaveKey(name))
-			report := suite.Run(ctx, GinkgoT(), local(), suite.Scenario{Path: name})
+			dir := GinkgoT().TempDir()
+			report := suite.Run(ctx, GinkgoT(), local(), suite.Scenario{Path: name, ReportDir: dir})
 			Expect(report).To(expect.Pass())
+			replaysAs(ctx, dir, report)
 			Expect(report.Warnings).To(Or(BeEmpty(), HaveExactElements(ContainSubstring("v1 Endpoints is deprecated"))))
 			Expect(report.Faults).NotTo(ContainElement(HaveField("Undone", false)))
 			Expect(measured(proofs[name].identifier, report)).To(expect.HaveMetric(proofs[name].figure))

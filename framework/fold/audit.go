@@ -33,6 +33,13 @@ func (a *audit) saw(version uint64) {
 	}
 }
 
+func (a *audit) failure() error {
+	if a.late || !a.passed && len(a.source.gaps()) > a.gaps {
+		return errLate
+	}
+	return nil
+}
+
 func (g *gathering) dropAudits() {
 	for _, a := range g.audits {
 		a.source.audits = slices.DeleteFunc(a.source.audits, func(other *audit) bool { return other == a })
@@ -45,11 +52,7 @@ func (g *gathering) prove(ctx context.Context) error {
 	failures := make([]error, len(g.audits))
 	each(g.audits, func(i int, a *audit) {
 		failures[i] = a.source.feed.prove(ctx, a.proof.mark)
-		g.sources.loop.Do(func() {
-			if a.late || !a.passed && len(a.source.gaps()) > a.gaps {
-				failures[i] = errLate
-			}
-		})
+		g.sources.loop.Do(func() { failures[i] = cmp.Or(a.failure(), failures[i]) })
 	})
 	return cmp.Or(failures...)
 }

@@ -1,6 +1,7 @@
 package fold
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -27,6 +28,7 @@ type Ref struct{ APIVersion, Kind, Namespace, Name string }
 func (s *Sheet) Blame(objects ...Ref) {
 	for _, object := range objects {
 		s.blamed.Objects = append(s.blamed.Objects, causes.Ref(object))
+		s.culprits = append(s.culprits, reports.Object{Kind: object.Kind, Namespace: object.Namespace, Name: object.Name})
 	}
 }
 
@@ -43,6 +45,28 @@ func Causes(ctx context.Context, m Hosted, said string, blame func() []Ref) []st
 		return nil
 	}
 	return sheet.causes(ctx, m.core().sources.Load().env, said)
+}
+
+// objectNamed takes the kind from the first watch, which is what a fold is about.
+func (s *Sheet) objectNamed(namespace, name string) reports.Object {
+	object := reports.Object{Namespace: namespace, Name: name}
+	for _, source := range s.coverage.sources {
+		if w, ok := source.feed.(*watch); ok && object.Kind == "" {
+			object.Kind = w.sub.Kind()
+		}
+	}
+	return object
+}
+
+// objects returns the first few culprits of a result that is no pass, and the slowest object.
+func (p *page) objects(verdict reports.Verdict) []reports.Object {
+	var culprits []reports.Object
+	if verdict != reports.Pass {
+		culprits = slices.Compact(slices.SortedFunc(slices.Values(p.culprits), func(a, b reports.Object) int {
+			return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+		}))
+	}
+	return slices.Concat(culprits[:min(len(culprits), causesInReason)], p.slowest)
 }
 
 func (p *page) causes(ctx context.Context, env *framework.Env, said string) []string {

@@ -60,7 +60,7 @@ type Measurement[C any] struct {
 // New returns a measurement that is not yet started. method is the name on its results.
 func New[C any](method string, config C, fold Fold[C]) *Measurement[C] {
 	m := &Measurement[C]{fold: fold, start: config}
-	m.host = &host{method: method, busy: make(chan struct{}, 1), invalid: validate(config)}
+	m.host = &host{method: method, config: config, busy: make(chan struct{}, 1), invalid: validate(config)}
 	m.attach = func(sources *Sources) error { return fold.Attach(sources, config) }
 	return m
 }
@@ -93,14 +93,16 @@ func (m *Measurement[C]) adjusted(config C) plan {
 	if !ok {
 		return m.planFor(m.start)
 	}
-	config, err := adjuster.Adjust(m.start, config)
+	whole, err := adjuster.Adjust(m.start, config)
 	if err == nil {
-		err = validate(config)
+		err = validate(whole)
 	}
 	if err != nil {
 		return plan{invalid: err}
 	}
-	return m.planFor(config)
+	p := m.planFor(whole)
+	p.config = config
+	return p
 }
 
 // Adjustable is the measurement of a fold that is an [Adjuster].
@@ -128,14 +130,29 @@ func Define[C any, F Fold[C]](method framework.Method, build func() F) framework
 // defined is a measurement that nothing has wrapped, so that a run can take its gathers apart.
 type defined[C any] struct{ *Measurement[C] }
 
-func (m defined[C]) planned(config any) (*host, plan) { return m.host, m.adjusted(*config.(*C)) }
+// bare is a defined measurement of any config.
+type bare interface {
+	Hosted
+	// planned is the plan for an action, or with none for a gather. config is a pointer, or nil for the start's.
+	planned(action string, config any) plan
+}
+
+func (m defined[C]) planned(action string, config any) plan {
+	given, _ := config.(*C)
+	actor, acts := m.fold.(Actor[C])
+	switch {
+	case given == nil:
+		return m.planFor(m.start)
+	case action == "":
+		return m.adjusted(*given)
+	case !acts:
+		return plan{invalid: errors.New(m.method + " has no actions")}
+	}
+	return acting(action, *given, func() (Wait, error) { return actor.Act(action, *given) })
+}
 
 func (m defined[C]) Act(ctx context.Context, action string, config C) error {
-	actor, ok := m.fold.(Actor[C])
-	if !ok {
-		return errors.New(m.method + " has no actions")
-	}
-	return Act(ctx, m, func() (Wait, error) { return actor.Act(action, config) })
+	return m.act(ctx, m.planned(action, &config))
 }
 
 type definedAdjustable[C any] struct{ defined[C] }

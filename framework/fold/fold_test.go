@@ -151,7 +151,7 @@ func censusMethod() framework.Method {
 }
 
 func request(t *testing.T, c *frameworktest.Cluster, config censusConfig) fold.Request {
-	running, err := fold.Start(t.Context(), c.Env(), censusMethod(), &config)
+	running, err := fold.Start(t.Context(), c.Env(), fold.Call{Method: censusMethod(), Config: &config})
 	NewWithT(t).Expect(err).NotTo(HaveOccurred())
 	return fold.Request{Running: running, Config: &config}
 }

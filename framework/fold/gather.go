@@ -19,6 +19,10 @@ type plan struct {
 	write   func(*Sheet)
 	// acts marks a change of the fold: it is made however little time there is, and its sources stay.
 	acts bool
+	// action and config are for the recording. config is nil if it is the start's.
+	action string
+	config any
+	expect []reports.Expectation
 }
 
 // gathering is one gather on its way: waiting, catching up, reading, and proving the history that it read.
@@ -26,7 +30,8 @@ type gathering struct {
 	method  string
 	sources *Sources
 	plan    plan
-	expect  []reports.Expectation
+	// number is the gather's in the recording, or 0.
+	number int
 	// provesAll asks for the proof of every figure, as rules may be put on it later.
 	provesAll bool
 
@@ -58,24 +63,38 @@ func (h *host) begin(ctx context.Context, p plan) (*gathering, error) {
 	if p.invalid != nil {
 		return nil, p.invalid
 	}
-	g := &gathering{method: h.method, sources: s, plan: p, stopTimer: func() {}}
+	g := &gathering{method: h.method, sources: s, plan: p}
+	if s.loop.Recorded() {
+		g.number = s.env.Hub().Journal().NextID()
+	}
 	if p.wait != nil && !p.acts {
 		g.cut = context.Cause(ctx) // a mere look at the values starts nothing
 	}
 	var err error
-	s.turn(func() {
-		var first Wait
-		if before := s.made; p.wait != nil && g.cut == nil && s.loop.Err() == nil {
-			first, err = p.wait()
-			g.owned = slices.DeleteFunc(slices.Clone(s.open), func(source *Source) bool { return p.acts || source.id <= before })
+	s.turn(func() note {
+		if p.acts && p.action == "" {
+			return note{Turn: turnCode}
 		}
-		g.enter(first)
-		g.idle = first.Done == nil && first.Then == nil
-	})
+		return note{Turn: turnBegin, Number: g.number, Action: p.action, Params: paramsOf(p.config), Expect: lines(p.expect), Err: failureOf(g.cut)}
+	}, func() { err = g.open() })
 	if p.acts {
 		err = cmp.Or(s.loop.Err(), err)
 	}
 	return g, err
+}
+
+// open begins the first stage, on the loop.
+func (g *gathering) open() (err error) {
+	s, p := g.sources, g.plan
+	var first Wait
+	g.stopTimer = func() {}
+	if before := s.made; p.wait != nil && g.cut == nil && s.loop.Err() == nil {
+		first, err = p.wait()
+		g.owned = slices.DeleteFunc(slices.Clone(s.open), func(source *Source) bool { return p.acts || source.id <= before })
+	}
+	g.enter(first)
+	g.idle = first.Done == nil && first.Then == nil
+	return err
 }
 
 // enter begins a stage, on the loop.
@@ -154,7 +173,7 @@ func (g *gathering) read() {
 		write(sheet)
 	}
 	g.page = p
-	for _, source := range p.historyRestsOn(g.expect, g.provesAll) {
+	for _, source := range p.historyRestsOn(g.plan.expect, g.provesAll) {
 		g.audits = append(g.audits, source.beginAudit())
 	}
 }
@@ -196,7 +215,9 @@ func lookTogether(ctx context.Context, group ...*gathering) {
 	each(group, func(i int, g *gathering) {
 		found := g.sources.reach(ctx, (*Source).catchUp)
 		outOfTime := ctx.Err() != nil
-		turns[i] = hub.Turn{Loop: g.sources.loop, Run: func() { g.look(found, outOfTime) }}
+		turns[i] = g.sources.turnFor(func() note {
+			return note{Turn: turnLook, Number: g.number, Proofs: found, Err: failureOf(g.cut), LastTry: g.lastTry, OutOfTime: outOfTime}
+		}, func() { g.look(found, outOfTime) })
 	})
 	if len(group) > 0 {
 		group[0].sources.env.Hub().Journal().Enter(turns...)
@@ -218,14 +239,22 @@ func (g *gathering) conclude(ctx context.Context) reports.Result {
 		settle(ctx, nil, g)
 		err = g.prove(ctx)
 	}
-	return g.explained(ctx, g.result(err))
+	return g.explained(ctx, g.final(err))
+}
+
+// final is the result that stands.
+func (g *gathering) final(unproven error) reports.Result {
+	g.sources.mark(note{Turn: turnResult, Number: g.number, Err: failureOf(unproven)})
+	return g.result(unproven)
 }
 
 func (g *gathering) result(unproven error) reports.Result {
 	if p := g.sources.loop.Panic(); p != nil {
 		return panicked(g.method, p)
 	}
-	return g.page.judge(g.expect, unproven)
+	r := g.page.judge(g.plan.expect, unproven)
+	r.Entry = g.number
+	return r
 }
 
 func panicked(method string, p error) reports.Result {
@@ -235,13 +264,18 @@ func panicked(method string, p error) reports.Result {
 }
 
 func (g *gathering) end() {
-	g.sources.turn(func() {
-		g.stopTimer()
+	g.sources.turn(func() note { return note{Turn: turnEnd, Number: g.number} }, func() {
+		g.release()
 		g.dropAudits()
-		for _, source := range g.owned {
-			source.discard()
-		}
 	})
+}
+
+// release ends what only this gather used, on the loop.
+func (g *gathering) release() {
+	g.stopTimer()
+	for _, source := range g.owned {
+		source.discard()
+	}
 }
 
 func each[T any](items []T, do func(int, T)) {

@@ -14,8 +14,12 @@ import (
 // host is the life cycle that every fold shares.
 type host struct {
 	method  string
+	config  any
 	invalid error
-	attach  func(*Sources) error
+	// identifier and expect are the scenario's, for the recording.
+	identifier string
+	expect     []reports.Expectation
+	attach     func(*Sources) error
 	// busy is held during Start.
 	busy    chan struct{}
 	sources atomic.Pointer[Sources]
@@ -34,13 +38,15 @@ func (h *host) Start(ctx context.Context, env *framework.Env) (err error) {
 		return h.invalid
 	}
 	s := newSources(env)
-	s.turn(func() { err = h.attach(s) })
+	s.turn(func() note {
+		return note{Turn: turnStart, Method: h.method, Identifier: h.identifier, Cluster: env.Name(), Params: paramsOf(h.config), Expect: lines(h.expect)}
+	}, func() { err = h.attach(s) })
 	if err == nil {
 		found := s.reach(ctx, (*Source).sync)
-		s.turn(func() { _, err = s.apply(found) })
+		s.turn(func() note { return note{Turn: turnStarted, Proofs: found} }, func() { _, err = s.apply(found) })
 	}
 	if err = cmp.Or(s.loop.Err(), err); err != nil {
-		s.env.Close()
+		s.close()
 		return err
 	}
 	h.sources.Store(s)
@@ -50,8 +56,13 @@ func (h *host) Start(ctx context.Context, env *framework.Env) (err error) {
 // Close ends the measurement's sources before the environment does.
 func (h *host) Close() {
 	if s := h.sources.Load(); s != nil {
-		s.env.Close()
+		s.close()
 	}
+}
+
+func (s *Sources) close() {
+	s.mark(note{Turn: turnClose})
+	s.env.Close()
 }
 
 func (h *host) gather(ctx context.Context, p plan) (reports.Result, error) {
@@ -84,7 +95,15 @@ func Confirm(ctx context.Context, m Hosted, read func()) error {
 // Act runs change among the fold's handlers. If the Wait that it returns has a Done, Act waits as a gather
 // does, runs the Wait's Write, and returns why the view is not known to be current, or else a failure that Write decided.
 func Act(ctx context.Context, m Hosted, change func() (Wait, error)) error {
-	g, err := m.core().begin(ctx, plan{wait: change, acts: true, write: func(*Sheet) {}})
+	return m.core().act(ctx, acting("", nil, change))
+}
+
+func acting(action string, config any, change func() (Wait, error)) plan {
+	return plan{wait: change, acts: true, action: action, config: config, write: func(*Sheet) {}}
+}
+
+func (h *host) act(ctx context.Context, p plan) error {
+	g, err := h.begin(ctx, p)
 	if err != nil {
 		return err
 	}

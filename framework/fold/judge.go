@@ -65,6 +65,8 @@ type page struct {
 	// details are by metric.
 	details map[string]string
 	blamed  causes.Suspects
+	// culprits and slowest are the objects whose history is worth a look.
+	culprits, slowest []reports.Object
 	// rest has the series, shapes, violations and notes.
 	rest reports.Result
 }
@@ -107,6 +109,7 @@ func (p *page) judge(expect []reports.Expectation, unproven error) reports.Resul
 		r.AddCheck(p.check(ruling, r.Metrics))
 	}
 	r.Expect(expect...)
+	r.Objects = p.objects(r.Verdict)
 	if p.stale != nil {
 		p.tellLastSeen(&r, expect)
 	}

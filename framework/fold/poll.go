@@ -2,6 +2,8 @@ package fold
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
 	"sync"
 	"time"
 
@@ -21,22 +23,53 @@ func Ask[T any](sources *Sources, read func(context.Context) (T, error), handle 
 	if sources.loop.Err() != nil {
 		return func() {}
 	}
-	journal, began := sources.env.Hub().Journal(), sources.Now()
-	wanted, cancel := context.WithCancel(context.Background())
-	arrived := journal.Expect()
+	sources.asks++
+	journal, began, number := sources.env.Hub().Journal(), sources.Now(), sources.asks
+	answer := func(value T, err error) {
+		handle(Reading[T]{Value: value, Err: err, Began: began, At: sources.Now()})
+		sources.settled(Moment{At: sources.Now()})
+	}
+	if sources.env.Hub().Replaying() {
+		return askRecording(sources, number, answer)
+	}
+	wanted, abort := context.WithCancel(context.Background())
+	arrived, cancelled := journal.Expect(), false
 	sources.env.Go(func(ctx context.Context) {
 		defer arrived()
-		defer context.AfterFunc(ctx, cancel)()
+		defer abort()
+		defer context.AfterFunc(ctx, abort)()
 		value, err := read(wanted)
-		journal.Enter(hub.Turn{Loop: sources.loop, Run: func() {
-			if wanted.Err() == nil && sources.loop.Err() == nil {
-				cancel()
-				handle(Reading[T]{Value: value, Err: err, Began: began, At: sources.Now()})
-				sources.settled(Moment{At: sources.Now()})
+		if ctx.Err() != nil {
+			return
+		}
+		sources.turn(func() note { return note{Turn: turnReply, Number: number, Value: value, Err: failureOf(err)} }, func() {
+			if !cancelled && sources.loop.Err() == nil {
+				answer(value, err)
 			}
-		}})
-		sources.loop.Do(func() {}) // on a fake cluster nobody else may run the turn
+		})
 	})
+	return func() {
+		cancelled = true
+		abort()
+	}
+}
+
+func askRecording[T any](sources *Sources, number int, answer func(T, error)) (cancel func()) {
+	if sources.loop.Added() {
+		sources.loop.Lose(errNotRecorded)
+	}
+	cancel = func() { delete(sources.asked, number) }
+	sources.asked[number] = func(data json.RawMessage, failed error) error {
+		cancel()
+		var value T
+		if len(data) > 0 {
+			if err := json.Unmarshal(data, &value); err != nil {
+				return fmt.Errorf("a reading has another form now: %w", err)
+			}
+		}
+		answer(value, failed)
+		return nil
+	}
 	return cancel
 }
 
@@ -175,7 +208,7 @@ func (p *poll) catchUp(ctx context.Context) (hub.Mark, error) {
 		return hub.Mark{}, context.Cause(ctx)
 	}
 	var fresh int
-	p.source.owner.turn(func() {
+	p.source.owner.turn(func() note { return note{Turn: turnRefresh, Number: p.source.id} }, func() {
 		fresh = p.begun + 1
 		p.now()
 	})

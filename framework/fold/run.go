@@ -19,11 +19,23 @@ type Running struct {
 	proving     sync.WaitGroup
 }
 
-// Start starts a method with a config from its NewConfig.
-func Start(ctx context.Context, env *framework.Env, method framework.Method, config any) (*Running, error) {
-	r := &Running{method: method, env: env, scope: env.Scope()}
+// Call names a measurement of a scenario.
+type Call struct {
+	Method              framework.Method
+	Identifier, Cluster string
+	// Config comes from the method's NewConfig.
+	Config any
+	Expect []reports.Expectation
+}
+
+// Start starts a measurement on env's cluster.
+func Start(ctx context.Context, env *framework.Env, call Call) (*Running, error) {
+	r := &Running{method: call.Method, env: env, scope: env.Scope()}
 	err := guarded(func() error {
-		r.measurement = method.New(config)
+		r.measurement = call.Method.New(call.Config)
+		if m, isFold := r.measurement.(bare); isFold {
+			m.core().identifier, m.core().expect = call.Identifier, call.Expect
+		}
 		return r.measurement.Start(ctx, r.scope)
 	})
 	if err != nil {
@@ -84,14 +96,14 @@ func Gather(ctx context.Context, others func(), requests ...Request) []Outcome {
 	var group []*gathering
 	var rest sync.WaitGroup
 	for i, request := range requests {
-		m, isFold := request.measurement.(interface{ planned(any) (*host, plan) })
+		m, isFold := request.measurement.(bare)
 		if !isFold {
 			rest.Go(func() { outcomes[i] = request.gatherWhole(ctx) })
 			continue
 		}
-		h, p := m.planned(request.Config)
-		if gatherings[i], outcomes[i].Err = h.begin(ctx, p); outcomes[i].Err == nil {
-			gatherings[i].expect = request.Expect
+		p := m.planned("", request.Config)
+		p.expect = request.Expect
+		if gatherings[i], outcomes[i].Err = m.core().begin(ctx, p); outcomes[i].Err == nil {
 			group = append(group, gatherings[i])
 		}
 	}
@@ -135,9 +147,9 @@ func (r *Running) outcomeOf(ctx context.Context, g *gathering) Outcome {
 		}
 		select {
 		case <-proved:
-			return g.page.judge(g.expect, unproven)
+			return g.final(unproven)
 		default:
-			return g.page.judge(g.expect, context.Cause(ctx))
+			return g.final(context.Cause(ctx))
 		}
 	}}
 }

@@ -3,7 +3,9 @@ package fold
 import (
 	"fmt"
 	"maps"
+	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/plimsoll/plimsoll/framework"
@@ -132,6 +134,11 @@ func (s *Sheet) Shapes(shapes ...reports.Distribution) {
 // Violations names objects that broke a rule. They decide nothing.
 func (s *Sheet) Violations(violations ...reports.Violation) {
 	s.rest.Violations = append(s.rest.Violations, violations...)
+	for _, v := range violations {
+		if namespace, name := path.Split(v.Object); !strings.Contains(v.Object, " ") {
+			s.culprits = append(s.culprits, s.objectNamed(strings.TrimSuffix(namespace, "/"), name))
+		}
+	}
 }
 
 // Notef adds a note, which decides nothing.

@@ -2,6 +2,7 @@ package fold
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -20,6 +21,9 @@ type Sources struct {
 	// past are the stopped sources that had gaps.
 	past []*Source
 	made int
+	// asks counts the requests. In a replay, asked has those that wait for their recorded reply.
+	asks  int
+	asked map[int]func(json.RawMessage, error) error
 	// torn counts the open sources, optional ones aside, that are not whole.
 	torn      int
 	onWhole   []func(Moment)
@@ -29,7 +33,7 @@ type Sources struct {
 
 func newSources(env *framework.Env) *Sources {
 	scope := env.Scope()
-	return &Sources{env: scope, loop: scope.NewLoop().Hub()}
+	return &Sources{env: scope, loop: scope.NewLoop().Hub(), asked: map[int]func(json.RawMessage, error) error{}}
 }
 
 // Env is for the cluster's name, options, peers and client configuration.
@@ -89,12 +93,6 @@ func (s *Sources) add(f feed) *Source {
 
 func (s *Sources) refused() bool {
 	return s.torn > 0 && slices.ContainsFunc(s.open, func(source *Source) bool { return !source.optional && source.feed.refused() })
-}
-
-// turn runs f on the loop as an entry of the journal, and waits for it.
-func (s *Sources) turn(f func()) {
-	s.env.Hub().Journal().Enter(hub.Turn{Loop: s.loop, Run: f})
-	s.loop.Do(func() {})
 }
 
 // proof is how the wait for one source came out.

@@ -67,7 +67,10 @@ func (s *Slowest) Offer(namespace, name string, took Span) {
 // Slowest adds a note that names them, if there are any.
 func (s *Sheet) Slowest(slowest *Slowest) {
 	var names []string
-	for _, e := range slowest.entries {
+	for i, e := range slowest.entries {
+		if i == 0 {
+			s.slowest = append(s.slowest, s.objectNamed(e.namespace, e.name))
+		}
 		names = append(names, Name(e.namespace, e.name)+" ("+reports.Seconds.Format(e.took.Seconds())+")")
 	}
 	if len(names) > 0 {

@@ -2,6 +2,8 @@ package fold
 
 import (
 	"cmp"
+	"encoding/json"
+	"fmt"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/internal/hub"
@@ -19,7 +21,14 @@ func (t Topic[T]) Announce(env *framework.Env, act T) { env.Hub().Announce(strin
 // Listen has handle called for each later act on a cluster, or on the fold's own if on is nil. No act is ever lost or late.
 func (t Topic[T]) Listen(sources *Sources, on *framework.Env, handle func(T)) {
 	cmp.Or(on, sources.env).Hub().Listen(sources.loop, string(t), func(act any) {
-		handle(act.(T))
+		value, live := act.(T)
+		if !live {
+			if err := json.Unmarshal(act.(json.RawMessage), &value); err != nil {
+				sources.loop.Lose(fmt.Errorf("the run's %s have another form now: %w", t, err))
+				return
+			}
+		}
+		handle(value)
 		sources.settled(Moment{At: sources.Now()})
 	})
 }

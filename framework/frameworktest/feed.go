@@ -39,7 +39,7 @@ type outage struct {
 func (c *Cluster) startFeed(stream *hub.Stream) hub.Feed {
 	f := &feed{cluster: c, stream: stream}
 	var err error
-	if f.decoder, err = hub.NewDecoder(stream.Key()); err != nil {
+	if f.decoder, err = stream.Decoder(); err != nil {
 		stream.Refuse(err)
 		return f
 	}

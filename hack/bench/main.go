@@ -28,7 +28,7 @@ func main() {
 	flag.StringVar(&b.clusterLoader, "cl2", "", "the ClusterLoader2 binary; without it, its ratios are left out")
 	flag.StringVar(&b.scenarios, "scenarios", "hack/bench/scenarios", "the folder of the scenarios")
 	flag.DurationVar(&b.observeFor, "observe-for", 8*time.Minute, "the length of the observe case")
-	only := flag.String("only", "", "cases to run, with commas between: start, rollout, pods, selected, large, observe")
+	only := flag.String("only", "", "cases to run, with commas between: start, rollout, waits, pods, record, selected, large, observe")
 	flag.Parse()
 	if err := b.run(*only); err != nil {
 		log.Fatal(err)
@@ -48,7 +48,7 @@ func (b *bench) run(only string) (err error) {
 		name string
 		run  func(context.Context) error
 	}{
-		{"start", b.start}, {"rollout", b.rollout}, {"pods", b.pods},
+		{"start", b.start}, {"rollout", b.rollout}, {"waits", b.waits}, {"pods", b.pods}, {"record", b.record},
 		{"selected", b.selected}, {"large", b.large}, {"observe", b.observe},
 	} {
 		if only != "" && !slices.Contains(strings.Split(only, ","), c.name) {

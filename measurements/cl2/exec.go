@@ -22,7 +22,7 @@ var (
 )
 
 type execConfig struct {
-	Command      []string       `json:"command"      doc:"The program and its arguments, with $VARIABLES expanded and no shell. Required."`
+	Command      []string       `json:"command"      doc:"The program and its arguments, with $VARIABLES expanded and no shell. Required." recorded:"no"`
 	Timeout      time.Duration  `json:"timeout"      doc:"For each attempt. Default: 1h."`
 	Retries      int            `json:"retries"      doc:"Attempts in all. Default: 1."`
 	BackoffDelay *time.Duration `json:"backoffDelay" doc:"Between attempts. Default: 1s."`

@@ -92,6 +92,8 @@ func newRootCommand(a *app) *cobra.Command {
 		newRunCommand(a),
 		newSearchCommand(a),
 		newObserveCommand(a),
+		newReplayCommand(a),
+		newHistoryCommand(a),
 		newCleanupCommand(a),
 		newValidateCommand(a),
 		newRenderCommand(a),

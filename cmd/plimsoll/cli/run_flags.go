@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/internal/provision"
@@ -55,6 +56,14 @@ func (f *runFlags) register(command *cobra.Command) {
 	flags.DurationVar(&f.run.CleanupTimeout, "cleanup-timeout", 0, "how long to wait for objects to go (default: the scenario's deleteNamespaceTimeout)")
 	flags.BoolVar(&f.run.Keep, "keep", false, "leave the cluster and the run's objects in place")
 	flags.BoolVar(&f.run.FailOnSkip, "fail-on-skip", false, "fail if a measurement, or a part of one, is skipped")
+	flags.StringVar(&f.run.Record, "record", "auto", "record the run for replay and history: on, off, or auto for local and kind clusters only")
+	flags.Func("record-limit", "the `SIZE` at which the recording ends (default 1Gi)", func(text string) error {
+		size, err := resource.ParseQuantity(text)
+		if f.run.RecordLimit = size.Value(); err != nil || f.run.RecordLimit < 1<<10 {
+			return errors.New("give a size of at least 1Ki, such as 200Mi")
+		}
+		return nil
+	})
 	flags.StringVar(&f.run.PrometheusURL, "prometheus-url", "", "the server that Prometheus queries go to")
 	flags.StringVar(&f.run.MetricsAddr, "metrics-addr", "", "serve live values for Prometheus at this HOST:PORT (default host: loopback)")
 }
@@ -171,5 +180,6 @@ func (a *app) perform(scenario *scenarios.Scenario, flags *runFlags, dir string,
 	if flags.load.StrictWarnings && len(report.Warnings) > 0 && report.Verdict == reports.Pass {
 		err = cmp.Or(err, scenarios.ErrWarned)
 	}
+	defer a.pointToHistory(flags.format, dir, report)
 	return report, errors.Join(err, render.Write(a.stdout, flags.format, report))
 }

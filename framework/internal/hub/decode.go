@@ -19,6 +19,8 @@ type Decoder struct {
 	// mask is nil for a type that has no protobuf form.
 	mask    *mask
 	scratch []byte
+	// records says that whole objects are wanted too.
+	records bool
 }
 
 // NewDecoder checks the view's fields against its type.
@@ -32,6 +34,15 @@ func NewDecoder(key Key) (*Decoder, error) {
 		}
 	}
 	return d, nil
+}
+
+// Decoder returns a decoder for the stream's feed.
+func (s *Stream) Decoder() (*Decoder, error) {
+	d, err := NewDecoder(s.key)
+	if err == nil {
+		d.records = s.id != 0
+	}
+	return d, err
 }
 
 // Record slims an object as if it had come over the wire, so that a field which the view forgot is missed in tests too.
@@ -73,7 +84,11 @@ func (d *Decoder) record(p payload) (_ Record, err error) {
 	}
 	meta.SetManagedFields(nil)
 	id := Identity{Namespace: meta.GetNamespace(), Name: meta.GetName(), UID: meta.GetUID()}
-	return Record{Identity: id, ResourceVersion: meta.GetResourceVersion(), Value: d.key.View.Slim(object, id)}, nil
+	record := Record{Identity: id, ResourceVersion: meta.GetResourceVersion(), Value: d.key.View.Slim(object, id)}
+	if d.records {
+		record.whole, err = d.key.forRecording(p)
+	}
+	return record, err
 }
 
 // header reads only an object's name and version.

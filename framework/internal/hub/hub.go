@@ -13,6 +13,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/plimsoll/plimsoll/framework/internal/tape"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -35,6 +36,11 @@ type Mark struct {
 
 // Hub shares streams between subscribers.
 type Hub struct {
+	// Cluster is what the run calls the cluster.
+	Cluster string
+	// player is set in a replay.
+	player *Player
+
 	journal *Journal
 	feed    func(*Stream) Feed
 	// client is nil on a manual hub.
@@ -86,12 +92,21 @@ func (h *Hub) Subscribe(loop *Loop, key Key, handle func(Event)) *Subscription {
 	if err == nil && h.closed {
 		err = errClosed
 	}
+	if err == nil && h.player != nil {
+		if loop.adopt(sub) {
+			h.player.subscribe(h, sub)
+		}
+		return sub
+	}
 	if err != nil {
 		stream.Refuse(err)
 	} else if shared, ok := h.streams[stream.key]; ok {
 		sub.stream = shared
 	} else {
 		h.streams[stream.key] = stream
+		if stream.id = h.journal.NextID(); stream.id != 0 {
+			h.journal.Note(tape.Opened, stream.id, Opening{h.Cluster, stream.key})
+		}
 		stream.feed = h.feed(stream)
 	}
 	if loop.adopt(sub) {
@@ -106,6 +121,9 @@ func (h *Hub) unsubscribe(sub *Subscription) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	sub.stream.remove(sub)
+	if h.player != nil && sub.stream.feed != nil {
+		sub.stream.feed.Stop()
+	}
 	h.dropIfUnused(sub.stream)
 }
 
@@ -185,6 +203,13 @@ func (h *Hub) allLoops() []*Loop {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return slices.Collect(maps.Keys(h.loops))
+}
+
+// Watching reports whether any stream is open.
+func (h *Hub) Watching() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return len(h.streams) > 0
 }
 
 // Waiting reports whether anything waits on one of the hub's loops for an event or a timer.

@@ -5,6 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/plimsoll/plimsoll/framework/internal/tape"
 )
 
 // Clock stamps entries and drives timers.
@@ -41,6 +43,9 @@ type Journal struct {
 	last  time.Time
 	// owed counts the readings that are being taken.
 	owed atomic.Int64
+	// tape is set while the journal is recorded.
+	tape atomic.Pointer[tape.Writer]
+	ids  atomic.Int32
 }
 
 // NewJournal returns a journal on that clock, or on the system's if it is nil.
@@ -65,6 +70,8 @@ func (j *Journal) now() time.Time { return j.stamp(j.clock.Now()) }
 type Turn struct {
 	Loop *Loop
 	Run  func()
+	// Note, if set, is what a replay needs to take the same turn. It is recorded as JSON.
+	Note any
 }
 
 // Enter queues turns as one entry, so that their loops take them at the same instant of the journal.
@@ -73,6 +80,9 @@ func (j *Journal) Enter(turns ...Turn) {
 	defer j.mu.Unlock()
 	at := j.now()
 	for _, t := range turns {
+		if t.Note != nil && t.Loop.id != 0 {
+			j.note(tape.Turn, t.Loop.id, at, t.Note)
+		}
 		t.Loop.enqueue(task{at: at, run: t.Run})
 	}
 }
@@ -95,20 +105,34 @@ type listener struct {
 }
 
 // Listen has handle called on loop for all that is announced on a topic from now on.
+// In a replay the value is its JSON.
 func (h *Hub) Listen(loop *Loop, topic string, handle func(any)) {
-	h.journal.mu.Lock()
-	defer h.journal.mu.Unlock()
-	open := slices.DeleteFunc(h.listeners[topic], func(l listener) bool { return l.loop.isClosed() })
-	h.listeners[topic] = append(open, listener{loop, handle})
+	begin := func() {
+		h.journal.mu.Lock()
+		defer h.journal.mu.Unlock()
+		h.journal.note(tape.Listening, loop.id, h.journal.now(), actNote{Cluster: h.Cluster, Topic: topic})
+		open := slices.DeleteFunc(h.listeners[topic], func(l listener) bool { return l.loop.isClosed() })
+		h.listeners[topic] = append(open, listener{loop, handle})
+	}
+	if h.player != nil {
+		h.player.listen(h, loop, topic, begin)
+	} else {
+		begin()
+	}
 }
 
-// Announce enters one of the run's own acts.
+// Announce enters one of the run's own acts. It is recorded once anything has listened to its topic.
 func (h *Hub) Announce(topic string, value any) {
 	h.journal.mu.Lock()
 	defer h.journal.mu.Unlock()
+	if len(h.listeners[topic]) == 0 {
+		return
+	}
+	at := h.journal.now()
+	h.journal.note(tape.Announced, 0, at, actNote{h.Cluster, topic, value})
 	for _, l := range h.listeners[topic] {
 		if !l.loop.isClosed() {
-			l.loop.enqueue(task{at: h.journal.now(), run: func() { l.handle(value) }})
+			l.loop.enqueue(task{at: at, run: func() { l.handle(value) }})
 		}
 	}
 }

@@ -31,13 +31,16 @@ type Record struct {
 	Identity
 	ResourceVersion string
 	Value           any
+	// whole is the object as it is recorded, if it is.
+	whole payload
 }
 
 // Key identifies a stream.
 type Key struct {
-	View                              *View
-	APIVersion, Kind, Namespace, Name string
-	LabelSelector, FieldSelector      string
+	View                         *View `json:"-"`
+	APIVersion, Kind             string
+	Namespace, Name              string `json:",omitempty"`
+	LabelSelector, FieldSelector string `json:",omitempty"`
 }
 
 func (k Key) String() string {
@@ -83,6 +86,8 @@ func isTyped(object runtime.Object) bool {
 	_, unstructured := object.(runtime.Unstructured)
 	return !unstructured
 }
+
+func formatVersion(version uint64) string { return strconv.FormatUint(version, 10) }
 
 // parseVersion reads a resourceVersion as a number. An aggregated API may use other
 // forms: those read as 0, which is never taken to be ahead of anything.

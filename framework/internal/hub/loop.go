@@ -25,7 +25,9 @@ type loopWaiter struct {
 
 // Loop runs handlers one at a time, on its own goroutine or on that of a caller of Do.
 type Loop struct {
-	hub        *Hub
+	hub *Hub
+	// id is the loop's number in the recording, or 0.
+	id         int
 	queueLimit int
 	pending    chan struct{}
 	closed     chan struct{}
@@ -49,7 +51,7 @@ type Loop struct {
 // NewLoop returns a loop that ends with the hub.
 func (h *Hub) NewLoop() *Loop {
 	l := &Loop{
-		hub: h, queueLimit: queueLimit,
+		hub: h, id: h.journal.NextID(), queueLimit: queueLimit,
 		pending: make(chan struct{}, 1), closed: make(chan struct{}),
 	}
 	h.mu.Lock()
@@ -64,6 +66,9 @@ func (h *Hub) NewLoop() *Loop {
 	}
 	return l
 }
+
+// Recorded reports whether the loop's turns are recorded.
+func (l *Loop) Recorded() bool { return l.id != 0 }
 
 func (l *Loop) serve() {
 	for {

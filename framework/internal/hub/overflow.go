@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/plimsoll/plimsoll/framework/internal/tape"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -42,6 +43,9 @@ func (l *Loop) deliver(sub *Subscription, event Event) {
 		if len(l.queue) < l.queueLimit || event.Initial || event.Partial {
 			l.push(task{at: event.At, sub: sub, event: event})
 			return
+		}
+		if l.id != 0 {
+			sub.stream.hub.journal.note(tape.Lost, l.id, event.At, nil)
 		}
 		sub.spill = &spill{since: event.Earliest, changes: map[types.UID]Event{}}
 		l.push(task{at: event.At, sub: sub, run: sub.drainSpill})

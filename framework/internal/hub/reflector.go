@@ -54,7 +54,7 @@ func startReflector(c *client, s *Stream) Feed {
 	r := &reflector{client: c, stream: s, cancel: cancel, nudges: make(chan serverMark, 1)}
 	r.hear(r.now())
 	var err error
-	if r.decoder, err = NewDecoder(s.key); err != nil {
+	if r.decoder, err = s.Decoder(); err != nil {
 		s.Refuse(err)
 		return r
 	}

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/plimsoll/plimsoll/framework/internal/tape"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -45,7 +46,9 @@ type entry struct {
 
 // Stream holds the current records of one selection, and tells its subscribers of every change.
 type Stream struct {
-	hub      *Hub
+	hub *Hub
+	// id is the stream's number in the recording, or 0.
+	id       int
 	key      Key
 	kind     schema.GroupKind
 	selector labels.Selector
@@ -96,6 +99,7 @@ func (s *Stream) add(sub *Subscription) {
 	defer s.mu.Unlock()
 	s.subs = append(s.subs, sub)
 	now := s.hub.journal.now()
+	s.noteAttached(sub.loop, now)
 	for _, name := range sortedNames(s.objects) {
 		e := s.objects[name]
 		sub.loop.deliver(sub, Event{New: e.value, At: now, Earliest: now, Initial: true, uid: e.uid})
@@ -121,6 +125,9 @@ func (s *Stream) stop() {
 		s.hub.recordSpell(spell)
 	}
 	s.Refuse(errClosed)
+	if s.id != 0 {
+		s.hub.journal.Note(tape.Closed, s.id, nil)
+	}
 }
 
 // Put adds or updates an object, by an event that arrived at that time. A lateSince
@@ -156,6 +163,9 @@ func (s *Stream) put(r Record, event Event) {
 		event.Old, *held = held.value, next
 	}
 	s.digest.add(next.print)
+	if s.id != 0 {
+		s.noteChange(tape.Put, r.whole, event)
+	}
 	event.New, event.uid = r.Value, r.UID
 	s.publish(event)
 }
@@ -164,6 +174,9 @@ func (s *Stream) delete(name objectName, event Event) {
 	if old, ok := s.objects[name]; ok {
 		delete(s.objects, name)
 		s.digest.remove(old.print)
+		if s.id != 0 {
+			s.noteDeletion(name, event)
+		}
 		event.Old, event.uid = old.value, old.uid
 		s.publish(event)
 	}
@@ -180,14 +193,16 @@ func (s *Stream) publish(event Event) {
 func (s *Stream) Replace(records []Record, resourceVersion string, since time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	now := s.hub.journal.now()
-	event := Event{At: now, Earliest: now, Initial: !s.listed}
+	event := Event{Initial: !s.listed}
 	if s.listed {
-		event.Earliest, event.Partial = since, true
 		// A kind that has only just come to be served had no history to lose, unless the look-out for it was blind.
 		if s.state.served || s.state.spell != nil && resourceVersion != "" {
 			s.beginSpell(relist, since, true)
 		}
+	}
+	event.At = s.hub.journal.now()
+	if event.Earliest = event.At; s.listed {
+		event.Earliest, event.Partial = since, true
 	}
 	s.listed = true
 
@@ -277,6 +292,7 @@ func (s *Stream) setState(next streamState) {
 	}
 	s.state = next
 	now := s.hub.journal.now()
+	s.noteState(now)
 	for _, sub := range s.subs {
 		sub.tell(next, now)
 	}
@@ -287,8 +303,10 @@ func (s *Stream) setState(next streamState) {
 func (s *Stream) Called(call Call) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	now := s.hub.journal.now()
+	s.note(tape.Called, now, call)
 	for _, sub := range s.subs {
-		sub.called(call, s.hub.journal.now())
+		sub.called(call, now)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/plimsoll/plimsoll/framework/internal/tape"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -47,6 +48,9 @@ type Subscription struct {
 	onSight func(Sight)
 	onCall  func(Call)
 }
+
+// Kind is that of the watched objects.
+func (s *Subscription) Kind() string { return s.stream.key.Kind }
 
 // OnSight sets the observer of Sight.
 func (s *Subscription) OnSight(changed func(Sight)) { s.onSight = changed }
@@ -136,7 +140,13 @@ func (s *Subscription) Reach(ctx context.Context) (mark Mark, err error) {
 
 // Prove waits until the handler has seen every event up to a mark that Reach gave.
 func (s *Subscription) Prove(ctx context.Context, mark Mark) error {
-	return s.afterFeed(ctx, func(ctx context.Context) error { return s.stream.feed.Prove(ctx, mark) })
+	return s.afterFeed(ctx, func(ctx context.Context) error {
+		err := s.stream.feed.Prove(ctx, mark)
+		if err == nil && s.stream.id != 0 {
+			s.stream.hub.journal.Note(tape.Proved, s.stream.id, markNote{Version: mark.Version})
+		}
+		return err
+	})
 }
 
 func (s *Subscription) afterFeed(ctx context.Context, wait func(context.Context) error) error {

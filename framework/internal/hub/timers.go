@@ -51,7 +51,7 @@ func (l *Loop) At(due time.Time, f func()) (stop func()) {
 	}
 	l.timersMade++
 	t := &timer{due: due, order: l.timersMade, fire: f}
-	t.stopClock = l.hub.journal.clock.AfterFunc(due.Sub(l.hub.Now()), func() { l.hub.journal.Enter(Turn{l, func() {}}) })
+	t.stopClock = l.hub.journal.clock.AfterFunc(due.Sub(l.hub.Now()), func() { l.hub.journal.Enter(Turn{Loop: l, Run: func() {}}) })
 	heap.Push(&l.timers, t)
 	l.nextTimer.Store(l.timers[0])
 	return func() {

@@ -28,6 +28,7 @@ type runView struct {
 	MoreDistributions int
 	Results           []resultView
 	MoreResults       int
+	Histories         []historyView
 	Skipped           []string
 	Steps             table
 	Doubts            []string
@@ -43,6 +44,11 @@ type resultView struct {
 	Figures                     []summary.Figure
 	Checks, Violations, Metrics table
 	Notes                       []string
+}
+
+type historyView struct {
+	Object  string
+	Entries table
 }
 
 type table struct {
@@ -109,6 +115,13 @@ func Run(w io.Writer, r *reports.Report) error {
 	results, v.MoreResults = first(results, mostResults)
 	for _, result := range results {
 		v.Results = append(v.Results, viewOf(r, result, &budget))
+	}
+	histories, _ := first(r.Histories, mostResults)
+	for _, h := range histories {
+		rows := mostResults
+		v.Histories = append(v.Histories, historyView{h.Object.String(), tableOf(h.Entries, rows, &rows, "Time,What,", func(e reports.HistoryEntry) row {
+			return row{Cells: []string{fmt.Sprintf("%.3fs", e.At.Sub(r.Run.Started).Seconds()), e.What, e.Text}}
+		})})
 	}
 	return write(w, "run.html", v)
 }

@@ -24,6 +24,8 @@ type File struct {
 	TuningSets  []*steps.TuningSet `json:"tuningSets"  doc:"Named paces for phases."`
 	ChaosMonkey steps.ChaosMonkey  `json:"chaosMonkey" doc:"Random node failures."`
 
+	Record []*Recorded `json:"record" doc:"Objects to record beside those that the measurements watch, for replay and history."`
+
 	Setup        []*WrittenStep `json:"setup"        doc:"Steps that run before the measurements start."`
 	Measurements []*Measurement `json:"measurements" doc:"Started before the first step, and gathered after the last."`
 	Steps        []*WrittenStep `json:"steps"        doc:"Run one after another."`

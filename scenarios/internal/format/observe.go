@@ -32,7 +32,7 @@ func LoadObservation(o Observation, options Options) (*Scenario, error) {
 			l.Warn(f.At.Errorf("observe makes no load, so the scenario's steps are left out"))
 		}
 		l.observing = true
-		*f = File{At: f.At, APIVersion: f.APIVersion, Name: cmp.Or(f.Name, "observe"), Clusters: f.Clusters, Requires: f.Requires, Measurements: f.Measurements}
+		*f = File{At: f.At, APIVersion: f.APIVersion, Name: cmp.Or(f.Name, "observe"), Clusters: f.Clusters, Requires: f.Requires, Record: f.Record, Measurements: f.Measurements}
 		l.Strict = l.Strict || o.Scenario == "" || len(o.Measure) > 0
 		for _, text := range o.Measure {
 			f.Measurements = append(f.Measurements, l.measureFlag(text, f.Measurements))

@@ -33,6 +33,7 @@ func (l *loader) resolve() {
 	if l.Count() > 0 {
 		return
 	}
+	l.resolveRecord()
 	s.Setup = l.resolveSteps(&f.Setup)
 	s.Measurements = l.resolveCalls(f.Measurements, s.Clusters[0].Name, true)
 	s.Steps = l.resolveSteps(&f.Steps)

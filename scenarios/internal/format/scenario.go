@@ -45,6 +45,7 @@ type Scenario struct {
 	Requires    []string
 	Namespace   steps.Namespaces
 	ChaosMonkey steps.ChaosMonkey
+	Record      []Recorded
 
 	Setup []*Step
 	// Measurements start after Setup and are gathered after Steps. Their Action is [Once].

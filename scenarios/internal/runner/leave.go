@@ -100,6 +100,7 @@ func (r *run) stopMeasuring() {
 			s.Env.Close()
 		}
 	}
+	r.closeRecording()
 }
 
 // keptObjects reports whether the run left objects, on purpose, in a cluster that it did not make.

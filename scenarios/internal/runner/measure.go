@@ -201,7 +201,7 @@ func (m *measurements) call(ctx context.Context, call *format.Call) (last outcom
 
 func (m *measurements) start(ctx context.Context, s *slot, call *format.Call) (err error) {
 	if call.Method.Skip == "" {
-		if s.running, err = fold.Start(ctx, m.site(call.Cluster).Env, call.Method, call.Config); err != nil {
+		if s.running, err = fold.Start(ctx, m.site(call.Cluster).Env, fold.Call{Method: call.Method, Identifier: call.Identifier, Config: call.Config, Expect: call.Expect}); err != nil {
 			return err
 		}
 	}

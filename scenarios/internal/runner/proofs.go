@@ -46,5 +46,7 @@ func (r *run) Prove(ctx context.Context) {
 		})
 		r.Logf("%s  %s", final.Verdict, final.Finding().Reason)
 	}
-	r.proofs.pending = nil
+	if r.proofs.pending = nil; r.taping.prove != nil {
+		r.taping.prove(ctx)
+	}
 }

@@ -223,13 +223,17 @@ func (rec *recorder) finish() (*reports.Report, error) {
 	}
 	err := rec.save()
 	if err == nil && rec.dir != "" {
-		err = errors.Join(rec.render("junit", "junit.xml"), rec.render("html", "report.html"))
+		err = rec.renderAll()
 	}
 	if err != nil && report.Verdict == reports.Pass {
 		report.Verdict, report.Reason = reports.Inconclusive, err.Error()
 		_ = rec.save() // the error is returned already
 	}
 	return report, err
+}
+
+func (rec *recorder) renderAll() error {
+	return errors.Join(rec.render("junit", "junit.xml"), rec.render("html", "report.html"))
 }
 
 func (rec *recorder) render(format, name string) error {

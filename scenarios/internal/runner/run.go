@@ -30,6 +30,8 @@ type Options struct {
 	CleanupTimeout time.Duration
 	Keep           bool
 	FailOnSkip     bool
+	Record         string
+	RecordLimit    int64
 	PrometheusURL  string
 	MetricsAddr    string
 	CommandOutput  io.Writer
@@ -64,6 +66,7 @@ type run struct {
 	settings     *steps.Settings
 	background   background
 	proofs       proofs
+	taping       taping
 	// private holds credentials. It is made when a step first asks for it.
 	private     string
 	tearingDown bool
@@ -76,7 +79,7 @@ type run struct {
 func Run(ctx context.Context, plan *format.Scenario, options Options) (*reports.Report, error) {
 	r := &run{plan: plan, options: options, caller: ctx, id: time.Now().UTC().Format("20060102-150405-") + utilrand.String(6)}
 	r.measurements = newMeasurements(r)
-	if err := r.checkClusters(); err != nil {
+	if err := errors.Join(r.checkClusters(), checkRecordOptions(options)); err != nil {
 		return nil, err
 	}
 	metrics, err := r.listenForMetrics()
@@ -134,8 +137,10 @@ func Run(ctx context.Context, plan *format.Scenario, options Options) (*reports.
 
 // play runs everything that the scenario says, teardown included.
 func (r *run) play(ctx context.Context) {
+	r.startRecording(ctx)
+	r.taping.begun = true // not in the setup
 	whole := r.makeNamespaces(ctx) && r.runSteps(ctx, r.plan.Setup) && r.measurements.startTopLevel(ctx)
-	if whole {
+	if r.taping.begun = false; whole {
 		if r.plan.ChaosMonkey.NodeFailure != nil {
 			_ = r.do(ctx, r.sites[0], &format.Step{}, noEntry, r.plan.ChaosMonkey) // it only starts
 		}
@@ -147,7 +152,9 @@ func (r *run) play(ctx context.Context) {
 	}
 	r.listUnrun(slices.Concat(r.plan.Setup, r.plan.Steps))
 	r.background.end(steps.UntilLastStep)
+	r.taping.before(nil)
 	r.measurements.gatherRest(ctx, whole)
+	r.finishRecording()
 	if cause := context.Cause(ctx); cause != nil && !errors.Is(cause, errInBackground) { // which its step tells of
 		r.record.interrupted(cause)
 	}

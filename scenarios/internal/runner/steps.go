@@ -35,6 +35,7 @@ func (r *run) listUnrun(due []*format.Step) {
 // runStep reports whether the step ends the run.
 func (r *run) runStep(ctx context.Context, step *format.Step) (ends bool) {
 	r.Statusf("%s", step.Name)
+	r.taping.before(step)
 	started, entry := time.Now(), 0
 	r.record.edit(func(report *reports.Report) {
 		entry = len(report.Steps)

@@ -59,9 +59,11 @@ func (rules rules) judge(report *reports.Report, problems []reports.Finding) rep
 	case len(skipped) > 0 && !measured:
 		findings = append(findings, reports.Finding{Verdict: reports.Inconclusive, Reason: "nothing was measured, and these were skipped: " + names})
 	}
+	report.Findings = findings
 	outcome := report.Outcome(findings...)
 	if outcome.Verdict == reports.Pass && rules.asked && !measured {
-		return reports.Finding{Verdict: reports.Inconclusive, Reason: "nothing was measured: the scenario starts measurements, but gathers none"}
+		outcome = reports.Finding{Verdict: reports.Inconclusive, Reason: "nothing was measured: the scenario starts measurements, but gathers none"}
+		report.Findings = append(findings, outcome)
 	}
 	if report.Run.Interrupted && outcome.Verdict == reports.Fail {
 		outcome.Reason += "; " + problems[0].Reason

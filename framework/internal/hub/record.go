@@ -1,0 +1,154 @@
+package hub
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/plimsoll/plimsoll/framework/internal/tape"
+	"github.com/plimsoll/plimsoll/reports"
+)
+
+// The JSON of a recording's entries.
+type (
+	// ClusterNote has the settings that a fold may depend on.
+	ClusterNote struct{ Run, Name, NamespacePrefix, PrometheusURL string }
+	// Opening names a stream.
+	Opening struct {
+		Cluster string
+		Key
+	}
+	stateNote struct {
+		Synced, Served bool
+		Spell          *reports.BlindSpell `json:",omitempty"`
+		Refusal        string              `json:",omitempty"`
+	}
+	deletionNote struct{ Namespace, Name, ResourceVersion string }
+	attachNote   struct{ Loop int }
+	markNote     struct {
+		Version uint64
+		Began   time.Time `json:",omitzero"`
+	}
+	actNote struct {
+		Cluster, Topic string
+		Act            any `json:",omitempty"`
+	}
+)
+
+// Record has the journal write its entries from now on. Streams that are open already stay unrecorded.
+func (j *Journal) Record(writer *tape.Writer) { j.tape.Store(writer) }
+
+// Recording reports whether entries are written.
+func (j *Journal) Recording() bool { return j.tape.Load() != nil }
+
+// NextID numbers a stream, a loop or a gather for the recording. Without one it is 0.
+func (j *Journal) NextID() int {
+	if !j.Recording() {
+		return 0
+	}
+	return int(j.ids.Add(1))
+}
+
+// Note records an entry that no loop takes.
+func (j *Journal) Note(kind tape.Kind, id int, value any) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.note(kind, id, j.now(), value)
+}
+
+// note needs the journal's lock, and the time of its latest entry.
+func (j *Journal) note(kind tape.Kind, id int, at time.Time, value any) {
+	writer := j.tape.Load()
+	if writer == nil {
+		return
+	}
+	e := tape.Entry{Kind: kind, ID: id, At: at}
+	if value != nil {
+		var err error
+		if e.Data, err = json.Marshal(value); err != nil {
+			e.Kind = tape.Lost
+		}
+	}
+	writer.Add(e)
+}
+
+func (s *Stream) note(kind tape.Kind, at time.Time, value any) {
+	if s.id != 0 {
+		s.hub.journal.note(kind, s.id, at, value)
+	}
+}
+
+func (s *Stream) noteChange(kind tape.Kind, p payload, event Event) {
+	e := tape.Entry{Kind: kind, ID: s.id, At: event.At, Late: event.At.Sub(event.Earliest), Data: p.data}
+	if p.protobuf {
+		e.Flags |= tape.Protobuf
+	}
+	if event.Initial {
+		e.Flags |= tape.Initial
+	}
+	if event.Partial {
+		e.Flags |= tape.Partial
+	}
+	s.hub.journal.tape.Load().Add(e)
+}
+
+func (s *Stream) noteDeletion(name objectName, event Event) {
+	data, _ := json.Marshal(deletionNote{name.namespace, name.name, formatVersion(event.Version)}) // strings always encode
+	s.noteChange(tape.Deleted, payload{data: data}, event)
+}
+
+func (s *Stream) noteState(at time.Time) {
+	n := stateNote{Synced: s.state.synced, Served: s.state.served, Spell: s.state.spell}
+	if s.state.refusal != nil {
+		n.Refusal = s.state.refusal.Error()
+	}
+	s.note(tape.State, at, n)
+}
+
+// noteAttached records a subscription, or that its loop cannot be replayed.
+func (s *Stream) noteAttached(loop *Loop, at time.Time) {
+	switch j := s.hub.journal; {
+	case loop.id == 0:
+	case j != loop.hub.journal:
+		go loop.hub.journal.Note(tape.Lost, loop.id, nil) // two journals' locks have no order
+	case s.id != 0:
+		s.note(tape.Attached, at, attachNote{loop.id})
+	case s.feed != nil:
+		j.note(tape.Lost, loop.id, at, nil)
+	}
+}
+
+// Checkpoint catches up with every recorded stream that keep accepts, so that a replay can gather there too.
+// The function that it returns proves their history.
+func (h *Hub) Checkpoint(ctx context.Context, keep func(Key) bool) (prove func(context.Context)) {
+	h.mu.Lock()
+	streams := slices.SortedFunc(maps.Values(h.streams), func(a, b *Stream) int { return cmp.Compare(a.id, b.id) })
+	h.mu.Unlock()
+	loop := h.NewLoop()
+	var catchUps, proofs sync.WaitGroup
+	proving, stop := context.WithCancel(context.Background())
+	for _, s := range streams {
+		if s.id == 0 || !keep(s.key) {
+			continue
+		}
+		sub := h.Subscribe(loop, s.key, func(Event) {}) // which keeps the stream open
+		catchUps.Go(func() {
+			began := h.Now()
+			if mark, err := sub.Reach(ctx); err == nil {
+				h.journal.Note(tape.Caught, sub.stream.id, markNote{mark.Version, began})
+				proofs.Go(func() { _ = sub.Prove(proving, mark) }) // only a proof is recorded
+			}
+		})
+	}
+	catchUps.Wait()
+	return func(ctx context.Context) {
+		defer loop.Close()
+		defer stop()
+		defer context.AfterFunc(ctx, stop)()
+		proofs.Wait()
+	}
+}

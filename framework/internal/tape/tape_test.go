@@ -1,0 +1,120 @@
+package tape
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/klauspost/compress/zstd"
+	. "github.com/onsi/gomega"
+)
+
+func entries(n int) (all []Entry) {
+	random := rand.NewChaCha8([32]byte{})
+	for i := range n {
+		data := make([]byte, 100)
+		_, _ = random.Read(data)
+		all = append(all, Entry{Kind: Put, Flags: Partial, ID: i, At: time.Unix(1000, int64(i)), Late: time.Duration(i), Data: data})
+	}
+	return all
+}
+
+func write(file io.Writer, limit int64, all []Entry) error {
+	w, err := NewWriter(file, limit)
+	if err != nil {
+		return err
+	}
+	for _, e := range all {
+		w.Add(e)
+	}
+	return w.Close()
+}
+
+func read(data []byte) (all []Entry, err error) {
+	err = Read(bytes.NewReader(data), func(e Entry) error {
+		e.Data = slices.Clone(e.Data)
+		all = append(all, e)
+		return nil
+	})
+	return all, err
+}
+
+func packed(plain []byte) []byte {
+	encoder, _ := zstd.NewWriter(nil, zstd.WithWindowSize(window), zstd.WithSingleSegment(false))
+	return encoder.EncodeAll(plain, nil)
+}
+
+func TestNoDamageToAFileGoesUnnoticed(t *testing.T) {
+	g := NewWithT(t)
+	var file bytes.Buffer
+	g.Expect(write(&file, 1<<20, entries(3))).To(Succeed())
+	g.Expect(read(file.Bytes())).To(Equal(entries(3)))
+	for at := range file.Len() {
+		_, err := read(file.Bytes()[:at])
+		g.Expect(err).To(MatchError(ErrCut), "cut at %d", at)
+
+		flipped := slices.Clone(file.Bytes())
+		flipped[at] ^= 0x04
+		if all, err := read(flipped); err == nil {
+			g.Expect(all).To(Equal(entries(3)), "flipped at %d", at)
+		}
+	}
+}
+
+func TestALimitEndsTheRecordingAndSaysSo(t *testing.T) {
+	g := NewWithT(t)
+	var file bytes.Buffer
+	g.Expect(write(&file, 2048, entries(100))).To(MatchError("it reached its limit of 2KiB"))
+	g.Expect(file.Len()).To(BeNumerically("<=", 2048))
+	_, err := read(file.Bytes())
+	g.Expect(err).To(MatchError("the recording ends early: it reached its limit of 2KiB"))
+}
+
+type stuckDisk struct{ freed chan struct{} }
+
+func (d stuckDisk) Write([]byte) (int, error) {
+	<-d.freed
+	return 0, errors.New("no space left on device")
+}
+
+func TestAddDoesNotWaitForTheDisk(t *testing.T) {
+	g, disk := NewWithT(t), stuckDisk{make(chan struct{})}
+	w, err := NewWriter(disk, 1<<30)
+	g.Expect(err).NotTo(HaveOccurred())
+	for _, e := range entries(50_000) {
+		w.Add(e)
+	}
+	close(disk.freed)
+	g.Expect(w.Close()).To(MatchError("no space left on device"))
+}
+
+func TestOtherFilesGetAClearMessage(t *testing.T) {
+	header := binary.AppendUvarint([]byte(magic), Version)
+	bomb := packed(header)
+	nothing := packed(appendEntry(nil, Entry{Kind: Put, At: time.Unix(0, 0), Data: make([]byte, maxEntry)}, 0))
+	for message, file := range map[string][]byte{
+		"not a Plimsoll recording": []byte(`{"schemaVersion": 1}`),
+		"use a newer plimsoll":     packed(binary.AppendUvarint([]byte(magic), Version+1)),
+		"is no kind of entry":      packed(append(slices.Clone(header), 99, 0, 0, 0, 0, 0)),
+		"it claims":                packed(binary.AppendUvarint(append(slices.Clone(header), byte(Put), 0, 0, 0, 0), 1<<40)),
+		"inflates to more than":    append(bomb, bytes.Repeat(nothing, 1000)...),
+	} {
+		NewWithT(t).Expect(Read(bytes.NewReader(file), func(Entry) error { return nil })).To(MatchError(ContainSubstring(message)))
+	}
+}
+
+// FuzzRead packs its input, as random bytes would not get past the checksum.
+func FuzzRead(f *testing.F) {
+	f.Add(appendEntry(nil, entries(1)[0], 0))
+	f.Fuzz(func(t *testing.T, plain []byte) {
+		all, _ := read(packed(append(binary.AppendUvarint([]byte(magic), Version), plain...)))
+		if !slices.IsSortedFunc(all, func(a, b Entry) int { return a.At.Compare(b.At) }) {
+			t.Error("time went back")
+		}
+	})
+}

@@ -1,0 +1,63 @@
+package recording
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/plimsoll/plimsoll/framework/internal/hub"
+	"github.com/plimsoll/plimsoll/framework/internal/tape"
+	"github.com/plimsoll/plimsoll/reports"
+)
+
+// ErrCut marks a recording that ends before its run did. What was read up to there is good.
+var ErrCut = tape.ErrCut
+
+// change is one recorded change of an object.
+type change struct {
+	reports.Object
+	resourceVersion       string
+	at                    time.Time
+	deleted, initial, net bool
+	// These decode the object. They must be called before the next change is read.
+	metadata func() (metav1.ObjectMeta, error)
+	object   func() (*unstructured.Unstructured, error)
+}
+
+func changes(ctx context.Context, recording io.Reader, each func(change) error) error {
+	streams := map[int]hub.Opening{}
+	return tape.Read(recording, func(e tape.Entry) error {
+		stream := streams[e.ID]
+		switch e.Kind {
+		case tape.Opened:
+			err := json.Unmarshal(e.Data, &stream)
+			streams[e.ID] = stream
+			return err
+		case tape.Closed:
+			delete(streams, e.ID)
+		case tape.Put, tape.Deleted:
+			changed, err := hub.Changed(e)
+			if err != nil {
+				return err
+			}
+			err = each(change{
+				Object:          reports.Object{Cluster: stream.Cluster, Kind: stream.Kind, Namespace: changed.Namespace, Name: changed.Name},
+				resourceVersion: changed.ResourceVersion, at: e.At,
+				deleted: e.Kind == tape.Deleted, initial: e.Flags&tape.Initial != 0, net: e.Flags&tape.Partial != 0,
+				metadata: func() (metav1.ObjectMeta, error) { return hub.Metadata(e) },
+				object: func() (*unstructured.Unstructured, error) {
+					object, err := stream.Unstructured(e.Data, e.Flags&tape.Protobuf != 0)
+					return &unstructured.Unstructured{Object: object}, err
+				},
+			})
+			if err != nil {
+				return err
+			}
+		}
+		return ctx.Err()
+	})
+}
