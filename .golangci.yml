@@ -4,8 +4,15 @@ run:
   build-tags: [browser, cl2, kind, prometheus, soak]
 linters:
   default: standard
-  enable: [copyloopvar, depguard, durationcheck, errorlint, gochecknoinits, misspell, nolintlint, unconvert, usestdlibvars]
+  enable: [copyloopvar, depguard, durationcheck, errorlint, forbidigo, gochecknoinits, misspell, nolintlint, unconvert, usestdlibvars]
   settings:
+    forbidigo:
+      analyze-types: true
+      forbid:
+      - {pattern: '^time\.(Now|Since|Until|After|AfterFunc|Sleep|Tick|NewTimer|NewTicker)$', msg: 'a fold reads no clock'}
+      - {pattern: '^framework\.Env\.Now$', msg: 'a fold reads no clock'}
+      - {pattern: '^framework\.(Watch|Event|Loop|Subscription|Sight|Depth|State|History|WithHistory|Define|Env\.(NewLoop|Trust|Hub))\b', msg: 'gaps and catching up belong to package fold'}
+      - {pattern: '\.(Earliest|Partial|BlindSpells?)$', msg: 'gaps and catching up belong to package fold'}
     nolintlint: {require-explanation: true, require-specific: true}
     depguard:
       rules:
@@ -57,5 +64,9 @@ linters:
           - {pkg: github.com/plimsoll/plimsoll/internal/testing, desc: only tests use the test helpers}
   exclusions:
     presets: [std-error-handling]
+    rules:
+    - {linters: [forbidigo], path-except: '^measurements/'}
+    - {linters: [forbidigo], path: '_test\.go$|/resulttest/'}
+    - {linters: [forbidigo], path: '_source\.go$', text: reads no clock}
 formatters:
   enable: [gofmt]

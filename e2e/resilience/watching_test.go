@@ -117,7 +117,7 @@ func watchThroughFaults(t *testing.T, random *rand.Rand) {
 		sizes = append(sizes, floor-1, ceiling+1)
 	}
 	for range 6 {
-		t.Log(plant(proxy, random))
+		t.Log(proxy.Plant(random))
 		w.scale(sizes[random.IntN(len(sizes))])
 		w.hold(sizes[random.IntN(len(sizes))])
 	}

@@ -37,7 +37,7 @@ func writeThroughFaults(t *testing.T, random *rand.Rand) {
 		defer close(healed)
 		defer proxy.Heal()
 		for range 10 {
-			t.Log(plant(proxy, random))
+			t.Log(proxy.Plant(random))
 			time.Sleep(time.Duration(random.IntN(500)) * time.Millisecond)
 		}
 	}()

@@ -1,0 +1,93 @@
+package conformance
+
+import (
+	"testing"
+	"time"
+
+	"github.com/plimsoll/plimsoll/framework/frameworktest"
+	"github.com/plimsoll/plimsoll/reports"
+)
+
+// gap hides a breach from the watches.
+type gap struct {
+	name   string
+	around func(c *frameworktest.Cluster, breach func())
+}
+
+func outage(begin, end func(*frameworktest.Cluster)) func(*frameworktest.Cluster, func()) {
+	return func(c *frameworktest.Cluster, breach func()) {
+		begin(c)
+		breach()
+		c.Advance(time.Second)
+		end(c)
+	}
+}
+
+func TestABreachInAGapIsNeverAPass(t *testing.T) {
+	type cluster = frameworktest.Cluster
+	gaps := []gap{
+		{"relist", outage((*cluster).Disconnect, (*cluster).Relist)},
+		{"stall", outage((*cluster).Stall, (*cluster).Resume)},
+		{"stall that goes on", outage((*cluster).Stall, func(*cluster) {})},
+		{"cluster that dies", outage((*cluster).Disconnect, func(*cluster) {})},
+		{"stall that leaves the same state", (*cluster).Hide},
+		{"overflow", (*cluster).Overflow},
+	}
+	for _, s := range subjects(t) {
+		if s.asks || s.breach == nil {
+			continue // the fault schedules have those that ask
+		}
+		t.Run(s.method.Name+"/no gap", func(t *testing.T) {
+			w := fakeWorld(t)
+			replaysAs, tr := w.record(), w.startHealthy(s)
+			w.play(s.breach)
+			replaysAs(tr.expects(tr.gather(), reports.Fail))
+		})
+		for _, gap := range gaps {
+			if s.lasts && gap.name == "stall that leaves the same state" {
+				continue
+			}
+			t.Run(s.method.Name+"/"+gap.name, func(t *testing.T) {
+				w := fakeWorld(t)
+				replaysAs, tr := w.record(), w.startHealthy(s)
+				gap.around(w.fake, func() { w.play(s.breach) })
+				result := tr.expects(tr.gather(), reports.Fail, reports.Inconclusive)
+				if gap.name == "overflow" {
+					replaysAs() // merged changes are not recorded
+				} else {
+					replaysAs(result)
+				}
+			})
+		}
+	}
+}
+
+// The breach keeps the wait from ending, and then the cluster goes.
+func TestAWaitEndsWhenItsClusterDies(t *testing.T) {
+	for _, s := range subjects(t) {
+		if s.asks || !s.lasts {
+			continue
+		}
+		t.Run(s.method.Name, func(t *testing.T) {
+			w := fakeWorld(t)
+			replaysAs, tr := w.record(), w.startHealthy(s)
+			w.play(s.breach)
+			w.fake.Disconnect()
+			replaysAs(tr.expects(tr.gather(), reports.Inconclusive, reports.Fail))
+		})
+	}
+}
+
+func TestEveryMethodThatWatchesHasABreach(t *testing.T) {
+	for _, s := range subjects(t) {
+		if s.breach != nil {
+			continue
+		}
+		if w := fakeWorld(t); !s.asks {
+			w.startHealthy(s)
+			if w.env.Hub().Watching() {
+				t.Errorf("%s watches objects, but its fixture has no breach", s.method.Name)
+			}
+		}
+	}
+}
