@@ -210,7 +210,11 @@ func (p *playing) outcomeFor(recorded reports.Result, extra []reports.Expectatio
 	case len(extra) > 0:
 		result = w.gathering.result(cmp.Or(w.unproven, w.gathering.provedInReplay()))
 	default:
-		if result = w.gathering.result(w.unproven); result.Verdict == recorded.Verdict {
+		result = w.gathering.result(w.unproven)
+		if result.Empty != "" && result.Reason == result.Empty && recorded.Verdict == reports.Pass {
+			result.Verdict, result.Checks = reports.Pass, nil // the run's scenario was not strict
+		}
+		if result.Verdict == recorded.Verdict {
 			result.Reason, result.Notes = recorded.Reason, recorded.Notes // with the causes that the run looked up
 		}
 	}

@@ -54,7 +54,7 @@ func newHistoryCommand(a *app) *cobra.Command {
 
 // pointToHistory ends the summary of a run that did not pass with the command that explains its first suspect.
 func (a *app) pointToHistory(format, dir string, report *reports.Report) {
-	if format != "text" || report.Verdict == reports.Pass || len(report.Histories) == 0 {
+	if format != "brief" && format != "text" || report.Verdict == reports.Pass || len(report.Histories) == 0 {
 		return
 	}
 	object := report.Histories[0].Object

@@ -46,7 +46,8 @@ of --measure or of a scenario's top level. What the recording cannot answer is i
 	flags.StringArrayVarP(&options.Checks.Measure, "measure", "m", nil, "add a measurement, as METHOD or METHOD:key=value,key=value (repeatable)")
 	flags.StringArrayVarP(&options.Checks.Expect, "expect", "e", nil, "an expectation, for the added measurements that have its metric, or else the recorded ones (repeatable)")
 	flags.StringVar(&options.ReportDir, "report-dir", "", "where the new report goes (default: nowhere)")
-	flags.StringVar(&format, "format", "text", "what standard output gets: "+strings.Join(render.Formats(), ", "))
+	flags.StringVar(&format, "format", "brief", "what standard output gets: "+strings.Join(render.Formats(), ", "))
+	registerVerbose(command, &format)
 	registerVariables(command, &options.Load)
 	return command
 }
