@@ -2,7 +2,9 @@ package conformance
 
 import (
 	"flag"
+	"os"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -15,6 +17,9 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	if slices.Contains(os.Args, asCaller) {
+		actAsCaller()
+	}
 	_ = flag.Set("test.parallel", "16") // the tests mostly wait
 	testcluster.Main(m)
 }

@@ -1,0 +1,48 @@
+package conformance
+
+import (
+	"context"
+	"errors"
+	"log"
+	"os"
+	"time"
+
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/processes"
+	"github.com/plimsoll/plimsoll/internal/testing/testcluster"
+)
+
+// asCaller is the argument that makes the test binary a process which sends one request.
+const asCaller = "caller"
+
+func actAsCaller() {
+	config, err := clientcmd.BuildConfigFromFlags("", os.Getenv("KUBECONFIG"))
+	if err == nil {
+		_, err = discovery.NewDiscoveryClientForConfigOrDie(config).ServerVersion()
+	}
+	if err != nil {
+		log.Fatal(err)
+	}
+	time.Sleep(time.Hour)
+}
+
+func (fixtures) APICalls() fixture {
+	return fixture{params: "process: caller", asks: true, selfFed: true, elsewhere: true, options: func(w *world, options *framework.EnvOptions) {
+		set := processes.NewSet(w.cluster, processes.Options{})
+		w.Cleanup(func() { w.must(set.Close(context.Background())) })
+		self, err := os.Executable()
+		w.must(err)
+		_, err = set.Start(w.Context(), processes.Spec{Name: asCaller, Command: []string{self, asCaller}})
+		w.must(err)
+		testcluster.Eventually(w, func() error {
+			if calls, _ := set.Calls(asCaller); len(calls) == 0 {
+				return errors.New("no request yet")
+			}
+			return nil
+		})
+		options.Processes = set
+	}}
+}
