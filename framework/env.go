@@ -59,6 +59,8 @@ type EnvOptions struct {
 	NamespacePrefix string
 	// PrometheusURL is the server that Prometheus queries go to.
 	PrometheusURL string
+	// Prometheus is set if that server is the run's own.
+	Prometheus Prometheus
 }
 
 // NewEnv returns an environment for the cluster that config reaches. It sends no request.

@@ -8,7 +8,9 @@ import (
 	"slices"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/scenarios/internal/format"
 	"github.com/plimsoll/plimsoll/scenarios/internal/reference"
+	"github.com/plimsoll/plimsoll/scenarios/internal/runner"
 	"github.com/plimsoll/plimsoll/scenarios/internal/source"
 )
 
@@ -16,17 +18,41 @@ import (
 func (s *Scenario) Skips() []string {
 	var lines []string
 	for _, skip := range s.plan.Skips {
-		name := skip.Method
-		if skip.Identifier != skip.Method {
-			name += " " + skip.Identifier
-		}
-		lines = append(lines, fmt.Sprintf("%s: %s: %s", skip.At, name, skip.Reason))
+		lines = append(lines, describeSkip(skip))
 	}
 	return lines
 }
 
 // Variables names, in order, the variables that the scenario's templates read.
 func (s *Scenario) Variables() []string { return slices.Sorted(maps.Keys(s.plan.Variables)) }
+
+// SkipsIn is Skips for a run with these options. It adds the queries that have no Prometheus, and marks the skips that would make the run inconclusive.
+func (s *Scenario) SkipsIn(options RunOptions) []string {
+	lines, gates := s.Skips(), runner.Gates(s.plan, runner.Options(options))
+	for i, skip := range s.plan.Skips {
+		if gates(skip.Method, skip.Identifier, false) {
+			lines[i] += "; it has a limit, so the run is inconclusive without --allow-skip " + skip.Method
+		}
+	}
+	listed := map[string]bool{}
+	for _, call := range s.plan.Calls() {
+		if len(call.Queries()) > 0 && !options.Prometheus && options.PrometheusURL == "" && !listed[call.String()] {
+			listed[call.String()] = true
+			lines = append(lines, describeSkip(format.Skip{
+				At: call.At, Method: call.Method.Name, Identifier: call.Identifier, Reason: "the run has no Prometheus: give --prometheus or --prometheus-url",
+			}))
+		}
+	}
+	return lines
+}
+
+func describeSkip(skip format.Skip) string {
+	name := skip.Method
+	if skip.Identifier != skip.Method {
+		name += " " + skip.Identifier
+	}
+	return fmt.Sprintf("%s: %s: %s", skip.At, name, skip.Reason)
+}
 
 // Identifiers lists, for each step from setup to teardown, the measurements that it starts or gathers.
 func (s *Scenario) Identifiers() [][]string {

@@ -40,6 +40,8 @@ type LoadOptions struct {
 	SkipSteps []string
 	// Overwrite holds settings such as Namespace.Prefix=x, which replace the file's.
 	Overwrite []string
+	// Monitors is a folder of ServiceMonitors, PodMonitors and PrometheusRules, for [RunOptions.Prometheus].
+	Monitors string
 	// Warnings are the caller's own, such as of a flag that it ignored. They join the scenario's.
 	Warnings []string
 	// StrictWarnings refuses a scenario that has warnings.
@@ -90,7 +92,7 @@ func (o LoadOptions) forFormat() format.Options {
 	return format.Options{
 		Bundled: bundledFiles(), Methods: o.Methods, Cluster: o.Cluster, CountNodes: o.CountNodes,
 		Overrides: o.Overrides, Environ: o.Environ, Set: o.Set, Seed: o.Seed,
-		ImageRegistry: o.ImageRegistry, SkipSteps: o.SkipSteps, Overwrite: o.Overwrite, Warnings: o.Warnings,
+		ImageRegistry: o.ImageRegistry, SkipSteps: o.SkipSteps, Overwrite: o.Overwrite, Warnings: o.Warnings, Monitors: o.Monitors,
 	}
 }
 

@@ -39,6 +39,11 @@ type RunOptions struct {
 	RecordLimit int64
 	// PrometheusURL is the server that Prometheus queries go to.
 	PrometheusURL string
+	// Prometheus starts one on this machine for the run, unless there is a PrometheusURL. It scrapes every PrometheusInterval. Default: 5s.
+	Prometheus         bool
+	PrometheusInterval time.Duration
+	// AllowSkip names the methods whose limits may go unjudged. In a run with a Prometheus, any other's make it inconclusive.
+	AllowSkip []string
 	// MetricsAddr, if set, is where live values are served, at /metrics. With no host, that is on loopback.
 	MetricsAddr string
 	// CommandOutput, if set, gets a copy of commands' output.

@@ -111,9 +111,11 @@ func merged(a, b map[string]string) map[string]string {
 	return all
 }
 
-// Has reports whether a figure of that name has been written.
+// Has reports whether a figure of that name, with the sheet's labels, has been written.
 func (s *Sheet) Has(name string) bool {
-	return slices.ContainsFunc(s.figures, func(f figure) bool { return f.metric.Name == name })
+	return slices.ContainsFunc(s.figures, func(f figure) bool {
+		return f.metric.Name == name && maps.Equal(f.metric.Labels, merged(f.metric.Labels, s.labels))
+	})
 }
 
 // Series adds a value over time, up to now.

@@ -105,6 +105,14 @@ func (s *Set) Process(name string) (*Process, error) {
 	return nil, fmt.Errorf("no process named %q has been started, only %q", name, names)
 }
 
+// Names returns those of the processes that have been started, in any order.
+func (s *Set) Names() (names []string) {
+	for _, p := range s.all() {
+		names = append(names, p.Name())
+	}
+	return names
+}
+
 // Runs returns every run of a process so far, in order of ID. There are none until it has been started.
 func (s *Set) Runs(name string) []Run {
 	p, err := s.Process(name)

@@ -20,7 +20,7 @@ func Reachable(ctx context.Context, core corev1client.CoreV1Interface, name stri
 	switch {
 	case err != nil:
 		return err
-	case simulated(node):
+	case Simulated(node):
 		return ErrSimulated
 	case !slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
 		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
@@ -30,8 +30,8 @@ func Reachable(ctx context.Context, core corev1client.CoreV1Interface, name stri
 	return nil
 }
 
-// simulated knows Plimsoll's nodes, those of kwok's other users, and kubemark's.
-func simulated(node *corev1.Node) bool {
+// Simulated knows Plimsoll's nodes, those of kwok's other users, and kubemark's.
+func Simulated(node *corev1.Node) bool {
 	info := node.Status.NodeInfo
 	return node.Labels["plimsoll.dev/simulated"] != "" || node.Labels["type"] == "kwok" || node.Annotations["kwok.x-k8s.io/node"] != "" ||
 		info.ContainerRuntimeVersion == "" || strings.HasPrefix(info.ContainerRuntimeVersion, "kwok") ||

@@ -1,7 +1,6 @@
 package cl2
 
 import (
-	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -10,18 +9,17 @@ import (
 	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/measurements/apiserver"
-	"github.com/plimsoll/plimsoll/measurements/internal/nodes"
-	"github.com/plimsoll/plimsoll/measurements/internal/systempods"
 )
 
-const (
-	responsivenessName, testMetricsName = "APIResponsivenessPrometheus", "TestMetrics"
-	pauseSystemPods, unpauseSystemPods  = "pauseSystemPodMetrics", "unpauseSystemPodMetrics"
-)
+const responsivenessName = "APIResponsivenessPrometheus"
 
-func controlPlaneMetrics(methods ...string) (metrics []framework.MetricInfo) {
-	for _, method := range apiserver.Methods() {
-		if slices.Contains(methods, method.Name) {
+func controlPlaneMetrics(names ...string) []framework.MetricInfo {
+	return metricsOf(apiserver.Methods(), names...)
+}
+
+func metricsOf(methods []framework.Method, names ...string) (metrics []framework.MetricInfo) {
+	for _, method := range methods {
+		if slices.Contains(names, method.Name) {
 			metrics = append(metrics, method.Metrics...)
 		}
 	}
@@ -80,66 +78,4 @@ func (m *responsiveness) Write(sheet *fold.Sheet, config responsivenessConfig) {
 	native, _ := config.native() // the config was validated
 	m.native.Write(sheet, native)
 	sheet.Summary(config.SummaryName, "")
-}
-
-type (
-	systemPodsConfig = systempods.Config
-	oomsConfig       = nodes.OOMsConfig
-)
-
-type testMetricsConfig struct {
-	systemPodsConfig
-	oomsConfig
-	ResourceConstraints   string `json:"resourceConstraints"   doc:"Skipped: put an expect on cpu.max or memory.max."`
-	NodeMode              string `json:"nodeMode"              doc:"No effect: only the control plane is measured."`
-	GatherKubeletsMetrics bool   `json:"gatherKubeletsMetrics" doc:"Skipped: raw metrics are not dumped."`
-}
-
-func (c testMetricsConfig) Skips() []string {
-	skips := []string{"etcd's metrics, the raw metrics dump, profiles and the usage of containers outside the control plane are not collected"}
-	if c.ResourceConstraints != "" {
-		skips = append(skips, "resourceConstraints is not checked: put an expect on cpu.max or memory.max")
-	}
-	return slices.Concat(skips, c.systemPodsConfig.Skips(), c.oomsConfig.Skips())
-}
-
-func testMetricsMethod() framework.Method {
-	return fold.Define(framework.Method{
-		Name: testMetricsName, Summary: "ControlPlaneUsage, SchedulingMetrics, SystemPodMetrics and ClusterOOMsTracker in one.",
-		PassRule: "Each of them passes or is skipped. An idle scheduler is no fault.",
-		Metrics:  slices.Concat(controlPlaneMetrics("ControlPlaneUsage", "SchedulingMetrics"), systempods.Metrics(), nodes.OOMsMetrics()),
-		Actions:  []string{pauseSystemPods, unpauseSystemPods}, NeedsStart: true,
-	}, blank[testMetrics])
-}
-
-type testMetrics struct {
-	usage      fold.Fold[apiserver.UsageConfig]
-	scheduling fold.Fold[apiserver.SchedulingConfig]
-	systemPods systempods.Restarts
-	ooms       nodes.OOMs
-}
-
-func (m *testMetrics) Attach(sources *fold.Sources, config testMetricsConfig) error {
-	m.usage, m.scheduling = apiserver.NewUsage(apiserver.UsageConfig{}).Fold(), apiserver.NewScheduling(apiserver.SchedulingConfig{}).Fold()
-	return errors.Join(m.usage.Attach(sources, apiserver.UsageConfig{}), m.scheduling.Attach(sources, apiserver.SchedulingConfig{}),
-		m.systemPods.Attach(sources, config.systemPodsConfig), m.ooms.Attach(sources, config.oomsConfig))
-}
-
-func (*testMetrics) Adjust(_, next testMetricsConfig) (testMetricsConfig, error) { return next, nil }
-
-func (m *testMetrics) Act(action string, config testMetricsConfig) (fold.Wait, error) {
-	return m.systemPods.Act(strings.TrimSuffix(action, systemPodsName), config.systemPodsConfig)
-}
-
-func (m *testMetrics) Write(sheet *fold.Sheet, config testMetricsConfig) {
-	part := func(name, skipped string) *fold.Sheet {
-		if skipped != "" {
-			return sheet.Aside(name)
-		}
-		return sheet
-	}
-	m.usage.Write(sheet, apiserver.UsageConfig{})
-	m.scheduling.Write(sheet.Aside("SchedulingMetrics"), apiserver.SchedulingConfig{})
-	m.systemPods.Write(part(systemPodsName, m.systemPods.Skipped()), config.systemPodsConfig)
-	m.ooms.Write(part(oomsName, m.ooms.Skipped()), config.oomsConfig)
 }

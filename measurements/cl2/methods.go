@@ -28,5 +28,5 @@ func Methods() []framework.Method {
 		timerMethod(),
 		sleepMethod(),
 		execMethod(),
-	}, jobMethods(), skippedMethods())
+	}, jobMethods(), componentMethods(), skippedMethods())
 }

@@ -20,6 +20,7 @@ import (
 const (
 	prometheusName = "GenericPrometheusQuery"
 	queryLabel     = "query"
+	noQueries      = "it has no queries"
 )
 
 var valueMetric = framework.MetricInfo{Name: "value", Doc: "A query's result, in the given unit, by the label query and by each dimension."}
@@ -29,9 +30,9 @@ type prometheusConfig struct {
 	MetricVersion    string            `json:"metricVersion"    doc:"The PerfData's version. Required."`
 	Unit             string            `json:"unit"             doc:"The unit of the values."`
 	Dimensions       []string          `json:"dimensions"       doc:"Labels of the results that tell them apart."`
-	Queries          []prometheusQuery `json:"queries"          doc:"Required."`
+	Queries          []prometheusQuery `json:"queries"          doc:"With none, it is skipped."`
 	EnableViolations bool              `json:"enableViolations" doc:"Whether a violation fails."`
-	PrometheusClient string            `json:"prometheusClient" doc:"No effect: queries go to --prometheus-url."`
+	PrometheusClient string            `json:"prometheusClient" doc:"No effect: queries go to the run's Prometheus."`
 }
 
 type prometheusQuery struct {
@@ -44,8 +45,8 @@ type prometheusQuery struct {
 
 func (c prometheusConfig) Validate() error {
 	var problems []error
-	if c.MetricName == "" || c.MetricVersion == "" || len(c.Queries) == 0 {
-		problems = append(problems, errors.New("metricName, metricVersion and queries are required"))
+	if c.MetricName == "" || c.MetricVersion == "" {
+		problems = append(problems, errors.New("metricName and metricVersion are required"))
 	}
 	if slices.Contains(c.Dimensions, queryLabel) {
 		problems = append(problems, errors.New("a dimension cannot be called query: rename it with label_replace"))
@@ -58,10 +59,30 @@ func (c prometheusConfig) Validate() error {
 	return errors.Join(problems...)
 }
 
+// Gates reports whether the config can fail a run.
+func (c prometheusConfig) Gates() bool {
+	return c.EnableViolations && slices.ContainsFunc(c.Queries, func(q prometheusQuery) bool { return q.Threshold != nil || q.RequireSamples })
+}
+
+// PrometheusQueries tells a run's own Prometheus what it must provide.
+func (c prometheusConfig) PrometheusQueries() (queries []string) {
+	for _, q := range c.Queries {
+		queries = append(queries, q.Query)
+	}
+	return queries
+}
+
+func (c prometheusConfig) Skips() []string {
+	if len(c.Queries) == 0 {
+		return []string{noQueries}
+	}
+	return nil
+}
+
 func prometheusMethod() framework.Method {
 	return fold.Define(framework.Method{
-		Name: prometheusName, Summary: "Runs instant queries against --prometheus-url. It is skipped without one.",
-		PassRule: "Every query was answered, and with enableViolations none gave a violation. It is skipped if all are empty and may be.",
+		Name: prometheusName, Summary: "Runs instant queries against the Prometheus of --prometheus or --prometheus-url. It is skipped without one.",
+		PassRule: "Every query was answered, and with enableViolations none gave a violation. It is skipped if a threshold has nothing to judge, or all queries are empty and may be.",
 		Metrics:  []framework.MetricInfo{valueMetric}, NeedsStart: true,
 	}, blank[prometheus])
 }
@@ -73,6 +94,7 @@ type prometheus struct {
 
 func (m *prometheus) Attach(sources *fold.Sources, _ prometheusConfig) error {
 	*m = prometheus{sources, sources.Now()}
+	fold.Poll(sources, firstScrape(sources.Env()), func(fold.Reading[struct{}]) {})
 	return nil
 }
 
@@ -89,39 +111,65 @@ func (m *prometheus) Wait(config prometheusConfig) fold.Wait {
 }
 
 func judgeAnswers(sheet *fold.Sheet, config prometheusConfig, got answers) {
-	if got.NoServer {
-		sheet.Decide("", reports.Skipped, "no Prometheus was given with --prometheus-url")
+	switch {
+	case len(config.Queries) == 0:
+		sheet.Decide("", reports.Skipped, noQueries)
+		return
+	case got.NoServer:
+		sheet.Decide("", reports.Skipped, "the run has no Prometheus: give --prometheus or --prometheus-url")
 		return
 	}
 	var breaches []string
-	known := map[string]bool{}
+	known, unjudged := map[string]bool{}, false
 	for i, a := range got.Each {
-		if q := config.Queries[i]; a.Failure != "" {
+		q := config.Queries[i]
+		if a.Failure != "" {
 			sheet.Doubt(fmt.Sprintf("query %q: %s", q.Name, a.Failure))
-		} else {
-			breaches = append(breaches, addSamples(sheet, config, q, a.Samples, known)...)
+			continue
+		}
+		for _, warning := range a.Warnings {
+			sheet.Doubt(fmt.Sprintf("query %q may have a partial answer, as Prometheus warns: %s", q.Name, warning))
+		}
+		// NaN is what a quantile of nothing gives.
+		samples := slices.DeleteFunc(slices.Clone(a.Samples), func(s *model.Sample) bool { return math.IsNaN(float64(s.Value)) })
+		lack := ""
+		switch alternative := len(samples) > 0 && a.Found > 0 && hasAlternatives(q.Query); {
+		case len(a.Missing) > 0 && !alternative:
+			samples, lack = nil, fmt.Sprintf("query %q has no sample to go by: it needs %s, which nothing provides", q.Name, selection.FirstFew(a.Missing))
+		case len(samples) == 0:
+			lack = fmt.Sprintf("query %q has no sample", q.Name)
+		case a.Unscraped != "":
+			lack = fmt.Sprintf("query %q has only a part of its series, as %s", q.Name, a.Unscraped)
+		}
+		breaches = append(breaches, addSamples(sheet, config, q, samples, known)...)
+		switch gate := config.EnableViolations && q.Threshold != nil; {
+		case lack == "":
+		case len(samples) == 0 && q.RequireSamples && config.EnableViolations:
+			breaches = append(breaches, lack)
+		case len(samples) == 0 && q.RequireSamples:
+			sheet.Doubt(lack)
+		case gate || len(a.Missing) > 0 || a.Unscraped != "":
+			unjudged = unjudged || gate
+			sheet.Decide("", reports.Skipped, lack)
+		default:
+			sheet.Notef("%s", lack)
 		}
 	}
-	if len(known) > 0 || len(breaches) > 0 {
+	if len(breaches) > 0 && config.EnableViolations || !unjudged && len(known)+len(breaches) > 0 {
 		census.Forbid(sheet, valueMetric.Name, selection.FirstFew(breaches), config.EnableViolations)
-	} else {
+	} else if !unjudged {
 		sheet.Decide("", reports.Skipped, "no query had a sample, and none requires one")
 	}
 }
 
 // addSamples returns the query's violations. known holds the IDs of the metrics so far.
 func addSamples(sheet *fold.Sheet, config prometheusConfig, q prometheusQuery, samples model.Vector, known map[string]bool) (breaches []string) {
-	usable := 0
 	for _, sample := range samples {
 		metric := valueMetric.Of(float64(sample.Value), 1)
 		metric.Unit, metric.Labels = reports.Unit(cmp.Or(config.Unit, string(reports.Count))), map[string]string{queryLabel: q.Name}
 		for _, dimension := range config.Dimensions {
 			metric.Labels[dimension] = string(sample.Metric[model.LabelName(dimension)])
 		}
-		if math.IsNaN(metric.Value) {
-			continue // as from a quantile of nothing
-		}
-		usable++
 		if q.Threshold != nil {
 			beyond, side := metric.Value > *q.Threshold, "above"
 			if metric.Better = reports.Lower; q.LowerBound {
@@ -140,15 +188,6 @@ func addSamples(sheet *fold.Sheet, config prometheusConfig, q prometheusQuery, s
 			known[metric.ID()] = true
 			sheet.Given(metric)
 		}
-	}
-	switch empty := fmt.Sprintf("query %q has no sample", q.Name); {
-	case usable > 0:
-	case !q.RequireSamples:
-		sheet.Notef("%s", empty)
-	case config.EnableViolations:
-		breaches = append(breaches, empty)
-	default:
-		sheet.Doubt(empty)
 	}
 	return breaches
 }

@@ -44,7 +44,7 @@ func startPrometheus(t *testing.T) (url string) {
 	})
 	url = "http://" + free.Addr().String()
 	testcluster.Eventually(t, func() error {
-		samples, err := askPrometheus(t.Context(), url, "depth")
+		samples, _, err := askPrometheus(t.Context(), url, "depth")
 		if err == nil && len(samples) != 2 {
 			err = errors.New("nothing was scraped")
 		}
@@ -73,6 +73,9 @@ func TestQueriesAgainstPrometheus(t *testing.T) {
 		{strict + "queries: [{name: q, query: none, requireSamples: true}]", reports.Fail, "no sample", nil},
 		{"queries: [{name: q, query: 0/0, requireSamples: true}]", reports.Inconclusive, "no sample", nil},
 		{strict + "queries: [{name: q, query: none}]", reports.Skipped, "no query had a sample", nil},
+		{strict + "queries: [{name: a, query: depth, threshold: 9}, {name: b, query: kube_pod_info, threshold: 9}]", reports.Skipped, "needs kube_pod_info", nil},
+		{strict + "queries: [{name: a, query: depth, threshold: 9}, {name: b, query: 'depth > 99', threshold: 9}]", reports.Skipped, `"b" has no sample`, nil},
+		{strict + "queries: [{name: a, query: depth, threshold: 5}, {name: b, query: kube_pod_info, threshold: 9}]", reports.Fail, "above 5", nil},
 		{strict + "queries: [{name: q, query: 'sum('}]", reports.Inconclusive, "parse error", nil},
 		{strict + "queries: [{name: q, query: 'depth[1m]'}]", reports.Inconclusive, "matrix", nil},
 	} {

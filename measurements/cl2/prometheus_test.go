@@ -36,3 +36,18 @@ func TestQueriesWithNoUsableServer(t *testing.T) {
 		t.Errorf("credentials in %q", r.Reason)
 	}
 }
+
+func TestNoQueriesAreSkipped(t *testing.T) {
+	t.Parallel()
+	querying(t, "http://127.0.0.1:0", "enableViolations: true").gives(reports.Skipped, "no queries", nil)
+}
+
+func TestAnAnswerWithWarningsCanFailButNotPass(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, `{"status":"success","warnings":["a store is down"],"data":{"resultType":"vector","result":[{"metric":{},"value":[1,"3"]}]}}`)
+	}))
+	defer server.Close()
+	querying(t, server.URL, "enableViolations: true, queries: [{name: q, query: a, threshold: 5}]").gives(reports.Inconclusive, "a store is down", values{"value{query=q}": 3})
+	querying(t, server.URL, "enableViolations: true, queries: [{name: q, query: a, threshold: 2}]").gives(reports.Fail, "above 2", nil)
+}

@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -90,6 +92,21 @@ func (c *collector) sample(ctx context.Context) {
 	}
 }
 
+// completeSamples tries again for the instances that have no sample.
+func (c *collector) completeSamples(ctx context.Context) {
+	failed := func(with string) bool {
+		return slices.ContainsFunc(slices.Collect(maps.Values(c.cpu)), func(f fetched) bool { return f.err != nil && strings.Contains(f.err.Error(), with) })
+	}
+	if delete(c.cpu, c.config.Describe()); len(c.cpu) == 0 || failed("") {
+		c.sample(ctx)
+	}
+	// That is the answer while another's sample is under way.
+	for tries := 0; tries < 2*sampleSeconds && ctx.Err() == nil && failed(http.StatusText(http.StatusInternalServerError)); tries++ {
+		time.Sleep(time.Second)
+		c.sample(ctx)
+	}
+}
+
 // fetchAll asks each instance that is running. A failure to list them is under the target's own name.
 func (c *collector) fetchAll(ctx context.Context, path string) map[string]fetched {
 	ctx, cancel := context.WithTimeout(ctx, fetchLimit)
@@ -141,8 +158,8 @@ func (c *collector) read(ctx context.Context) (digests []digest, _ error) {
 			all := c.cpu
 			if kind.name != "cpu" {
 				all = c.fetchAll(ctx, kind.name)
-			} else if delete(all, c.config.Describe()); len(all) == 0 || slices.ContainsFunc(slices.Collect(maps.Values(all)), func(f fetched) bool { return f.err != nil }) {
-				c.sample(ctx)
+			} else {
+				c.completeSamples(ctx)
 			}
 			for _, name := range slices.Sorted(maps.Keys(all)) {
 				d := digest{Kind: kind.name, Instance: name}

@@ -65,7 +65,7 @@ func (f *loaderFlags) settle(flags *pflag.FlagSet) error {
 	if flags.Changed("delete-automanaged-namespaces") {
 		f.load.Overwrite = append(f.load.Overwrite, "Namespace.DeleteAutomanagedNamespaces="+strconv.FormatBool(f.deleteNamespaces))
 	}
-	return nil
+	return f.settlePrometheus(flags)
 }
 
 // isLoaderCall reports whether the arguments are ClusterLoader2's: no subcommand, and a test to run.
@@ -123,7 +123,7 @@ func withoutForeignFlags(flags *pflag.FlagSet, args []string) (kept, warnings []
 func whyIgnored(name string) string {
 	switch {
 	case strings.Contains(name, "prometheus"):
-		return "Plimsoll installs no Prometheus; --prometheus-url names one for GenericPrometheusQuery"
+		return "Prometheus runs on this machine, ends with the run, and scrapes what the queries need"
 	case strings.HasPrefix(name, "master"):
 		return "Plimsoll reaches the control plane only through its API"
 	case name == "enable-exec-service":

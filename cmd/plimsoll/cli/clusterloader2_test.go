@@ -82,8 +82,8 @@ func TestClusterLoader2FlagsAndVariables(t *testing.T) {
 		t.Setenv(name, value)
 	}
 	config, out := "--testconfig="+in("config.yaml"), "--report-dir="+in("out")
-	wantOutput(t, 0, "--v is ignored.*--masterip is ignored.*--enable-prometheus-server is ignored.*valid",
-		"-v", "2", "--masterip", "10.0.0.1", "--enable-prometheus-server", config, out, "--dry-run",
+	wantOutput(t, 0, "--v is ignored.*--masterip is ignored.*--tear-down-prometheus-server is ignored.*valid",
+		"-v", "2", "--masterip", "10.0.0.1", "--enable-prometheus-server", "--tear-down-prometheus-server", config, out, "--dry-run",
 		"--overwrite-test-config", "Namespace.Prefix=mine", "--delete-automanaged-namespaces=false")
 	wantFile(t, in("out/generatedConfig_pods7.yaml"), "prefix: mine", "deleteAutomanagedNamespaces: false", "threshold: 9s")
 

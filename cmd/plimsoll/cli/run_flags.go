@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -64,7 +63,7 @@ func (f *runFlags) register(command *cobra.Command) {
 		}
 		return nil
 	})
-	flags.StringVar(&f.run.PrometheusURL, "prometheus-url", "", "the server that Prometheus queries go to")
+	registerPrometheus(flags, &f.load, &f.run)
 	flags.StringVar(&f.run.MetricsAddr, "metrics-addr", "", "serve live values for Prometheus at this HOST:PORT (default host: loopback)")
 }
 
@@ -102,11 +101,6 @@ func (f *runFlags) check() error {
 	case !slices.Contains(render.Formats(), f.format):
 		return fmt.Errorf("--format is %q: use one of %s", f.format, strings.Join(render.Formats(), ", "))
 	}
-	if f.run.PrometheusURL != "" {
-		if u, err := url.Parse(f.run.PrometheusURL); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-			return errors.New("--prometheus-url must start with http:// or https://, and name a host")
-		}
-	}
 	return nil
 }
 
@@ -123,7 +117,8 @@ func (f *runFlags) loadOptions(ctx context.Context, a *app) (scenarios.LoadOptio
 		}
 		return cluster.Info().Nodes, cluster.Close(ctx)
 	}
-	return load, f.check()
+	err := checkPrometheus(&load, f.run, load.Methods)
+	return load, cmp.Or(f.check(), err)
 }
 
 var notInFileName = regexp.MustCompile(`[^\pL\pN]+`)

@@ -13,6 +13,7 @@ import (
 
 func newValidateCommand(a *app) *cobra.Command {
 	var options scenarios.LoadOptions
+	var run scenarios.RunOptions
 	var failOnSkip bool
 	command := &cobra.Command{
 		Use:   "validate SCENARIO...",
@@ -22,6 +23,9 @@ func newValidateCommand(a *app) *cobra.Command {
   plimsoll validate testing/load/config.yaml --nodes 100`,
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
+			if err := checkPrometheus(&options, run, a.methods()); err != nil {
+				return err
+			}
 			var problems []error
 			skipped := 0
 			for _, name := range args {
@@ -31,7 +35,7 @@ func newValidateCommand(a *app) *cobra.Command {
 					continue
 				}
 				fmt.Fprintf(a.stdout, "%s is valid\n", name)
-				for _, skip := range scenario.Skips() {
+				for _, skip := range scenario.SkipsIn(run) {
 					fmt.Fprintln(a.stdout, "skipped:", skip)
 					skipped++
 				}
@@ -43,6 +47,7 @@ func newValidateCommand(a *app) *cobra.Command {
 		},
 	}
 	registerOffline(command, &options)
+	registerPrometheus(command.Flags(), &options, &run)
 	command.Flags().BoolVar(&failOnSkip, "fail-on-skip", false, "fail if a measurement, or a part of one, would be skipped")
 	return command
 }

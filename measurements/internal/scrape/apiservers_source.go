@@ -6,24 +6,18 @@ import (
 	"errors"
 	"math"
 	"net"
-	"slices"
-	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/internal/endpoint"
 )
 
-const (
-	// An API server renews its identity lease every 10 s, but the lease stays valid for an hour.
-	liveRenewal = time.Minute
-	// maxRepeats is how many new connections may lead to known servers before the search for others ends.
-	maxRepeats = 8
-)
+// maxRepeats is how many new connections may lead to known servers before the search for others ends.
+const maxRepeats = 8
 
 type client = *coordinationv1.CoordinationV1Client
 
@@ -64,7 +58,7 @@ func (a *apiServers) read(ctx context.Context, round *Round) (err error) {
 				return failure
 			}
 		} else if a.clients = append(a.clients, c); len(a.clients) == 1 {
-			if round.Servers, failure = liveServers(ctx, c); failure != nil {
+			if round.Servers, failure = endpoint.LiveServers(ctx, c.RESTClient()); failure != nil {
 				round.WhyNoServers = failure.Error()
 			}
 			if wanted = cmp.Or(round.Servers, math.MaxInt); a.most > 0 && round.Servers == a.live {
@@ -82,23 +76,4 @@ func closeAll(clients []client) {
 	for _, c := range clients {
 		utilnet.CloseIdleConnectionsFor(c.RESTClient().(*rest.RESTClient).Client.Transport)
 	}
-}
-
-// liveServers counts the identity leases that were renewed about as lately as any, so that no clock need be trusted.
-func liveServers(ctx context.Context, c client) (int, error) {
-	leases, err := c.Leases(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: "apiserver.kubernetes.io/identity=kube-apiserver"})
-	if err != nil {
-		return 0, err
-	}
-	var renewals []time.Time
-	for _, lease := range leases.Items {
-		if lease.Spec.RenewTime != nil {
-			renewals = append(renewals, lease.Spec.RenewTime.Time)
-		}
-	}
-	if len(renewals) == 0 {
-		return 0, errors.New("no API server has an identity lease")
-	}
-	newest := slices.MaxFunc(renewals, time.Time.Compare)
-	return len(slices.DeleteFunc(renewals, func(at time.Time) bool { return newest.Sub(at) > liveRenewal })), nil
 }

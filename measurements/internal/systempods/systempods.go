@@ -133,20 +133,26 @@ func (m *Restarts) Skipped() string {
 }
 
 func (m *Restarts) Write(sheet *fold.Sheet, config Config) {
+	limits, _ := config.limits() // the config was validated
+	m.Judge(sheet, config.EnableRestartCountCheck && ptr.Deref(config.SystemPodsFailureEnabled, true), func(_, container string) int {
+		if limit, own := limits[container]; own {
+			return limit
+		}
+		return limits["default"]
+	})
+}
+
+// Judge is Write with any limits.
+func (m *Restarts) Judge(sheet *fold.Sheet, enforced bool, limitOf func(pod, container string) int) {
 	if why := m.Skipped(); why != "" {
 		sheet.Decide("", reports.Skipped, why)
 		return
 	}
-	limits, _ := config.limits() // the config was validated
 	most := map[string]int32{}
 	var over []string
 	for key, c := range m.restarts {
 		most[c.name] = max(most[c.name], c.restarts)
-		limit, own := limits[c.name]
-		if !own {
-			limit = limits["default"]
-		}
-		if int(c.restarts) > limit {
+		if limit := limitOf(key.pod, c.name); int(c.restarts) > limit {
 			over = append(over, strings.TrimSuffix(fmt.Sprintf("%s/%s restarted %d times with %d allowed: %s", key.pod, c.name, c.restarts, limit, c.lastReason), ": "))
 		}
 	}
@@ -154,5 +160,5 @@ func (m *Restarts) Write(sheet *fold.Sheet, config Config) {
 	for _, name := range slices.Sorted(maps.Keys(m.names)) {
 		sheet.With("container", name).Count(restartsMetric.Of(float64(most[name]), 1))
 	}
-	census.Forbid(sheet, restartsMetric.Name, selection.FirstFew(over), config.EnableRestartCountCheck && ptr.Deref(config.SystemPodsFailureEnabled, true))
+	census.Forbid(sheet, restartsMetric.Name, selection.FirstFew(over), enforced)
 }

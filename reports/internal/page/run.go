@@ -83,7 +83,7 @@ func Run(w io.Writer, r *reports.Report) error {
 		head: head{
 			Verdict:   reports.Worst(r.Verdict),
 			Title:     r.Run.Scenario,
-			Subtitle:  r.Run.Started.UTC().Format("2 January 2006, 15:04 UTC") + " · " + summary.Duration(r.Run.Seconds),
+			Subtitle:  r.Run.Started.UTC().Format("2 January 2006, 15:04 UTC") + " · " + summary.Extent(r),
 			Facts:     layout.First(summary.Clusters(r.Run), 8),
 			Simulated: summary.Simulated(r.Run.Clusters),
 		},

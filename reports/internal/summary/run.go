@@ -202,6 +202,14 @@ func LeftOver(r *reports.Report) []string {
 	return lines
 }
 
+// Extent is for a headline: how long the run took, and how much it skipped.
+func Extent(r *reports.Report) string {
+	if skipped := len(Skipped(r)); skipped > 0 {
+		return fmt.Sprintf("%s, %d skipped", Duration(r.Run.Seconds), skipped)
+	}
+	return Duration(r.Run.Seconds)
+}
+
 // Run outlines a run in full, with its steps and several figures for each measurement.
 func Run(r *reports.Report) layout.Outline {
 	return outline(r, steps(r, false), measurements(r, false))
@@ -235,7 +243,7 @@ func stepCounts(steps []reports.Step) string {
 }
 
 func outline(r *reports.Report, steps, measurements layout.Section) layout.Outline {
-	o := layout.Outline{Title: fmt.Sprintf("%s  %s  (%s)", strings.ToUpper(string(r.Verdict)), r.Run.Scenario, Duration(r.Run.Seconds))}
+	o := layout.Outline{Title: fmt.Sprintf("%s  %s  (%s)", strings.ToUpper(string(r.Verdict)), r.Run.Scenario, Extent(r))}
 	o.Lead = Clusters(r.Run)
 	if line := Simulated(r.Run.Clusters); line != "" {
 		o.Lead = append(o.Lead, line)

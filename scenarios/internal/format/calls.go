@@ -151,6 +151,7 @@ func (l *loader) resolveCall(call *Call, params *userfile.Node, topLevel bool) {
 		call.Action = Once
 	}
 	if method.Skip != "" {
+		call.limited = len(call.Expect) > 0 || hasThreshold(params)
 		if len(call.Expect) > 0 {
 			l.Warnf(call.At, "expect is never checked, as %s is skipped", method.Name)
 			call.Expect = nil
@@ -207,6 +208,7 @@ func (l *loader) resolveCall(call *Call, params *userfile.Node, topLevel bool) {
 			l.Warnf(call.At, "%s", warning)
 		}
 	}
+	l.readFiles(call)
 	if partial, ok := call.Config.(interface{ Skips() []string }); ok {
 		for _, reason := range partial.Skips() {
 			l.skip(call, reason)

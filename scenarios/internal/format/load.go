@@ -93,7 +93,8 @@ func (l *loader) run(pathOrName string, edit func(*loader, *File) error) error {
 	if err != nil {
 		return err
 	}
-	if l.resolve(); l.Count() > 0 {
+	l.resolve()
+	if l.readMonitors(o.Monitors); l.Count() > 0 {
 		return l.Err()
 	}
 	if l.nodes != nil {

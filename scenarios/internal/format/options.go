@@ -21,5 +21,6 @@ type Options struct {
 	ImageRegistry string
 	SkipSteps     []string
 	Overwrite     []string
+	Monitors      string
 	Warnings      []string
 }

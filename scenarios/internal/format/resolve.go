@@ -99,6 +99,8 @@ func (l *loader) resolveStep(w *WrittenStep) *Step {
 			Reader: l.Reader, Memory: &l.memory, At: w.At, Source: w.Source, Dir: l.scenario.Dir,
 			Cluster: cluster, Namespaces: l.file.Namespace, TuningSets: l.file.TuningSets,
 		})
+	} else if step.Action = l.restartAsFault(w, cluster); step.Action != nil {
+		step.Name = "restart the API server"
 	} else {
 		step.Measurements = l.resolveCalls(w.Measurements, cluster.Name, false)
 		step.Name = describeCalls(step.Measurements)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/clusters/prometheus"
 	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
@@ -39,6 +40,8 @@ type Scenario struct {
 	Warnings []string
 	// Skips are the measurements, or parts of them, that will not be measured.
 	Skips []Skip
+	// Monitors are for a Prometheus that the run starts.
+	Monitors []prometheus.Monitor
 
 	// Clusters has at least one entry, each with a Name and a Provider. The first is the default.
 	Clusters    []clusters.Spec
@@ -105,4 +108,6 @@ type Call struct {
 	Config any
 	// Expect is for the gather, and includes what the start expected.
 	Expect []reports.Expectation
+	// limited is set for a skipped method that was given a limit.
+	limited bool
 }

@@ -99,6 +99,7 @@ func (r *run) stopMeasuring() {
 		if s.Env != nil {
 			s.Env.Close()
 		}
+		s.stopPrometheus()
 	}
 	r.closeRecording()
 }

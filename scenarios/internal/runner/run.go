@@ -22,21 +22,24 @@ import (
 
 // Options are documented at scenarios.RunOptions, which has the same fields.
 type Options struct {
-	Cluster        clusters.Cluster
-	Clusters       map[string]clusters.Cluster
-	Provider       clusters.Options
-	ReportDir      string
-	Timeout        time.Duration
-	CleanupTimeout time.Duration
-	Keep           bool
-	FailOnSkip     bool
-	Record         string
-	RecordLimit    int64
-	PrometheusURL  string
-	MetricsAddr    string
-	CommandOutput  io.Writer
-	Log            func(line string)
-	Status         func(line string)
+	Cluster            clusters.Cluster
+	Clusters           map[string]clusters.Cluster
+	Provider           clusters.Options
+	ReportDir          string
+	Timeout            time.Duration
+	CleanupTimeout     time.Duration
+	Keep               bool
+	FailOnSkip         bool
+	Record             string
+	RecordLimit        int64
+	PrometheusURL      string
+	Prometheus         bool
+	PrometheusInterval time.Duration
+	AllowSkip          []string
+	MetricsAddr        string
+	CommandOutput      io.Writer
+	Log                func(line string)
+	Status             func(line string)
 }
 
 // The limits on each part of a run's ending.
@@ -70,6 +73,8 @@ type run struct {
 	// private holds credentials. It is made when a step first asks for it.
 	private     string
 	tearingDown bool
+	// prometheus is the program's path, if the run starts it.
+	prometheus string
 
 	talking sync.Mutex
 }
@@ -80,6 +85,9 @@ func Run(ctx context.Context, plan *format.Scenario, options Options) (*reports.
 	r := &run{plan: plan, options: options, caller: ctx, id: time.Now().UTC().Format("20060102-150405-") + utilrand.String(6)}
 	r.measurements = newMeasurements(r)
 	if err := errors.Join(r.checkClusters(), checkRecordOptions(options)); err != nil {
+		return nil, err
+	}
+	if err := r.findPrometheus(ctx); err != nil {
 		return nil, err
 	}
 	metrics, err := r.listenForMetrics()

@@ -11,6 +11,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/clusters/prometheus"
 	"github.com/plimsoll/plimsoll/framework/processes"
 	"github.com/plimsoll/plimsoll/internal/kubeconfig"
 	"github.com/plimsoll/plimsoll/internal/provision"
@@ -29,6 +30,8 @@ type site struct {
 	keptAs   string
 	// kill ends Alive.
 	kill context.CancelFunc
+	// prometheus is nil unless the run started one for this cluster.
+	prometheus *prometheus.Server
 }
 
 func (r *run) site(name string) *site {
@@ -121,15 +124,18 @@ func (r *run) logDir(cluster string) string {
 }
 
 func (r *run) connect(s *site) (err error) {
-	s.Env, err = framework.NewEnv(s.Cluster.Config(), framework.EnvOptions{
+	options := framework.EnvOptions{
 		Name: s.Name, Cluster: s.Cluster, Beside: r.sites[0].Env,
 		OutputDir: r.options.ReportDir, PrometheusURL: r.options.PrometheusURL,
 		PrivateDir: r.ledger.Dir(), NamespacePrefix: r.plan.Namespace.Prefix,
 		Processes: processes.NewSet(s.Cluster, processes.Options{
 			Dir: r.plan.Dir, LogDir: r.options.ReportDir, PrivateDir: r.ledger.Dir(), Namespace: r.plan.Namespace.Prefix + "-1",
 		}),
-	})
-	if err != nil {
+	}
+	if err := r.startPrometheus(s, &options); err != nil {
+		return err
+	}
+	if s.Env, err = framework.NewEnv(s.Cluster.Config(), options); err != nil {
 		return err
 	}
 	s.Meter = load.NewMeter(s.Env, func() float64 { seconds, _ := ownUsage(); return seconds })

@@ -15,15 +15,12 @@ type rules struct {
 	skips []format.Skip
 	// asked says that the scenario calls a measurement of a cluster, so that its steps alone are no evidence.
 	asked bool
+	gates gates
 }
 
 func rulesFor(plan *format.Scenario, options Options) rules {
-	calls := slices.Clone(plan.Measurements)
-	for _, step := range plan.AllSteps() {
-		calls = append(calls, step.Measurements...)
-	}
-	asked := slices.ContainsFunc(calls, func(call *format.Call) bool { return looksAtCluster(call.Method.Name) })
-	return rules{failOnSkip: options.FailOnSkip, skips: plan.Skips, asked: asked}
+	asked := slices.ContainsFunc(plan.Calls(), func(call *format.Call) bool { return looksAtCluster(call.Method.Name) })
+	return rules{failOnSkip: options.FailOnSkip, skips: plan.Skips, asked: asked, gates: Gates(plan, options)}
 }
 
 // excuseEmpty passes a wait that had nothing to wait for, as ClusterLoader2 does, if that is all that speaks against it.
@@ -39,7 +36,7 @@ func (r *run) excuseEmpty(call *format.Call, result *reports.Result) {
 func looksAtCluster(method string) bool { return method != "Sleep" && method != "Timer" }
 
 func (rules rules) judge(report *reports.Report, problems []reports.Finding) reports.Finding {
-	findings := slices.Clone(problems)
+	findings := slices.Concat(problems, rules.gates.unjudged(report))
 	var skipped []string
 	measured := false
 	for _, result := range report.Measurements {

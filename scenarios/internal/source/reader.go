@@ -122,6 +122,24 @@ func (r *Reader) render(t *expand.Template, in expand.Input, parser userfile.Par
 	return documents, out, err
 }
 
+// Documents renders a file on disk that is no part of the scenario, with the variables from outside.
+func (r *Reader) Documents(file string) ([]*userfile.Node, error) {
+	text, err := userfile.Read(file)
+	if err != nil {
+		return nil, err
+	}
+	t, err := expand.Parse(file, text)
+	if err != nil {
+		return nil, err
+	}
+	documents, out, err := r.render(t, expand.Input{Missing: func(err error) error { return r.doubt(unset(err)) }}, userfile.Parser{Warn: r.Warn, Budget: &r.manifestValues})
+	for _, document := range documents {
+		out.Fill(document)
+		document.TakeOldBooleans()
+	}
+	return documents, err
+}
+
 func unset(err error) error {
 	return fmt.Errorf("%w: set it, or give it a default with DefaultParam", err)
 }

@@ -90,7 +90,11 @@ func kubernetes(ctx context.Context, version string, opts clusters.Options) (Pat
 	switch {
 	case version == "":
 	case covers(version, condaVersion):
-		return conda.get(ctx, opts)
+		paths, err := conda.get(ctx, opts)
+		if err != nil {
+			err = fmt.Errorf("%w; Kubernetes %s needs only Go", err, builtVersion)
+		}
+		return paths, err
 	case covers(version, builtVersion):
 		return built.get(ctx, opts)
 	default:

@@ -33,17 +33,21 @@ var (
 )
 
 func condaSource() source {
+	return fromConda("kubernetes", "Kubernetes", "kubernetes-server", condaVersion, kubernetesNames()...)
+}
+
+func fromConda(key, title, pkg, version string, names ...string) source {
 	return source{
-		key:   "conda-kubernetes-" + condaVersion,
-		doing: "fetching Kubernetes " + condaVersion + " from conda-forge",
-		names: kubernetesNames(),
+		key:   "conda-" + key + "-" + version,
+		doing: "fetching " + title + " " + version + " from conda-forge",
+		names: names,
 		install: func(ctx context.Context, dir string) error {
 			tool, err := condaTool()
 			if err != nil {
 				return err
 			}
 			return process.Run(ctx, exec.Command(tool, "create", "--yes", "--quiet", "--prefix", dir,
-				"--override-channels", "--channel", "conda-forge", "kubernetes-server="+condaVersion))
+				"--override-channels", "--channel", "conda-forge", pkg+"="+version))
 		},
 	}
 }
@@ -54,7 +58,7 @@ func condaTool() (string, error) {
 			return path, nil
 		}
 	}
-	return "", errors.New("none of micromamba, mamba and conda is on PATH; Kubernetes " + builtVersion + " needs only Go")
+	return "", errors.New("none of micromamba, mamba and conda is on PATH")
 }
 
 func kubernetesSource() source {

@@ -1,0 +1,34 @@
+//go:build unix && prometheus
+
+package cli
+
+import (
+	"os"
+	"testing"
+
+	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/internal/testing/testcluster"
+)
+
+func TestGatesWithTheRunsOwnPrometheus(t *testing.T) {
+	t.Parallel()
+	in := prometheusFolder(t)
+	kubeconfig, err := testcluster.New(t, clusters.Spec{Nodes: 1}).Kubeconfig()
+	if err != nil || os.WriteFile(in("kubeconfig"), kubeconfig, 0o600) != nil {
+		t.Fatal("no kubeconfig: ", err)
+	}
+	for name, test := range map[string]struct {
+		code    int
+		pattern string
+		flags   []string
+	}{
+		"unjudged": {3, "needs kube_pod_info.*--allow-skip DnsLookupLatency,GenericPrometheusQuery accepts", nil},
+		"allowed":  {0, `PASS  gates  \([^)]*, 3 skipped\)`, []string{"--allow-skip", "DnsLookupLatency,GenericPrometheusQuery"}},
+		"breach":   {1, "query=peak} is .*, above 0", []string{"--set", "LIMIT=0"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			wantOutput(t, test.code, test.pattern, append([]string{"run", in("config.yaml"), "--prometheus", "--kubeconfig", in("kubeconfig"), "--report-dir", in(name)}, test.flags...)...)
+		})
+	}
+}

@@ -1,0 +1,133 @@
+package prometheus
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/internal/endpoint"
+)
+
+// patience comes on top of the intervals. Prometheus takes up to 10 s to learn of a target.
+const patience = time.Minute
+
+// Await implements [framework.Prometheus].
+func (s *Server) Await(ctx context.Context, since time.Time) ([]framework.Unscraped, error) {
+	// A rate needs two scrapes.
+	after := since.Add(s.config.Interval)
+	if now := time.Now(); !since.IsZero() && now.After(after) {
+		after = now
+	}
+	limit := patience + 4*s.config.Interval
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("Prometheus had no fresh scrape of each target within %v", limit)) //nolint:staticcheck // a name
+	defer cancel()
+	var expected []string
+	for job := range s.relay.jobs {
+		targets, err := s.relay.refresh(ctx, job)
+		if err != nil {
+			return nil, fmt.Errorf("Prometheus' targets could not be listed: %w", err) //nolint:staticcheck // a name
+		}
+		expected = slices.AppendSeq(expected, maps.Keys(targets))
+	}
+	client := &http.Client{Transport: &http.Transport{}}
+	defer client.CloseIdleConnections()
+	for {
+		down, err := s.look(ctx, client, expected, after)
+		if err == nil {
+			return s.explain(ctx, down), nil
+		}
+		select {
+		case <-s.ended.Done():
+			return nil, context.Cause(s.ended)
+		case <-ctx.Done():
+			return nil, fmt.Errorf("%w: %w", context.Cause(ctx), err)
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+}
+
+// status is what Prometheus says of a target.
+type status struct {
+	DiscoveredLabels, Labels map[string]string
+	Health, LastError        string
+	LastScrape               time.Time
+}
+
+// look returns the targets that are down, or an error while a scrape that began after a time is yet to be stored.
+func (s *Server) look(ctx context.Context, client *http.Client, expected []string, after time.Time) (down []status, _ error) {
+	var targets struct{ ActiveTargets, DroppedTargets []status }
+	if err := s.ask(ctx, client, "targets", &targets); err != nil {
+		return nil, err
+	}
+	known := map[string]bool{}
+	for _, t := range targets.DroppedTargets {
+		known[t.DiscoveredLabels[idLabel]] = true
+	}
+	scraped := 0
+	for _, t := range targets.ActiveTargets {
+		id := t.DiscoveredLabels[idLabel]
+		if _, current := s.relay.lookUp(id); !current || !slices.Contains(expected, id) {
+			continue
+		} else if !t.LastScrape.After(after) {
+			return nil, fmt.Errorf("%s has had none", t.Labels["instance"])
+		}
+		if known[id], scraped = true, scraped+1; t.Health != "up" {
+			down = append(down, t)
+		}
+	}
+	for _, id := range expected {
+		if t, current := s.relay.lookUp(id); current && !known[id] {
+			return nil, fmt.Errorf("it does not know of %s yet", t.instance)
+		}
+	}
+	// A scrape is listed a moment before it can be queried, and rules are later still.
+	times := "timestamp(up)"
+	if s.ruled {
+		times = ruledSeries
+	}
+	var stored struct{ Result []json.RawMessage }
+	err := s.ask(ctx, client, "query?query="+url.QueryEscape(fmt.Sprintf("count(%s >= %d / 1000) >= %d", times, after.UnixMilli()-1, scraped)), &stored)
+	if err == nil && len(stored.Result) == 0 {
+		err = errors.New("the last ones are not stored yet")
+	}
+	return down, err
+}
+
+func (s *Server) ask(ctx context.Context, client *http.Client, path string, data any) error {
+	body, err := endpoint.Open(ctx, client, s.url+"/api/v1/"+path, "")
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	return json.NewDecoder(body).Decode(&struct{ Data any }{data})
+}
+
+// explain asks each target again, as Prometheus knows only the status of the relay's answer.
+func (s *Server) explain(ctx context.Context, down []status) (all []framework.Unscraped) {
+	slices.SortFunc(down, func(a, b status) int { return cmp.Compare(a.DiscoveredLabels[idLabel], b.DiscoveredLabels[idLabel]) })
+	brief, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	for _, d := range down {
+		why := d.LastError
+		if t, current := s.relay.lookUp(d.DiscoveredLabels[idLabel]); current {
+			if body, err := t.get(brief, t.path); err == nil {
+				body.Close()
+			} else if brief.Err() == nil {
+				why = err.Error()
+			}
+		}
+		all = append(all, framework.Unscraped{Job: d.Labels["job"], Endpoint: d.Labels["endpoint"], Why: d.Labels["instance"] + " could not be scraped: " + why})
+	}
+	if servers, _ := endpoint.LiveServers(ctx, s.relay.client.Core.RESTClient()); servers > 1 { // with no count, there is no sign of others
+		all = append(all, framework.Unscraped{Job: masterJob, Endpoint: apiServerEndpoint, Why: fmt.Sprintf("only one of %d API servers is scraped", servers)})
+	}
+	return all
+}

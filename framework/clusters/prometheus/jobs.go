@@ -1,0 +1,97 @@
+package prometheus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/processes"
+	"github.com/plimsoll/plimsoll/internal/endpoint"
+)
+
+const metricsPath = "/metrics"
+
+// The labels of the control plane's, the kubelets' and the add-ons' targets are those that ClusterLoader2 gives them.
+const masterJob, apiServerEndpoint = "master", "apiserver"
+
+var ofKubelets = regexp.MustCompile(`kubelet|cadvisor|\b(container|machine|dra|volume_manager|storage_operation|csi_operations)_`)
+
+func jobsFor(config Config, client *endpoint.Client) []job {
+	jobs := []job{fixed(controlPlane(config.Cluster, client)), {discover: processTargets(config.Processes, client)}}
+	asked, monitors := strings.Join(config.Queries, " "), config.Monitors
+	for _, r := range rulesFor(config) {
+		asked += " " + r.Expr
+	}
+	if ofKubelets.MatchString(asked) {
+		jobs = append(jobs, job{discover: kubelets(client, metricsPath)}, job{discover: kubelets(client, "/metrics/cadvisor"), honorLabels: true})
+	}
+	if strings.Contains(strings.ReplaceAll(asked, "-", ""), "kubeproxy") {
+		monitors = append([]Monitor{addOn("kube-proxy", "10249")}, monitors...)
+	}
+	if strings.Contains(asked, "coredns") || strings.Contains(asked, "kube-dns") {
+		monitors = append([]Monitor{addOn("kube-dns", "metrics")}, monitors...)
+	}
+	for _, m := range monitors {
+		jobs = append(jobs, m.jobs(client)...)
+	}
+	return jobs
+}
+
+func fixed(targets []target) job {
+	return job{discover: func(context.Context) ([]target, error) { return targets, nil }}
+}
+
+func controlPlane(cluster clusters.Cluster, client *endpoint.Client) (targets []target) {
+	endpoints := map[clusters.Component]string{clusters.APIServer: apiServerEndpoint}
+	if _, ok := cluster.(clusters.ComponentReader); ok {
+		endpoints[clusters.Scheduler], endpoints[clusters.ControllerManager], endpoints[clusters.Etcd] = "kube-scheduler", "kube-controller-manager", "etcd-2379"
+	}
+	for component, name := range endpoints {
+		labels := map[string]string{"job": masterJob, "service": masterJob, "namespace": "monitoring", "endpoint": name}
+		targets = append(targets, target{string(component), labels, client.Component(component), metricsPath})
+	}
+	return targets
+}
+
+func processTargets(set *processes.Set, client *endpoint.Client) func(context.Context) ([]target, error) {
+	return func(context.Context) (targets []target, _ error) {
+		for _, name := range set.Names() {
+			for _, run := range set.Runs(name) {
+				for port, number := range run.Ports {
+					instance := fmt.Sprintf("%s-%d:%s", name, run.Replica, port)
+					targets = append(targets, target{instance, map[string]string{"job": name, "endpoint": port}, client.Loopback(number, set.Token()), metricsPath})
+				}
+			}
+		}
+		return targets, nil
+	}
+}
+
+func kubelets(client *endpoint.Client, path string) func(context.Context) ([]target, error) {
+	return func(ctx context.Context) (targets []target, _ error) {
+		nodes, err := client.Core.Nodes().List(ctx, metav1.ListOptions{ResourceVersion: "0", LabelSelector: "!plimsoll.dev/simulated"})
+		if err != nil {
+			return nil, err
+		}
+		for i := range nodes.Items {
+			if node := &nodes.Items[i]; !endpoint.Simulated(node) {
+				labels := map[string]string{"job": "kubelet", "service": "kubelet", "namespace": metav1.NamespaceSystem, "endpoint": "https-metrics", "node": node.Name, "metrics_path": path}
+				targets = append(targets, target{node.Name, labels, client.Node(node.Name), path})
+			}
+		}
+		return targets, nil
+	}
+}
+
+// onRealNode remembers its answers in known.
+func onRealNode(ctx context.Context, client *endpoint.Client, node string, known map[string]bool) bool {
+	if _, asked := known[node]; !asked {
+		known[node] = !errors.Is(endpoint.Reachable(ctx, client.Core, node), endpoint.ErrSimulated)
+	}
+	return known[node]
+}

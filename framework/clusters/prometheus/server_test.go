@@ -1,0 +1,141 @@
+//go:build prometheus
+
+package prometheus_test
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/clusters/prometheus"
+	"github.com/plimsoll/plimsoll/internal/testing/testcluster"
+)
+
+func TestMain(m *testing.M) { testcluster.Main(m) }
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// played is a cluster whose pods and kubelets the test plays: it answers every request for a proxy before it leaves the process.
+type played struct {
+	clusters.Cluster
+	page, stray atomic.Value
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+func (p *played) Config() *rest.Config {
+	config := p.Cluster.Config()
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return roundTripper(func(r *http.Request) (*http.Response, error) {
+			status, page := http.StatusOK, "kubelet_running_pods 1\n"
+			switch path := r.URL.Path; {
+			case path == "/metrics":
+				page = `apiserver_request_sli_duration_seconds_bucket{le="+Inf"} 1` + "\n" // the real page is slow to take on a busy machine
+			case !strings.Contains(path, "/proxy"):
+				return next.RoundTrip(r)
+			case strings.HasSuffix(path, "/pods/real:8080/proxy/stats"):
+				if page = p.page.Load().(string); page == "" {
+					status, page = http.StatusUnauthorized, "who?"
+				}
+			case !strings.Contains(path, "/nodes/machine/"):
+				p.stray.Store(path)
+			}
+			return &http.Response{StatusCode: status, Status: http.StatusText(status), Body: io.NopCloser(strings.NewReader(page))}, nil
+		})
+	})
+	return config
+}
+
+func TestMonitorsKubeletsAndRules(t *testing.T) {
+	cluster := &played{Cluster: testcluster.Shared(t)}
+	ns, core := testcluster.Namespace(t, cluster), corev1client.NewForConfigOrDie(cluster.Config())
+	_, err := core.Nodes().Create(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "machine"}, Status: corev1.NodeStatus{
+		NodeInfo:   corev1.NodeSystemInfo{ContainerRuntimeVersion: "containerd://2.0.0"},
+		Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+	}}, metav1.CreateOptions{})
+	check(t, err)
+	app := map[string]string{"app": "web"}
+	for name, node := range map[string]string{"real": "machine", "simulated": "node-0"} {
+		_, err = core.Pods(ns).Create(t.Context(), &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: app}, Spec: corev1.PodSpec{
+			NodeName: node, Containers: []corev1.Container{{Name: "c", Image: "pause", Ports: []corev1.ContainerPort{{Name: "metrics", ContainerPort: 8080}}}},
+		}}, metav1.CreateOptions{})
+		check(t, err)
+		_, err = core.Pods(ns).Patch(t.Context(), name, types.MergePatchType, []byte(`{"status":{"phase":"Running"}}`), metav1.PatchOptions{}, "status")
+		check(t, err)
+	}
+	_, err = core.Services(ns).Create(t.Context(), &corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: "front", Labels: app}, Spec: corev1.ServiceSpec{
+		Selector: app, Ports: []corev1.ServicePort{{Name: "http", Port: 80, TargetPort: intstr.FromString("metrics")}},
+	}}, metav1.CreateOptions{})
+	check(t, err)
+
+	config := prometheus.Config{Dir: t.TempDir(), Cluster: cluster, Interval: time.Second, Queries: []string{"kubelet_running_pods", "apiserver:request_latency:rate5m apiserver:apiserver_request_latency:histogram_quantile kubeproxy:kubeproxy_network_programming_duration:histogram_quantile_by_pod"}}
+	for _, text := range []string{
+		`{kind: PodMonitor, metadata: {name: web, namespace: ` + ns + `}, spec: {selector: {matchLabels: {app: web}}, podTargetLabels: [app], podMetricsEndpoints: [{port: metrics, path: /stats,
+		  relabelings: [{sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: node, action: Replace}, {targetLabel: __address__, replacement: "127.0.0.1:0"}]}]}}`,
+		`{kind: ServiceMonitor, metadata: {name: web}, spec: {namespaceSelector: {any: true}, selector: {matchLabels: {app: web}}, endpoints: [{port: http, path: /stats}]}}`,
+		`{kind: PrometheusRule, spec: {groups: [{rules: [{record: "depth:sum", expr: sum(depth)}, {alert: Deep, expr: depth > 1}]}]}}`,
+	} {
+		monitor, err := prometheus.ParseMonitor([]byte(strings.ReplaceAll(text, "\t", " ")))
+		check(t, err)
+		config.Monitors = append(config.Monitors, monitor)
+	}
+	config.Program, err = prometheus.Find(t.Context(), clusters.Options{})
+	check(t, err)
+	cluster.page.Store("depth 1\n")
+	server, err := prometheus.Start(config)
+	check(t, err)
+	defer server.Close()
+	began := time.Now()
+	_, err = server.Await(t.Context(), time.Time{})
+	check(t, err)
+
+	cluster.page.Store("depth 7\n")
+	testcluster.Eventually(t, func() error { // a busy machine may miss a scrape
+		down, err := server.Await(t.Context(), began)
+		if check(t, err); len(down) > 0 {
+			return errors.New(down[0].Why)
+		}
+		return nil
+	})
+	for _, query := range []string{
+		`depth{job="` + ns + `/web",namespace="` + ns + `",pod="real",container="c",endpoint="metrics",node="machine",app="web"} == 7`,
+		`depth{job="front",service="front",endpoint="http"} == 7`, `depth:sum == 14`,
+		`count(kubelet_running_pods{job="kubelet",node="machine"}) == 2`, `apiserver:request_latency:rate5m{job="master",endpoint="apiserver"} == 0`,
+	} {
+		response, err := http.PostForm(server.URL()+"/api/v1/query", url.Values{"query": {query}})
+		check(t, err)
+		var answer struct{ Data struct{ Result []any } }
+		check(t, json.NewDecoder(response.Body).Decode(&answer))
+		if response.Body.Close(); len(answer.Data.Result) != 1 {
+			t.Errorf("%s gave %v", query, answer.Data.Result)
+		}
+	}
+	http.DefaultClient.CloseIdleConnections()
+
+	cluster.page.Store("")
+	down, err := server.Await(t.Context(), began)
+	if check(t, err); len(down) < 2 || down[len(down)-1].Job != "front" || cluster.stray.Load() != nil {
+		t.Errorf("down are %+v, and astray went %v", down, cluster.stray.Load())
+	}
+}

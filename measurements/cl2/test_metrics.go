@@ -1,0 +1,88 @@
+package cl2
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/measurements/internal/etcd"
+	"github.com/plimsoll/plimsoll/measurements/internal/nodes"
+	"github.com/plimsoll/plimsoll/measurements/internal/systempods"
+	"github.com/plimsoll/plimsoll/measurements/telemetry"
+)
+
+const (
+	testMetricsName                    = "TestMetrics"
+	pauseSystemPods, unpauseSystemPods = "pauseSystemPodMetrics", "unpauseSystemPodMetrics"
+)
+
+type (
+	systemPodsConfig = systempods.Config
+	oomsConfig       = nodes.OOMsConfig
+)
+
+type testMetricsConfig struct {
+	systemPodsConfig
+	oomsConfig
+	usageConfig
+	GatherKubeletsMetrics bool `json:"gatherKubeletsMetrics" doc:"Skipped: raw metrics are not dumped."`
+}
+
+func (c testMetricsConfig) Skips() []string {
+	skips := []string{"the raw metrics dump and the usage of containers outside the control plane are not collected"}
+	return slices.Concat(skips, c.usageConfig.Skips(), c.systemPodsConfig.Skips(), c.oomsConfig.Skips())
+}
+
+func testMetricsMethod() framework.Method {
+	return fold.Define(framework.Method{
+		Name: testMetricsName, Summary: "ResourceUsageSummary, SchedulingMetrics, EtcdMetrics, CPU and memory profiles, SystemPodMetrics and ClusterOOMsTracker in one.",
+		PassRule: "Usage, restarts and OOM kills each pass or are skipped. The other parts decide nothing.",
+		Metrics: slices.Concat(controlPlaneMetrics("ControlPlaneUsage", "SchedulingMetrics"), etcd.Metrics(),
+			metricsOf(telemetry.Methods(), "Profile")[:2], systempods.Metrics(), nodes.OOMsMetrics()),
+		Actions: []string{pauseSystemPods, unpauseSystemPods}, NeedsStart: true,
+	}, blank[testMetrics])
+}
+
+type testMetrics struct {
+	usage      usage
+	scheduling scheduling
+	etcd       etcd.Fold
+	profiles   [4]profiles
+	systemPods systempods.Restarts
+	ooms       nodes.OOMs
+}
+
+func (m *testMetrics) Attach(sources *fold.Sources, config testMetricsConfig) error {
+	err := errors.Join(m.usage.Attach(sources, config.usageConfig), m.scheduling.Attach(sources, prometheusParams{}), m.etcd.Attach(sources, etcd.Config{}),
+		m.systemPods.Attach(sources, config.systemPodsConfig), m.ooms.Attach(sources, config.oomsConfig))
+	for i, component := range []clusters.Component{clusters.APIServer, clusters.ControllerManager, clusters.Scheduler, clusters.Etcd} {
+		err = errors.Join(err, m.profiles[i].attach(sources, component))
+	}
+	return err
+}
+
+func (*testMetrics) Adjust(_, next testMetricsConfig) (testMetricsConfig, error) { return next, nil }
+
+func (m *testMetrics) Act(action string, config testMetricsConfig) (fold.Wait, error) {
+	return m.systemPods.Act(strings.TrimSuffix(action, systemPodsName), config.systemPodsConfig)
+}
+
+func (m *testMetrics) Write(sheet *fold.Sheet, config testMetricsConfig) {
+	part := func(name, skipped string) *fold.Sheet {
+		if skipped != "" {
+			return sheet.Aside(name)
+		}
+		return sheet
+	}
+	m.usage.Write(sheet, config.usageConfig)
+	m.scheduling.Write(sheet.Aside("SchedulingMetrics"), prometheusParams{})
+	m.etcd.Write(sheet.Aside("EtcdMetrics"), etcd.Config{})
+	m.systemPods.Write(part(systemPodsName, m.systemPods.Skipped()), config.systemPodsConfig)
+	m.ooms.Write(part(oomsName, m.ooms.Skipped()), config.oomsConfig)
+	for i := range m.profiles {
+		m.profiles[i].write(sheet)
+	}
+}
