@@ -30,7 +30,7 @@ import (
 func onShared(t *testing.T) *framework.Env {
 	t.Parallel()
 	cluster := testcluster.Shared(t)
-	set := processes.NewSet(cluster, processes.Options{PrivateDir: t.TempDir(), Failed: func(*processes.Failure) {}})
+	set := processes.NewSet(cluster, processes.Options{PrivateDir: t.TempDir()})
 	t.Cleanup(func() { must(t, set.Close(context.Background())) })
 	return envOn(t, cluster.Config(), framework.EnvOptions{Cluster: cluster, Processes: set, OutputDir: t.TempDir()})
 }
