@@ -29,13 +29,16 @@ func (s *Source) beginAudit() *audit {
 func (a *audit) saw(version uint64) {
 	if !a.passed {
 		a.passed = a.proof.mark.Version != 0 && version > a.proof.mark.Version
-		a.late = a.late || !a.passed
+		a.late = a.late || !a.passed || len(a.source.gaps()) > a.gaps
 	}
 }
 
 func (a *audit) failure() error {
 	if a.late || !a.passed && len(a.source.gaps()) > a.gaps {
 		return errLate
+	}
+	if !a.passed && a.source.stopped {
+		return errors.New("a watch ended before its history was proved")
 	}
 	return nil
 }

@@ -41,6 +41,8 @@ type Wait struct {
 	Timeout time.Duration
 	// Patience, for a wait with no Timeout, is how long it goes on while a source is out of reach.
 	Patience time.Duration
+	// Prove makes the stage end only once the history of every source is proved, as before sources are stopped.
+	Prove bool
 	// Then gives the next stage, once this one has ended on a view that has caught up.
 	Then func() Wait
 	// Write runs after the fold's own, for what only this gather knows.

@@ -213,7 +213,11 @@ func settle(ctx context.Context, others func(), group ...*gathering) {
 func lookTogether(ctx context.Context, group ...*gathering) {
 	turns := make([]hub.Turn, len(group))
 	each(group, func(i int, g *gathering) {
-		found := g.sources.reach(ctx, (*Source).catchUp)
+		wait := (*Source).catchUp
+		if g.stage.Prove {
+			wait = (*Source).catchUpAndProve
+		}
+		found := g.sources.reach(ctx, wait)
 		outOfTime := ctx.Err() != nil
 		turns[i] = g.sources.turnFor(func() note {
 			return note{Turn: turnLook, Number: g.number, Proofs: found, Err: failureOf(g.cut), LastTry: g.lastTry, OutOfTime: outOfTime}

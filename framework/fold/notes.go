@@ -89,6 +89,14 @@ var userInURL = regexp.MustCompile(`://[^/\s"]*@`)
 
 func withoutPasswords(text string) string { return userInURL.ReplaceAllString(text, "://") }
 
+// withheldParams stands in place of params that could give a secret away. Such a measurement is not replayed.
+const withheldParams = "withheld"
+
+var (
+	queryOfURL   = regexp.MustCompile(`[?#].*`)
+	readsSecrets = regexp.MustCompile(`\b(data|binaryData|stringData|annotations)\b`)
+)
+
 // paramsOf spells a config for the recording, without the fields that have the tag `recorded:"no"`.
 func paramsOf(config any) *string {
 	if config == nil {
@@ -102,7 +110,14 @@ func paramsOf(config any) *string {
 			}
 		}
 	}
-	return new(withoutPasswords(string(node.JSON())))
+	if address := node.Get("url"); address != nil { // only the run's own requests went there
+		address.Text = queryOfURL.ReplaceAllString(withoutPasswords(address.Text), "")
+	}
+	text, kind := string(node.JSON()), node.Get("kind").String()
+	if userInURL.MatchString(text) || (kind == "Secret" || kind == "ConfigMap") && readsSecrets.MatchString(text) {
+		return new(withheldParams)
+	}
+	return &text
 }
 
 func lines(expect []reports.Expectation) (all []string) {

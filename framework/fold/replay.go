@@ -216,6 +216,8 @@ func (p *playing) outcomeFor(recorded reports.Result, extra []reports.Expectatio
 		}
 		if result.Verdict == recorded.Verdict {
 			result.Reason, result.Notes = recorded.Reason, recorded.Notes // with the causes that the run looked up
+		} else if result.Verdict == reports.Pass && recorded.Verdict != "" {
+			result.Doubt("the replay passes, but the run itself did not: " + recorded.Reason)
 		}
 	}
 	result.Method, result.Identifier, result.Cluster = recorded.Method, recorded.Identifier, recorded.Cluster

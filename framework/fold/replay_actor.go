@@ -41,6 +41,9 @@ func decodeCall(method framework.Method, n note) (config any, expect []reports.E
 	if config = method.NewConfig(); config == nil {
 		return nil, nil, fmt.Errorf("this program does not have the method %s", method.Name)
 	}
+	if n.Params != nil && *n.Params == withheldParams {
+		return nil, nil, errors.New("its params could give a secret away, and are not recorded")
+	}
 	if n.Params != nil {
 		err = userfile.Decode("its params", []byte(*n.Params), config)
 	}

@@ -45,8 +45,9 @@ func Start(ctx context.Context, env *framework.Env, call Call) (*Running, error)
 	return r, nil
 }
 
-// Act performs one of the method's Actions.
+// Act performs one of the method's Actions. It waits for the proofs of earlier gathers, as it may end their watches.
 func (r *Running) Act(ctx context.Context, action string, config any) error {
+	r.proving.Wait()
 	return guarded(func() error { return r.method.Act(ctx, r.measurement, action, config) })
 }
 

@@ -135,3 +135,11 @@ func (s *Source) gaps() []gap {
 func (s *Source) sync(ctx context.Context) (hub.Mark, error) { return hub.Mark{}, s.feed.sync(ctx) }
 
 func (s *Source) catchUp(ctx context.Context) (hub.Mark, error) { return s.feed.catchUp(ctx) }
+
+func (s *Source) catchUpAndProve(ctx context.Context) (hub.Mark, error) {
+	mark, err := s.feed.catchUp(ctx)
+	if err == nil {
+		err = s.feed.prove(ctx, mark)
+	}
+	return mark, err
+}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,6 +16,8 @@ const mostFieldsTold, longestValue = 8, 120
 
 // noise are the keys that change with every write, or repeat what an entry's own time says.
 var noise = []string{"resourceVersion", "managedFields", "lastTransitionTime", "lastUpdateTime", "lastProbeTime", "lastHeartbeatTime"}
+
+var mayBeSecret = regexp.MustCompile(`(?i)\.(env|args|command|annotations)\b|password|token|secret`)
 
 // fields are an object's values, by path.
 type fields map[string]string
@@ -70,7 +73,7 @@ func (f fields) milestones() fields {
 }
 
 // since spells the difference from an earlier version, milestones first.
-func (f fields) since(before fields) string {
+func (f fields) since(before fields, discreet bool) string {
 	all := fields{}
 	maps.Copy(all, before)
 	maps.Copy(all, f)
@@ -83,6 +86,8 @@ func (f fields) since(before fields) string {
 		case !untold || had == has && old == now:
 		case !has:
 			told = append(told, path+" removed")
+		case discreet && mayBeSecret.MatchString(path):
+			told = append(told, path+" changed")
 		case !had:
 			told = append(told, fmt.Sprintf("%s=%.*s", path, longestValue, now))
 		default:

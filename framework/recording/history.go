@@ -22,6 +22,8 @@ type Inquiry struct {
 	Objects []reports.Object
 	// Children adds the milestones of all that an object owns, at any depth.
 	Children bool
+	// Discreet leaves out the values of environment variables, commands and annotations, for a page that others may see.
+	Discreet bool
 }
 
 // Histories returns the life of each object that matches, among its Events and the steps and faults of the run's report.
@@ -124,9 +126,9 @@ func (t *tracer) take(c change) error {
 	switch {
 	case last == nil || last.fields == nil:
 		appeared := map[bool]string{true: "there already", false: "created"}[c.initial]
-		of.add(c, own != nil, strings.TrimSuffix(appeared+": "+next.fields.milestones().since(nil), ": "))
-	case next.fields.since(last.fields) != "":
-		of.add(c, own != nil, next.fields.since(last.fields))
+		of.add(c, own != nil, strings.TrimSuffix(appeared+": "+next.fields.milestones().since(nil, t.Discreet), ": "))
+	case next.fields.since(last.fields, t.Discreet) != "":
+		of.add(c, own != nil, next.fields.since(last.fields, t.Discreet))
 	}
 	return nil
 }

@@ -8,7 +8,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"net/url"
 	"os"
 
 	corev1 "k8s.io/api/core/v1"
@@ -63,9 +62,8 @@ func Start(env *framework.Env, path string, options Options) (*Recorder, error) 
 	r := &Recorder{env: env, file: file, writer: writer, loop: env.NewLoop()}
 	for _, peer := range env.Peers() {
 		settings := peer.Options()
-		if address, err := url.Parse(settings.PrometheusURL); err == nil {
-			address.User, address.RawQuery = nil, ""
-			settings.PrometheusURL = address.String()
+		if settings.PrometheusURL != "" {
+			settings.PrometheusURL = "http://127.0.0.1:0" // a replay needs to know only that there was one
 		}
 		journal.Note(tape.Cluster, 0, hub.ClusterNote{Run: options.RunID, Name: peer.Name(), NamespacePrefix: settings.NamespacePrefix, PrometheusURL: settings.PrometheusURL})
 		framework.Watch(r.loop, warnings, framework.Query{FieldSelector: "type=Warning", On: peer}, func(framework.Event[struct{}]) {})

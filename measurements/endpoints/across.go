@@ -139,6 +139,7 @@ func (a *across) leaveOnceSettled(names []string) (fold.Wait, error) {
 		leaving = append(leaving, t.comparison)
 	}
 	wait := a.settle(leaving)
+	wait.Prove = true
 	wait.Write = func(*fold.Sheet) {
 		for _, name := range names {
 			if t := a.member(name); t != nil {

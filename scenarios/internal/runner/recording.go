@@ -115,7 +115,7 @@ func addHistories(ctx context.Context, report *reports.Report, file *os.File) er
 		return nil
 	}
 	named = named[:min(len(named), mostHistories)]
-	histories, err := recording.Histories(ctx, file, report, recording.Inquiry{Objects: named})
+	histories, err := recording.Histories(ctx, file, report, recording.Inquiry{Objects: named, Discreet: true})
 	slices.SortStableFunc(histories, func(a, b reports.History) int { return slices.Index(named, a.Object) - slices.Index(named, b.Object) })
 	for _, h := range histories {
 		if more := len(h.Entries) - 2*historyEnds; more > 1 {
