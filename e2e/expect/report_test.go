@@ -152,3 +152,11 @@ func TestLinksNeitherKindNorCobraNorTheRenderers(t *testing.T) {
 	g.Expect(packages).To(ContainElement(HaveSuffix("/measurements/replicas")))
 	g.Expect(packages).NotTo(ContainElement(MatchRegexp(`^sigs\.k8s\.io/kind|spf13/cobra|^html/template$|/reports/render|/reports/internal/page|^k8s\.io/client-go/kubernetes$`)))
 }
+
+func TestDoesNotLinkCEL(t *testing.T) {
+	t.Parallel()
+	g := NewWithT(t)
+	output, err := exec.CommandContext(t.Context(), "go", "list", "-deps", ".").Output()
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(strings.Fields(string(output))).To(And(ContainElement(HaveSuffix("/framework/fold")), Not(ContainElement(ContainSubstring("cel-go")))))
+}

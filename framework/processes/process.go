@@ -175,7 +175,7 @@ func (p *Process) awaitReady(ctx context.Context, replicas []*replica) error {
 		if p.failure != nil {
 			return false, p.failure
 		}
-		i := slices.IndexFunc(replicas, func(r *replica) bool { return r.current.State != Ready && r.kills+r.pauses == 0 })
+		i := slices.IndexFunc(replicas, func(r *replica) bool { return r.kills+r.pauses == 0 && (r.current == nil || r.current.State != Ready) })
 		if i < 0 || p.alive.Err() != nil {
 			return true, nil
 		}

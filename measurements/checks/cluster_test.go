@@ -211,9 +211,7 @@ func TestControllerHygieneCatchesAnUntidyController(t *testing.T) {
 	// The finalizer holds this step until the faults are in place.
 	run([]string{"Settle=2s", "Quiet=1ms"}, "Delete the objects", func(owner objects.Object) {
 		child := &corev1.ServiceAccount{ObjectMeta: objects.Meta(w.namespace, "child")}
-		objects.Own(owner, "example.com/v1", "Database", child)
-		w.Create(child, w.event("trouble", "Warning"))
-		w.Patch(child, "metadata: {ownerReferences: null}")
+		w.Create(child, w.event("trouble", "Warning")) // it has no owner, so nothing collects it
 		w.Patch(owner, "status: {observedGeneration: 1}", "status")
 		w.Patch(owner, "status: {observedGeneration: 0}", "status")
 	}, "generation", "warnings", "orphans")

@@ -30,12 +30,19 @@ measurements:
   expect: ["count.max == 0"]
 
 steps:
-- name: Start following owners
+- name: Start counting the children
   measurements:
   - method: ObjectCount
     identifier: orphans
     action: start
-    params: {apiVersion: "{{$childAPIVersion}}", kind: "{{$childKind}}", namespace: hygiene-1, orphans: true, count: 0, timeout: {{DefaultParam .CleanUpLimit "1m"}} }
+    params:
+      apiVersion: "{{$childAPIVersion}}"
+      kind: "{{$childKind}}"
+      namespace: hygiene-1
+      # The namespace is the run's own, so whatever stays was left behind, also if it never had an owner.
+      where: '!(object.metadata.name in ["default", "kube-root-ca.crt"])'
+      count: 0
+      timeout: {{DefaultParam .CleanUpLimit "1m"}}
 - name: Create the objects
   apply: {path: "{{$manifest}}"}
 - name: Let the controller settle

@@ -42,6 +42,7 @@ func (c *Client) Create(ctx context.Context, r *Resource, object Object) (*Meta,
 	c.mark(object)
 	generated := object.GetName() == "" && object.GetGenerateName() != ""
 	c.enter(ctx, object.GetNamespace())
+	c.enterKind(ctx, r)
 	for round := 1; ; round++ {
 		if prefix := object.GetGenerateName(); generated {
 			// A name from the server would differ at each attempt, and so make duplicates.

@@ -10,13 +10,14 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes/scheme"
 )
 
 // A Namespace or a definition takes everybody's objects with it. So a run that uses another's says so in a label,
 // and the last to leave deletes it. Each of these writes names the resourceVersion that it was decided on.
 const (
 	guestPrefix = "plimsoll.dev/used-by-"
-	// vacatedLabel says that the creator has ended, and wanted the object deleted.
+	// vacatedLabel says that the creator has ended, and wanted the object deleted. Its value is the UID, which no copy has.
 	vacatedLabel = "plimsoll.dev/vacated"
 )
 
@@ -62,7 +63,7 @@ func (c *Client) Share(ctx context.Context, r *Resource, live *Meta) error {
 func (c *Client) Leave(ctx context.Context, r *Resource, live *Meta, wantGone bool) (deleted bool, err error) {
 	for uid := live.UID; live.UID == uid; {
 		own := c.Owns(r, live)
-		_, vacated := live.Labels[vacatedLabel]
+		vacated := live.Labels[vacatedLabel] == string(uid)
 		switch {
 		case live.DeletionTimestamp != nil:
 			return own && wantGone, nil
@@ -70,7 +71,7 @@ func (c *Client) Leave(ctx context.Context, r *Resource, live *Meta, wantGone bo
 			_, err = c.delete(ctx, r, "", live.Name, Deletion{UID: uid, resourceVersion: &live.ResourceVersion})
 			deleted = err == nil
 		case own:
-			_, err = c.relabel(ctx, r, live.Name, live.ResourceVersion, map[string]*string{vacatedLabel: new("")})
+			_, err = c.relabel(ctx, r, live.Name, live.ResourceVersion, map[string]*string{vacatedLabel: new(string(uid))})
 		default:
 			_, err = c.relabel(ctx, r, live.Name, live.ResourceVersion, map[string]*string{c.GuestSelector().Labels: nil})
 		}
@@ -114,6 +115,22 @@ func (c *Client) enter(ctx context.Context, namespace string) {
 		_ = c.Share(ctx, Namespaces, live) // the create meets the same trouble
 	}
 }
+
+// enterKind shares a custom kind's definition at the run's first create of that kind.
+func (c *Client) enterKind(ctx context.Context, r *Resource) {
+	name := r.Plural + "." + r.Group()
+	if !strings.Contains(r.Group(), ".") || scheme.Scheme.IsGroupRegistered(r.Group()) || r.IsDefinition() {
+		return
+	}
+	if _, before := c.entered.LoadOrStore(name, true); before {
+		return
+	}
+	if live, _ := c.Within(0).Get(ctx, definitions, "", name); live != nil { // a run needs no right to
+		_ = c.Share(ctx, definitions, live) // the create meets the same trouble
+	}
+}
+
+var definitions = &Resource{APIVersion: "apiextensions.k8s.io/v1", Kind: "CustomResourceDefinition", Plural: "customresourcedefinitions"}
 
 // peek reads a namespace, if that can be done at once. A run needs no right to.
 func (c *Client) peek(ctx context.Context, namespace string) *Meta {

@@ -63,9 +63,6 @@ type Deletion struct {
 
 // Delete asks for an object's deletion. One that is gone already is no error.
 func (c *Client) Delete(ctx context.Context, r *Resource, namespace, name string, how Deletion) error {
-	if before := c.options.BeforeRemovingKind; before != nil && r.Kind == "CustomResourceDefinition" {
-		before(ctx)
-	}
 	if _, err := c.delete(ctx, r, namespace, name, how); !errors.Is(err, ErrGone) {
 		return err
 	}
@@ -79,6 +76,9 @@ var ErrGone = errors.New("it is gone")
 func (c *Client) delete(ctx context.Context, r *Resource, namespace, name string, how Deletion) (reply []byte, err error) {
 	if name == "" {
 		return nil, fmt.Errorf("delete %s: it has no name", r.Kind) // the path would be the whole collection's
+	}
+	if before := c.options.BeforeRemovingKind; before != nil && r.IsDefinition() {
+		before(ctx)
 	}
 	options := metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}
 	if how.Foreground {

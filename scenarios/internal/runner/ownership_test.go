@@ -117,7 +117,11 @@ func TestTheLastRunToLeaveDeletesWhatIsShared(t *testing.T) {
 			const definitions, shared = "apiextensions.k8s.io/v1/customresourcedefinitions", "$P-shared-1"
 			b.write("crd.yaml", geese)
 			mine := func(name string) string {
-				return "steps:\n- apply: {path: crd.yaml}\n" + applying("{apiVersion: $P.example.com/v1, kind: Goose, metadata: {name: "+name+", namespace: "+shared+"}}")
+				define := "- apply: {path: crd.yaml}\n"
+				if name == "second" && settings == "prefix: $P" {
+					define = "" // it only writes objects of the other's kind
+				}
+				return "steps:\n" + define + applying("{apiVersion: $P.example.com/v1, kind: Goose, metadata: {name: "+name+", namespace: "+shared+"}}")
 			}
 			joined, ended := make(chan struct{}), make(chan struct{})
 			second := b.load(strings.Replace(head, "prefix: $P", settings, 1) + mine("second") + b.probe(func() { close(joined); <-ended }))

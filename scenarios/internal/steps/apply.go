@@ -5,6 +5,9 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -57,6 +60,7 @@ func (a *Apply) Check(c *Check) (string, Action) {
 	default:
 		plan.Objects, err = c.ManifestsIn([]*userfile.Node{a.Manifest})
 	}
+	a.warnOfMisspeltKinds(c, plan.Objects)
 	plan.Objects = slices.DeleteFunc(slices.Clone(plan.Objects), func(o *source.Object) bool { return slices.Contains(a.SkipKinds, o.Kind) })
 	if !c.Fail(at, err) && len(plan.Objects) == 0 {
 		c.Failf(at, "there are no objects in %s", cmp.Or(a.Path, "manifest"))
@@ -70,6 +74,18 @@ func (a *Apply) Check(c *Check) (string, Action) {
 		name += fmt.Sprintf(" and %d more", more)
 	}
 	return name, plan
+}
+
+// warnOfMisspeltKinds lets a kind be absent, as one list serves many operators, unless a kind that is there is nearly spelt so.
+func (a *Apply) warnOfMisspeltKinds(c *Check, all []*source.Object) {
+	for _, skipped := range a.SkipKinds {
+		near := slices.IndexFunc(all, func(o *source.Object) bool {
+			return levenshtein.ComputeDistance(strings.ToLower(o.Kind), strings.ToLower(skipped)) <= 2
+		})
+		if near >= 0 && !slices.ContainsFunc(all, func(o *source.Object) bool { return o.Kind == skipped }) {
+			c.Warnf(c.Source.Of("apply", "skipKinds"), "skipKinds has %q, which no object is: did you mean %s?", skipped, all[near].Kind)
+		}
+	}
 }
 
 // Do implements [Action].
