@@ -44,6 +44,7 @@ type Client struct {
 func NewClient(config *rest.Config, cluster clusters.Cluster) (*Client, error) {
 	config = rest.CopyConfig(config)
 	config.QPS, config.Timeout, config.Dial = -1, 0, new(net.Dialer).DialContext
+	config.NextProtos = []string{"http/1.1"} // a request that is cancelled then takes its connection with it
 	server, _, err := rest.DefaultServerUrlFor(config)
 	if err != nil {
 		return nil, err
