@@ -7,7 +7,7 @@
 //	// upgrade
 //	Expect(rollout.Gather(ctx)).To(expect.Pass())
 //
-// A poll waits for the watches to show a change. Before a matcher answers, a consistent
+// Polling reads what the watches have shown. Before a matcher or its negation succeeds, a consistent
 // read confirms that they have caught up, so no assertion passes on the state before the test's last write.
 // A missing object or an unreadable API satisfies neither a matcher nor its negation.
 //

@@ -3,9 +3,9 @@ package expect
 import (
 	"fmt"
 	"reflect"
+	"runtime"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/onsi/gomega"
 	"github.com/onsi/gomega/format"
@@ -25,8 +25,6 @@ type finding struct {
 	// hopeless means that waiting for it to hold is of no use.
 	hopeless bool
 }
-
-func (f finding) futile() bool { return f.hopeless && !f.holds && !f.unknown }
 
 func unreadable(err error) finding {
 	return finding{unknown: true, blind: true, found: "no answer: " + err.Error()}
@@ -66,12 +64,10 @@ type liveMatcher[S interface {
 
 	mu   sync.Mutex
 	last finding
-	// confirmed is the subject of which last is a confirmed answer, and repeats counts the looks that have agreed since.
+	// confirmed is the subject whose latest confirmed look gave an answer.
 	confirmed S
-	repeats   int
 }
 
-// Match confirms every answer, as it cannot know which of them ends the assertion.
 func (m *liveMatcher[S]) Match(actual any) (bool, error) {
 	var none S
 	subject, ok := actual.(S)
@@ -80,45 +76,25 @@ func (m *liveMatcher[S]) Match(actual any) (bool, error) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.confirmed == subject && !m.last.futile() {
-		m.awaitChange(subject)
+	wanted, known := wantedOutcome()
+	if known && m.confirmed == subject {
+		// A look that cannot end the wait needs no request.
+		m.last = m.look(subject, false)
 	}
-	m.last, m.confirmed = m.look(subject, true), subject
-	if m.last.blind {
-		m.confirmed = none
-	}
-	if m.last.unknown {
-		return false, unknownError(m.last.message(subject.String(), "to "+m.expected) + "\n" + neither)
-	}
-	return m.last.holds, nil
-}
-
-const (
-	lookEvery          = 5 * time.Millisecond
-	minLooks, maxLooks = 50, 400
-)
-
-// awaitChange spares the server the requests of polls that would only repeat the last answer. It gives up
-// after a tenth of the time for which that answer has stood, so that a timeout is not overrun by much.
-func (m *liveMatcher[S]) awaitChange(subject S) {
-	for range min(max(m.repeats/10, minLooks), maxLooks) {
-		if f := m.look(subject, false); f.holds != m.last.holds || f.unknown != m.last.unknown || f.futile() {
-			m.repeats = 0
-			return
+	if f := m.last; !known || m.confirmed != subject || !f.unknown && f.holds == wanted || f.hopeless && wanted {
+		m.last, m.confirmed = m.look(subject, true), subject
+		if m.last.blind {
+			m.confirmed = none
 		}
-		m.repeats++
-		time.Sleep(lookEvery)
 	}
-}
-
-// MatchMayChangeInTheFuture is how Gomega asks, before each poll, whether waiting is of any use.
-func (m *liveMatcher[S]) MatchMayChangeInTheFuture(actual any) bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	var none S
-	subject, _ := actual.(S)
-	// It looks again, as a matcher may be used anew after the test has mended the subject.
-	return subject == none || m.confirmed != subject || !m.last.futile() || !m.look(subject, true).futile()
+	switch f := m.last; {
+	case f.unknown:
+		return false, unknownError(f.message(subject.String(), "to "+m.expected) + "\n" + neither)
+	case !f.holds && f.hopeless && known && wanted:
+		return false, gomega.StopTrying(f.message(subject.String(), "to "+m.expected))
+	default:
+		return f.holds, nil
+	}
 }
 
 func (m *liveMatcher[S]) FailureMessage(actual any) string { return m.failure(actual, "to ") }
@@ -140,6 +116,24 @@ func (m *liveMatcher[S]) failure(actual any, to string) string {
 		f.details = append(m.causes(subject), f.details...)
 	}
 	return f.message(subject.String(), to+m.expected)
+}
+
+// wantedOutcome tells Should from ShouldNot, which Gomega does not tell its matchers, by the call stack.
+// It knows only when Eventually or Consistently calls the matcher directly. In every other case,
+// a change inside Gomega included, each look is confirmed: that costs requests, but is never wrong.
+func wantedOutcome() (wanted, known bool) {
+	var callers [8]uintptr
+	frames := runtime.CallersFrames(callers[:runtime.Callers(3, callers[:])])
+	for {
+		frame, _ := frames.Next()
+		method, inside := strings.CutPrefix(frame.Function, "github.com/onsi/gomega/internal.(*AsyncAssertion).")
+		if !inside {
+			return false, false
+		}
+		if method == "Should" || method == "ShouldNot" {
+			return method == "Should", true
+		}
+	}
 }
 
 // count is an expected number: an integer, or a matcher for one.

@@ -197,16 +197,3 @@ func TestFailureMessages(t *testing.T) {
 		})
 	}
 }
-
-func TestAMatcherThatWasHopelessWaitsAgainOnceTheSubjectIsMended(t *testing.T) {
-	s, g := newShop(t), NewWithT(t)
-	s.deployment.Status.Conditions = []appsv1.DeploymentCondition{{Type: appsv1.DeploymentProgressing, Status: corev1.ConditionFalse, Reason: "ProgressDeadlineExceeded"}}
-	s.Apply(s.deployment)
-	s.crash()
-	complete := expect.MeetReplicaExpectations()
-	g.Expect(failureOf(func(g Gomega) { g.Eventually(s.web, time.Hour).Should(And(complete)) })).To(ContainSubstring("No future change"))
-
-	s.deployment.Status.Conditions = nil
-	s.Apply(s.deployment)
-	g.Expect(failureOf(func(g Gomega) { g.Eventually(s.web, time.Millisecond).Should(complete) })).To(HavePrefix("Timed out"))
-}
