@@ -1,6 +1,6 @@
 version: "2"
 run:
-  timeout: 10m
+  timeout: 20m
   build-tags: [browser, cl2, kind, prometheus, soak]
 linters:
   default: standard

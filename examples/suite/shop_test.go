@@ -55,7 +55,7 @@ var _ = Describe("the shop", func() {
 				Replicas: new(int32(4)), Selector: &metav1.LabelSelector{MatchLabels: labels},
 				Template: corev1.PodTemplateSpec{
 					ObjectMeta: metav1.ObjectMeta{Labels: labels},
-					Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "web", Image: "registry.k8s.io/pause:3.10.1"}}},
+					Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "web", Image: "registry.k8s.io/pause:3.10"}}},
 				},
 			},
 		}, metav1.CreateOptions{})).Error().NotTo(HaveOccurred())
