@@ -42,8 +42,9 @@ func (f figure) widened(unproven bool) reports.Metric {
 		top = max(high, 1)
 	}
 	unbounded := f.stale || unproven && f.ofHistory()
+	hidden := f.lost && f.ofHistory()
 	switch {
-	case f.kind == given || !unbounded && !(f.lost && f.ofHistory()):
+	case f.kind == given || !unbounded && !hidden:
 	case f.kind == current || f.kind == mean:
 		low, high = min(low, 0), top
 	case f.kind == least:

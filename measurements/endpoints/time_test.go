@@ -371,7 +371,7 @@ func TestViolationsBeyondWhatIsKeptAreStillCounted(t *testing.T) {
 		now = now.Add(2 * grace)
 		c.update(&e.difference, consistent, 0, 0, changeAt(now))
 	}
-	if f := findings(); f.sure[extra] != maxSpells+10 || len(f.named) != maxNamed || len(c.history.spells) > maxSpells {
-		t.Errorf("counted %d, named %d, kept %d", f.sure[extra], len(f.named), len(c.history.spells))
+	if f := findings(); f.sure[extra] != maxSpells+10 || len(f.named) != maxNamed || len(c.spells) > maxSpells {
+		t.Errorf("counted %d, named %d, kept %d", f.sure[extra], len(f.named), len(c.spells))
 	}
 }

@@ -90,7 +90,7 @@ func (f *fleet) leave(name string) {
 	if c := f.member(name); c != nil {
 		c.member = false
 		c.session.stop()
-		c.record.leave()
+		c.leave()
 		f.recheck()
 	}
 }

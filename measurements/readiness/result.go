@@ -47,7 +47,7 @@ func (f *fleet) Write(sheet *fold.Sheet, _ Config) {
 	for _, c := range f.clusters {
 		own := sheet.With("cluster", c.name).From(c.session.probes)
 		if len(c.probes) > 0 {
-			c.record.write(own)
+			c.write(own)
 			c.writeNodes(own.From(c.session.nodes))
 		}
 		if !c.member {

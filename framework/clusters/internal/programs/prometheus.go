@@ -21,7 +21,7 @@ func Prometheus(ctx context.Context, opts clusters.Options) (string, error) {
 	}
 	paths, err := fromConda(prometheus, "Prometheus", prometheus, prometheusVersion, prometheus).get(ctx, opts)
 	if err != nil {
-		//nolint:errorlint // it is no cluster that is unavailable
+		// The cause is not wrapped, as it is no cluster that is unavailable.
 		return "", fmt.Errorf("no prometheus is in --bin-dir or on PATH, and none could be fetched: install 2.28 or later, "+
 			"as with apt-get install prometheus or brew install prometheus (%v)", err)
 	}

@@ -21,7 +21,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/httpstream"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
 
@@ -167,7 +166,7 @@ func (p *Proxy) send(r *http.Request) (*http.Response, error) {
 	switch {
 	case requestOf(r).caller.dismissed.Load():
 		return nil, context.Canceled
-	case httpstream.IsUpgradeRequest(r):
+	case r.Header.Get("Upgrade") != "":
 		return p.upstream.upgrades.RoundTrip(r)
 	default:
 		return p.upstream.plain.RoundTrip(r)
