@@ -62,10 +62,10 @@ func TestInitWritesAScenarioThatValidatesAndRenders(t *testing.T) {
 func TestValidateListsSkipsAndEveryMistake(t *testing.T) {
 	t.Parallel()
 	in := folderWith(t, map[string]string{
-		"skips.yaml": "steps:\n- measurements: [{method: EtcdMetrics}]",
+		"skips.yaml": "steps:\n- measurements: [{method: NegLatency}]",
 		"bad.yaml":   "steps:\n- measurements: [{method: LeaseCuont}]\n- {sleep: 1s, cluster: west}",
 	})
-	wantOutput(t, 0, `skipped: \S+skips.yaml:2: EtcdMetrics: .*SSH`, "validate", in("skips.yaml"))
+	wantOutput(t, 0, `skipped: \S+skips.yaml:2: NegLatency: .*cloud`, "validate", in("skips.yaml"))
 	wantOutput(t, 1, "1 skipped", "validate", "--fail-on-skip", in("skips.yaml"))
 	wantOutput(t, 2, `bad.yaml:2: .*"LeaseCount".*bad.yaml:3: unknown cluster.*skips.yaml is valid`, "validate", in("bad.yaml"), in("skips.yaml"))
 }
