@@ -82,7 +82,8 @@ var _ = Describe("One control plane and two workers", Ordered, ContinueOnFailure
 		Expect(os.WriteFile(filepath.Join(dir, "report.json"), log, 0o600)).To(Succeed())
 		o := readOutcome(dir)
 		Expect(o.Verdict).To(Equal(reports.Pass))
-		Expect(o.Warnings).To(BeEmpty())
+		// Here another run made the Job's namespace, and the Job has no right to mark it as shared.
+		Expect(o.Warnings).To(ConsistOf(ContainSubstring("Namespace plimsoll-load-1 belongs to run")))
 		Expect(o.Run.Clusters).To(ConsistOf(HaveField("Nodes", 2)))
 		Expect(o.values("PodStartupLatency")).To(has("started", 4))
 		Expect(shared.apps.Deployments("plimsoll-load-1").List(ctx, metav1.ListOptions{})).To(HaveField("Items", BeEmpty()))

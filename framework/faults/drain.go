@@ -67,7 +67,7 @@ func (a *action) evictFrom(ctx context.Context, node string) (obstacle string, e
 		if apierrors.IsTooManyRequests(err) {
 			budget, _ := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause)
 			obstacle = fmt.Sprintf("pod %s may not be evicted: %s", name, cmp.Or(budget.Message, err.Error()))
-		} else if unlessGone(err) != nil {
+		} else if unlessGone(err) != nil && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) { // it goes with its namespace
 			return "", fmt.Errorf("evicting pod %s: %w", name, err)
 		}
 	}

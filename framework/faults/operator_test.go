@@ -1,16 +1,19 @@
 package faults_test
 
 import (
+	"errors"
 	"strings"
 	"time"
 
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	policyv1client "k8s.io/client-go/kubernetes/typed/policy/v1"
 
 	"github.com/plimsoll/plimsoll/framework/faults"
 	"github.com/plimsoll/plimsoll/framework/processes"
+	"github.com/plimsoll/plimsoll/internal/testing/testcluster"
 )
 
 func drainNodes(r rig) {
@@ -23,6 +26,14 @@ func drainNodes(r rig) {
 		Spec:       policyv1.PodDisruptionBudgetSpec{MinAvailable: new(intstr.FromInt(2)), Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": "a"}}},
 	}, metav1.CreateOptions{})
 	r.check(err)
+
+	testcluster.Eventually(r, func() error { // the pods of earlier tests would stand in the way first
+		all, err := corev1client.NewForConfigOrDie(r.cluster.Config()).Pods("").List(r.Context(), metav1.ListOptions{FieldSelector: "metadata.namespace!=" + r.ns})
+		if err == nil && len(all.Items) > 0 {
+			err = errors.New(all.Items[0].Name + " has not gone")
+		}
+		return err
+	})
 
 	blocked := r.plan(faults.Spec{Type: faults.DrainNodes, Name: "node-0", Timeout: 300 * time.Millisecond})
 	if err := blocked.Apply(r.Context(), r.cluster); err == nil || !strings.Contains(err.Error(), "a1 may not be evicted: The disruption budget two") {

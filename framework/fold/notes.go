@@ -107,6 +107,8 @@ func paramsOf(config any) *string {
 		for _, field := range userfile.Fields(t) {
 			if t.FieldByIndex(field.Index).Tag.Get("recorded") == "no" {
 				node.Remove(field.Key)
+			} else if node.Get(field.Key) != nil {
+				spellAsJSON(node, field.Key, reflect.ValueOf(config).FieldByIndex(field.Index).Interface())
 			}
 		}
 	}
@@ -118,6 +120,16 @@ func paramsOf(config any) *string {
 		return new(withheldParams)
 	}
 	return &text
+}
+
+// spellAsJSON lets a param that has its own JSON form, such as a number or a map, keep it.
+func spellAsJSON(params *userfile.Node, key string, value any) {
+	if own, ok := value.(json.Marshaler); ok {
+		data, _ := own.MarshalJSON() // what does not parse is caught by the replay's validation
+		if spelt, err := (userfile.Parser{}).ParseOne(key, data); err == nil {
+			params.Put(key, spelt)
+		}
+	}
 }
 
 func lines(expect []reports.Expectation) (all []string) {

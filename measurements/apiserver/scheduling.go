@@ -24,7 +24,7 @@ type schedulerHistogram struct {
 func schedulerHistograms() []schedulerHistogram {
 	of := func(family, name, doc string, by ...string) schedulerHistogram {
 		return schedulerHistogram{
-			scrape.Family{Name: "scheduler_" + family + "_duration_seconds", By: by},
+			scrape.Family{Name: "scheduler_" + family + "_duration_seconds", By: append([]string{}, by...)}, // nil would keep every label
 			framework.MetricInfo{Name: name, Unit: reports.Seconds, Better: reports.Lower, Distribution: true, Doc: doc},
 		}
 	}

@@ -151,7 +151,7 @@ func TestTheRecipes(t *testing.T) {
 				w := world{objects.NewClient(t, cluster.Config()), t, testcluster.Namespace(t, cluster)}
 				text := strings.ReplaceAll(recipe, "shop", w.namespace)
 				if faulty {
-					text = strings.ReplaceAll(text, "timeout: 1m", "timeout: 100ms")
+					text = strings.ReplaceAll(text, "timeout: 1m", "timeout: 6s") // an owner that is never seen is waited for
 				}
 				path := written(t, "recipe.yaml", "apiVersion: plimsoll/v1\nname: recipe\nmeasurements:\n"+text+`steps:
 - name: Wait for the test

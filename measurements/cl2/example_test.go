@@ -9,9 +9,9 @@ import (
 // A Method that is known but never measured says why.
 func ExampleMethods() {
 	for _, method := range cl2.Methods() {
-		if method.Name == "CPUProfile" {
+		if method.Name == "NegLatency" {
 			fmt.Println(method.Name, "is skipped:", method.Skip)
 		}
 	}
-	// Output: CPUProfile is skipped: profiles are not collected
+	// Output: NegLatency is skipped: it needs a cloud provider
 }
