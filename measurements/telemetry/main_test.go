@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	_ "net/http/pprof"
 	"os"
+	"runtime"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -31,6 +32,9 @@ var hoard []byte
 func toy() {
 	var jobs atomic.Int64
 	hoard = make([]byte, 32<<20)
+	// A heap profile is up to two collections behind.
+	runtime.GC()
+	runtime.GC()
 	http.HandleFunc("/work", func(http.ResponseWriter, *http.Request) { jobs.Add(1) })
 	http.HandleFunc("/exit", func(http.ResponseWriter, *http.Request) { os.Exit(1) })
 	http.HandleFunc("/metrics", func(w http.ResponseWriter, _ *http.Request) {
