@@ -19,6 +19,29 @@ go mod tidy
 echo "== The suite, in two processes"
 REPORT=$work/suite/report.json go tool ginkgo --procs=2 --no-color .
 
+echo "== Beside controller-runtime, whose client-go must not move"
+mkdir "$work/operator"
+(
+  cd "$work/operator"
+  cat >main.go <<EOF
+package main
+
+import (
+	_ "$module/e2e/expect"
+	_ "$module/e2e/suite"
+	_ "sigs.k8s.io/controller-runtime"
+)
+
+func main() {}
+EOF
+  go mod init example.com/operator
+  go mod edit -require sigs.k8s.io/controller-runtime@v0.21.0 -require "$module@v0.0.0" -replace "$module=$root"
+  go mod tidy
+  go build -o /dev/null .
+  version=$(go list -m -f '{{.Version}}' k8s.io/client-go)
+  [ "$version" = v0.33.0 ] || fail "client-go moved to $version"
+)
+
 echo "== A plimsoll that knows PodSpread"
 go build -o "$plimsoll" ./cmd/plimsoll
 "$plimsoll" explain PodSpread

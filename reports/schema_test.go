@@ -65,7 +65,8 @@ func describe(schema *jsonschema.Schema, of reflect.Type, comments map[string]st
 		describe(schema.Items, of.Elem(), comments)
 	case of.Kind() == reflect.Struct && of != reflect.TypeFor[time.Time]():
 		schema.AdditionalProperties = nil
-		for field := range of.Fields() {
+		for i := range of.NumField() {
+			field := of.Field(i)
 			if field.Tag.Get("json") == "-" {
 				continue
 			}

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/internal/testing/testobjects"
 )
@@ -16,7 +17,7 @@ import (
 func lease(w *world, name string) *coordinationv1.Lease {
 	return &coordinationv1.Lease{
 		ObjectMeta: testobjects.Meta(w.namespace, name),
-		Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("test"), LeaseDurationSeconds: new(int32(3600)), RenewTime: new(metav1.NewMicroTime(w.env.Now()))},
+		Spec:       coordinationv1.LeaseSpec{HolderIdentity: ptr.To("test"), LeaseDurationSeconds: ptr.To(int32(3600)), RenewTime: ptr.To(metav1.NewMicroTime(w.env.Now()))},
 	}
 }
 
@@ -83,7 +84,7 @@ func (fixtures) WaitForBoundPVCs() fixture {
 			ObjectMeta: testobjects.Meta(w.namespace, "data"), Status: corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimBound},
 			Spec: corev1.PersistentVolumeClaimSpec{
 				AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}, Resources: corev1.VolumeResourceRequirements{Requests: oneGi},
-				StorageClassName: new("none"),
+				StorageClassName: ptr.To("none"),
 			},
 		}
 	}
@@ -122,10 +123,10 @@ func slice(w *world, pod *corev1.Pod, address string) *discoveryv1.EndpointSlice
 	return &discoveryv1.EndpointSlice{
 		ObjectMeta:  metav1.ObjectMeta{Namespace: w.namespace, Name: pod.Name, Labels: map[string]string{discoveryv1.LabelServiceName: "web"}},
 		AddressType: discoveryv1.AddressTypeIPv4,
-		Ports:       []discoveryv1.EndpointPort{{Name: new(""), Port: new(int32(80)), Protocol: new(corev1.ProtocolTCP)}},
+		Ports:       []discoveryv1.EndpointPort{{Name: ptr.To(""), Port: ptr.To(int32(80)), Protocol: ptr.To(corev1.ProtocolTCP)}},
 		Endpoints: []discoveryv1.Endpoint{{
 			Addresses: []string{address}, NodeName: &pod.Spec.NodeName,
-			Conditions: discoveryv1.EndpointConditions{Ready: new(true), Serving: new(true), Terminating: new(false)},
+			Conditions: discoveryv1.EndpointConditions{Ready: ptr.To(true), Serving: ptr.To(true), Terminating: ptr.To(false)},
 			TargetRef:  &corev1.ObjectReference{Kind: "Pod", Namespace: w.namespace, Name: pod.Name, UID: pod.UID},
 		}},
 	}

@@ -15,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/internal/testing/faultproxy"
@@ -69,7 +70,7 @@ func (w *world) hold(to int) {
 	lease := func(i int) *coordinationv1.Lease {
 		return &coordinationv1.Lease{
 			ObjectMeta: testobjects.Meta(w.web.Namespace, fmt.Sprint("lease-", i)),
-			Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("test"), LeaseDurationSeconds: new(int32(3600)), RenewTime: new(metav1.NowMicro())},
+			Spec:       coordinationv1.LeaseSpec{HolderIdentity: ptr.To("test"), LeaseDurationSeconds: ptr.To(int32(3600)), RenewTime: ptr.To(metav1.NowMicro())},
 		}
 	}
 	for i := w.leases.now; i < to; i++ {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/plimsoll/plimsoll/framework/processes"
+	"github.com/plimsoll/plimsoll/internal/errs"
 )
 
 func (c *Cluster) processes() *processes.Set {
@@ -35,7 +36,7 @@ func (c *Cluster) StartProcess(ctx context.Context, t T, spec processes.Spec) *p
 }
 
 func logTail(t T, err error) {
-	if failure, ok := errors.AsType[*processes.Failure](err); ok && len(failure.Tail) > 0 {
+	if failure, ok := errs.As[*processes.Failure](err); ok && len(failure.Tail) > 0 {
 		t.Logf("the log of replica %d ends:\n%s", failure.Replica, strings.Join(failure.Tail, "\n"))
 	}
 }

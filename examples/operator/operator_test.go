@@ -14,12 +14,11 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
-	"github.com/prometheus/common/expfmt"
-	"github.com/prometheus/common/model"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/yaml"
 
 	"github.com/plimsoll/plimsoll/e2e/expect"
@@ -27,6 +26,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/faults"
 	"github.com/plimsoll/plimsoll/framework/processes"
+	"github.com/plimsoll/plimsoll/internal/promtext"
 	"github.com/plimsoll/plimsoll/measurements/apicalls"
 	"github.com/plimsoll/plimsoll/measurements/conditions"
 	"github.com/plimsoll/plimsoll/reports"
@@ -111,7 +111,7 @@ func countsAgree(t *testing.T, cluster *suite.Cluster, program string, widgets d
 	g, ctx, k := NewWithT(t), t.Context(), cluster.Expect(t)
 	const count = 25
 	calls := k.Start(apicalls.New(apicalls.Config{Process: "operator"}))
-	ready := k.Start(conditions.New(conditions.Config{APIVersion: "example.plimsoll.dev/v1", Kind: "Widget", Namespace: "default", Count: new(count), Timeout: 2 * time.Minute}))
+	ready := k.Start(conditions.New(conditions.Config{APIVersion: "example.plimsoll.dev/v1", Kind: "Widget", Namespace: "default", Count: ptr.To(count), Timeout: 2 * time.Minute}))
 	cluster.StartProcess(ctx, t, processes.Spec{
 		Name: "operator", Command: []string{program, "--lease-duration=0", "--metrics-address=127.0.0.1:$(PORT_METRICS)"},
 		Ports: []string{"metrics"}, Ready: &processes.Probe{Port: "metrics"},
@@ -129,8 +129,7 @@ func countsAgree(t *testing.T, cluster *suite.Cluster, program string, widgets d
 		response, err := http.Get(url)
 		g.Expect(err).NotTo(HaveOccurred())
 		defer response.Body.Close()
-		parser := expfmt.NewTextParser(model.UTF8Validation)
-		families, err := parser.TextToMetricFamilies(response.Body)
+		families, err := promtext.Decode(response.Body)
 		g.Expect(err).NotTo(HaveOccurred())
 		result, err := calls.Gather(ctx)
 		g.Expect(err).NotTo(HaveOccurred())

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	appsclient "k8s.io/client-go/kubernetes/typed/apps/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/e2e/expect"
 	"github.com/plimsoll/plimsoll/e2e/suite"
@@ -52,7 +53,7 @@ var _ = Describe("the shop", func() {
 		Expect(deployments.Create(ctx, &appsv1.Deployment{
 			ObjectMeta: metav1.ObjectMeta{Name: "web"},
 			Spec: appsv1.DeploymentSpec{
-				Replicas: new(int32(4)), Selector: &metav1.LabelSelector{MatchLabels: labels},
+				Replicas: ptr.To[int32](4), Selector: &metav1.LabelSelector{MatchLabels: labels},
 				Template: corev1.PodTemplateSpec{
 					ObjectMeta: metav1.ObjectMeta{Labels: labels},
 					Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "web", Image: "registry.k8s.io/pause:3.10"}}},

@@ -3,6 +3,7 @@ package faults
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,6 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 
@@ -101,19 +104,33 @@ func (a *action) planEdit(ctx context.Context) ([]Target, error) {
 	return targets, err
 }
 
-// updateNode writes a node back if change returns true.
+// updateNode patches a node if change returns true. An update would drop the fields that are newer than the type.
 func (a *action) updateNode(ctx context.Context, name string, change func(*corev1.Node) (bool, error)) error {
 	return retry.RetryOnConflict(wait.Backoff{Steps: 20, Duration: 10 * time.Millisecond, Jitter: 1}, func() error {
 		node, err := a.core.Nodes().Get(ctx, name, metav1.GetOptions{})
 		if err != nil {
 			return err
 		}
+		before := node.DeepCopy()
 		if changed, err := change(node); !changed {
 			return err
 		}
-		_, err = a.core.Nodes().Update(ctx, node, metav1.UpdateOptions{})
+		before.ResourceVersion = "" // so that the patch names the version, and fails if that is no longer the latest
+		patch, err := mergePatch(before, node)
+		if err == nil {
+			_, err = a.core.Nodes().Patch(ctx, name, types.StrategicMergePatchType, patch, metav1.PatchOptions{})
+		}
 		return err
 	})
+}
+
+func mergePatch(before, after *corev1.Node) ([]byte, error) {
+	from, fromErr := json.Marshal(before)
+	to, toErr := json.Marshal(after)
+	if err := errors.Join(fromErr, toErr); err != nil {
+		return nil, err
+	}
+	return strategicpatch.CreateTwoWayMergePatch(from, to, after)
 }
 
 func (a *action) editNodes(ctx context.Context) error {

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	policyv1client "k8s.io/client-go/kubernetes/typed/policy/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/framework/faults"
 	"github.com/plimsoll/plimsoll/framework/processes"
@@ -23,7 +24,7 @@ func drainNodes(r rig) {
 	r.await(r.pods, "a1", "a2", "b1")
 	_, err := policyv1client.NewForConfigOrDie(r.cluster.Config()).PodDisruptionBudgets(r.ns).Create(r.Context(), &policyv1.PodDisruptionBudget{
 		ObjectMeta: metav1.ObjectMeta{Name: "two"},
-		Spec:       policyv1.PodDisruptionBudgetSpec{MinAvailable: new(intstr.FromInt(2)), Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": "a"}}},
+		Spec:       policyv1.PodDisruptionBudgetSpec{MinAvailable: ptr.To(intstr.FromInt(2)), Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": "a"}}},
 	}, metav1.CreateOptions{})
 	r.check(err)
 
@@ -71,7 +72,7 @@ func processFaults(r rig) {
 		return fault
 	}
 	pause := apply(faults.Spec{Type: faults.PauseProcess, Process: "idle"})
-	kill := apply(faults.Spec{Type: faults.KillProcess, Process: "idle", Replica: new(1)})
+	kill := apply(faults.Spec{Type: faults.KillProcess, Process: "idle", Replica: ptr.To(1)})
 	r.undo(kill) // its record alone names no process that still runs
 	r.await(states, "paused", "ended")
 	r.check(pause.Undo(r.Context(), r.cluster))
@@ -82,7 +83,7 @@ func processFaults(r rig) {
 	}
 
 	r.refuses(faults.Spec{Type: faults.KillProcess, Process: "idle"}, `no process named "idle"`)
-	if _, err := faults.PlanWith(r.Context(), r.cluster, set, faults.Spec{Type: faults.KillProcess, Process: "idle", Replica: new(2)}, "run"); err == nil {
+	if _, err := faults.PlanWith(r.Context(), r.cluster, set, faults.Spec{Type: faults.KillProcess, Process: "idle", Replica: ptr.To(2)}, "run"); err == nil {
 		r.Error("a third replica of two was planned")
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"math"
 	"strings"
 	"testing"
+
+	"k8s.io/utils/ptr"
 )
 
 func TestValidate(t *testing.T) {
@@ -40,7 +42,7 @@ func TestValidate(t *testing.T) {
 		{Spec{Type: KillProcess, Process: "p", Lease: "a/b", AfterWrites: 2}, ""},
 		{Spec{Type: KillProcess}, "needs a process"},
 		{Spec{Type: KillProcess, Process: "p", Lease: "b"}, "NAMESPACE/NAME"},
-		{Spec{Type: KillProcess, Process: "p", Lease: "a/b", Replica: new(0)}, "not both"},
+		{Spec{Type: KillProcess, Process: "p", Lease: "a/b", Replica: ptr.To(0)}, "not both"},
 		{Spec{Type: PauseProcess, Process: "p", AfterWrites: 1}, "takes no afterWrites"},
 		{Spec{Type: APITraffic, Process: "p"}, "needs a delay"},
 		{Spec{Type: APITraffic, Process: "p", FailRate: 50}, "at most 1"},

@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/plimsoll/plimsoll/framework/internal/hub"
 	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/reports"
@@ -117,7 +119,7 @@ func paramsOf(config any) *string {
 	}
 	text, kind := string(node.JSON()), node.Get("kind").String()
 	if userInURL.MatchString(text) || (kind == "Secret" || kind == "ConfigMap") && readsSecrets.MatchString(text) {
-		return new(withheldParams)
+		return ptr.To(withheldParams)
 	}
 	return &text
 }

@@ -2,11 +2,11 @@ package fold
 
 import (
 	"context"
-	"errors"
 	"sync"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/internal/hub"
+	"github.com/plimsoll/plimsoll/internal/errs"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -172,7 +172,7 @@ func (r Request) gatherWhole(ctx context.Context) (o Outcome) {
 
 // Stack returns the stack of an error that is a measurement's panic, as notes for its result.
 func Stack(err error) []string {
-	if p, ok := errors.AsType[*hub.PanicError](err); ok {
+	if p, ok := errs.As[*hub.PanicError](err); ok {
 		return []string{p.Stack}
 	}
 	return nil

@@ -8,6 +8,7 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/framework/frameworktest"
 	"github.com/plimsoll/plimsoll/measurements/leases"
@@ -27,8 +28,8 @@ func Example() {
 	cluster.Apply(&coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "leader"},
 		Spec: coordinationv1.LeaseSpec{
-			HolderIdentity:       new("web-0"),
-			LeaseDurationSeconds: new(int32(3600)),
+			HolderIdentity:       ptr.To("web-0"),
+			LeaseDurationSeconds: ptr.To(int32(3600)),
 			RenewTime:            &metav1.MicroTime{Time: cluster.Now()},
 		},
 	})

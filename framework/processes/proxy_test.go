@@ -21,6 +21,7 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	rbacv1client "k8s.io/client-go/kubernetes/typed/rbac/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/framework/processes"
 	"github.com/plimsoll/plimsoll/internal/testing/testcluster"
@@ -177,7 +178,7 @@ func TestNoWriteFollowsTheOneThatKills(t *testing.T) {
 	})
 	r.check(err)
 	_, err = coordinationv1client.NewForConfigOrDie(config).Leases(r.namespace).Create(ctx, &coordinationv1.Lease{
-		ObjectMeta: metav1.ObjectMeta{Name: "leader"}, Spec: coordinationv1.LeaseSpec{HolderIdentity: new("host_1234")},
+		ObjectMeta: metav1.ObjectMeta{Name: "leader"}, Spec: coordinationv1.LeaseSpec{HolderIdentity: ptr.To("host_1234")},
 	}, metav1.CreateOptions{})
 	r.check(err)
 	if holder, err := p.Holder(ctx, r.namespace+"/leader"); holder != 1 || err != nil {

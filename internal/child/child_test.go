@@ -12,6 +12,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/plimsoll/plimsoll/internal/errs"
 )
 
 // start runs a script that prints a line when it is ready. The reader ends only once every process of the script has.
@@ -42,7 +44,7 @@ func start(t *testing.T, script string) (*Process, *bufio.Reader) {
 func TestWhatACommandLeavesRunningEndsWithIt(t *testing.T) {
 	t.Parallel()
 	process, output := start(t, "sleep 600 & echo; exit 7")
-	if exit, ok := errors.AsType[*exec.ExitError](process.Wait(t.Context())); !ok || exit.ExitCode() != 7 {
+	if exit, ok := errs.As[*exec.ExitError](process.Wait(t.Context())); !ok || exit.ExitCode() != 7 {
 		t.Errorf("got %v, want exit status 7", exit)
 	}
 	if _, err := io.ReadAll(output); err != nil {

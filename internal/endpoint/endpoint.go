@@ -23,6 +23,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/internal/errs"
 )
 
 // Get opens a path, which may have a query.
@@ -94,7 +95,7 @@ func (c *Client) Loopback(port int, token string) Get {
 		address := fmt.Sprintf("://127.0.0.1:%d%s", port, path)
 		if !plain.Load() {
 			body, err := Open(ctx, c.loopback, "https"+address, token)
-			if _, notTLS := errors.AsType[tls.RecordHeaderError](err); !notTLS && !errors.Is(err, http.ErrSchemeMismatch) {
+			if _, notTLS := errs.As[tls.RecordHeaderError](err); !notTLS && !errors.Is(err, http.ErrSchemeMismatch) {
 				return body, err
 			}
 			plain.Store(true)
@@ -136,7 +137,7 @@ func Open(ctx context.Context, client *http.Client, address, token string) (io.R
 	direct := *client
 	direct.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	response, err := direct.Do(request)
-	if failure, ok := errors.AsType[*url.Error](err); ok {
+	if failure, ok := errs.As[*url.Error](err); ok {
 		return nil, failure.Err
 	} else if err != nil {
 		return nil, err

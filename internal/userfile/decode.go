@@ -39,6 +39,11 @@ type Decoder struct {
 	Notice func(error)
 	// ExactCase refuses a key in another letter case.
 	ExactCase bool
+	// Newer, if set, says that the types are a server's, and whether it may have gained a key in one. Such a key stays
+	// in its node. So does any other that is not a slip for a known one, and Notice is told of it.
+	Newer func(t reflect.Type, key string) bool
+	// Kept is set if the last Decode left a key in its node for which the value had no place.
+	Kept bool
 
 	structs  map[reflect.Type]*structInfo
 	problems []error
@@ -56,7 +61,7 @@ type NodeDecoder interface {
 
 // Decode fills what into points to. A null leaves a value as it is.
 func (d *Decoder) Decode(n *Node, into any) error {
-	d.problems = nil
+	d.problems, d.Kept = nil, false
 	d.decode(n, reflect.ValueOf(into).Elem(), "the file")
 	return errors.Join(d.problems...)
 }
@@ -195,10 +200,18 @@ func (d *Decoder) decodeStruct(n *Node, v reflect.Value) {
 					d.Notice(child.At.Errorf("%s is %s, so it takes its default of %s", child.Key, cmp.Or(child.Text, "empty"), fallback[1]))
 				}
 			}
+		case d.Newer != nil && d.Newer(v.Type(), child.Key):
+			d.Kept = true
+			return false
 		case len(d.problems) < maxProblems:
 			keys := make([]string, len(info.fields))
 			for i, f := range info.fields {
 				keys[i] = f.Key
+			}
+			if _, edits := nearestTo(child.Key, keys); d.Newer != nil && edits > slipEdits {
+				d.Notice(child.At.Errorf("%s has no key %q as far as Plimsoll knows, so the API server will judge it", v.Type().Name(), child.Key))
+				d.Kept = true
+				return false
 			}
 			d.doubt(child.At.Errorf("unknown key %q%s", child.Key, Hint(child.Key, keys)))
 		}

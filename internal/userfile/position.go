@@ -82,19 +82,28 @@ func Near(word, other string) bool {
 
 // Hint ends a message about an unknown word: it names the nearest valid one, or lists them if none is near.
 func Hint(word string, valid []string) string {
-	const longestWord, longestList = 100, 20
+	const longestList = 20
 	if len(valid) == 0 {
 		return ""
 	}
-	word = strings.ToLower(word[:min(len(word), longestWord)])
-	nearest, least := "", longestWord*2
-	for _, candidate := range valid {
-		if d := levenshtein.ComputeDistance(word, strings.ToLower(candidate)); d < least {
-			nearest, least = candidate, d
-		}
-	}
-	if least <= max(2, len(word)/2) || len(valid) > longestList {
+	if nearest, edits := nearestTo(word, valid); edits <= max(slipEdits, min(len(word), longestWord)/2) || len(valid) > longestList {
 		return fmt.Sprintf("; did you mean %q?", nearest)
 	}
 	return "; use one of " + strings.Join(valid, ", ")
+}
+
+const (
+	longestWord = 100
+	// slipEdits is how far a slip of the finger takes a word.
+	slipEdits = 2
+)
+
+func nearestTo(word string, valid []string) (nearest string, edits int) {
+	word, edits = strings.ToLower(word[:min(len(word), longestWord)]), longestWord*2
+	for _, candidate := range valid {
+		if d := levenshtein.ComputeDistance(word, strings.ToLower(candidate)); d < edits {
+			nearest, edits = candidate, d
+		}
+	}
+	return nearest, edits
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strings"
 	"unicode"
+
+	"github.com/plimsoll/plimsoll/internal/errs"
 )
 
 // TextError is a mistake inside a value that is text in a language of its own.
@@ -41,7 +43,7 @@ func (n *Node) Place(err error) error {
 		}
 		return errors.Join(all...)
 	}
-	inner, ok := errors.AsType[*TextError](err)
+	inner, ok := errs.As[*TextError](err)
 	if !ok {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/framework/frameworktest"
 	objects "github.com/plimsoll/plimsoll/internal/testing/testobjects"
@@ -69,7 +70,7 @@ func TestAnInvariantOnChanges(t *testing.T) {
 
 func TestAnErrorOnOneObjectIsNeverAPass(t *testing.T) {
 	c := frameworktest.New(t)
-	config := checks.CountConfig{APIVersion: "example.com/v1", Kind: "Database", Where: "object.spec.size > 5", Count: new(0)}
+	config := checks.CountConfig{APIVersion: "example.com/v1", Kind: "Database", Where: "object.spec.size > 5", Count: ptr.To(0)}
 	rule, count := invariantOn(c, "object.spec.size < 5", 0), checks.NewObjectCount(config)
 	c.Start(count)
 	bare := db("bare", 1)

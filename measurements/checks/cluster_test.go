@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/internal/testing/testcluster"
@@ -133,7 +134,7 @@ func TestTheRecipes(t *testing.T) {
 				Resources:   corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}},
 			}}
 			if faulty {
-				claim.Spec.StorageClassName = new("none")
+				claim.Spec.StorageClassName = ptr.To("none")
 			}
 			pod := objects.Pod(w.namespace, "user")
 			pod.Spec.Volumes = []corev1.Volume{{Name: "v", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}}}
@@ -177,7 +178,7 @@ func TestABreachOfASingleWriteIsCaughtEveryTime(t *testing.T) {
 	cluster := testcluster.Shared(t)
 	w := world{objects.NewClient(t, cluster.Config()), t, testcluster.Namespace(t, cluster)}
 	m := checks.NewInvariant(checks.InvariantConfig{APIVersion: "v1", Kind: "ConfigMap", Namespace: w.namespace, Rule: `object.?data.?state.orValue("") != "bad"`})
-	misspelt := checks.NewObjectCount(checks.CountConfig{APIVersion: "v1", Kind: "ConfigMaps", Count: new(0)})
+	misspelt := checks.NewObjectCount(checks.CountConfig{APIVersion: "v1", Kind: "ConfigMaps", Count: ptr.To(0)})
 	resulttest.Start(t, cluster.Config(), m, misspelt)
 	object := w.configMap("a")
 	w.Create(object)

@@ -17,6 +17,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/internal/errs"
 )
 
 const (
@@ -134,7 +135,7 @@ func askPrometheus(ctx context.Context, server, query string) (_ model.Vector, w
 	request.Close = true // nothing would close an idle connection
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	response, err := http.DefaultClient.Do(request)
-	if failure, ok := errors.AsType[*url.Error](err); ok {
+	if failure, ok := errs.As[*url.Error](err); ok {
 		return nil, nil, failure.Err // without the URL, which may hold credentials
 	} else if err != nil {
 		return nil, nil, err

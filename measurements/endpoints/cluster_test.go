@@ -17,6 +17,7 @@ import (
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	typedrbacv1 "k8s.io/client-go/kubernetes/typed/rbac/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
@@ -150,11 +151,11 @@ func TestRealControllersAreConsistent(t *testing.T) {
 		"plain": nil, "named": namedPort, "eager": publishNotReady,
 		"headless": func(s *corev1.Service) { s.Spec.Ports, s.Spec.ClusterIP = nil, corev1.ClusterIPNone },
 		"dual": func(s *corev1.Service) {
-			s.Spec.ClusterIP, s.Spec.IPFamilies, s.Spec.IPFamilyPolicy = corev1.ClusterIPNone, nil, new(corev1.IPFamilyPolicyPreferDualStack)
+			s.Spec.ClusterIP, s.Spec.IPFamilies, s.Spec.IPFamilyPolicy = corev1.ClusterIPNone, nil, ptr.To(corev1.IPFamilyPolicyPreferDualStack)
 		},
 		"two-ports": func(s *corev1.Service) {
 			namedPort(s)
-			s.Spec.Ports = append(s.Spec.Ports, corev1.ServicePort{Name: "dns", Port: 53, Protocol: corev1.ProtocolUDP, AppProtocol: new("dns")})
+			s.Spec.Ports = append(s.Spec.Ports, corev1.ServicePort{Name: "dns", Port: 53, Protocol: corev1.ProtocolUDP, AppProtocol: ptr.To("dns")})
 		},
 	} {
 		s.addService(edit, func(s *corev1.Service) { s.Name = name })

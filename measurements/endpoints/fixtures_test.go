@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/framework/frameworktest"
 	"github.com/plimsoll/plimsoll/reports"
@@ -65,7 +66,7 @@ func deleting(p *corev1.Pod) { p.DeletionTimestamp = &metav1.Time{Time: time.Uni
 
 // row is the endpoint of a ready webPod. Its conditions are left to their defaults.
 func row(n int, edits ...func(*discoveryv1.Endpoint)) discoveryv1.Endpoint {
-	return *with(&discoveryv1.Endpoint{Addresses: []string{ipOf(n)}, NodeName: new("node"), TargetRef: targetOf(n)}, edits...)
+	return *with(&discoveryv1.Endpoint{Addresses: []string{ipOf(n)}, NodeName: ptr.To("node"), TargetRef: targetOf(n)}, edits...)
 }
 
 func state(isReady, isServing, isTerminating bool) func(*discoveryv1.Endpoint) {
@@ -77,7 +78,7 @@ func state(isReady, isServing, isTerminating bool) func(*discoveryv1.Endpoint) {
 func webSlice(name string, rows ...discoveryv1.Endpoint) *discoveryv1.EndpointSlice {
 	s := &discoveryv1.EndpointSlice{
 		ObjectMeta: meta(name), AddressType: discoveryv1.AddressTypeIPv4, Endpoints: rows,
-		Ports: []discoveryv1.EndpointPort{{Name: new("http"), Port: new(int32(8080))}},
+		Ports: []discoveryv1.EndpointPort{{Name: ptr.To("http"), Port: ptr.To(int32(8080))}},
 	}
 	s.Labels = map[string]string{discoveryv1.LabelServiceName: "web", discoveryv1.LabelManagedBy: "endpointslice-controller.k8s.io"}
 	return s
@@ -85,7 +86,7 @@ func webSlice(name string, rows ...discoveryv1.Endpoint) *discoveryv1.EndpointSl
 
 func addresses(pods ...int) (all []corev1.EndpointAddress) {
 	for _, n := range pods {
-		all = append(all, corev1.EndpointAddress{IP: ipOf(n), NodeName: new("node"), TargetRef: targetOf(n)})
+		all = append(all, corev1.EndpointAddress{IP: ipOf(n), NodeName: ptr.To("node"), TargetRef: targetOf(n)})
 	}
 	return all
 }

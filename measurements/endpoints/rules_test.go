@@ -9,6 +9,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/framework/frameworktest"
 	"github.com/plimsoll/plimsoll/reports"
@@ -91,7 +92,7 @@ func TestWhatThePodsAskFor(t *testing.T) {
 		"hostname of another subdomain": {objects: append(published(1), webService(), webPod(1, hostname("db")))},
 		"hostname left out":             {objects: append(published(1), webService(), webPod(1, hostname("web"))), want: [3]int{0, 0, 1}},
 		"hostname set": {config: Config{SlicesOnly: true}, objects: objects{
-			webService(), webPod(1, hostname("web")), webSlice("a", row(1, func(e *discoveryv1.Endpoint) { e.Hostname = new("h") })),
+			webService(), webPod(1, hostname("web")), webSlice("a", row(1, func(e *discoveryv1.Endpoint) { e.Hostname = ptr.To("h") })),
 		}},
 
 		"twice alike":            {objects: append(published(1), webService(), webPod(1), webSlice("b", row(1)))},

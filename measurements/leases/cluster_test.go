@@ -14,6 +14,7 @@ import (
 	appsclient "k8s.io/client-go/kubernetes/typed/apps/v1"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/internal/testing/faultproxy"
@@ -89,7 +90,7 @@ func TestTwoOfFiveAbandoned(t *testing.T) {
 	var fellAt atomic.Pointer[time.Time]
 	counter := leases.New(leases.Config{Namespace: s.namespace, Count: leases.Exactly(3), OnChange: func(c leases.Counts) {
 		if c.Valid == 3 {
-			fellAt.CompareAndSwap(nil, new(time.Now()))
+			fellAt.CompareAndSwap(nil, ptr.To(time.Now()))
 		}
 	}})
 	collector := leases.NewCollector(leases.CollectorConfig{Namespace: s.namespace, LabelSelector: "app=server", Period: 500 * time.Millisecond})

@@ -10,6 +10,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/framework/frameworktest"
 	"github.com/plimsoll/plimsoll/measurements/leases"
@@ -33,10 +34,10 @@ func renew(cluster *frameworktest.Cluster, names ...string) {
 func TestValidity(t *testing.T) {
 	now := frameworktest.New(t).Now()
 	ago := func(seconds int) *metav1.MicroTime {
-		return new(metav1.NewMicroTime(now.Add(-time.Duration(seconds) * time.Second)))
+		return ptr.To(metav1.NewMicroTime(now.Add(-time.Duration(seconds) * time.Second)))
 	}
 	type spec = coordinationv1.LeaseSpec
-	holder, thirty := new("a"), new(int32(30))
+	holder, thirty := ptr.To("a"), ptr.To(int32(30))
 	for name, tc := range map[string]struct {
 		spec   spec
 		maxAge time.Duration
@@ -48,12 +49,12 @@ func TestValidity(t *testing.T) {
 		"acquired 5s ago, renewed 60s ago": {spec{HolderIdentity: holder, LeaseDurationSeconds: thirty, AcquireTime: ago(5), RenewTime: ago(60)}, 0, "expired"},
 		"renewed now, no duration":         {spec{HolderIdentity: holder, RenewTime: ago(0)}, 0, "malformed"},
 		"no timestamp":                     {spec{HolderIdentity: holder, LeaseDurationSeconds: thirty}, 0, "malformed"},
-		"released":                         {spec{HolderIdentity: new(""), LeaseDurationSeconds: new(int32(1)), RenewTime: ago(0)}, 0, "released"},
+		"released":                         {spec{HolderIdentity: ptr.To(""), LeaseDurationSeconds: ptr.To(int32(1)), RenewTime: ago(0)}, 0, "released"},
 		"empty":                            {spec{}, 0, "released"},
-		"dead API server":                  {spec{HolderIdentity: holder, LeaseDurationSeconds: new(int32(3600)), RenewTime: ago(60)}, 0, "valid"},
-		"dead API server, maxRenewalAge":   {spec{HolderIdentity: holder, LeaseDurationSeconds: new(int32(3600)), RenewTime: ago(60)}, time.Minute, "expired"},
-		"renewed in the year 9999":         {spec{HolderIdentity: holder, LeaseDurationSeconds: thirty, RenewTime: new(metav1.NewMicroTime(now.AddDate(7969, 0, 0)))}, 0, "valid"},
-		"renewed in the year 1000":         {spec{HolderIdentity: holder, LeaseDurationSeconds: thirty, RenewTime: new(metav1.NewMicroTime(now.AddDate(-1030, 0, 0)))}, 0, "expired"},
+		"dead API server":                  {spec{HolderIdentity: holder, LeaseDurationSeconds: ptr.To(int32(3600)), RenewTime: ago(60)}, 0, "valid"},
+		"dead API server, maxRenewalAge":   {spec{HolderIdentity: holder, LeaseDurationSeconds: ptr.To(int32(3600)), RenewTime: ago(60)}, time.Minute, "expired"},
+		"renewed in the year 9999":         {spec{HolderIdentity: holder, LeaseDurationSeconds: thirty, RenewTime: ptr.To(metav1.NewMicroTime(now.AddDate(7969, 0, 0)))}, 0, "valid"},
+		"renewed in the year 1000":         {spec{HolderIdentity: holder, LeaseDurationSeconds: thirty, RenewTime: ptr.To(metav1.NewMicroTime(now.AddDate(-1030, 0, 0)))}, 0, "expired"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			cluster, counter := started(t, leases.Config{MaxRenewalAge: tc.maxAge})
@@ -184,7 +185,7 @@ func TestCountFollowsAWorkload(t *testing.T) {
 			cluster, counter := started(t, leases.Config{Namespace: "ns", Count: count, Timeout: time.Second}, tc.leases...)
 			cluster.Apply(&appsv1.Deployment{
 				ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "web", Generation: 2},
-				Spec:       appsv1.DeploymentSpec{Replicas: new(int32(2))}, Status: tc.status,
+				Spec:       appsv1.DeploymentSpec{Replicas: ptr.To(int32(2))}, Status: tc.status,
 			})
 			wantVerdict(t, cluster.Gather(counter), tc.verdict, tc.reason)
 		})

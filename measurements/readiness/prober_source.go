@@ -15,9 +15,11 @@ import (
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/internal/errs"
 )
 
 const (
@@ -88,7 +90,7 @@ func (p *prober) read(ctx context.Context) (probe, error) {
 	began := p.env.Now()
 	found := p.probe(ctx)
 	if found.Began, found.Ended = began, p.env.Now(); p.nodes != nil {
-		found.Nodes = new(p.nodes.peek())
+		found.Nodes = ptr.To(p.nodes.peek())
 	}
 	return found, nil
 }
@@ -104,7 +106,7 @@ func (p *prober) probe(ctx context.Context) probe {
 		return classify(code, body)
 	}
 	p.closeConnections()
-	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+	if _, untrusted := errs.As[*tls.CertificateVerificationError](err); untrusted {
 		return probe{State: Unauthorised, Message: p.explain(err, "the server's certificate is not trusted")}
 	}
 	if ctx.Err() != nil {
@@ -118,7 +120,7 @@ func (p *prober) explain(err error, gist string) string {
 	if !p.fromSecret {
 		return cmp.Or(errors.Unwrap(err), err).Error() // without the URL
 	}
-	if cause, ok := errors.AsType[*os.SyscallError](err); ok {
+	if cause, ok := errs.As[*os.SyscallError](err); ok {
 		return gist + ": " + cause.Err.Error()
 	}
 	return gist

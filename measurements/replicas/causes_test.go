@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/internal/testing/testcluster"
@@ -63,7 +64,7 @@ func TestEveryWaitPrintsItsCause(t *testing.T) {
 		"account": {func(_ *objects.Client, _ string, spec *corev1.PodSpec) { spec.ServiceAccountName = "robot" }, []string{`serviceaccount "robot" not found`}},
 		"claim": {func(client *objects.Client, namespace string, spec *corev1.PodSpec) {
 			client.Create(&corev1.PersistentVolumeClaim{ObjectMeta: objects.Meta(namespace, "data"), Spec: corev1.PersistentVolumeClaimSpec{
-				StorageClassName: new("gold"), AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+				StorageClassName: ptr.To("gold"), AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
 				Resources: corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}},
 			}})
 			spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}}}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/utils/ptr"
 
 	objects "github.com/plimsoll/plimsoll/internal/testing/testobjects"
 	"github.com/plimsoll/plimsoll/measurements/internal/resulttest"
@@ -56,7 +57,7 @@ func TestKindsBetweenAWorkloadAndItsPods(t *testing.T) {
 
 	objects.Own(top, version, "Top", backup)
 	client.Create(backup)
-	c.Replicas = new(3)
+	c.Replicas = ptr.To(3)
 	resulttest.Check(t, resulttest.Gather(t, start(t, config, c)), reports.Pass, "ready == 3")
 	resulttest.Check(t, resulttest.Gather(t, m), reports.Pass, "expected == 3")
 

@@ -19,6 +19,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/internal/testing/testcluster"
@@ -106,7 +107,7 @@ func (r *trial) create(object objects.Object, template *corev1.PodTemplateSpec) 
 	if template.Spec.NodeSelector == nil {
 		template.Spec.NodeName = fmt.Sprint("node-", r.IntN(testcluster.SharedNodes)) // spares the scheduler's writes
 	}
-	template.Spec.AutomountServiceAccountToken = new(false)
+	template.Spec.AutomountServiceAccountToken = ptr.To(false)
 	r.client.Create(object)
 }
 
@@ -227,7 +228,7 @@ func (r *trial) deployment() {
 		d.Spec.Strategy.Type = appsv1.RecreateDeploymentStrategyType
 	} else {
 		d.Spec.Strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{
-			MaxSurge: new(intstr.FromInt32(surge)), MaxUnavailable: new(intstr.FromInt32(max(r.upTo(1), 1-surge))),
+			MaxSurge: ptr.To(intstr.FromInt32(surge)), MaxUnavailable: ptr.To(intstr.FromInt32(max(r.upTo(1), 1-surge))),
 		}
 	}
 	r.create(d, &d.Spec.Template)
@@ -305,7 +306,7 @@ func (r *trial) daemonSet() {
 		set.Spec.UpdateStrategy.Type = appsv1.OnDeleteDaemonSetStrategyType
 	} else {
 		set.Spec.UpdateStrategy.RollingUpdate = &appsv1.RollingUpdateDaemonSet{
-			MaxSurge: new(intstr.FromInt32(surge)), MaxUnavailable: new(intstr.FromInt32((1 - surge) * (1 + r.upTo(1)))),
+			MaxSurge: ptr.To(intstr.FromInt32(surge)), MaxUnavailable: ptr.To(intstr.FromInt32((1 - surge) * (1 + r.upTo(1)))),
 		}
 	}
 	// The shared cluster has two nodes in each of the zones 0 to 2.
@@ -344,17 +345,17 @@ func (r *trial) daemonSet() {
 func (r *trial) job() {
 	job := objects.Job(r.namespace, r.name, r.upTo(2), 1+r.upTo(2))
 	spec := &job.Spec
-	spec.BackoffLimit, spec.Suspend = new(int32(0)), new(r.oneIn(5))
-	spec.PodReplacementPolicy = new(pick(r.dice, batchv1.Failed, batchv1.TerminatingOrFailed))
+	spec.BackoffLimit, spec.Suspend = ptr.To(int32(0)), ptr.To(r.oneIn(5))
+	spec.PodReplacementPolicy = ptr.To(pick(r.dice, batchv1.Failed, batchv1.TerminatingOrFailed))
 	switch r.IntN(6) {
 	case 0:
 		spec.Completions = nil
 	case 1:
-		spec.CompletionMode, spec.BackoffLimit, spec.BackoffLimitPerIndex = new(batchv1.IndexedCompletion), nil, new(int32(0))
-		spec.MaxFailedIndexes = new(int32(0))
+		spec.CompletionMode, spec.BackoffLimit, spec.BackoffLimitPerIndex = ptr.To(batchv1.IndexedCompletion), nil, ptr.To(int32(0))
+		spec.MaxFailedIndexes = ptr.To(int32(0))
 	case 2:
-		spec.CompletionMode = new(batchv1.IndexedCompletion)
-		spec.SuccessPolicy = &batchv1.SuccessPolicy{Rules: []batchv1.SuccessPolicyRule{{SucceededCount: new(int32(1))}}}
+		spec.CompletionMode = ptr.To(batchv1.IndexedCompletion)
+		spec.SuccessPolicy = &batchv1.SuccessPolicy{Rules: []batchv1.SuccessPolicyRule{{SucceededCount: ptr.To(int32(1))}}}
 	case 3:
 		spec.BackoffLimit, spec.PodReplacementPolicy = nil, nil
 		spec.PodFailurePolicy = &batchv1.PodFailurePolicy{Rules: []batchv1.PodFailurePolicyRule{{

@@ -9,6 +9,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/framework/frameworktest"
 	objects "github.com/plimsoll/plimsoll/internal/testing/testobjects"
@@ -35,7 +36,7 @@ func TestADeadlineOfAnEarlierSpecIsNoFailure(t *testing.T) {
 		"with no ReplicaSet yet":    {func(w *web) { w.edit(); exceed(w, `Deployment "web"`) }, true},
 		"rolled back from that":     {func(w *web) { w.Delete(w.pods[0]); exceed(w, `Deployment "web"`) }, false},
 		"scaled down to what fits": {func(w *web) {
-			w.deployment.Spec.Replicas = new(int32(2))
+			w.deployment.Spec.Replicas = ptr.To(int32(2))
 			w.Delete(w.pods[0])
 			exceed(w, `ReplicaSet "web-a"`)
 		}, false},
@@ -160,7 +161,7 @@ func TestDeletionDoesNotEraseAJobsFailure(t *testing.T) {
 		"failed by its deletion": {false, func(c cluster) {
 			job := fresh()
 			c.Apply(job)
-			job.DeletionTimestamp = new(metav1.Now())
+			job.DeletionTimestamp = ptr.To(metav1.Now())
 			c.Apply(job)
 			c.Apply(ended(job, batchv1.JobFailed))
 		}, reports.Pass},
@@ -184,7 +185,7 @@ func TestDeletionDoesNotEraseAJobsFailure(t *testing.T) {
 func TestAJobWithFailedIndexes(t *testing.T) {
 	for verdict, policy := range map[reports.Verdict]*batchv1.SuccessPolicy{reports.Fail: nil, reports.Pass: {}} {
 		c, job := frameworktest.New(t), objects.Job("shop", "import", 9, 6)
-		job.Spec.SuccessPolicy, job.Status = policy, batchv1.JobStatus{Active: 1, Succeeded: 1, FailedIndexes: new("0,2-4")}
+		job.Spec.SuccessPolicy, job.Status = policy, batchv1.JobStatus{Active: 1, Succeeded: 1, FailedIndexes: ptr.To("0,2-4")}
 		c.Apply(job)
 		c.Apply(ownedPod(job, "Job", "5", ""))
 		m := replicas.New(replicas.Config{Kind: "Job"})

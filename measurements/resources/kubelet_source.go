@@ -8,13 +8,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/prometheus/common/expfmt"
-	"github.com/prometheus/common/model"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/internal/endpoint"
+	"github.com/plimsoll/plimsoll/internal/promtext"
 )
 
 const (
@@ -74,8 +73,7 @@ func readKubelet(ctx context.Context, core corev1client.CoreV1Interface, node st
 
 // parse leaves out a container with no memory, which is how a kubelet shows one that it has not read.
 func parse(text []byte) ([]reading, error) {
-	parser := expfmt.NewTextParser(model.UTF8Validation)
-	families, err := parser.TextToMetricFamilies(bytes.NewReader(text))
+	families, err := promtext.Decode(bytes.NewReader(text))
 	if err != nil {
 		return nil, fmt.Errorf("its metrics cannot be read: %w", err)
 	}

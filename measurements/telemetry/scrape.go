@@ -44,7 +44,7 @@ func (c ScrapeConfig) Validate() error {
 	for i, name := range c.Metrics {
 		if base, isBucket := strings.CutSuffix(name, "_bucket"); isBucket {
 			problems = append(problems, fmt.Errorf("metrics has %s: name the histogram, %s", name, base))
-		} else if !model.LegacyValidation.IsValidMetricName(name) {
+		} else if !model.MetricNameRE.MatchString(name) {
 			problems = append(problems, fmt.Errorf("metrics has %q, which is no metric's name", name))
 		} else if slices.Contains(c.Metrics[:i], name) {
 			problems = append(problems, fmt.Errorf("metrics has %s twice", name))

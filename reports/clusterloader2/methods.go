@@ -171,7 +171,8 @@ func availabilityKind() kind {
 		write: func(result reports.Result) any {
 			summary := availabilitySummary{Hosts: []struct{}{}}
 			if m, ok := result.Metric("availability"); ok {
-				summary.Cluster.Percentage = new(100 * m.Value)
+				percentage := 100 * m.Value
+				summary.Cluster.Percentage = &percentage
 			}
 			if m, ok := result.Metric("outage.max"); ok {
 				summary.Cluster.Longest = time.Duration(m.Value * float64(time.Second)).String()

@@ -65,7 +65,8 @@ func storable(r reports.Report) reports.Report {
 		r.Warnings = append(r.Warnings, keepFinite(&r.Measurements[i])...)
 	}
 	if r.Search != nil {
-		r.Search = new(*r.Search)
+		search := *r.Search
+		r.Search = &search
 		r.Search.Trials = list(r.Search.Trials)
 		for i, trial := range r.Search.Trials {
 			plotted := reports.Result{Metrics: trial.Metrics}

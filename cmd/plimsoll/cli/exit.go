@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/internal/errs"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -52,7 +53,7 @@ func exitFor(verdict reports.Verdict) error {
 
 // exitCodeOf takes a plain error for bad usage or input, unless it says that a cluster could not be had.
 func exitCodeOf(err error) int {
-	if exit, ok := errors.AsType[exitError](err); ok {
+	if exit, ok := errs.As[exitError](err); ok {
 		return exit.code
 	}
 	switch {

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/internal/errs"
 	"github.com/plimsoll/plimsoll/internal/version"
 )
 
@@ -56,7 +57,7 @@ func Main(ctx context.Context, options Options) int {
 		err = root.ExecuteContext(ctx)
 	}
 
-	signal, signalled := errors.AsType[signalError](context.Cause(ctx))
+	signal, signalled := errs.As[signalError](context.Cause(ctx))
 	if err != nil && err.Error() != "" && (!signalled || !errors.Is(err, context.Canceled)) {
 		fmt.Fprintln(a.stderr, "plimsoll:", err)
 	}

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	batchv1client "k8s.io/client-go/kubernetes/typed/batch/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/internal/testing/testcluster"
 )
@@ -130,7 +131,7 @@ func TestJobsCompleteUnlessTheyPause(t *testing.T) {
 		t.Helper()
 		if image != "" {
 			job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Name: name}}
-			job.Spec.PodReplacementPolicy = new(batchv1.Failed)
+			job.Spec.PodReplacementPolicy = ptr.To(batchv1.Failed)
 			job.Spec.Template.Spec = corev1.PodSpec{RestartPolicy: corev1.RestartPolicyNever, Containers: []corev1.Container{{Name: "main", Image: image}}}
 			must(jobs.Create(t.Context(), job, metav1.CreateOptions{}))(t)
 		}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/prometheus/common/model"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/yaml"
 )
 
@@ -72,7 +73,7 @@ func (s *Server) writeFiles() error {
 		file.Scrapes = append(file.Scrapes, scrapeConfig{
 			Name: fmt.Sprint("job-", i), HonorLabels: j.honorLabels, Authorization: auth, Proxy: s.relay.url,
 			Discovery:   []discovery{{fmt.Sprintf("%s/targets/%d", s.relay.url, i), interval, auth}},
-			Relabelings: append(slices.Clone(j.relabelings), relabeling{TargetLabel: "__scheme__", Replacement: new("http")}), MetricRelabeling: j.metricRelabelings,
+			Relabelings: append(slices.Clone(j.relabelings), relabeling{TargetLabel: "__scheme__", Replacement: ptr.To("http")}), MetricRelabeling: j.metricRelabelings,
 		})
 	}
 	type group struct {

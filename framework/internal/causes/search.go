@@ -3,12 +3,12 @@ package causes
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/plimsoll/plimsoll/framework/internal/hub"
+	"github.com/plimsoll/plimsoll/internal/errs"
 )
 
 const (
@@ -194,6 +194,6 @@ func (s *search) get(ctx context.Context, key hub.Key, into any) bool {
 	}
 	err := s.cluster.Get(ctx, key, "", into)
 	// A custom resource may give a field another type. The other fields are decoded all the same.
-	_, odd := errors.AsType[*json.UnmarshalTypeError](err)
+	_, odd := errs.As[*json.UnmarshalTypeError](err)
 	return err == nil || odd
 }

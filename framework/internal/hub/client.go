@@ -21,6 +21,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
+
+	"github.com/plimsoll/plimsoll/internal/errs"
 )
 
 const (
@@ -95,9 +98,9 @@ func (c *client) open(ctx context.Context, path string, query url.Values, accept
 	response, err := c.http.Do(request)
 	if err != nil {
 		if ctx.Err() == nil {
-			c.unreachable.Store(new(time.Now()))
+			c.unreachable.Store(ptr.To(time.Now()))
 		}
-		if wrapped, ok := errors.AsType[*url.Error](err); ok {
+		if wrapped, ok := errs.As[*url.Error](err); ok {
 			err = wrapped.Err // the URL is long, and the stream's name says the same
 		}
 		return nil, err

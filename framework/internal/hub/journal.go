@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/plimsoll/plimsoll/framework/internal/tape"
 )
 
@@ -27,7 +29,7 @@ func (c *systemClock) Now() time.Time {
 			return t
 		}
 	}
-	c.anchor.Store(new(now))
+	c.anchor.Store(ptr.To(now))
 	return now.Round(0)
 }
 

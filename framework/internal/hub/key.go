@@ -15,7 +15,8 @@ import (
 
 // View turns a decoded object into the record that is kept.
 type View struct {
-	New    func() runtime.Object
+	New func() runtime.Object
+	// Fields are all that is decoded of a typed object. An unstructured view that names any is never fed by way of a Go type.
 	Fields []string
 	Slim   func(runtime.Object, Identity) any
 }

@@ -58,7 +58,8 @@ func findField(t reflect.Type, name string) ([]protowire.Number, reflect.Type, b
 	if t.Kind() != reflect.Struct {
 		return nil, nil, false
 	}
-	for field := range t.Fields() {
+	for i := range t.NumField() {
+		field := t.Field(i)
 		tag := strings.Split(field.Tag.Get("protobuf"), ",")
 		if len(tag) < 2 {
 			continue

@@ -13,6 +13,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+
+	"github.com/plimsoll/plimsoll/internal/errs"
 )
 
 // reflector feeds a stream from an API server: it lists, watches, resumes, and lists again when it must.
@@ -86,7 +88,7 @@ func (r *reflector) run(ctx context.Context) {
 		if err == nil {
 			continue
 		}
-		if p, panicked := errors.AsType[*PanicError](err); panicked {
+		if p, panicked := errs.As[*PanicError](err); panicked {
 			r.stream.breakLoops(p)
 			return
 		}
@@ -191,7 +193,7 @@ func (r *reflector) count(verb string, started time.Time, err error) {
 	call := Call{Verb: verb, Duration: r.since(started)}
 	if err == nil {
 		call.Code = http.StatusOK
-	} else if refused, ok := errors.AsType[*apierrors.StatusError](err); ok {
+	} else if refused, ok := errs.As[*apierrors.StatusError](err); ok {
 		call.Code, call.Reason = int(refused.ErrStatus.Code), string(refused.ErrStatus.Reason)
 	}
 	r.stream.Called(call)

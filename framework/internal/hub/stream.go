@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/framework/internal/tape"
 	"github.com/plimsoll/plimsoll/reports"
@@ -152,10 +153,10 @@ func (s *Stream) put(r Record, event Event) {
 	next := entry{uid: r.UID, print: fingerprint(r.ResourceVersion), value: r.Value}
 	switch held := s.objects[name]; {
 	case held == nil:
-		s.objects[name] = new(next)
+		s.objects[name] = ptr.To(next)
 	case held.uid != r.UID:
 		s.delete(name, event)
-		s.objects[name] = new(next)
+		s.objects[name] = ptr.To(next)
 	case held.print == next.print && r.ResourceVersion != "":
 		return
 	default:

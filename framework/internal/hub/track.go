@@ -195,6 +195,9 @@ func (f *follower) decode(p payload) (_ Record, selected bool, err error) {
 		}
 	}
 	if p.protobuf && f.decoder.mask == nil {
+		if len(s.key.View.Fields) > 0 {
+			return Record{}, false, fmt.Errorf("%s was recorded as protobuf, in which this build cannot read the newest fields: put the measurement in the scenario", s.key)
+		}
 		object, err := s.key.Unstructured(p.data, true)
 		if err != nil {
 			return Record{}, false, err

@@ -12,6 +12,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/plimsoll/plimsoll/internal/errs"
 )
 
 const (
@@ -53,8 +55,8 @@ func (r *reflector) watch(parent context.Context) error {
 		r.resourceVersion = laterVersion(r.resourceVersion, *witnessed)
 	}
 
-	if _, fromServer := errors.AsType[*apierrors.StatusError](err); cause != nil && !fromServer {
-		version, ok := errors.AsType[replaced](cause)
+	if _, fromServer := errs.As[*apierrors.StatusError](err); cause != nil && !fromServer {
+		version, ok := errs.As[replaced](cause)
 		if ok && version != "" {
 			r.backlog = laterVersion(string(version), r.backlog)
 			return nil

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
@@ -22,10 +23,15 @@ func discover(config *rest.Config, resource schema.GroupVersionResource) (fold.P
 		return fold.Probe[discovered]{}, err
 	}
 	client, err := discovery.NewDiscoveryClientForConfigAndClient(config, httpClient)
+	root := "/apis"
+	if resource.Group == "" {
+		root = "/api"
+	}
 	read := func(ctx context.Context) (found discovered, _ error) {
 		ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 		defer cancel()
-		switch list, err := client.ServerResourcesForGroupVersionWithContext(ctx, resource.GroupVersion().String()); {
+		var list metav1.APIResourceList
+		switch err := client.RESTClient().Get().AbsPath(root, resource.Group, resource.Version).Do(ctx).Into(&list); {
 		case err == nil:
 			for _, served := range list.APIResources {
 				if served.Name == resource.Resource {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/internal/errs"
 )
 
 const (
@@ -85,7 +86,7 @@ func (e *Expr) run(now, before *Snapshot) any {
 
 func (e *Expr) explain(err error, first bool) error {
 	key, missing := strings.CutPrefix(err.Error(), "no such key: ")
-	switch _, overLimit := errors.AsType[interpreter.EvalCancelledError](err); {
+	switch _, overLimit := errs.As[interpreter.EvalCancelledError](err); {
 	case overLimit:
 		return fmt.Errorf("it went over the cost limit of %d", costLimit)
 	case e.readsSecret() && (!missing || !strings.Contains(e.text, key)):

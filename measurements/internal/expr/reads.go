@@ -16,6 +16,8 @@ type fields struct {
 	children []*fields
 	// each is what a loop reads of every item.
 	each *fields
+	// deep is set if more than the size of a whole value is read.
+	deep bool
 
 	// index and omitEmpty say how a built-in kind's struct holds the field.
 	index     []int
@@ -48,7 +50,7 @@ func (f *fields) items() *fields {
 }
 
 func (f *fields) include(other *fields) {
-	f.whole = f.whole || other.whole
+	f.whole, f.deep = f.whole || other.whole, f.deep || other.deep
 	for _, child := range other.children {
 		f.child(child.name).include(child)
 	}
@@ -72,7 +74,7 @@ func readsOf(e ast.Expr) (root fields) {
 // use marks all of an expression's value as read.
 func (s scope) use(e ast.Expr) {
 	if f := s.follow(e); f != nil {
-		f.whole = true
+		f.whole, f.deep = true, true
 	}
 }
 
@@ -128,6 +130,14 @@ func (s scope) call(call ast.CallExpr) *fields {
 		}
 	case overloads.TypeConvertDyn:
 		return s.follow(args[0])
+	case overloads.Size:
+		if call.IsMemberFunction() {
+			args = []ast.Expr{call.Target()}
+		}
+		if f := s.follow(args[0]); f != nil {
+			f.whole = true
+		}
+		return nil
 	case operators.Equals, operators.NotEquals:
 		for i, arg := range args {
 			if _, isNull := arg.AsLiteral().(types.Null); isNull {

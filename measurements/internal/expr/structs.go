@@ -10,6 +10,7 @@ import (
 
 	"cel.dev/cel-go/common/types"
 
+	"github.com/plimsoll/plimsoll/internal/newer"
 	"github.com/plimsoll/plimsoll/internal/userfile"
 )
 
@@ -72,7 +73,9 @@ func (s *structs) FindStructFieldType(name, key string) (*types.FieldType, bool)
 	}
 	all := jsonFields(s.named[name])
 	field, found := all[key]
-	if !found {
+	if !found && newer.Field(s.named[name], key) {
+		return &types.FieldType{Type: types.DynType}, true
+	} else if !found {
 		s.hints["undefined field '"+key+"'"] = " in " + name[strings.LastIndex(name, ".")+1:] + userfile.Hint(key, slices.Sorted(maps.Keys(all)))
 		return nil, false
 	}

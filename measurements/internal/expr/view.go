@@ -3,12 +3,14 @@ package expr
 import (
 	"encoding/base64"
 	"reflect"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/internal/newer"
 	"github.com/plimsoll/plimsoll/internal/userfile"
 )
 
@@ -23,6 +25,9 @@ type Snapshot struct {
 // No expression may be added afterwards.
 func NewView[T any](s *Set, slim func(*unstructured.Unstructured, Snapshot) T) framework.View[T] {
 	var paths []string
+	if s.builtIn() && s.kept.beyond(reflect.TypeOf(s.example)) {
+		s.example, paths = &unstructured.Unstructured{}, []string{"metadata"} // naming a field asks for the server's own JSON
+	}
 	if s.builtIn() {
 		if paths = s.kept.bind(reflect.TypeOf(s.example), ""); !s.kept.whole && s.kept.each == nil {
 			paths = append(paths, "metadata.uid") // no path at all would ask for everything
@@ -52,6 +57,27 @@ func (s *Set) Light(snapshot Snapshot) Snapshot {
 		snapshot.fields = nil
 	}
 	return snapshot
+}
+
+// beyond reports whether the tree reads a field that this build's type lacks, and that protobuf would lose.
+func (f *fields) beyond(t reflect.Type) bool {
+	switch t = userfile.Elem(t); {
+	case f.deep || f.each != nil && t.Kind() != reflect.Slice:
+		return newer.Incomplete(t)
+	case t.Kind() == reflect.Slice:
+		return f.each != nil && f.each.beyond(t.Elem())
+	case t.Kind() == reflect.Map:
+		return len(f.children) > 0 && newer.Incomplete(t)
+	case t.Kind() != reflect.Struct:
+		return false
+	}
+	all := jsonFields(t)
+	return slices.ContainsFunc(f.children, func(child *fields) bool {
+		if field, found := all[child.name]; found {
+			return child.beyond(field.Type)
+		}
+		return newer.Field(t, child.name)
+	})
 }
 
 // bind ties the tree to a built-in type, and returns the paths that must be decoded. It returns none for a whole object.

@@ -13,9 +13,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
 
+	"github.com/plimsoll/plimsoll/internal/promtext"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -119,14 +119,13 @@ func sift(text io.Reader, families []Family) (kept *bytes.Buffer, types map[stri
 	return kept, types, err
 }
 
-// parse reads the text format.
+// parse reads the wanted families of a page.
 func parse(text io.Reader, families []Family) (Page, error) {
 	kept, types, err := sift(text, families)
 	if err != nil {
 		return Page{}, err
 	}
-	parser := expfmt.NewTextParser(model.UTF8Validation)
-	parsed, err := parser.TextToMetricFamilies(kept) // with no TYPE lines, every sample is untyped
+	parsed, err := promtext.Decode(kept) // with no TYPE lines, every sample is untyped
 	if err != nil {
 		return Page{}, err
 	}

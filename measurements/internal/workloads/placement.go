@@ -3,12 +3,11 @@ package workloads
 import (
 	"maps"
 	"slices"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
-	"k8s.io/klog/v2"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
@@ -89,10 +88,8 @@ func (p *Placement) Fit(node *framework.Object[Node]) Fit {
 	fit := Desired
 	for i := range node.Value.taints {
 		taint := &node.Value.taints[i]
-		// The API server takes Lt and Gt only where their feature gate is on.
-		const compareNumbers = true
 		switch {
-		case corehelpers.TolerationsTolerateTaint(klog.Logger{}, p.tolerations, taint, compareNumbers):
+		case slices.ContainsFunc(p.tolerations, func(t corev1.Toleration) bool { return tolerates(t, taint) }):
 		case taint.Effect == corev1.TaintEffectNoExecute:
 			return Evicted
 		case taint.Effect == corev1.TaintEffectNoSchedule:
@@ -100,4 +97,26 @@ func (p *Placement) Fit(node *framework.Object[Node]) Fit {
 		}
 	}
 	return fit
+}
+
+// tolerates stands in for the libraries' own function, whose signature differs between their versions.
+func tolerates(t corev1.Toleration, taint *corev1.Taint) bool {
+	if t.Effect != "" && t.Effect != taint.Effect || t.Key != "" && t.Key != taint.Key {
+		return false
+	}
+	switch t.Operator {
+	case corev1.TolerationOpExists:
+		return true
+	case "Lt", "Gt":
+		limit, limitOK := decimal(t.Value)
+		value, valueOK := decimal(taint.Value)
+		return limitOK && valueOK && (t.Operator == "Lt" && value < limit || t.Operator == "Gt" && value > limit)
+	}
+	return t.Value == taint.Value
+}
+
+// decimal takes a number only as it would be printed.
+func decimal(text string) (int64, bool) {
+	n, err := strconv.ParseInt(text, 10, 64)
+	return n, err == nil && strconv.FormatInt(n, 10) == text
 }

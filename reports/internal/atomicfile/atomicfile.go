@@ -3,20 +3,21 @@ package atomicfile
 
 import (
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/plimsoll/plimsoll/internal/errs"
 )
 
 // Write replaces the file at path, making its folder if need be. On an error the old file stays as it was.
 func Write(path string, data []byte) error {
 	if err := replace(path, data); err != nil {
 		// The temporary file's name would only confuse.
-		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		if pathErr, ok := errs.As[*fs.PathError](err); ok {
 			err = pathErr.Err
-		} else if linkErr, ok := errors.AsType[*os.LinkError](err); ok {
+		} else if linkErr, ok := errs.As[*os.LinkError](err); ok {
 			err = linkErr.Err
 		}
 		return fmt.Errorf("writing %s: %w", path, err)

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/plimsoll/plimsoll/internal/errs"
 )
 
 // MaxBytes is far above any real report, whose series and lists are bounded.
@@ -69,7 +71,7 @@ func Unmarshal(path string, data []byte, into any) error {
 		return fmt.Errorf("%s: the file is empty", path)
 	}
 	line := func(offset int64) int { return 1 + bytes.Count(data[:min(int(offset), len(data))], []byte("\n")) }
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+	if syntax, ok := errs.As[*json.SyntaxError](err); ok {
 		// Only a decoder tells an early end from other mistakes.
 		early := json.NewDecoder(bytes.NewReader(bytes.TrimRight(data, "\x00\r\n"))).Decode(new(json.RawMessage))
 		if errors.Is(early, io.ErrUnexpectedEOF) {
@@ -77,11 +79,11 @@ func Unmarshal(path string, data []byte, into any) error {
 		}
 		return fmt.Errorf("%s:%d: not valid JSON: %w", path, line(syntax.Offset), err)
 	}
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+	if wrong, ok := errs.As[*json.UnmarshalTypeError](err); ok {
 		field := cmp.Or(embeddedName.ReplaceAllString(wrong.Field, ""), "the file")
 		return fmt.Errorf("%s:%d: %s should hold %s, but holds JSON %s", path, line(wrong.Offset), field, kind(wrong.Type), wrong.Value)
 	}
-	if wrong, ok := errors.AsType[*time.ParseError](err); ok {
+	if wrong, ok := errs.As[*time.ParseError](err); ok {
 		at := int64(max(bytes.Index(data, []byte(wrong.Value)), 0))
 		return fmt.Errorf("%s:%d: the time %q is not written like 2026-03-01T12:00:00Z", path, line(at), wrong.Value)
 	}

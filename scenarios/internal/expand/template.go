@@ -4,7 +4,6 @@ package expand
 
 import (
 	"bytes"
-	"errors"
 	"maps"
 	"math/rand/v2"
 	"regexp"
@@ -14,6 +13,7 @@ import (
 	"text/template"
 	"text/template/parse"
 
+	"github.com/plimsoll/plimsoll/internal/errs"
 	"github.com/plimsoll/plimsoll/internal/userfile"
 )
 
@@ -264,7 +264,7 @@ var (
 
 // place rewrites an error of text/template to name the user's file.
 func (t *Template) place(err error) error {
-	if placed, ok := errors.AsType[*userfile.Error](err); ok && placed.At.File == t.path {
+	if placed, ok := errs.As[*userfile.Error](err); ok && placed.At.File == t.path {
 		return placed
 	}
 	parts := templateError.FindStringSubmatch(err.Error())

@@ -18,6 +18,7 @@ import (
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/ptr"
 )
 
 const (
@@ -176,7 +177,7 @@ func (f *Fleet) create(ctx context.Context, spec Spec, name string) (*coordinati
 	want := &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Namespace: spec.Namespace, Name: name, Labels: labels},
 		Spec: coordinationv1.LeaseSpec{
-			HolderIdentity: &name, LeaseDurationSeconds: new(int32(spec.Duration / time.Second)),
+			HolderIdentity: &name, LeaseDurationSeconds: ptr.To(int32(spec.Duration / time.Second)),
 			AcquireTime: &now, RenewTime: &now,
 		},
 	}

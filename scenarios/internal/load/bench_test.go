@@ -22,6 +22,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/scenarios/internal/pacing"
 )
@@ -39,7 +40,7 @@ func TestMain(m *testing.M) {
 	small := &corev1.Node{ObjectMeta: metav1.ObjectMeta{
 		Name: "a", UID: "8f2b6c1e-5d0a-4c7e-9b3f-1a2d4e6f8a0c", ResourceVersion: "12345", CreationTimestamp: metav1.Now(),
 		Labels: map[string]string{"app": "a"}, Annotations: map[string]string{"payload": strings.Repeat("x", 200)},
-		ManagedFields: []metav1.ManagedFieldsEntry{{Manager: "kubectl", Operation: metav1.ManagedFieldsOperationUpdate, APIVersion: "v1", Time: new(metav1.Now())}},
+		ManagedFields: []metav1.ManagedFieldsEntry{{Manager: "kubectl", Operation: metav1.ManagedFieldsOperationUpdate, APIVersion: "v1", Time: ptr.To(metav1.Now())}},
 	}}
 	reply := []byte(kuberuntime.EncodeOrDie(scheme.Codecs.EncoderForVersion(info.Serializer, corev1.SchemeGroupVersion), small))
 	stub := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {

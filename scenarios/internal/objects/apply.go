@@ -136,6 +136,6 @@ func (c *Client) difference(r *Resource, object *unstructured.Unstructured, live
 	if err != nil {
 		return Patch{}, err
 	}
-	body, err := strategicpatch.CreateThreeWayMergePatch(last, modified, current, strategy, true)
+	body, err := strategicpatch.CreateThreeWayMergePatch(last, modified, current, openStrategy{strategy}, true)
 	return Patch{Type: types.StrategicMergePatchType, Body: body}, err
 }

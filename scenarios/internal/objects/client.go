@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -20,6 +19,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
+
+	"github.com/plimsoll/plimsoll/internal/errs"
 )
 
 const (
@@ -159,7 +160,7 @@ func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 		req.Header["Content-Type"] = []string{r.contentType}
 	}
 	response, err := c.http.Do(req)
-	if withURL, ok := errors.AsType[*url.Error](err); ok {
+	if withURL, ok := errs.As[*url.Error](err); ok {
 		err = withURL.Err
 	}
 	return response, err

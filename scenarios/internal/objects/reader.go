@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
 )
 
 const wholeObject = asProtobuf + "," + asJSON
@@ -66,7 +67,7 @@ func (r *Reader) Peek(ctx context.Context) (found bool, version string, err erro
 func (r *Reader) Read(ctx context.Context, name string, timer Timer) {
 	request, verb := r.template.WithContext(ctx), "list"
 	if name != "" {
-		request.URL, verb = new(*request.URL), "get"
+		request.URL, verb = ptr.To(*request.URL), "get"
 		request.URL.Path += "/" + name
 	}
 	var outcome Outcome

@@ -13,6 +13,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
+
+	"github.com/plimsoll/plimsoll/internal/errs"
 )
 
 const (
@@ -102,7 +104,7 @@ func (c *Client) denialStands(ctx context.Context, r request, lasted time.Durati
 }
 
 func codeOf(err error) int {
-	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
+	if status, ok := errs.As[*apierrors.StatusError](err); ok {
 		return int(status.ErrStatus.Code)
 	}
 	return 0

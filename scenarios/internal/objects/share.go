@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/utils/ptr"
 )
 
 // A Namespace or a definition takes everybody's objects with it. So a run that uses another's says so in a label,
@@ -47,7 +48,7 @@ func (c *Client) Share(ctx context.Context, r *Resource, live *Meta) error {
 	if err := c.options.Register.Sharing(r); err != nil {
 		return err
 	}
-	marked, err := c.relabel(ctx, r, live.Name, "", map[string]*string{c.GuestSelector().Labels: new("")})
+	marked, err := c.relabel(ctx, r, live.Name, "", map[string]*string{c.GuestSelector().Labels: ptr.To("")})
 	switch {
 	case err == nil:
 		*live = *marked
@@ -71,7 +72,7 @@ func (c *Client) Leave(ctx context.Context, r *Resource, live *Meta, wantGone bo
 			_, err = c.delete(ctx, r, "", live.Name, Deletion{UID: uid, resourceVersion: &live.ResourceVersion})
 			deleted = err == nil
 		case own:
-			_, err = c.relabel(ctx, r, live.Name, live.ResourceVersion, map[string]*string{vacatedLabel: new(string(uid))})
+			_, err = c.relabel(ctx, r, live.Name, live.ResourceVersion, map[string]*string{vacatedLabel: ptr.To(string(uid))})
 		default:
 			_, err = c.relabel(ctx, r, live.Name, live.ResourceVersion, map[string]*string{c.GuestSelector().Labels: nil})
 		}

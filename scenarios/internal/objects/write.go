@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 )
 
 const fieldManager = "plimsoll"
@@ -80,12 +81,12 @@ func (c *Client) delete(ctx context.Context, r *Resource, namespace, name string
 	if before := c.options.BeforeRemovingKind; before != nil && r.IsDefinition() {
 		before(ctx)
 	}
-	options := metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}
+	options := metav1.DeleteOptions{PropagationPolicy: ptr.To(metav1.DeletePropagationBackground)}
 	if how.Foreground {
-		options.PropagationPolicy = new(metav1.DeletePropagationForeground)
+		options.PropagationPolicy = ptr.To(metav1.DeletePropagationForeground)
 	}
 	if how.Now {
-		options.GracePeriodSeconds = new(int64(0))
+		options.GracePeriodSeconds = ptr.To(int64(0))
 	}
 	if how.UID != "" {
 		options.Preconditions = &metav1.Preconditions{UID: &how.UID, ResourceVersion: how.resourceVersion}

@@ -5,6 +5,7 @@ import (
 	"reflect"
 
 	"github.com/google/jsonschema-go/jsonschema"
+	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
@@ -59,7 +60,7 @@ func schemaOf(t reflect.Type, depth int) *jsonschema.Schema {
 	}
 	switch name := typeName(t); name {
 	case "duration":
-		return &jsonschema.Schema{Types: []string{"string", "integer"}, Pattern: durationPattern, Minimum: new(0.0), Maximum: new(0.0)}
+		return &jsonschema.Schema{Types: []string{"string", "integer"}, Pattern: durationPattern, Minimum: ptr.To(0.0), Maximum: ptr.To(0.0)}
 	case "text":
 		return &jsonschema.Schema{Types: []string{"string", "number", "boolean"}}
 	case "list":

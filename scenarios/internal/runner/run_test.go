@@ -12,11 +12,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/prometheus/common/expfmt"
-	"github.com/prometheus/common/model"
-
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/internal/promtext"
 	"github.com/plimsoll/plimsoll/internal/testing/faultproxy"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/reports/store"
@@ -224,8 +222,7 @@ func TestLiveValuesAreServed(t *testing.T) {
 		response, err := http.Get(url)
 		b.must(err)
 		defer response.Body.Close()
-		parser := expfmt.NewTextParser(model.LegacyValidation)
-		families, err := parser.TextToMetricFamilies(response.Body)
+		families, err := promtext.Decode(response.Body)
 		b.must(err)
 		if got := families["plimsoll_value"].GetMetric(); len(got) != 1 || got[0].GetGauge().GetValue() != 4 || len(got[0].GetLabel()) != 4 {
 			t.Errorf("got %v", families)

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/plimsoll/plimsoll/internal/errs"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/scenarios/internal/format"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
@@ -100,8 +101,8 @@ func (r *run) makeNamespaces(ctx context.Context) bool {
 // findingFor blames the cluster, or the scenario, only for what the cluster refused or a command failed at.
 func findingFor(ctx context.Context, err error) reports.Finding {
 	reason := strings.ReplaceAll(err.Error(), "\n", "; ")
-	_, ownFile := errors.AsType[*fs.PathError](err)
-	judged, isJudged := errors.AsType[steps.Judged](err)
+	_, ownFile := errs.As[*fs.PathError](err)
+	judged, isJudged := errs.As[steps.Judged](err)
 	switch {
 	case ctx.Err() != nil:
 		return reports.Finding{Verdict: reports.Inconclusive, Reason: "cut short: " + context.Cause(ctx).Error()}

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
 
+	"github.com/plimsoll/plimsoll/internal/newer"
 	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/scenarios/internal/expand"
 )
@@ -38,12 +39,12 @@ type Object struct {
 	Name, Namespace string
 
 	node *userfile.Node
-	// typed is nil for a kind that is not built in.
+	// typed is nil for a kind that is not built in, or if its type cannot hold the whole manifest.
 	typed KubeObject
 }
 
-// New returns a copy that the caller may change and send. For a built-in kind it is the k8s.io/api type,
-// which can travel as protobuf, and otherwise an *unstructured.Unstructured.
+// New returns a copy that the caller may change and send. Where it can be, it is the k8s.io/api type,
+// which travels as protobuf, and otherwise an *unstructured.Unstructured.
 func (o *Object) New() KubeObject {
 	if o.typed != nil {
 		return o.typed.DeepCopyObject().(KubeObject)
@@ -74,7 +75,9 @@ func newObject(n *userfile.Node, decoder *userfile.Decoder) (*Object, error) {
 	var meta metav1.Object
 	var err error
 	if o.typed, ok = typed.(KubeObject); ok {
-		meta, err = o.typed, decoder.Decode(n, o.typed)
+		if meta, err = o.typed, decoder.Decode(n, o.typed); decoder.Kept {
+			o.typed = nil
+		}
 	} else {
 		meta = &metav1.ObjectMeta{}
 		err = cmp.Or(misspeltKind(n, gvk), decoder.Decode(n.Get("metadata"), meta))
@@ -104,7 +107,7 @@ func misspeltKind(n *userfile.Node, gvk schema.GroupVersionKind) error {
 func (r *Reader) ManifestsIn(documents []*userfile.Node) ([]*Object, error) {
 	var objects []*Object
 	var problems []error
-	decoder := &userfile.Decoder{ExactCase: true, Warn: r.lenience()}
+	decoder := &userfile.Decoder{ExactCase: true, Newer: newer.Field, Warn: r.lenience(), Notice: r.Warn}
 	add := func(n *userfile.Node) {
 		object, err := newObject(n, decoder)
 		if err == nil && object.Name == "" && n.Get("metadata").Get("generateName").IsNull() {
@@ -185,7 +188,7 @@ func (r *Reader) manifestDocuments(file string, values map[string]any) ([]*userf
 
 // BuiltInKind spells a built-in kind in its proper letter case, and any other as it is.
 func BuiltInKind(kind string) string {
-	for known := range scheme.Scheme.AllKnownTypes() {
+	for known := range newer.Kinds() {
 		if strings.EqualFold(known.Kind, kind) {
 			return known.Kind
 		}
@@ -196,9 +199,9 @@ func BuiltInKind(kind string) string {
 // UsualAPIVersion returns the stable version of a built-in kind, with the core group first, or nothing.
 func UsualAPIVersion(kind string) string {
 	var found []string
-	for _, version := range scheme.Scheme.PrioritizedVersionsAllGroups() {
-		if version.Version == "v1" && scheme.Scheme.Recognizes(version.WithKind(kind)) {
-			found = append(found, version.String())
+	for known := range newer.Kinds() {
+		if known.Version == "v1" && known.Kind == kind {
+			found = append(found, known.GroupVersion().String())
 		}
 	}
 	if slices.Contains(found, "v1") {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/plimsoll/plimsoll/internal/errs"
 	"github.com/plimsoll/plimsoll/internal/userfile"
 )
 
@@ -104,7 +105,7 @@ func (p *Problems) CheckName(at Position, what, name string, faults func(string)
 
 // ReferredFrom places an error about a whole file, such as its absence, where the scenario names that file.
 func ReferredFrom(at Position, what string, err error) error {
-	if placed, ok := errors.AsType[*userfile.Error](err); err == nil || ok && placed.At.Line > 0 {
+	if placed, ok := errs.As[*userfile.Error](err); err == nil || ok && placed.At.Line > 0 {
 		return err
 	}
 	return at.Errorf("%s %w", what, err)

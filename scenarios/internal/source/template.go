@@ -11,6 +11,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/plimsoll/plimsoll/internal/newer"
 	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/scenarios/internal/expand"
 )
@@ -49,7 +50,7 @@ func (r *Reader) ObjectTemplate(file, basename string, fill map[string]any) (*Ob
 	}
 	variables["BaseName"] = basename
 	if r.renderers[file] == nil {
-		r.renderers[file] = &renderer{template: t, decoder: &userfile.Decoder{ExactCase: true}}
+		r.renderers[file] = &renderer{template: t, decoder: &userfile.Decoder{ExactCase: true, Newer: newer.Field}}
 	}
 	r.entries++
 	shared := r.renderers[file]
@@ -94,7 +95,7 @@ func (t *ObjectTemplate) objects(namespace string, index int, seed [2]uint64, wa
 	if err != nil {
 		return nil, err
 	}
-	if t.decoder.Warn = warn; t.strict {
+	if t.decoder.Warn, t.decoder.Notice = warn, warn; t.strict {
 		t.decoder.Warn = nil
 	}
 	objects := make([]*Object, 0, len(documents))

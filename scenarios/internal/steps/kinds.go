@@ -77,8 +77,9 @@ func (k *Kinds) Chosen() Kind {
 	if k.Sleep != nil { // a plain duration, which can have no methods
 		return Sleep(*k.Sleep)
 	}
-	for _, value := range reflect.ValueOf(*k).Fields() {
-		if isSet(value) {
+	kinds := reflect.ValueOf(*k)
+	for i := range kinds.NumField() {
+		if value := kinds.Field(i); isSet(value) {
 			return value.Interface().(Kind)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
 
+	"github.com/plimsoll/plimsoll/internal/newer"
 	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
 	"github.com/plimsoll/plimsoll/scenarios/internal/source"
@@ -84,7 +85,7 @@ func (p *Patch) Check(c *Check) (string, Action) {
 		}
 		c.Fail(c.At, (&userfile.Decoder{ExactCase: true}).Decode(body, &operations))
 	case builtIn && p.Subresource != "scale" && !hasDirective(body):
-		c.Fail(c.At, (&userfile.Decoder{ExactCase: true}).Decode(body, typed))
+		c.Fail(c.At, (&userfile.Decoder{ExactCase: true, Newer: newer.Field, Notice: c.Warn}).Decode(body, typed))
 	}
 	if p.Kind == "Secret" {
 		c.Conceal(body)

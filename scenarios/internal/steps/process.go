@@ -3,13 +3,13 @@ package steps
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/plimsoll/plimsoll/framework/processes"
+	"github.com/plimsoll/plimsoll/internal/errs"
 	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/reports"
 )
@@ -101,7 +101,7 @@ func pointTo(r *Run, log string) {
 
 // blame shows the end of a failed replica's log as progress. It stays out of the report, as it may hold credentials.
 func blame(r *Run, err error) error {
-	failure, ok := errors.AsType[*processes.Failure](err)
+	failure, ok := errs.As[*processes.Failure](err)
 	if !ok {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/internal/sent"
 	"github.com/plimsoll/plimsoll/internal/userfile"
@@ -71,7 +72,7 @@ func (q *Requests) Check(c *Check) (string, Action) {
 	}
 	for _, w := range q.Watchers {
 		w.check(c, w.At)
-		if w.Count = cmp.Or(w.Count, new(1)); *w.Count < 0 || *w.Count > MaxWatchers-watches {
+		if w.Count = cmp.Or(w.Count, ptr.To(1)); *w.Count < 0 || *w.Count > MaxWatchers-watches {
 			c.Failf(w.At, "count must be from 0 to the limit of %d for the step's watchers together", MaxWatchers)
 			continue
 		}
@@ -108,7 +109,7 @@ func (s *Selecting) check(c *Check, at Position) {
 func (read *Read) check(c *Check) {
 	read.Selecting.check(c, read.At)
 	const heaviest = 1e9
-	if read.Weight = cmp.Or(read.Weight, new(1.0)); !(*read.Weight >= 0 && *read.Weight <= heaviest) {
+	if read.Weight = cmp.Or(read.Weight, ptr.To(1.0)); !(*read.Weight >= 0 && *read.Weight <= heaviest) {
 		c.Failf(read.At, "weight must be from 0 to %.0f", heaviest)
 	}
 	switch get := read.Verb == "get"; {
