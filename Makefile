@@ -24,10 +24,10 @@ compatible: build
 soak:
 	$(GO) test -tags soak -timeout 2h -run Soak ./...
 
-# CL2=PATH adds ClusterLoader2 to the comparison. ONLY=rollout,pods picks cases.
+# CL2=PATH and KUBE_BURNER=PATH add those to the comparison. ONLY=rollout,pods picks cases.
 bench: build
 	$(GO) build -o bin/floor ./hack/bench/floor
-	$(GO) run ./hack/bench -cl2 '$(CL2)' -only '$(ONLY)'
+	$(GO) run ./hack/bench -cl2 '$(CL2)' -kube-burner '$(KUBE_BURNER)' -only '$(ONLY)'
 
 # Writes docs/reference.md and docs/scenario.schema.json from the code.
 reference:

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"math"
 	"time"
 )
 
@@ -13,6 +12,7 @@ const (
 )
 
 func byWall(c cost) float64   { return c.wall }
+func byCPU(c cost) float64    { return c.cpu }
 func byMemory(c cost) float64 { return c.mebibytes }
 
 func (b *bench) start(ctx context.Context) error {
@@ -63,50 +63,6 @@ func (b *bench) rollout(ctx context.Context) error {
 		median(theirs, byWall).print("ClusterLoader2")
 		atMost("wall / ClusterLoader2", median(ours, byWall).wall/median(theirs, byWall).wall, 0.30)
 	}
-	return nil
-}
-
-func (b *bench) pods(ctx context.Context) error {
-	var ours, floor, theirs cost
-	err := b.onFreshCluster(ctx, nodes, func(kubeconfig string) error {
-		used, report, err := b.runPlimsoll(ctx, kubeconfig, "pods.yaml")
-		if err != nil {
-			return err
-		}
-		ours = used
-		ours.print("Plimsoll")
-		for _, step := range report.Steps {
-			for _, rate := range step.Rates {
-				atMost("percent off the asked rate", 100*math.Abs(rate.Achieved/rate.Asked-1), 1)
-			}
-		}
-		return startupSamples(report, 10000)
-	})
-	if err != nil {
-		return err
-	}
-	err = b.onFreshCluster(ctx, nodes, func(kubeconfig string) (err error) {
-		floor, err = b.timed(ctx, b.floor, "-kubeconfig", kubeconfig)
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	floor.print("floor")
-	atMost("wall / floor", ours.wall/floor.wall, 1.02)
-	if b.clusterLoader == "" {
-		return nil
-	}
-	err = b.onFreshCluster(ctx, nodes, func(kubeconfig string) (err error) {
-		theirs, err = b.runClusterLoader(ctx, kubeconfig, "pods.yaml")
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	theirs.print("ClusterLoader2")
-	atMost("CPU / ClusterLoader2", ours.cpu/theirs.cpu, 0.45)
-	atMost("peak memory / ClusterLoader2", ours.mebibytes/theirs.mebibytes, 0.20)
 	return nil
 }
 

@@ -1,4 +1,4 @@
-// Command bench measures Plimsoll beside ClusterLoader2 and a floor client, each on a
+// Command bench measures Plimsoll beside its peers and a floor client, each on a
 // fresh local cluster, and prints the figures against the targets. It needs Linux and GNU time.
 package main
 
@@ -16,9 +16,9 @@ import (
 )
 
 type bench struct {
-	plimsoll, floor, clusterLoader string
-	scenarios, scratch             string
-	observeFor                     time.Duration
+	plimsoll, floor, clusterLoader, kubeBurner string
+	scenarios, scratch                         string
+	observeFor                                 time.Duration
 }
 
 func main() {
@@ -26,9 +26,10 @@ func main() {
 	flag.StringVar(&b.plimsoll, "plimsoll", "bin/plimsoll", "the plimsoll binary")
 	flag.StringVar(&b.floor, "floor", "bin/floor", "the floor client")
 	flag.StringVar(&b.clusterLoader, "cl2", "", "the ClusterLoader2 binary; without it, its ratios are left out")
+	flag.StringVar(&b.kubeBurner, "kube-burner", "", "the kube-burner binary, likewise")
 	flag.StringVar(&b.scenarios, "scenarios", "hack/bench/scenarios", "the folder of the scenarios")
 	flag.DurationVar(&b.observeFor, "observe-for", 8*time.Minute, "the length of the observe case")
-	only := flag.String("only", "", "cases to run, with commas between: start, rollout, waits, pods, record, selected, large, observe")
+	only := flag.String("only", "", "cases to run, with commas between: start, rollout, waits, pods, selected, large, observe")
 	flag.Parse()
 	if err := b.run(*only); err != nil {
 		log.Fatal(err)
@@ -48,7 +49,7 @@ func (b *bench) run(only string) (err error) {
 		name string
 		run  func(context.Context) error
 	}{
-		{"start", b.start}, {"rollout", b.rollout}, {"waits", b.waits}, {"pods", b.pods}, {"record", b.record},
+		{"start", b.start}, {"rollout", b.rollout}, {"waits", b.waits}, {"pods", b.pods},
 		{"selected", b.selected}, {"large", b.large}, {"observe", b.observe},
 	} {
 		if only != "" && !slices.Contains(strings.Split(only, ","), c.name) {

@@ -67,10 +67,7 @@ func (b *bench) timed(ctx context.Context, command ...string) (cost, error) {
 }
 
 func (b *bench) runPlimsoll(ctx context.Context, kubeconfig, scenario string, flags ...string) (cost, *reports.Report, error) {
-	dir, err := os.MkdirTemp(b.scratch, "report-")
-	if err != nil {
-		return cost{}, nil, err
-	}
+	dir := b.reportDir()
 	used, err := b.timed(ctx, append([]string{b.plimsoll, "run", filepath.Join(b.scenarios, scenario), "--kubeconfig", kubeconfig, "--report-dir", dir}, flags...)...)
 	if err != nil {
 		return cost{}, nil, err
@@ -83,6 +80,17 @@ func (b *bench) runClusterLoader(ctx context.Context, kubeconfig, scenario strin
 	return b.timed(ctx, b.clusterLoader, "--provider=kind", "--kubeconfig="+kubeconfig, "--enable-exec-service=false",
 		"--masterip=127.0.0.1", "--master-internal-ip=127.0.0.1", "--mastername=local",
 		"--testconfig="+filepath.Join(b.scenarios, scenario), "--report-dir="+filepath.Join(b.scratch, "cl2"))
+}
+
+// reportDir holds the latest run of Plimsoll.
+func (b *bench) reportDir() string { return filepath.Join(b.scratch, "report") }
+
+// runKubeBurner runs in the scratch folder, as kube-burner writes its log and its measurements where it is started.
+func (b *bench) runKubeBurner(ctx context.Context, kubeconfig string) (cost, error) {
+	if err := os.CopyFS(filepath.Join(b.scratch, "burner"), os.DirFS(filepath.Join(b.scenarios, "kube-burner"))); err != nil {
+		return cost{}, err
+	}
+	return b.timed(ctx, "env", "-C", filepath.Join(b.scratch, "burner"), b.kubeBurner, "init", "--config=pods.yaml", "--kubeconfig="+kubeconfig)
 }
 
 // startupSamples checks that the run timed every pod, once.

@@ -38,6 +38,26 @@ func BenchmarkHubAtScale(b *testing.B) {
 	}
 }
 
+// BenchmarkMillionPods follows 100,000 Deployments of ten pods. Run it with -benchtime 1x.
+func BenchmarkMillionPods(b *testing.B) {
+	const deployments, size = 100_000, 10
+	for range b.N {
+		f := &feeder{cluster: frameworktest.New(b)}
+		before := liveHeap()
+		rollouts, startups := replicas.New(replicas.Config{Kind: "Deployment"}), pods.NewStartupLatency(pods.StartupConfig{})
+		f.cluster.Start(rollouts)
+		f.cluster.Start(startups)
+		for i := range deployments {
+			f.rollOut(i, size, 5000)
+			f.cluster.Advance(time.Millisecond)
+		}
+		f.finish(b, before, rollouts, startups)
+		if p99, _ := f.cluster.Gather(startups).Metric("startup.p99"); p99.Samples != deployments*size {
+			b.Fatalf("%d pods were timed", p99.Samples)
+		}
+	}
+}
+
 type feeder struct {
 	cluster *frameworktest.Cluster
 	events  int
@@ -73,9 +93,13 @@ func fill(b *testing.B, nodes, services int) {
 		})
 	}
 	for i := range services {
-		f.rollOut(i, nodes)
+		f.rollOut(i, podsPerService, nodes)
 		f.cluster.Advance(10 * time.Millisecond)
 	}
+	f.finish(b, before, measurements...)
+}
+
+func (f *feeder) finish(b *testing.B, before int64, measurements ...framework.Measurement) {
 	for _, m := range measurements {
 		if result := f.cluster.Gather(m); result.Verdict != reports.Pass {
 			b.Fatalf("%s: %s: %s", result.Method, result.Verdict, result.Reason)
@@ -89,13 +113,13 @@ func fill(b *testing.B, nodes, services int) {
 }
 
 // rollOut sends what a Deployment and its Service cause: each pod is created, bound and made Ready.
-func (f *feeder) rollOut(i, nodes int) {
+func (f *feeder) rollOut(i, size, nodes int) {
 	namespace, name := fmt.Sprint("team-", i%100), fmt.Sprint("app-", i)
 	service := &corev1.Service{ObjectMeta: testobjects.Meta(namespace, name), Spec: corev1.ServiceSpec{
 		Selector: map[string]string{"app": name}, ClusterIP: "10.96.0.1", IPFamilies: []corev1.IPFamily{corev1.IPv4Protocol},
 		Ports: []corev1.ServicePort{{Port: 80, TargetPort: intstr.FromInt32(8080), Protocol: corev1.ProtocolTCP}},
 	}}
-	deployment := testobjects.Deployment(namespace, name, podsPerService)
+	deployment := testobjects.Deployment(namespace, name, int32(size))
 	deployment.UID = uid(name)
 	f.send(service, deployment)
 	set, members := testobjects.Revision(deployment, "5d9c7f8b6")
@@ -109,7 +133,7 @@ func (f *feeder) rollOut(i, nodes int) {
 	subset := corev1.EndpointSubset{Ports: []corev1.EndpointPort{{Port: 8080, Protocol: corev1.ProtocolTCP}}} //nolint:staticcheck // still maintained, and still compared
 	var created, bound, ready []frameworktest.Object
 	for j, pod := range members {
-		n := i*podsPerService + j
+		n := i*size + j
 		ip := fmt.Sprintf("10.%d.%d.%d", 128+n>>16, n>>8&255, n&255)
 		pod.UID, pod.Spec.NodeName = uid(pod.Name), fmt.Sprint("node-", n%nodes)
 		pod.Status.PodIP, pod.Status.PodIPs = ip, []corev1.PodIP{{IP: ip}}

@@ -50,7 +50,9 @@ func Main(m *testing.M) int {
 // Shared returns the test binary's cluster, and starts it on first use. Tests must leave its nodes and components alone.
 func Shared(t testing.TB) clusters.Cluster {
 	t.Helper()
-	shared.once.Do(func() { shared.cluster, shared.err = create(t, clusters.Spec{Nodes: SharedNodes}) })
+	// The gates bring fields that the oldest supported libraries lack.
+	spec := clusters.Spec{Nodes: SharedNodes, FeatureGates: map[string]bool{"HostnameOverride": true, "ContainerRestartRules": true}}
+	shared.once.Do(func() { shared.cluster, shared.err = create(t, spec) })
 	if shared.err != nil {
 		t.Fatal(shared.err)
 	}
