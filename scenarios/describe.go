@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/scenarios/internal/format"
 	"github.com/plimsoll/plimsoll/scenarios/internal/reference"
 	"github.com/plimsoll/plimsoll/scenarios/internal/runner"
 	"github.com/plimsoll/plimsoll/scenarios/internal/source"
+	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 )
 
 // Skips says which of the scenario's measurements, or parts of them, will be reported as skipped, and why.
@@ -26,24 +28,38 @@ func (s *Scenario) Skips() []string {
 // Variables names, in order, the variables that the scenario's templates read.
 func (s *Scenario) Variables() []string { return slices.Sorted(maps.Keys(s.plan.Variables)) }
 
-// SkipsIn is Skips for a run with these options. It adds the queries that have no Prometheus, and marks the skips that would make the run inconclusive.
+// SkipsIn is Skips for a run with these options. It adds the queries that have no Prometheus or no kube-state-metrics,
+// and marks the skips that would make the run inconclusive.
 func (s *Scenario) SkipsIn(options RunOptions) []string {
 	lines, gates := s.Skips(), runner.Gates(s.plan, runner.Options(options))
 	for i, skip := range s.plan.Skips {
-		if gates(skip.Method, skip.Identifier, false) {
+		if gates(skip.Method, skip.Identifier, skip.Limit) {
 			lines[i] += "; it has a limit, so the run is inconclusive without --allow-skip " + skip.Method
 		}
 	}
 	listed := map[string]bool{}
 	for _, call := range s.plan.Calls() {
-		if len(call.Queries()) > 0 && !options.Prometheus && options.PrometheusURL == "" && !listed[call.String()] {
-			listed[call.String()] = true
-			lines = append(lines, describeSkip(format.Skip{
-				At: call.At, Method: call.Method.Name, Identifier: call.Identifier, Reason: "the run has no Prometheus: give --prometheus or --prometheus-url",
-			}))
+		skip := format.Skip{At: call.At, Method: call.Method.Name, Identifier: call.Identifier}
+		switch lacking := call.KubeStateSeries(); {
+		case len(call.Queries()) == 0 || options.PrometheusURL != "" || listed[call.String()]:
+			continue
+		case !options.Prometheus:
+			skip.Reason = "the run has no Prometheus: give --prometheus or --prometheus-url"
+		case len(lacking) > 0 && len(s.plan.Monitors) == 0 && !s.startsProcess():
+			skip.Reason = "no monitor names kube-state-metrics, so its queries cannot read " + strings.Join(lacking, ", ")
+		default:
+			continue
 		}
+		listed[call.String()], lines = true, append(lines, describeSkip(skip))
 	}
 	return lines
+}
+
+func (s *Scenario) startsProcess() bool {
+	return slices.ContainsFunc(s.plan.AllSteps(), func(step *format.Step) bool {
+		_, ok := step.Action.(*steps.Process)
+		return ok
+	})
 }
 
 func describeSkip(skip format.Skip) string {

@@ -248,8 +248,13 @@ steps:
 		t.Errorf("the chaos monkey stopped %v", hit)
 	}
 	d.await("out/logs/main")
+	d.awaitEnd(started)
+}
+
+// awaitEnd takes what descendants returned.
+func (d *desk) awaitEnd(started map[int]string) {
 	for pid, command := range started {
-		testcluster.Eventually(t, func() error {
+		testcluster.Eventually(d, func() error {
 			if state, err := exec.Command("ps", "-o", "stat=", "-p", strconv.Itoa(pid)).Output(); err == nil && !strings.Contains(string(state), "Z") {
 				return fmt.Errorf("%s survived", command)
 			}

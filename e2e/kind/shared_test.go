@@ -67,6 +67,8 @@ var _ = Describe("One control plane and two workers", Ordered, ContinueOnFailure
 		Expect(o.values("failover")).To(has("ready", 10))
 	})
 
+	It("gates a ClusterLoader2 config on an operator's PodMonitor, and fails it on a hot loop", func() { gateOnPodMonitor(shared) })
+
 	It("runs as a Job, whose log is the report", func(ctx context.Context) {
 		dir := GinkgoT().TempDir()
 		shared.run(0, "testdata/job.yaml", "--keep")

@@ -183,7 +183,10 @@ func measurable(container string) bool {
 	return slices.Contains([]string{"kube-apiserver", "kube-controller-manager", "kube-scheduler"}, container)
 }
 
-func (c usageConfig) Skips() []string {
+func (c usageConfig) Skips() []string { return c.SkippedLimits() }
+
+// SkippedLimits are those of the skips that leave a limit unjudged.
+func (c usageConfig) SkippedLimits() []string {
 	if others := slices.DeleteFunc(slices.Sorted(maps.Keys(c.Constraints)), measurable); len(others) > 0 {
 		return []string{"the constraints of " + selection.FirstFew(others) + " are not checked: ResourceUsage measures containers"}
 	}

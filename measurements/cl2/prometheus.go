@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/prometheus/common/model"
@@ -72,6 +73,18 @@ func (c prometheusConfig) PrometheusQueries() (queries []string) {
 	return queries
 }
 
+// KubeStateSeries names what the queries need of kube-state-metrics.
+func (c prometheusConfig) KubeStateSeries() (names []string) {
+	for _, q := range c.Queries {
+		for _, s := range outlineOf(q.Query).series {
+			if s.family() == "kube" && !strings.HasPrefix(s.name, "kube_apiserver_") && !slices.Contains(names, s.name) {
+				names = append(names, s.name)
+			}
+		}
+	}
+	return names
+}
+
 func (c prometheusConfig) Skips() []string {
 	if len(c.Queries) == 0 {
 		return []string{noQueries}
@@ -94,7 +107,7 @@ type prometheus struct {
 
 func (m *prometheus) Attach(sources *fold.Sources, _ prometheusConfig) error {
 	*m = prometheus{sources, sources.Now()}
-	fold.Poll(sources, firstScrape(sources.Env()), func(fold.Reading[struct{}]) {})
+	fold.Poll(sources, firstScrape(sources.Env()), func(r fold.Reading[baseline]) { m.started = cmp.Or(r.Value.At, m.started) })
 	return nil
 }
 
@@ -130,22 +143,25 @@ func judgeAnswers(sheet *fold.Sheet, config prometheusConfig, got answers) {
 		for _, warning := range a.Warnings {
 			sheet.Doubt(fmt.Sprintf("query %q may have a partial answer, as Prometheus warns: %s", q.Name, warning))
 		}
+		for _, note := range a.Notes {
+			sheet.Notef("query %q: %s", q.Name, note)
+		}
 		// NaN is what a quantile of nothing gives.
 		samples := slices.DeleteFunc(slices.Clone(a.Samples), func(s *model.Sample) bool { return math.IsNaN(float64(s.Value)) })
 		lack := ""
-		switch alternative := len(samples) > 0 && a.Found > 0 && hasAlternatives(q.Query); {
-		case len(a.Missing) > 0 && !alternative:
+		switch {
+		case len(a.Missing) > 0:
 			samples, lack = nil, fmt.Sprintf("query %q has no sample to go by: it needs %s, which nothing provides", q.Name, selection.FirstFew(a.Missing))
 		case len(samples) == 0:
 			lack = fmt.Sprintf("query %q has no sample", q.Name)
 		case a.Unscraped != "":
 			lack = fmt.Sprintf("query %q has only a part of its series, as %s", q.Name, a.Unscraped)
 		}
-		breaches = append(breaches, addSamples(sheet, config, q, samples, known)...)
+		breaches = append(breaches, addSamples(sheet, config, q, samples, a.Unscraped != "", known)...)
 		switch gate := config.EnableViolations && q.Threshold != nil; {
 		case lack == "":
 		case len(samples) == 0 && q.RequireSamples && config.EnableViolations:
-			breaches = append(breaches, lack)
+			sheet.Decide("", reports.Fail, lack) // no expectation on the other queries' values can replace it
 		case len(samples) == 0 && q.RequireSamples:
 			sheet.Doubt(lack)
 		case gate || len(a.Missing) > 0 || a.Unscraped != "":
@@ -163,7 +179,7 @@ func judgeAnswers(sheet *fold.Sheet, config prometheusConfig, got answers) {
 }
 
 // addSamples returns the query's violations. known holds the IDs of the metrics so far.
-func addSamples(sheet *fold.Sheet, config prometheusConfig, q prometheusQuery, samples model.Vector, known map[string]bool) (breaches []string) {
+func addSamples(sheet *fold.Sheet, config prometheusConfig, q prometheusQuery, samples model.Vector, partial bool, known map[string]bool) (breaches []string) {
 	for _, sample := range samples {
 		metric := valueMetric.Of(float64(sample.Value), 1)
 		metric.Unit, metric.Labels = reports.Unit(cmp.Or(config.Unit, string(reports.Count))), map[string]string{queryLabel: q.Name}
@@ -185,7 +201,9 @@ func addSamples(sheet *fold.Sheet, config prometheusConfig, q prometheusQuery, s
 		case math.IsInf(metric.Value, 0):
 			sheet.Notef("%s is %v", metric.ID(), metric.Value)
 		default:
-			known[metric.ID()] = true
+			if known[metric.ID()] = true; partial {
+				metric = metric.Between(min(metric.Value, 0), math.Inf(1))
+			}
 			sheet.Given(metric)
 		}
 	}

@@ -12,22 +12,38 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync/atomic"
 	"testing"
+	"time"
 
+	"k8s.io/client-go/rest"
+
+	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/internal/child"
 	"github.com/plimsoll/plimsoll/internal/testing/testcluster"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
 // startPrometheus runs the one on PATH, and returns once it has scraped two queues of depth 3 and 8.
+// Beside their job it has one that refuses every scrape, and one that refuses all but the first.
 func startPrometheus(t *testing.T) (url string) {
-	target := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	var answered atomic.Bool
+	target := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "text/plain; version=0.0.4")
-		fmt.Fprint(w, "depth{queue=\"a\"} 3\ndepth{queue=\"b\"} 8\n")
+		switch {
+		case r.URL.Path == "/test":
+			fmt.Fprint(w, "depth{queue=\"a\"} 3\ndepth{queue=\"b\"} 8\ngo_goroutines 5\n")
+		case r.URL.Path == "/patchy" && !answered.Swap(true):
+			fmt.Fprint(w, "backlog 1\n")
+		default:
+			w.WriteHeader(http.StatusUnauthorized)
+		}
 	}))
 	t.Cleanup(target.Close)
-	dir := t.TempDir()
-	config := fmt.Sprintf("scrape_configs: [{job_name: test, scrape_interval: 100ms, static_configs: [{targets: [%q]}]}]", target.Listener.Addr())
+	dir, config := t.TempDir(), "scrape_configs:"
+	for _, job := range []string{"test", "locked", "patchy"} {
+		config += fmt.Sprintf("\n- {job_name: %s, metrics_path: /%[1]s, scrape_interval: 1s, static_configs: [{targets: [%q]}]}", job, target.Listener.Addr())
+	}
 	check(t, os.WriteFile(filepath.Join(dir, "config.yml"), []byte(config), 0o600))
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
@@ -44,7 +60,7 @@ func startPrometheus(t *testing.T) (url string) {
 	})
 	url = "http://" + free.Addr().String()
 	testcluster.Eventually(t, func() error {
-		samples, _, err := askPrometheus(t.Context(), url, "depth")
+		samples, _, err := askPrometheus(t.Context(), url, `depth and on () count_over_time(up{job="patchy"}[1m]) > 2`, time.Time{})
 		if err == nil && len(samples) != 2 {
 			err = errors.New("nothing was scraped")
 		}
@@ -76,9 +92,37 @@ func TestQueriesAgainstPrometheus(t *testing.T) {
 		{strict + "queries: [{name: a, query: depth, threshold: 9}, {name: b, query: kube_pod_info, threshold: 9}]", reports.Skipped, "needs kube_pod_info", nil},
 		{strict + "queries: [{name: a, query: depth, threshold: 9}, {name: b, query: 'depth > 99', threshold: 9}]", reports.Skipped, `"b" has no sample`, nil},
 		{strict + "queries: [{name: a, query: depth, threshold: 5}, {name: b, query: kube_pod_info, threshold: 9}]", reports.Fail, "above 5", nil},
+		{strict + "queries: [{name: q, query: 'sum(depth{queue=\"c\"}) or vector(0)', threshold: 9}]", reports.Pass, "", nil},
+		{strict + "queries: [{name: q, query: 'sum(depth{job=\"other\"}) or vector(0)', threshold: 9}]", reports.Skipped, `needs depth{job="other"}`, nil},
+		{strict + "queries: [{name: q, query: 'sum(depth * kube_pod_info) or vector(0)', threshold: 9}]", reports.Skipped, "needs kube_pod_info", nil},
+		{strict + "queries: [{name: q, query: 'count({__name__=~\"kube_.+\"}) or vector(0)', threshold: 9}]", reports.Skipped, "kube_.+", nil},
+		{strict + "queries: [{name: q, query: '(sum(depth_errors) or vector(0)) / sum(depth)', threshold: 9}]", reports.Pass, "", nil},
 		{strict + "queries: [{name: q, query: 'sum('}]", reports.Inconclusive, "parse error", nil},
 		{strict + "queries: [{name: q, query: 'depth[1m]'}]", reports.Inconclusive, "matrix", nil},
 	} {
 		querying(t, url, test.params).gives(test.verdict, test.reason, test.values)
 	}
+
+	env, err := framework.NewEnv(&rest.Config{Host: "http://127.0.0.1:0"}, framework.EnvOptions{PrometheusURL: url, Prometheus: lockedOut{}})
+	check(t, err)
+	t.Cleanup(env.Close)
+	for query, reason := range map[string]string{
+		"old_name or depth": "", `go_goroutines{job="test"}`: "", "go_goroutines": "locked out", "max_over_time(backlog[%v])": "scrapes of job patchy",
+	} {
+		verdict := reports.Skipped
+		if reason == "" {
+			verdict = reports.Pass
+		}
+		r := begin(t, env, prometheusName, "metricName: m, metricVersion: v1, "+strict+"queries: [{name: q, threshold: 9, query: '"+query+"'}]").gives(verdict, reason, nil)
+		if len(r.Metrics) == 0 || (r.Metrics[0].Range == nil) != (reason == "") {
+			t.Errorf("%s gave %+v", query, r.Metrics)
+		}
+	}
+}
+
+// lockedOut makes the test's server a run's own, which started a minute ago.
+type lockedOut struct{}
+
+func (lockedOut) Await(context.Context, time.Time) (framework.Scrapes, error) {
+	return framework.Scrapes{First: time.Now().Add(-time.Minute), Step: time.Now(), Unscraped: []framework.Unscraped{{Job: "locked", Why: "it is locked out"}}}, nil
 }

@@ -1,6 +1,7 @@
 package cl2
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -36,22 +37,24 @@ type answer struct {
 	Samples  model.Vector
 	Failure  string
 	Warnings []string
-	// Missing are the series that the query names and the server lacks, and Found counts the others.
+	// Missing are the series that the query needs and the server lacks.
 	Missing []string
-	Found   int
 	// Unscraped is why some of what the query reads is out of date.
 	Unscraped string
+	Notes     []string
 }
 
-// firstScrape is read at the start, so that the run's own Prometheus has a baseline before the load.
-func firstScrape(env *framework.Env) fold.Probe[struct{}] {
-	awaited := false
-	return fold.Probe[struct{}]{Cumulative: true, Read: func(ctx context.Context) (none struct{}, err error) {
-		if own := env.Options().Prometheus; own != nil && !awaited {
-			awaited = true
-			_, err = own.Await(ctx, time.Time{})
+// baseline is where the windows of queries begin, if the run has a Prometheus of its own.
+type baseline struct{ At time.Time }
+
+// firstScrape is read at the start, so that the run's own Prometheus has a sample from just before the load.
+func firstScrape(env *framework.Env) fold.Probe[baseline] {
+	var scrapes framework.Scrapes
+	return fold.Probe[baseline]{Cumulative: true, Read: func(ctx context.Context) (_ baseline, err error) {
+		if own := env.Options().Prometheus; own != nil && scrapes.First.IsZero() {
+			scrapes, err = own.Await(ctx, time.Time{})
 		}
-		return none, err
+		return baseline{scrapes.First}, err
 	}}
 }
 
@@ -61,13 +64,15 @@ func queries(env *framework.Env, started time.Time, all []prometheusQuery) fold.
 		if got.NoServer = options.PrometheusURL == ""; got.NoServer || len(all) == 0 {
 			return got, nil
 		}
-		q := querier{server: options.PrometheusURL, own: options.Prometheus != nil, providers: map[string]model.Vector{}}
+		q := querier{server: options.PrometheusURL, own: options.Prometheus != nil, known: map[string]model.Vector{}}
+		end := env.Now()
 		if q.own {
-			if q.unscraped, err = options.Prometheus.Await(ctx, started); err != nil {
+			if q.scrapes, err = options.Prometheus.Await(ctx, started); err != nil {
 				return got, err
 			}
+			end = q.scrapes.Step
 		}
-		q.seconds = max(int(math.Ceil(env.Now().Sub(started).Seconds())), 1)
+		q.seconds = max(int(math.Ceil(end.Sub(started).Seconds())), 1)
 		for _, query := range all {
 			a, err := q.answer(ctx, query.Query)
 			if err != nil {
@@ -81,54 +86,112 @@ func queries(env *framework.Env, started time.Time, all []prometheusQuery) fold.
 
 // querier serves one gather.
 type querier struct {
-	server    string
-	own       bool
-	seconds   int
-	unscraped []framework.Unscraped
-	// providers are the jobs and endpoints that have each series.
-	providers map[string]model.Vector
+	server  string
+	own     bool
+	seconds int
+	scrapes framework.Scrapes
+	// known are the answers to its own questions.
+	known map[string]model.Vector
 }
 
 func (q querier) answer(ctx context.Context, query string) (a answer, err error) {
 	query = strings.ReplaceAll(query, "%v", fmt.Sprintf("%ds", q.seconds))
-	// Another's server is asked no more than it takes to explain an empty answer.
-	if a.Samples, a.Warnings, err = askPrometheus(ctx, q.server, query); err != nil || !q.own && len(a.Samples) > 0 {
+	o := outlineOf(query)
+	// Another's server is asked no more than it takes to explain an answer that is empty or may be made up.
+	if a.Samples, a.Warnings, err = askPrometheus(ctx, q.server, query, q.scrapes.Step); err != nil || !q.own && len(a.Samples) > 0 && !o.constant {
 		return a, err
 	}
-	for _, name := range seriesNames(query) {
-		providers, asked := q.providers[name]
-		if !asked {
-			probe := fmt.Sprintf("count by (job, endpoint) (count_over_time(%s[%ds]))", name, q.seconds+int(lookBack.Seconds()))
-			if providers, _, err = askPrometheus(ctx, q.server, probe); err != nil {
-				return a, err
-			}
-			q.providers[name] = providers
+	var found, missing []series
+	for _, s := range o.series {
+		providers, err := q.providers(ctx, s)
+		if err == nil && q.own && s.name != "up" && len(providers) > 0 {
+			err = q.checkScrapes(ctx, &a, s, providers)
 		}
-		if len(providers) == 0 {
-			a.Missing = append(a.Missing, name)
-			continue
+		switch {
+		case err != nil:
+			return a, err
+		case len(providers) == 0:
+			missing = append(missing, s)
+		default:
+			found = append(found, s)
 		}
-		a.Found++
-		for _, u := range q.unscraped {
-			if name != "up" && a.Unscraped == "" && slices.ContainsFunc(providers, func(s *model.Sample) bool {
-				return string(s.Metric["job"]) == u.Job && string(s.Metric["endpoint"]) == u.Endpoint
-			}) {
-				a.Unscraped = u.Why
-			}
+	}
+	answered := slices.ContainsFunc(a.Samples, func(s *model.Sample) bool { return !math.IsNaN(float64(s.Value)) })
+	for _, s := range missing {
+		if answered && o.canSpare(s, found) {
+			a.Notes = append(a.Notes, "nothing provides "+s.String())
+		} else {
+			a.Missing = append(a.Missing, s.String())
 		}
 	}
 	return a, nil
 }
 
-func askPrometheus(ctx context.Context, server, query string) (_ model.Vector, warnings []string, _ error) {
+// providers returns the jobs and endpoints that have a series.
+func (q querier) providers(ctx context.Context, s series) (model.Vector, error) {
+	return q.once(ctx, fmt.Sprintf("count by (job, endpoint) (last_over_time(%s[%ds]))", s, q.seconds+int(lookBack.Seconds())))
+}
+
+// checkScrapes adds to an answer what the targets behind one of its series have missed.
+func (q querier) checkScrapes(ctx context.Context, a *answer, s series, providers model.Vector) error {
+	if s.common() {
+		// A job that was never reached may have it too.
+		others, err := q.providers(ctx, series{"up", s.targets})
+		if err != nil {
+			return err
+		}
+		providers = slices.Concat(providers, slices.DeleteFunc(slices.Clone(others), func(other *model.Sample) bool {
+			return slices.ContainsFunc(providers, func(p *model.Sample) bool { return p.Metric["job"] == other.Metric["job"] })
+		}))
+	}
+	reads := func(job, endpoint string) bool {
+		return slices.ContainsFunc(providers, func(p *model.Sample) bool {
+			// A recorded series may have lost the labels that say what it was made of.
+			return slices.Contains([]string{job, ""}, string(p.Metric["job"])) && slices.Contains([]string{endpoint, ""}, string(p.Metric["endpoint"]))
+		})
+	}
+	for _, u := range q.scrapes.Unscraped {
+		if reads(u.Job, u.Endpoint) {
+			a.Unscraped = cmp.Or(a.Unscraped, u.Why)
+		}
+	}
+	shares, err := q.once(ctx, fmt.Sprintf("1 - sum by (job, endpoint) (sum_over_time(up[%ds])) / sum by (job, endpoint) (count_over_time(up[%[1]ds])) > 0", q.seconds))
+	for _, missed := range shares {
+		job, endpoint := string(missed.Metric["job"]), string(missed.Metric["endpoint"])
+		switch text := fmt.Sprintf("%.0f%% of the scrapes of job %s, endpoint %s failed", 100*missed.Value, job, endpoint); {
+		case !reads(job, endpoint):
+		case missed.Value > 0.5:
+			a.Unscraped = cmp.Or(a.Unscraped, text)
+		case !slices.Contains(a.Notes, text):
+			a.Notes = append(a.Notes, text)
+		}
+	}
+	return err
+}
+
+func (q querier) once(ctx context.Context, query string) (vector model.Vector, err error) {
+	vector, asked := q.known[query]
+	if !asked {
+		if vector, _, err = askPrometheus(ctx, q.server, query, q.scrapes.Step); err == nil {
+			q.known[query] = vector
+		}
+	}
+	return vector, err
+}
+
+// askPrometheus evaluates a query at a time, or with the zero time at the server's present.
+func askPrometheus(ctx context.Context, server, query string, at time.Time) (_ model.Vector, warnings []string, _ error) {
 	address, err := url.Parse(server)
 	if err != nil {
 		return nil, nil, errors.New("the Prometheus URL cannot be parsed")
 	}
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
-	form := strings.NewReader(url.Values{"query": {query}}.Encode())
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address.JoinPath("api/v1/query").String(), form)
+	form := url.Values{"query": {query}}
+	if !at.IsZero() {
+		form.Set("time", at.UTC().Format(time.RFC3339Nano))
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address.JoinPath("api/v1/query").String(), strings.NewReader(form.Encode()))
 	if err != nil {
 		return nil, nil, err
 	}

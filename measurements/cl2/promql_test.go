@@ -1,11 +1,11 @@
 package cl2
 
 import (
-	"strings"
+	"fmt"
 	"testing"
 )
 
-func TestSeriesNames(t *testing.T) {
+func TestTheSeriesOfAQuery(t *testing.T) {
 	t.Parallel()
 	for query, want := range map[string]string{
 		`vector(1)`: "",
@@ -14,9 +14,11 @@ func TestSeriesNames(t *testing.T) {
 		"sum(a:b:c) WITHOUT (x) / on(pod) group_left(node) kube_pod_info > bool 0x1f # not_this\n or b": "a:b:c kube_pod_info b",
 		`a * on (x) group_right (y) (b) unless(c) and a @ end() < Inf`:                                  "a b c",
 		`label_replace(a, 'to', "$1", "from", "(.*)\"")`:                                                "a",
+		`a {code="500", job =~ 'x|"y'} / a{pod!="#"}`:                                                   `a{job=~'x|"y'} a{pod!="#"}`,
+		`count({__name__=~"a_.*"}) or {kind="b"}`:                                                       `{__name__=~"a_.*"} {kind="b"}`,
 	} {
-		if got := strings.Join(seriesNames(query), " "); got != want {
-			t.Errorf("%s names %q, want %q", query, got, want)
+		if got := fmt.Sprint(outlineOf(query).series); got != "["+want+"]" {
+			t.Errorf("%s names %s, want %s", query, got, want)
 		}
 	}
 }

@@ -22,13 +22,14 @@ func TestGatesWithTheRunsOwnPrometheus(t *testing.T) {
 		pattern string
 		flags   []string
 	}{
-		"unjudged": {3, "needs kube_pod_info.*--allow-skip DnsLookupLatency,GenericPrometheusQuery accepts", nil},
-		"allowed":  {0, `PASS  gates  \([^)]*, 3 skipped\)`, []string{"--allow-skip", "DnsLookupLatency,GenericPrometheusQuery"}},
-		"breach":   {1, "query=peak} is .*, above 0", []string{"--set", "LIMIT=0"}},
+		"unjudged": {3, "needs kube_pod_info.*--allow-skip DnsLookupLatency,GenericPrometheusQuery accepts", []string{"--kubeconfig", in("kubeconfig"), "--keep"}},
+		"allowed":  {0, `PASS  gates  \([^)]*, 3 skipped\)`, []string{"--kubeconfig", in("kubeconfig"), "--keep", "--allow-skip", "DnsLookupLatency,GenericPrometheusQuery"}},
+		// The burst has a cluster of its own, and is over before the second scrape.
+		"breach": {1, "query=peak} is .*, above 30", []string{"--set", "MAPS=100", "--nodes", "1"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			wantOutput(t, test.code, test.pattern, append([]string{"run", in("config.yaml"), "--prometheus", "--kubeconfig", in("kubeconfig"), "--report-dir", in(name)}, test.flags...)...)
+			wantOutput(t, test.code, test.pattern, append([]string{"run", in("config.yaml"), "--prometheus", "--report-dir", in(name)}, test.flags...)...)
 		})
 	}
 }

@@ -19,12 +19,17 @@ import (
 // patience comes on top of the intervals. Prometheus takes up to 10 s to learn of a target.
 const patience = time.Minute
 
+// clockSlack is more than Prometheus moves a sample's time to put it on its schedule.
+const clockSlack = 10 * time.Millisecond
+
 // Await implements [framework.Prometheus].
-func (s *Server) Await(ctx context.Context, since time.Time) ([]framework.Unscraped, error) {
-	// A rate needs two scrapes.
-	after := since.Add(s.config.Interval)
-	if now := time.Now(); !since.IsZero() && now.After(after) {
-		after = now
+func (s *Server) Await(ctx context.Context, since time.Time) (none framework.Scrapes, _ error) {
+	after, least := time.Now(), 1
+	if !since.IsZero() {
+		least = 2 // for a rate
+		if second := since.Add(s.config.Interval); second.After(after) {
+			after = second
+		}
 	}
 	limit := patience + 4*s.config.Interval
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("Prometheus had no fresh scrape of each target within %v", limit)) //nolint:staticcheck // a name
@@ -33,22 +38,22 @@ func (s *Server) Await(ctx context.Context, since time.Time) ([]framework.Unscra
 	for job := range s.relay.jobs {
 		targets, err := s.relay.refresh(ctx, job)
 		if err != nil {
-			return nil, fmt.Errorf("Prometheus' targets could not be listed: %w", err) //nolint:staticcheck // a name
+			return none, fmt.Errorf("Prometheus' targets could not be listed: %w", err) //nolint:staticcheck // a name
 		}
 		expected = slices.AppendSeq(expected, maps.Keys(targets))
 	}
 	client := &http.Client{Transport: &http.Transport{}}
 	defer client.CloseIdleConnections()
 	for {
-		down, err := s.look(ctx, client, expected, after)
+		latest, err := s.look(ctx, client, expected, after, least)
 		if err == nil {
-			return s.explain(ctx, down), nil
+			return s.describe(ctx, latest), nil
 		}
 		select {
 		case <-s.ended.Done():
-			return nil, context.Cause(s.ended)
+			return none, context.Cause(s.ended)
 		case <-ctx.Done():
-			return nil, fmt.Errorf("%w: %w", context.Cause(ctx), err)
+			return none, fmt.Errorf("%w: %w", context.Cause(ctx), err)
 		case <-time.After(100 * time.Millisecond):
 		}
 	}
@@ -61,8 +66,8 @@ type status struct {
 	LastScrape               time.Time
 }
 
-// look returns the targets that are down, or an error while a scrape that began after a time is yet to be stored.
-func (s *Server) look(ctx context.Context, client *http.Client, expected []string, after time.Time) (down []status, _ error) {
+// look returns the targets, or an error while one lacks a stored scrape that began after a time, or has fewer than least.
+func (s *Server) look(ctx context.Context, client *http.Client, expected []string, after time.Time, least int) (latest []status, _ error) {
 	var targets struct{ ActiveTargets, DroppedTargets []status }
 	if err := s.ask(ctx, client, "targets", &targets); err != nil {
 		return nil, err
@@ -71,7 +76,6 @@ func (s *Server) look(ctx context.Context, client *http.Client, expected []strin
 	for _, t := range targets.DroppedTargets {
 		known[t.DiscoveredLabels[idLabel]] = true
 	}
-	scraped := 0
 	for _, t := range targets.ActiveTargets {
 		id := t.DiscoveredLabels[idLabel]
 		if _, current := s.relay.lookUp(id); !current || !slices.Contains(expected, id) {
@@ -79,9 +83,7 @@ func (s *Server) look(ctx context.Context, client *http.Client, expected []strin
 		} else if !t.LastScrape.After(after) {
 			return nil, fmt.Errorf("%s has had none", t.Labels["instance"])
 		}
-		if known[id], scraped = true, scraped+1; t.Health != "up" {
-			down = append(down, t)
-		}
+		known[id], latest = true, append(latest, t)
 	}
 	for _, id := range expected {
 		if t, current := s.relay.lookUp(id); current && !known[id] {
@@ -94,11 +96,13 @@ func (s *Server) look(ctx context.Context, client *http.Client, expected []strin
 		times = ruledSeries
 	}
 	var stored struct{ Result []json.RawMessage }
-	err := s.ask(ctx, client, "query?query="+url.QueryEscape(fmt.Sprintf("count(%s >= %d / 1000) >= %d", times, after.UnixMilli()-1, scraped)), &stored)
+	ready := fmt.Sprintf("count(%s >= %d / 1000 and count_over_time(up[%dms]) >= %d) >= %d",
+		times, after.UnixMilli()-clockSlack.Milliseconds(), (patience + 4*s.config.Interval).Milliseconds(), least, len(latest))
+	err := s.ask(ctx, client, "query?query="+url.QueryEscape(ready), &stored)
 	if err == nil && len(stored.Result) == 0 {
 		err = errors.New("the last ones are not stored yet")
 	}
-	return down, err
+	return latest, err
 }
 
 func (s *Server) ask(ctx context.Context, client *http.Client, path string, data any) error {
@@ -108,6 +112,20 @@ func (s *Server) ask(ctx context.Context, client *http.Client, path string, data
 	}
 	defer body.Close()
 	return json.NewDecoder(body).Decode(&struct{ Data any }{data})
+}
+
+func (s *Server) describe(ctx context.Context, latest []status) framework.Scrapes {
+	now, step := time.Now(), max(s.config.Interval.Milliseconds(), 1)
+	first := now
+	for _, t := range latest {
+		if t.LastScrape.Before(first) {
+			first = t.LastScrape
+		}
+	}
+	return framework.Scrapes{
+		First: first.Add(-clockSlack), Step: time.UnixMilli((now.UnixMilli()/step + 1) * step),
+		Unscraped: s.explain(ctx, slices.DeleteFunc(latest, func(t status) bool { return t.Health == "up" })),
+	}
 }
 
 // explain asks each target again, as Prometheus knows only the status of the relay's answer.

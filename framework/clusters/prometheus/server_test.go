@@ -112,9 +112,13 @@ func TestMonitorsKubeletsAndRules(t *testing.T) {
 
 	cluster.page.Store("depth 7\n")
 	testcluster.Eventually(t, func() error { // a busy machine may miss a scrape
-		down, err := server.Await(t.Context(), began)
-		if check(t, err); len(down) > 0 {
-			return errors.New(down[0].Why)
+		asked := time.Now()
+		scrapes, err := server.Await(t.Context(), began)
+		if check(t, err); scrapes.First.Before(asked.Add(-100*time.Millisecond)) || !scrapes.Step.After(scrapes.First) || scrapes.Step.Nanosecond() != 0 {
+			t.Errorf("at %v it gave %+v", asked, scrapes)
+		}
+		if len(scrapes.Unscraped) > 0 {
+			return errors.New(scrapes.Unscraped[0].Why)
 		}
 		return nil
 	})
@@ -134,8 +138,9 @@ func TestMonitorsKubeletsAndRules(t *testing.T) {
 	http.DefaultClient.CloseIdleConnections()
 
 	cluster.page.Store("")
-	down, err := server.Await(t.Context(), began)
-	if check(t, err); len(down) < 2 || down[len(down)-1].Job != "front" || cluster.stray.Load() != nil {
+	scrapes, err := server.Await(t.Context(), began)
+	check(t, err)
+	if down := scrapes.Unscraped; len(down) < 2 || down[len(down)-1].Job != "front" || cluster.stray.Load() != nil {
 		t.Errorf("down are %+v, and astray went %v", down, cluster.stray.Load())
 	}
 }

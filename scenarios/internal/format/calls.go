@@ -265,7 +265,7 @@ func (l *loader) hintAtStarted(call *Call) string {
 }
 
 func (l *loader) skip(call *Call, reason string) {
-	if skip := (Skip{Method: call.Method.Name, Identifier: call.Identifier, Reason: reason}); !l.skipped[skip] {
+	if skip := (Skip{Method: call.Method.Name, Identifier: call.Identifier, Reason: reason, Limit: call.skipsLimit(reason)}); !l.skipped[skip] {
 		l.skipped[skip] = true
 		skip.At = call.At
 		l.scenario.Skips = append(l.scenario.Skips, skip)

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -34,15 +35,32 @@ func (c *Call) Queries() []string {
 	return nil
 }
 
+// KubeStateSeries returns what the call's queries need of kube-state-metrics.
+func (c *Call) KubeStateSeries() []string {
+	if config, ok := c.Config.(interface{ KubeStateSeries() []string }); ok {
+		return config.KubeStateSeries()
+	}
+	return nil
+}
+
+// skipsLimit reports whether the part of the call that is skipped for a reason has a limit of its own.
+func (c *Call) skipsLimit(reason string) bool {
+	config, ok := c.Config.(interface{ SkippedLimits() []string })
+	return ok && slices.Contains(config.SkippedLimits(), reason)
+}
+
 // Gates reports whether the call has a limit that would be lost if it were skipped.
 func (c *Call) Gates() bool {
 	config, ok := c.Config.(interface{ Gates() bool })
 	return c.limited || len(c.Expect) > 0 || ok && config.Gates()
 }
 
-// hasThreshold looks at the params of a skipped method, which have no type.
+// hasThreshold looks at the params of a skipped method, which have no type. Some have a threshold by default.
 func hasThreshold(params *userfile.Node) bool {
-	return !strings.EqualFold(params.GetFold("enableViolations").String(), "false") && slices.ContainsFunc(params.Children, func(param *userfile.Node) bool {
+	if enabled, err := strconv.ParseBool(params.GetFold("enableViolations").String()); err == nil {
+		return enabled
+	}
+	return slices.ContainsFunc(params.Children, func(param *userfile.Node) bool {
 		limit, err := time.ParseDuration(param.Text)
 		return strings.Contains(strings.ToLower(param.Key), "threshold") && strings.TrimSpace(param.Text) != "" && (err != nil || limit != 0)
 	})

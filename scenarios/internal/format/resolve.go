@@ -27,7 +27,7 @@ func (l *loader) resolve() {
 		if d.Method != "DRATestDriver" {
 			l.Failf(d.At, "unknown dependency method %q: the only one is DRATestDriver", d.Method)
 		}
-		s.Skips = append(s.Skips, Skip{d.At, d.Method, d.Name, "the driver is not installed: apply it under setup"})
+		s.Skips = append(s.Skips, Skip{At: d.At, Method: d.Method, Identifier: d.Name, Reason: "the driver is not installed: apply it under setup"})
 		l.Warn(d.At.Errorf("dependency %s is not installed: apply it under setup", d.Method))
 	}
 	if l.Count() > 0 {

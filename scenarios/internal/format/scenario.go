@@ -82,6 +82,8 @@ type Skip struct {
 	At                 Position
 	Method, Identifier string
 	Reason             string
+	// Limit says that the skip is of a part that has a limit of its own.
+	Limit bool
 }
 
 // The values of [Call.Action] that every method takes. Any other is one of Method.Actions.
