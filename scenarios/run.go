@@ -46,6 +46,12 @@ type RunOptions struct {
 	AllowSkip []string
 	// MetricsAddr, if set, is where live values are served, at /metrics. With no host, that is on loopback.
 	MetricsAddr string
+	// Workers, if above zero, is how many pods send the phases, requests and churn of the first cluster, in place of this process.
+	// WorkerImage holds this version of Plimsoll. It is a name or, for a kind cluster, an archive that ends in .tar.
+	// WorkerContext, if set, is the kubeconfig context of another cluster for them to run in.
+	Workers       int
+	WorkerImage   string
+	WorkerContext string
 	// CommandOutput, if set, gets a copy of commands' output.
 	CommandOutput io.Writer
 	// Log is told what has happened, and Status what is going on, a line at a time. Calls never overlap. Both may be nil.
@@ -60,6 +66,9 @@ type RunOptions struct {
 func Run(ctx context.Context, scenario *Scenario, options RunOptions) (*reports.Report, error) {
 	return runner.Run(ctx, scenario.plan, runner.Options(options))
 }
+
+// Work is what each of a run's [RunOptions.Workers] does in its pod, until ctx ends.
+func Work(ctx context.Context, runID string) error { return runner.Work(ctx, runID) }
 
 // Window is how long an observation lasts. With the zero value, it gathers as soon as it has started.
 type Window struct {

@@ -1,6 +1,7 @@
 package sent
 
 import (
+	"encoding/json"
 	"time"
 
 	"github.com/HdrHistogram/hdrhistogram-go"
@@ -57,4 +58,38 @@ func (h *Histogram) At(rank int) time.Duration {
 		return 0
 	}
 	return min(time.Duration(h.counts.ValueAtPercentile(100*float64(rank)/float64(h.Len()))), h.max)
+}
+
+// stored is a histogram as JSON. Each bucket that is not empty is a duration and its count.
+type stored struct {
+	Buckets [][2]int64    `json:"buckets,omitempty"`
+	Max     time.Duration `json:"max,omitempty"`
+}
+
+// MarshalJSON loses nothing.
+func (h Histogram) MarshalJSON() ([]byte, error) {
+	s := stored{Max: h.max}
+	if h.counts != nil {
+		for _, bar := range h.counts.Distribution() {
+			if bar.Count > 0 {
+				s.Buckets = append(s.Buckets, [2]int64{bar.From, bar.Count})
+			}
+		}
+	}
+	return json.Marshal(s)
+}
+
+// UnmarshalJSON implements [json.Unmarshaler].
+func (h *Histogram) UnmarshalJSON(data []byte) error {
+	var s stored
+	if err := json.Unmarshal(data, &s); err != nil {
+		return err
+	}
+	*h = Histogram{max: s.Max}
+	for _, bucket := range s.Buckets {
+		if err := h.buckets().RecordValues(bucket[0], bucket[1]); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -1,6 +1,7 @@
 package sent
 
 import (
+	"encoding/json"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -20,7 +21,11 @@ func TestMergedPercentilesAreWithinOnePercentOfThePooledSamples(t *testing.T) {
 				h.Add(d)
 				pooled = append(pooled, d)
 			}
-			merged.Merge(&h)
+			var travelled Histogram
+			if data, err := json.Marshal(h); err != nil || json.Unmarshal(data, &travelled) != nil {
+				t.Fatalf("%s: %v", data, err)
+			}
+			merged.Merge(&travelled)
 		}
 		slices.Sort(pooled)
 		for _, permille := range []int{0, 500, 900, 990, 999, 1000} {

@@ -33,6 +33,23 @@ type Request struct {
 	Retries int   `json:"retries,omitempty"`
 	// Bytes is the size of a read's reply.
 	Bytes int64 `json:"bytes,omitempty"`
+	// Batch, if set, makes the act stand for many requests of a worker. The other fields are then empty.
+	Batch *Batch `json:"batch,omitempty"`
+}
+
+// BatchEvery is how often a worker tells of its requests.
+const BatchEvery = time.Second
+
+// Batch is what a worker has sent for one step since its last batch.
+type Batch struct {
+	// Source numbers the worker's share of the step.
+	Source uint64 `json:"source"`
+	Ended  Tally  `json:"ended"`
+	// Pending has all the slow requests that are under way, with their times so far.
+	Pending []Request `json:"pending,omitempty"`
+	// Last says that the share has ended, and Lost that the rest of it will never be known.
+	Last bool `json:"last,omitempty"`
+	Lost bool `json:"lost,omitempty"`
 }
 
 // Pace is how a phase, or a requests or churn step, has kept to its schedule so far. It replaces the last of that Load.

@@ -16,8 +16,12 @@ import (
 	"github.com/plimsoll/plimsoll/reports"
 )
 
-// leastAchieved is the share of its rate that a load which has fallen behind must still reach.
-const leastAchieved = 0.95
+const (
+	// leastAchieved is the share of its rate that a load which has fallen behind must still reach.
+	leastAchieved = 0.95
+	// overdue is the age of a worker's last batch at which a stall could be hiding behind it.
+	overdue = 2 * sent.BatchEvery
+)
 
 var (
 	latencyMetric  = framework.MetricInfo{Name: "latency", Unit: reports.Seconds, Better: reports.Lower, Distribution: true, Doc: "From the planned send to the end of the reply, by verb and resource."}
@@ -47,17 +51,19 @@ func Methods() []framework.Method {
 type config struct{}
 
 type latency struct {
-	kinds map[kind]*timings
+	ended sent.Tally
 	// pending holds the slow requests that are under way.
 	pending map[uint64]pending
 	loads   map[uint64]load
-	errors  map[int]int
-
-	requests, retries, starved int
-	bytes                      int64
+	// shares holds the latest word on each worker's share that has not ended.
+	shares map[uint64]share
 }
 
-type kind struct{ verb, resource string }
+type share struct {
+	pending []sent.Request
+	lost    bool
+	at      time.Time
+}
 
 type pending struct {
 	sent.Request
@@ -70,10 +76,10 @@ type load struct {
 }
 
 func (m *latency) Attach(sources *fold.Sources, _ config) error {
-	*m = latency{kinds: map[kind]*timings{}, pending: map[uint64]pending{}, loads: map[uint64]load{}, errors: map[int]int{}}
+	*m = latency{pending: map[uint64]pending{}, loads: map[uint64]load{}, shares: map[uint64]share{}}
 	// These are always given, so that a rule on one has a zero to judge.
 	for _, code := range []int{sent.NoReply, http.StatusTooManyRequests, http.StatusInternalServerError, http.StatusServiceUnavailable, http.StatusGatewayTimeout} {
-		m.errors[code] = 0
+		m.ended.CountErrors(code, 0)
 	}
 	sent.Requests.Listen(sources, nil, func(r sent.Request) { m.onRequest(r, sources.Now()) })
 	sent.Paces.Listen(sources, nil, func(p sent.Pace) { m.loads[p.Load] = load{p, sources.Now()} })
@@ -81,64 +87,83 @@ func (m *latency) Attach(sources *fold.Sources, _ config) error {
 }
 
 func (m *latency) onRequest(r sent.Request, now time.Time) {
-	key := kind{r.Verb, r.Resource}
-	if m.kinds[key] == nil {
-		m.kinds[key] = &timings{}
-	}
-	if r.Pending {
+	switch {
+	case r.Batch != nil:
+		m.onBatch(r.Batch, now)
+	case r.Pending:
+		m.ended.Of(r.Kind())
 		m.pending[r.Slow] = pending{r, now}
-		return
+	default:
+		delete(m.pending, r.Slow)
+		m.ended.Add(r)
 	}
-	delete(m.pending, r.Slow)
-	m.kinds[key].add(r, 0)
-	for _, code := range r.Errors {
-		m.errors[code]++
+}
+
+func (m *latency) onBatch(b *sent.Batch, now time.Time) {
+	m.ended.Merge(&b.Ended)
+	for _, r := range b.Pending {
+		m.ended.Of(r.Kind())
 	}
-	m.requests, m.retries, m.bytes = m.requests+1, m.retries+r.Retries, m.bytes+r.Bytes
-	if r.Starved {
-		m.starved++
+	if m.shares[b.Source] = (share{b.Pending, b.Lost, now}); b.Last {
+		delete(m.shares, b.Source)
 	}
 }
 
 func (m *latency) Write(sheet *fold.Sheet, _ config) {
-	sheet.Given(requestsMetric.Of(float64(m.requests), m.requests))
-	if len(m.kinds) == 0 {
-		sheet.Decide(requestsMetric.Name, reports.Inconclusive, "the run sent no request after the start")
+	requests := m.ended.Requests
+	sheet.Given(requestsMetric.Of(float64(requests), requests))
+	underWay, doubt := slices.Collect(maps.Values(m.pending)), ""
+	for _, source := range slices.Sorted(maps.Keys(m.shares)) {
+		s := m.shares[source]
+		for _, r := range s.pending {
+			underWay = append(underWay, pending{r, s.at})
+		}
+		if silence := sheet.Now().Sub(s.at); s.lost {
+			doubt = "a worker was lost, and with it the times of its last requests"
+		} else if silence > overdue {
+			doubt = cmp.Or(doubt, "a worker has not told of its requests for "+reports.Seconds.Format(silence.Seconds()))
+		}
+	}
+	if len(m.ended.Kinds) == 0 {
+		sheet.Decide(requestsMetric.Name, reports.Inconclusive, cmp.Or(doubt, "the run sent no request after the start"))
 		return
 	}
-	sheet.Decide("", reports.Pass, "")
-	m.writeTimings(sheet)
+	if sheet.Decide("", reports.Pass, ""); doubt != "" {
+		sheet.Doubt(doubt)
+	}
+	m.writeTimings(sheet, underWay)
 	m.writeErrors(sheet)
 	m.writeRates(sheet)
-	sheet.Given(retriesMetric.Of(float64(m.retries), m.requests), starvedMetric.Of(float64(m.starved), m.requests), bytesMetric.Of(float64(m.bytes), m.requests))
-	if m.starved > 0 {
-		sheet.Notef("the load generator was short of CPU during %d of %d requests, whose times may be its own and not the server's", m.starved, m.requests)
+	sheet.Given(retriesMetric.Of(float64(m.ended.Retries), requests), starvedMetric.Of(float64(m.ended.Starved), requests), bytesMetric.Of(float64(m.ended.Bytes), requests))
+	if m.ended.Starved > 0 {
+		sheet.Notef("the load generator was short of CPU during %d of %d requests, whose times may be its own and not the server's", m.ended.Starved, requests)
 	}
-	if len(m.pending) > 0 {
-		sheet.Notef("%d slow requests are still under way, and count from their age upward", len(m.pending))
+	if len(underWay) > 0 {
+		sheet.Notef("%d slow requests are still under way, and count from their age upward", len(underWay))
 	}
 }
 
-func (m *latency) writeTimings(sheet *fold.Sheet) {
+func (m *latency) writeTimings(sheet *fold.Sheet, underWay []pending) {
 	unsent := 0
 	for _, l := range m.loads {
 		unsent += l.Unsent
 	}
-	for _, key := range slices.SortedFunc(maps.Keys(m.kinds), func(a, b kind) int { return cmp.Or(cmp.Compare(a.resource, b.resource), cmp.Compare(a.verb, b.verb)) }) {
-		var unfinished timings
-		for _, p := range m.pending {
-			if (kind{p.Verb, p.Resource}) == key {
-				unfinished.add(p.Request, sheet.Now().Sub(p.at))
+	for _, kind := range slices.Sorted(maps.Keys(m.ended.Kinds)) {
+		var unfinished sent.Timings
+		for _, p := range underWay {
+			if p.Kind() == kind {
+				unfinished.Add(p.Request, sheet.Now().Sub(p.at))
 			}
 		}
-		part := sheet.With("verb", key.verb).With("resource", key.resource)
-		m.kinds[key].latency.write(part, latencyMetric, &unfinished.latency, unsent)
-		m.kinds[key].service.write(part, serviceMetric, &unfinished.service, 0)
+		resource, verb := kind.Split()
+		part := sheet.With("verb", verb).With("resource", resource)
+		writeSpread(part, latencyMetric, &m.ended.Kinds[kind].Latency, &unfinished.Latency, unsent)
+		writeSpread(part, serviceMetric, &m.ended.Kinds[kind].Service, &unfinished.Service, 0)
 	}
 }
 
 func (m *latency) writeErrors(sheet *fold.Sheet) {
-	for _, code := range slices.Sorted(maps.Keys(m.errors)) {
+	for _, code := range slices.Sorted(maps.Keys(m.ended.Errors)) {
 		label, meaning := strconv.Itoa(code), http.StatusText(code)
 		switch code {
 		case sent.NoReply:
@@ -147,8 +172,8 @@ func (m *latency) writeErrors(sheet *fold.Sheet) {
 			meaning = "the server's priority and fairness refused them"
 		}
 		part := sheet.With("code", label)
-		part.Given(errorsMetric.Of(float64(m.errors[code]), m.requests))
-		if m.errors[code] > 0 {
+		part.Given(errorsMetric.Of(float64(m.ended.Errors[code]), m.ended.Requests))
+		if m.ended.Errors[code] > 0 {
 			part.Require(fold.Exactly(errorsMetric.Name, 0), meaning)
 		}
 	}

@@ -102,6 +102,7 @@ func newRootCommand(a *app) *cobra.Command {
 		newInitCommand(a),
 		newSchemaCommand(a),
 		newVersionCommand(a),
+		newWorkerCommand(),
 	)
 	addBuiltInCommands(root)
 	a.addCompletions(root)

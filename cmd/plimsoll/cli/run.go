@@ -36,6 +36,7 @@ otherwise, it gets a local cluster of its own: a real control plane with simulat
 		},
 	}
 	flags.register(command)
+	registerWorkers(command.Flags(), &flags.run)
 	command.Flags().IntVar(&repeat, "repeat", 0, "run this many times, each into the next free REPORT-DIR/run-N")
 	return command
 }

@@ -29,6 +29,7 @@ func (f *searchFlags) register(command *cobra.Command) {
 	flags.StringVar(&f.precision, "precision", "5%", "how far apart the values that pass and fail may be at the end")
 	flags.IntVar(&f.confirm, "confirm", 2, "how many trials each of those two needs")
 	f.runFlags.register(command)
+	registerWorkers(flags, &f.run)
 	flags.Lookup("keep").Hidden = true // refused below, with the reason
 }
 

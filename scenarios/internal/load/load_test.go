@@ -126,7 +126,7 @@ func TestAFreezeCountsAgainstEveryRequestThatItHeldUp(t *testing.T) {
 			result := r.judge(reports.Fail, "latency.p99", "latency.p99 < 1.8s")
 			r.judge(reports.Pass, "", "latency.p99 <= 2s", "requests == 2000", "starved == 0", "bytes == 10000")
 			r.near(result, "service.p99{resource=nodes,verb=get}", service)
-			r.near(result, getP99, outcome.P99.Seconds())
+			r.near(result, getP99, outcome.P99().Seconds())
 		})
 	}
 }

@@ -22,7 +22,7 @@ const (
 
 // Meter times a run's requests to one cluster, and announces them to its measurements.
 type Meter struct {
-	env      *framework.Env
+	listener Listener
 	numbered atomic.Uint64
 
 	mu      sync.Mutex
@@ -34,8 +34,25 @@ type Meter struct {
 
 // NewMeter takes the way to read the seconds of CPU that the process has used.
 func NewMeter(env *framework.Env, cpu func() float64) *Meter {
-	return &Meter{env: env, cpu: cpu, used: cpu(), sampled: time.Now()}
+	return NewMeterFor(announcer{env}, cpu)
 }
+
+// NewMeterFor is NewMeter for a process that has no measurements of its own.
+func NewMeterFor(listener Listener, cpu func() float64) *Meter {
+	return &Meter{listener: listener, cpu: cpu, used: cpu(), sampled: time.Now()}
+}
+
+// Listener is told what a meter has timed, from many goroutines.
+type Listener interface {
+	Request(sent.Request)
+	Pace(sent.Pace)
+}
+
+type announcer struct{ env *framework.Env }
+
+func (a announcer) Request(r sent.Request) { sent.Requests.Announce(a.env, r) }
+
+func (a announcer) Pace(p sent.Pace) { sent.Paces.Announce(a.env, p) }
 
 func (m *Meter) shortOfCPU(now time.Time) bool {
 	m.mu.Lock()
@@ -78,7 +95,7 @@ func (t *timer) Start(verb, resource string) func(objects.Outcome) {
 			state.slow = t.meter.numbered.Add(1)
 			request := asOf(time.Now())
 			request.Slow, request.Pending = state.slow, true
-			sent.Requests.Announce(t.meter.env, request)
+			t.meter.listener.Request(request)
 		})
 	})
 	return func(outcome objects.Outcome) {
@@ -86,7 +103,7 @@ func (t *timer) Start(verb, resource string) func(objects.Outcome) {
 		overdue.Stop()
 		state.Do(func() {})
 		request.Slow, request.Errors, request.Retries, request.Bytes = state.slow, outcome.Errors, outcome.Retries, outcome.Bytes
-		sent.Requests.Announce(t.meter.env, request)
+		t.meter.listener.Request(request)
 		if t.stream != nil {
 			t.stream.count(request)
 		}

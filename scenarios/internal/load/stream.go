@@ -22,6 +22,7 @@ const (
 // Stream is one paced load: a phase, or a requests or churn step.
 type Stream struct {
 	meter *Meter
+	hand  pacing.Hand
 
 	mu               sync.Mutex
 	began, announced time.Time
@@ -36,14 +37,36 @@ func (m *Meter) Stream(step string) *Stream {
 	return &Stream{meter: m, pace: sent.Pace{Load: m.numbered.Add(1), Step: step}, errors: map[int]int{}}
 }
 
+// Dealt makes the load take only one hand's turns.
+func (s *Stream) Dealt(hand pacing.Hand) *Stream {
+	s.hand = hand
+	return s
+}
+
 // Result is how a load went.
 type Result struct {
 	pacing.Outcome
-	Pace sent.Pace
-	// P99 is that of its requests' latencies, or 0 if it sent none.
-	P99 time.Duration
+	Pace      sent.Pace
+	Latencies sent.Histogram
 	// Errors counts failed attempts by their status.
 	Errors map[int]int
+}
+
+// P99 is that of its requests' latencies, or 0 if it sent none.
+func (r *Result) P99() time.Duration { return r.Latencies.At(sent.Rank(990, r.Latencies.Len())) }
+
+// Merge adds another hand's part of the same load. Of the pace, it keeps only whether that was behind, and why.
+func (r *Result) Merge(part *Result) {
+	r.Started, r.Asked, r.Achieved, r.Late = r.Started+part.Started, r.Asked+part.Asked, r.Achieved+part.Achieved, max(r.Late, part.Late)
+	if part.Pace.Behind {
+		r.Pace.Behind, r.Pace.Starved, r.Pace.Unsent = true, r.Pace.Starved || part.Pace.Starved, r.Pace.Unsent+part.Pace.Unsent
+	}
+	if r.Latencies.Merge(&part.Latencies); r.Errors == nil {
+		r.Errors = map[int]int{}
+	}
+	for code, n := range part.Errors {
+		r.Errors[code] += n
+	}
 }
 
 // Action does one turn of a load. The timer is for its requests: see [objects.Timed].
@@ -54,16 +77,14 @@ var errOverrun = errors.New("the load's time is up")
 // Run starts n actions at their pace until ctx ends, and waits for those that it started.
 func (s *Stream) Run(ctx context.Context, pace pacing.Pace, n int, action Action) Result {
 	s.began = time.Now()
-	s.announced = s.began
+	s.announced, pace = s.began, pace.Dealt(s.hand)
 	result := Result{Outcome: pace.Run(ctx, n, func(turn pacing.Turn) { action(turn.Index, s.take(turn)) }), Errors: s.errors}
-	if errors.Is(context.Cause(ctx), errOverrun) && result.Started < n {
+	if n = pace.Count(n); errors.Is(context.Cause(ctx), errOverrun) && result.Started < n {
 		s.pace.Unsent, s.pace.Achieved, s.pace.Behind = n-result.Started, float64(result.Started)/float64(n), true
 		s.pace.Starved = s.pace.Starved || !result.Held
 	}
 	s.announce(time.Now())
-	if result.Pace = s.pace; s.latencies.Len() > 0 {
-		result.P99 = s.latencies.At(sent.Rank(990, s.latencies.Len()))
-	}
+	result.Pace, result.Latencies = s.pace, s.latencies
 	return result
 }
 
@@ -104,7 +125,7 @@ func (s *Stream) take(turn pacing.Turn) *timer {
 
 func (s *Stream) announce(now time.Time) {
 	s.announced, s.pace.Elapsed = now, now.Sub(s.began)
-	sent.Paces.Announce(s.meter.env, s.pace)
+	s.meter.listener.Pace(s.pace)
 }
 
 func (s *Stream) count(request sent.Request) {

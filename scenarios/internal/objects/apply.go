@@ -52,6 +52,9 @@ func (c *Client) Remember(r *Resource, object *Meta, manifest []byte) {
 	c.manifests.Store(keyOf(r, object), remembered{manifest: manifest})
 }
 
+// Manifest returns what Recreate would create the object from, or nil.
+func (c *Client) Manifest(r *Resource, object *Meta) []byte { return c.recall(r, object).manifest }
+
 func (c *Client) recall(r *Resource, object *Meta) remembered {
 	found, _ := c.manifests.Load(keyOf(r, object))
 	latest, _ := found.(remembered)

@@ -63,6 +63,13 @@ func (c *Client) Create(ctx context.Context, r *Resource, object Object) (*Meta,
 	}
 }
 
+// Reserve does for an object that another process will create what Create does beforehand. The claim stands until it is settled.
+func (c *Client) Reserve(ctx context.Context, r *Resource, namespace, name string) error {
+	c.enter(ctx, namespace)
+	c.enterKind(ctx, r)
+	return c.options.Register.Claim(r, namespace, name)
+}
+
 // Recreate deletes one of the run's objects, and once it has gone creates it from its latest manifest.
 // Its error is ErrGone if somebody else has deleted it.
 func (c *Client) Recreate(ctx context.Context, r *Resource, old *Meta) (*Meta, error) {

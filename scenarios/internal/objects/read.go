@@ -55,6 +55,20 @@ func (c *Client) Read(ctx context.Context, r *Resource, namespace, name string, 
 	return json.Unmarshal(body, into)
 }
 
+// Ask posts a review, which the server answers and does not store, and decodes the answer into it.
+func (c *Client) Ask(ctx context.Context, r *Resource, review any) (err error) {
+	req := r.request(http.MethodPost, "", "")
+	req.accept, req.contentType = asJSON, asJSON
+	if req.body, err = json.Marshal(review); err != nil {
+		return err
+	}
+	body, err := c.do(ctx, req)
+	if err != nil {
+		return fmt.Errorf("create %s: %w", r.Kind, err)
+	}
+	return json.Unmarshal(body, review)
+}
+
 // List reads the metadata of the selected objects, less their annotations and the fields that each manager has.
 // An empty namespace means all.
 func (c *Client) List(ctx context.Context, r *Resource, namespace string, selector Selector) ([]*Meta, error) {

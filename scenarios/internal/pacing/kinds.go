@@ -26,8 +26,9 @@ func Poisson(perSecond float64, random *rand.Rand) Pace {
 // withGaps takes gaps whose mean is 1.
 func withGaps(perSecond float64, gap func() float64) Pace {
 	var sum float64
+	var drawn int
 	return Pace{asked: perSecond, offset: func(i int) time.Duration {
-		if i > 0 {
+		for ; drawn < i; drawn++ {
 			sum += gap()
 		}
 		return seconds(sum / perSecond)

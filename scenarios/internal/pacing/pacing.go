@@ -25,7 +25,7 @@ const (
 type Pace struct {
 	// asked is the rate in actions per second, or 0 if none is named.
 	asked float64
-	// offset gives each action's start, from the phase's. It is called once an action, in order. Nil means at once.
+	// offset gives each action's start, from the phase's. Each call has a higher i. Nil means at once.
 	offset func(i int) time.Duration
 	// order, if set, says which action takes each turn.
 	order []int
@@ -35,6 +35,7 @@ type Pace struct {
 	inFlight int
 	// open marks a schedule that never moves.
 	open bool
+	hand Hand
 }
 
 // Open returns the pace with another bound on the actions under way, and with all lateness to be made up.
@@ -75,9 +76,9 @@ func (p Pace) Run(ctx context.Context, n int, action func(Turn)) Outcome {
 	outcome := Outcome{Asked: p.asked}
 	var first, last time.Time
 	var gaps int
-	for i := range n {
-		turn := Turn{Index: p.turn(i)}
-		if turn.Planned = p.await(ctx, &plan, i); ctx.Err() != nil {
+	for i := range p.Count(n) {
+		turn := Turn{Index: p.Index(i)}
+		if turn.Planned = p.await(ctx, &plan, p.hand.turn(i)); ctx.Err() != nil {
 			break
 		}
 		if p.offset != nil {
@@ -97,7 +98,7 @@ func (p Pace) Run(ctx context.Context, n int, action func(Turn)) Outcome {
 		if i == 0 {
 			first = now
 		}
-		if i%max(p.burst, 1) == 0 {
+		if p.hand.turn(i)%max(p.burst, 1) < p.hand.stride() { // its first of a burst
 			last, gaps = now, i
 		}
 	}
@@ -110,13 +111,6 @@ func (p Pace) Run(ctx context.Context, n int, action func(Turn)) Outcome {
 		outcome.Achieved = float64(gaps) / span.Seconds()
 	}
 	return outcome
-}
-
-func (p Pace) turn(i int) int {
-	if p.order != nil {
-		return p.order[i]
-	}
-	return i
 }
 
 // await returns when action i is due or ctx ends, with the time that it waited for, if any.

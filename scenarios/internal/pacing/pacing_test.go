@@ -148,3 +148,45 @@ func TestABurstHasNoRate(t *testing.T) {
 		}
 	})
 }
+
+func TestHandsTogetherKeepTheSchedule(t *testing.T) {
+	const n = 23
+	for name, pace := range map[string]func() Pace{
+		"steady":  func() Pace { return Steady(10) },
+		"stepped": func() Pace { return Stepped(4, time.Second) },
+		"poisson": func() Pace { return Poisson(10, seeded()) },
+		"random":  func() Pace { return RandomlyWithin(time.Second, n, seeded()) },
+	} {
+		for _, hands := range []int{1, 3, 30} {
+			synctest.Test(t, func(t *testing.T) {
+				want, whole := starts(t.Context(), pace(), n, nil)
+				got, started, asked := make([]time.Duration, n), 0, 0.0
+				for i := range hands {
+					at, outcome := starts(t.Context(), pace().Dealt(Hand{i, hands}.After(7)), n, nil)
+					for index := range at {
+						got[index] += at[index]
+					}
+					started, asked = started+outcome.Started, asked+outcome.Asked
+				}
+				if !slices.Equal(got, want) || started != n || math.Abs(asked-whole.Asked) > 1e-9 {
+					t.Errorf("%s, %d hands: %d started at %v and %v a second, want %v and %v", name, hands, started, got, asked, want, whole.Asked)
+				}
+			})
+		}
+	}
+}
+
+func TestHandsTogetherKeepALimitOnParallelActions(t *testing.T) {
+	for _, limit := range []int{1, 2, 3, 8} {
+		synctest.Test(t, func(t *testing.T) {
+			started, later := 0, 0
+			for i := range 3 {
+				at, outcome := starts(t.Context(), Parallel(limit).Dealt(Hand{i, 3}), 20, func(time.Duration) time.Duration { return time.Second })
+				started, later = started+outcome.Started, later+len(slices.DeleteFunc(at, func(d time.Duration) bool { return d == 0 }))
+			}
+			if started != 20 || started-later != limit {
+				t.Errorf("with a limit of %d, %d of %d started at once", limit, started-later, started)
+			}
+		})
+	}
+}

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -18,6 +19,7 @@ import (
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
 	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 	"github.com/plimsoll/plimsoll/scenarios/internal/sweep"
+	"github.com/plimsoll/plimsoll/scenarios/internal/workers"
 )
 
 // runIDForm keeps an id from being taken for a path or a wider selector.
@@ -108,6 +110,10 @@ func (c *cleanup) byLabel(ctx context.Context) ([]string, error) {
 }
 
 func (c *cleanup) sweep(ctx context.Context, client *objects.Client, scopes []sweep.Scope) []string {
+	// Workers that still run would create objects behind the sweep. What stays of them is named below.
+	if i := slices.IndexFunc(scopes, func(s sweep.Scope) bool { return s.Namespace == workers.Namespace(c.id) && s.Resource.Kind == "Job" }); i >= 0 {
+		sweep.Run(ctx, client, scopes[i:i+1], sweepOptions(min(cmp.Or(c.Timeout, stuckAfter), stuckAfter), c.Log))
+	}
 	outcome := sweep.Run(ctx, client, scopes, sweepOptions(c.Timeout, c.Log))
 	c.Log(fmt.Sprintf("deleted %d objects, and what they held", outcome.Deleted))
 	return outcome.Left

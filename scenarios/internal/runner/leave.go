@@ -63,6 +63,10 @@ func (r *run) leave() {
 		return nil
 	})
 	stopMeasuring()
+	if home := r.staff.home; home != nil {
+		r.sweepSite(home)
+		r.closeSite(home)
+	}
 	if err := os.RemoveAll(r.private); err != nil {
 		r.Warnf("%v", err)
 	}

@@ -91,6 +91,7 @@ func (m *measurements) runCalls(ctx context.Context, entry int, calls []*format.
 		switch {
 		case o.result != nil:
 			m.excuseEmpty(calls[i], o.result)
+			m.excuseLostLoad(o.result)
 			m.report(calls[i], o, entry)
 			findings[i] = o.result.Finding()
 		case calls[i].Method.Skip != "":

@@ -37,6 +37,9 @@ type Options struct {
 	PrometheusInterval time.Duration
 	AllowSkip          []string
 	MetricsAddr        string
+	Workers            int
+	WorkerImage        string
+	WorkerContext      string
 	CommandOutput      io.Writer
 	Log                func(line string)
 	Status             func(line string)
@@ -70,6 +73,7 @@ type run struct {
 	background   background
 	proofs       proofs
 	taping       taping
+	staff        staff
 	// private holds credentials. It is made when a step first asks for it.
 	private     string
 	tearingDown bool
@@ -84,7 +88,7 @@ type run struct {
 func Run(ctx context.Context, plan *format.Scenario, options Options) (*reports.Report, error) {
 	r := &run{plan: plan, options: options, caller: ctx, id: time.Now().UTC().Format("20060102-150405-") + utilrand.String(6)}
 	r.measurements = newMeasurements(r)
-	if err := errors.Join(r.checkClusters(), checkRecordOptions(options)); err != nil {
+	if err := errors.Join(r.checkClusters(), r.checkWorkers(), checkRecordOptions(options)); err != nil {
 		return nil, err
 	}
 	if err := r.findPrometheus(ctx); err != nil {
@@ -147,7 +151,7 @@ func Run(ctx context.Context, plan *format.Scenario, options Options) (*reports.
 func (r *run) play(ctx context.Context) {
 	r.startRecording(ctx)
 	r.taping.begun = true // not in the setup
-	whole := r.makeNamespaces(ctx) && r.runSteps(ctx, r.plan.Setup) && r.measurements.startTopLevel(ctx)
+	whole := r.hireWorkers(ctx) && r.makeNamespaces(ctx) && r.runSteps(ctx, r.plan.Setup) && r.measurements.startTopLevel(ctx)
 	if r.taping.begun = false; whole {
 		if r.plan.ChaosMonkey.NodeFailure != nil {
 			_ = r.do(ctx, r.sites[0], &format.Step{}, noEntry, r.plan.ChaosMonkey) // it only starts
@@ -167,6 +171,8 @@ func (r *run) play(ctx context.Context) {
 		r.record.interrupted(cause)
 	}
 	r.background.end(steps.UntilTeardown)
+
+	r.dismissWorkers()
 
 	r.tearingDown = true
 	teardown, cancel := r.Ending(teardownTimeout)

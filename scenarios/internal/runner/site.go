@@ -62,6 +62,9 @@ func (r *run) checkClusters() error {
 
 // openSites starts or reaches all clusters side by side. Those that it got are in r.sites even after an error.
 func (r *run) openSites(ctx context.Context) error {
+	if err := r.openHome(ctx); err != nil {
+		return err
+	}
 	ctx, giveUp := context.WithCancel(ctx)
 	defer giveUp()
 	var first error
@@ -138,7 +141,7 @@ func (r *run) connect(s *site) (err error) {
 	if s.Env, err = framework.NewEnv(s.Cluster.Config(), options); err != nil {
 		return err
 	}
-	s.Meter = load.NewMeter(s.Env, func() float64 { seconds, _ := ownUsage(); return seconds })
+	s.Meter = load.NewMeter(s.Env, ownCPU)
 	s.Client, err = objects.New(s.Cluster.Config(), objects.Options{
 		BeforeRemovingKind: r.Prove,
 		RunID:              r.id,
@@ -154,6 +157,9 @@ func (r *run) connect(s *site) (err error) {
 func (r *run) checkAbilities() error {
 	if info := r.sites[0].Cluster.Info(); slices.Contains(r.plan.Requires, "realNodes") && info.Nodes <= info.SimulatedNodes {
 		return fmt.Errorf("scenario %s requires real nodes, and cluster %s has none: use --cluster kind", r.plan.Name, r.sites[0].Name)
+	}
+	if err := r.checkWorkersReach(r.sites[0].Cluster.Info().Provider); err != nil {
+		return err
 	}
 	return checkProviders(r.plan, func(i int) string { return r.sites[i].Cluster.Info().Provider })
 }

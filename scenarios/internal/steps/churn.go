@@ -6,13 +6,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/plimsoll/plimsoll/internal/userfile"
@@ -104,25 +107,93 @@ func guarded(patch *userfile.Node) *userfile.Node {
 // churnTurns numbers the changes of a run, so that a later step does not repeat an earlier one's.
 type churnTurns struct{ atomic.Int64 }
 
+// ChurnShare is a churn step whose objects have been chosen, or a worker's part of one.
+type ChurnShare struct {
+	Kind      *objects.Resource
+	Patch     *objects.Patch
+	PerSecond float64
+	Duration  time.Duration
+	// Objects are in the order of their turns. A worker gets the Manifests that it creates them from.
+	Objects   []*objects.Meta
+	Manifests [][]byte
+	// Numbered is the number before that of the workers' first change.
+	Numbered int64
+}
+
 // Do implements [Action].
 func (ch *Churning) Do(ctx context.Context, r *Run) error {
 	chosen, err := ch.choose(ctx, r)
 	if err != nil {
 		return err
 	}
-	// Each object has one action at a time, and they take turns.
-	free := make(chan *objects.Meta, len(chosen.found))
+	whole := &ChurnShare{Kind: chosen.kind, Patch: ch.Patch, PerSecond: ch.perSecond, Duration: ch.Duration}
 	for _, i := range rand.New(rand.NewPCG(uint64(r.Seed), 0)).Perm(len(chosen.found)) {
-		free <- chosen.found[i]
+		whole.Objects = append(whole.Objects, chosen.found[i])
+	}
+	wait, err := whole.start(ctx, r)
+	if err != nil {
+		return err
+	}
+	return ch.run(ctx, r, func(ctx context.Context) error {
+		outcomes, err := wait(ctx)
+		for _, outcome := range outcomes {
+			ch.report(r, outcome.Result)
+			err = cmp.Or(err, outcome.Err)
+		}
+		return cmp.Or(err, context.Cause(ctx))
+	})
+}
+
+// start gives each object to one worker, so that it still has one action at a time.
+func (ch *ChurnShare) start(ctx context.Context, r *Run) (wait func(context.Context) ([]Outcome, error), err error) {
+	shares := r.shares(metav1.TypeMeta{APIVersion: ch.Kind.APIVersion, Kind: ch.Kind.Kind})
+	if shares == nil {
+		return ch.prepare(r, pacing.Hand{}).here, nil
+	}
+	const endless = 1_000_000_000
+	turns := cmp.Or(int64(math.Ceil(ch.PerSecond*ch.Duration.Seconds())), endless)
+	shares = shares[:min(len(shares), len(ch.Objects))]
+	numbered := shared[churnTurns](&r.Memory).Add(turns) - turns
+	for i, share := range shares {
+		part := *ch
+		part.Objects, part.Numbered = nil, numbered
+		share.Hand, share.Churn = share.Hand.Among(len(shares)), &part
+		for ; i < len(ch.Objects); i += len(shares) {
+			object := ch.Objects[i]
+			at := placeOf(ch.Kind, object.Namespace, object.Name)
+			if part.Objects = append(part.Objects, &objects.Meta{Namespace: at.Namespace, Name: at.Name, UID: object.UID}); ch.Patch != nil {
+				share.need(at, verbPatch, "get")
+				continue
+			}
+			part.Manifests = append(part.Manifests, r.Client.Manifest(ch.Kind, object))
+			share.need(at, verbDelete)
+			share.create(at)
+		}
+	}
+	return r.Dealer.Deal(ctx, r, shares)
+}
+
+func (ch *ChurnShare) prepare(r *Run, hand pacing.Hand) Work {
+	for i, manifest := range ch.Manifests {
+		r.Client.Remember(ch.Kind, ch.Objects[i], manifest)
+	}
+	number := func(int) int64 { return shared[churnTurns](&r.Memory).Add(1) }
+	if hand.Of > 0 {
+		number = func(index int) int64 { return ch.Numbered + int64(index) + 1 }
+	}
+	// Each object has one action at a time, and they take turns.
+	free := make(chan *objects.Meta, len(ch.Objects))
+	for _, object := range ch.Objects {
+		free <- object
 	}
 	var left atomic.Int64
-	left.Store(int64(len(chosen.found)))
-	return ch.run(ctx, r, func(ctx context.Context) error {
+	left.Store(int64(len(ch.Objects)))
+	return func(ctx context.Context) []Outcome {
 		graceful, release := WithGrace(ctx, inFlightGrace)
 		defer release()
 		starting, fail := context.WithCancelCause(ctx)
 		defer fail(nil)
-		result := r.Meter.Stream(r.Step).Steady(starting, ch.perSecond, ch.Duration, min(len(free), pacing.MaxInFlight), func(_ int, timer objects.Timer) {
+		result := r.Meter.Stream(r.Step).Dealt(hand).Steady(starting, ch.PerSecond, ch.Duration, min(len(free), pacing.MaxInFlight), func(index int, timer objects.Timer) {
 			for {
 				var object *objects.Meta
 				select {
@@ -130,7 +201,7 @@ func (ch *Churning) Do(ctx context.Context, r *Run) error {
 				case <-starting.Done():
 					return
 				}
-				next, err := ch.turn(objects.Timed(graceful, timer), r, chosen.kind, object)
+				next, err := ch.turn(objects.Timed(graceful, timer), r, object, number(index))
 				if err == nil {
 					free <- next
 				} else if !errors.Is(err, objects.ErrGone) {
@@ -138,17 +209,20 @@ func (ch *Churning) Do(ctx context.Context, r *Run) error {
 				} else if left.Add(-1) > 0 {
 					continue
 				} else {
-					fail(fmt.Errorf("every %s that the step chose has been deleted or replaced", chosen.kind.Kind))
+					fail(fmt.Errorf("every %s that the step chose has been deleted or replaced", ch.Kind.Kind))
 				}
 				return
 			}
 		})
-		ch.report(r, result)
-		if gone := int64(len(chosen.found)) - left.Load(); gone > 0 {
-			r.Logf("%s: %d of its %d objects were deleted or replaced by others, and were left alone", r.Step, gone, len(chosen.found))
+		if gone := int64(len(ch.Objects)) - left.Load(); gone > 0 {
+			r.Logf("%s: %d of its %d objects were deleted or replaced by others, and were left alone", r.Step, gone, len(ch.Objects))
 		}
-		return context.Cause(starting)
-	})
+		outcome := Outcome{Result: result}
+		if cause := context.Cause(starting); !errors.Is(cause, context.Cause(ctx)) {
+			outcome.Err = cause
+		}
+		return []Outcome{outcome}
+	}
 }
 
 // choose picks among the run's own objects, whatever else the selector matches.
@@ -169,11 +243,12 @@ func (ch *Churning) choose(ctx context.Context, r *Run) (selection, error) {
 }
 
 // turn churns one object, and returns it as it then is.
-func (ch *Churning) turn(ctx context.Context, r *Run, kind *objects.Resource, object *objects.Meta) (*objects.Meta, error) {
+func (ch *ChurnShare) turn(ctx context.Context, r *Run, object *objects.Meta, number int64) (*objects.Meta, error) {
+	kind := ch.Kind
 	if ch.Patch == nil {
 		return r.Client.Recreate(ctx, kind, object)
 	}
-	patch, number := *ch.Patch, shared[churnTurns](&r.Memory).Add(1)
+	patch := *ch.Patch
 	patch.Body = bytes.ReplaceAll(patch.Body, []byte(turnMark), []byte(strconv.FormatInt(number, 10)))
 	patch.Body = bytes.ReplaceAll(patch.Body, []byte(uidMark), []byte(object.UID))
 	_, err := r.Client.Patch(ctx, kind, object.Namespace, object.Name, patch)

@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
 	"github.com/plimsoll/plimsoll/scenarios/internal/source"
@@ -43,7 +42,7 @@ type part struct {
 	asJSON bool
 }
 
-func createCopy(ctx context.Context, r *Run, sp *span, index int) error {
+func createCopy(ctx context.Context, r *Run, sp *span, index int, send sender) error {
 	var parts []part
 	whole := make([]bool, len(sp.members))
 	for i, m := range sp.members {
@@ -63,11 +62,7 @@ func createCopy(ctx context.Context, r *Run, sp *span, index int) error {
 	}
 	slices.SortStableFunc(parts, func(a, b part) int { return turnOf(a.Object) - turnOf(b.Object) })
 	for _, p := range parts {
-		err := sp.create(ctx, r, p.Object, p.asJSON)
-		for objects.LacksServiceAccount(err) && sp.accountsComing() {
-			err = sp.create(ctx, r, p.Object, p.asJSON)
-		}
-		if err != nil {
+		if err := sp.create(ctx, r, p, send); err != nil {
 			return err
 		}
 	}
@@ -77,32 +72,31 @@ func createCopy(ctx context.Context, r *Run, sp *span, index int) error {
 	return nil
 }
 
-func (sp *span) create(ctx context.Context, r *Run, manifest *source.Object, asJSON bool) error {
-	kind, err := kindIn(ctx, r, manifest.APIVersion, manifest.Kind, sp.namespace)
+func (sp *span) create(ctx context.Context, r *Run, p part, send sender) error {
+	kind, err := kindIn(ctx, r, p.APIVersion, p.Kind, sp.namespace)
 	if err != nil {
 		return err
 	}
-	var object objects.Object
-	if !asJSON {
-		object = manifest.New()
-	} else if object, err = unstructuredOf(manifest); err != nil {
+	write := &Write{Place: placeOf(kind, sp.namespace, p.Name), Verb: verbCreate}
+	if !p.asJSON {
+		write.object = p.New()
+	} else if write.object, err = unstructuredOf(p.Object); err != nil {
 		return err
 	}
-	created, err := r.Client.Create(ctx, kind, object)
-	if err == nil && sp.recreated.has(kind.Kind) {
-		r.Client.Remember(kind, created, manifest.JSON())
+	if err = send(write); err == nil && sp.recreated.has(kind.Kind) {
+		r.Client.Remember(kind, write.meta(), p.JSON())
 	}
 	return err
 }
 
-func updateCopy(ctx context.Context, r *Run, sp *span, index int) error {
+func updateCopy(ctx context.Context, r *Run, sp *span, index int, send sender) error {
 	for _, m := range sp.members {
 		manifests, err := m.Render(sp.namespace, index)
 		if err != nil {
 			return err
 		}
 		for _, manifest := range manifests {
-			if err := sp.update(ctx, r, manifest, m.isOurs(index) && manifest.Name == nameOf(m.Entry, index)); err != nil {
+			if err := sp.update(ctx, r, manifest, m.isOurs(index) && manifest.Name == nameOf(m.Entry, index), send); err != nil {
 				return err
 			}
 		}
@@ -110,7 +104,7 @@ func updateCopy(ctx context.Context, r *Run, sp *span, index int) error {
 	return nil
 }
 
-func (sp *span) update(ctx context.Context, r *Run, manifest *source.Object, ours bool) error {
+func (sp *span) update(ctx context.Context, r *Run, manifest *source.Object, ours bool, send sender) error {
 	namespace := sp.namespace
 	kind, err := kindIn(ctx, r, manifest.APIVersion, manifest.Kind, namespace)
 	if err != nil {
@@ -135,9 +129,9 @@ func (sp *span) update(ctx context.Context, r *Run, manifest *source.Object, our
 	if err != nil {
 		return err
 	}
-	updated, err := r.Client.Patch(ctx, kind, namespace, manifest.Name, objects.Patch{Type: types.MergePatchType, Body: body})
-	if err == nil && sp.recreated.has(kind.Kind) {
-		r.Client.Remember(kind, updated, body)
+	write := &Write{Place: placeOf(kind, namespace, manifest.Name), Verb: verbPatch, Body: body}
+	if err = send(write); err == nil && sp.recreated.has(kind.Kind) {
+		r.Client.Remember(kind, write.meta(), body)
 	}
 	return err
 }
@@ -154,13 +148,13 @@ func dropNulls(fields map[string]any) {
 	}
 }
 
-func deleteCopy(ctx context.Context, r *Run, sp *span, index int) error {
+func deleteCopy(ctx context.Context, r *Run, sp *span, index int, send sender) error {
 	var problems []error
 	for _, m := range slices.Backward(sp.members) {
 		drop := func(object named, ours bool) {
 			kind, err := kindIn(ctx, r, object.APIVersion, object.Kind, sp.namespace)
 			if err == nil {
-				err = remove(ctx, r, kind, sp.namespace, object.name, ours)
+				err = remove(ctx, r, kind, sp.namespace, object.name, ours, send)
 			}
 			problems = append(problems, err)
 		}
@@ -176,8 +170,8 @@ func deleteCopy(ctx context.Context, r *Run, sp *span, index int) error {
 }
 
 // remove spares an object that only has the name of one that the run failed to create.
-func remove(ctx context.Context, r *Run, kind *objects.Resource, namespace, name string, ours bool) error {
-	var how objects.Deletion
+func remove(ctx context.Context, r *Run, kind *objects.Resource, namespace, name string, ours bool, send sender) error {
+	write := &Write{Place: placeOf(kind, namespace, name), Verb: verbDelete}
 	if !ours {
 		live, err := r.Client.Get(ctx, kind, namespace, name)
 		if apierrors.IsNotFound(err) || err == nil && !r.Client.Owns(kind, live) {
@@ -186,7 +180,7 @@ func remove(ctx context.Context, r *Run, kind *objects.Resource, namespace, name
 		if err != nil {
 			return err
 		}
-		how.UID = live.UID
+		write.UID = live.UID
 	}
-	return r.Client.Delete(ctx, kind, namespace, name, how)
+	return send(write)
 }

@@ -24,7 +24,7 @@ const statusEvery = 500 * time.Millisecond
 // population remembers what earlier phases made, to tell creating from updating and deleting.
 type population struct {
 	copies  map[copiesKey]*copies
-	buckets map[*TuningSet]pacing.Pace
+	buckets map[string]pacing.Pace
 	planned uint64
 }
 
@@ -80,94 +80,117 @@ func (c *copies) setOurs(index int, ours bool) {
 type span struct {
 	namespace string
 	members   []member
-	action    func(ctx context.Context, r *Run, sp *span, index int) error
+	action    func(ctx context.Context, r *Run, sp *span, index int, send sender) error
+	creates   bool
 	first     int
 	// start and end number the actions within the phase.
 	start, end int
 	recreated  *recreatedKinds
-	// accountsComing reports whether another phase of the step is still making ServiceAccounts.
-	accountsComing func() bool
 }
 
 // work is one phase, planned.
 type work struct {
 	*PlannedPhase
-	spans   []span
-	actions int
-	pace    pacing.Pace
+	Timing
+	spans []span
+	pace  pacing.Pace
+}
+
+func (w *work) act(ctx context.Context, r *Run, i int, send sender) error {
+	sp := &w.spans[sort.Search(len(w.spans), func(n int) bool { return w.spans[n].end > i })]
+	return sp.action(ctx, r, sp, sp.first+i-sp.start, send)
+}
+
+// paced is a phase, or a worker's part of one, that is ready to be sent.
+type paced struct {
+	Timing
+	pace pacing.Pace
+	hand pacing.Hand
+	act  func(ctx context.Context, r *Run, index int, send sender) error
 }
 
 // Do plans a step's phases in order, and then runs them side by side.
 func (phases Load) Do(ctx context.Context, r *Run) error {
 	p := shared[population](&r.Memory)
 	if p.copies == nil {
-		p.copies, p.buckets = map[copiesKey]*copies{}, map[*TuningSet]pacing.Pace{}
+		p.copies, p.buckets = map[copiesKey]*copies{}, map[string]pacing.Pace{}
 	}
 	var planned []*work
+	var loads []paced
 	var problems []error
-	total := 0
 	for _, phase := range phases {
 		w, err := p.planPhase(ctx, r, phase)
-		if problems = append(problems, phase.At.Wrap(err)); err == nil && w.actions > 0 {
-			planned, total = append(planned, w), total+w.actions
+		if problems = append(problems, phase.At.Wrap(err)); err == nil && w.Actions > 0 {
+			planned, loads = append(planned, w), append(loads, paced{Timing: w.Timing, pace: w.pace, act: w.act})
 		}
 	}
-	if err := errors.Join(problems...); err != nil && r.Strict {
+	err := errors.Join(problems...)
+	if err != nil && r.Strict {
 		return err
 	}
 
-	var finished atomic.Int64
+	var outcomes []Outcome
+	if shares := r.shares(kindsOf(planned)...); shares != nil && planned != nil {
+		outcomes, err = dealPhases(ctx, r, planned, shares)
+		problems = append(problems, err)
+	} else {
+		outcomes = performAll(ctx, r, loads)
+	}
+	rates := make([]reports.Rate, len(outcomes))
+	for i, outcome := range outcomes {
+		rates[i] = rateOf(r, outcome.Result)
+		rates[i].TuningSet = planned[i].TuningSet.Name
+		problems = append(problems, planned[i].At.Wrap(outcome.Err))
+	}
+	r.Record(func(_ *reports.Report, step *reports.Step) { step.Rates = rates })
+	return errors.Join(append(problems, ctx.Err())...)
+}
+
+func performAll(ctx context.Context, r *Run, loads []paced) []Outcome {
+	var finished, makingAccounts atomic.Int64
+	total := 0
+	for _, w := range loads {
+		if total += w.Actions; w.MakesAccounts {
+			makingAccounts.Add(1)
+		}
+	}
 	defer showProgress(r, &finished, total)()
 	// Stopping ends the starting of actions. Those under way go on.
 	starting, stop := context.WithCancel(ctx)
 	defer stop()
-	rates := make([]reports.Rate, len(planned))
-	var makingAccounts atomic.Int64
-	for _, w := range planned {
-		makes := w.makesAccounts()
-		if makes {
-			makingAccounts.Add(1)
-		}
-		for i := range w.spans {
-			w.spans[i].accountsComing = func() bool { return !makes && makingAccounts.Load() > 0 && starting.Err() == nil }
-		}
-	}
-	err := Each(planned, func(i int, w *work) error {
-		if w.makesAccounts() {
+	outcomes := make([]Outcome, len(loads))
+	_ = Each(loads, func(i int, w paced) error { // each has its own outcome
+		if w.MakesAccounts {
 			defer makingAccounts.Add(-1)
 		}
-		outcome, err := w.perform(ctx, starting, r, func(err error) {
+		accountsComing := func() bool { return !w.MakesAccounts && makingAccounts.Load() > 0 && starting.Err() == nil }
+		outcomes[i].Result, outcomes[i].Err = w.perform(ctx, starting, r, accountsComing, func(err error) {
 			if finished.Add(1); err != nil && (r.Strict || errors.Is(err, objects.ErrNoAnswer)) {
 				stop()
 			}
 		})
-		rates[i] = rateOf(r, outcome)
-		rates[i].TuningSet = w.TuningSet.Name
-		return w.At.Wrap(err)
+		return nil
 	})
-	r.Record(func(_ *reports.Report, step *reports.Step) { step.Rates = rates })
-	return errors.Join(append(problems, err, ctx.Err())...)
+	return outcomes
 }
 
-func (w *work) makesAccounts() bool {
-	return slices.ContainsFunc(w.Bundle, func(e *Entry) bool {
-		return slices.Contains(e.Kinds, metav1.TypeMeta{APIVersion: "v1", Kind: "ServiceAccount"})
-	})
+func makesAccounts(e *Entry) bool {
+	return slices.Contains(e.Kinds, metav1.TypeMeta{APIVersion: "v1", Kind: "ServiceAccount"})
 }
 
-func (w *work) perform(ctx, starting context.Context, r *Run, finished func(error)) (load.Result, error) {
+func (w *paced) perform(ctx, starting context.Context, r *Run, accountsComing func() bool, finished func(error)) (load.Result, error) {
 	graceful, release := WithGrace(ctx, inFlightGrace)
 	defer release()
 	starting, stop := context.WithCancel(starting)
 	defer stop()
-	_ = objects.Sleep(starting, w.TuningSet.InitialDelay) // if it was cut short, no action starts
+	_ = objects.Sleep(starting, w.Set.InitialDelay) // if it was cut short, no action starts
 
 	var mu sync.Mutex
 	var first error
 	var failed int
-	outcome := r.Meter.Stream(r.Step).Run(starting, w.pace, w.actions, func(i int, timer objects.Timer) {
-		sp := &w.spans[sort.Search(len(w.spans), func(n int) bool { return w.spans[n].end > i })]
-		err := sp.action(objects.Timed(graceful, timer), r, sp, sp.first+i-sp.start)
+	outcome := r.Meter.Stream(r.Step).Dealt(w.hand).Run(starting, w.pace, w.Actions, func(i int, timer objects.Timer) {
+		ctx := objects.Timed(graceful, timer)
+		err := w.act(ctx, r, i, func(write *Write) error { return write.send(ctx, r.Client, accountsComing) })
 		finished(err)
 		if err == nil {
 			return
@@ -207,7 +230,7 @@ func (p *population) planPhase(ctx context.Context, r *Run, phase *PlannedPhase)
 	want := phase.Replicas
 	checked := make([]atomic.Bool, len(phase.Bundle))
 	for _, namespace := range phase.Namespaces() {
-		sp := span{namespace: namespace, start: w.actions, recreated: phase.recreated}
+		sp := span{namespace: namespace, start: w.Actions, recreated: phase.recreated}
 		for i, entry := range phase.Bundle {
 			if len(entry.Kinds) == 0 {
 				continue
@@ -228,14 +251,14 @@ func (p *population) planPhase(ctx context.Context, r *Run, phase *PlannedPhase)
 		var actions int
 		switch have := sp.members[0].count; {
 		case want > have:
-			sp.action, sp.first, actions = createCopy, have, want-have
+			sp.action, sp.creates, sp.first, actions = createCopy, true, have, want-have
 		case want < have:
 			sp.action, sp.first, actions = deleteCopy, want, have-want
 		default:
 			sp.action, sp.first, actions = updateCopy, 0, want
 		}
-		w.actions += actions
-		sp.end = w.actions
+		w.Actions += actions
+		sp.end = w.Actions
 		w.spans = append(w.spans, sp)
 	}
 	for _, sp := range w.spans {
@@ -243,7 +266,9 @@ func (p *population) planPhase(ctx context.Context, r *Run, phase *PlannedPhase)
 			m.count = want
 		}
 	}
-	w.pace = p.paceOf(r, phase.TuningSet, w.actions)
+	p.planned++
+	w.Set, w.Ordinal, w.MakesAccounts = phase.TuningSet, p.planned, slices.ContainsFunc(phase.Bundle, makesAccounts)
+	w.pace = w.paceOf(r.Seed, p.buckets, 1)
 	return w, nil
 }
 

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
@@ -132,35 +131,21 @@ func (s *Selecting) query() url.Values {
 
 // Do implements [Action]. What is wrong with the step is found before it goes into the background.
 func (q *Requests) Do(ctx context.Context, r *Run) error {
-	client, err := r.Client.Apart()
+	reading, err := q.resolve(ctx, r)
 	if err != nil {
 		return err
 	}
-	mix, err := q.mixOf(ctx, r, client)
+	wait, err := reading.start(ctx, r)
 	if err != nil {
-		client.Close()
-		return err
-	}
-	endWatches, err := q.watch(ctx, r)
-	if err != nil {
-		client.Close()
 		return err
 	}
 	return q.run(ctx, r, func(ctx context.Context) error {
-		defer client.Close()
-		defer endWatches()
-		if mix == nil && q.Duration == 0 {
-			<-ctx.Done()
-			return ctx.Err()
+		outcomes, err := wait(ctx)
+		if len(outcomes) > 0 {
+			q.report(r, outcomes[0].Result)
+			err = cmp.Or(err, failedReads(r, outcomes[0].Result))
 		}
-		if mix == nil {
-			return objects.Sleep(ctx, q.Duration)
-		}
-		graceful, release := WithGrace(ctx, inFlightGrace)
-		defer release()
-		result := r.Meter.Stream(r.Step).Steady(ctx, q.perSecond, q.Duration, load.MaxReads, mix.Action(graceful))
-		q.report(r, result)
-		return cmp.Or(failedReads(r, result), ctx.Err())
+		return cmp.Or(err, ctx.Err())
 	})
 }
 
@@ -188,19 +173,16 @@ func failedReads(r *Run, result load.Result) error {
 	return nil
 }
 
-// mixOf finds what each read will ask for. It returns nil for a step with watchers alone.
-func (q *Requests) mixOf(ctx context.Context, r *Run, client *objects.Client) (*load.Mix, error) {
-	if len(q.Mix) == 0 {
-		return nil, nil
-	}
-	mix := &load.Mix{Seed: uint64(r.Seed)}
+// resolve finds what each read and watch will ask for.
+func (q *Requests) resolve(ctx context.Context, r *Run) (*Reading, error) {
+	reading := &Reading{PerSecond: q.perSecond, Duration: q.Duration}
 	var empty []error
 	selects := false
 	for _, read := range q.Mix {
 		if *read.Weight == 0 {
 			continue
 		}
-		err := read.addTo(ctx, mix, client)
+		asking, err := read.resolve(ctx, r.Client)
 		switch {
 		case errors.Is(err, errNoMatch) && read.Verb == "list":
 			empty = append(empty, read.At.Wrap(err))
@@ -209,6 +191,7 @@ func (q *Requests) mixOf(ctx context.Context, r *Run, client *objects.Client) (*
 		default:
 			selects = true
 		}
+		reading.Mix = append(reading.Mix, asking)
 	}
 	// In the background, later steps may make what is listed.
 	if err := errors.Join(empty...); err != nil && !q.Background {
@@ -217,87 +200,44 @@ func (q *Requests) mixOf(ctx context.Context, r *Run, client *objects.Client) (*
 		}
 		r.Warnf("%v", empty[0])
 	}
-	return mix, nil
+	for _, w := range q.Watchers {
+		kind, err := r.Client.AwaitKind(ctx, w.APIVersion, w.Kind, kindTimeout)
+		if err != nil {
+			return nil, w.At.Wrap(err)
+		}
+		reading.Watches = append(reading.Watches, Asking{At: w.At, Place: placeOf(kind, w.Namespace, ""), Query: w.query(), Count: *w.Count})
+	}
+	return reading, nil
 }
 
-// addTo adds a list even if it selects nothing, and then returns errNoMatch.
-func (read *Read) addTo(ctx context.Context, mix *load.Mix, client *objects.Client) error {
+// resolve returns a list even if it selects nothing, and then errNoMatch too.
+func (read *Read) resolve(ctx context.Context, client *objects.Client) (asking Asking, err error) {
 	kind, err := client.AwaitKind(ctx, read.APIVersion, read.Kind, kindTimeout)
 	if err != nil {
-		return err
+		return asking, err
 	}
-	query := url.Values{}
-	var names []string
+	asking = Asking{At: read.At, Place: placeOf(kind, read.Namespace, ""), Query: url.Values{}, Weight: *read.Weight}
 	if read.Verb == "get" {
 		chosen, err := choose(ctx, client, Target{kind.APIVersion, kind.Kind, read.Namespace, read.Name, read.LabelSelector})
 		if err != nil {
-			return fmt.Errorf("the read selects nothing: %w", err)
+			return asking, fmt.Errorf("the read selects nothing: %w", err)
 		}
 		for _, object := range chosen.found {
-			names = append(names, object.Name)
+			asking.Names = append(asking.Names, object.Name)
 		}
-	} else if query = read.query(); read.Limit > 0 {
-		query.Set("limit", strconv.Itoa(read.Limit))
+	} else if asking.Query = read.query(); read.Limit > 0 {
+		asking.Query.Set("limit", strconv.Itoa(read.Limit))
 	}
 	if read.ResourceVersion != "" {
-		query.Set("resourceVersion", read.ResourceVersion)
+		asking.Query.Set("resourceVersion", read.ResourceVersion)
 	}
-	reader, err := client.Reader(kind, read.Namespace, query)
-	if err != nil {
-		return err
-	}
-	if mix.Add(reader, names, *read.Weight); names != nil {
-		return nil
+	reader, err := asking.reader(client)
+	if err != nil || asking.Names != nil {
+		return asking, err
 	}
 	found, _, err := reader.Peek(ctx)
 	if err == nil && !found {
 		err = fmt.Errorf("the read selects nothing: %w %s to list", errNoMatch, kind.Describe(read.Namespace, "*"))
 	}
-	return err
-}
-
-// watch returns once every watch is open.
-func (q *Requests) watch(ctx context.Context, r *Run) (end func(), err error) {
-	client, err := r.Client.Apart()
-	if err != nil {
-		return nil, err
-	}
-	watching, stop := context.WithCancel(context.WithoutCancel(ctx))
-	var running sync.WaitGroup
-	end = func() {
-		stop()
-		running.Wait()
-		client.Close()
-	}
-	open := func(w *Watchers) error {
-		kind, err := client.AwaitKind(ctx, w.APIVersion, w.Kind, kindTimeout)
-		if err != nil {
-			return err
-		}
-		reader, err := client.Reader(kind, w.Namespace, w.query())
-		if err != nil {
-			return err
-		}
-		_, version, err := reader.Peek(ctx)
-		if err != nil {
-			return err
-		}
-		return forAll(ctx, make([]struct{}, *w.Count), func(ctx context.Context, _ struct{}) error {
-			opened := make(chan error, 2)
-			running.Go(func() { opened <- reader.Watch(watching, version, sync.OnceFunc(func() { opened <- nil })) })
-			select {
-			case err := <-opened:
-				return err
-			case <-ctx.Done():
-				return context.Cause(ctx)
-			}
-		})
-	}
-	for _, w := range q.Watchers {
-		if err := open(w); err != nil {
-			end()
-			return nil, w.At.Wrap(err)
-		}
-	}
-	return end, nil
+	return asking, err
 }

@@ -83,6 +83,8 @@ type Site struct {
 	Env     *framework.Env
 	Client  *objects.Client
 	Meter   *load.Meter
+	// Dealer is nil unless the run has workers for this cluster.
+	Dealer Dealer
 	// Disposable says that the cluster ends with the run.
 	Disposable bool
 	// Alive ends when the cluster dies.

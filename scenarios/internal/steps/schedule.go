@@ -87,6 +87,6 @@ func rateOf(r *Run, result load.Result) reports.Rate {
 	}
 	return reports.Rate{
 		Actions: result.Started, Asked: result.Asked, Achieved: result.Achieved,
-		LatencyP99: result.P99.Seconds(), Starved: pace.Behind && pace.Starved,
+		LatencyP99: result.P99().Seconds(), Starved: pace.Behind && pace.Starved,
 	}
 }

@@ -103,9 +103,18 @@ func (set *TuningSet) checkPace(c *Check) {
 	}
 }
 
-func (p *population) paceOf(r *Run, set *TuningSet, actions int) pacing.Pace {
-	p.planned++
-	random := rand.New(rand.NewPCG(uint64(r.Seed), p.planned))
+// Timing says when a phase's actions start, so that any process can work out the same times.
+type Timing struct {
+	Set     *TuningSet
+	Actions int
+	// Ordinal numbers the phases of a run, each of which draws random times of its own.
+	Ordinal       uint64
+	MakesAccounts bool
+}
+
+// paceOf keeps the buckets by the name of their set. Each of the hands has an equal part of one.
+func (t *Timing) paceOf(seed int64, buckets map[string]pacing.Pace, hands int) pacing.Pace {
+	set, actions, random := t.Set, t.Actions, rand.New(rand.NewPCG(uint64(seed), t.Ordinal))
 	switch {
 	case set.QPSLoad != nil:
 		return pacing.Steady(set.QPSLoad.QPS)
@@ -122,8 +131,8 @@ func (p *population) paceOf(r *Run, set *TuningSet, actions int) pacing.Pace {
 	case set.PoissonLoad != nil:
 		return pacing.Poisson(set.PoissonLoad.ExpectedActionsPerSecond, random)
 	}
-	if _, made := p.buckets[set]; !made {
-		p.buckets[set] = pacing.Bucket(set.GlobalQPSLoad.QPS, set.GlobalQPSLoad.Burst)
+	if _, made := buckets[set.Name]; !made {
+		buckets[set.Name] = pacing.Bucket(set.GlobalQPSLoad.QPS/float64(hands), set.GlobalQPSLoad.Burst/hands)
 	}
-	return p.buckets[set]
+	return buckets[set.Name]
 }

@@ -1,0 +1,103 @@
+package sent
+
+import (
+	"strings"
+	"time"
+)
+
+// Tally sums up requests that have ended, in bounded memory. The zero value is ready.
+type Tally struct {
+	Kinds map[Kind]*Timings `json:"kinds,omitempty"`
+	// Errors counts failed attempts by their status.
+	Errors   map[int]int `json:"errors,omitempty"`
+	Requests int         `json:"requests,omitempty"`
+	Retries  int         `json:"retries,omitempty"`
+	Starved  int         `json:"starved,omitempty"`
+	Bytes    int64       `json:"bytes,omitempty"`
+}
+
+// Kind is a resource and a verb, and sorts in that order.
+type Kind string
+
+// Kind is what the request is counted under.
+func (r Request) Kind() Kind { return Kind(r.Resource + " " + r.Verb) }
+
+// Split returns the two parts.
+func (k Kind) Split() (resource, verb string) {
+	resource, verb, _ = strings.Cut(string(k), " ")
+	return resource, verb
+}
+
+// Of returns the timings of a kind, which it adds if they are new.
+func (t *Tally) Of(kind Kind) *Timings {
+	if t.Kinds[kind] == nil {
+		if t.Kinds == nil {
+			t.Kinds = map[Kind]*Timings{}
+		}
+		t.Kinds[kind] = &Timings{}
+	}
+	return t.Kinds[kind]
+}
+
+// CountErrors adds n failed attempts of one status.
+func (t *Tally) CountErrors(code, n int) {
+	if t.Errors == nil {
+		t.Errors = map[int]int{}
+	}
+	t.Errors[code] += n
+}
+
+// Add counts a request that has ended.
+func (t *Tally) Add(r Request) {
+	t.Of(r.Kind()).Add(r, 0)
+	for _, code := range r.Errors {
+		t.CountErrors(code, 1)
+	}
+	t.Requests, t.Retries, t.Bytes = t.Requests+1, t.Retries+r.Retries, t.Bytes+r.Bytes
+	if r.Starved {
+		t.Starved++
+	}
+}
+
+// Merge has the same effect as adding each of the other's requests.
+func (t *Tally) Merge(other *Tally) {
+	for kind, timings := range other.Kinds {
+		t.Of(kind).Latency.Merge(&timings.Latency)
+		t.Of(kind).Service.Merge(&timings.Service)
+	}
+	for code, n := range other.Errors {
+		t.CountErrors(code, n)
+	}
+	t.Requests, t.Retries, t.Starved, t.Bytes = t.Requests+other.Requests, t.Retries+other.Retries, t.Starved+other.Starved, t.Bytes+other.Bytes
+}
+
+// Timings are those of one [Kind].
+type Timings struct {
+	Latency Spread `json:"latency"`
+	Service Spread `json:"service"`
+}
+
+// Add counts a request, with more time than it tells of.
+func (t *Timings) Add(r Request, more time.Duration) {
+	t.Latency.add(r.Latency+more, r.Starved)
+	t.Service.add(r.Service+more, r.Starved)
+}
+
+// Spread holds durations as they were seen, and the least of each that is surely the server's.
+type Spread struct {
+	Seen Histogram `json:"seen"`
+	Sure Histogram `json:"sure"`
+}
+
+func (s *Spread) add(d time.Duration, starved bool) {
+	if s.Seen.Add(d); starved {
+		d = 0
+	}
+	s.Sure.Add(d)
+}
+
+// Merge adds all that another has counted.
+func (s *Spread) Merge(other *Spread) {
+	s.Seen.Merge(&other.Seen)
+	s.Sure.Merge(&other.Sure)
+}
