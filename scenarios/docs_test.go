@@ -3,17 +3,23 @@ package scenarios
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"flag"
-	"io/fs"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/google/jsonschema-go/jsonschema"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/internal/testing/manual"
+	"github.com/plimsoll/plimsoll/reports/compare"
 	"github.com/plimsoll/plimsoll/scenarios/internal/reference"
 )
 
@@ -47,43 +53,98 @@ func writeDocFile(t *testing.T, path, text string) {
 	}
 }
 
-var (
-	yamlBlock      = regexp.MustCompile("(?ms)^```yaml\n(.*?)^```")
-	namedBlock     = regexp.MustCompile(`^# (\S+\.yaml)\n`)
-	readerSupplies = regexp.MustCompile(`(?:manifest|object template) (.*): no such file`)
-)
+var readerSupplies = regexp.MustCompile(`(?:manifest|object template) (.*): no such file`)
 
-// A block that starts with "# NAME.yaml" is a file for the scenarios of its page.
-func TestScenariosInTheDocsAreValid(t *testing.T) {
+func TestTheYAMLInTheManualIsValid(t *testing.T) {
 	t.Parallel()
 	checked := 0
-	err := filepath.WalkDir("..", func(page string, _ fs.DirEntry, err error) error {
-		if err != nil || filepath.Ext(page) != ".md" {
-			return err
-		}
-		text, err := os.ReadFile(page)
-		dir, blocks := t.TempDir(), yamlBlock.FindAllStringSubmatch(string(text), -1)
-		for _, block := range blocks {
-			if name := namedBlock.FindStringSubmatch(block[1]); name != nil {
-				writeDocFile(t, filepath.Join(dir, name[1]), block[1])
+	for _, page := range manual.Pages(t, "..") {
+		dir := t.TempDir()
+		for _, block := range page.Blocks {
+			if block.File != "" {
+				writeDocFile(t, filepath.Join(dir, block.File), block.Text)
 			}
 		}
-		for i, block := range blocks {
-			if !strings.HasPrefix(namedBlock.ReplaceAllString(block[1], ""), "apiVersion: plimsoll/") {
+		for _, block := range page.Blocks {
+			if block.Language != "yaml" {
 				continue
 			}
 			checked++
-			if scenario, err := loadExample(t, dir, block[1]); err != nil {
-				t.Errorf("%s, YAML block %d: %v", page, i+1, err)
-			} else if err := matchesSchema(t, scenario); err != nil || len(scenario.Warnings()) > 0 {
-				t.Errorf("%s, YAML block %d: warnings %q; schema: %v", page, i+1, scenario.Warnings(), err)
+			if err := checkYAML(t, dir, page, block); err != nil {
+				t.Errorf("%s:%d: %v", page.Path, block.Line, err)
 			}
 		}
-		return err
-	})
-	if err != nil || checked == 0 {
-		t.Fatalf("checked %d scenarios: %v", checked, err)
 	}
+	if checked == 0 {
+		t.Fatal("the manual has no YAML")
+	}
+}
+
+func TestMistakesInTheManualsYAMLAreFound(t *testing.T) {
+	t.Parallel()
+	for text, want := range map[string]string{
+		"- {method: LeaseCount, params: {cuont: 1}}\n":                "cuont",
+		"record: [{apiVersion: v1, kidn: Pod}]\n":                     "kidn",
+		"nodeSelector: {}\ntoleration: []\n":                          "toleration",
+		"- uses: plimsoll/plimsoll@main\n  with: {senario: a}\n": "senario",
+	} {
+		if err := checkYAML(t, t.TempDir(), manual.Page{}, manual.Block{Text: text}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v", text, err)
+		}
+	}
+}
+
+// checkYAML takes a block for a scenario, or a part of one, unless it is plainly something else.
+func checkYAML(t *testing.T, dir string, page manual.Page, block manual.Block) error {
+	const header = "apiVersion: plimsoll/v1\n"
+	text := block.Text
+	switch {
+	case strings.Contains(text, header):
+	case block.File == "policy.yaml":
+		_, err := compare.ReadPolicy(filepath.Join(dir, block.File))
+		return err
+	case block.File != "": // it is checked with the scenario that reads it
+		if !slices.ContainsFunc(page.Blocks, func(b manual.Block) bool {
+			return strings.Contains(b.Text, header) && strings.Contains(b.Text, block.File)
+		}) {
+			return fmt.Errorf("no scenario of the page reads %s", block.File)
+		}
+		return nil
+	case strings.HasPrefix(text, "nodeSelector:"):
+		return yaml.UnmarshalStrict([]byte(text), &corev1.PodSpec{})
+	case strings.HasPrefix(text, "- uses:"):
+		return checkActionInputs(text)
+	case strings.HasPrefix(text, "- "):
+		text = header + "measurements:\n" + text
+	default:
+		text = header + text
+	}
+	if text != block.Text && !strings.Contains(text, "\nsteps:") {
+		text += "steps: [{sleep: 1s}]\n"
+	}
+	scenario, err := loadExample(t, dir, text)
+	if err != nil {
+		return err
+	}
+	if warnings := scenario.Warnings(); len(warnings) > 0 {
+		return fmt.Errorf("it has warnings: %q", warnings)
+	}
+	return matchesSchema(t, scenario)
+}
+
+func checkActionInputs(text string) error {
+	var steps []struct{ With map[string]string }
+	var action struct{ Inputs map[string]json.RawMessage }
+	data, err := os.ReadFile("../action.yml")
+	if err = errors.Join(err, yaml.Unmarshal(data, &action), yaml.Unmarshal([]byte(text), &steps)); err != nil {
+		return err
+	}
+	for input := range steps[0].With {
+		if action.Inputs[input] == nil {
+			return fmt.Errorf("the action has no input %q", input)
+		}
+	}
+	return nil
 }
 
 // loadExample stands a ConfigMap in for each manifest that the page leaves to its reader.
@@ -147,6 +208,21 @@ func TestEveryMethodIsExplained(t *testing.T) {
 		text, err := Explain(strings.ToLower(method.Name), Methods())
 		if err != nil || !strings.Contains(text, cmp.Or(method.Skip, method.Summary)) || !strings.Contains(overview, method.Name) {
 			t.Errorf("%s: got %q and %v", method.Name, text, err)
+		}
+	}
+}
+
+// Rules that are named after nothing, as after a renaming, would become a topic of their own.
+func TestRulesAreExplainedWithWhatTheyAreAbout(t *testing.T) {
+	t.Parallel()
+	for name, want := range map[string]string{
+		"leasecount": "`maxRenewalAge` brings the expiry forward",
+		"apply":      "`apply` merges as `kubectl apply` does",
+		"Compare":    "\nHow a metric is judged\n",
+		"":           "Other topics:\n  cleanup  compare  evidence  expressions  kind  local  recording  replay  report  run  search  templates\n",
+	} {
+		if text, err := Explain(name, Methods()); err != nil || !strings.Contains(text, want) {
+			t.Errorf("%q lacks %q: %v\n%s", name, want, err, text)
 		}
 	}
 }

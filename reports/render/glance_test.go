@@ -1,6 +1,7 @@
 package render_test
 
 import (
+	"math/rand/v2"
 	"strings"
 	"testing"
 
@@ -38,5 +39,22 @@ func TestAnAllowedBreachDoesNotLookLikeAFailure(t *testing.T) {
 		if page := rendered(t, render.Write, "html", r); !strings.Contains(page, marks[0]) || strings.Contains(page, marks[1]) {
 			t.Errorf("%s: want %q and not %q", verdict, marks[0], marks[1])
 		}
+	}
+}
+
+func TestClusterLoader2sPhasesShowOnlyWithARule(t *testing.T) {
+	r := reporttest.Rollout(rand.New(rand.NewPCG(1, 1)), 20, 0.1)
+	for format, want := range map[string]bool{"brief": false, "text": false, "markdown": false, "json": true} {
+		if text := rendered(t, render.Write, format, r); strings.Contains(text, "_to_run") != want {
+			t.Errorf("%s is:\n%s", format, text)
+		}
+	}
+	// The page's full list of metrics has the four percentiles, and nothing else names the phase.
+	if n := strings.Count(rendered(t, render.Write, "html", r), "create_to_run"); n != 4 {
+		t.Errorf("the page names the phase %d times", n)
+	}
+	r.Measurements[0].Require("create_to_run.p99 < 1ms", "")
+	if text := rendered(t, render.Write, "brief", r); !strings.Contains(text, "create_to_run p50") || strings.Contains(text, "schedule_to_run") {
+		t.Errorf("with a rule, the summary is:\n%s", text)
 	}
 }

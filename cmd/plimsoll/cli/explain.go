@@ -12,7 +12,7 @@ import (
 func newExplainCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "explain [NAME]",
-		Short: "Describe the methods, the bundled scenarios and the parts of a scenario file",
+		Short: "Describe the methods, the bundled scenarios, the parts of a scenario file and the exact rules",
 		Example: `  plimsoll explain
   plimsoll explain LeaseCount
   plimsoll explain fault`,

@@ -1,5 +1,5 @@
 // Package tape is the file format of a recording: a sequence of zstd frames, each with whole entries and a checksum.
-// docs/recording-format.md describes it.
+// `plimsoll explain recording` describes it.
 package tape
 
 import (

@@ -141,7 +141,7 @@ func overlays(c *compare.Comparison) (series, distributions []chart) {
 					lines.add(name, labelled(s.Name, s.Labels), s, class, origin)
 				}
 				for _, d := range result.Distributions {
-					if hasShape(d) {
+					if hasShape(d) && !summary.Repeats(result, d.Name) {
 						curves.add(name, labelled(d.Name, d.Labels), d, class, origin)
 					}
 				}

@@ -152,7 +152,7 @@ func distributions(r *reports.Report) (charts []chart, more int) {
 	const mostEach = 8
 	for _, result := range latest(r) {
 		for i, d := range result.Distributions {
-			if !hasShape(d) {
+			if !hasShape(d) || summary.Repeats(result, d.Name) {
 				continue
 			}
 			if len(charts) == mostCharts || i >= mostEach {

@@ -81,6 +81,9 @@ func families(result reports.Result) []family {
 	}
 	for _, m := range result.Metrics {
 		name := m.Name
+		if Repeats(result, name) {
+			continue
+		}
 		if split[name] {
 			continue // rules on its parts are about sums, so the largest part would mislead
 		}
@@ -96,6 +99,17 @@ func families(result reports.Result) []family {
 		f.priority = min(f.priority, priority(m, name != m.Name, result.Checks))
 	}
 	return all
+}
+
+// Repeats reports whether a metric or distribution is one of ClusterLoader2's two phases of a pod's start, with no rule on it.
+// They say little beside startup and schedule, so only full lists of metrics and ClusterLoader2's own report files have them.
+func Repeats(result reports.Result, name string) bool {
+	for _, phase := range []string{"create_to_run", "schedule_to_run"} {
+		if result.Method == "PodStartupLatency" && strings.Contains(name, phase) {
+			return !slices.ContainsFunc(result.Checks, func(c reports.Check) bool { return strings.Contains(c.Metric, phase) })
+		}
+	}
+	return false
 }
 
 func priority(m reports.Metric, percentile bool, checks []reports.Check) int {

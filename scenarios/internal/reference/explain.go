@@ -24,7 +24,7 @@ type Catalog struct {
 
 // Topics lists the names that [Catalog.Explain] takes.
 func (c Catalog) Topics() []string {
-	topics := source.BundledNames(c.Bundled)
+	topics := append(source.BundledNames(c.Bundled), c.otherTopics()...)
 	for _, method := range byName(c.Methods) {
 		topics = append(topics, method.Name)
 	}
@@ -35,7 +35,7 @@ func (c Catalog) Topics() []string {
 	return slices.Compact(topics)
 }
 
-// Explain describes a method, a bundled scenario or a part of the format, or with no name lists them all.
+// Explain describes a method, a bundled scenario, a part of the format or another topic, or with no name lists them all.
 func (c Catalog) Explain(name string) (string, error) {
 	if name == "" {
 		return c.overview(), nil
@@ -53,7 +53,12 @@ func (c Catalog) Explain(name string) (string, error) {
 	}
 	for _, s := range sections() {
 		if strings.EqualFold(s.name, name) {
-			parts = append(parts, s.name+": "+s.doc+"\n"+columns("Keys", s.keys))
+			parts = append(parts, s.name+": "+s.doc+"\n"+columns("Keys", s.keys)+plainRules(s.name))
+		}
+	}
+	for _, topic := range c.otherTopics() {
+		if strings.EqualFold(topic, name) {
+			parts = append(parts, topic+":\n"+plainRules(topic))
 		}
 	}
 	if len(parts) == 0 {
@@ -80,7 +85,8 @@ func (c Catalog) overview() string {
 		parts = append(parts, s.name)
 	}
 	return "For more on any of these, run: plimsoll explain NAME\n" + columns("Bundled scenarios", scenarios) + columns("Methods", methods) +
-		columns("Methods that are known, but reported as skipped", wrapped(skipped)) + columns("Parts of a scenario file", wrapped(parts))
+		columns("Methods that are known, but reported as skipped", wrapped(skipped)) + columns("Parts of a scenario file", wrapped(parts)) +
+		columns("Other topics", wrapped(c.otherTopics()))
 }
 
 func explainMethod(method framework.Method) string {
@@ -88,7 +94,7 @@ func explainMethod(method framework.Method) string {
 		return method.Name + " is reported as skipped: " + method.Skip + "\n"
 	}
 	return fmt.Sprintf("%s: %s\n\nPass rule: %s\n%s\n", method.Name, method.Summary, cmp.Or(method.PassRule, "none."), usage(method)) +
-		columns("Params", paramRows(method)) + columns("Metrics (unit, which way is better)", metricRows(method))
+		columns("Params", paramRows(method)) + columns("Metrics (unit, which way is better)", metricRows(method)) + plainRules(method.Name)
 }
 
 func (c Catalog) about(name string) format.About {

@@ -15,12 +15,13 @@ import (
 // Markdown returns the manual's reference page.
 func (c Catalog) Markdown() string {
 	out := &strings.Builder{}
-	out.WriteString("# Reference\n\nThe tables on this page are made from the code, by `make reference`. `plimsoll explain NAME` prints the same.\n\n" +
+	out.WriteString("# Reference\n\nThis page has every key, metric and exact rule. `make reference` makes it from the code, and `plimsoll explain NAME` prints any part.\n\n" +
 		"[Scenario keys](#scenario-keys) · [Methods](#methods) · [Skipped methods](#skipped-methods) · " +
-		"[Bundled scenarios](#bundled-scenarios) · [Limits](#limits)\n\n## Scenario keys\n")
+		"[Bundled scenarios](#bundled-scenarios) · [Other topics](#other-topics) · [Limits](#limits)\n\n## Scenario keys\n")
 	for _, s := range sections() {
 		fmt.Fprintf(out, "\n### `%s`\n\n%s\n", s.name, escape(s.doc))
 		table(out, s.keys, "Key", "Type", "Meaning")
+		out.WriteString(rules(s.name))
 	}
 
 	out.WriteString("\n## Methods\n")
@@ -33,6 +34,7 @@ func (c Catalog) Markdown() string {
 		fmt.Fprintf(out, "\n### %s\n\n%s\n\nPass rule: %s\n\n%s\n", method.Name, escape(method.Summary), escape(cmp.Or(method.PassRule, "none.")), usage(method))
 		table(out, paramRows(method), "Param", "Type", "Meaning")
 		table(out, metricRows(method), "Metric", "Unit", "Better", "Meaning")
+		out.WriteString(rules(method.Name))
 	}
 	out.WriteString("\n## Skipped methods\n\nA scenario may name these. They are reported as `skipped`.\n")
 	table(out, skipped, "Method", "Reason")
@@ -42,6 +44,11 @@ func (c Catalog) Markdown() string {
 		about := c.about(name)
 		fmt.Fprintf(out, "\n### %s\n\n%s\n", name, escape(about.Description))
 		table(out, variableRows(about), "Variable", "Default")
+	}
+
+	out.WriteString("\n## Other topics\n")
+	for _, name := range c.otherTopics() {
+		fmt.Fprintf(out, "\n### %s\n%s", name, rules(name))
 	}
 
 	out.WriteString("\n## Limits\n\nInput past a limit is refused before any cluster starts.\n\n| What | Limit |\n|---|---|\n")

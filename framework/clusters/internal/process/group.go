@@ -127,7 +127,7 @@ func (g *Group) spawn(name string) error {
 	// The user's ETCD_* and KWOK_* settings, proxies and home folder must not reach the programs.
 	cmd.Env = []string{"HOME=" + g.dir, "TMPDIR=" + g.dir, "PATH=" + os.Getenv("PATH")}
 	cmd.ExtraFiles = []*os.File{pidFile}
-	g.leash.hold(cmd)
+	g.leash.Hold(cmd)
 	if err := cmd.Start(); err != nil {
 		return fmt.Errorf("starting %s: %w", name, err)
 	}
@@ -266,7 +266,7 @@ func (g *Group) Destroy() error {
 			}
 		}
 	}
-	g.leash.release()
+	g.leash.Release()
 	if len(errs) > 0 {
 		return errors.Join(errs...) // keep the process ids for another attempt
 	}

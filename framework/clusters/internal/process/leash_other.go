@@ -17,6 +17,6 @@ func Supported() error {
 type leash struct{}
 
 func newLeash(string, ...*os.File) (*leash, error) { return nil, Supported() }
-func (*leash) hold(*exec.Cmd)                      {}
-func (*leash) release()                            {}
+func (*leash) Hold(*exec.Cmd)                      {}
+func (*leash) Release()                            {}
 func lockForChild(string) (*os.File, error)        { return nil, Supported() }

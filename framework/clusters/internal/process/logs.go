@@ -82,14 +82,14 @@ func Run(ctx context.Context, cmd *exec.Cmd) error {
 	if err != nil {
 		return err
 	}
-	defer leash.release()
+	defer leash.Release()
 	var output bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &output, &output
-	leash.hold(cmd)
+	leash.Hold(cmd)
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	defer context.AfterFunc(ctx, leash.release)()
+	defer context.AfterFunc(ctx, leash.Release)()
 	switch err := cmd.Wait(); {
 	case err == nil:
 		return nil

@@ -1,0 +1,65 @@
+//go:build unix
+
+package child
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"sync"
+	"syscall"
+)
+
+// leashScript waits for the end of its input, which the kernel brings about when the owner dies, then removes the
+// folder and kills its own process group. The line that it prints says that a signal to the group no longer ends it.
+const leashScript = `trap '' HUP INT TERM; echo; read -r _; [ -z "$1" ] || rm -rf -- "$1"; kill -s KILL 0`
+
+// Leash is a shell that leads a process group, and kills it when this process ends. Unlike a parent-death signal it works
+// on macOS, and covers grandchildren. The group also keeps a terminal's Ctrl-C from programs that are still to be measured.
+type Leash struct {
+	shell *exec.Cmd
+	input io.Closer
+	once  sync.Once
+}
+
+// NewLeash starts the shell. It keeps the held files open for as long as it lives, and at its end removes dir, if one is named.
+func NewLeash(dir string, held ...*os.File) (*Leash, error) {
+	shell := exec.Command("/bin/sh", "-c", leashScript, "plimsoll-leash", dir)
+	shell.Env = []string{"PATH=/bin:/usr/bin:" + os.Getenv("PATH")}
+	shell.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	shell.ExtraFiles = held
+	input, err := shell.StdinPipe()
+	if err != nil {
+		return nil, err
+	}
+	ready, err := shell.StdoutPipe()
+	if err == nil {
+		err = shell.Start()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("starting the shell that cleans up after a kill: %w", err)
+	}
+	_, _ = io.ReadFull(ready, make([]byte, 1)) // a shell that has died still holds the group's id
+	return &Leash{shell: shell, input: input}, nil
+}
+
+// Hold makes a command start on the leash or, if that is nil, in a session of its own.
+func (l *Leash) Hold(command *exec.Cmd) {
+	if l == nil {
+		command.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+		return
+	}
+	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: l.shell.Process.Pid}
+}
+
+// Release kills everything on the leash, which may be nil.
+func (l *Leash) Release() {
+	if l == nil {
+		return
+	}
+	l.once.Do(func() {
+		_ = l.input.Close()
+		_ = l.shell.Wait() // it kills itself
+	})
+}
