@@ -50,6 +50,9 @@ type unknownError string
 func (e unknownError) Error() string                { return string(e) }
 func (e unknownError) FormattedGomegaError() string { return string(e) }
 
+// GomegaString keeps an older Gomega, which dumps it all the same, from showing the text twice.
+func (unknownError) GomegaString() string { return "" }
+
 // liveMatcher judges a subject that changes. look reads the watches, and with confirm has them catch up first.
 type liveMatcher[S interface {
 	comparable

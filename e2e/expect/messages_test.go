@@ -33,6 +33,16 @@ var update = flag.Bool("update", false, "write the golden failure messages anew"
 // varying matches what Gomega adds that differs between runs: times and addresses.
 var varying = regexp.MustCompile(` after \d+\.\d{3}s| \| 0x[0-9a-f]+`)
 
+// framing matches what an older Gomega puts around a matcher's error.
+var framing = regexp.MustCompile(`The matcher passed to \w+ returned the following error:\s+<expect.unknownError>: \n((?:    .*\n)+)`)
+
+// unframed gives a message the form that it has in the newest Gomega.
+func unframed(message string) string {
+	return framing.ReplaceAllStringFunc(message, func(framed string) string {
+		return regexp.MustCompile(`(?m)^    `).ReplaceAllString(framing.ReplaceAllString(framed, "$1"), "")
+	})
+}
+
 // failureOf returns what the assertions would have failed a test with, or "".
 func failureOf(assert func(g Gomega)) string {
 	var messages []string
@@ -187,7 +197,7 @@ func TestFailureMessages(t *testing.T) {
 		path, _ := filepath.Abs(filepath.Join("testdata", name+".txt"))
 		t.Run(name, func(t *testing.T) {
 			s := newShop(t)
-			got := fmt.Sprintln(varying.ReplaceAllString(failureOf(func(g Gomega) { assert(s, g) }), ""))
+			got := unframed(fmt.Sprintln(varying.ReplaceAllString(failureOf(func(g Gomega) { assert(s, g) }), "")))
 			if *update {
 				NewWithT(t).Expect(os.WriteFile(path, []byte(got), 0o644)).To(Succeed())
 			}
