@@ -180,6 +180,8 @@ func judgeAnswers(sheet *fold.Sheet, config prometheusConfig, got answers) {
 
 // addSamples returns the query's violations. known holds the IDs of the metrics so far.
 func addSamples(sheet *fold.Sheet, config prometheusConfig, q prometheusQuery, samples model.Vector, partial bool, known map[string]bool) (breaches []string) {
+	var metrics []reports.Metric
+	at := map[string]int{}
 	for _, sample := range samples {
 		metric := valueMetric.Of(float64(sample.Value), 1)
 		metric.Unit, metric.Labels = reports.Unit(cmp.Or(config.Unit, string(reports.Count))), map[string]string{queryLabel: q.Name}
@@ -195,17 +197,22 @@ func addSamples(sheet *fold.Sheet, config prometheusConfig, q prometheusQuery, s
 				breaches = append(breaches, fmt.Sprintf("%s is %v, %s %v", metric.ID(), metric.Value, side, *q.Threshold))
 			}
 		}
-		switch {
-		case known[metric.ID()]:
+		if known[metric.ID()] {
 			breaches = append(breaches, metric.ID()+" has several samples: add a dimension")
+		}
+		switch first, own := at[metric.ID()]; {
 		case math.IsInf(metric.Value, 0):
-			sheet.Notef("%s is %v", metric.ID(), metric.Value)
-		default:
-			if known[metric.ID()] = true; partial {
+			sheet.Decide("", reports.Skipped, fmt.Sprintf("%s is %v", metric.ID(), metric.Value))
+		case own: // an expectation must hold for each of them
+			low, high := metrics[first].Bounds()
+			metrics[first] = metrics[first].Between(min(low, metric.Value), max(high, metric.Value))
+		case !known[metric.ID()]:
+			if known[metric.ID()], at[metric.ID()] = true, len(metrics); partial {
 				metric = metric.Between(min(metric.Value, 0), math.Inf(1))
 			}
-			sheet.Given(metric)
+			metrics = append(metrics, metric)
 		}
 	}
+	sheet.Given(metrics...)
 	return breaches
 }

@@ -25,9 +25,9 @@ import (
 )
 
 // startPrometheus runs the one on PATH, and returns once it has scraped two queues of depth 3 and 8.
-// Beside their job it has one that refuses every scrape, and one that refuses all but the first.
+// Beside their job it has one that refuses every scrape, and one that refuses all but the first. A fourth tells of other jobs' past.
 func startPrometheus(t *testing.T) (url string) {
-	var answered atomic.Bool
+	var answered, told atomic.Bool
 	target := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "text/plain; version=0.0.4")
 		switch {
@@ -35,14 +35,27 @@ func startPrometheus(t *testing.T) (url string) {
 			fmt.Fprint(w, "depth{queue=\"a\"} 3\ndepth{queue=\"b\"} 8\ngo_goroutines 5\n")
 		case r.URL.Path == "/patchy" && !answered.Swap(true):
 			fmt.Fprint(w, "backlog 1\n")
+		case r.URL.Path == "/past" && !told.Swap(true):
+			for ago := 120; ago >= 0; ago -= 5 {
+				up, at := 1, time.Now().Add(-time.Duration(ago)*time.Second).UnixMilli()
+				if ago > 45 {
+					up = 0
+				}
+				fmt.Fprintf(w, "up{job=\"gapped\"} %d %d\nup{job=\"master\",endpoint=\"a\"} 1 %[2]d\nup{job=\"master\",endpoint=\"b\"} 0 %[2]d\n", up, at)
+			}
+			fmt.Fprintf(w, "up{job=\"late\"} 1 %d\nup{job=\"late\"  } 1 %d\n", time.Now().Add(-9*time.Second).UnixMilli(), time.Now().Add(-8*time.Second).UnixMilli())
+			fmt.Fprintf(w, "up{job=\"late\" } 0 %d\n", time.Now().Add(-7*time.Second).UnixMilli())
+			fallthrough
+		case r.URL.Path == "/past":
+			fmt.Fprint(w, "lag{job=\"gapped\"} 1\nbehind{job=\"late\"} 1\npushed{job=\"batch\"} 1\nprocess_open_fds{job=\"master\",endpoint=\"a\"} 1\n")
 		default:
 			w.WriteHeader(http.StatusUnauthorized)
 		}
 	}))
 	t.Cleanup(target.Close)
 	dir, config := t.TempDir(), "scrape_configs:"
-	for _, job := range []string{"test", "locked", "patchy"} {
-		config += fmt.Sprintf("\n- {job_name: %s, metrics_path: /%[1]s, scrape_interval: 1s, static_configs: [{targets: [%q]}]}", job, target.Listener.Addr())
+	for _, job := range []string{"test", "locked", "patchy", "past"} {
+		config += fmt.Sprintf("\n- {job_name: %s, honor_labels: true, metrics_path: /%[1]s, scrape_interval: 1s, static_configs: [{targets: [%q]}]}", job, target.Listener.Addr())
 	}
 	check(t, os.WriteFile(filepath.Join(dir, "config.yml"), []byte(config), 0o600))
 	free, err := net.Listen("tcp", "127.0.0.1:0")
@@ -103,11 +116,18 @@ func TestQueriesAgainstPrometheus(t *testing.T) {
 		querying(t, url, test.params).gives(test.verdict, test.reason, test.values)
 	}
 
+	several := querying(t, url, "queries: [{name: q, query: depth}]").gives(reports.Pass, "", nil)
+	if low, high := several.Metrics[0].Bounds(); low != 3 || high != 8 {
+		t.Errorf("an expectation on two samples would see only %v to %v", low, high)
+	}
+
 	env, err := framework.NewEnv(&rest.Config{Host: "http://127.0.0.1:0"}, framework.EnvOptions{PrometheusURL: url, Prometheus: lockedOut{}})
 	check(t, err)
 	t.Cleanup(env.Close)
 	for query, reason := range map[string]string{
 		"old_name or depth": "", `go_goroutines{job="test"}`: "", "go_goroutines": "locked out", "max_over_time(backlog[%v])": "scrapes of job patchy",
+		"lag": "job gapped, endpoint  failed every scrape for a minute", "pushed": "locked out", "behind": "failed its last scrape",
+		`process_open_fds{job="master"}`: "endpoint b failed", `process_open_fds{job="master",endpoint="a"}`: "",
 	} {
 		verdict := reports.Skipped
 		if reason == "" {

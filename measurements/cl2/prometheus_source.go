@@ -25,7 +25,8 @@ const (
 	queryTimeout   = 2 * time.Minute
 	maxAnswerBytes = 32 << 20
 	// lookBack is how old a sample Prometheus takes as current.
-	lookBack = 5 * time.Minute
+	lookBack        = 5 * time.Minute
+	controlPlaneJob = "master"
 )
 
 type answers struct {
@@ -134,20 +135,27 @@ func (q querier) providers(ctx context.Context, s series) (model.Vector, error) 
 
 // checkScrapes adds to an answer what the targets behind one of its series have missed.
 func (q querier) checkScrapes(ctx context.Context, a *answer, s series, providers model.Vector) error {
+	all, err := q.providers(ctx, series{name: "up"})
+	if err != nil {
+		return err
+	}
+	hasJob := func(among model.Vector, job model.LabelValue) bool {
+		return slices.ContainsFunc(among, func(p *model.Sample) bool { return p.Metric["job"] == job })
+	}
 	if s.common() {
-		// A job that was never reached may have it too.
+		// A job that was never reached may have it too, and so does each part of the control plane.
 		others, err := q.providers(ctx, series{"up", s.targets})
 		if err != nil {
 			return err
 		}
 		providers = slices.Concat(providers, slices.DeleteFunc(slices.Clone(others), func(other *model.Sample) bool {
-			return slices.ContainsFunc(providers, func(p *model.Sample) bool { return p.Metric["job"] == other.Metric["job"] })
+			return other.Metric["job"] != controlPlaneJob && hasJob(providers, other.Metric["job"])
 		}))
 	}
 	reads := func(job, endpoint string) bool {
 		return slices.ContainsFunc(providers, func(p *model.Sample) bool {
-			// A recorded series may have lost the labels that say what it was made of.
-			return slices.Contains([]string{job, ""}, string(p.Metric["job"])) && slices.Contains([]string{endpoint, ""}, string(p.Metric["endpoint"]))
+			// A recorded or relabelled series may have lost the labels that say where it came from.
+			return (string(p.Metric["job"]) == job || !hasJob(all, p.Metric["job"])) && slices.Contains([]string{endpoint, ""}, string(p.Metric["endpoint"]))
 		})
 	}
 	for _, u := range q.scrapes.Unscraped {
@@ -155,17 +163,37 @@ func (q querier) checkScrapes(ctx context.Context, a *answer, s series, provider
 			a.Unscraped = cmp.Or(a.Unscraped, u.Why)
 		}
 	}
+	// Scraping goes on during a gather, and a failure takes the target's series out of the answers from then on.
+	down, _, err := askPrometheus(ctx, q.server, "count by (job, endpoint) (up == 0)", q.scrapes.Step)
+	if err != nil {
+		return err
+	}
+	// A rate over a minute bridges a shorter outage.
+	outages, err := q.once(ctx, fmt.Sprintf("count by (job, endpoint) (count_over_time((max_over_time(up[1m]) == 0 and up offset 1m)[%ds:5s]))", q.seconds))
+	if err != nil {
+		return err
+	}
 	shares, err := q.once(ctx, fmt.Sprintf("1 - sum by (job, endpoint) (sum_over_time(up[%ds])) / sum by (job, endpoint) (count_over_time(up[%[1]ds])) > 0", q.seconds))
-	for _, missed := range shares {
-		job, endpoint := string(missed.Metric["job"]), string(missed.Metric["endpoint"])
-		switch text := fmt.Sprintf("%.0f%% of the scrapes of job %s, endpoint %s failed", 100*missed.Value, job, endpoint); {
-		case !reads(job, endpoint):
-		case missed.Value > 0.5:
-			a.Unscraped = cmp.Or(a.Unscraped, text)
-		case !slices.Contains(a.Notes, text):
-			a.Notes = append(a.Notes, text)
+	each := func(targets model.Vector, do func(target string, value model.SampleValue)) {
+		for _, t := range targets {
+			if job, endpoint := string(t.Metric["job"]), string(t.Metric["endpoint"]); reads(job, endpoint) {
+				do(fmt.Sprintf("job %s, endpoint %s", job, endpoint), t.Value)
+			}
 		}
 	}
+	each(outages, func(target string, _ model.SampleValue) {
+		a.Unscraped = cmp.Or(a.Unscraped, "a target of "+target+" failed every scrape for a minute")
+	})
+	each(shares, func(target string, share model.SampleValue) {
+		if text := fmt.Sprintf("%.0f%% of the scrapes of %s failed", 100*share, target); share > 0.5 {
+			a.Unscraped = cmp.Or(a.Unscraped, text)
+		} else if !slices.Contains(a.Notes, text) {
+			a.Notes = append(a.Notes, text)
+		}
+	})
+	each(down, func(target string, _ model.SampleValue) {
+		a.Unscraped = cmp.Or(a.Unscraped, "a target of "+target+" failed its last scrape")
+	})
 	return err
 }
 

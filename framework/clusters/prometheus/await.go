@@ -95,9 +95,13 @@ func (s *Server) look(ctx context.Context, client *http.Client, expected []strin
 	if s.ruled {
 		times = ruledSeries
 	}
+	distinct := map[string]bool{} // two paths of one port have one series up
+	for _, t := range latest {
+		distinct[fmt.Sprint(t.Labels)] = true
+	}
 	var stored struct{ Result []json.RawMessage }
 	ready := fmt.Sprintf("count(%s >= %d / 1000 and count_over_time(up[%dms]) >= %d) >= %d",
-		times, after.UnixMilli()-clockSlack.Milliseconds(), (patience + 4*s.config.Interval).Milliseconds(), least, len(latest))
+		times, after.UnixMilli()-clockSlack.Milliseconds(), (patience + 4*s.config.Interval).Milliseconds(), least, len(distinct))
 	err := s.ask(ctx, client, "query?query="+url.QueryEscape(ready), &stored)
 	if err == nil && len(stored.Result) == 0 {
 		err = errors.New("the last ones are not stored yet")

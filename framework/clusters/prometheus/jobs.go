@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -23,20 +24,14 @@ var ofKubelets = regexp.MustCompile(`kubelet|cadvisor|\b(container|machine|dra|v
 
 func jobsFor(config Config, client *endpoint.Client) []job {
 	jobs := []job{fixed(controlPlane(config.Cluster, client)), {discover: processTargets(config.Processes, client)}}
-	asked, monitors := strings.Join(config.Queries, " "), config.Monitors
+	asked := strings.Join(config.Queries, " ")
 	for _, r := range rulesFor(config) {
 		asked += " " + r.Expr
 	}
 	if ofKubelets.MatchString(asked) {
 		jobs = append(jobs, job{discover: kubelets(client, metricsPath)}, job{discover: kubelets(client, "/metrics/cadvisor"), honorLabels: true})
 	}
-	if strings.Contains(strings.ReplaceAll(asked, "-", ""), "kubeproxy") {
-		monitors = append([]Monitor{addOn("kube-proxy", "10249")}, monitors...)
-	}
-	if strings.Contains(asked, "coredns") || strings.Contains(asked, "kube-dns") {
-		monitors = append([]Monitor{addOn("kube-dns", "metrics")}, monitors...)
-	}
-	for _, m := range monitors {
+	for _, m := range append(addOns(asked, config.Monitors), config.Monitors...) {
 		jobs = append(jobs, m.jobs(client)...)
 	}
 	return jobs
@@ -53,7 +48,7 @@ func controlPlane(cluster clusters.Cluster, client *endpoint.Client) (targets []
 	}
 	for component, name := range endpoints {
 		labels := map[string]string{"job": masterJob, "service": masterJob, "namespace": "monitoring", "endpoint": name}
-		targets = append(targets, target{string(component), labels, client.Component(component), metricsPath})
+		targets = append(targets, target{instance: string(component), labels: labels, get: client.Component(component), path: metricsPath})
 	}
 	return targets
 }
@@ -64,7 +59,10 @@ func processTargets(set *processes.Set, client *endpoint.Client) func(context.Co
 			for _, run := range set.Runs(name) {
 				for port, number := range run.Ports {
 					instance := fmt.Sprintf("%s-%d:%s", name, run.Replica, port)
-					targets = append(targets, target{instance, map[string]string{"job": name, "endpoint": port}, client.Loopback(number, set.Token()), metricsPath})
+					targets = append(targets, target{
+						instance: instance, labels: map[string]string{"job": name, "endpoint": port},
+						get: client.Loopback(number, set.Token()), path: metricsPath, born: time.Now(),
+					})
 				}
 			}
 		}
@@ -81,7 +79,7 @@ func kubelets(client *endpoint.Client, path string) func(context.Context) ([]tar
 		for i := range nodes.Items {
 			if node := &nodes.Items[i]; !endpoint.Simulated(node) {
 				labels := map[string]string{"job": "kubelet", "service": "kubelet", "namespace": metav1.NamespaceSystem, "endpoint": "https-metrics", "node": node.Name, "metrics_path": path}
-				targets = append(targets, target{node.Name, labels, client.Node(node.Name), path})
+				targets = append(targets, target{instance: node.Name, labels: labels, get: client.Node(node.Name), path: path})
 			}
 		}
 		return targets, nil

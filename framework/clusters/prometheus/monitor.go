@@ -95,10 +95,27 @@ func ParseMonitor(object []byte) (Monitor, error) {
 	return m, err
 }
 
-// addOn is the monitor of the pods in kube-system that have a k8s-app label.
-func addOn(app, port string) Monitor {
-	spec := monitorSpec{JobLabel: "k8s-app", PodMetricsEndpoints: []monitorEndpoint{{Port: port}}}
-	return Monitor{name: app, namespace: metav1.NamespaceSystem, spec: spec, selector: labels.SelectorFromSet(labels.Set{"k8s-app": app})}
+// addOns returns the monitors of the pods in kube-system that ClusterLoader2 knows, if they are asked for.
+// It leaves out those that the user monitors too, as each sum would be doubled.
+func addOns(asked string, own []Monitor) (monitors []Monitor) {
+	for _, a := range []struct{ words, name, label, value, port string }{
+		{"kube-?proxy", "kube-proxy", "k8s-app", "kube-proxy", "10249"},
+		{"coredns|kube-dns", "kube-dns", "k8s-app", "kube-dns", "metrics"},
+		{`\bcilium_`, "cilium-agent-pods", "k8s-app", "cilium", "prometheus"},
+		{`\bcilium_operator_`, "cilium-operator-pods", "io.cilium/app", "operator", "prometheus"},
+	} {
+		set := labels.Set{a.label: a.value}
+		monitored := slices.ContainsFunc(own, func(m Monitor) bool {
+			return !m.selector.Empty() && m.selector.Matches(set) &&
+				slices.ContainsFunc(slices.Concat(m.spec.Endpoints, m.spec.PodMetricsEndpoints), func(e monitorEndpoint) bool { return e.Port == a.port })
+		})
+		if !monitored && regexp.MustCompile(a.words).MatchString(asked) {
+			spec := monitorSpec{JobLabel: "k8s-app", PodMetricsEndpoints: []monitorEndpoint{{Port: a.port}}}
+			spec.NamespaceSelector.MatchNames = []string{metav1.NamespaceSystem}
+			monitors = append(monitors, Monitor{name: a.name, namespace: "monitoring", spec: spec, selector: labels.SelectorFromSet(set)})
+		}
+	}
+	return monitors
 }
 
 func (m Monitor) jobs(client *endpoint.Client) (jobs []job) {
@@ -184,11 +201,11 @@ func (m Monitor) podTargets(ctx context.Context, client *endpoint.Client, namesp
 		if number == 0 || pod.DeletionTimestamp != nil || !onRealNode(ctx, client, pod.Spec.NodeName, real) {
 			continue
 		}
-		t := target{fmt.Sprintf("%s.%s:%d", pod.Name, pod.Namespace, number), map[string]string{
+		t := target{instance: fmt.Sprintf("%s.%s:%d", pod.Name, pod.Namespace, number), labels: map[string]string{
 			"job": cmp.Or(pod.Labels[m.spec.JobLabel], m.namespace+"/"+m.name), "namespace": pod.Namespace, "pod": pod.Name, "endpoint": port,
 			"__meta_kubernetes_namespace": pod.Namespace, "__meta_kubernetes_pod_node_name": pod.Spec.NodeName, "__meta_kubernetes_pod_ip": pod.Status.PodIP,
 			"__meta_kubernetes_pod_phase": string(pod.Status.Phase), "__meta_kubernetes_pod_uid": string(pod.UID),
-		}, client.Pod(pod, strings.EqualFold(e.Scheme, "https"), number), path}
+		}, get: client.Pod(pod, strings.EqualFold(e.Scheme, "https"), number), path: path, born: pod.CreationTimestamp.Time}
 		for _, container := range pod.Spec.Containers {
 			if at := slices.IndexFunc(container.Ports, func(p corev1.ContainerPort) bool { return int(p.ContainerPort) == number }); at >= 0 {
 				t.labels["container"], t.labels["__meta_kubernetes_pod_container_name"] = container.Name, container.Name

@@ -37,7 +37,7 @@ type Config struct {
 	// Processes may be nil.
 	Processes *processes.Set
 	Monitors  []Monitor
-	// Queries are those that will be asked. Kubelets, kube-proxy, CoreDNS and each recorded series cost something only if one names them.
+	// Queries are those that will be asked. Kubelets, add-ons and each recorded series cost something only if one names them.
 	Queries []string
 	// Interval is the time between scrapes, and the most that one may take. Default: 5s.
 	Interval time.Duration

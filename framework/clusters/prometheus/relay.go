@@ -6,7 +6,6 @@ import (
 	"crypto/subtle"
 	"encoding/json"
 	"fmt"
-	"io"
 	"maps"
 	"net"
 	"net/http"
@@ -30,6 +29,10 @@ type target struct {
 	labels   map[string]string
 	get      endpoint.Get
 	path     string
+	// born is about when it came to be, if that is known.
+	born time.Time
+	// counters are the relay's to set.
+	counters *counters
 }
 
 // relay tells Prometheus of the targets, and is its proxy for every scrape.
@@ -38,6 +41,7 @@ type relay struct {
 	jobs       []job
 	url, token string
 	server     *http.Server
+	began      time.Time
 
 	mu sync.Mutex
 	// targets are each job's latest, by ID.
@@ -53,7 +57,7 @@ func startRelay(config Config) (*relay, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &relay{client: client, jobs: jobsFor(config, client), url: "http://" + listener.Addr().String(), token: rand.Text()}
+	r := &relay{client: client, jobs: jobsFor(config, client), url: "http://" + listener.Addr().String(), token: rand.Text(), began: time.Now()}
 	r.targets = make([]map[string]target, len(r.jobs))
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /targets/{job}", r.serveTargets)
@@ -80,12 +84,18 @@ func (r *relay) refresh(ctx context.Context, job int) (map[string]target, error)
 	if err != nil {
 		return nil, err
 	}
-	targets := map[string]target{}
-	for _, t := range found {
-		targets[fmt.Sprintf("%d/%s%s", job, t.instance, t.path)] = t
-	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	targets := map[string]target{}
+	for _, t := range found {
+		id := fmt.Sprintf("%d/%s%s", job, t.instance, t.path)
+		if t.counters = r.targets[job][id].counters; t.counters == nil {
+			if t.counters = newCounters(); t.born.After(r.began) {
+				t.counters.absent = time.Now() // all that it has counted is the run's doing
+			}
+		}
+		targets[id] = t
+	}
 	r.targets[job] = targets
 	return targets, nil
 }
@@ -132,6 +142,7 @@ func (r *relay) serveScrape(w http.ResponseWriter, request *http.Request) {
 		http.NotFound(w, request)
 		return
 	}
+	asked := time.Now()
 	body, err := t.get(request.Context(), t.path)
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadGateway)
@@ -139,7 +150,7 @@ func (r *relay) serveScrape(w http.ResponseWriter, request *http.Request) {
 	}
 	defer body.Close()
 	w.Header().Set("Content-Type", "text/plain; version=0.0.4")
-	if _, err := io.Copy(w, body); err != nil {
+	if err := t.counters.copy(w, body, asked); err != nil {
 		panic(http.ErrAbortHandler) // half a page must not pass for a whole one
 	}
 }

@@ -5,6 +5,7 @@ package prometheus_test
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
@@ -58,6 +59,8 @@ func (p *played) Config() *rest.Config {
 				if page = p.page.Load().(string); page == "" {
 					status, page = http.StatusUnauthorized, "who?"
 				}
+			case strings.HasSuffix(path, "/pods/real:8080/proxy/more"):
+				page = "more 1\n"
 			case !strings.Contains(path, "/nodes/machine/"):
 				p.stray.Store(path)
 			}
@@ -93,7 +96,7 @@ func TestMonitorsKubeletsAndRules(t *testing.T) {
 	for _, text := range []string{
 		`{kind: PodMonitor, metadata: {name: web, namespace: ` + ns + `}, spec: {selector: {matchLabels: {app: web}}, podTargetLabels: [app], podMetricsEndpoints: [{port: metrics, path: /stats,
 		  relabelings: [{sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: node, action: Replace}, {targetLabel: __address__, replacement: "127.0.0.1:0"}]}]}}`,
-		`{kind: ServiceMonitor, metadata: {name: web}, spec: {namespaceSelector: {any: true}, selector: {matchLabels: {app: web}}, endpoints: [{port: http, path: /stats}]}}`,
+		`{kind: ServiceMonitor, metadata: {name: web}, spec: {namespaceSelector: {any: true}, selector: {matchLabels: {app: web}}, endpoints: [{port: http, path: /stats}, {port: http, path: /more}]}}`,
 		`{kind: PrometheusRule, spec: {groups: [{rules: [{record: "depth:sum", expr: sum(depth)}, {alert: Deep, expr: depth > 1}]}]}}`,
 	} {
 		monitor, err := prometheus.ParseMonitor([]byte(strings.ReplaceAll(text, "\t", " ")))
@@ -110,7 +113,7 @@ func TestMonitorsKubeletsAndRules(t *testing.T) {
 	_, err = server.Await(t.Context(), time.Time{})
 	check(t, err)
 
-	cluster.page.Store("depth 7\n")
+	cluster.page.Store("depth 7\n# TYPE errors_total counter\nerrors_total{code=\"500\"} 5\n# TYPE panics_total counter\npanics_total 2\n")
 	testcluster.Eventually(t, func() error { // a busy machine may miss a scrape
 		asked := time.Now()
 		scrapes, err := server.Await(t.Context(), began)
@@ -120,21 +123,22 @@ func TestMonitorsKubeletsAndRules(t *testing.T) {
 		if len(scrapes.Unscraped) > 0 {
 			return errors.New(scrapes.Unscraped[0].Why)
 		}
+		for _, query := range []string{
+			`depth{job="` + ns + `/web",namespace="` + ns + `",pod="real",container="c",endpoint="metrics",node="machine",app="web"} == 7`,
+			`depth{job="front",service="front",endpoint="http"} == 7`, `depth:sum == 14`,
+			`errors_total{job="front"} - min_over_time(errors_total[5m]) == 5`, `increase(panics_total{job="front"}[5m]) >= 2`,
+			`count(kubelet_running_pods{job="kubelet",node="machine"}) == 2`, `apiserver:request_latency:rate5m{job="master",endpoint="apiserver"} == 0`,
+		} {
+			response, err := http.PostForm(server.URL()+"/api/v1/query", url.Values{"query": {query}})
+			check(t, err)
+			var answer struct{ Data struct{ Result []any } }
+			check(t, json.NewDecoder(response.Body).Decode(&answer))
+			if response.Body.Close(); len(answer.Data.Result) != 1 {
+				return fmt.Errorf("%s gave %v", query, answer.Data.Result)
+			}
+		}
 		return nil
 	})
-	for _, query := range []string{
-		`depth{job="` + ns + `/web",namespace="` + ns + `",pod="real",container="c",endpoint="metrics",node="machine",app="web"} == 7`,
-		`depth{job="front",service="front",endpoint="http"} == 7`, `depth:sum == 14`,
-		`count(kubelet_running_pods{job="kubelet",node="machine"}) == 2`, `apiserver:request_latency:rate5m{job="master",endpoint="apiserver"} == 0`,
-	} {
-		response, err := http.PostForm(server.URL()+"/api/v1/query", url.Values{"query": {query}})
-		check(t, err)
-		var answer struct{ Data struct{ Result []any } }
-		check(t, json.NewDecoder(response.Body).Decode(&answer))
-		if response.Body.Close(); len(answer.Data.Result) != 1 {
-			t.Errorf("%s gave %v", query, answer.Data.Result)
-		}
-	}
 	http.DefaultClient.CloseIdleConnections()
 
 	cluster.page.Store("")

@@ -81,7 +81,9 @@ func Gates(plan *format.Scenario, options Options) func(method, identifier strin
 func (g gates) unjudged(report *reports.Report) (findings []reports.Finding) {
 	var names, methods []string
 	for _, result := range report.Measurements {
-		reason, part := result.Reason, slices.IndexFunc(result.Checks, func(c reports.Check) bool { return c.Verdict == reports.Skipped && c.Metric != "" })
+		// An expectation that names no query is a limit on those that were skipped too.
+		onAll := slices.ContainsFunc(result.Checks, func(c reports.Check) bool { return !c.Default && !strings.Contains(c.Expect, "query=") })
+		reason, part := result.Reason, slices.IndexFunc(result.Checks, func(c reports.Check) bool { return c.Verdict == reports.Skipped && (c.Metric != "" || onAll) })
 		if part >= 0 {
 			reason = result.Checks[part].Reason
 		}
