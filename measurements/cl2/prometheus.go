@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -133,6 +134,7 @@ func judgeAnswers(sheet *fold.Sheet, config prometheusConfig, got answers) {
 		return
 	}
 	var breaches []string
+	var lacks shortfalls
 	known, unjudged := map[string]bool{}, false
 	for i, a := range got.Each {
 		q := config.Queries[i]
@@ -151,30 +153,59 @@ func judgeAnswers(sheet *fold.Sheet, config prometheusConfig, got answers) {
 		lack := ""
 		switch {
 		case len(a.Missing) > 0:
-			samples, lack = nil, fmt.Sprintf("query %q has no sample to go by: it needs %s, which nothing provides", q.Name, selection.FirstFew(a.Missing))
+			samples, lack = nil, fmt.Sprintf("has no sample to go by: it needs %s, which nothing provides", selection.FirstFew(a.Missing))
 		case len(samples) == 0:
-			lack = fmt.Sprintf("query %q has no sample", q.Name)
+			lack = "has no sample"
 		case a.Unscraped != "":
-			lack = fmt.Sprintf("query %q has only a part of its series, as %s", q.Name, a.Unscraped)
+			lack = "has only a part of its series, as " + a.Unscraped
 		}
 		breaches = append(breaches, addSamples(sheet, config, q, samples, a.Unscraped != "", known)...)
 		switch gate := config.EnableViolations && q.Threshold != nil; {
 		case lack == "":
 		case len(samples) == 0 && q.RequireSamples && config.EnableViolations:
-			sheet.Decide("", reports.Fail, lack) // no expectation on the other queries' values can replace it
+			lacks.add(q.Name, reports.Fail, lack)
 		case len(samples) == 0 && q.RequireSamples:
-			sheet.Doubt(lack)
+			lacks.add(q.Name, reports.Inconclusive, lack)
 		case gate || len(a.Missing) > 0 || a.Unscraped != "":
 			unjudged = unjudged || gate
-			sheet.Decide("", reports.Skipped, lack)
+			lacks.add(q.Name, reports.Skipped, lack)
 		default:
-			sheet.Notef("%s", lack)
+			sheet.Notef("query %q %s", q.Name, lack)
 		}
 	}
+	lacks.decide(sheet)
 	if len(breaches) > 0 && config.EnableViolations || !unjudged && len(known)+len(breaches) > 0 {
 		census.Forbid(sheet, valueMetric.Name, selection.FirstFew(breaches), config.EnableViolations)
-	} else if !unjudged {
+	} else if !unjudged && !slices.ContainsFunc(config.Queries, func(q prometheusQuery) bool { return q.RequireSamples }) {
 		sheet.Decide("", reports.Skipped, "no query had a sample, and none requires one")
+	}
+}
+
+// shortfalls gives each reason once, as most queries of a measurement read the same series.
+type shortfalls []shortfall
+
+type shortfall struct {
+	verdict reports.Verdict
+	reason  string
+	queries []string
+}
+
+func (all *shortfalls) add(query string, verdict reports.Verdict, reason string) {
+	at := slices.IndexFunc(*all, func(s shortfall) bool { return s.verdict == verdict && s.reason == reason })
+	if at < 0 {
+		at, *all = len(*all), append(*all, shortfall{verdict: verdict, reason: reason})
+	}
+	(*all)[at].queries = append((*all)[at].queries, strconv.Quote(query))
+}
+
+// decide names no metric, so that no expectation on the other queries' values can replace a verdict.
+func (all *shortfalls) decide(sheet *fold.Sheet) {
+	for _, s := range *all {
+		subject := "query"
+		if len(s.queries) > 1 {
+			subject = "each of the queries"
+		}
+		sheet.Decide("", s.verdict, fmt.Sprintf("%s %s %s", subject, strings.Join(s.queries, ", "), s.reason))
 	}
 }
 

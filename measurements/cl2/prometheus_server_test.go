@@ -110,12 +110,16 @@ func TestQueriesAgainstPrometheus(t *testing.T) {
 		{strict + "queries: [{name: q, query: 'sum(depth * kube_pod_info) or vector(0)', threshold: 9}]", reports.Skipped, "needs kube_pod_info", nil},
 		{strict + "queries: [{name: q, query: 'count({__name__=~\"kube_.+\"}) or vector(0)', threshold: 9}]", reports.Skipped, "kube_.+", nil},
 		{strict + "queries: [{name: q, query: '(sum(depth_errors) or vector(0)) / sum(depth)', threshold: 9}]", reports.Pass, "", nil},
+		{strict + "queries: [{name: a, query: none}, {name: b, query: -none}]", reports.Skipped, `each of the queries "a", "b" has no sample to go by: it needs none`, nil},
 		{strict + "queries: [{name: q, query: 'sum('}]", reports.Inconclusive, "parse error", nil},
 		{strict + "queries: [{name: q, query: 'depth[1m]'}]", reports.Inconclusive, "matrix", nil},
 	} {
 		querying(t, url, test.params).gives(test.verdict, test.reason, test.values)
 	}
 
+	if r := querying(t, url, strict+"queries: [{name: q, query: none, requireSamples: true}]").gives(reports.Fail, "", nil); len(r.Checks) != 1 {
+		t.Errorf("a failure is also counted as a skip: %+v", r.Checks)
+	}
 	several := querying(t, url, "queries: [{name: q, query: depth}]").gives(reports.Pass, "", nil)
 	if low, high := several.Metrics[0].Bounds(); low != 3 || high != 8 {
 		t.Errorf("an expectation on two samples would see only %v to %v", low, high)

@@ -26,7 +26,7 @@ func skippedMethods() []framework.Method {
 		{"NegLatency", cloud},
 		{"NetworkPerformanceMetrics", workers},
 		{"NetworkPolicyEnforcement", workers},
-		{"NetworkProgrammingLatency", "GenericPrometheusQuery can read kube-proxy's metrics, and EndpointsConsistency measures the lag up to the slices"},
+		{"NetworkProgrammingLatency", prometheus + ", and EndpointsConsistency measures the lag up to the slices"},
 		{"NodeLocalDNSLatencyPrometheus", prometheus},
 		{"PodPeriodicCommand", "commands are not run inside pods"},
 		{"ResourceClaimAllocationLatency", "dynamic resource allocation is not measured"},
