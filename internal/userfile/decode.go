@@ -158,7 +158,12 @@ func (d *Decoder) decodeValue(n *Node, v reflect.Value, name string) error {
 	return nil
 }
 
-func wrongShape(n *Node, want Kind) error { return fmt.Errorf("expected %s, found %s", want, n.Kind) }
+func wrongShape(n *Node, want Kind) error {
+	if n.plain && strings.Contains(n.Text, ":\u00a0") {
+		return errNoBreakSpace
+	}
+	return fmt.Errorf("expected %s, found %s", want, n.Kind)
+}
 
 // decodeJSON first tries quoted digits as a number, since that is what they mean as a port or a count.
 func decodeJSON(n *Node, target json.Unmarshaler) error {

@@ -2,11 +2,15 @@ package userfile
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf16"
 
 	"gopkg.in/yaml.v3"
 )
@@ -39,6 +43,7 @@ const bytesPerValue = 64
 
 // Parse returns the documents of a text, without the empty ones.
 func (p Parser) Parse(path string, data []byte) ([]*Node, error) {
+	data = joinSurrogates(data)
 	b := builder{Parser: p, path: path, data: data, open: map[*yaml.Node]bool{}}
 	if len(data) > MaxYAMLSize {
 		return nil, b.at(0).Errorf("the YAML is over the limit of %d MiB", MaxYAMLSize>>20)
@@ -66,6 +71,22 @@ func (p Parser) Parse(path string, data []byte) ([]*Node, error) {
 			documents = append(documents, n)
 		}
 	}
+}
+
+var jsonEscape = regexp.MustCompile(`(?i)\\ud[89ab]..\\ud[c-f]..|\\\\`)
+
+// joinSurrogates respells the one thing in JSON that is not YAML: a character such as an emoji, escaped in two halves.
+func joinSurrogates(data []byte) []byte {
+	if !bytes.Contains(data, []byte(`\u`)) || !json.Valid(data) {
+		return data
+	}
+	return jsonEscape.ReplaceAllFunc(data, func(escape []byte) []byte {
+		var high, low rune
+		if _, err := fmt.Sscanf(string(escape), `\u%4x\u%4x`, &high, &low); err != nil {
+			return escape // a backslash, which escapes nothing after it
+		}
+		return fmt.Appendf(nil, `\U%08x`, utf16.DecodeRune(high, low))
+	})
 }
 
 // ParseOne reads a text of at most one document. An empty text gives a null node.
@@ -219,7 +240,11 @@ func duplicate(second, first *Node) error {
 	return second.At.Errorf("duplicate key %q: it is also on line %d", second.Key, first.At.Line)
 }
 
-var syntaxPrefix = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+var (
+	syntaxPrefix    = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+	slashComment    = regexp.MustCompile(`^\s*//`)
+	errNoBreakSpace = errors.New("the line has a no-break space: YAML takes only plain spaces")
+)
 
 // syntaxError names the first line at which the text stops being YAML. The library gives the line
 // where the enclosing block began, or none, so this looks for the shortest start that fails alike.
@@ -253,8 +278,11 @@ func (b *builder) syntaxError(data []byte, err error) error {
 	// One after a colon makes a key into text, which shows only on the next line.
 	for line := high; line > max(high-2, 0); line-- {
 		if bytes.Contains(lines[line-1], []byte("\u00a0")) {
-			return b.at(line).Errorf("the line has a no-break space: YAML takes only plain spaces")
+			return b.at(line).Wrap(errNoBreakSpace)
 		}
+	}
+	if line := slices.IndexFunc(lines[:high], slashComment.Match); line >= 0 && line >= high-3 {
+		return b.at(line + 1).Errorf("the line is a // comment: remove it, or start it with #")
 	}
 	return b.at(high).Errorf("not valid YAML: %s", problem)
 }

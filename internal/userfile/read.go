@@ -16,29 +16,58 @@ const MaxFileSize = 32 << 20
 
 // Read returns a text file as UTF-8 with LF line ends. It takes a byte-order mark, UTF-16 and CRLF.
 func Read(path string) ([]byte, error) {
+	data, err := ReadUpTo(path, MaxFileSize)
+	if err != nil {
+		return nil, err
+	}
+	return plainText(path, data)
+}
+
+// ReadFrom is [Read] for an open file. Errors call it path.
+func ReadFrom(path string, file io.Reader) ([]byte, error) {
+	data, err := readUpTo(path, file, MaxFileSize)
+	if err != nil {
+		return nil, err
+	}
+	return plainText(path, data)
+}
+
+// ReadUpTo takes a byte-order mark and UTF-16 as [Read] does, and leaves the rest to a format with rules of its own.
+func ReadUpTo(path string, limit int64) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, fileError(path, err)
 	}
 	defer file.Close()
-	return ReadFrom(path, file)
+	return readUpTo(path, file, limit)
 }
 
-// ReadFrom is [Read] for an open file. Errors call it path.
-func ReadFrom(path string, file io.Reader) ([]byte, error) {
-	var buffer bytes.Buffer
+func readUpTo(path string, file io.Reader, limit int64) ([]byte, error) {
+	var size int64
 	if sized, ok := file.(fs.File); ok {
 		if info, err := sized.Stat(); err == nil {
-			buffer.Grow(int(min(info.Size(), MaxFileSize)) + 2*bytes.MinRead)
+			size = info.Size()
 		}
 	}
-	if _, err := buffer.ReadFrom(io.LimitReader(file, MaxFileSize+1)); err != nil {
-		return nil, fileError(path, err)
+	var buffer bytes.Buffer
+	if size <= limit {
+		buffer.Grow(int(size) + 2*bytes.MinRead)
+		var err error
+		if size, err = buffer.ReadFrom(io.LimitReader(file, limit+1)); err != nil {
+			return nil, fileError(path, err)
+		}
 	}
-	if buffer.Len() > MaxFileSize {
-		return nil, Position{File: path}.Errorf("the file is over the limit of %d MiB", MaxFileSize>>20)
+	if size > limit {
+		return nil, Position{File: path}.Errorf("the file is over the limit of %d MiB", limit>>20)
 	}
-	return plainText(path, buffer.Bytes())
+	data := buffer.Bytes()
+	if order, ok := utf16Order(data); ok {
+		var err error
+		if data, err = unicode.UTF16(order, unicode.UseBOM).NewDecoder().Bytes(data); err != nil {
+			return nil, Position{File: path}.Errorf("the file is not valid UTF-16: %w", err)
+		}
+	}
+	return bytes.TrimPrefix(data, []byte("\ufeff")), nil
 }
 
 func fileError(path string, err error) error {
@@ -49,13 +78,6 @@ func fileError(path string, err error) error {
 }
 
 func plainText(path string, data []byte) ([]byte, error) {
-	if order, ok := utf16Order(data); ok {
-		var err error
-		if data, err = unicode.UTF16(order, unicode.UseBOM).NewDecoder().Bytes(data); err != nil {
-			return nil, Position{File: path}.Errorf("the file is not valid UTF-16: %w", err)
-		}
-	}
-	data = bytes.TrimPrefix(data, []byte("\ufeff"))
 	if bytes.IndexByte(data, '\r') >= 0 {
 		data = bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
 	}

@@ -81,6 +81,19 @@ func TestDecodeKeepsTextAsWritten(t *testing.T) {
 	}
 }
 
+func TestJSONMayEscapeACharacterInTwoHalves(t *testing.T) {
+	for text, want := range map[string]string{
+		`{"name": "\ud83d\udd27 \uD83D\uDE00\u00e9"}`: "🔧 😀é",
+		`{"name": "\\ud83d\\udd27 \\\ud83d\udd27"}`:   `\ud83d\udd27 \🔧`,
+		`name: \ud83d\udd27`:                          `\ud83d\udd27`,
+	} {
+		var got settings
+		if err := userfile.Decode("f", []byte(text), &got); err != nil || got.Name != want {
+			t.Errorf("%s: got %q and %v", text, got.Name, err)
+		}
+	}
+}
+
 func TestDecodeNamesLineAndCause(t *testing.T) {
 	t.Parallel()
 	bomb := "free:\n- &a0 [x, x, x, x, x, x, x, x, x]\n"
@@ -97,6 +110,8 @@ func TestDecodeNamesLineAndCause(t *testing.T) {
 		"items:\n- name: a\n- name: b\n c: d\n": "f:4: not valid YAML",
 		"name: a\ncount: *nope\n":               "f:2: not valid YAML: unknown anchor",
 		"\nwait: 30":                            "f:2: wait: the duration 30 has no unit",
+		"name:\u00a0a":                          "f:1: the file: the line has a no-break space",
+		"// note\n{\n \"name\": \"a\"\n}":       "f:1: the line is a // comment",
 		"name:\u00a0a\ncount: 1":                "f:1: the line has a no-break space",
 		"```yaml\nname: a":                      "f:1: the line is a Markdown fence",
 		"wait: -1s":                             "is negative",

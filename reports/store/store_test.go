@@ -249,7 +249,7 @@ func FuzzRead(f *testing.F) {
 	f.Add([]byte("\xff\xfe{\x00}\x00"))
 	f.Add([]byte("---\n{schemaVersion: 1, verdict: pass, run: {id: a}, measurements: []}"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		r, err := decode("r.json", jsonfile.UTF8(data))
+		r, err := decode("r.json", data)
 		if err != nil {
 			if !strings.HasPrefix(err.Error(), "r.json:") {
 				t.Fatalf("the error does not name the file: %v", err)

@@ -8,58 +8,20 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"reflect"
 	"regexp"
 	"strings"
 	"time"
 
-	"golang.org/x/text/encoding/unicode"
-
 	"github.com/plimsoll/plimsoll/internal/errs"
+	"github.com/plimsoll/plimsoll/internal/userfile"
 )
 
 // MaxBytes is far above any real report, whose series and lists are bounded.
 const MaxBytes = 64 << 20
 
 // Read returns a file's text as UTF-8. Its errors name the file.
-func Read(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	tooLarge := fmt.Errorf("%s: the file is larger than the limit of %d MiB", path, MaxBytes>>20)
-	var data bytes.Buffer
-	if info, err := file.Stat(); err == nil {
-		if info.Size() > MaxBytes {
-			return nil, tooLarge
-		}
-		data.Grow(int(info.Size()) + bytes.MinRead)
-	}
-	if _, err := data.ReadFrom(io.LimitReader(file, MaxBytes+1)); err != nil {
-		return nil, err
-	}
-	if data.Len() > MaxBytes {
-		return nil, tooLarge
-	}
-	return UTF8(data.Bytes()), nil
-}
-
-// UTF8 drops a byte-order mark and converts UTF-16, which Windows shells write when output is redirected.
-func UTF8(data []byte) []byte {
-	if len(data) >= 2 {
-		little := data[0] == 0xff && data[1] == 0xfe || data[0] != 0 && data[1] == 0
-		big := data[0] == 0xfe && data[1] == 0xff || data[0] == 0 && data[1] != 0
-		if little || big {
-			order := unicode.Endianness(little)
-			if converted, err := unicode.UTF16(order, unicode.UseBOM).NewDecoder().Bytes(data); err == nil {
-				data = converted
-			}
-		}
-	}
-	return bytes.TrimPrefix(data, []byte("\xef\xbb\xbf"))
-}
+func Read(path string) ([]byte, error) { return userfile.ReadUpTo(path, MaxBytes) }
 
 // Unmarshal is json.Unmarshal with errors that give the file, the line and the cause.
 func Unmarshal(path string, data []byte, into any) error {

@@ -82,6 +82,15 @@ func (l *loader) readFiles(call *Call) {
 		if err != nil {
 			return err
 		}
+		// A limit that was lost on the way would otherwise just not be checked.
+		if len(draft.Root.Children) == 0 {
+			l.Warn(call.At.Errorf("%s is empty, so it has no effect", path))
+		}
+		draft.Root.Walk(func(n *userfile.Node) {
+			if n.IsNull() && n.Key != "" {
+				l.Warn(n.At.Errorf("%s has no value, so it has no effect", n.Key))
+			}
+		})
 		return l.Decode(draft.Root, into)
 	}))
 }
@@ -96,7 +105,7 @@ func (l *loader) readMonitors(dir string) {
 		return
 	}
 	for _, entry := range entries {
-		if file := filepath.Join(dir, entry.Name()); !entry.IsDir() && slices.Contains([]string{".yaml", ".yml"}, filepath.Ext(file)) {
+		if file := filepath.Join(dir, entry.Name()); !entry.IsDir() && slices.Contains([]string{".yaml", ".yml"}, strings.ToLower(filepath.Ext(file))) {
 			documents, err := l.Documents(file)
 			l.Fail(Position{File: file}, err)
 			for _, document := range slices.DeleteFunc(documents, (*userfile.Node).IsNull) {
