@@ -30,6 +30,16 @@ func TestTheSummaryHasALineForEachMeasurement(t *testing.T) {
 	}
 }
 
+func TestTheFullSummaryKeepsTheHeadlinesFirstFigure(t *testing.T) {
+	r := reporttest.Passed(reports.Metric{Name: "wanted", Unit: reports.Count, Value: 8, Better: reports.Neutral},
+		reporttest.Latency("a", 1), reporttest.Latency("b", 1), reporttest.Latency("c", 1))
+	for _, format := range []string{"brief", "text"} {
+		if text := rendered(t, render.Write, format, r); !strings.Contains(text, "wanted") {
+			t.Errorf("%s is:\n%s", format, text)
+		}
+	}
+}
+
 func TestAnAllowedBreachDoesNotLookLikeAFailure(t *testing.T) {
 	r := reporttest.Troubled("name")
 	for verdict, marks := range map[reports.Verdict][2]string{reports.Fail: {"band violation", "band allowed"}, reports.Pass: {"band allowed", "band violation"}} {

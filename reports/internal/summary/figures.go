@@ -22,13 +22,11 @@ type family struct {
 }
 
 // MainFigures picks the figures that say most about a result: those that broke a rule, those
-// that the user set a rule on, those that the method judges, distributions, then the rest.
+// that the user set a rule on, the method's first, those that it judges, distributions, then the rest.
 // Of a metric with many labels it shows the worst.
 func MainFigures(result reports.Result, limit int) []Figure {
-	families := families(result)
-	slices.SortStableFunc(families, func(a, b family) int { return cmp.Compare(a.priority, b.priority) })
 	var figures []Figure
-	for _, f := range families {
+	for _, f := range ranked(result) {
 		if len(figures) == limit || f.priority >= informing && len(figures) >= 3 {
 			break
 		}
@@ -41,13 +39,8 @@ func MainFigures(result reports.Result, limit int) []Figure {
 // the method's first figure, and then those that can fail a run or a comparison, while there is room.
 func Headline(result reports.Result) string {
 	const room, most = 56, 4
-	families := families(result)
-	if len(families) > 0 {
-		families[0].priority = min(families[0].priority, expected)
-	}
-	slices.SortStableFunc(families, func(a, b family) int { return cmp.Compare(a.priority, b.priority) })
 	var parts []string
-	for _, f := range families {
+	for _, f := range ranked(result) {
 		figure := f.figure(result.Cluster)
 		more := append(parts, figure.Name+" "+figure.Value)
 		if len(more) <= most && (f.priority <= expected || f.priority <= gated && len(strings.Join(more, "; ")) <= room) {
@@ -67,7 +60,8 @@ const (
 	quiet // zero, with no rule on it
 )
 
-func families(result reports.Result) []family {
+// ranked puts what matters most first. The full summary and the headline share it, so that the first lacks nothing of the second.
+func ranked(result reports.Result) []family {
 	var all []family
 	index := map[string]int{}
 	distributions, split := map[string]bool{}, map[string]bool{}
@@ -98,6 +92,10 @@ func families(result reports.Result) []family {
 		f.metrics = append(f.metrics, m)
 		f.priority = min(f.priority, priority(m, name != m.Name, result.Checks))
 	}
+	if len(all) > 0 {
+		all[0].priority = min(all[0].priority, expected)
+	}
+	slices.SortStableFunc(all, func(a, b family) int { return cmp.Compare(a.priority, b.priority) })
 	return all
 }
 
