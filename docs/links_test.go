@@ -11,10 +11,8 @@ import (
 )
 
 var (
-	fencedCode  = regexp.MustCompile("(?ms)^```.*?^```")
 	inlineCode  = regexp.MustCompile("`[^`\n]*`")
 	linkTarget  = regexp.MustCompile(`\]\(([^)\s]+)\)`)
-	heading     = regexp.MustCompile(`(?m)^#+ (.+)$`)
 	notInAnchor = regexp.MustCompile(`[^\pL\pN _-]`)
 )
 
@@ -75,8 +73,10 @@ func deadLinks(t *testing.T, page string) (dead []string) {
 // anchors names a page's headings as GitHub does.
 func anchors(t *testing.T, page string) (names []string) {
 	t.Helper()
-	for _, match := range heading.FindAllStringSubmatch(prose(t, page), -1) {
-		names = append(names, strings.ReplaceAll(notInAnchor.ReplaceAllString(strings.ToLower(match[1]), ""), " ", "-"))
+	for line := range strings.Lines(prose(t, page)) {
+		if strings.HasPrefix(line, "#") {
+			names = append(names, strings.ReplaceAll(notInAnchor.ReplaceAllString(strings.ToLower(strings.TrimLeft(line, "# ")), ""), " ", "-"))
+		}
 	}
 	return names
 }
@@ -87,5 +87,12 @@ func prose(t *testing.T, page string) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return fencedCode.ReplaceAllString(string(text), "")
+	// A regular expression takes seconds over the reference, once for each link to it.
+	var outside strings.Builder
+	for i, part := range strings.Split(string(text), "\n```") {
+		if i%2 == 0 {
+			outside.WriteString(part)
+		}
+	}
+	return outside.String()
 }

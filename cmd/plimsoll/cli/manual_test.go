@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -19,11 +20,17 @@ import (
 var inlineCommand = regexp.MustCompile("`((?:bin/)?plimsoll [^`]+)`")
 
 func TestTheCommandsInTheManualAreValid(t *testing.T) {
-	t.Parallel()
+	pages, dir := manual.Pages(t, "../../.."), t.TempDir()
+	// These stand for what the reader has built or written. Nothing is run.
+	t.Chdir(dir)
+	if err := errors.Join(os.Mkdir("bin", 0o700), os.WriteFile("bin/operator", nil, 0o700),
+		os.WriteFile("database.yaml", []byte("{apiVersion: example.com/v1, kind: Database, metadata: {name: a}}"), 0o600)); err != nil {
+		t.Fatal(err)
+	}
 	checked := 0
-	for _, page := range manual.Pages(t, "../../..") {
+	for _, page := range pages {
 		check := func(shell string, whole bool) {
-			for _, args := range manual.Commands(shell) {
+			for _, args := range manual.Commands(strings.ReplaceAll(shell, "$PWD", dir)) {
 				checked++
 				if err := checkCommand(args, whole); err != nil {
 					t.Errorf("%s: plimsoll %s: %v", page.Path, strings.Join(args, " "), err)
@@ -51,7 +58,7 @@ func TestMistakesInTheManualsCommandsAreFound(t *testing.T) {
 		"plimsoll rnu smoke":                                                "rnu",
 		"plimsoll cluster upp":                                              "upp",
 		"$ plimsoll run smoke \\\n --ndoes 3 # why":                         "ndoes",
-		"git switch main && plimsoll compare base > out":                    "arg",
+		"git switch main && plimsoll compare base > out":                    "BASE and NEW",
 		"  bin/plimsoll run smoek":                                          "smoek",
 		"plimsoll run density --set 'Pdos=1'":                               "Pdos",
 		"plimsoll report out --format htm":                                  "htm",
