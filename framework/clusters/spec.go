@@ -30,6 +30,9 @@ type Spec struct {
 	InCluster  bool   `json:"inCluster"  doc:"existing: use the pod's service account."`
 }
 
+// NamesExisting reports whether the spec says how to reach a cluster that exists.
+func (s Spec) NamesExisting() bool { return s.Kubeconfig != "" || s.Context != "" || s.InCluster }
+
 // NodeGroup is simulated nodes that differ from the rest.
 type NodeGroup struct {
 	Name     string            `json:"name"               doc:"The nodes are called NAME-0, NAME-1 and so on. Required."`

@@ -11,6 +11,8 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/plimsoll/plimsoll/internal/times"
 )
 
 // evictionPeriod is how often a refused eviction is tried again. The server asks for ten seconds, which would be dead time.
@@ -38,10 +40,8 @@ func (a *action) drainNodes(ctx context.Context) error {
 			if time.Now().After(deadline) {
 				return fmt.Errorf("not drained after %s: %s", a.Spec.drainLimit(), obstacle)
 			}
-			select {
-			case <-ctx.Done():
+			if !times.Sleep(ctx, evictionPeriod) {
 				return fmt.Errorf("%w: %s", context.Cause(ctx), obstacle)
-			case <-time.After(evictionPeriod):
 			}
 		}
 	})

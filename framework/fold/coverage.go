@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"time"
+
+	"github.com/plimsoll/plimsoll/internal/times"
 )
 
 // maxGaps bounds a poll's list. When it is full the last gap grows, which can never cause a pass.
@@ -31,13 +33,13 @@ func (s *Sources) Coverage(sources ...*Source) Coverage {
 	for _, source := range sources {
 		gaps = append(gaps, source.gaps()...)
 		if !source.stopped {
-			c.stale, c.proven = cmp.Or(c.stale, source.last.err), sooner(c.proven, source.proven)
+			c.stale, c.proven = cmp.Or(c.stale, source.last.err), times.Min(c.proven, source.proven)
 		}
 	}
 	slices.SortFunc(gaps, func(a, b gap) int { return a.from.Compare(b.from) })
 	for _, g := range gaps {
 		if n := len(c.gaps); n > 0 && !g.from.After(c.gaps[n-1].to) {
-			c.gaps[n-1].to = later(c.gaps[n-1].to, g.to)
+			c.gaps[n-1].to = times.Max(c.gaps[n-1].to, g.to)
 		} else {
 			c.gaps = append(c.gaps, g)
 		}
@@ -54,7 +56,7 @@ func (c Coverage) Proven() time.Time { return c.proven }
 // Unbroken is the longest part of a stretch of time in which no state went unseen.
 func (c Coverage) Unbroken(from, until time.Time) (longest time.Duration) {
 	for _, g := range c.gaps {
-		longest, from = max(longest, sooner(g.from, until).Sub(from)), later(from, g.to)
+		longest, from = max(longest, times.Min(g.from, until).Sub(from)), times.Max(from, g.to)
 	}
 	return max(longest, until.Sub(from))
 }

@@ -22,17 +22,3 @@ func (m Moment) Since(from Moment) Span {
 
 // Span is a length of time as it was seen, and the least and the most that it may truly be.
 type Span struct{ Seen, Least, Most time.Duration }
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
-}
-
-func sooner(a, b time.Time) time.Time {
-	if b.Before(a) {
-		return b
-	}
-	return a
-}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/plimsoll/plimsoll/framework/internal/hub"
+	"github.com/plimsoll/plimsoll/internal/times"
 )
 
 const forever = time.Duration(math.MaxInt64)
@@ -115,7 +116,7 @@ func (s *Source) become(whole, served bool, behindSince time.Time) {
 func (s *Source) take(p proof) {
 	switch s.last = p; {
 	case p.err == nil:
-		s.proven = later(s.proven, p.began)
+		s.proven = times.Max(s.proven, p.began)
 	case !s.whole && s.proven.IsZero() && s.unreadSince.IsZero() && !p.began.IsZero():
 		s.unreadSince = s.owner.Now()
 	}

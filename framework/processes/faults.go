@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/framework/processes/internal/apiproxy"
+	"github.com/plimsoll/plimsoll/internal/times"
 )
 
 // This file has what package faults works with. Replicas are numbered from 0, and must exist.
@@ -121,7 +122,7 @@ func (p *Process) Holder(ctx context.Context, lease string) (replica int, err er
 			}
 			err = fmt.Errorf("its holder is %q", identity)
 		}
-		if !pause(waiting, 100*time.Millisecond) {
+		if !times.Sleep(waiting, 100*time.Millisecond) {
 			return 0, fmt.Errorf("no running replica of process %s holds Lease %s: %w", p.spec.Name, lease, err)
 		}
 	}

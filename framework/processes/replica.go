@@ -15,6 +15,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework/internal/loopback"
 	"github.com/plimsoll/plimsoll/internal/child"
+	"github.com/plimsoll/plimsoll/internal/times"
 )
 
 const (
@@ -158,7 +159,7 @@ func (r *replica) attend(run *run, command *exec.Cmd, dismiss func()) {
 	case !crashed:
 	case p.spec.Restart != restartAlways:
 		p.fail(r.failure(exit))
-	case pause(p.alive, backoff):
+	case times.Sleep(p.alive, backoff):
 		if err := r.revive(); err != nil {
 			p.fail(r.failure(fmt.Sprintf("%s, and could not be started again (%v)", exit, err)))
 		}
@@ -185,7 +186,7 @@ func (r *replica) probe(ctx context.Context, run *run) {
 				run.State = Ready
 			}
 		})
-		if err == nil || !pause(ctx, wait) {
+		if err == nil || !times.Sleep(ctx, wait) {
 			return
 		}
 	}
@@ -235,14 +236,4 @@ func (r *replica) answers(ctx context.Context, port, path string) error {
 		err = fmt.Errorf("%s answers %s", path, response.Status)
 	}
 	return errors.Join(err, response.Body.Close())
-}
-
-// pause reports whether d passed before ctx ended.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

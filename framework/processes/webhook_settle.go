@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/rand"
+
+	"github.com/plimsoll/plimsoll/internal/times"
 )
 
 // settle waits until the API server acts on the configurations written so far. It learns of them in order, so that is
@@ -55,7 +57,7 @@ func (w *webhooks) awaitMarker(ctx context.Context, kind webhookKind) (err error
 		if err != nil && strings.Contains(err.Error(), name+".plimsoll.dev") {
 			return nil
 		}
-		if !pause(ctx, 5*time.Millisecond) {
+		if !times.Sleep(ctx, 5*time.Millisecond) {
 			return errors.Join(context.Cause(ctx), err)
 		}
 	}

@@ -20,6 +20,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/framework/internal/loopback"
+	"github.com/plimsoll/plimsoll/internal/times"
 )
 
 // originalsAnnotation keeps the client configurations that were replaced, by webhook, so that
@@ -111,7 +112,7 @@ func (w *webhooks) begin(ctx context.Context) error {
 	}
 	for _, kind := range webhookKinds() {
 		w.process.working.Go(func() {
-			for w.follow(w.process.alive, kind); pause(w.process.alive, time.Second); {
+			for w.follow(w.process.alive, kind); times.Sleep(w.process.alive, time.Second); {
 				w.follow(w.process.alive, kind)
 			}
 		})

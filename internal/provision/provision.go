@@ -41,8 +41,7 @@ func makers() []maker {
 // Start makes or reaches the cluster that spec asks for. Given the kubeconfig of a kept cluster,
 // it returns that cluster under its own provider, so that all faults work.
 func Start(ctx context.Context, spec clusters.Spec, opts clusters.Options) (clusters.Cluster, error) {
-	namesExisting := spec.Kubeconfig != "" || spec.Context != "" || spec.InCluster
-	if spec.Provider == clusters.Existing || spec.Provider == "" && namesExisting {
+	if spec.Provider == clusters.Existing || spec.Provider == "" && spec.NamesExisting() {
 		if kept := recognise(ctx, spec, opts); kept != nil {
 			return withImages(ctx, kept, spec.Images)
 		}
@@ -55,7 +54,7 @@ func Start(ctx context.Context, spec clusters.Spec, opts clusters.Options) (clus
 	if i < 0 {
 		return nil, fmt.Errorf("the provider is %q, but must be local, kind or existing", spec.Provider)
 	}
-	if namesExisting {
+	if spec.NamesExisting() {
 		return nil, fmt.Errorf("a %s cluster is made anew, so it takes no kubeconfig, context or inCluster", spec.Provider)
 	}
 	if opts.KeepAs != "" {

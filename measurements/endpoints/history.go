@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/internal/times"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -75,7 +76,7 @@ func (h *history) index(s *spell) {
 // doubtFrom notes that a subject may have changed at that time, though the event came only now.
 func (h *history) doubtFrom(id uint64, at time.Time) {
 	for s := h.last[id]; s != nil && s.ended.After(at); s = s.previous {
-		s.sureUntil = soonest(s.sureUntil, at)
+		s.sureUntil = times.Min(s.sureUntil, at)
 	}
 }
 
@@ -84,7 +85,7 @@ func (h *history) proves(s *spell, seen fold.Coverage, proven time.Time) bool {
 	until := s.sureUntil
 	if !s.byCopy {
 		// The copy's stream may have been stalled all along.
-		until = soonest(until, proven)
+		until = times.Min(until, proven)
 	}
 	return seen.Unbroken(s.started, until) > h.grace
 }
@@ -127,8 +128,8 @@ func (h *history) count(spells []*spell, proven, now time.Time) (t tally) {
 				break
 			}
 			whole.detail = min(whole.detail, s.detail) + "; " + max(whole.detail, s.detail)
-			whole.ended, whole.shownUntil = latest(whole.ended, s.ended), latest(whole.shownUntil, cmp.Or(s.shownUntil, now))
-			whole.sureUntil, whole.healed = latest(whole.sureUntil, s.sureUntil), whole.healed && s.healed
+			whole.ended, whole.shownUntil = times.Max(whole.ended, s.ended), times.Max(whole.shownUntil, cmp.Or(s.shownUntil, now))
+			whole.sureUntil, whole.healed = times.Max(whole.sureUntil, s.sureUntil), whole.healed && s.healed
 			sure = sure || h.proves(s, seen, proven)
 		}
 		if !sure {

@@ -194,17 +194,3 @@ func (l *ledger) end(d *difference, c change, healed bool) {
 
 // mark extends the timeline, once an event has been handled in full.
 func (l *ledger) mark(at time.Time) { l.pending.Set(at, float64(len(l.open))) }
-
-func latest(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
-}
-
-func soonest(a, b time.Time) time.Time {
-	if b.Before(a) {
-		return b
-	}
-	return a
-}

@@ -31,7 +31,7 @@ With no run given, list the runs that have left something.`,
   plimsoll cleanup 20260314-101500-x7k2pq
   plimsoll cleanup results --kubeconfig staging.yaml`,
 		RunE: func(command *cobra.Command, args []string) error {
-			if namesExisting(cluster) {
+			if cluster.NamesExisting() {
 				cluster.Provider, options.Cluster = clusters.Existing, &cluster
 			}
 			for _, arg := range args {

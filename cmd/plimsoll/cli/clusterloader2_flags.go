@@ -59,7 +59,7 @@ func (f *loaderFlags) settle(flags *pflag.FlagSet) error {
 	}
 	// A test that was meant for a cluster somewhere must not pass on a simulated one.
 	provider := cmp.Or(f.provider, os.Getenv("PROVIDER"))
-	if !f.dryRun && !namesExisting(*cluster) && cluster.Provider == "" && provider != "" && provider != clusters.Local {
+	if !f.dryRun && !cluster.NamesExisting() && cluster.Provider == "" && provider != "" && provider != clusters.Local {
 		return fmt.Errorf("the provider is %s, but there is no --kubeconfig: give one, or --cluster local or --cluster kind to have a cluster made", provider)
 	}
 	if flags.Changed("delete-automanaged-namespaces") {

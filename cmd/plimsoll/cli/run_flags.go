@@ -85,16 +85,12 @@ func registerExisting(command *cobra.Command, cluster *clusters.Spec) {
 	}
 }
 
-func namesExisting(cluster clusters.Spec) bool {
-	return cluster.Kubeconfig != "" || cluster.Context != "" || cluster.InCluster
-}
-
 func (f *runFlags) check() error {
 	cluster := f.load.Cluster
 	switch {
 	case !slices.Contains([]string{"", clusters.Local, clusters.Kind, clusters.Existing}, cluster.Provider):
 		return fmt.Errorf("--cluster is %q: use local or kind", cluster.Provider)
-	case namesExisting(cluster) && cluster.Provider != "" && cluster.Provider != clusters.Existing:
+	case cluster.NamesExisting() && cluster.Provider != "" && cluster.Provider != clusters.Existing:
 		return errors.New("--cluster makes a cluster, and --kubeconfig, --context and --in-cluster name one that exists: give one or the other")
 	case cluster.Nodes < 0 || cluster.SimulatedNodes < 0 || f.run.Timeout < 0 || f.run.CleanupTimeout < 0:
 		return errors.New("--nodes, --simulated-nodes, --timeout and --cleanup-timeout must not be negative")
@@ -107,7 +103,7 @@ func (f *runFlags) check() error {
 func (f *runFlags) loadOptions(ctx context.Context, a *app) (scenarios.LoadOptions, error) {
 	load := f.load
 	load.Methods, load.Environ = a.methods(), os.Environ()
-	if namesExisting(load.Cluster) {
+	if load.Cluster.NamesExisting() {
 		load.Cluster.Provider = clusters.Existing
 	}
 	load.CountNodes = func(spec clusters.Spec) (int, error) {

@@ -118,7 +118,7 @@ func (s *search) prepare() error {
 	switch slices.Sort(read); {
 	case s.plan.Variable != nodesVariable && !slices.Contains(read, s.plan.Variable):
 		return fmt.Errorf("--vary: the scenario %s never reads %s%s", scenario.Name(), s.plan.Variable, userfile.Hint(s.plan.Variable, slices.Compact(read)))
-	case s.plan.Variable == nodesVariable && namesExisting(scenario.Clusters()[0]):
+	case s.plan.Variable == nodesVariable && scenario.Clusters()[0].NamesExisting():
 		return errors.New("--vary Nodes needs a cluster that is made for each trial, not one that exists")
 	}
 	var err error

@@ -22,6 +22,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/clusters/internal/programs"
 	"github.com/plimsoll/plimsoll/framework/clusters/internal/simnodes"
+	"github.com/plimsoll/plimsoll/internal/times"
 )
 
 const (
@@ -276,10 +277,8 @@ func await(ctx context.Context, check func(context.Context) error) error {
 		if err == nil {
 			return nil
 		}
-		select {
-		case <-ctx.Done():
+		if !times.Sleep(ctx, 250*time.Millisecond) {
 			return fmt.Errorf("%w: %w", context.Cause(ctx), err)
-		case <-time.After(250 * time.Millisecond):
 		}
 	}
 }

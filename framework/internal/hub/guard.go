@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/plimsoll/plimsoll/internal/times"
 )
 
 const (
@@ -45,17 +47,17 @@ func (r *reflector) awaitNudge(ctx context.Context) error {
 
 // awaitStall returns, to end the watch, when it is silent and a witness cannot show that this is right.
 func (r *reflector) awaitStall(ctx context.Context, useWitness bool) error {
-	for quietSince := r.now(); sleep(ctx, silenceLimit-r.since(quietSince)); quietSince = r.heard() {
+	for quietSince := r.now(); times.Sleep(ctx, silenceLimit-r.since(quietSince)); quietSince = r.heard() {
 		silent := func() bool { return !r.heard().After(quietSince) }
 		if useWitness && silent() {
 			r.witness(ctx)
-			sleep(ctx, inFlight)
+			times.Sleep(ctx, inFlight)
 		}
 		if !silent() {
 			continue
 		}
 		version, err := r.serverVersion(ctx)
-		if sleep(ctx, inFlight) && silent() {
+		if times.Sleep(ctx, inFlight) && silent() {
 			if err != nil {
 				return err
 			}
@@ -88,15 +90,5 @@ func (r *reflector) witness(ctx context.Context) {
 		r.witnessed.Store(&bookmark.ResourceVersion)
 		r.hear(r.now())
 		_, _ = io.Copy(io.Discard, response.Body) // only a connection that was read to its end is used again
-	}
-}
-
-// sleep reports whether ctx outlasted d.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }

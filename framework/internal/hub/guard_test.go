@@ -12,6 +12,8 @@ import (
 
 	. "github.com/onsi/gomega"
 	"k8s.io/client-go/rest"
+
+	"github.com/plimsoll/plimsoll/internal/times"
 )
 
 // Two servers stand behind one address. Lists reach the one at version 100, and watches one that has come to watched.
@@ -28,7 +30,7 @@ func TestABookmarkProvesNothingBeyondItsOwnVersion(t *testing.T) {
 		case !r.URL.Query().Has("watch"):
 			_, _ = fmt.Fprintf(w, `{"metadata":{"resourceVersion":"%d"},"items":[]}`, listed.Load())
 		default:
-			for sleep(r.Context(), 20*time.Millisecond) {
+			for times.Sleep(r.Context(), 20*time.Millisecond) {
 				_, _ = fmt.Fprintf(w, `{"type":"BOOKMARK","object":{"metadata":{"resourceVersion":"%d"}}}`, watched.Load())
 				w.(http.Flusher).Flush()
 			}

@@ -24,6 +24,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/plimsoll/plimsoll/internal/times"
 )
 
 // Proxy forwards requests on loopback. Until a fault is asked for, it changes nothing.
@@ -184,9 +186,7 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 			expired = true
 		}
 	})
-	select {
-	case <-time.After(delay):
-	case <-r.Context().Done():
+	if !times.Sleep(r.Context(), delay) {
 		return
 	}
 	switch {

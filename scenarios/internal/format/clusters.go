@@ -39,7 +39,7 @@ func (l *loader) resolveClusters() {
 			l.Failf(entry.At, "two clusters are named %q", spec.Name)
 		case min(spec.Nodes, spec.SimulatedNodes, spec.Zones, spec.PodsPerNode, spec.ControllerQPS) < 0:
 			l.Failf(entry.At, "cluster %s: a count is negative", spec.Name)
-		case spec.Provider == clusters.Existing && !namesExisting(spec):
+		case spec.Provider == clusters.Existing && !spec.NamesExisting():
 			l.Failf(entry.At, "cluster %s is an existing one: give its kubeconfig or context", spec.Name)
 		}
 		if l.Fail(entry.At, prefixed("cluster "+spec.Name, spec.Validate())); spec.Provider == clusters.Existing &&
@@ -76,12 +76,8 @@ func (l *loader) cluster(at Position, name string) clusters.Spec {
 	return l.scenario.Clusters[max(i, 0)]
 }
 
-func namesExisting(spec clusters.Spec) bool {
-	return spec.Kubeconfig != "" || spec.Context != "" || spec.InCluster
-}
-
 func providerOf(spec clusters.Spec) string {
-	if spec.Provider == "" && namesExisting(spec) {
+	if spec.Provider == "" && spec.NamesExisting() {
 		return clusters.Existing
 	}
 	return cmp.Or(spec.Provider, clusters.Local)
@@ -90,7 +86,7 @@ func providerOf(spec clusters.Spec) string {
 // overridden applies the flags to the first cluster. Flags that say where to run replace all that the file says of that.
 func (l *loader) overridden(spec clusters.Spec) clusters.Spec {
 	flags := l.options.Cluster
-	if namesExisting(flags) || flags.Provider != "" && flags.Provider != clusters.Existing {
+	if flags.NamesExisting() || flags.Provider != "" && flags.Provider != clusters.Existing {
 		spec.Provider, spec.Kubeconfig, spec.Context, spec.InCluster = "", "", "", false
 	}
 	from, to := reflect.ValueOf(flags), reflect.ValueOf(&spec).Elem()

@@ -19,6 +19,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
+
+	"github.com/plimsoll/plimsoll/internal/times"
 )
 
 const (
@@ -198,9 +200,7 @@ func (f *Fleet) create(ctx context.Context, spec Spec, name string) (*coordinati
 		if attempt == createAttempts || !passing(err) {
 			return nil, fmt.Errorf("create lease %s/%s: %w", spec.Namespace, name, err)
 		}
-		select {
-		case <-time.After(time.Duration(attempt) * 100 * time.Millisecond):
-		case <-ctx.Done():
+		if !times.Sleep(ctx, time.Duration(attempt)*100*time.Millisecond) {
 			return nil, ctx.Err()
 		}
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/plimsoll/plimsoll/internal/filelock"
+	"github.com/plimsoll/plimsoll/internal/times"
 )
 
 // Program is a command line. It runs in its group's folder, with its output in NAME.log.
@@ -243,10 +244,8 @@ func (g *Group) Await(ctx context.Context, ready func(context.Context) error, na
 				return g.Obituary(name)
 			}
 		}
-		select {
-		case <-ctx.Done():
+		if !times.Sleep(ctx, pause) {
 			return fmt.Errorf("%w: %w", context.Cause(ctx), err)
-		case <-time.After(pause):
 		}
 	}
 }

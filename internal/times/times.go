@@ -1,0 +1,33 @@
+// Package times has what package time lacks: min, max and a sleep that can be cancelled.
+package times
+
+import (
+	"context"
+	"time"
+)
+
+// Max returns the later of two times.
+func Max(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
+
+// Min returns the earlier of two times.
+func Min(a, b time.Time) time.Time {
+	if b.Before(a) {
+		return b
+	}
+	return a
+}
+
+// Sleep reports whether d passed before ctx ended.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
