@@ -92,13 +92,20 @@ func (e Expectation) Check(metrics []Metric) Check {
 		return check
 	}
 	check.Found = decisive.Text()
-	if len(decisive.Labels) > 0 {
+	if len(decisive.Labels) > 0 && !onlyCluster(*decisive, metrics) {
 		check.Found += " for " + strings.TrimPrefix(decisive.ID(), decisive.Name)
 	}
 	if check.Verdict != Pass {
 		check.Reason = fmt.Sprintf("expected %s, found %s", e.text, check.Found)
 	}
 	return check
+}
+
+// onlyCluster reports whether a metric's labels say no more than that it is of the one cluster that was measured.
+func onlyCluster(m Metric, all []Metric) bool {
+	cluster := m.Labels["cluster"]
+	return cluster != "" && len(m.Labels) == 1 &&
+		!slices.ContainsFunc(all, func(other Metric) bool { return other.Labels["cluster"] != "" && other.Labels["cluster"] != cluster })
 }
 
 func (e Expectation) matches(m Metric) bool {

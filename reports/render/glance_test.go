@@ -40,6 +40,18 @@ func TestTheFullSummaryKeepsTheHeadlinesFirstFigure(t *testing.T) {
 	}
 }
 
+func TestAFailureNamesItsClusterOnlyAmongSeveral(t *testing.T) {
+	var metrics []reports.Metric
+	for _, c := range [][2]string{{"main", "found 1\n"}, {"edge", "found 1 for {cluster=main}\n"}} {
+		metrics = append(metrics, reports.Metric{Name: "outages", Unit: reports.Count, Value: 1, Labels: map[string]string{"cluster": c[0]}})
+		r := reporttest.Passed(metrics...)
+		r.Measurements[0].Require("outages == 0", "")
+		if text := rendered(t, render.Write, "brief", r); !strings.Contains(text, c[1]) {
+			t.Errorf("want %q in:\n%s", c[1], text)
+		}
+	}
+}
+
 func TestAnAllowedBreachDoesNotLookLikeAFailure(t *testing.T) {
 	r := reporttest.Troubled("name")
 	for verdict, marks := range map[reports.Verdict][2]string{reports.Fail: {"band violation", "band allowed"}, reports.Pass: {"band allowed", "band violation"}} {
