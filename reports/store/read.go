@@ -2,12 +2,16 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/reports"
@@ -95,7 +99,10 @@ func skipComments(data []byte) []byte {
 	}
 }
 
-// unquote turns text into a number wherever the model has one.
+// looseTime matches a time as other tools write it: with a space for the T, or no colon in its offset.
+var looseTime = regexp.MustCompile(`^([\d-]{10})[T ]([\d:.]+)(?:Z|([+-]\d\d):?(\d\d))$`)
+
+// unquote turns text into a number or a time wherever the model has one.
 func unquote(node *userfile.Node, t reflect.Type) {
 	if node.IsNull() {
 		return
@@ -108,6 +115,9 @@ func unquote(node *userfile.Node, t reflect.Type) {
 			unquote(item, t.Elem())
 		}
 	case reflect.Struct:
+		if m := looseTime.FindStringSubmatch(node.Text); m != nil && t == reflect.TypeFor[time.Time]() {
+			node.Text = m[1] + "T" + m[2] + cmp.Or(strings.Trim(m[3]+":"+m[4], ":"), "Z")
+		}
 		for _, field := range userfile.Fields(t) {
 			unquote(node.Get(field.Key), field.Type)
 		}

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding"
@@ -91,7 +92,7 @@ func TestABadFileIsNamedWithItsCause(t *testing.T) {
 		{with(`"verdict": "fail"`, `"verdict": "ok"`), `the verdict "ok"`},
 		{with(`"better": "lower"`, `"better": "less"`), `better "less"`},
 		{with(`"value": 2,`, `"value": "two",`), " measurements.metrics.value should hold a number"},
-		{with("2026-03-01T12", "2026-03-01 12"), `:9: the time "2026-03-01 12`},
+		{with("2026-03-01T12", "01/03/2026 12"), `:9: the time "01/03/2026 12`},
 		{with(`"value": 2,`, `"value": null,`), `metric "missing" of measurement "text" has no value`},
 		{with(`"value": 2,`, ``), "has no value"},
 		{with(`"low": 0.5`, `"low": 7`), "ends before it starts"},
@@ -107,6 +108,15 @@ func TestAReportCutAnywhereIsCalledTruncated(t *testing.T) {
 	for n := 1; n < len(good); n++ {
 		if _, err := decode("r.json", good[:n]); err == nil || !strings.Contains(err.Error(), "truncated") {
 			t.Fatalf("cut at %d: %v", n, err)
+		}
+	}
+}
+
+func TestATimeMayBeSpeltAsOtherToolsDo(t *testing.T) {
+	for text, known := range map[string]bool{"2026-03-01 12:00:00Z": true, "2026-03-01T17:30:00.0+0530": true, "2026-03-01 07:00:00-05:00": true, "2026-03-01 12:00:00": false} {
+		r, err := decode("r.json", []byte(`{"schemaVersion": 1, "verdict": "pass", "run": {"started": "`+text+`"}, "measurements": []}`))
+		if (err == nil) != known || known && !r.Run.Started.Equal(time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)) {
+			t.Errorf("%s: got %+v and %v", text, r, err)
 		}
 	}
 }
