@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/google/jsonschema-go/jsonschema"
@@ -171,18 +172,22 @@ func matchesSchema(t *testing.T, scenario *Scenario) error {
 	return validateJSON(t, text)
 }
 
-func validateJSON(t *testing.T, text []byte) error {
+var resolvedSchema = sync.OnceValues(func() (*jsonschema.Resolved, error) {
 	var schema jsonschema.Schema
-	var document any
-	schemaText, err := Schema(Methods())
-	if err != nil || json.Unmarshal(schemaText, &schema) != nil || json.Unmarshal(text, &document) != nil {
-		t.Fatalf("the schema or the document is not JSON: %v", err)
+	text, err := Schema(Methods())
+	if err = errors.Join(err, json.Unmarshal(text, &schema)); err != nil {
+		return nil, err
 	}
-	resolved, err := schema.Resolve(nil)
-	if err != nil {
+	return schema.Resolve(nil)
+})
+
+func validateJSON(t *testing.T, text []byte) error {
+	var document any
+	schema, err := resolvedSchema()
+	if err = errors.Join(err, json.Unmarshal(text, &document)); err != nil {
 		t.Fatal(err)
 	}
-	return resolved.Validate(document)
+	return schema.Validate(document)
 }
 
 func TestTheSchemaCatchesMistakes(t *testing.T) {
