@@ -91,6 +91,8 @@ var _ = Describe("One control plane and two workers", Ordered, ContinueOnFailure
 		Expect(shared.apps.Deployments("plimsoll-load-1").List(ctx, metav1.ListOptions{})).To(HaveField("Items", BeEmpty()))
 	})
 
+	It("deals load to 3 workers, which do as one process does, and doubts a run that loses one", func(ctx context.Context) { dealToWorkers(ctx, shared, cluster) })
+
 	It("holds 100 simulated nodes, with kind's DaemonSets kept off them and no usage made up", func() {
 		o := shared.run(3, "testdata/simulated.yaml")
 		Expect(o.values("LeaseCount")).To(has("valid", 103))

@@ -36,3 +36,10 @@ func TestMergedPercentilesAreWithinOnePercentOfThePooledSamples(t *testing.T) {
 		}
 	}
 }
+
+func TestCountingARequestAllocatesNothing(t *testing.T) {
+	var tally Tally
+	if allocations := testing.AllocsPerRun(10, func() { tally.Add(Request{Verb: "get", Resource: "pods", Latency: time.Second}) }); allocations > 0 {
+		t.Errorf("got %v", allocations)
+	}
+}

@@ -1,6 +1,7 @@
 package sent
 
 import (
+	"cmp"
 	"strings"
 	"time"
 )
@@ -16,16 +17,24 @@ type Tally struct {
 	Bytes    int64       `json:"bytes,omitempty"`
 }
 
-// Kind is a resource and a verb, and sorts in that order.
-type Kind string
+// Kind is a resource and a verb.
+type Kind struct{ Resource, Verb string }
 
 // Kind is what the request is counted under.
-func (r Request) Kind() Kind { return Kind(r.Resource + " " + r.Verb) }
+func (r Request) Kind() Kind { return Kind{r.Resource, r.Verb} }
 
-// Split returns the two parts.
-func (k Kind) Split() (resource, verb string) {
-	resource, verb, _ = strings.Cut(string(k), " ")
-	return resource, verb
+// Compare orders by resource, and then by verb.
+func (k Kind) Compare(other Kind) int {
+	return cmp.Or(cmp.Compare(k.Resource, other.Resource), cmp.Compare(k.Verb, other.Verb))
+}
+
+// MarshalText lets a kind be a key in JSON.
+func (k Kind) MarshalText() ([]byte, error) { return []byte(k.Resource + " " + k.Verb), nil }
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (k *Kind) UnmarshalText(text []byte) error {
+	k.Resource, k.Verb, _ = strings.Cut(string(text), " ")
+	return nil
 }
 
 // Of returns the timings of a kind, which it adds if they are new.

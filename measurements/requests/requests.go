@@ -148,15 +148,14 @@ func (m *latency) writeTimings(sheet *fold.Sheet, underWay []pending) {
 	for _, l := range m.loads {
 		unsent += l.Unsent
 	}
-	for _, kind := range slices.Sorted(maps.Keys(m.ended.Kinds)) {
+	for _, kind := range slices.SortedFunc(maps.Keys(m.ended.Kinds), sent.Kind.Compare) {
 		var unfinished sent.Timings
 		for _, p := range underWay {
 			if p.Kind() == kind {
 				unfinished.Add(p.Request, sheet.Now().Sub(p.at))
 			}
 		}
-		resource, verb := kind.Split()
-		part := sheet.With("verb", verb).With("resource", resource)
+		part := sheet.With("verb", kind.Verb).With("resource", kind.Resource)
 		writeSpread(part, latencyMetric, &m.ended.Kinds[kind].Latency, &unfinished.Latency, unsent)
 		writeSpread(part, serviceMetric, &m.ended.Kinds[kind].Service, &unfinished.Service, 0)
 	}

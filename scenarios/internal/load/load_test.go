@@ -18,6 +18,7 @@ import (
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/scenarios/internal/load"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
+	"github.com/plimsoll/plimsoll/scenarios/internal/pacing"
 )
 
 const (
@@ -202,4 +203,29 @@ func TestAReadThatIsNeverAnsweredEnds(t *testing.T) {
 		r.judge(reports.Fail, "no reply came")
 		r.judge(reports.Pass, "", "errors{code=none} == 50", "latency.p50 > 1m", "latency.max < 70s")
 	})
+}
+
+func TestTheRatesOfHandsMergeIntoThatOfOneProcess(t *testing.T) {
+	for name, c := range map[string]struct {
+		pace    pacing.Pace
+		actions int
+		want    float64
+	}{
+		"steady":                     {pacing.Steady(10), 30, 10},
+		"two hands have one turn":    {pacing.Steady(10), 4, 10},
+		"bursts divide unevenly":     {pacing.Stepped(4, time.Second), 8, 4},
+		"a slow hand holds back all": {pacing.Parallel(3), 30, 30},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			meter := newRig(t, taking(0), idle).meter
+			var whole load.Result
+			for i := range 3 {
+				part := meter.Stream(name).Dealt(pacing.Hand{Index: i, Of: 3}).Run(t.Context(), c.pace, c.actions, func(int, objects.Timer) { time.Sleep(100 * ms >> i) })
+				whole.Merge(&part)
+			}
+			if whole.Started != c.actions || math.Abs(whole.Achieved-c.want) > c.want/100 {
+				t.Errorf("%s: %d actions at %v a second, want %v", name, whole.Started, whole.Achieved, c.want)
+			}
+		})
+	}
 }

@@ -50,6 +50,9 @@ type Result struct {
 	Latencies sent.Histogram
 	// Errors counts failed attempts by their status.
 	Errors map[int]int
+
+	// Of merged parts, reached and rated sum the achieved and the asked rates of those that have a rate. longest is the most seconds that one took.
+	reached, rated, longest float64
 }
 
 // P99 is that of its requests' latencies, or 0 if it sent none.
@@ -57,7 +60,15 @@ func (r *Result) P99() time.Duration { return r.Latencies.At(sent.Rank(990, r.La
 
 // Merge adds another hand's part of the same load. Of the pace, it keeps only whether that was behind, and why.
 func (r *Result) Merge(part *Result) {
-	r.Started, r.Asked, r.Achieved, r.Late = r.Started+part.Started, r.Asked+part.Asked, r.Achieved+part.Achieved, max(r.Late, part.Late)
+	r.Started, r.Asked, r.Late = r.Started+part.Started, r.Asked+part.Asked, max(r.Late, part.Late)
+	if part.Achieved > 0 {
+		r.reached, r.rated, r.longest = r.reached+part.Achieved, r.rated+part.Asked, max(r.longest, float64(part.Started)/part.Achieved)
+	}
+	if r.rated > 0 { // a hand with a single turn has no rate, which is not a rate of zero
+		r.Achieved = r.reached / r.rated * r.Asked
+	} else if r.longest > 0 { // with no schedule, the load lasts as long as its slowest hand
+		r.Achieved = float64(r.Started) / r.longest
+	}
 	if part.Pace.Behind {
 		r.Pace.Behind, r.Pace.Starved, r.Pace.Unsent = true, r.Pace.Starved || part.Pace.Starved, r.Pace.Unsent+part.Pace.Unsent
 	}

@@ -159,5 +159,6 @@ func (r *run) dismissWorkers() {
 func (r *run) excuseLostLoad(result *reports.Result) {
 	if r.staff.lost.Load() && result.Verdict == reports.Fail {
 		result.Verdict, result.Reason, result.Checks = reports.Inconclusive, "with a worker lost, this may not be the cluster's doing: "+result.Reason, nil
+		result.Entry = 0 // the journal does not tell of the loss, so a replay must keep this result
 	}
 }

@@ -150,15 +150,15 @@ func TestWorkersMakeTheSameObjects(t *testing.T) {
 	b.write("cm.yaml", `{apiVersion: v1, kind: List, items: [
 		{apiVersion: v1, kind: ConfigMap, metadata: {labels: {x: z}}, data: {v: '{{.V}}', random: '{{RandData 8}}'}},
 		{apiVersion: v1, kind: ConfigMap, metadata: {name: '{{.Name}}-more'}, data: {i: '{{.Index}}'}}]}`)
-	// A worker's share of these takes more than one Secret.
-	b.write("big.yaml", "{apiVersion: v1, kind: ConfigMap, data: {random: '{{RandData 400000}}'}}")
+	// The share that has this takes more than one Secret.
+	b.write("big.yaml", "{apiVersion: v1, kind: ConfigMap, data: {random: '{{RandData 750000}}'}}")
 	made := map[string]string{}
 	text := timed + "steps:\n" + phase("10", "a", "cm.yaml", ", templateFillMap: {V: old}") + phase("10", "a", "cm.yaml", ", templateFillMap: {V: new}") +
 		phase("6", "a", "cm.yaml", ", templateFillMap: {V: new}") + `
 - churn: {kind: ConfigMap, labelSelector: x=z, rate: 6/s, duration: 1s}
 - churn: {kind: ConfigMap, labelSelector: x=z, rate: 6/s, duration: 1s, patch: {data: {turn: 'any'}}}
 - requests: {rate: 12/s, duration: 1s, mix: [{verb: get, kind: ConfigMap, labelSelector: x=z}], watchers: [{kind: ConfigMap, allNamespaces: true, labelSelector: x=y, count: 4}]}
-` + phase("6", "big", "big.yaml", "") + b.probe(func() {
+` + phase("1", "big", "big.yaml", "") + b.probe(func() {
 		list, err := b.resource(configMaps, b.ns).List(t.Context(), metav1.ListOptions{LabelSelector: objects.RunLabel})
 		b.must(err)
 		made = map[string]string{}
@@ -195,7 +195,7 @@ func TestWorkersMakeTheSameObjects(t *testing.T) {
 	}
 	b.options.ReportDir = t.TempDir()
 	dealt := run()
-	if len(want) != 18 || !reflect.DeepEqual(made, want) {
+	if len(want) != 13 || !reflect.DeepEqual(made, want) {
 		t.Errorf("workers made %.900s, and one process %.900s", fmt.Sprint(made), fmt.Sprint(want))
 	}
 	if len(sent.counts) != 3*5 {
@@ -225,7 +225,7 @@ func TestALostWorkerInAnotherContextMakesTheRunInconclusive(t *testing.T) {
 	b.must(err)
 	parsed, err := clientcmd.Load(kubeconfig)
 	b.must(err)
-	b.options.WorkerContext = parsed.CurrentContext
+	b.options.WorkerContext, b.options.ReportDir = parsed.CurrentContext, t.TempDir()
 	k.sees = func(int, *http.Request) { t.Error("a worker sent load with the credentials of its own cluster") }
 	var deleting sync.WaitGroup
 	defer deleting.Wait()
@@ -243,14 +243,62 @@ steps:
 	b.mentions(report.Measurements[0].Reason, "with a worker lost", "count")
 	b.mentions(report.Measurements[1].Reason, "a worker was lost")
 	k.leftNothing()
+
+	replayed, err := scenarios.Replay(t.Context(), b.options.ReportDir, scenarios.ReplayOptions{Load: scenarios.LoadOptions{Methods: b.methods}})
+	if b.must(err); replayed.Verdict != reports.Inconclusive {
+		t.Errorf("the replay is %s (%s)", replayed.Verdict, replayed.Reason)
+	}
+}
+
+func TestAnInterruptionStopsTheWorkers(t *testing.T) {
+	b := newBench(t)
+	k := b.withWorkers()
+	ctx, interrupt := context.WithCancel(t.Context())
+	var creates atomic.Int64
+	k.sees = func(_ int, r *http.Request) {
+		if r.Method == http.MethodPost && creates.Add(1) == 6 {
+			interrupt()
+		}
+	}
+	report, err := scenarios.Run(ctx, b.load(strings.Replace(timed, "parallelismLimitedLoad: {parallelismLimit: 8}", "qpsLoad: {qps: 10}", 1)+
+		"steps:\n- requests: {background: true, watchers: [{kind: ConfigMap, count: 3}]}\n"+phase("1000", "a", "cm.yaml", "")), b.options)
+	if b.must(err); report.Verdict != reports.Inconclusive || strings.Contains(report.Reason, "lost") || report.Steps[0].Verdict != reports.Pass {
+		t.Errorf("got %s (%s), with %+v", report.Verdict, report.Reason, report.Steps)
+	}
+	if got, want := b.figure(report, "requests"), creates.Load()+3; got != float64(want) || want >= 1000 {
+		t.Errorf("%v requests were counted, and %d sent", got, want)
+	}
+	k.leftNothing()
+}
+
+func TestAWorkersChurnSparesWhatHasTakenTheNameOfItsOwn(t *testing.T) {
+	b := newBench(t)
+	k := b.withWorkers()
+	var theirs atomic.Value
+	replace := sync.OnceFunc(func() {
+		backup := b.get(configMaps, b.ns, "a-2")
+		b.must(b.resource(configMaps, b.ns).Delete(t.Context(), "a-2", metav1.DeleteOptions{}))
+		b.restore(configMaps, backup, "a-2")
+		theirs.Store(b.get(configMaps, b.ns, "a-2").GetResourceVersion())
+	})
+	k.sees = func(_ int, r *http.Request) {
+		if r.Method == http.MethodDelete {
+			replace()
+		}
+	}
+	b.run(head+"steps:\n"+phase("3", "a", "cm.yaml", "")+"- churn: {kind: ConfigMap, rate: 6/s, duration: 1m}\n", reports.Inconclusive, "every ConfigMap that it was dealt")
+	if left := b.get(configMaps, b.ns, "a-2"); left == nil || left.GetResourceVersion() != theirs.Load() {
+		t.Errorf("what was at version %v is now %v", theirs.Load(), left)
+	}
+	b.holds(configMaps, "data.n", "a-2=0")
 }
 
 func TestAWorkersFailureFailsTheStepAndSparesWhatIsNotTheRuns(t *testing.T) {
 	b := newBench(t)
-	b.create(configMaps, b.ns, "{apiVersion: v1, kind: ConfigMap, metadata: {name: a-1}, data: {n: theirs}}")
+	b.create(configMaps, b.ns, "{apiVersion: v1, kind: ConfigMap, metadata: {name: a-1}, data: {v: theirs}}")
 	k := b.withWorkers()
-	b.run(head+"steps:\n"+phase("6", "a", "cm.yaml", "")+"teardown:\n"+phase("0", "a", "cm.yaml", ""), reports.Fail, "scenario.yaml:6", "$NS/a-1: it exists already")
-	b.holds(configMaps, "data.n", "a-1=theirs")
+	b.run(head+"steps:\n"+phase("6", "a", "cm.yaml", "")+"teardown:\n"+phase("0", "a", "cm.yaml", ""), reports.Fail, "scenario.yaml:6", "worker 1: ", "$NS/a-1: it exists already")
+	b.holds(configMaps, "data.v", "a-1=theirs")
 	k.leftNothing()
 }
 
@@ -283,8 +331,8 @@ func TestCleanupRemovesTheWorkersOfAKilledRun(t *testing.T) {
 
 func TestWorkersThatCannotStartEndTheRun(t *testing.T) {
 	for want, state := range map[string]string{
-		"3 pods unschedulable: 0/6 nodes are available":   "",
-		"3 pods not ready: ErrImagePull: no such image":   `{"waiting": {"reason": "ErrImagePull", "message": "no such image"}}`,
+		"unschedulable: 0/6 nodes are available":          "",
+		"not ready: ErrImagePull: no such image":          `{"waiting": {"reason": "ErrImagePull", "message": "no such image"}}`,
 		"exited with 2: Error unknown command \"worker\"": `{"terminated": {"exitCode": 2, "reason": "Error", "message": "unknown command \"worker\""}}`,
 	} {
 		t.Run(want, func(t *testing.T) {

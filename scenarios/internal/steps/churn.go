@@ -178,8 +178,11 @@ func (ch *ChurnShare) prepare(r *Run, hand pacing.Hand) Work {
 		r.Client.Remember(ch.Kind, ch.Objects[i], manifest)
 	}
 	number := func(int) int64 { return shared[churnTurns](&r.Memory).Add(1) }
+	allGone := fmt.Errorf("every %s that the step chose has been deleted or replaced", ch.Kind.Kind)
 	if hand.Of > 0 {
 		number = func(index int) int64 { return ch.Numbered + int64(index) + 1 }
+		// One process might have gone on with the others.
+		allGone = Judged{reports.Inconclusive, fmt.Errorf("every %s that it was dealt has been deleted or replaced", ch.Kind.Kind)}
 	}
 	// Each object has one action at a time, and they take turns.
 	free := make(chan *objects.Meta, len(ch.Objects))
@@ -209,7 +212,7 @@ func (ch *ChurnShare) prepare(r *Run, hand pacing.Hand) Work {
 				} else if left.Add(-1) > 0 {
 					continue
 				} else {
-					fail(fmt.Errorf("every %s that the step chose has been deleted or replaced", ch.Kind.Kind))
+					fail(allGone)
 				}
 				return
 			}

@@ -77,13 +77,13 @@ func (sp *span) create(ctx context.Context, r *Run, p part, send sender) error {
 	if err != nil {
 		return err
 	}
-	write := &Write{Place: placeOf(kind, sp.namespace, p.Name), Verb: verbCreate}
+	write := Write{Place: placeOf(kind, sp.namespace, p.Name), Verb: verbCreate}
 	if !p.asJSON {
 		write.object = p.New()
 	} else if write.object, err = unstructuredOf(p.Object); err != nil {
 		return err
 	}
-	if err = send(write); err == nil && sp.recreated.has(kind.Kind) {
+	if err = send(ctx, write); err == nil && sp.recreated.has(kind.Kind) {
 		r.Client.Remember(kind, write.meta(), p.JSON())
 	}
 	return err
@@ -129,8 +129,8 @@ func (sp *span) update(ctx context.Context, r *Run, manifest *source.Object, our
 	if err != nil {
 		return err
 	}
-	write := &Write{Place: placeOf(kind, namespace, manifest.Name), Verb: verbPatch, Body: body}
-	if err = send(write); err == nil && sp.recreated.has(kind.Kind) {
+	write := Write{Place: placeOf(kind, namespace, manifest.Name), Verb: verbPatch, Body: body}
+	if err = send(ctx, write); err == nil && sp.recreated.has(kind.Kind) {
 		r.Client.Remember(kind, write.meta(), body)
 	}
 	return err
@@ -171,7 +171,7 @@ func deleteCopy(ctx context.Context, r *Run, sp *span, index int, send sender) e
 
 // remove spares an object that only has the name of one that the run failed to create.
 func remove(ctx context.Context, r *Run, kind *objects.Resource, namespace, name string, ours bool, send sender) error {
-	write := &Write{Place: placeOf(kind, namespace, name), Verb: verbDelete}
+	write := Write{Place: placeOf(kind, namespace, name), Verb: verbDelete}
 	if !ours {
 		live, err := r.Client.Get(ctx, kind, namespace, name)
 		if apierrors.IsNotFound(err) || err == nil && !r.Client.Owns(kind, live) {
@@ -182,5 +182,5 @@ func remove(ctx context.Context, r *Run, kind *objects.Resource, namespace, name
 		}
 		write.UID = live.UID
 	}
-	return send(write)
+	return send(ctx, write)
 }

@@ -188,9 +188,9 @@ func (w *paced) perform(ctx, starting context.Context, r *Run, accountsComing fu
 	var mu sync.Mutex
 	var first error
 	var failed int
+	send := func(ctx context.Context, write Write) error { return write.send(ctx, r.Client, accountsComing) }
 	outcome := r.Meter.Stream(r.Step).Dealt(w.hand).Run(starting, w.pace, w.Actions, func(i int, timer objects.Timer) {
-		ctx := objects.Timed(graceful, timer)
-		err := w.act(ctx, r, i, func(write *Write) error { return write.send(ctx, r.Client, accountsComing) })
+		err := w.act(objects.Timed(graceful, timer), r, i, send)
 		finished(err)
 		if err == nil {
 			return

@@ -16,7 +16,7 @@ import (
 type PhaseShare struct {
 	Timing
 	// Writes has those of each action that the worker takes, by the action's index.
-	Writes map[int][]*Write
+	Writes map[int][]Write
 }
 
 func kindsOf(planned []*work) (kinds []metav1.TypeMeta) {
@@ -69,18 +69,21 @@ func (w *work) deal(ctx context.Context, r *Run, share *Share, hand pacing.Hand)
 	for i := range indices {
 		indices[i] = pace.Index(i)
 	}
-	part := &PhaseShare{w.Timing, map[int][]*Write{}}
+	part := &PhaseShare{w.Timing, map[int][]Write{}}
 	share.Phases = append(share.Phases, part)
 	var mu sync.Mutex
 	_ = forAll(ctx, indices, func(ctx context.Context, index int) error { // its error is in failed, or the context's
-		err := w.act(ctx, r, index, func(write *Write) error {
+		err := w.act(ctx, r, index, func(_ context.Context, write Write) error {
+			if err := write.pack(); err != nil {
+				return err
+			}
 			mu.Lock()
 			defer mu.Unlock()
 			if part.Writes[index] = append(part.Writes[index], write); write.Verb == verbCreate {
 				share.create(write.Place)
 			}
 			share.need(write.Place, write.Verb)
-			return write.pack()
+			return nil
 		})
 		mu.Lock()
 		defer mu.Unlock()
@@ -111,8 +114,7 @@ func preparePhases(r *Run, parts []*PhaseShare, hand pacing.Hand) Work {
 		loads = append(loads, paced{part.Timing, part.paceOf(r.Seed, buckets, hand.Of), hand.After(dealt), func(ctx context.Context, _ *Run, index int, send sender) error {
 			var problems []error
 			for _, write := range part.Writes[index] {
-				own := *write // so that the unpacked object is not kept
-				if err := send(&own); err != nil {
+				if err := send(ctx, write); err != nil {
 					if problems = append(problems, err); write.Verb != verbDelete {
 						break
 					}

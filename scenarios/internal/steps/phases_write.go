@@ -27,8 +27,8 @@ type Write struct {
 	object objects.Object
 }
 
-// sender sends a write, or keeps it for a worker.
-type sender func(*Write) error
+// sender sends a write, or keeps it for a worker. It takes a value, so that one that is sent at once stays off the heap.
+type sender func(context.Context, Write) error
 
 // send repeats a pod's create for as long as its ServiceAccount may still come.
 func (w *Write) send(ctx context.Context, client *objects.Client, accountsComing func() bool) (err error) {

@@ -1,6 +1,7 @@
 package workers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -132,7 +133,8 @@ func (c *Crew) Hire(ctx context.Context) error {
 			n++
 		case <-review.C:
 			if waited := time.Since(began); waited > startLimit || waited > missingLimit && int(c.pods.Load()) < c.Count || waited > stuckLimit && c.stuck.Load() {
-				return fmt.Errorf("%d of %d are not running after %s: %s", c.Count-n, c.Count, waited.Round(time.Second), c.causes(ctx))
+				cause := cmp.Or(c.causes(ctx), "neither the Job nor its pods give a cause")
+				return fmt.Errorf("%d of %d are not running after %s: %s", c.Count-n, c.Count, waited.Round(time.Second), cause)
 			}
 		case <-c.whole.Done():
 			return context.Cause(c.whole)

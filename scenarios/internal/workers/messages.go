@@ -7,10 +7,12 @@ package workers
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/plimsoll/plimsoll/internal/errs"
 	"github.com/plimsoll/plimsoll/internal/sent"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
@@ -83,15 +85,20 @@ type outcome struct {
 
 // failure is an error, with what decides its step's verdict.
 type failure struct {
-	Text                        string
-	NoAnswer, Denied, Cancelled bool
+	Text                              string
+	NoAnswer, Inconclusive, Cancelled bool
 }
 
-func failureOf(err error) *failure {
+// failureOf names the worker, as any counts in the error are its own.
+func (w Worker) failureOf(err error) *failure {
 	if err == nil {
 		return nil
 	}
-	return &failure{err.Error(), errors.Is(err, objects.ErrNoAnswer), objects.Denied(err) || errors.Is(err, errNoRight), errors.Is(err, context.Canceled)}
+	judged, _ := errs.As[steps.Judged](err)
+	return &failure{
+		Text:     fmt.Sprintf("worker %d: %v", w.Index, err),
+		NoAnswer: errors.Is(err, objects.ErrNoAnswer), Inconclusive: objects.Denied(err) || judged.Verdict == reports.Inconclusive, Cancelled: errors.Is(err, context.Canceled),
+	}
 }
 
 func (f *failure) Error() string { return f.Text }
@@ -104,7 +111,7 @@ func (f *failure) err() error {
 	switch {
 	case f == nil:
 		return nil
-	case f.Denied:
+	case f.Inconclusive:
 		return inconclusive(f)
 	}
 	return f

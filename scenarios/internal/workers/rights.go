@@ -2,7 +2,6 @@ package workers
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -78,7 +77,7 @@ func awaitRights(ctx context.Context, client *objects.Client, needs []steps.Need
 				break
 			}
 			if time.Now().After(deadline) {
-				return fmt.Errorf("%w to %s %s: the cluster does not honour its role", errNoRight, n.Verb, n.Resource)
+				return inconclusive(fmt.Errorf("it has no right to %s %s: the cluster does not honour its role", n.Verb, n.Resource))
 			}
 			if err := objects.Sleep(ctx, pause); err != nil {
 				return err
@@ -87,8 +86,6 @@ func awaitRights(ctx context.Context, client *objects.Client, needs []steps.Need
 	}
 	return nil
 }
-
-var errNoRight = errors.New("the worker has no right")
 
 // accessTo lets workers elsewhere reach a cluster as their account, and never with the run's own credentials.
 func accessTo(ctx context.Context, config *rest.Config, runID string) (*access, error) {

@@ -106,7 +106,7 @@ func (w Worker) work(ctx context.Context, o *order, book *notebook, news chan<- 
 		RunID: w.RunID, Lax: !o.Share.Strict, Register: book, Wrote: book.wrote, Warn: func(text string) { book.Warnf("%s", text) },
 	})
 	if err != nil {
-		return &report{Done: true, Refusal: failureOf(err)}
+		return &report{Done: true, Refusal: w.failureOf(err)}
 	}
 	defer client.Close()
 	run := &steps.Run{
@@ -119,7 +119,7 @@ func (w Worker) work(ctx context.Context, o *order, book *notebook, news chan<- 
 		work, err = o.Share.Prepare(run.Meter.Unpaced(ctx), run)
 	}
 	if err != nil {
-		return &report{Done: true, Refusal: failureOf(err)}
+		return &report{Done: true, Refusal: w.failureOf(err)}
 	}
 	news <- &report{Ready: true}
 	select {
@@ -128,7 +128,7 @@ func (w Worker) work(ctx context.Context, o *order, book *notebook, news chan<- 
 	}
 	last := &report{Done: true}
 	for _, result := range work(ctx) {
-		last.Outcomes = append(last.Outcomes, outcome{result, failureOf(result.Err)})
+		last.Outcomes = append(last.Outcomes, outcome{result, w.failureOf(result.Err)})
 	}
 	return last
 }
