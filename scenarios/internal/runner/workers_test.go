@@ -240,7 +240,7 @@ measurements:
 - {method: RequestLatency}
 steps:
 `+phase("1000", "a", "cm.yaml", ""), reports.Inconclusive, "a worker was lost: pod workers-1-", "was deleted")
-	b.mentions(report.Measurements[0].Reason, "with a worker lost", "count")
+	b.mentions(report.Measurements[0].Reason, "count >= 1000") // which would have failed the run
 	b.mentions(report.Measurements[1].Reason, "a worker was lost")
 	k.leftNothing()
 

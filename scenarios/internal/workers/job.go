@@ -54,12 +54,13 @@ func NameOf(image string) (string, error) {
 }
 
 // job replaces no pod, as a new one would not know what the old one had sent.
+// Nor does one pod's end make it delete the others, which would hide the cause.
 func job(runID, image string, count int) *batchv1.Job {
 	labels := map[string]string{"app.kubernetes.io/name": "plimsoll-worker"}
 	return &batchv1.Job{
 		ObjectMeta: metav1.ObjectMeta{Namespace: Namespace(runID), Name: jobName},
 		Spec: batchv1.JobSpec{
-			CompletionMode: ptr.To(batchv1.IndexedCompletion), Completions: ptr.To(int32(count)), Parallelism: ptr.To(int32(count)), BackoffLimit: ptr.To(int32(0)),
+			CompletionMode: ptr.To(batchv1.IndexedCompletion), Completions: ptr.To(int32(count)), Parallelism: ptr.To(int32(count)), BackoffLimitPerIndex: ptr.To(int32(0)),
 			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: corev1.PodSpec{
 				ServiceAccountName: account, RestartPolicy: corev1.RestartPolicyNever, TerminationGracePeriodSeconds: ptr.To(int64(5)),
 				Affinity: &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
