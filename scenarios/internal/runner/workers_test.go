@@ -330,6 +330,7 @@ func TestCleanupRemovesTheWorkersOfAKilledRun(t *testing.T) {
 }
 
 func TestWorkersThatCannotStartEndTheRun(t *testing.T) {
+	t.Parallel()
 	for want, state := range map[string]string{
 		"unschedulable: 0/6 nodes are available":          "",
 		"not ready: ErrImagePull: no such image":          `{"waiting": {"reason": "ErrImagePull", "message": "no such image"}}`,
