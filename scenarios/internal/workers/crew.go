@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -195,7 +196,7 @@ func (c *Crew) loadImage(ctx context.Context) error {
 	}
 	err := loader.LoadImages(ctx, []string{c.Image})
 	if err != nil && !IsArchive(c.Image) {
-		c.Logf("%s was not loaded, so the nodes must have it or pull it: %v", c.Image, err)
+		c.Logf("%s was not loaded, so the nodes must have it or pull it: %s", c.Image, strings.TrimPrefix(err.Error(), clusters.ErrUnavailable.Error()+": "))
 		return nil
 	}
 	return err
