@@ -18,6 +18,7 @@ func gateOnPodMonitor(s site) {
 		session := start(append([]string{
 			"--testconfig=" + folder + "config.yaml", "--provider=kind", "--kubeconfig=" + s.kubeconfig, "--report-dir=" + dir,
 			"--enable-prometheus-server=true", "--prometheus-additional-monitors-path=" + folder + "monitors",
+			"--prometheus-interval=10s", // two servers and a hot loop share the machine
 		}, flags...)...)
 		return func(code int) outcome {
 			GinkgoHelper()

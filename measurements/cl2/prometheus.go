@@ -154,6 +154,9 @@ func judgeAnswers(sheet *fold.Sheet, config prometheusConfig, got answers) {
 		switch {
 		case len(a.Missing) > 0:
 			samples, lack = nil, fmt.Sprintf("has no sample to go by: it needs %s, which nothing provides", selection.FirstFew(a.Missing))
+			if a.Unscraped != "" {
+				lack += ", and " + a.Unscraped
+			}
 		case len(samples) == 0:
 			lack = "has no sample"
 		case a.Unscraped != "":
@@ -176,7 +179,7 @@ func judgeAnswers(sheet *fold.Sheet, config prometheusConfig, got answers) {
 	lacks.decide(sheet)
 	if len(breaches) > 0 && config.EnableViolations || !unjudged && len(known)+len(breaches) > 0 {
 		census.Forbid(sheet, valueMetric.Name, selection.FirstFew(breaches), config.EnableViolations)
-	} else if !unjudged && !slices.ContainsFunc(config.Queries, func(q prometheusQuery) bool { return q.RequireSamples }) {
+	} else if len(got.Each) > 0 && len(lacks) == 0 {
 		sheet.Decide("", reports.Skipped, "no query had a sample, and none requires one")
 	}
 }
@@ -222,7 +225,8 @@ func addSamples(sheet *fold.Sheet, config prometheusConfig, q prometheusQuery, s
 		if q.Threshold != nil {
 			beyond, side := metric.Value > *q.Threshold, "above"
 			if metric.Better = reports.Lower; q.LowerBound {
-				beyond, side, metric.Better = metric.Value < *q.Threshold, "below", reports.Higher
+				// What was not scraped may make up the difference.
+				beyond, side, metric.Better = metric.Value < *q.Threshold && !partial, "below", reports.Higher
 			}
 			if beyond {
 				breaches = append(breaches, fmt.Sprintf("%s is %v, %s %v", metric.ID(), metric.Value, side, *q.Threshold))

@@ -101,7 +101,7 @@ func TestQueriesAgainstPrometheus(t *testing.T) {
 		{"queries: [{name: q, query: scalar(sum(depth))}]", reports.Pass, "", values{"value{query=q}": 11}},
 		{strict + "queries: [{name: q, query: none, requireSamples: true}]", reports.Fail, "no sample", nil},
 		{"queries: [{name: q, query: 0/0, requireSamples: true}]", reports.Inconclusive, "no sample", nil},
-		{strict + "queries: [{name: q, query: none}]", reports.Skipped, "no query had a sample", nil},
+		{strict + "queries: [{name: q, query: 'depth > 99'}]", reports.Skipped, "no query had a sample", nil},
 		{strict + "queries: [{name: a, query: depth, threshold: 9}, {name: b, query: kube_pod_info, threshold: 9}]", reports.Skipped, "needs kube_pod_info", nil},
 		{strict + "queries: [{name: a, query: depth, threshold: 9}, {name: b, query: 'depth > 99', threshold: 9}]", reports.Skipped, `"b" has no sample`, nil},
 		{strict + "queries: [{name: a, query: depth, threshold: 5}, {name: b, query: kube_pod_info, threshold: 9}]", reports.Fail, "above 5", nil},
@@ -128,6 +128,8 @@ func TestQueriesAgainstPrometheus(t *testing.T) {
 	env, err := framework.NewEnv(&rest.Config{Host: "http://127.0.0.1:0"}, framework.EnvOptions{PrometheusURL: url, Prometheus: lockedOut{}})
 	check(t, err)
 	t.Cleanup(env.Close)
+	begin(t, env, prometheusName, "metricName: m, metricVersion: v1, "+strict+"queries: [{name: q, query: count(go_goroutines), threshold: 2, lowerBound: true}]").gives(reports.Skipped, "only a part", nil)
+	begin(t, env, prometheusName, "metricName: m, metricVersion: v1, queries: [{name: q, query: none}]").gives(reports.Skipped, "nothing provides, and it is locked out", nil)
 	for query, reason := range map[string]string{
 		"old_name or depth": "", `go_goroutines{job="test"}`: "", "go_goroutines": "locked out", "max_over_time(backlog[%v])": "scrapes of job patchy",
 		"lag": "job gapped, endpoint  failed every scrape for a minute", "pushed": "locked out", "behind": "failed its last scrape",

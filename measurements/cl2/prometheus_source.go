@@ -19,6 +19,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/internal/errs"
+	"github.com/plimsoll/plimsoll/measurements/internal/selection"
 )
 
 const (
@@ -124,6 +125,13 @@ func (q querier) answer(ctx context.Context, query string) (a answer, err error)
 		} else {
 			a.Missing = append(a.Missing, s.String())
 		}
+	}
+	if len(a.Missing) > 0 && len(q.scrapes.Unscraped) > 0 {
+		var whys []string // any of them may be the target that has it
+		for _, u := range q.scrapes.Unscraped {
+			whys = append(whys, u.Why)
+		}
+		a.Unscraped = selection.FirstFew(whys)
 	}
 	return a, nil
 }
