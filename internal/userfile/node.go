@@ -117,6 +117,13 @@ func (n *Node) Copy() *Node {
 	return &c
 }
 
+// ShallowCopy returns a copy that shares the children.
+func (n *Node) ShallowCopy() *Node {
+	c := *n
+	c.Children = slices.Clone(n.Children)
+	return &c
+}
+
 // Walk visits the node and all below it.
 func (n *Node) Walk(visit func(*Node)) {
 	if n == nil {

@@ -43,6 +43,9 @@ func (o *Output) Parse(parser userfile.Parser) ([]*userfile.Node, error) {
 // Same reports whether two outputs differ only in their holes, so that one's parse serves for both.
 func (o *Output) Same(other *Output) bool { return other != nil && bytes.Equal(o.text, other.text) }
 
+// HasHole reports whether [Output.Fill] would put a value into text.
+func HasHole(text string) bool { return strings.Contains(text, holeStart) }
+
 // Held returns the values that [Output.Fill] would put into text.
 func (o *Output) Held(text string) []string {
 	values := hole.FindAllString(text, -1)
@@ -75,7 +78,7 @@ func (o *Output) Fill(document *userfile.Node) {
 }
 
 func (o *Output) fill(text string) string {
-	if !strings.Contains(text, holeStart) {
+	if !HasHole(text) {
 		return text
 	}
 	return hole.ReplaceAllStringFunc(text, func(mark string) string {

@@ -59,6 +59,39 @@ spec: {wet: no, owner: {{.Name}}-x, size: {{.Index}}}
 	same(t, "2024-01-02", objects[0].New().GetLabels()["day"])
 }
 
+func TestACopyDoesNotDependOnTheCopiesBeforeIt(t *testing.T) {
+	t.Parallel()
+	const configMap = "{apiVersion: v1, kind: ConfigMap, metadata: {name: '{{.Name}}'}"
+	for _, template := range []string{
+		configMap + "}",
+		configMap + "}\n---\n{apiVersion: x.io/v1, kind: Cactus}",
+		configMap + ", data: {owner: '{{.Name}}'}}",
+		configMap + ", data: {'{{.Namespace}}': x}}",
+		configMap + ", data: {half: '{{DivideInt .Index 4}}'}}",
+		"{apiVersion: v1, kind: List, items: [{apiVersion: v1, kind: ConfigMap, metadata: {name: web-3-b}}]}",
+	} {
+		f := files{"s.yaml": paced + "steps:\n" + phase("8", ""), "o.yaml": template}
+		used := entryOf(f.mustLoad(t, Options{}), 0)
+		var got, want [][]*source.Object
+		for i, namespace := range []string{"n-1", "n-1", "n-1", "n-2", "n-2", "n-1", "", "n-2"} {
+			later, err := used.Render(namespace, i)
+			first, firstErr := entryOf(f.mustLoad(t, Options{}), 0).Render(namespace, i)
+			if got, want = append(got, later), append(want, first); err != nil || firstErr != nil || len(first) != len(later) {
+				t.Fatal(template, err, firstErr)
+			}
+		}
+		for i := range want {
+			for j, object := range want[i] {
+				same(t, string(object.JSON()), string(got[i][j].JSON()))
+				same(t, object.New(), got[i][j].New())
+				if got[i][j].New().GetName() != object.Name {
+					t.Errorf("%s: copy %d is not called %s", template, i, object.Name)
+				}
+			}
+		}
+	}
+}
+
 func TestADeletingPhaseNeedsNoVariables(t *testing.T) {
 	t.Parallel()
 	variable := strings.Replace(pod, "Pod", "{{.Kind}}", 1) + "  priority: {{AddInt .Priority 1}}\n"

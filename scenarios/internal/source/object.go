@@ -39,7 +39,7 @@ type Object struct {
 	Name, Namespace string
 
 	node *userfile.Node
-	// typed is nil for a kind that is not built in, or if its type cannot hold the whole manifest.
+	// typed is nil for a kind that is not built in, or if its type cannot hold the whole manifest. Copies may share it.
 	typed KubeObject
 }
 
@@ -47,9 +47,18 @@ type Object struct {
 // which travels as protobuf, and otherwise an *unstructured.Unstructured.
 func (o *Object) New() KubeObject {
 	if o.typed != nil {
-		return o.typed.DeepCopyObject().(KubeObject)
+		object := o.typed.DeepCopyObject().(KubeObject)
+		object.SetName(o.Name)
+		object.SetNamespace(o.Namespace)
+		return object
 	}
 	return &unstructured.Unstructured{Object: o.node.Value().(map[string]any)}
+}
+
+// renamed returns the same manifest in another place, without checking it again.
+func (o Object) renamed(name, namespace string) *Object {
+	o.Name, o.Namespace, o.node = name, namespace, placed(o.node, name, namespace)
+	return &o
 }
 
 // JSON returns the manifest with only the fields that the user wrote, and Name and Namespace, for a patch.

@@ -25,6 +25,8 @@ type renderer struct {
 	// last and its parsed documents save parsing a render that differs only in its name and namespace.
 	last      *expand.Output
 	documents []*userfile.Node
+	// models are the objects of last, if every copy in a namespace has the same but for its name and namespace.
+	models []*Object
 }
 
 // ObjectTemplate is a bundle entry's template, with its variables.
@@ -85,13 +87,25 @@ func (r *Reader) Sample(t *ObjectTemplate, namespace string, index int) ([]*Obje
 func (t *ObjectTemplate) objects(namespace string, index int, seed [2]uint64, warn func(error)) ([]*Object, error) {
 	name := t.basename + "-" + strconv.Itoa(index)
 	t.source.Seed(seed[0], seed[1])
-	documents, err := t.render(name, namespace, index, warn, func(err error) error {
+	out, err := t.render(name, namespace, index, warn, func(err error) error {
 		if t.strict {
 			return err
 		}
 		warn(err)
 		return nil
 	})
+	if err != nil {
+		return nil, err
+	}
+	repeated := out.Same(t.last)
+	if repeated && t.models != nil && namespace != "" {
+		objects := make([]*Object, len(t.models))
+		for i, model := range t.models {
+			objects[i] = model.renamed(name, namespace)
+		}
+		return objects, nil
+	}
+	documents, err := t.parse(out, warn)
 	if err != nil {
 		return nil, err
 	}
@@ -121,10 +135,22 @@ func (t *ObjectTemplate) objects(namespace string, index int, seed [2]uint64, wa
 			return nil, err
 		}
 	}
+	if repeated && namespace != "" && !slices.ContainsFunc(t.documents, variesBeyondPlace) {
+		t.models = objects
+	}
 	return objects, nil
 }
 
-func (t *ObjectTemplate) render(name, namespace string, index int, warn func(error), missing func(error) error) ([]*userfile.Node, error) {
+// variesBeyondPlace reports whether a document is a list, or has a hole that [place] does not overwrite.
+func variesBeyondPlace(document *userfile.Node) (varies bool) {
+	if document.Kind != userfile.Map || strings.HasSuffix(document.Get("kind").String(), "List") {
+		return true
+	}
+	placed(document, "name", "namespace").Walk(func(n *userfile.Node) { varies = varies || expand.HasHole(n.Key) || expand.HasHole(n.Text) })
+	return varies
+}
+
+func (t *ObjectTemplate) render(name, namespace string, index int, warn func(error), missing func(error) error) (*expand.Output, error) {
 	in := t.input
 	in.Variables["Name"], in.Variables["Namespace"], in.Variables["Index"], in.Missing, in.Odd = name, namespace, index, missing, warn
 	for _, word := range []string{name, namespace} {
@@ -132,16 +158,16 @@ func (t *ObjectTemplate) render(name, namespace string, index int, warn func(err
 			in.Defer = append(in.Defer, word)
 		}
 	}
-	out, err := t.template.Render(in)
-	if err != nil {
-		return nil, err
-	}
+	return t.template.Render(in)
+}
+
+func (t *renderer) parse(out *expand.Output, warn func(error)) ([]*userfile.Node, error) {
 	if !out.Same(t.last) {
 		parsed, err := out.Parse(userfile.Parser{Warn: warn})
 		if err != nil {
 			return nil, err
 		}
-		t.last, t.documents = out, parsed
+		t.last, t.documents, t.models = out, parsed, nil
 	}
 	documents := make([]*userfile.Node, len(t.documents))
 	for i, n := range t.documents {
@@ -167,10 +193,24 @@ func place(n *userfile.Node, name, namespace string) {
 	}
 }
 
+// placed is [place] on a copy, which shares the values that stay.
+func placed(manifest *userfile.Node, name, namespace string) *userfile.Node {
+	manifest = manifest.ShallowCopy()
+	if metadata := manifest.Get("metadata"); metadata != nil {
+		manifest.Put(metadata.Key, metadata.ShallowCopy())
+	}
+	place(manifest, name, namespace)
+	return manifest
+}
+
 // RenderedKinds renders a copy only to read its kinds, and so allows missing variables.
 func (t *ObjectTemplate) RenderedKinds(namespace string) []metav1.TypeMeta {
-	documents, _ := t.render(t.basename+"-0", namespace, 0, func(error) {}, nil) // a failure gives no kinds
-	t.last = nil                                                                 // so that a sample parses again, and warns
+	out, err := t.render(t.basename+"-0", namespace, 0, func(error) {}, nil)
+	if err != nil {
+		return nil
+	}
+	documents, _ := t.parse(out, func(error) {}) // a failure gives no kinds
+	t.last = nil                                 // so that a sample parses again, and warns
 	return kindsOf(documents)
 }
 
