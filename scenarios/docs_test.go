@@ -224,7 +224,7 @@ func TestRulesAreExplainedWithWhatTheyAreAbout(t *testing.T) {
 		"leasecount": "`maxRenewalAge` brings the expiry forward",
 		"apply":      "`apply` merges as `kubectl apply` does",
 		"Compare":    "\nHow a metric is judged\n",
-		"":           "Other topics:\n  cleanup  compare  evidence  expressions  kind  local  recording  replay  report  run  search\n  templates  versions\n",
+		"":           "Other topics:\n  cleanup  compare  evidence  expressions  kind  local  recording  replay  report  run  search\n  templates  versions  workers\n",
 	} {
 		if text, err := Explain(name, Methods()); err != nil || !strings.Contains(text, want) {
 			t.Errorf("%q lacks %q: %v\n%s", name, want, err, text)

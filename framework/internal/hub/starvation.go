@@ -60,7 +60,7 @@ func (s *starvation) earliest(now time.Time) time.Time {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
-	case now.Before(s.until):
+	case now.Before(s.until) && !now.Before(s.since): // an event may have been read before the spell began
 		return s.since
 	case !s.pulse.IsZero() && now.Sub(s.pulse) > starvedAfter:
 		return s.pulse
