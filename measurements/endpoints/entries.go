@@ -65,9 +65,9 @@ func (s *service) wants(object *podview.Object, t track) facts {
 	if t == legacy {
 		family = spec.families[0]
 	}
-	ip := pod.IPv4
+	ip := pod.IPv4()
 	if family == slicesV6 {
-		ip = pod.IPv6
+		ip = pod.IPv6()
 	}
 	if !ip.IsValid() || !slices.Contains(spec.families, family) {
 		return facts{}

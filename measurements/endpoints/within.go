@@ -189,7 +189,7 @@ func (w *within) applySpec(svc *service, c change) {
 
 // publishable returns the pod if it is one that endpoints are made of.
 func publishable(pod *podview.Object) *podview.Object {
-	if pod == nil || pod.Value.Finished() || !pod.Value.IPv4.IsValid() && !pod.Value.IPv6.IsValid() {
+	if pod == nil || pod.Value.Finished() || !pod.Value.IPv4().IsValid() && !pod.Value.IPv6().IsValid() {
 		return nil
 	}
 	return pod

@@ -16,9 +16,10 @@ func registerWorkers(flags *pflag.FlagSet, run *scenarios.RunOptions) {
 // newWorkerCommand is what the pods of --workers run.
 func newWorkerCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:    "worker RUN-ID",
-		Hidden: true,
-		Args:   cobra.ExactArgs(1),
-		RunE:   func(command *cobra.Command, args []string) error { return scenarios.Work(command.Context(), args[0]) },
+		Use:     "worker RUN-ID",
+		Hidden:  true,
+		Example: "  plimsoll worker 20260102-150405-abcdef",
+		Args:    cobra.ExactArgs(1),
+		RunE:    func(command *cobra.Command, args []string) error { return scenarios.Work(command.Context(), args[0]) },
 	}
 }

@@ -16,12 +16,12 @@ func (d *digest) remove(print uint64) {
 	d.sum -= print
 }
 
-// fingerprint hashes a resourceVersion. The last rounds spread the bits, as
+// fingerprint hashes a resourceVersion or a UID. The last rounds spread the bits, as
 // sums of plain FNV hashes of neighbouring numbers collide.
-func fingerprint(resourceVersion string) uint64 {
+func fingerprint(text string) uint64 {
 	h := uint64(14695981039346656037)
-	for i := range len(resourceVersion) {
-		h = (h ^ uint64(resourceVersion[i])) * 1099511628211
+	for i := range len(text) {
+		h = (h ^ uint64(text[i])) * 1099511628211
 	}
 	h = (h ^ h>>30) * 0xbf58476d1ce4e5b9
 	h = (h ^ h>>27) * 0x94d049bb133111eb

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"github.com/plimsoll/plimsoll/framework/internal/tape"
 	"github.com/plimsoll/plimsoll/reports"
 )
@@ -17,7 +15,7 @@ const queueLimit = 1 << 18
 // handler costs bounded memory and never holds up the reader. States in between are lost.
 type spill struct {
 	since   time.Time
-	changes map[types.UID]Event
+	changes map[uint64]Event
 }
 
 // Overflow makes every loop's queue count as full while changes runs.
@@ -47,7 +45,7 @@ func (l *Loop) deliver(sub *Subscription, event Event) {
 		if l.id != 0 {
 			sub.stream.hub.journal.note(tape.Lost, l.id, event.At, nil)
 		}
-		sub.spill = &spill{since: event.Earliest, changes: map[types.UID]Event{}}
+		sub.spill = &spill{since: event.Earliest, changes: map[uint64]Event{}}
 		l.push(task{at: event.At, sub: sub, run: sub.drainSpill})
 	}
 	if first, ok := sub.spill.changes[event.uid]; ok {

@@ -1,18 +1,14 @@
 package hub
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/framework/internal/tape"
 	"github.com/plimsoll/plimsoll/reports"
@@ -27,22 +23,7 @@ type Event struct {
 	Initial, Partial bool
 	// Version is 0 unless the event came from a watch, with a version that can be compared.
 	Version uint64
-	uid     types.UID
-}
-
-type objectName struct{ namespace, name string }
-
-// sortedNames keeps the order of a map out of the journal.
-func sortedNames(objects map[objectName]*entry) []objectName {
-	return slices.SortedFunc(maps.Keys(objects), func(a, b objectName) int {
-		return cmp.Or(cmp.Compare(a.namespace, b.namespace), cmp.Compare(a.name, b.name))
-	})
-}
-
-type entry struct {
-	uid   types.UID
-	print uint64
-	value any
+	uid     uint64
 }
 
 // Stream holds the current records of one selection, and tells its subscribers of every change.
@@ -57,7 +38,7 @@ type Stream struct {
 
 	// mu is the journal's lock.
 	mu      *sync.Mutex
-	objects map[objectName]*entry
+	objects holdings
 	digest  digest
 	subs    []*Subscription
 	listed  bool
@@ -79,7 +60,7 @@ type streamState struct {
 func newStream(h *Hub, key Key) (*Stream, error) {
 	key, selector, err := key.normalize()
 	return &Stream{
-		hub: h, mu: &h.journal.mu, key: key, selector: selector, objects: map[objectName]*entry{},
+		hub: h, mu: &h.journal.mu, key: key, selector: selector, objects: holdings{},
 		kind: schema.FromAPIVersionAndKind(key.APIVersion, key.Kind).GroupKind(),
 	}, err
 }
@@ -101,8 +82,7 @@ func (s *Stream) add(sub *Subscription) {
 	s.subs = append(s.subs, sub)
 	now := s.hub.journal.now()
 	s.noteAttached(sub.loop, now)
-	for _, name := range sortedNames(s.objects) {
-		e := s.objects[name]
+	for _, e := range s.objects.sorted() {
 		sub.loop.deliver(sub, Event{New: e.value, At: now, Earliest: now, Initial: true, uid: e.uid})
 	}
 	sub.tell(s.state, now)
@@ -150,30 +130,29 @@ func (s *Stream) Delete(r Record, at, lateSince time.Time) {
 
 func (s *Stream) put(r Record, event Event) {
 	name := objectName{r.Namespace, r.Name}
-	next := entry{uid: r.UID, print: fingerprint(r.ResourceVersion), value: r.Value}
-	switch held := s.objects[name]; {
-	case held == nil:
-		s.objects[name] = ptr.To(next)
-	case held.uid != r.UID:
+	next := entry{uid: fingerprint(string(r.UID)), print: fingerprint(r.ResourceVersion), value: r.Value}
+	switch held, ok := s.objects.get(name); {
+	case !ok:
+	case held.uid != next.uid:
 		s.delete(name, event)
-		s.objects[name] = ptr.To(next)
 	case held.print == next.print && r.ResourceVersion != "":
 		return
 	default:
 		s.digest.remove(held.print)
-		event.Old, *held = held.value, next
+		event.Old = held.value
 	}
+	s.objects.set(name, next)
 	s.digest.add(next.print)
 	if s.id != 0 {
 		s.noteChange(tape.Put, r.whole, event)
 	}
-	event.New, event.uid = r.Value, r.UID
+	event.New, event.uid = r.Value, next.uid
 	s.publish(event)
 }
 
 func (s *Stream) delete(name objectName, event Event) {
-	if old, ok := s.objects[name]; ok {
-		delete(s.objects, name)
+	if old, ok := s.objects.get(name); ok {
+		s.objects.remove(name)
 		s.digest.remove(old.print)
 		if s.id != 0 {
 			s.noteDeletion(name, event)
@@ -207,14 +186,14 @@ func (s *Stream) Replace(records []Record, resourceVersion string, since time.Ti
 	}
 	s.listed = true
 
-	present := make(map[objectName]bool, min(len(records), len(s.objects)))
+	present := make(map[objectName]bool, min(len(records), s.digest.count))
 	for _, r := range records {
 		name := objectName{r.Namespace, r.Name}
-		if old, ok := s.objects[name]; ok && old.uid == r.UID {
+		if old, ok := s.objects.get(name); ok && old.uid == fingerprint(string(r.UID)) {
 			present[name] = true
 		}
 	}
-	for _, name := range sortedNames(s.objects) {
+	for name := range s.objects.sorted() {
 		if !present[name] {
 			s.delete(name, event)
 		}

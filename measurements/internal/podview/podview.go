@@ -48,16 +48,18 @@ const (
 
 // Pod is what is kept of a pod.
 type Pod struct {
-	// IPv4 and IPv6 are the first address of each family. A missing one is not valid.
-	IPv4, IPv6 netip.Addr
-	Labels     Labels
-	Ports      Ports
+	Labels Labels
+	Ports  Ports
 
 	Node, Hostname, Subdomain Text
 	// Revision is the pod-template-hash or controller-revision-hash label.
 	Revision Text
 	trouble  Text
 	owner    unique.Handle[Owner]
+
+	// These are the first address of each family, or zero. As netip.Addr they would take 48 bytes.
+	ipv6 [16]byte
+	ipv4 [4]byte
 
 	// Restarts sums the restart counts of all containers.
 	Restarts int32
@@ -151,11 +153,24 @@ func (p *Pod) addIP(text string) {
 		ip, _ = netip.AddrFromSlice(netutils.ParseIPSloppy(text))
 	}
 	switch ip = ip.Unmap(); {
-	case ip.Is4() && !p.IPv4.IsValid():
-		p.IPv4 = ip
-	case ip.Is6() && !p.IPv6.IsValid():
-		p.IPv6 = ip
+	case ip.Is4() && !p.IPv4().IsValid():
+		p.ipv4 = ip.As4()
+	case ip.Is6() && !p.IPv6().IsValid():
+		p.ipv6 = ip.As16()
 	}
+}
+
+// IPv4 returns the pod's first such address. A missing one is not valid.
+func (p *Pod) IPv4() netip.Addr { return specified(netip.AddrFrom4(p.ipv4)) }
+
+// IPv6 is like [Pod.IPv4].
+func (p *Pod) IPv6() netip.Addr { return specified(netip.AddrFrom16(p.ipv6)) }
+
+func specified(ip netip.Addr) netip.Addr {
+	if ip.IsUnspecified() {
+		return netip.Addr{}
+	}
+	return ip
 }
 
 func phaseOf(phase corev1.PodPhase) Phase {

@@ -41,7 +41,7 @@ func fullPod() *corev1.Pod {
 func TestSlim(t *testing.T) {
 	pod := fullPod()
 	p := podview.Slim(pod)
-	got := fmt.Sprintln(p.IPv4, p.IPv6, p.Node, p.Hostname, p.Subdomain, p.Revision, p.Owner().Name, p.Restarts, p.Available(), p.Stateful)
+	got := fmt.Sprintln(p.IPv4(), p.IPv6(), p.Node, p.Hostname, p.Subdomain, p.Revision, p.Owner().Name, p.Restarts, p.Available(), p.Stateful)
 	if want := "10.0.0.1 fd00::1 node-0 web-0 web abc web-abc 3 true false\n"; got != want {
 		t.Errorf("got %swant %s", got, want)
 	}

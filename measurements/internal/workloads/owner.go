@@ -45,7 +45,9 @@ func (o *owner) countPod(pod *podview.Object, sign int) {
 			o.statefulPods().countPod(pod, sign)
 		}
 	case sign < 0:
-		delete(o.unready, pod.UID)
+		if delete(o.unready, pod.UID); len(o.unready) == 0 {
+			o.unready = nil // an empty map would keep its memory
+		}
 	case o.unready == nil:
 		o.unready = map[types.UID]*podview.Object{pod.UID: pod}
 	default:
