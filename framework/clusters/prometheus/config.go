@@ -1,6 +1,7 @@
 package prometheus
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -23,13 +24,13 @@ const (
 
 // relabeling is spelt as Prometheus' config has it.
 type relabeling struct {
-	SourceLabels []string `json:"source_labels,omitempty"`
-	Separator    *string  `json:"separator,omitempty"`
-	TargetLabel  string   `json:"target_label,omitempty"`
-	Regex        string   `json:"regex,omitempty"`
-	Modulus      uint64   `json:"modulus,omitempty"`
-	Replacement  *string  `json:"replacement,omitempty"`
-	Action       string   `json:"action,omitempty"`
+	SourceLabels []string    `json:"source_labels,omitempty"`
+	Separator    *string     `json:"separator,omitempty"`
+	TargetLabel  string      `json:"target_label,omitempty"`
+	Regex        string      `json:"regex,omitempty"`
+	Modulus      json.Number `json:"modulus,omitempty"`
+	Replacement  *string     `json:"replacement,omitempty"`
+	Action       string      `json:"action,omitempty"`
 }
 
 type authorization struct {

@@ -3,6 +3,7 @@ package prometheus
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
@@ -56,7 +57,7 @@ type monitorRelabeling struct {
 	Separator    *string
 	TargetLabel  string
 	Regex        string
-	Modulus      uint64
+	Modulus      json.Number
 	Replacement  *string
 	Action       string
 }

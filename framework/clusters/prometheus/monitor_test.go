@@ -30,3 +30,13 @@ func TestAddOnsAreScrapedOnceAndOnlyIfAsked(t *testing.T) {
 		}
 	}
 }
+
+func TestAMonitorsNumbersMayBeQuoted(t *testing.T) {
+	t.Parallel()
+	for _, modulus := range []string{`4`, `"4"`} {
+		monitor, err := ParseMonitor([]byte("{kind: PodMonitor, spec: {podMetricsEndpoints: [{port: m, relabelings: [{action: hashmod, targetLabel: t, modulus: " + modulus + "}]}]}}"))
+		if err != nil || monitor.spec.PodMetricsEndpoints[0].Relabelings[0].Modulus != "4" {
+			t.Errorf("%s gave %+v, %v", modulus, monitor, err)
+		}
+	}
+}
