@@ -159,6 +159,10 @@ func (l *loader) resolveCall(call *Call, params *userfile.Node, topLevel bool) {
 		l.skip(call, method.Skip)
 		return
 	}
+	// ClusterLoader2 gives such a start a window and queries of its own. An expectation is checked by then, as there was a gather.
+	if call.Anew = call.Action == Start && start != nil && start.used && start.call.Action == Start && len(start.call.Queries()) > 0; call.Anew {
+		start = nil
+	}
 	actions := append([]string{Start, Gather}, method.Actions...)
 	switch {
 	case call.Action == Once && !topLevel:

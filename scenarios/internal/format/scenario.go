@@ -110,6 +110,8 @@ type Call struct {
 	Config any
 	// Expect is for the gather, and includes what the start expected.
 	Expect []reports.Expectation
+	// Anew is set for a start that ends the measurement of the same name.
+	Anew bool
 	// limited is set for a skipped method that was given a limit.
 	limited bool
 }

@@ -178,6 +178,9 @@ func (m *measurements) call(ctx context.Context, call *format.Call) (last outcom
 	if call.Action == format.Once || call.Action == format.Stop && !call.ActsOnStart() {
 		defer s.release()
 	}
+	if call.Anew {
+		s.release()
+	}
 	if s.started == nil && call.Action != format.Stop {
 		if err := m.start(ctx, s, call); err != nil {
 			return trouble(ctx, "could not start", err)
