@@ -68,6 +68,9 @@ func (b *bench) timed(ctx context.Context, command ...string) (cost, error) {
 
 func (b *bench) runPlimsoll(ctx context.Context, kubeconfig, scenario string, flags ...string) (cost, *reports.Report, error) {
 	dir := b.reportDir()
+	if err := os.RemoveAll(dir); err != nil {
+		return cost{}, nil, err
+	}
 	used, err := b.timed(ctx, append([]string{b.plimsoll, "run", filepath.Join(b.scenarios, scenario), "--kubeconfig", kubeconfig, "--report-dir", dir}, flags...)...)
 	if err != nil {
 		return cost{}, nil, err
