@@ -88,7 +88,7 @@ func (b *bench) runClusterLoader(ctx context.Context, kubeconfig, scenario strin
 // reportDir holds the latest run of Plimsoll.
 func (b *bench) reportDir() string { return filepath.Join(b.scratch, "report") }
 
-// runKubeBurner runs in the scratch folder, as kube-burner writes its log and its measurements where it is started.
+// runKubeBurner runs in the scratch folder, as kube-burner writes its log where it is started.
 func (b *bench) runKubeBurner(ctx context.Context, kubeconfig string) (cost, error) {
 	if err := os.CopyFS(filepath.Join(b.scratch, "burner"), os.DirFS(filepath.Join(b.scenarios, "kube-burner"))); err != nil {
 		return cost{}, err

@@ -1,8 +1,5 @@
-# The work of ../pods.yaml as a job of kube-burner's.
-global:
-  measurements: [{name: podLatency}]
-metricsEndpoints:
-- indexer: {type: local}
+# The creates and the wait of ../pods.yaml as a job of kube-burner's.
+# It times no pod, as its podLatency needs the kubelet's Events, which a simulated node does not send.
 jobs:
 - name: bench-pods
   namespace: bench
