@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -95,7 +96,9 @@ func TestProfilesOfAProcess(t *testing.T) {
 	gives(t, m, reports.Inconclusive, "nothing of it is running", nil)
 	startToy(t, env, 1)
 	r := gives(t, m, reports.Pass, "", nil)
-	if allocs, _ := r.Metric("allocs.bytes{instance=toy-0}"); allocs.Value < 32<<20 || !strings.Contains(r.Notes[1], "pprof: github.com/plimsoll/plimsoll/measurements/telemetry_test.toy 32MiB") {
+	// Each small allocation that happens to be sampled adds half a MiB to the hoard's 32.
+	top := regexp.MustCompile(`pprof: github.com/plimsoll/plimsoll/measurements/telemetry_test.toy 3[2-5](\.\d)?MiB`)
+	if allocs, _ := r.Metric("allocs.bytes{instance=toy-0}"); allocs.Value < 32<<20 || !top.MatchString(r.Notes[1]) {
 		t.Errorf("got %+v", r)
 	}
 	files, _ := filepath.Glob(filepath.Join(env.Options().OutputDir, "*", "toy-0.cpu.*.pprof"))
