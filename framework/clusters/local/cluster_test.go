@@ -11,9 +11,11 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptrace"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -116,6 +118,21 @@ func TestMetricsAndLogs(t *testing.T) {
 	must(0, cluster.(clusters.LogCollector).CollectLogs(t.Context(), dir))(t)
 	if files := must(os.ReadDir(dir))(t); len(files) != 5 || len(must(os.ReadFile(filepath.Join(dir, "kube-apiserver.log")))(t)) == 0 {
 		t.Errorf("want five logs and nothing else, got %v", files)
+	}
+}
+
+func TestReadingAComponentKeepsNoConnection(t *testing.T) {
+	t.Parallel()
+	reader := testcluster.Shared(t).(clusters.ComponentReader)
+	for _, component := range []clusters.Component{clusters.APIServer, clusters.ControllerManager, clusters.Scheduler, clusters.Etcd} {
+		var reused []bool
+		ctx := httptrace.WithClientTrace(t.Context(), &httptrace.ClientTrace{GotConn: func(c httptrace.GotConnInfo) { reused = append(reused, c.Reused) }})
+		for range 2 {
+			must(reader.ReadComponent(ctx, component, "/metrics"))(t)
+		}
+		if !slices.Equal(reused, []bool{false, false}) {
+			t.Errorf("the %s: want two new connections, got reused = %v", component, reused)
+		}
 	}
 }
 

@@ -49,20 +49,20 @@ func (c *cluster) ComponentMetrics(ctx context.Context, component clusters.Compo
 	return c.ReadComponent(ctx, component, "/metrics")
 }
 
-func (c *cluster) ReadComponent(ctx context.Context, component clusters.Component, path string) ([]byte, error) {
+// ReadComponent keeps no connection, which would outlive the measurement that asked.
+func (c *cluster) ReadComponent(ctx context.Context, component clusters.Component, path string) (_ []byte, err error) {
+	program, credentials := programs.Etcd, c.config
 	if component == clusters.Etcd {
 		file := func(name string) string { return filepath.Join(c.group.Dir(), name) }
-		config, err := rest.TLSConfigFor(&rest.Config{TLSClientConfig: rest.TLSClientConfig{CAFile: file("etcd-ca.crt"), CertFile: file("etcd.crt"), KeyFile: file("etcd.key")}})
-		if err != nil {
-			return nil, err
-		}
-		return c.getWith(ctx, &http.Client{Transport: &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}}, programs.Etcd, path)
+		credentials = &rest.Config{TLSClientConfig: rest.TLSClientConfig{CAFile: file("etcd-ca.crt"), CertFile: file("etcd.crt"), KeyFile: file("etcd.key")}}
+	} else if program, err = programOf(component); err != nil {
+		return nil, err
 	}
-	name, err := programOf(component)
+	config, err := rest.TLSConfigFor(credentials)
 	if err != nil {
 		return nil, err
 	}
-	return c.get(ctx, name, path)
+	return c.getWith(ctx, &http.Client{Transport: &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}}, program, path)
 }
 
 // StopComponent kills outright, since open watches hold up a graceful stop of the API server for a minute.
