@@ -20,6 +20,7 @@ func (t *Tracker) onPod(e podview.Change) {
 	if after != nil {
 		after.countPod(e.New, 1)
 	}
+	t.agePod(e, before, after)
 	if t.chains != nil {
 		t.chainPod(e, after)
 	}
@@ -121,6 +122,8 @@ func (t *Tracker) store(e fold.Change[spec]) *owner {
 	o := t.owner(podview.Intern(string(e.Object().UID)))
 	if o.object, o.deleted, o.expired = e.Object(), e.New == nil, false; o.deleted {
 		t.expireLater(o)
+	} else if e.Old != nil && e.New.Value.minReadySeconds < e.Old.Value.minReadySeconds {
+		o.young.forgetAll()
 	}
 	return o
 }

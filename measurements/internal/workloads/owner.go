@@ -28,6 +28,7 @@ type owner struct {
 	pods podview.Tally
 	// unready holds the pods that are not available, to name them.
 	unready map[types.UID]*podview.Object
+	young   youngPods
 	daemons *daemons
 	members *members
 }
@@ -124,12 +125,17 @@ func (o *owner) currentSet() (best *owner) {
 	return best
 }
 
-// settled reports whether a live owner's controller says that all is done.
+// settled reports whether a live owner's controller says that all is done, and can be believed.
 func (o *owner) settled() bool {
+	if len(o.young) > 0 {
+		return false
+	}
 	switch s := &o.object.Value; s.kind {
 	case deployment:
 		// Its status adds up those of its ReplicaSets, whichever generation they speak of.
-		return s.settled && !slices.ContainsFunc(o.children, func(set *owner) bool { return set.live() && !set.object.Value.observed })
+		return s.settled && !slices.ContainsFunc(o.children, func(set *owner) bool {
+			return set.live() && (!set.object.Value.observed || len(set.young) > 0)
+		})
 	case statefulSet:
 		return s.settled && o.statefulPods().strays == 0
 	case daemonSet:

@@ -46,6 +46,7 @@ type spec struct {
 	// observed is whether the status speaks of this generation, and settled whether it says that all is done.
 	observed, settled bool
 	deleting          bool
+	minReadySeconds   int32
 	template          uint64
 	// revision is the hash of a ControllerRevision, or the revision annotation of a Deployment and its ReplicaSets.
 	revision podview.Text
@@ -188,6 +189,7 @@ func slimDeployment(d *appsv1.Deployment) spec {
 
 func slimReplicaSet(r *appsv1.ReplicaSet) spec {
 	s := newSpec(replicaSet, r, r.Status.ObservedGeneration, &r.Spec.Template)
+	s.minReadySeconds = r.Spec.MinReadySeconds
 	s.selector, s.desired = selectorText(r.Spec.Selector), Replicas(r.Spec.Replicas)
 	s.revision = podview.Intern(r.Annotations[revisionAnnotation])
 	s.settled = allEqual(s.desired, r.Status.Replicas, r.Status.AvailableReplicas)
@@ -201,6 +203,7 @@ func slimReplicaSet(r *appsv1.ReplicaSet) spec {
 
 func slimReplicationController(r *corev1.ReplicationController) spec {
 	s := newSpec(replicaSet, r, r.Status.ObservedGeneration, r.Spec.Template)
+	s.minReadySeconds = r.Spec.MinReadySeconds
 	s.selector, s.desired = labels.Set(r.Spec.Selector).String(), Replicas(r.Spec.Replicas)
 	s.settled = allEqual(s.desired, r.Status.Replicas, r.Status.AvailableReplicas)
 	for _, c := range r.Status.Conditions {
@@ -215,6 +218,7 @@ const onDeleteHint = "with the OnDelete strategy, pods are updated only when the
 
 func slimStatefulSet(set *appsv1.StatefulSet) spec {
 	s := newSpec(statefulSet, set, set.Status.ObservedGeneration, &set.Spec.Template)
+	s.minReadySeconds = set.Spec.MinReadySeconds
 	s.selector, s.desired = selectorText(set.Spec.Selector), Replicas(set.Spec.Replicas)
 	first := int(ptr.Deref(set.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start)
 	partition := 0
@@ -233,10 +237,11 @@ func slimStatefulSet(set *appsv1.StatefulSet) spec {
 
 func slimDaemonSet(d *appsv1.DaemonSet) spec {
 	s := newSpec(daemonSet, d, d.Status.ObservedGeneration, &d.Spec.Template)
+	s.minReadySeconds = d.Spec.MinReadySeconds
 	s.selector, s.desired = selectorText(d.Spec.Selector), int(d.Status.DesiredNumberScheduled)
 	s.placement = NewPlacement(&d.Spec.Template.Spec)
 	// The controller does not look again when a node gets a NoSchedule taint, so the status may count nodes that are no longer desired.
-	// It is compared with the nodes later. Only it can tell whether minReadySeconds have passed.
+	// It is compared with the nodes later.
 	s.served = int(min(d.Status.UpdatedNumberScheduled, d.Status.NumberAvailable))
 	s.settled = d.Spec.MinReadySeconds == 0 || d.Status.NumberAvailable == d.Status.NumberReady
 	if int(d.Status.UpdatedNumberScheduled) < s.desired && d.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType {
