@@ -302,6 +302,9 @@ func (r *trial) daemonSet() {
 	set := objects.DaemonSet(r.namespace, r.name)
 	set.Spec.MinReadySeconds = r.minReady()
 	onDelete, surge := r.oneIn(5), r.upTo(1)
+	if set.Spec.MinReadySeconds > 0 {
+		surge = 0 // the controller can miss that a surge pod has become available, and then the rollout never ends
+	}
 	if onDelete {
 		set.Spec.UpdateStrategy.Type = appsv1.OnDeleteDaemonSetStrategyType
 	} else {

@@ -1,6 +1,7 @@
 package replicas_test
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -90,8 +91,9 @@ func TestANewlyReadyPodHoldsNothingUpOnceItIsExcused(t *testing.T) {
 			w.set.Spec.MinReadySeconds = 600
 			w.Apply(w.set)
 			m := w.measure(replicas.Config{})
-			if w.flap(w.pods[0], time.Second); m.Peek().Met {
-				t.Errorf("just ready: %+v", m.Peek())
+			w.flap(w.pods[0], time.Second)
+			if status := m.Peek(); status.Met || !slices.Contains(status.Problems, "Deployment shop/web: 3 of 3 ready, 1 ready for less than minReadySeconds") {
+				t.Errorf("just ready: %+v", status)
 			}
 			if excuse(w); !m.Peek().Met {
 				t.Errorf("excused: %+v", m.Peek())

@@ -93,12 +93,14 @@ func (t *Tracker) obstacles(w *workload) []string {
 	add(c.pods.Terminating > 0, "%d terminating", c.pods.Terminating)
 	add(c.unobserved > c.odd, "the controller has not seen the latest generation")
 	add(c.failed+c.failing > 0, "%s", o.failure())
-	var hint string
+	hint, young := "", 0
 	o.walk(func(o *owner) {
+		young += len(o.young)
 		if o.live() {
 			hint = cmp.Or(hint, o.object.Value.hint)
 		}
 	})
+	add(young > 0, "%d ready for less than minReadySeconds", young)
 	add(hint != "", "%s", hint)
 	add(len(parts) == 1 && c.ready == c.expected, "but its status does not say that it is complete")
 	return parts
