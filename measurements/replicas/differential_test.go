@@ -169,7 +169,7 @@ func (r *trial) deletePods(which func(corev1.Pod) bool) {
 // passes requires a pass, and that the cluster then has exactly so many pods, all ready. It returns them.
 func (r *trial) passes(want int) []corev1.Pod {
 	r.Helper()
-	result := resulttest.Gather(r, r.m)
+	result := r.gatherWakingTheController()
 	pods := r.pods()
 	resulttest.Check(r, result, reports.Pass, fmt.Sprint("ready == ", want), fmt.Sprint("expected == ", want))
 	r.agrees(len(pods) == want, "%d pods, not %d", len(pods), want)
@@ -177,6 +177,26 @@ func (r *trial) passes(want int) []corev1.Pod {
 		r.agrees(pod.Status.Phase == corev1.PodRunning, "%s %s", pod.Name, pod.Status.Phase)
 	}
 	return pods
+}
+
+// The DaemonSet and StatefulSet controllers can sleep through the end of minReadySeconds while
+// there is a pod too many. Any change of the workload wakes them.
+func (r *trial) gatherWakingTheController() reports.Result {
+	var waker sync.WaitGroup
+	gathered := make(chan struct{})
+	defer waker.Wait()
+	defer close(gathered)
+	waker.Go(func() {
+		for {
+			select {
+			case <-gathered:
+				return
+			case now := <-time.After(5 * time.Second):
+				r.patch("metadata: {labels: {woken: at-%d}}", now.Unix())
+			}
+		}
+	})
+	return resulttest.Gather(r, r.m)
 }
 
 func (r *trial) agrees(holds bool, format string, args ...any) {
@@ -302,9 +322,6 @@ func (r *trial) daemonSet() {
 	set := objects.DaemonSet(r.namespace, r.name)
 	set.Spec.MinReadySeconds = r.minReady()
 	onDelete, surge := r.oneIn(5), r.upTo(1)
-	if set.Spec.MinReadySeconds > 0 {
-		surge = 0 // the controller can miss that a surge pod has become available, and then the rollout never ends
-	}
 	if onDelete {
 		set.Spec.UpdateStrategy.Type = appsv1.OnDeleteDaemonSetStrategyType
 	} else {
