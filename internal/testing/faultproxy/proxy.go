@@ -187,7 +187,7 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 		}
 	})
 	if !times.Sleep(r.Context(), delay) {
-		return
+		panic(http.ErrAbortHandler) // a return would send an empty 200, which a closing TLS client can still read
 	}
 	switch {
 	case code != 0:
