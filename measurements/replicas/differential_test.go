@@ -4,6 +4,7 @@ package replicas_test
 // measurement passes, the API server is asked whether it was right: by the status, and by a version that each template carries.
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"strconv"
@@ -24,6 +25,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/internal/testing/testcluster"
 	objects "github.com/plimsoll/plimsoll/internal/testing/testobjects"
+	"github.com/plimsoll/plimsoll/internal/times"
 	"github.com/plimsoll/plimsoll/measurements/internal/resulttest"
 	"github.com/plimsoll/plimsoll/measurements/replicas"
 	"github.com/plimsoll/plimsoll/reports"
@@ -183,17 +185,12 @@ func (r *trial) passes(want int) []corev1.Pod {
 // there is a pod too many. Any change of the workload wakes them.
 func (r *trial) gatherWakingTheController() reports.Result {
 	var waker sync.WaitGroup
-	gathered := make(chan struct{})
 	defer waker.Wait()
-	defer close(gathered)
+	gathering, stop := context.WithCancel(r.Context())
+	defer stop()
 	waker.Go(func() {
-		for {
-			select {
-			case <-gathered:
-				return
-			case now := <-time.After(5 * time.Second):
-				r.patch("metadata: {labels: {woken: at-%d}}", now.Unix())
-			}
+		for times.Sleep(gathering, 5*time.Second) {
+			r.patch("metadata: {labels: {woken: at-%d}}", time.Now().Unix())
 		}
 	})
 	return resulttest.Gather(r, r.m)

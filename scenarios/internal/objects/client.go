@@ -21,6 +21,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/plimsoll/plimsoll/internal/errs"
+	"github.com/plimsoll/plimsoll/internal/times"
 )
 
 const (
@@ -174,12 +175,8 @@ func (c *Client) warnf(format string, args ...any) {
 
 // Sleep waits for d, or returns the cause of ctx's end.
 func Sleep(ctx context.Context, d time.Duration) error {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return nil
-	case <-ctx.Done():
+	if !times.Sleep(ctx, d) {
 		return context.Cause(ctx)
 	}
+	return nil
 }
