@@ -31,7 +31,7 @@ type change struct {
 func changes(ctx context.Context, recording io.Reader, each func(change) error) error {
 	streams := map[int]hub.Opening{}
 	return tape.Read(recording, func(e tape.Entry) error {
-		stream := streams[e.ID]
+		stream, open := streams[e.ID]
 		switch e.Kind {
 		case tape.Opened:
 			err := json.Unmarshal(e.Data, &stream)
@@ -40,6 +40,9 @@ func changes(ctx context.Context, recording io.Reader, each func(change) error) 
 		case tape.Closed:
 			delete(streams, e.ID)
 		case tape.Put, tape.Deleted:
+			if !open {
+				break // as in a replay
+			}
 			changed, err := hub.Changed(e)
 			if err != nil {
 				return err

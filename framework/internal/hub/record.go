@@ -76,10 +76,19 @@ func (j *Journal) note(kind tape.Kind, id int, at time.Time, value any) {
 	writer.Add(e)
 }
 
+// recorded needs the lock. It is false after the stream's end, when its feed may still hand in an event.
+func (s *Stream) recorded() bool { return s.id != 0 && !s.stopped }
+
 func (s *Stream) note(kind tape.Kind, at time.Time, value any) {
-	if s.id != 0 {
+	if s.recorded() {
 		s.hub.journal.note(kind, s.id, at, value)
 	}
+}
+
+func (s *Stream) noteMark(kind tape.Kind, mark markNote) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.note(kind, s.hub.journal.now(), mark)
 }
 
 func (s *Stream) noteChange(kind tape.Kind, p payload, event Event) {
@@ -139,7 +148,7 @@ func (h *Hub) Checkpoint(ctx context.Context, keep func(Key) bool) (prove func(c
 		catchUps.Go(func() {
 			began := h.Now()
 			if mark, err := sub.Reach(ctx); err == nil {
-				h.journal.Note(tape.Caught, sub.stream.id, markNote{mark.Version, began})
+				sub.stream.noteMark(tape.Caught, markNote{mark.Version, began})
 				proofs.Go(func() { _ = sub.Prove(proving, mark) }) // only a proof is recorded
 			}
 		})

@@ -42,6 +42,7 @@ type Stream struct {
 	digest  digest
 	subs    []*Subscription
 	listed  bool
+	stopped bool
 	state   streamState
 	// lastError explains a stream that is behind.
 	lastError error
@@ -106,9 +107,10 @@ func (s *Stream) stop() {
 		s.hub.recordSpell(spell)
 	}
 	s.Refuse(errClosed)
-	if s.id != 0 {
-		s.hub.journal.Note(tape.Closed, s.id, nil)
-	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.note(tape.Closed, s.hub.journal.now(), nil)
+	s.stopped = true
 }
 
 // Put adds or updates an object, by an event that arrived at that time. A lateSince
@@ -143,7 +145,7 @@ func (s *Stream) put(r Record, event Event) {
 	}
 	s.objects.set(name, next)
 	s.digest.add(next.print)
-	if s.id != 0 {
+	if s.recorded() {
 		s.noteChange(tape.Put, r.whole, event)
 	}
 	event.New, event.uid = r.Value, next.uid
@@ -154,7 +156,7 @@ func (s *Stream) delete(name objectName, event Event) {
 	if old, ok := s.objects.get(name); ok {
 		s.objects.remove(name)
 		s.digest.remove(old.print)
-		if s.id != 0 {
+		if s.recorded() {
 			s.noteDeletion(name, event)
 		}
 		event.Old, event.uid = old.value, old.uid

@@ -142,8 +142,8 @@ func (s *Subscription) Reach(ctx context.Context) (mark Mark, err error) {
 func (s *Subscription) Prove(ctx context.Context, mark Mark) error {
 	return s.afterFeed(ctx, func(ctx context.Context) error {
 		err := s.stream.feed.Prove(ctx, mark)
-		if err == nil && s.stream.id != 0 {
-			s.stream.hub.journal.Note(tape.Proved, s.stream.id, markNote{Version: mark.Version})
+		if err == nil {
+			s.stream.noteMark(tape.Proved, markNote{Version: mark.Version})
 		}
 		return err
 	})

@@ -1,0 +1,45 @@
+package hub
+
+import (
+	"bytes"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/plimsoll/plimsoll/framework/internal/tape"
+)
+
+// A feed that is stopped may still be in the middle of an event or a list.
+func TestNothingOfAStreamIsRecordedAfterItsEnd(t *testing.T) {
+	g := NewWithT(t)
+	var file bytes.Buffer
+	writer, err := tape.NewWriter(&file, 1<<20)
+	g.Expect(err).NotTo(HaveOccurred())
+	h := NewManual(NewJournal(nil), func(*Stream) Feed { return idleFeed{} }, func(*Loop) {})
+	defer h.Close()
+	h.Journal().Record(writer)
+	loop := h.NewLoop()
+	stream := h.Subscribe(loop, Key{View: &View{New: func() runtime.Object { return &corev1.Pod{} }}}, func(Event) {}).stream
+	early, late := Record{Identity: Identity{Name: "early"}}, Record{Identity: Identity{Name: "late"}}
+	stream.Put(early, time.Now(), time.Time{})
+
+	loop.Close()
+	stream.Put(late, time.Now(), time.Time{})
+	stream.Delete(early, time.Now(), time.Time{})
+	stream.Replace([]Record{early}, "9", time.Now())
+	stream.Called(Call{})
+	stream.Ready(true)
+
+	g.Expect(writer.Close()).To(Succeed())
+	var kinds []tape.Kind
+	g.Expect(tape.Read(&file, func(e tape.Entry) error {
+		if e.ID == stream.id {
+			kinds = append(kinds, e.Kind)
+		}
+		return nil
+	})).To(Succeed())
+	g.Expect(kinds).To(Equal([]tape.Kind{tape.Opened, tape.Attached, tape.Put, tape.State, tape.Closed}))
+}
