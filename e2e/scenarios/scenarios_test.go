@@ -27,6 +27,13 @@ func local() clusters.Spec {
 	return clusters.Spec{KubernetesVersion: os.Getenv("PLIMSOLL_TEST_KUBERNETES")}
 }
 
+func run(ctx SpecContext, scenario suite.Scenario) *reports.Report {
+	if scenario.Path == "control-plane-outage" { // it must let the endpoints catch up before it stops their controller
+		return runWithLaggingEndpoints(ctx, scenario)
+	}
+	return suite.Run(ctx, GinkgoT(), local(), scenario)
+}
+
 func measured(identifier string, report *reports.Report) reports.Result {
 	GinkgoHelper()
 	i := slices.IndexFunc(report.Measurements, func(r reports.Result) bool { return r.Identifier == identifier })
@@ -73,7 +80,7 @@ var _ = Describe("a bundled scenario", func() {
 		It("passes as it is: "+name, SpecTimeout(5*time.Minute), func(ctx SpecContext) {
 			Expect(proofs).To(HaveKey(name))
 			dir := GinkgoT().TempDir()
-			report := suite.Run(ctx, GinkgoT(), local(), suite.Scenario{Path: name, ReportDir: dir, Set: lenient[name]})
+			report := run(ctx, suite.Scenario{Path: name, ReportDir: dir, Set: lenient[name]})
 			Expect(report).To(expect.Pass())
 			replaysAs(ctx, dir, report)
 			Expect(report.Warnings).To(Or(BeEmpty(), HaveExactElements(ContainSubstring("v1 Endpoints is deprecated"))))

@@ -22,6 +22,12 @@ setup:
   - method: ReplicaExpectations
     action: gather
     params: {kind: Deployment, namespace: {{$prefix}}-1, name: web}
+# Endpoints follow their pods a moment later. What the controller has not written when it stops would count as damage.
+- name: wait for the endpoints
+  measurements:
+  - method: EndpointsConsistency
+    identifier: before
+    params: {namespace: {{$prefix}}-1, grace: 2m}
 
 measurements:
 # Three failed probes in a row make an outage. It is dated from the first of them.
