@@ -101,3 +101,17 @@ func TestANewlyReadyPodHoldsNothingUpOnceItIsExcused(t *testing.T) {
 		})
 	}
 }
+
+func TestAnAdoptedPodIsNotNewlyReady(t *testing.T) {
+	w := newWeb(t)
+	w.set.Spec.MinReadySeconds = 600
+	w.Apply(w.set)
+	m, pod := w.measure(replicas.Config{}), w.pods[0]
+	owners := pod.OwnerReferences
+	pod.OwnerReferences = nil
+	w.Apply(pod)
+	pod.OwnerReferences = owners
+	if w.Apply(pod); !m.Peek().Met {
+		t.Errorf("adopted: %+v", m.Peek())
+	}
+}

@@ -31,8 +31,8 @@ func (t *Tracker) agePod(e podview.Change, before, after *owner) {
 	if was && (!is || before != after) {
 		before.young.forget(e.Old.UID)
 	}
-	// A list does not tell when a pod turned ready, so there the status decides.
-	if was || !is || e.Initial || e.Net || !after.live() || after.object.Value.minReadySeconds == 0 {
+	// A list does not tell when a pod turned ready, and neither does an adoption, so there the status decides.
+	if !is || e.Old != nil && e.Old.Value.Available() || e.Initial || e.Net || !after.live() || after.object.Value.minReadySeconds == 0 {
 		return
 	}
 	if after.young == nil {
