@@ -45,7 +45,8 @@ steps:
   - method: EndpointsConsistency
     action: start
     params: {namespace: {{$prefix}}-1, grace: 3s}
-- fault: {type: stopComponent, component: controller-manager, duration: {{$seconds}}s, background: true}
+# It stays down well past the grace, which counts from the pod's deletion.
+- fault: {type: stopComponent, component: controller-manager, duration: {{MaxInt 6 $seconds}}s, background: true}
 - fault: {type: deletePods, namespace: {{$prefix}}-1, selector: app=web, count: 1, force: true}
 - name: wait for the pod's replacement
   measurements: [{method: ReplicaExpectations, action: gather}]
