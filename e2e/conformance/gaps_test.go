@@ -23,16 +23,16 @@ func outage(begin, end func(*frameworktest.Cluster)) func(*frameworktest.Cluster
 	}
 }
 
+var gaps = []gap{
+	{"relist", outage((*frameworktest.Cluster).Disconnect, (*frameworktest.Cluster).Relist)},
+	{"stall", outage((*frameworktest.Cluster).Stall, (*frameworktest.Cluster).Resume)},
+	{"stall that goes on", outage((*frameworktest.Cluster).Stall, func(*frameworktest.Cluster) {})},
+	{"cluster that dies", outage((*frameworktest.Cluster).Disconnect, func(*frameworktest.Cluster) {})},
+	{"stall that leaves the same state", (*frameworktest.Cluster).Hide},
+	{"overflow", (*frameworktest.Cluster).Overflow},
+}
+
 func TestABreachInAGapIsNeverAPass(t *testing.T) {
-	type cluster = frameworktest.Cluster
-	gaps := []gap{
-		{"relist", outage((*cluster).Disconnect, (*cluster).Relist)},
-		{"stall", outage((*cluster).Stall, (*cluster).Resume)},
-		{"stall that goes on", outage((*cluster).Stall, func(*cluster) {})},
-		{"cluster that dies", outage((*cluster).Disconnect, func(*cluster) {})},
-		{"stall that leaves the same state", (*cluster).Hide},
-		{"overflow", (*cluster).Overflow},
-	}
 	for _, s := range subjects(t) {
 		if s.asks || s.breach == nil {
 			continue // the fault schedules have those that ask

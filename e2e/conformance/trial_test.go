@@ -95,11 +95,11 @@ func (w *world) record() (replaysAs func(...reports.Result)) {
 	}
 }
 
-func (w *world) replay(path string, report *reports.Report) []reports.Result {
+func (w *world) replay(path string, report *reports.Report, added ...fold.Call) []reports.Result {
 	file, err := os.Open(path)
 	w.must(err)
 	defer file.Close()
-	replayed, err := fold.Replay{Methods: scenarios.Methods()}.Run(w.Context(), file, report)
+	replayed, err := fold.Replay{Methods: scenarios.Methods(), Added: added}.Run(w.Context(), file, report)
 	w.must(err)
 	w.must(replayed.Cut)
 	for _, result := range replayed.Results {

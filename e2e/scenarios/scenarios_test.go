@@ -83,6 +83,9 @@ var _ = Describe("a bundled scenario", func() {
 			report := run(ctx, suite.Scenario{Path: name, ReportDir: dir, Set: lenient[name]})
 			Expect(report).To(expect.Pass())
 			replaysAs(ctx, dir, report)
+			if name == "control-plane-outage" {
+				replayFindsTheHealedEndpoint(ctx, dir, report)
+			}
 			Expect(report.Warnings).To(Or(BeEmpty(), HaveExactElements(ContainSubstring("v1 Endpoints is deprecated"))))
 			Expect(report.Faults).NotTo(ContainElement(HaveField("Undone", false)))
 			Expect(measured(proofs[name].identifier, report)).To(expect.HaveMetric(proofs[name].figure))

@@ -152,7 +152,7 @@ func (p *playing) close() {
 }
 
 func (p *playing) play(e tape.Entry, runID string) error {
-	defer p.player.Flush()
+	defer p.startAdded()
 	switch e.Kind {
 	case tape.Cluster:
 		var c hub.ClusterNote
@@ -165,9 +165,8 @@ func (p *playing) play(e tape.Entry, runID string) error {
 		p.env(framework.EnvOptions{Name: c.Name, NamespacePrefix: c.NamespacePrefix, PrometheusURL: c.PrometheusURL})
 	case tape.Began, tape.Opened:
 		for i, call := range p.Added {
-			if a := p.added[i]; a == nil && e.Kind == tape.Began || p.stepless && (a == nil || a.unserved) {
+			if a := p.added[i]; a == nil && e.Kind == tape.Began || p.stepless && (a == nil || !a.started && a.lost() != nil) {
 				p.added[i] = p.cast(call, 0)
-				p.added[i].unserved = p.added[i].lost() != nil
 			}
 		}
 	case tape.Finished:
@@ -237,18 +236,4 @@ func kept(recorded reports.Result, extra []reports.Expectation, why error) repor
 		recorded.Doubt(text)
 	}
 	return recorded
-}
-
-func (p *playing) addedOutcome(i int, call Call, cut error) (result reports.Result) {
-	a := cmp.Or(p.added[i], &actor{call: call, why: cmp.Or(cut, errors.New("the run never began to act"))})
-	switch {
-	case a.lost() != nil:
-		result.Doubt(a.lost().Error())
-	case a.last == nil:
-		result = a.readCutShort(cmp.Or(cut, errors.New("the run did not come to the end of its steps")))
-	default:
-		result = a.last.result(a.last.provedInReplay())
-	}
-	ensureVerdict(&result)
-	return a.named(result)
 }

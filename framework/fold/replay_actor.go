@@ -20,8 +20,6 @@ type actor struct {
 	// why is set if it cannot be replayed.
 	why             error
 	started, closed bool
-	// unserved is set if its objects were not being recorded when it was started.
-	unserved bool
 	// audited is set if a gather has to see the events after it, for an added expectation.
 	audited    bool
 	gatherings map[int]*gathering
@@ -80,6 +78,11 @@ func (p *playing) cast(call Call, loop int) *actor {
 
 func (a *actor) do(f func()) { a.sources.turn(nil, f) }
 
+func (a *actor) start(found proofs) {
+	a.started = true
+	a.do(func() { _, _ = a.sources.apply(found) }) // a source that failed has a gap, or a close follows
+}
+
 func (a *actor) lost() error {
 	if a.why != nil {
 		return a.why
@@ -108,8 +111,7 @@ func (a *actor) take(n note, value json.RawMessage, w *wanted) {
 	s, g := a.sources, a.gatherings[n.Number]
 	switch {
 	case n.Turn == turnStarted:
-		a.started = true
-		a.do(func() { _, _ = s.apply(n.Proofs) }) // a failure is followed by a close
+		a.start(n.Proofs)
 	case n.Turn == turnRefresh:
 		a.do(func() {
 			if at := slices.IndexFunc(s.open, func(source *Source) bool { return source.id == n.Number }); at >= 0 {
@@ -176,39 +178,6 @@ func (a *actor) ownPlan() plan {
 	p := a.fold.planned("", nil)
 	p.expect = a.call.Expect
 	return p
-}
-
-var errWouldWait = errors.New("its wait was not over when the run's steps were, so it would have changed the run")
-
-// gatherAtCheckpoint gathers an added measurement on the catch-up that the run made for this purpose.
-func (a *actor) gatherAtCheckpoint() {
-	if a.lost() != nil {
-		return
-	}
-	g := a.newGathering(a.ownPlan(), nil)
-	for !g.finished && a.lost() == nil && a.sources.loop.Panic() == nil {
-		a.do(func() {
-			if g.lastTry = true; !g.expired && !g.met() {
-				g.cut = errWouldWait
-			}
-			g.look(a.sources.replayedProofs(), true)
-		})
-	}
-	a.last = g
-}
-
-func (s *Sources) replayedProofs() proofs {
-	found := proofs{}
-	for _, source := range s.open {
-		p := proof{began: s.Now(), err: errNotRecorded}
-		if w, ok := source.feed.(*watch); ok {
-			p.mark, p.began, p.err = w.sub.Replayed()
-		} else {
-			s.loop.Lose(errNotRecorded)
-		}
-		found[source.id] = p
-	}
-	return found
 }
 
 var errNotRecorded = errors.New("it needs requests of its own, which a replay cannot make")

@@ -27,7 +27,7 @@ type Player struct {
 	recorded map[int]*cast
 	// topics holds the topics that are recorded, by cluster and name.
 	topics map[[2]string]bool
-	// Lasting names the streams that are open at the checkpoint. Only those serve a loop that the recording does not know.
+	// Lasting names the streams that are open at the checkpoint. A loop that the recording does not know is lost when any other ends under it.
 	Lasting map[int]bool
 }
 
@@ -170,24 +170,31 @@ func (p *Player) subscribe(h *Hub, sub *Subscription) {
 	}
 	var best *track
 	for _, t := range p.tracks {
-		if p.Lasting[t.id] && t.Cluster == h.Cluster && t.covers(s.key) && (best == nil || t.id < best.id) {
+		if t.Cluster == h.Cluster && t.covers(s.key) && (best == nil || p.prefers(t, best)) {
 			best = t
 		}
 	}
 	if best == nil {
-		sub.loop.Lose(fmt.Errorf("%s was not recorded for the whole run: add this to the scenario: %s", s.key, s.key.recordLine()))
+		sub.loop.Lose(s.key.unrecorded())
 		return
 	}
 	f.filters = !best.same(s.key)
 	best.attach(f)
 }
 
-func (k Key) recordLine() string {
+func (p *Player) prefers(t, other *track) bool {
+	if p.Lasting[t.id] != p.Lasting[other.id] {
+		return p.Lasting[t.id]
+	}
+	return t.id < other.id
+}
+
+func (k Key) unrecorded() error {
 	line := fmt.Sprintf("record: [{apiVersion: %s, kind: %s", k.APIVersion, k.Kind)
 	if k.LabelSelector != "" {
 		line += fmt.Sprintf(", labelSelector: %q", k.LabelSelector)
 	}
-	return line + "}]"
+	return fmt.Errorf("%s was not recorded for the whole run: add this to the scenario: %s}]", k, line)
 }
 
 // follower feeds one subscription's own stream from a track.

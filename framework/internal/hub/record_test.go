@@ -43,3 +43,17 @@ func TestNothingOfAStreamIsRecordedAfterItsEnd(t *testing.T) {
 	})).To(Succeed())
 	g.Expect(kinds).To(Equal([]tape.Kind{tape.Opened, tape.Attached, tape.Put, tape.State, tape.Closed}))
 }
+
+// A handler may subscribe between the turn that records a close and the close itself.
+func TestASubscriptionThatIsNotRepeatedLosesOnlyAnOpenLoop(t *testing.T) {
+	for _, closed := range []bool{false, true} {
+		g, player := NewWithT(t), NewPlayer()
+		loop := player.Hub("").NewLoop()
+		if player.Cast(loop, 1); closed {
+			loop.Close()
+		}
+		g.Expect(player.Play(tape.Entry{Kind: tape.Opened, ID: 2, Data: []byte(`{"APIVersion": "v1", "Kind": "Pod"}`)})).To(Succeed())
+		g.Expect(player.Play(tape.Entry{Kind: tape.Attached, ID: 2, Data: []byte(`{"Loop": 1}`)})).To(Succeed())
+		g.Expect(loop.Lost() == nil).To(Equal(closed))
+	}
+}

@@ -62,13 +62,22 @@ func (t *track) play(e tape.Entry) error {
 	case tape.Proved:
 		return decodeThen(e, func(n markNote) { t.proved, t.vouched = max(t.proved, n.Version), true })
 	default:
-		for _, p := range t.objects {
-			t.player.held -= len(p.data)
-		}
-		t.objects = nil
-		delete(t.player.tracks, t.id)
+		t.close()
 		return nil
 	}
+}
+
+func (t *track) close() {
+	for _, f := range t.followers {
+		if loop := f.sub.loop; loop.Added() && !t.player.Lasting[t.id] {
+			loop.Lose(f.sub.stream.key.unrecorded())
+		}
+	}
+	for _, p := range t.objects {
+		t.player.held -= len(p.data)
+	}
+	t.objects = nil
+	delete(t.player.tracks, t.id)
 }
 
 func decodeThen[T any](e tape.Entry, use func(T)) error {
@@ -143,7 +152,7 @@ func (t *track) change(e tape.Entry) error {
 }
 
 func (t *track) attachRecorded(c *cast) {
-	if c == nil {
+	if c == nil || c.loop.isClosed() { // a handler may subscribe between a close's turn and the close
 		return
 	}
 	c.loop.Do(func() {}) // it may be a timer that subscribes

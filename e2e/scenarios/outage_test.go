@@ -1,6 +1,7 @@
 package scenarios_test
 
 import (
+	"strings"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/e2e/suite"
 	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/scenarios"
 )
 
 // refuseSlices keeps EndpointSlices from being made, until allow is called.
@@ -54,4 +56,12 @@ func runWithLaggingEndpoints(ctx SpecContext, scenario suite.Scenario) *reports.
 	}()
 	defer func() { <-allowed }()
 	return cluster.Run(ctx, GinkgoT(), scenario)
+}
+
+func replayFindsTheHealedEndpoint(ctx SpecContext, dir string, live *reports.Report) {
+	namespace, _, _ := strings.Cut(measured("EndpointsConsistency", live).Violations[0].Object, "/")
+	added := scenarios.Observation{Measure: []string{"EndpointsConsistency:identifier=added,grace=3s,namespace=" + namespace}}
+	again, err := scenarios.Replay(ctx, dir, scenarios.ReplayOptions{Checks: added})
+	Expect(err).NotTo(HaveOccurred())
+	Expect(measured("added", again)).To(And(HaveField("Verdict", reports.Fail), HaveField("Violations", ContainElement(HaveField("Kind", "extra")))))
 }

@@ -1,0 +1,99 @@
+package conformance
+
+import (
+	"context"
+	"path/filepath"
+	"testing"
+
+	"github.com/plimsoll/plimsoll/framework/recording"
+	"github.com/plimsoll/plimsoll/reports"
+)
+
+// addedTo records a part that is played, and returns what a subject finds when it is added to the replay.
+func (w *world) addedTo(s subject, part func(*recording.Recorder)) reports.Result {
+	path := filepath.Join(w.TempDir(), recording.FileName)
+	recorder, err := recording.Start(w.env, path, recording.Options{})
+	w.must(err)
+	part(recorder)
+	w.run(func(ctx context.Context) { recorder.Finish(ctx)(ctx) })
+	w.must(recorder.Close())
+	return w.replay(path, &reports.Report{Run: reports.Run{Finished: true}}, s.call(w))[0]
+}
+
+// watching are the subjects that a replay can add.
+func watching(t *testing.T, test func(*testing.T, subject)) {
+	for _, s := range subjects(t) {
+		if !s.asks && s.breach != nil {
+			t.Run(s.method.Name, func(t *testing.T) { test(t, s) })
+		}
+	}
+}
+
+func TestAMeasurementThatAReplayAddsFindsWhatALiveOneDoes(t *testing.T) {
+	watching(t, func(t *testing.T, s subject) {
+		for name, c := range map[string]struct{ steps, breach bool }{
+			"healthy scenario": {true, false}, "breached scenario": {true, true},
+			"healthy test": {false, false}, "breached test": {false, true},
+		} {
+			t.Run(name, func(t *testing.T) {
+				w := fakeWorld(t)
+				var tr *trial
+				var live reports.Result
+				added := w.addedTo(s, func(recorder *recording.Recorder) {
+					w.play(s.before)
+					if tr = w.start(s); c.steps {
+						recorder.Begin()
+					}
+					if w.play(s.healthy); c.breach {
+						w.play(s.breach)
+					}
+					live = tr.gather()
+				})
+				if c.breach && s.lasts { // its wait would have changed the run
+					tr.expects(added, reports.Fail, reports.Inconclusive)
+					return
+				}
+				if tr.expects(added, live.Verdict); c.steps { // in a test it also sees the first requests of its watches
+					w.same("the live and the added measurement", []reports.Result{{Metrics: live.Metrics}}, []reports.Result{{Metrics: added.Metrics}})
+				}
+			})
+		}
+	})
+}
+
+func TestABreachOnAWatchThatEndedIsNeverAPassOfAnAddedMeasurement(t *testing.T) {
+	watching(t, func(t *testing.T, s subject) {
+		w := fakeWorld(t)
+		var tr *trial
+		added := w.addedTo(s, func(*recording.Recorder) {
+			first := w.startHealthy(s)
+			w.play(s.breach)
+			first.gather()
+			first.request.Close()
+			tr = w.start(s)
+		})
+		tr.expects(added, reports.Fail, reports.Inconclusive)
+	})
+}
+
+func TestABreachInAGapIsNeverAPassOfAnAddedMeasurement(t *testing.T) {
+	watching(t, func(t *testing.T, s subject) {
+		for _, gap := range gaps {
+			if s.lasts && gap.name == "stall that leaves the same state" {
+				continue
+			}
+			t.Run(gap.name, func(t *testing.T) {
+				w := fakeWorld(t)
+				var tr *trial
+				added := w.addedTo(s, func(recorder *recording.Recorder) {
+					w.play(s.before)
+					tr = w.start(s)
+					recorder.Begin()
+					w.play(s.healthy)
+					gap.around(w.fake, func() { w.play(s.breach) })
+				})
+				tr.expects(added, reports.Fail, reports.Inconclusive)
+			})
+		}
+	})
+}

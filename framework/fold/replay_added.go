@@ -1,0 +1,85 @@
+package fold
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"github.com/plimsoll/plimsoll/reports"
+)
+
+// startAdded ends the start of each added measurement: at once in a scenario's run, and in a test when its objects have been read.
+func (p *playing) startAdded() {
+	p.player.Flush()
+	for _, a := range p.added {
+		if a != nil && !a.started && a.lost() == nil && (!p.stepless || a.sources.initiallyRead()) {
+			a.start(a.sources.takenAsRead())
+		}
+	}
+}
+
+func (s *Sources) initiallyRead() bool {
+	return !slices.ContainsFunc(s.open, func(source *Source) bool { return !source.whole && !source.feed.refused() })
+}
+
+// takenAsRead stands in for the waits of a start. A source that is not whole still gets a gap.
+func (s *Sources) takenAsRead() proofs {
+	found := proofs{}
+	for _, source := range s.open {
+		found[source.id] = proof{began: s.env.Now()}
+	}
+	return found
+}
+
+var (
+	errWouldWait = errors.New("its wait was not over when the run's steps were, so it would have changed the run")
+	errNeverRead = errors.New("the run never read all the objects that it needs")
+)
+
+// gatherAtCheckpoint gathers an added measurement on the catch-up that the run made for this purpose.
+func (a *actor) gatherAtCheckpoint() {
+	if a.lost() == nil && !a.started {
+		a.why = errNeverRead
+	}
+	if a.lost() != nil {
+		return
+	}
+	g := a.newGathering(a.ownPlan(), nil)
+	for !g.finished && a.lost() == nil && a.sources.loop.Panic() == nil {
+		a.do(func() {
+			if g.lastTry = true; !g.expired && !g.met() {
+				g.cut = errWouldWait
+			}
+			g.look(a.sources.replayedProofs(), true)
+		})
+	}
+	a.last = g
+}
+
+func (s *Sources) replayedProofs() proofs {
+	found := proofs{}
+	for _, source := range s.open {
+		p := proof{began: s.Now(), err: errNotRecorded}
+		if w, ok := source.feed.(*watch); ok {
+			p.mark, p.began, p.err = w.sub.Replayed()
+		} else {
+			s.loop.Lose(errNotRecorded)
+		}
+		found[source.id] = p
+	}
+	return found
+}
+
+func (p *playing) addedOutcome(i int, call Call, cut error) (result reports.Result) {
+	a := cmp.Or(p.added[i], &actor{call: call, why: cmp.Or(cut, errors.New("the run never began to act"))})
+	switch {
+	case a.lost() != nil:
+		result.Doubt(a.lost().Error())
+	case a.last == nil:
+		result = a.readCutShort(cmp.Or(cut, errors.New("the run did not come to the end of its steps")))
+	default:
+		result = a.last.result(a.last.provedInReplay())
+	}
+	ensureVerdict(&result)
+	return a.named(result)
+}
