@@ -151,6 +151,7 @@ func TestATrialCountsOnlyIfItsLoadWasMade(t *testing.T) {
 		"held up by the server":              {reports.Report{Verdict: reports.Fail, Measurements: achieved(0.6, 0.6), Steps: behind}, reports.Fail},
 		"kept up":                            {reports.Report{Verdict: reports.Pass, Measurements: achieved(0.99, 1)}, reports.Pass},
 		"passed below its rate":              {reports.Report{Verdict: reports.Pass, Steps: behind}, reports.Inconclusive},
+		"passed, and another load kept up":   {reports.Report{Verdict: reports.Pass, Measurements: achieved(0.99, 1), Steps: behind}, reports.Inconclusive},
 		"failed even below its rate":         {reports.Report{Verdict: reports.Fail, Steps: behind}, reports.Fail},
 	} {
 		if got := loadline.TrialOf(1, "", &c.report); got.Verdict != c.want {

@@ -28,17 +28,18 @@ func TrialOf(value int, dir string, report *reports.Report) reports.Trial {
 
 // loadNotMade says why neither a pass nor a failure would be about the load that was asked for.
 func loadNotMade(report *reports.Report) string {
-	judged := false
+	explained := false
 	for _, result := range report.Measurements {
 		m, ok := result.Metric(achievedMetric)
-		if low, high := m.Bounds(); ok && low < leastAchieved && high >= leastAchieved {
+		low, high := m.Bounds()
+		if ok && low < leastAchieved && high >= leastAchieved {
 			return fmt.Sprintf("the load generator could not keep up, and reached %s of the rate", reports.Ratio.Format(low))
 		}
-		judged = judged || ok
+		explained = explained || ok && high < leastAchieved
 	}
-	// Without that metric, a missed rate may be the server's fault, so a failure stands.
+	// A missed rate that the metric does not show may be the server's fault, so a failure stands.
 	for _, step := range report.Steps {
-		if !judged && report.Verdict == reports.Pass && slices.ContainsFunc(step.Rates, reports.Rate.Missed) {
+		if !explained && report.Verdict == reports.Pass && slices.ContainsFunc(step.Rates, reports.Rate.Missed) {
 			return fmt.Sprintf("step %q missed its rate, so it passed under less load: measure RequestLatency to learn whose fault that is", step.Name)
 		}
 	}
