@@ -1,12 +1,16 @@
 package scenarios
 
 import (
+	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	. "github.com/onsi/gomega"
 
+	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/reports/store"
 )
 
@@ -29,6 +33,37 @@ func TestRecordingsOfEveryVersionReplay(t *testing.T) {
 			if diff := cmp.Diff(live.Measurements[i].Metrics, result.Metrics); diff != "" || strings.Contains(strings.Join(result.Notes, " "), "not replayed") {
 				t.Errorf("%s: %s has the notes %q (-live +replay):\n%s", dir, result.Method, result.Notes, diff)
 			}
+		}
+	}
+}
+
+// replayEdited gives the replayed verdict of a recorded Invariant whose result has been changed.
+func replayEdited(t *testing.T, edit func(*reports.Result), expect ...string) reports.Verdict {
+	t.Helper()
+	g, dir := NewWithT(t), t.TempDir()
+	g.Expect(os.CopyFS(dir, os.DirFS("testdata/recordings/v1"))).To(Succeed())
+	path := filepath.Join(dir, store.FileName)
+	report, err := store.Read(path)
+	g.Expect(err).NotTo(HaveOccurred())
+	at := slices.IndexFunc(report.Measurements, func(r reports.Result) bool { return r.Method == "Invariant" })
+	edit(&report.Measurements[at])
+	g.Expect(store.Write(path, report)).To(Succeed())
+	again, err := Replay(t.Context(), dir, ReplayOptions{Checks: Observation{Expect: expect}})
+	g.Expect(err).NotTo(HaveOccurred())
+	return again.Measurements[at].Verdict
+}
+
+func TestAnAddedExpectationPassesOnlyOnWhatWasJudged(t *testing.T) {
+	for name, c := range map[string]struct {
+		edit func(*reports.Result)
+		want reports.Verdict
+	}{
+		"as it ran":         {func(*reports.Result) {}, reports.Pass},
+		"failed in the run": {func(r *reports.Result) { r.Verdict, r.Reason = reports.Fail, "a rule was broken" }, reports.Inconclusive},
+		"skipped":           {func(r *reports.Result) { r.Verdict, r.Reason, r.Entry, r.Checks = reports.Skipped, "no sample", 0, nil }, reports.Inconclusive},
+	} {
+		if got := replayEdited(t, c.edit, "checked >= 1"); got != c.want {
+			t.Errorf("%s: got %s, want %s", name, got, c.want)
 		}
 	}
 }

@@ -106,6 +106,23 @@ func TestARecordedRunAnswersNewQuestions(t *testing.T) {
 	d.start("replay", "out").ends(2, "not a Plimsoll recording")
 }
 
+func TestATighterTimeoutDoesNotPassOnTheRunsOwnWait(t *testing.T) {
+	d := newDesk(t).withCluster()
+	prefix := d.namespace()
+	d.write("s.yaml", strict+"namespace: {prefix: "+prefix+`, enableExistingNamespaces: true}
+setup:
+- leases: {count: 1, duration: 6s}
+measurements:
+- {method: LeaseCount, params: {namespace: `+prefix+`-1, count: 0, timeout: 2m}}
+steps:
+- leases: {abandon: 1}
+`)
+	d.start("run", "s.yaml", "--kubeconfig", "k", "--report-dir", "out", "--record", "on").ends(0)
+	expired := "LeaseCount:count=0,namespace=" + prefix + "-1"
+	d.start("replay", "out", "--measure", expired+",timeout=1m").ends(0)
+	d.start("replay", "out", "--measure", expired+",timeout=10ms").ends(3, "its timeout ran out")
+}
+
 func TestAKilledRunReplaysAsInconclusive(t *testing.T) {
 	d := newDesk(t).withCluster()
 	d.recordable("- sleep: 1h\n")

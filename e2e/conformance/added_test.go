@@ -3,7 +3,9 @@ package conformance
 import (
 	"context"
 	"path/filepath"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/plimsoll/plimsoll/framework/recording"
 	"github.com/plimsoll/plimsoll/reports"
@@ -46,6 +48,9 @@ func TestAMeasurementThatAReplayAddsFindsWhatALiveOneDoes(t *testing.T) {
 					}
 					if w.play(s.healthy); c.breach {
 						w.play(s.breach)
+					}
+					if c.steps {
+						recorder.Acted()
 					}
 					live = tr.gather()
 				})
@@ -96,4 +101,30 @@ func TestABreachInAGapIsNeverAPassOfAnAddedMeasurement(t *testing.T) {
 			})
 		}
 	})
+}
+
+func TestAnAddedTimeoutRunsWhileTheRunWaits(t *testing.T) {
+	for _, c := range []struct {
+		timeout string
+		arrives bool
+		want    reports.Verdict
+	}{{"2m", true, reports.Pass}, {"5s", true, reports.Inconclusive}, {"2m", false, reports.Inconclusive}, {"5s", false, reports.Fail}} {
+		w, s := fakeWorld(t), subjectNamed(t, "ObjectCount")
+		s.params, s.expect = s.params+", count: 1, timeout: "+c.timeout, nil
+		var tr *trial
+		added := w.addedTo(s, func(recorder *recording.Recorder) {
+			tr = w.start(s)
+			recorder.Begin()
+			recorder.Acted()
+			if w.pass(time.Minute); c.arrives {
+				w.play(s.healthy)
+			}
+		})
+		tr.expects(added, c.want)
+	}
+}
+
+func subjectNamed(t *testing.T, name string) subject {
+	all := subjects(t)
+	return all[slices.IndexFunc(all, func(s subject) bool { return s.method.Name == name })]
 }

@@ -55,7 +55,7 @@ func (r Replay) Run(ctx context.Context, recording io.ReadSeeker, report *report
 	}
 	var results []reports.Result
 	for i, recorded := range report.Measurements {
-		results = append(results, p.outcomeFor(recorded, p.extra[i], cut))
+		results = append(results, doubtSkipped(p.outcomeFor(recorded, p.extra[i], cut), p.extra[i]))
 	}
 	for _, a := range p.inOrder {
 		if cut != nil && !report.Run.Finished && a.open() && a.call.Identifier != "" {
@@ -169,9 +169,12 @@ func (p *playing) play(e tape.Entry, runID string) error {
 				p.added[i] = p.cast(call, 0)
 			}
 		}
-	case tape.Finished:
+	case tape.Acted, tape.Finished:
 		for _, a := range p.added {
-			if a != nil {
+			if a == nil {
+				continue
+			}
+			if a.beginWait(); e.Kind == tape.Finished {
 				a.gatherAtCheckpoint()
 			}
 		}
@@ -189,51 +192,4 @@ func (p *playing) play(e tape.Entry, runID string) error {
 		}
 	}
 	return nil
-}
-
-// outcomeFor gives the replay's result in place of a recorded one.
-func (p *playing) outcomeFor(recorded reports.Result, extra []reports.Expectation, cut error) reports.Result {
-	w := p.wanted[recorded.Entry]
-	var result reports.Result
-	switch {
-	case recorded.Entry == 0:
-		return kept(recorded, extra, errors.New("it does not take its evidence from the journal"))
-	case w.actor != nil && w.actor.lost() != nil:
-		return kept(recorded, extra, w.actor.lost())
-	case cut != nil && !w.concluded && (w.gathering == nil || w.gathering.page == nil):
-		result.Doubt(cut.Error())
-	case w.gathering == nil || w.gathering.page == nil:
-		return kept(recorded, extra, errors.New("its gather took another course than in the run"))
-	case !w.concluded:
-		result = w.gathering.result(cmp.Or(cut, errors.New("the recording has no proof of its history")))
-	case len(extra) > 0:
-		result = w.gathering.result(cmp.Or(w.unproven, w.gathering.provedInReplay()))
-	default:
-		result = w.gathering.result(w.unproven)
-		if result.Empty != "" && result.Reason == result.Empty && recorded.Verdict == reports.Pass {
-			result.Verdict, result.Checks = reports.Pass, nil // the run's scenario was not strict
-		}
-		if result.Verdict == recorded.Verdict {
-			result.Reason, result.Notes = recorded.Reason, recorded.Notes // with the causes that the run looked up
-		} else if result.Verdict == reports.Pass && recorded.Verdict != "" {
-			result.Doubt("the replay passes, but the run itself did not: " + recorded.Reason)
-		}
-	}
-	result.Method, result.Identifier, result.Cluster = recorded.Method, recorded.Identifier, recorded.Cluster
-	result.Ordinal, result.Gathered, result.Entry = recorded.Ordinal, recorded.Gathered, recorded.Entry
-	return result
-}
-
-// kept is a recorded result that could not be replayed. An added expectation can fail on its figures, but not pass.
-func kept(recorded reports.Result, extra []reports.Expectation, why error) reports.Result {
-	if recorded.Verdict == reports.Skipped {
-		return recorded
-	}
-	text := "not replayed, as " + why.Error()
-	recorded.Notes = append(slices.Clone(recorded.Notes), text+": this is the recorded result")
-	if len(extra) > 0 {
-		recorded.Expect(extra...)
-		recorded.Doubt(text)
-	}
-	return recorded
 }

@@ -23,7 +23,10 @@ type actor struct {
 	// audited is set if a gather has to see the events after it, for an added expectation.
 	audited    bool
 	gatherings map[int]*gathering
-	last       *gathering
+	// waiting is an added measurement's gather, and last the same once it has been read.
+	waiting, last *gathering
+	// overdue is set if that gather's timeout ran out before its wait was over.
+	overdue bool
 }
 
 func (p *playing) castRecorded(n note, loop int) *actor {

@@ -32,31 +32,45 @@ func (s *Sources) takenAsRead() proofs {
 }
 
 var (
-	errWouldWait = errors.New("its wait was not over when the run's steps were, so it would have changed the run")
+	errWouldWait = errors.New("its wait was not over when the run's own were, so it would have changed the run")
+	errOverdue   = errors.New("its timeout ran out before its wait was over, and the run's own waits went on")
 	errNeverRead = errors.New("the run never read all the objects that it needs")
 )
 
-// gatherAtCheckpoint gathers an added measurement on the catch-up that the run made for this purpose.
-func (a *actor) gatherAtCheckpoint() {
+// beginWait starts an added measurement's gather, and with it its timeout.
+func (a *actor) beginWait() {
 	if a.lost() == nil && !a.started {
 		a.why = errNeverRead
 	}
-	if a.lost() != nil {
+	if a.lost() != nil || a.waiting != nil {
 		return
 	}
-	g := a.newGathering(a.ownPlan(), nil)
+	if a.waiting = a.newGathering(a.ownPlan(), nil); a.waiting.stage.Timeout > 0 {
+		a.do(func() { a.sources.After(a.waiting.stage.Timeout, func() { a.overdue = !a.waiting.met() }) })
+	}
+}
+
+// gatherAtCheckpoint reads an added measurement on the catch-up that the run made for this purpose.
+func (a *actor) gatherAtCheckpoint() {
+	g := a.waiting
+	if g == nil {
+		return
+	}
 	for !g.finished && a.lost() == nil && a.sources.loop.Panic() == nil {
 		a.do(func() {
 			if g.lastTry = true; !g.expired && !g.met() {
 				g.cut = errWouldWait
+			} else if a.overdue && g.met() {
+				g.cut = errOverdue
 			}
-			g.look(a.sources.replayedProofs(), true)
+			g.look(a.sources.replayedProofs(g.cut), true)
 		})
 	}
 	a.last = g
 }
 
-func (s *Sources) replayedProofs() proofs {
+// replayedProofs are the checkpoint's. A wait that was cut has none, as in a run, so that it cannot fail on where it stood.
+func (s *Sources) replayedProofs(cut error) proofs {
 	found := proofs{}
 	for _, source := range s.open {
 		p := proof{began: s.Now(), err: errNotRecorded}
@@ -65,6 +79,7 @@ func (s *Sources) replayedProofs() proofs {
 		} else {
 			s.loop.Lose(errNotRecorded)
 		}
+		p.err = cmp.Or(cut, p.err)
 		found[source.id] = p
 	}
 	return found

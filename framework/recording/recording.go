@@ -80,7 +80,10 @@ func (r *Recorder) Add(ctx context.Context, query framework.Query) error {
 // Begin marks where a replay starts the measurements that it adds.
 func (r *Recorder) Begin() { r.env.Hub().Journal().Note(tape.Began, 0, nil) }
 
-// Finish catches up with every recorded watch, and marks where a replay gathers the measurements that it adds.
+// Acted marks where the timeouts of those measurements begin to run, if that is before Finish.
+func (r *Recorder) Acted() { r.env.Hub().Journal().Note(tape.Acted, 0, nil) }
+
+// Finish catches up with every recorded watch, and marks where a replay reads the measurements that it adds.
 // Their rules on history can pass only if prove is called too, before the environment is closed.
 func (r *Recorder) Finish(ctx context.Context) (prove func(context.Context)) {
 	implicit := warnings.Key(framework.Query{}).View // Events are slow to prove, and nobody asked for these

@@ -37,9 +37,10 @@ const (
 	Turn                      // what a loop did that came from no stream
 	Lost                      // a loop was told something that is not in the recording
 	Began                     // the run is about to act
-	Finished                  // the run's steps are over
+	Finished                  // the run's steps and its last gathers are over
 	Ended                     // the last entry, with the reason if it comes early
-	lastKind  = Ended
+	Acted                     // the run's steps are over, and its last gathers begin
+	lastKind  = Acted
 )
 
 // Flags describe a Put or a Deleted.

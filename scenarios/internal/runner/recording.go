@@ -70,7 +70,13 @@ func (t *taping) before(step *format.Step) {
 	}
 }
 
-// finishRecording marks where a replay gathers its own measurements.
+func (t *taping) afterSteps() {
+	if t.before(nil); t.recorder != nil {
+		t.recorder.Acted()
+	}
+}
+
+// finishRecording marks where a replay reads its own measurements.
 func (r *run) finishRecording() {
 	if r.taping.recorder == nil {
 		return

@@ -164,7 +164,7 @@ func (r *run) play(ctx context.Context) {
 	}
 	r.listUnrun(slices.Concat(r.plan.Setup, r.plan.Steps))
 	r.background.end(steps.UntilLastStep)
-	r.taping.before(nil)
+	r.taping.afterSteps()
 	r.measurements.gatherRest(ctx, whole)
 	r.finishRecording()
 	if cause := context.Cause(ctx); cause != nil && !errors.Is(cause, errInBackground) { // which its step tells of
