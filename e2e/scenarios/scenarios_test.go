@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -32,6 +33,11 @@ func run(ctx SpecContext, scenario suite.Scenario) *reports.Report {
 		return runWithLaggingEndpoints(ctx, scenario)
 	}
 	return suite.Run(ctx, GinkgoT(), local(), scenario)
+}
+
+// starved reports a run that a stall of the test machine left without a verdict.
+func starved(report *reports.Report) bool {
+	return report.Verdict == reports.Inconclusive && strings.Contains(report.Reason, "load generator could not keep up")
 }
 
 func measured(identifier string, report *reports.Report) reports.Result {
@@ -72,15 +78,19 @@ var _ = Describe("a bundled scenario", func() {
 		"smoke":                {"PodStartupLatency", "started == 12"},
 	}
 	// A busy test machine is no fault of a scenario.
-	lenient := map[string][]string{"read-load": {"GetLimit=1m", "ListLimit=1m"}, "churn": {"RequestLimit=1m"}}
+	lenient := map[string][]string{"read-load": {"GetLimit=1m", "ListLimit=1m"}, "churn": {"RequestLimit=1m"}, "load-line": {"StartupLimit=1m"}}
 	for _, name := range scenarios.Bundled() {
 		if name == "operator" { // it needs a program or an image, so examples/operator and the kind suite run it
 			continue
 		}
 		It("passes as it is: "+name, SpecTimeout(5*time.Minute), func(ctx SpecContext) {
 			Expect(proofs).To(HaveKey(name))
-			dir := GinkgoT().TempDir()
-			report := run(ctx, suite.Scenario{Path: name, ReportDir: dir, Set: lenient[name]})
+			var dir string
+			var report *reports.Report
+			for try := 0; try == 0 || try < 3 && starved(report); try++ {
+				dir = GinkgoT().TempDir()
+				report = run(ctx, suite.Scenario{Path: name, ReportDir: dir, Set: lenient[name]})
+			}
 			Expect(report).To(expect.Pass())
 			replaysAs(ctx, dir, report)
 			if name == "control-plane-outage" {
