@@ -4,6 +4,7 @@ import (
 	"context"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -108,7 +109,7 @@ func TestAnAddedTimeoutRunsWhileTheRunWaits(t *testing.T) {
 		timeout string
 		arrives bool
 		want    reports.Verdict
-	}{{"2m", true, reports.Pass}, {"5s", true, reports.Inconclusive}, {"2m", false, reports.Inconclusive}, {"5s", false, reports.Fail}} {
+	}{{"2m", true, reports.Pass}, {"5s", true, reports.Inconclusive}, {"2m", false, reports.Inconclusive}, {"5s", false, reports.Inconclusive}} {
 		w, s := fakeWorld(t), subjectNamed(t, "ObjectCount")
 		s.params, s.expect = s.params+", count: 1, timeout: "+c.timeout, nil
 		var tr *trial
@@ -127,4 +128,12 @@ func TestAnAddedTimeoutRunsWhileTheRunWaits(t *testing.T) {
 func subjectNamed(t *testing.T, name string) subject {
 	all := subjects(t)
 	return all[slices.IndexFunc(all, func(s subject) bool { return s.method.Name == name })]
+}
+
+func TestAnExpectationOnAnAddedMeasurementThatIsSkippedIsNoPass(t *testing.T) {
+	w, s := fakeWorld(t), subjectNamed(t, "ClusterOOMsTracker")
+	s.params, s.expect = "clusterOOMsTrackerEnabled: false", []string{s.method.Metrics[0].Name + " == 0"}
+	if added := w.addedTo(s, (*recording.Recorder).Begin); added.Verdict != reports.Inconclusive || !strings.Contains(added.Reason, "skipped") {
+		t.Errorf("got %s (%s)", added.Verdict, added.Reason)
+	}
 }

@@ -63,7 +63,7 @@ func (r Replay) Run(ctx context.Context, recording io.ReadSeeker, report *report
 		}
 	}
 	for i, call := range r.Added {
-		results = append(results, p.addedOutcome(i, call, cut))
+		results = append(results, doubtSkipped(p.addedOutcome(i, call, cut), call.Expect))
 	}
 	return Replayed{results, cut}, nil
 }

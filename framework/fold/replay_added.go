@@ -58,10 +58,10 @@ func (a *actor) gatherAtCheckpoint() {
 	}
 	for !g.finished && a.lost() == nil && a.sources.loop.Panic() == nil {
 		a.do(func() {
-			if g.lastTry = true; !g.expired && !g.met() {
-				g.cut = errWouldWait
-			} else if a.overdue && g.met() {
+			if g.lastTry = true; a.overdue {
 				g.cut = errOverdue
+			} else if !g.expired && !g.met() {
+				g.cut = errWouldWait
 			}
 			g.look(a.sources.replayedProofs(g.cut), true)
 		})
