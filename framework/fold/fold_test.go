@@ -180,6 +180,20 @@ func TestGathersAreReadAtOneInstantButATimeoutIsFinal(t *testing.T) {
 	g.Expect(outcomes[1].Result.Verdict).To(Equal(reports.Fail), "what came after its time does not save it")
 }
 
+func TestAWaitThatLooksOverOnAStalledWatchIsNotSavedLater(t *testing.T) {
+	c := frameworktest.New(t)
+	c.Apply(object("a"))
+	r := request(t, c, censusConfig{WaitFor: 1, Timeout: time.Second})
+	c.Stall()
+	c.Delete(object("a"))
+	outcome := fold.Gather(t.Context(), func() {
+		c.Resume()
+		c.Advance(time.Minute)
+		c.Apply(object("a"))
+	}, r)[0]
+	NewWithT(t).Expect(outcome.Result.Verdict).To(Equal(reports.Inconclusive))
+}
+
 func TestAPassIsTakenBackWhenItsProofFindsMore(t *testing.T) {
 	g, c := NewWithT(t), frameworktest.New(t)
 	comeAndGo(c)() // as no real cluster is at version 0

@@ -178,62 +178,6 @@ func (g *gathering) read() {
 	}
 }
 
-// settle takes gathers through their waits, and reads them at one instant once all those, and others, have ended.
-// One whose wait runs out is read there and then, as what happens later must not save it.
-func settle(ctx context.Context, others func(), group ...*gathering) {
-	for len(group) > 0 {
-		alone, apart := len(group) == 1 && others == nil, make([]bool, len(group))
-		each(group, func(i int, g *gathering) {
-			met := g.await(ctx)
-			for !alone && !apart[i] && (!met || g.stage.Then != nil) {
-				lookTogether(ctx, g)
-				if apart[i] = g.finished; !g.finished {
-					met = g.await(ctx)
-				}
-			}
-		})
-		var waiting []*gathering
-		for i, g := range group {
-			if !apart[i] {
-				waiting = append(waiting, g)
-			}
-		}
-		if others != nil && len(waiting) > 0 {
-			others()
-		}
-		lookTogether(ctx, waiting...)
-		if !slices.ContainsFunc(waiting, func(g *gathering) bool { return !g.finished }) {
-			return
-		}
-		group = waiting
-	}
-}
-
-// lookTogether catches up, and has each gather look at the same instant of the journal.
-func lookTogether(ctx context.Context, group ...*gathering) {
-	turns := make([]hub.Turn, len(group))
-	each(group, func(i int, g *gathering) {
-		wait := (*Source).catchUp
-		if g.stage.Prove {
-			wait = (*Source).catchUpAndProve
-		}
-		found := g.sources.reach(ctx, wait)
-		outOfTime := ctx.Err() != nil
-		turns[i] = g.sources.turnFor(func() note {
-			return note{Turn: turnLook, Number: g.number, Proofs: found, Err: failureOf(g.cut), LastTry: g.lastTry, OutOfTime: outOfTime}
-		}, func() { g.look(found, outOfTime) })
-	})
-	if len(group) > 0 {
-		group[0].sources.env.Hub().Journal().Enter(turns...)
-	}
-	for _, g := range group {
-		g.sources.loop.Do(func() {})
-		if p := g.sources.loop.Panic(); p != nil {
-			g.finished, g.stale = true, p
-		}
-	}
-}
-
 // conclude proves the history that was read, and gives the result. If events turn up late, it reads again.
 func (g *gathering) conclude(ctx context.Context) reports.Result {
 	defer g.end()

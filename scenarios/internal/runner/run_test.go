@@ -251,3 +251,21 @@ func TestWaitsFollowTheRunsOwnWritesThroughLateWatches(t *testing.T) {
 		}
 	}
 }
+
+// The lease is there for ten seconds, but a late watch has yet to show it when the wait begins.
+func TestALateWatchDoesNotLetAWaitBorrowTheTimeOfAnother(t *testing.T) {
+	b := newBench(t)
+	proxy := faultproxy.New(t, b.cluster.Config())
+	proxy.DelayWatches(time.Second)
+	b.options.Cluster = reached{b.cluster, proxy.Config()}
+	report := b.run(head+`measurements:
+- {method: LeaseCount, params: {namespace: $NS, count: 0, timeout: 2s}}
+- {method: Sleep, params: {duration: 13s}}
+steps:
+- leases: {count: 1, duration: 10s}
+- leases: {abandon: 1}
+`, reports.Fail)
+	if !strings.Contains(report.Reason, "valid == 0") {
+		t.Errorf("it failed as %s", report.Reason)
+	}
+}
