@@ -130,9 +130,13 @@ func TestFaultsAreNoCrashes(t *testing.T) {
 
 	resume, err := p.Pause(0)
 	r.check(err)
-	if answers(200 * time.Millisecond) {
-		t.Error("a paused replica answers")
-	}
+	// The kernel stops a program's threads only once one of them has had the CPU.
+	testcluster.Eventually(t, func() error {
+		if answers(500 * time.Millisecond) {
+			return errors.New("a paused replica answers")
+		}
+		return nil
+	})
 	r.check(resume(t.Context()))
 	if !answers(time.Minute) {
 		t.Error("it did not go on")
