@@ -1,6 +1,8 @@
 GO ?= go
 # Tests that need more than Go carry a build tag: browser, prometheus, cl2, kind or soak.
 TAGS ?=
+# How many packages are tested at once. They mostly wait, so three fit on two cores.
+AT_ONCE ?= 3
 
 .PHONY: build demo test lint compatible soak bench reference dist
 
@@ -12,7 +14,7 @@ demo: build
 	bin/plimsoll run smoke
 
 test:
-	$(GO) test -race -tags '$(TAGS)' -timeout 25m ./...
+	$(GO) test -race -p $(AT_ONCE) -tags '$(TAGS)' -timeout 25m ./...
 
 lint:
 	golangci-lint run ./...
