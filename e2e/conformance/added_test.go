@@ -23,15 +23,6 @@ func (w *world) addedTo(s subject, part func(*recording.Recorder)) reports.Resul
 	return w.replay(path, &reports.Report{Run: reports.Run{Finished: true}}, s.call(w))[0]
 }
 
-// watching are the subjects that a replay can add.
-func watching(t *testing.T, test func(*testing.T, subject)) {
-	for _, s := range subjects(t) {
-		if !s.asks && s.breach != nil {
-			t.Run(s.method.Name, func(t *testing.T) { test(t, s) })
-		}
-	}
-}
-
 func TestAMeasurementThatAReplayAddsFindsWhatALiveOneDoes(t *testing.T) {
 	watching(t, func(t *testing.T, s subject) {
 		for name, c := range map[string]struct{ steps, breach bool }{

@@ -32,12 +32,18 @@ var gaps = []gap{
 	{"overflow", (*frameworktest.Cluster).Overflow},
 }
 
-func TestABreachInAGapIsNeverAPass(t *testing.T) {
+// watching tests each subject that has only watches. The fault schedules have those that ask.
+func watching(t *testing.T, test func(*testing.T, subject)) {
 	for _, s := range subjects(t) {
-		if s.asks || s.breach == nil {
-			continue // the fault schedules have those that ask
+		if !s.asks && s.breach != nil {
+			t.Run(s.method.Name, func(t *testing.T) { test(t, s) })
 		}
-		t.Run(s.method.Name+"/no gap", func(t *testing.T) {
+	}
+}
+
+func TestABreachInAGapIsNeverAPass(t *testing.T) {
+	watching(t, func(t *testing.T, s subject) {
+		t.Run("no gap", func(t *testing.T) {
 			w := fakeWorld(t)
 			replaysAs, tr := w.record(), w.startHealthy(s)
 			w.play(s.breach)
@@ -47,7 +53,7 @@ func TestABreachInAGapIsNeverAPass(t *testing.T) {
 			if s.lasts && gap.name == "stall that leaves the same state" {
 				continue
 			}
-			t.Run(s.method.Name+"/"+gap.name, func(t *testing.T) {
+			t.Run(gap.name, func(t *testing.T) {
 				w := fakeWorld(t)
 				replaysAs, tr := w.record(), w.startHealthy(s)
 				gap.around(w.fake, func() { w.play(s.breach) })
@@ -59,7 +65,7 @@ func TestABreachInAGapIsNeverAPass(t *testing.T) {
 				}
 			})
 		}
-	}
+	})
 }
 
 // The breach keeps the wait from ending, and then the cluster goes.

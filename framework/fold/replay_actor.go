@@ -23,8 +23,8 @@ type actor struct {
 	// audited is set if a gather has to see the events after it, for an added expectation.
 	audited    bool
 	gatherings map[int]*gathering
-	// waiting is an added measurement's gather, and last the same once it has been read.
-	waiting, last *gathering
+	// waiting is an added measurement's gather.
+	waiting *gathering
 	// overdue is set if that gather's timeout ran out before its wait was over.
 	overdue bool
 }
@@ -188,14 +188,17 @@ var errNotRecorded = errors.New("it needs requests of its own, which a replay ca
 // readCutShort reads the figures as they stood where the recording ends.
 func (a *actor) readCutShort(cut error) reports.Result {
 	g := a.newGathering(a.ownPlan(), cut)
-	a.do(func() {
-		found := proofs{}
-		for _, source := range a.sources.open {
-			found[source.id] = proof{began: a.sources.Now(), err: cut}
-		}
-		g.look(found, true)
-	})
+	a.do(func() { g.look(a.sources.allEndedIn(cut), true) })
 	return g.result(nil)
+}
+
+// allEndedIn stands in for waits that the recording does not have. Even with no error, a source that is not whole gets a gap.
+func (s *Sources) allEndedIn(err error) proofs {
+	found := proofs{}
+	for _, source := range s.open {
+		found[source.id] = proof{began: s.env.Now(), err: err}
+	}
+	return found
 }
 
 func (g *gathering) provedInReplay() error {

@@ -13,22 +13,13 @@ func (p *playing) startAdded() {
 	p.player.Flush()
 	for _, a := range p.added {
 		if a != nil && !a.started && a.lost() == nil && (!p.stepless || a.sources.initiallyRead()) {
-			a.start(a.sources.takenAsRead())
+			a.start(a.sources.allEndedIn(nil))
 		}
 	}
 }
 
 func (s *Sources) initiallyRead() bool {
 	return !slices.ContainsFunc(s.open, func(source *Source) bool { return !source.whole && !source.feed.refused() })
-}
-
-// takenAsRead stands in for the waits of a start. A source that is not whole still gets a gap.
-func (s *Sources) takenAsRead() proofs {
-	found := proofs{}
-	for _, source := range s.open {
-		found[source.id] = proof{began: s.env.Now()}
-	}
-	return found
 }
 
 var (
@@ -66,7 +57,6 @@ func (a *actor) gatherAtCheckpoint() {
 			g.look(a.sources.replayedProofs(g.cut), true)
 		})
 	}
-	a.last = g
 }
 
 // replayedProofs are the checkpoint's. A wait that was cut has none, as in a run, so that it cannot fail on where it stood.
@@ -90,10 +80,10 @@ func (p *playing) addedOutcome(i int, call Call, cut error) (result reports.Resu
 	switch {
 	case a.lost() != nil:
 		result.Doubt(a.lost().Error())
-	case a.last == nil:
+	case a.waiting == nil || !a.waiting.finished:
 		result = a.readCutShort(cmp.Or(cut, errors.New("the run did not come to the end of its steps")))
 	default:
-		result = a.last.result(a.last.provedInReplay())
+		result = a.waiting.result(a.waiting.provedInReplay())
 	}
 	ensureVerdict(&result)
 	return a.named(result)
