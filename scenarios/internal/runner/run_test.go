@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -189,9 +190,10 @@ func TestCommands(t *testing.T) {
 
 	b.options.ReportDir = ""
 	failed := make(chan struct{})
+	tell := sync.OnceFunc(func() { close(failed) }) // the step's own line tells of the failure too, if that came first
 	b.options.Log = func(line string) {
 		if strings.Contains(line, "in the background") {
-			close(failed)
+			tell()
 		}
 	}
 	b.run(head+"steps:\n- exec: {command: exit 4, background: true}\n"+b.probe(func() { <-failed }), reports.Fail, "exit status 4")
