@@ -3,12 +3,18 @@ package framework_test
 import (
 	"net/http"
 	"slices"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/internal/testing/faultproxy"
+	"github.com/plimsoll/plimsoll/internal/testing/testobjects"
 )
 
 func TestIdleWatchingCostsNoLists(t *testing.T) {
@@ -20,6 +26,33 @@ func TestIdleWatchingCostsNoLists(t *testing.T) {
 	r.must(rec.Wait(r.ctx, func() bool { return count("watch") == 3 })) // the watch itself, and two that tested its silence
 	rec.Do(func() { g.Expect(count("list")).To(Equal(1)) })
 	g.Expect(rec.sight().Spells).To(BeEmpty())
+}
+
+// No other test reads PodTemplates, as that would move their cache on.
+func TestASpellEndsWhenTheKindsLastChangeIsNotSelected(t *testing.T) {
+	r, g := newRig(t), NewWithT(t)
+	var cut atomic.Bool
+	var resumed atomic.Int64
+	env := r.newEnv(faultproxy.Before(r.proxy.Config(), func(request *http.Request) (err error) {
+		if request.URL.Query().Has("watch") && cut.Load() && resumed.Add(1) == 1 {
+			_, err = typedcorev1.NewForConfigOrDie(r.direct).PodTemplates(r.namespace).Create(r.ctx, &corev1.PodTemplate{
+				ObjectMeta: metav1.ObjectMeta{Name: "not-selected"},
+				Template:   corev1.PodTemplateSpec{Spec: testobjects.Pod(r.namespace, "").Spec},
+			}, metav1.CreateOptions{})
+			time.Sleep(100 * time.Millisecond) // for the cache to have it
+		}
+		return err
+	}))
+	rec := record(env, framework.NewView(func(*corev1.PodTemplate) string { return "" }), r.query())
+	r.must(rec.Sync(r.ctx))
+	r.create("moves-the-version-on", "")
+	r.must(rec.CatchUp(r.ctx, framework.History))
+
+	cut.Store(true)
+	r.proxy.CutWatches()
+	r.must(rec.Wait(r.ctx, func() bool { return len(rec.sub.Sight().Spells) > 0 && !rec.sub.Sight().Blind }))
+	g.Expect(rec.sight().Spells).To(HaveEach(HaveField("Lossy", false)))
+	g.Expect(resumed.Load()).To(BeNumerically("<", 8), "left alone, the cache moves on once a minute, which is 20 short watches")
 }
 
 func TestA403FromAServerThatIsStartingIsRiddenOut(t *testing.T) {

@@ -71,7 +71,13 @@ func (r *reflector) watch(parent context.Context) error {
 		return errEndedEarly
 	}
 	r.endedOnTime(from, opened)
-	return nil
+	if r.backlog == "" {
+		return nil
+	}
+	// No bookmark comes while the server's cache stands where the watch began, or at an event
+	// that the watch passed over. A consistent read moves the cache on.
+	_, err = r.serverVersion(parent)
+	return err
 }
 
 // endedOnTime weighs a watch that ended cleanly with no bookmark. Where there is no watch cache that is
