@@ -44,7 +44,9 @@ func awaitApart(ctx context.Context, group []*gathering) (unread []*gathering) {
 	return unread
 }
 
-func (g *gathering) mayHoldUp() bool { return g.cut != nil || g.stage.Then != nil || !g.looksMet() }
+func (g *gathering) mayHoldUp() bool {
+	return g.cut != nil || g.stage.Timeout > 0 || g.stage.Then != nil || !g.looksMet()
+}
 
 func (g *gathering) looksMet() (met bool) {
 	g.sources.loop.Do(func() { met, g.lastTry = g.met(), g.expired })
@@ -58,11 +60,13 @@ func (g *gathering) awaitConfirmed(ctx context.Context) bool {
 		if g.stage.Timeout == 0 || g.stage.Then != nil {
 			return true
 		}
-		if g.sources.catchUpWatches(ctx) != nil {
-			return false
-		}
-		if g.looksMet() {
+		err := g.sources.catchUpWatches(ctx)
+		if met := g.looksMet(); met && err == nil {
 			return true
+		}
+		// A cluster that is away may be back within the timeout.
+		if g.lastTry || !errors.Is(err, hub.ErrNoAnswer) {
+			g.cut = err
 		}
 	}
 	return false
