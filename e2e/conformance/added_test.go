@@ -116,6 +116,21 @@ func TestAnAddedTimeoutRunsWhileTheRunWaits(t *testing.T) {
 	}
 }
 
+func TestAnAddedWaitThatLooksOverOnABlindWatchIsNotSavedLater(t *testing.T) {
+	w, s := fakeWorld(t), subjectNamed(t, "ObjectCount")
+	s.params, s.expect = s.params+", count: 0, timeout: 5s", nil
+	var tr *trial
+	added := w.addedTo(s, func(recorder *recording.Recorder) {
+		tr = w.start(s)
+		recorder.Begin()
+		w.fake.Disconnect()
+		recorder.Acted()
+		w.pass(time.Minute)
+		w.fake.Resume()
+	})
+	tr.expects(added, reports.Inconclusive)
+}
+
 func subjectNamed(t *testing.T, name string) subject {
 	all := subjects(t)
 	return all[slices.IndexFunc(all, func(s subject) bool { return s.method.Name == name })]

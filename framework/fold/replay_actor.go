@@ -25,7 +25,7 @@ type actor struct {
 	gatherings map[int]*gathering
 	// waiting is an added measurement's gather.
 	waiting *gathering
-	// overdue is set if that gather's timeout ran out before its wait was over.
+	// overdue is set if that gather's timeout ran out before its wait was seen to be over.
 	overdue bool
 }
 

@@ -24,7 +24,7 @@ func (s *Sources) initiallyRead() bool {
 
 var (
 	errWouldWait = errors.New("its wait was not over when the run's own were, so it would have changed the run")
-	errOverdue   = errors.New("its timeout ran out before its wait was over, and the run's own waits went on")
+	errOverdue   = errors.New("its timeout ran out before its wait was seen to be over, and the run's own waits went on")
 	errNeverRead = errors.New("the run never read all the objects that it needs")
 )
 
@@ -37,7 +37,12 @@ func (a *actor) beginWait() {
 		return
 	}
 	if a.waiting = a.newGathering(a.ownPlan(), nil); a.waiting.stage.Timeout > 0 {
-		a.do(func() { a.sources.After(a.waiting.stage.Timeout, func() { a.overdue = !a.waiting.met() }) })
+		a.do(func() {
+			a.sources.After(a.waiting.stage.Timeout, func() {
+				_, behind := a.sources.Behind()
+				a.overdue = behind || !a.waiting.met()
+			})
+		})
 	}
 }
 
