@@ -6,6 +6,7 @@ import (
 	"math"
 	"net/http"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -21,6 +22,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/internal/testing/testcluster"
+	"github.com/plimsoll/plimsoll/internal/times"
 )
 
 func TestSyncWaitsForASlowHandlerToSeeEverything(t *testing.T) {
@@ -165,6 +167,24 @@ func TestKindWithNoBookmarksCanProveItsHistory(t *testing.T) {
 	r.must(rec.Sync(r.ctx))
 	r.create("moves-the-version-on", "")
 	g.Expect(rec.CatchUp(r.ctx, framework.History)).To(Succeed())
+}
+
+func TestProofsOfOneStreamDoNotStarveEachOther(t *testing.T) {
+	r := newRig(t)
+	reasons := framework.NewView(func(e *corev1.Event) string { return e.Reason }, "reason")
+	rec := record(r.env, reasons, framework.Query{Namespace: r.namespace})
+	r.must(rec.Sync(r.ctx))
+	var later sync.WaitGroup
+	defer later.Wait()
+	ctx, stop := context.WithCancel(r.ctx)
+	defer stop()
+	later.Go(func() {
+		for times.Sleep(ctx, time.Second) {
+			later.Go(func() { _ = rec.CatchUp(ctx, framework.History) })
+		}
+	})
+	r.create("moves-the-version-on", "")
+	NewWithT(t).Expect(rec.CatchUp(r.ctx, framework.History)).To(Succeed())
 }
 
 func TestOwnWriteIsOwedEvenWhenTheObjectIsGone(t *testing.T) {

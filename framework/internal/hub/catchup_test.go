@@ -143,7 +143,7 @@ func TestEmptyWatchesNeverSkipABacklog(t *testing.T) {
 	s.Replace(nil, "10", time.Now())
 	s.Ready(true)
 	s.BeginSpell(Resume, time.Now())
-	r := &reflector{stream: s, resourceVersion: "10", backlog: "99"}
+	r := &reflector{stream: s, resourceVersion: "10", backlog: "99", cleared: make(chan struct{})}
 	for range quietEndsForProof {
 		g.Expect(s.openSpell()).To(HaveLen(1))
 		r.endedOnTime("10", time.Now())

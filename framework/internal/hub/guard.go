@@ -23,8 +23,16 @@ type replaced string
 
 func (replaced) Error() string { return "the watch was replaced" }
 
-// awaitNudge returns, to end the watch, when a catch-up asks for that.
-func (r *reflector) awaitNudge(ctx context.Context) error {
+// awaitNudge returns, to end the watch, when a catch-up asks for that. A watch with a backlog is left to
+// clear it first, or proofs that overlap would keep replacing the watch that each of them waits for.
+func (r *reflector) awaitNudge(ctx context.Context, cleared <-chan struct{}) error {
+	if cleared != nil {
+		select {
+		case <-cleared:
+		case <-ctx.Done():
+			return nil
+		}
+	}
 	for {
 		select {
 		case <-ctx.Done():

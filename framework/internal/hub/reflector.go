@@ -34,6 +34,8 @@ type reflector struct {
 	resourceVersion string
 	// backlog is the server's version just before the watch was replaced. Events up to it are late.
 	backlog string
+	// cleared is closed when the open watch has come through its backlog. It is nil if there was none.
+	cleared chan struct{}
 	// broken means that the last watch did not end as planned.
 	broken bool
 	// awaited means that the kind was not served at the last answer.

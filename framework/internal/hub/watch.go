@@ -33,12 +33,14 @@ var (
 // watch sees one watch through, and returns nil if it ended as planned.
 func (r *reflector) watch(parent context.Context) error {
 	length := longWatch
+	var cleared chan struct{}
 	if r.backlog != "" {
-		length = shortWatch
+		length, cleared = shortWatch, make(chan struct{})
 	}
+	r.cleared = cleared
 	ctx, cancel := context.WithCancelCause(parent)
 	var guards sync.WaitGroup
-	guards.Go(func() { cancel(r.awaitNudge(ctx)) })
+	guards.Go(func() { cancel(r.awaitNudge(ctx, cleared)) })
 	useWitness := r.backlog == "" && !r.uncached()
 	guards.Go(func() { cancel(r.awaitStall(ctx, useWitness)) })
 
@@ -215,6 +217,7 @@ func (r *reflector) current(at time.Time) {
 	if r.backlog != "" {
 		r.backlog = ""
 		r.stream.EndSpell()
+		close(r.cleared)
 	}
 	r.hear(at)
 }
