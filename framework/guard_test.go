@@ -23,7 +23,13 @@ func TestIdleWatchingCostsNoLists(t *testing.T) {
 	count := func(verb string) int {
 		return len(slices.DeleteFunc(slices.Clone(rec.calls), func(c framework.Call) bool { return c.Verb != verb }))
 	}
-	r.must(rec.Wait(r.ctx, func() bool { return count("watch") == 3 })) // the watch itself, and two that tested its silence
+	// Bookmarks come only while the kind's cache moves, and nothing else is sure to move it here.
+	g.Eventually(func() (watches int) {
+		_, err := r.maps.Create(r.ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "not-selected-"}}, metav1.CreateOptions{})
+		r.must(err)
+		rec.Do(func() { watches = count("watch") })
+		return watches
+	}).WithContext(r.ctx).WithPolling(100*time.Millisecond).Should(BeNumerically(">=", 3), "the watch itself, and two that tested its silence")
 	rec.Do(func() { g.Expect(count("list")).To(Equal(1)) })
 	g.Expect(rec.sight().Spells).To(BeEmpty())
 }

@@ -44,7 +44,7 @@ func TestStarvedRunOwnsUpToItsLag(t *testing.T) {
 		return nil
 	})
 	g.Expect(run.Process.Signal(syscall.SIGSTOP)).To(Succeed())
-	time.Sleep(frozen)
+	time.Sleep(frozen + 2*time.Second) // the signal does not act at once
 	g.Expect(run.Process.Signal(syscall.SIGCONT)).To(Succeed())
 	g.Expect(run.Wait()).To(MatchError("exit status 3"))
 

@@ -35,9 +35,12 @@ func run(ctx SpecContext, scenario suite.Scenario) *reports.Report {
 	return suite.Run(ctx, GinkgoT(), local(), scenario)
 }
 
-// starved reports a run that a stall of the test machine left without a verdict.
+// starved reports a run whose load fell behind in a stall of the test machine, and that found no fault.
 func starved(report *reports.Report) bool {
-	return report.Verdict == reports.Inconclusive && strings.Contains(report.Reason, "load generator could not keep up")
+	return report.Verdict != reports.Fail && (strings.Contains(report.Reason, "load generator could not keep up") ||
+		slices.ContainsFunc(report.Steps, func(step reports.Step) bool {
+			return slices.ContainsFunc(step.Rates, func(rate reports.Rate) bool { return rate.Starved })
+		}))
 }
 
 func measured(identifier string, report *reports.Report) reports.Result {

@@ -2,6 +2,7 @@ package faults_test
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -326,12 +327,14 @@ func stopAPIServer(r rig) {
 	r.check(<-undone)
 	r.await(r.nodes(cordoned))
 	r.await(r.nodes(notReady), "node-5")
-	time.Sleep(time.Second) // long enough for a renewal
-	lease, err := coordinationv1client.NewForConfigOrDie(r.cluster.Config()).Leases(corev1.NamespaceNodeLease).Get(r.Context(), "node-5", metav1.GetOptions{})
-	r.check(err)
-	if age := time.Since(lease.Spec.RenewTime.Time); age < time.Second {
-		r.Errorf("the stopped node renewed its lease %s ago", age)
-	}
+	leases := coordinationv1client.NewForConfigOrDie(r.cluster.Config()).Leases(corev1.NamespaceNodeLease)
+	testcluster.Eventually(r, func() error { // a running node renews four times in that span
+		lease, err := leases.Get(r.Context(), "node-5", metav1.GetOptions{})
+		if r.check(err); time.Since(lease.Spec.RenewTime.Time) < 3*time.Second {
+			return errors.New("the stopped node still renews its lease")
+		}
+		return nil
+	})
 	r.undo(stop)
 	r.pod("after", "")
 	r.await(r.pods, "after")

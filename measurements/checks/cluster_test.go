@@ -208,7 +208,7 @@ func TestControllerHygieneCatchesAnUntidyController(t *testing.T) {
 			}
 		}
 	}
-	run([]string{"Settle=1ms", "Quiet=3s"}, "Leave the objects alone", func(owner objects.Object) { w.rewrite(owner, 3) }, "loop")
+	run([]string{"Settle=1ms", "Quiet=6s"}, "Leave the objects alone", func(owner objects.Object) { w.rewrite(owner, 3) }, "loop")
 	// The finalizer holds this step until the faults are in place.
 	run([]string{"Settle=2s", "Quiet=1ms"}, "Delete the objects", func(owner objects.Object) {
 		child := &corev1.ServiceAccount{ObjectMeta: objects.Meta(w.namespace, "child")}

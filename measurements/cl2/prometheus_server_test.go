@@ -54,8 +54,9 @@ func startPrometheus(t *testing.T) (url string) {
 	}))
 	t.Cleanup(target.Close)
 	dir, config := t.TempDir(), "scrape_configs:"
-	for _, job := range []string{"test", "locked", "patchy", "past"} {
-		config += fmt.Sprintf("\n- {job_name: %s, honor_labels: true, metrics_path: /%[1]s, scrape_interval: 1s, static_configs: [{targets: [%q]}]}", job, target.Listener.Addr())
+	// The interval is also the timeout, and a stall of this process must not fail a scrape of the job that is meant to work.
+	for job, interval := range map[string]string{"test": "4s", "locked": "1s", "patchy": "1s", "past": "1s"} {
+		config += fmt.Sprintf("\n- {job_name: %s, honor_labels: true, metrics_path: /%[1]s, scrape_interval: %s, static_configs: [{targets: [%q]}]}", job, interval, target.Listener.Addr())
 	}
 	check(t, os.WriteFile(filepath.Join(dir, "config.yml"), []byte(config), 0o600))
 	free, err := net.Listen("tcp", "127.0.0.1:0")

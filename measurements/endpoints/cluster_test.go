@@ -256,13 +256,15 @@ func TestRealFaults(t *testing.T) {
 			}
 			return nil
 		})
+		testcluster.Eventually(t, func() error { // a remedy is counted when its answer has come
+			if r := tenant.gather(m); metricOf(t, r, "remedies").Value < 2 || r.Verdict != reports.Fail {
+				return fmt.Errorf("got %+v", r)
+			}
+			return nil
+		})
 		host.putEndpoints(legacyOf("lost", 1), legacyOf("differing", 2))
 		config.Grace = longGrace
-		healthy := tenant.start(env, config)
-		if r := tenant.gather(m); metricOf(t, r, "remedies").Value < 2 || r.Verdict != reports.Fail {
-			t.Errorf("got %+v", r)
-		}
-		wantCounts(t, tenant.gather(healthy), [3]int{})
+		wantCounts(t, tenant.gather(tenant.start(env, config)), [3]int{})
 	})
 
 	s := newSite(t, cluster, testcluster.Namespace(t, cluster))

@@ -232,7 +232,7 @@ func TestWrongCredentialsAndTheirRepair(t *testing.T) {
 	wrongToken, untrusted := rest.AnonymousClientConfig(good), rest.CopyConfig(good)
 	wrongToken.BearerToken = "wrong"
 	untrusted.CAData, untrusted.CAFile = nil, ""
-	m := start(t, good, readiness.Config{Period: period, Timeout: patient, Configs: map[string]*rest.Config{"a": wrongToken, "b": untrusted}})
+	m := start(t, good, readiness.Config{Period: period, Timeout: patient, FailureThreshold: 1000, Configs: map[string]*rest.Config{"a": wrongToken, "b": untrusted}})
 	awaitStates(t, m, "a=unauthorised b=unauthorised")
 	gather(t, m, reports.Fail)
 

@@ -110,8 +110,13 @@ func TestMonitorsKubeletsAndRules(t *testing.T) {
 	check(t, err)
 	defer server.Close()
 	began := time.Now()
-	_, err = server.Await(t.Context(), time.Time{})
-	check(t, err)
+	testcluster.Eventually(t, func() error { // a counter is new only to a target that has been scraped without it
+		scrapes, err := server.Await(t.Context(), time.Time{})
+		if check(t, err); len(scrapes.Unscraped) > 0 {
+			return errors.New(scrapes.Unscraped[0].Why)
+		}
+		return nil
+	})
 
 	cluster.page.Store("depth 7\n# TYPE errors_total counter\nerrors_total{code=\"500\"} 5\n# TYPE panics_total counter\npanics_total 2\n")
 	testcluster.Eventually(t, func() error { // a busy machine may miss a scrape

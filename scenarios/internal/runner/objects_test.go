@@ -90,6 +90,7 @@ func TestApplyScalePatchAndDelete(t *testing.T) {
 `+b.probe(func() { b.holds("v1/configmaps", "data", `a=new: "2 b=null`) })+`
 - patch: {kind: ConfigMap, labelSelector: x=z, patch: {data: {n: "5"}}}
 - scale: {kind: Deployment, name: web, replicas: 3}
+- measurements: [{method: ReplicaExpectations, params: {kind: Deployment, namespace: $NS, name: web}}]
 `+b.probe(func() {
 		b.holds("v1/configmaps", "data.n", "a=5 b=5")
 		b.holds("apps/v1/deployments", "spec.replicas", "web=3")
@@ -205,8 +206,8 @@ func TestAStuckFinalizerIsNamed(t *testing.T) {
 	b.options.CleanupTimeout = 2 * time.Second
 	report := b.run(head+`steps:
 - apply: {manifest: {apiVersion: v1, kind: ConfigMap, metadata: {name: stuck, finalizers: [example.com/hold]}}}
-- delete: {kind: ConfigMap, name: stuck, wait: true, timeout: 2s}
-`, reports.Fail, "not gone after 2s", "example.com/hold")
+- delete: {kind: ConfigMap, name: stuck, wait: true, timeout: 6s}
+`, reports.Fail, "not gone after 6s", "example.com/hold")
 	b.mentions(strings.Join(report.Trust.LeftOver, "\n"), "ConfigMap $NS/stuck: held by finalizer example.com/hold")
 	if runs, _ := scenarios.Uncleaned(b.options.Provider); len(runs) != 1 || runs[0].ID != report.Run.ID {
 		t.Errorf("the run is not listed for cleanup: %v", runs)

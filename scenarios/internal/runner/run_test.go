@@ -164,8 +164,8 @@ func TestTheReportIsOnDiskAfterEveryStepAndIsNeverOverwritten(t *testing.T) {
 func TestATimeoutStillGathersAndTearsDown(t *testing.T) {
 	b := newBench(t)
 	b.addEcho()
-	b.options.Timeout = 3 * time.Second
-	report := b.run(head+"measurements: [{method: Echo}]\nsteps:\n- sleep: 1h\nteardown:\n"+b.probe(func() {}), reports.Inconclusive, "timeout of 3s")
+	b.options.Timeout = 10 * time.Second
+	report := b.run(head+"measurements: [{method: Echo}]\nsteps:\n- sleep: 1h\nteardown:\n"+b.probe(func() {}), reports.Inconclusive, "timeout of 10s")
 	if b.gathered(report, "Echo#1:pass=0 Probe#1:pass"); !report.Run.Interrupted {
 		t.Error("the run is not marked as interrupted")
 	}

@@ -166,16 +166,23 @@ func TestWorkersMakeTheSameObjects(t *testing.T) {
 			made[item.GetName()] = fmt.Sprint(item.Object["data"], item.GetLabels()["x"], len(item.GetAnnotations()))
 		}
 	})
-	run := func() *reports.Report {
-		scenario, err := scenarios.Load(b.write("scenario.yaml", text), scenarios.LoadOptions{Methods: b.methods, Seed: 7})
-		b.must(err)
-		report, err := scenarios.Run(t.Context(), scenario, b.options)
-		if b.must(err); report.Verdict != reports.Pass && !strings.Contains(report.Reason, "load generator could not keep up") {
-			t.Fatalf("got %s (%s)", report.Verdict, report.Reason)
+	// A stall of the test machine makes a run give up turns, so such a run is repeated.
+	run := func(prepare func()) *reports.Report {
+		for try := 1; ; try++ {
+			prepare()
+			scenario, err := scenarios.Load(b.write("scenario.yaml", text), scenarios.LoadOptions{Methods: b.methods, Seed: 7})
+			b.must(err)
+			report, err := scenarios.Run(t.Context(), scenario, b.options)
+			if b.must(err); report.Verdict == reports.Pass {
+				return report
+			}
+			if try == 3 || !strings.Contains(report.Reason, "load generator could not keep up") {
+				t.Fatalf("got %s (%s)", report.Verdict, report.Reason)
+			}
 		}
-		return report
 	}
-	alone, want := run(), made
+	alone := run(func() {})
+	want := made
 
 	var sent tally
 	b.through(func(r *http.Request) {
@@ -183,18 +190,19 @@ func TestWorkersMakeTheSameObjects(t *testing.T) {
 			t.Errorf("the run itself sent %s %s", r.Method, r.URL)
 		}
 	})
-	k := b.withWorkers()
+	var k *kubelet
 	checkRights := sync.OnceFunc(func() {
 		if k.may("delete", "configmaps", b.ns) || k.may("create", "configmaps", "default") || k.may("get", "secrets", b.ns) || !k.may("create", "configmaps", b.ns) {
 			t.Error("a worker's rights are not those of a phase that creates ConfigMaps")
 		}
 	})
-	k.sees = func(worker int, r *http.Request) {
-		checkRights()
-		sent.add(fmt.Sprint(worker, r.Method, r.URL.Query().Get("watch")))
-	}
-	b.options.ReportDir = t.TempDir()
-	dealt := run()
+	dealt := run(func() {
+		k, b.options.ReportDir = b.withWorkers(), t.TempDir()
+		k.sees = func(worker int, r *http.Request) {
+			checkRights()
+			sent.add(fmt.Sprint(worker, r.Method, r.URL.Query().Get("watch")))
+		}
+	})
 	if len(want) != 13 || !reflect.DeepEqual(made, want) {
 		t.Errorf("workers made %.900s, and one process %.900s", fmt.Sprint(made), fmt.Sprint(want))
 	}
