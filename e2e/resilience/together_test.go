@@ -50,15 +50,21 @@ func standing(ctx context.Context, outcome fold.Outcome) reports.Result {
 
 func TestAGatherIsNotReadEarlyWhenItsWaitCannotBeConfirmed(t *testing.T) {
 	t.Parallel()
+	refused := And(HaveField("Verdict", reports.Inconclusive), HaveField("Reason", ContainSubstring("400 Bad Request")))
 	for name, c := range map[string]struct {
-		plant  func(*faultproxy.Proxy)
-		reason string
+		plant func(*world, *faultproxy.Proxy)
+		want  OmegaMatcher
 	}{
-		"a refusal": {func(p *faultproxy.Proxy) { p.Refuse(http.StatusBadRequest, 1) }, "400 Bad Request"},
-		"an outage that outlasts a catch-up": {func(p *faultproxy.Proxy) {
+		"a refusal": {func(_ *world, p *faultproxy.Proxy) { p.Refuse(http.StatusBadRequest, 1) }, refused},
+		"a refusal while the wait only looks over": {func(w *world, p *faultproxy.Proxy) {
+			p.StallWatches()
+			w.hold(0)
+			p.Refuse(http.StatusBadRequest, 1)
+		}, refused},
+		"an outage that outlasts a catch-up": {func(_ *world, p *faultproxy.Proxy) {
 			p.Refuse(http.StatusInternalServerError, 1000)
 			time.AfterFunc(23*time.Second, p.Heal)
-		}, "expected valid.max <= 1"},
+		}, And(HaveField("Verdict", Not(Equal(reports.Pass))), HaveField("Reason", ContainSubstring("expected valid.max <= 1")))},
 	} {
 		t.Run(name, func(t *testing.T) {
 			g := NewWithT(t)
@@ -67,9 +73,9 @@ func TestAGatherIsNotReadEarlyWhenItsWaitCannotBeConfirmed(t *testing.T) {
 			rule, err := reports.ParseExpectation("valid.max <= 1")
 			g.Expect(err).NotTo(HaveOccurred())
 			request.Expect = []reports.Expectation{rule}
-			c.plant(proxy)
+			c.plant(w, proxy)
 			result := standing(t.Context(), fold.Gather(t.Context(), func() { w.hold(2); w.hold(1) }, request)[0])
-			g.Expect(result).To(And(HaveField("Verdict", Not(Equal(reports.Pass))), HaveField("Reason", ContainSubstring(c.reason))))
+			g.Expect(result).To(c.want)
 		})
 	}
 }
@@ -80,7 +86,7 @@ func TestAWaitDoesNotBorrowTheTimeOfAnothersCatchUp(t *testing.T) {
 	var slow atomic.Bool
 	env := connect(t, faultproxy.Before(proxy.Config(), func(r *http.Request) error {
 		if strings.Contains(r.URL.Query().Get("labelSelector"), "slow") && !r.URL.Query().Has("watch") && slow.Swap(false) {
-			time.Sleep(7 * time.Second)
+			time.Sleep(12 * time.Second)
 			w.hold(1)
 		}
 		return nil

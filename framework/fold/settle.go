@@ -94,6 +94,9 @@ func lookTogether(ctx context.Context, group ...*gathering) {
 		if g.stage.Prove {
 			wait = (*Source).catchUpAndProve
 		}
+		if g.cut != nil && ctx.Err() == nil { // an unconfirmed wait must not fail on where it stood
+			wait = func(*Source, context.Context) (hub.Mark, error) { return hub.Mark{}, g.cut }
+		}
 		found := g.sources.reach(ctx, wait)
 		outOfTime := ctx.Err() != nil
 		turns[i] = g.sources.turnFor(func() note {
