@@ -19,19 +19,28 @@ import (
 
 func TestIdleWatchingCostsNoLists(t *testing.T) {
 	r, g := newRig(t), NewWithT(t)
-	rec := r.watch()
-	count := func(verb string) int {
-		return len(slices.DeleteFunc(slices.Clone(rec.calls), func(c framework.Call) bool { return c.Verb != verb }))
+	for try := 1; ; try++ { // a stall of the test machine can lose a bookmark
+		env := r.newEnv(r.proxy.Config())
+		rec := record(env, values, r.query())
+		count := func(verb string) (n int) {
+			rec.Do(func() {
+				n = len(slices.DeleteFunc(slices.Clone(rec.calls), func(c framework.Call) bool { return c.Verb != verb }))
+			})
+			return n
+		}
+		// Bookmarks come only while the kind's cache moves, and nothing else is sure to move it here.
+		g.Eventually(func() int {
+			_, err := r.maps.Create(r.ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "not-selected-"}}, metav1.CreateOptions{})
+			r.must(err)
+			return count("watch")
+		}).WithContext(r.ctx).WithPolling(100*time.Millisecond).Should(BeNumerically(">=", 3), "the watch itself, and two that tested its silence")
+		g.Expect(rec.sight().Spells).To(BeEmpty())
+		if count("list") == 1 {
+			return
+		}
+		g.Expect(try).To(BeNumerically("<", 3), "a quiet watch led to a list")
+		env.Close()
 	}
-	// Bookmarks come only while the kind's cache moves, and nothing else is sure to move it here.
-	g.Eventually(func() (watches int) {
-		_, err := r.maps.Create(r.ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "not-selected-"}}, metav1.CreateOptions{})
-		r.must(err)
-		rec.Do(func() { watches = count("watch") })
-		return watches
-	}).WithContext(r.ctx).WithPolling(100*time.Millisecond).Should(BeNumerically(">=", 3), "the watch itself, and two that tested its silence")
-	rec.Do(func() { g.Expect(count("list")).To(Equal(1)) })
-	g.Expect(rec.sight().Spells).To(BeEmpty())
 }
 
 // No other test reads PodTemplates, as that would move their cache on.

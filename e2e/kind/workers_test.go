@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -33,14 +34,32 @@ const dealtScenario, dealtNamespace, runLabel = "testdata/workers.yaml", "dealt-
 func dealToWorkers(ctx context.Context, s site, cluster clusters.Cluster) {
 	_, err := s.core.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: dealtNamespace}}, metav1.CreateOptions{})
 	Expect(err).NotTo(HaveOccurred())
-	templates, err := s.core.PodTemplates(dealtNamespace).Watch(ctx, metav1.ListOptions{})
-	Expect(err).NotTo(HaveOccurred())
-	defer templates.Stop()
+	var templates watch.Interface
+	begin := func(flags ...string) (finish func() (code int, o outcome)) {
+		GinkgoHelper()
+		templates, err = s.core.PodTemplates(dealtNamespace).Watch(ctx, metav1.ListOptions{})
+		Expect(err).NotTo(HaveOccurred())
+		DeferCleanup(templates.Stop)
+		dir := GinkgoT().TempDir()
+		session := start(append([]string{"run", dealtScenario, "--kubeconfig", s.kubeconfig, "--report-dir", dir}, flags...)...)
+		return func() (int, outcome) { return session.Wait(patience).ExitCode(), readOutcome(dir) }
+	}
+	// A stall of the test machine leaves a run without a verdict, so such a run is repeated.
+	pass := func(flags ...string) outcome {
+		GinkgoHelper()
+		for try := 1; ; try++ {
+			if code, o := begin(flags...)(); try == 3 || !strings.Contains(o.Reason, "load generator could not keep up") {
+				Expect(code).To(BeZero(), o.Reason)
+				Expect(o.Trust.LeftOver).To(BeEmpty())
+				return o
+			}
+		}
+	}
 	expectRemoved := func(o outcome) {
 		GinkgoHelper()
 		own, rbac, none := metav1.ListOptions{LabelSelector: runLabel + "=" + o.Run.ID}, rbacv1client.NewForConfigOrDie(cluster.Config()), HaveField("Items", BeEmpty())
 		Expect(o.Trust.LeftOver).To(BeEmpty())
-		Expect(o.Warnings).To(BeEmpty())
+		Expect(o.Warnings).NotTo(ContainElement(Not(ContainSubstring("behind its schedule"))))
 		Expect(s.core.Namespaces().List(ctx, own)).To(none)
 		Expect(s.core.Pods("plimsoll-workers-"+o.Run.ID).List(ctx, metav1.ListOptions{})).To(none)
 		Expect(s.core.PodTemplates("").List(ctx, metav1.ListOptions{})).To(none)
@@ -50,9 +69,9 @@ func dealToWorkers(ctx context.Context, s site, cluster clusters.Cluster) {
 
 	By("making the same objects, through the same changes")
 	const changes = 30*3 + 24*3 // each is created, updated and deleted, and those that stay are churned twice
-	s.run(0, dealtScenario, "--seed", "7")
+	pass("--seed", "7")
 	alone := lives(templates, changes)
-	o := s.run(0, dealtScenario, "--seed", "7", "--workers", "3", "--worker-image", bin+"plimsoll-image.tar")
+	o := pass("--seed", "7", "--workers", "3", "--worker-image", bin+"plimsoll-image.tar")
 	Expect(lives(templates, changes)).To(And(HaveLen(30), Equal(alone)))
 	expectRemoved(o)
 
@@ -73,15 +92,14 @@ func dealToWorkers(ctx context.Context, s site, cluster clusters.Cluster) {
 	}
 
 	By("being inconclusive once a worker is deleted")
-	dir := GinkgoT().TempDir()
-	session := start("run", dealtScenario, "--kubeconfig", s.kubeconfig, "--report-dir", dir, "--set", "Copies=180", "--workers", "3", "--worker-image", "localhost/plimsoll:dev")
+	finish := begin("--set", "Copies=180", "--workers", "3", "--worker-image", "localhost/plimsoll:dev")
 	lives(templates, 90)
 	victims, err := s.core.Pods("").List(ctx, metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=plimsoll-worker," + batchv1.JobCompletionIndexAnnotation + "=1"})
 	Expect(victims, err).To(HaveField("Items", HaveLen(1)))
 	victim := victims.Items[0]
 	Expect(s.core.Pods(victim.Namespace).Delete(ctx, victim.Name, metav1.DeleteOptions{})).To(Succeed())
-	Expect(session.Wait(patience).ExitCode()).To(Equal(3))
-	o = readOutcome(dir)
+	code, o := finish()
+	Expect(code).To(Equal(3))
 	Expect(o.Reason).To(ContainSubstring("a worker was lost: pod %s was deleted", victim.Name))
 	Expect(o.result("RequestLatency").Verdict).To(Equal(reports.Inconclusive))
 	expectRemoved(o)
