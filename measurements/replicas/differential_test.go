@@ -387,13 +387,16 @@ func (r *trial) job() {
 			want = 0
 		}
 		pods := r.passes(int(want))
-		got, err := r.api.BatchV1().Jobs(r.namespace).Get(r.Context(), r.name, metav1.GetOptions{})
-		r.must(err)
-		complete := got.Status.CompletionTime != nil
-		if uncounted := got.Status.UncountedTerminatedPods; uncounted != nil {
-			got.Status.Succeeded += int32(len(uncounted.Succeeded))
-		}
-		r.agrees(got.Status.Active == want && got.Status.Succeeded == succeeded && complete == (succeeded > 0 && want == 0 && podsLeft(spec, succeeded) == 0), "%+v", got.Status)
+		complete := succeeded > 0 && want == 0 && podsLeft(spec, succeeded) == 0
+		// The count of active pods can go back for a moment, when the controller syncs again on a stale cache.
+		r.statusAgrees(0, func() (bool, any) {
+			got, err := r.api.BatchV1().Jobs(r.namespace).Get(r.Context(), r.name, metav1.GetOptions{})
+			r.must(err)
+			s := got.Status
+			uncounted := ptr.Deref(s.UncountedTerminatedPods, batchv1.UncountedTerminatedPods{}).Succeeded
+			r.agrees(s.Succeeded+int32(len(uncounted)) == succeeded && complete == (s.CompletionTime != nil), "%+v", s)
+			return s.Active == want, s
+		})
 		if complete || changes == 0 {
 			return
 		}
