@@ -68,7 +68,11 @@ func TestEachKindThroughItsLife(t *testing.T) {
 				}
 			}
 			client.Create(c.object)
-			check(c.first, "converge.max > 0", "rollouts == 0")
+			check(c.first, "rollouts == 0")
+			took, _ := resulttest.Gather(t, named).Metric("converge.max")
+			if _, most := took.Bounds(); most <= 0 { // a stall of this process makes it a range from 0
+				t.Errorf("converge.max is %+v", took)
+			}
 			client.Patch(c.object, c.change)
 			check(c.then)
 			if c.rolls {
