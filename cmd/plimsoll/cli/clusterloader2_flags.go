@@ -48,21 +48,31 @@ func (f *loaderFlags) settle(flags *pflag.FlagSet) error {
 		return errors.New("give either --testconfig or --testsuite")
 	}
 	cluster := &f.load.Cluster
-	if text := os.Getenv("NUM_NODES"); text != "" && !flags.Changed("nodes") {
-		var err error
-		if cluster.Nodes, err = strconv.Atoi(text); err != nil {
-			return fmt.Errorf("NUM_NODES is %q, which is not a number", text)
+	variables := [][2]string{{"nodes", "NUM_NODES"}, {"registry-k8s-repo", "REGISTRY_K8S_REPO"}, {"delete-automanaged-namespaces", "DELETE_AUTOMANAGED_NAMESPACES"}}
+	nowhere := func() bool { return !cluster.NamesExisting() && cluster.Provider == "" }
+	if nowhere() {
+		variables = append(variables, [2]string{"run-from-cluster", "RUN_FROM_CLUSTER"})
+	}
+	for _, pair := range variables {
+		if flag, text := flags.Lookup(pair[0]), os.Getenv(pair[1]); text != "" && !flag.Changed && flag.Value.Set(text) != nil {
+			return fmt.Errorf("%s is %q, which is no %s", pair[1], text, flag.Value.Type())
 		}
 	}
-	if cluster.Kubeconfig == "" && !cluster.InCluster && cluster.Provider == "" && cluster.Context == "" {
+	for _, variable := range []string{"NODE_PRELOAD_IMAGES", "K8S_CLIENTS_NUMBER", "DELETE_STALE_NAMESPACES"} {
+		if os.Getenv(variable) != "" {
+			f.load.Warnings = append(f.load.Warnings, variable+" is ignored: "+whyIgnored(strings.ReplaceAll(strings.ToLower(variable), "_", "-")))
+		}
+	}
+	if nowhere() {
 		cluster.Kubeconfig = os.Getenv("KUBECONFIG")
 	}
 	// A test that was meant for a cluster somewhere must not pass on a simulated one.
 	provider := cmp.Or(f.provider, os.Getenv("PROVIDER"))
-	if !f.dryRun && !cluster.NamesExisting() && cluster.Provider == "" && provider != "" && provider != clusters.Local {
+	if !f.dryRun && nowhere() && provider != "" && provider != clusters.Local {
 		return fmt.Errorf("the provider is %s, but there is no --kubeconfig: give one, or --cluster local or --cluster kind to have a cluster made", provider)
 	}
-	if flags.Changed("delete-automanaged-namespaces") {
+	// The variable can keep namespaces, but only the flag deletes those that the file keeps.
+	if flags.Changed("delete-automanaged-namespaces") || !f.deleteNamespaces {
 		f.load.Overwrite = append(f.load.Overwrite, "Namespace.DeleteAutomanagedNamespaces="+strconv.FormatBool(f.deleteNamespaces))
 	}
 	return f.settlePrometheus(flags)
@@ -130,6 +140,12 @@ func whyIgnored(name string) string {
 		return "Plimsoll runs no helper pods"
 	case name == "delete-stale-namespaces":
 		return "they may be another run's; use plimsoll cleanup"
+	case name == "node-preload-images":
+		return "no image is preloaded, so pulls count toward start-up times"
+	case name == "k8s-clients-number":
+		return "only the tuning set limits the rate of requests"
+	case strings.HasPrefix(name, "worker"):
+		return "only plimsoll run has workers"
 	default:
 		return "it has no meaning in Plimsoll"
 	}

@@ -94,3 +94,29 @@ func TestClusterLoader2FlagsAndVariables(t *testing.T) {
 	t.Setenv("KUBECONFIG", in("absent-kubeconfig"))
 	wantOutput(t, 1, "absent-kubeconfig", config, out)
 }
+
+func TestClusterLoader2VariablesStandInForFlags(t *testing.T) {
+	in := folderWith(t, map[string]string{
+		"plain.yaml": "name: plain-{{.ImageRegistry}}\nsteps: [{sleep: 1ms}]",
+		"keep.yaml":  "name: keep\nnamespace: {deleteAutomanagedNamespaces: false}\nsteps: [{sleep: 1ms}]",
+	})
+	for name, value := range map[string]string{
+		"KUBECONFIG": "", "KUBERNETES_SERVICE_HOST": "", "REGISTRY_K8S_REPO": "mirror", "DELETE_AUTOMANAGED_NAMESPACES": "false", "NODE_PRELOAD_IMAGES": "big",
+	} {
+		t.Setenv(name, value)
+	}
+	plain, out := "--testconfig="+in("plain.yaml"), "--report-dir="+in("out")
+	wantOutput(t, 0, "NODE_PRELOAD_IMAGES is ignored", plain, out, "--dry-run")
+	wantFile(t, in("out/generatedConfig_plain-mirror.yaml"), "deleteAutomanagedNamespaces: false")
+	wantOutput(t, 0, "valid", plain, out, "--dry-run", "--registry-k8s-repo=flag")
+	wantFile(t, in("out/generatedConfig_plain-flag.yaml"))
+
+	t.Setenv("DELETE_AUTOMANAGED_NAMESPACES", "true")
+	wantOutput(t, 0, "valid", "--testconfig="+in("keep.yaml"), out, "--dry-run")
+	wantFile(t, in("out/generatedConfig_keep.yaml"), "deleteAutomanagedNamespaces: false")
+
+	t.Setenv("RUN_FROM_CLUSTER", "true")
+	wantOutput(t, 1, "KUBERNETES_SERVICE_HOST", plain, out)
+	t.Setenv("RUN_FROM_CLUSTER", "perhaps")
+	wantOutput(t, 1, `RUN_FROM_CLUSTER.*"perhaps"`, plain, out)
+}
