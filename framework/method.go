@@ -32,6 +32,8 @@ type Method struct {
 	// NeedsStart makes a gather with no earlier start an error in the scenario.
 	// Other methods are started at their first gather.
 	NeedsStart bool
+	// StartsAnew makes a start that follows a gather begin a new measurement. Any other second start does nothing.
+	StartsAnew bool
 	// Actions are the values of `action` that [Method.Act] takes, beside start and gather.
 	// If they include start, Act gets every start, and no stop ends the measurement.
 	Actions []string

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -16,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	typedbatchv1 "k8s.io/client-go/kubernetes/typed/batch/v1"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/internal/testing/faultproxy"
@@ -66,6 +68,36 @@ func TestRealJobsAndGenericObjects(t *testing.T) {
 	begin(t, env, genericObjectsName, "objectVersion: v1, objectResource: none, minDesiredObjectCount: 0, timeout: 2s").gives(reports.Fail, `no resource "none"`, nil)
 }
 
+func TestRealJobThatIsDeletedDuringTheWait(t *testing.T) {
+	env, _, ns := onShared(t)
+	jobs := typedbatchv1.NewForConfigOrDie(env.Config()).Jobs(ns)
+	create := func(image string) string {
+		job, err := jobs.Create(t.Context(), &batchv1.Job{
+			ObjectMeta: metav1.ObjectMeta{GenerateName: image + "-"}, Spec: batchv1.JobSpec{Template: corev1.PodTemplateSpec{Spec: podOf(image)}},
+		}, metav1.CreateOptions{})
+		check(t, err)
+		return job.Name
+	}
+	wait := begin(t, env, finishedJobsName, "namespace: "+ns)
+	create("sleep")
+	wait.gives(reports.Pass, "", nil)
+	var result reports.Result
+	// A deletion that comes before the gather has caught up is rightly passed, so a slow machine needs a later one.
+	for delay := time.Second; delay < time.Minute && result.Verdict != reports.Inconclusive; delay *= 3 {
+		name, deleted := create("pause"), make(chan error, 1)
+		time.AfterFunc(delay, func() {
+			deleted <- jobs.Delete(t.Context(), name, metav1.DeleteOptions{PropagationPolicy: ptr.To(metav1.DeletePropagationBackground)})
+		})
+		var err error
+		result, err = wait.measurement.Gather(t.Context())
+		check(t, errors.Join(err, <-deleted))
+	}
+	if result.Verdict != reports.Inconclusive || !strings.Contains(result.Reason, "deleted during the wait, last "+ns+"/pause-") {
+		t.Errorf("got %s (%s)", result.Verdict, result.Reason)
+	}
+	wait.gives(reports.Pass, "", nil)
+}
+
 func TestRealGenericObjectsWithAnOddStatus(t *testing.T) {
 	env, _, ns := onShared(t)
 	client, group := testobjects.NewClient(t, env.Config()), ns+".example.com"
@@ -103,6 +135,7 @@ func TestRealNodesClaimsAndServices(t *testing.T) {
 	begin(t, env, nodesName, nodes).gives(reports.Pass, "", nil)
 	begin(t, env, nodesName, nodes+", timeout: 50ms, fieldSelector: metadata.name=node-0").gives(reports.Fail, "found 1 of 1", nil)
 	begin(t, env, nodeHealthName, "threshold: 0").gives(reports.Pass, "", values{"unhealthy.max": 0})
+	begin(t, env, nodeHealthName, "fieldSelector: metadata.name=absent").gives(reports.Inconclusive, "no node", nil)
 
 	services := begin(t, env, serviceLatencyName, "namespace: "+ns)
 	_, err := core.Services(ns).Create(t.Context(), &corev1.Service{

@@ -36,19 +36,20 @@ func componentMethods() []framework.Method {
 		}, blank[etcd.Fold]),
 		fold.Define(framework.Method{
 			Name: "PrometheusSchedulingMetrics", Summary: "SchedulingMetrics by another name. It needs no Prometheus.",
-			PassRule: "The scheduler made an attempt.", Metrics: controlPlaneMetrics("SchedulingMetrics"),
+			PassRule: "The scheduler made an attempt.", Metrics: controlPlaneMetrics("SchedulingMetrics"), StartsAnew: true,
 		}, blank[scheduling]),
 		fold.Define(framework.Method{
 			Name: "SchedulingThroughputPrometheus", Summary: "SchedulingThroughput of all pods. It needs no Prometheus.",
-			PassRule: "Pods were scheduled, and with enableViolations the best five seconds reach the threshold.", Metrics: metricsOf(pods.Methods(), "SchedulingThroughput"),
+			PassRule: "Pods were scheduled, and with enableViolations the best five seconds reach the threshold.",
+			Metrics:  metricsOf(pods.Methods(), "SchedulingThroughput"), StartsAnew: true,
 		}, blank[throughput]),
 		fold.Define(framework.Method{
 			Name: "ContainerRestarts", Summary: "Counts container restarts in kube-system. It needs no Prometheus, and is skipped where there are no containers.",
-			PassRule: "With enableViolations, no container restarted more often than its pod's limit.", Metrics: systempods.Metrics(), NeedsStart: true,
+			PassRule: "With enableViolations, no container restarted more often than its pod's limit.", Metrics: systempods.Metrics(), NeedsStart: true, StartsAnew: true,
 		}, blank[containerRestarts]),
 		fold.Define(framework.Method{
 			Name: "ResourceUsageSummary", Summary: "ControlPlaneUsage with ClusterLoader2's constraints.",
-			PassRule: "No component is above its constraints.", Metrics: controlPlaneMetrics("ControlPlaneUsage"),
+			PassRule: "No component is above its constraints.", Metrics: controlPlaneMetrics("ControlPlaneUsage"), StartsAnew: true,
 		}, blank[usage]),
 	}
 	for _, named := range [][2]string{{"CPUProfile", "cpu"}, {"MemoryProfile", "heap"}, {"BlockProfile", "block"}} {

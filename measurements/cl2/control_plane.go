@@ -57,7 +57,7 @@ func responsivenessMethod() framework.Method {
 	return fold.Define(framework.Method{
 		Name: responsivenessName, Summary: "APIResponsiveness with ClusterLoader2's params. It needs no Prometheus.",
 		PassRule: "There were calls, and with enableViolations each kind's p99 is within its limit.",
-		Metrics:  controlPlaneMetrics("APIResponsiveness"), NeedsStart: true,
+		Metrics:  controlPlaneMetrics("APIResponsiveness"), NeedsStart: true, StartsAnew: true,
 	}, blank[responsiveness])
 }
 

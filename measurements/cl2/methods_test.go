@@ -48,6 +48,7 @@ func TestBadParamsAreRefused(t *testing.T) {
 		{volumesName, "desiredPVCount: 1", "provisioner is required"},
 		{genericObjectsName, "objectVersion: v1, objectResource: pods, minDesiredObjectCount: 1, failedConditions: [Ready]", "Type=Status"},
 		{finishedJobsName, "labelSelector: a in", "labelSelector"},
+		{nodeHealthName, "labelSelector: a in", "labelSelector"},
 		{sleepName, "", "duration is required"},
 		{execName, "command: []", "command is required"},
 		{availabilityName, "threshold: 99", "pollFrequency"},
@@ -73,13 +74,34 @@ func TestWaitForNodesCountsUsableOnes(t *testing.T) {
 	c, cordoned := frameworktest.New(t), nodeThatIs("cordoned", "True")
 	cordoned.Spec.Unschedulable = true
 	c.Apply(nodeThatIs("a", "True"), nodeThatIs("down", "Unknown"), cordoned,
-		nodeThatIs("full", "True", corev1.Taint{Key: corev1.TaintNodeDiskPressure}), nodeThatIs("master", "True", corev1.Taint{Key: "node-role.kubernetes.io/control-plane"}))
+		nodeThatIs("full", "True", corev1.Taint{Key: corev1.TaintNodeDiskPressure, Effect: corev1.TaintEffectNoSchedule}), nodeThatIs("master", "True", corev1.Taint{Key: "node-role.kubernetes.io/control-plane"}))
 	beginOn(t, c, nodesName, "minDesiredNodeCount: 2, maxDesiredNodeCount: 2").gives(reports.Pass, "", values{"ready": 2, "unready": 3})
 	beginOn(t, c, nodesName, "minDesiredNodeCount: 0, maxDesiredNodeCount: 1").gives(reports.Fail, "found 2 of 5 after 30m", nil)
 	beginOn(t, c, nodesName, "minDesiredNodeCount: 3, maxDesiredNodeCount: 9").gives(reports.Fail, "down (not ready)", nil)
 	stalled := beginOn(t, c, nodesName, "minDesiredNodeCount: 2, maxDesiredNodeCount: 2")
 	c.Stall()
 	stalled.gives(reports.Inconclusive, "", nil)
+}
+
+func TestAReadyNodeCanBeUnusable(t *testing.T) {
+	t.Parallel()
+	c, offline := frameworktest.New(t), nodeThatIs("offline", "True")
+	offline.Status.Conditions = append(offline.Status.Conditions, corev1.NodeCondition{Type: corev1.NodeNetworkUnavailable, Status: "True"})
+	c.Apply(offline, nodeThatIs("discouraged", "True", corev1.Taint{Key: corev1.TaintNodeMemoryPressure, Effect: corev1.TaintEffectPreferNoSchedule}))
+	for i, key := range []string{corev1.TaintNodeOutOfService, "node.cloudprovider.kubernetes.io/uninitialized", "node.cloudprovider.kubernetes.io/shutdown"} {
+		c.Apply(nodeThatIs(fmt.Sprint(i), "True", corev1.Taint{Key: key, Effect: corev1.TaintEffectNoExecute}))
+	}
+	beginOn(t, c, nodesName, "minDesiredNodeCount: 2, maxDesiredNodeCount: 9").gives(reports.Fail, "found 1 of 5", nil)
+}
+
+func TestNodeHealthTrackerJudgesTheSelectedNodes(t *testing.T) {
+	t.Parallel()
+	c, down := frameworktest.New(t), nodeThatIs("down", "False")
+	down.Labels = map[string]string{"pool": "small"}
+	c.Apply(down, nodeThatIs("a", "True"), nodeThatIs("b", "True"))
+	const half = "threshold: 0, ratio: 0.5"
+	beginOn(t, c, nodeHealthName, half).gives(reports.Pass, "", nil)
+	beginOn(t, c, nodeHealthName, half+", labelSelector: pool=small").gives(reports.Fail, "1 of 1", nil)
 }
 
 func TestNodeHealthTrackerRemembersTheWorst(t *testing.T) {
@@ -125,6 +147,7 @@ func TestWaitsForStorage(t *testing.T) {
 	}
 	beginOn(t, c, volumesName, "desiredPVCount: 2, provisioner: good").gives(reports.Pass, "", nil)
 	beginOn(t, c, volumesName, "desiredPVCount: 0, provisioner: bad").gives(reports.Fail, "2 (Failed)", nil)
+	beginOn(t, c, volumesName, `desiredPVCount: 0, provisioner: ""`).gives(reports.Fail, "found 2 of 3", nil)
 }
 
 func jobThatIs(name string, started bool, conditions ...batchv1.JobConditionType) *batchv1.Job {
@@ -166,6 +189,8 @@ func TestJobs(t *testing.T) {
 		t.Errorf("got %s", slowest.Text())
 	}
 	wait.gives(reports.Fail, "n/stuck", nil)
+	c.Delete(jobThatIs("stuck", true))
+	wait.gives(reports.Pass, "", values{"abandoned": 1})
 }
 
 func TestServiceCreationLatency(t *testing.T) {

@@ -61,6 +61,14 @@ func (c prometheusConfig) Validate() error {
 	return errors.Join(problems...)
 }
 
+// Warnings speaks up for a config that ClusterLoader2 would judge with no flag that asks for Prometheus.
+func (c prometheusConfig) Warnings([]reports.Expectation) []string {
+	if c.PrometheusClient == "managed" {
+		return []string{"prometheusClient has no effect: name the managed Prometheus with --prometheus-url"}
+	}
+	return nil
+}
+
 // Gates reports whether the config can fail a run.
 func (c prometheusConfig) Gates() bool {
 	return c.EnableViolations && slices.ContainsFunc(c.Queries, func(q prometheusQuery) bool { return q.Threshold != nil || q.RequireSamples })
@@ -97,7 +105,7 @@ func prometheusMethod() framework.Method {
 	return fold.Define(framework.Method{
 		Name: prometheusName, Summary: "Runs instant queries against the Prometheus of --prometheus or --prometheus-url. It is skipped without one.",
 		PassRule: "Every query was answered, and with enableViolations none gave a violation. It is skipped if a threshold has nothing to judge, or all queries are empty and may be.",
-		Metrics:  []framework.MetricInfo{valueMetric}, NeedsStart: true,
+		Metrics:  []framework.MetricInfo{valueMetric}, NeedsStart: true, StartsAnew: true,
 	}, blank[prometheus])
 }
 

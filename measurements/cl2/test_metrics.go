@@ -42,7 +42,7 @@ func testMetricsMethod() framework.Method {
 		PassRule: "Usage, restarts and OOM kills each pass or are skipped. The other parts decide nothing.",
 		Metrics: slices.Concat(controlPlaneMetrics("ControlPlaneUsage", "SchedulingMetrics"), etcd.Metrics(),
 			metricsOf(telemetry.Methods(), "Profile")[:2], systempods.Metrics(), nodes.OOMsMetrics()),
-		Actions: []string{pauseSystemPods, unpauseSystemPods}, NeedsStart: true,
+		Actions: []string{pauseSystemPods, unpauseSystemPods}, NeedsStart: true, StartsAnew: true,
 	}, blank[testMetrics])
 }
 

@@ -21,7 +21,7 @@ func jobMethods() []framework.Method {
 	return []framework.Method{
 		fold.Define(framework.Method{
 			Name: finishedJobsName, Summary: "Waits until the selected Jobs are Complete or Failed.",
-			PassRule: "A Job finished, and within the timeout all that exist have. A Failed one has finished.",
+			PassRule: "A Job finished, and within the timeout all that existed during the gather have. A Failed one has finished.",
 			Metrics:  jobs.Metrics(), NeedsStart: true,
 		}, blank[jobs.Finished]),
 		fold.Define(framework.Method{
@@ -44,7 +44,7 @@ func systemPodsMethod() framework.Method {
 	return fold.Define(framework.Method{
 		Name: systemPodsName, Summary: "Counts container restarts in kube-system. It is skipped where that has no containers.",
 		PassRule: "With enableRestartCountCheck, no container restarted more often than its limit.",
-		Metrics:  systempods.Metrics(), Actions: []string{systempods.Pause, systempods.Unpause}, NeedsStart: true,
+		Metrics:  systempods.Metrics(), Actions: []string{systempods.Pause, systempods.Unpause}, NeedsStart: true, StartsAnew: true,
 	}, blank[systempods.Restarts])
 }
 
@@ -60,6 +60,6 @@ func nodeHealthMethod() framework.Method {
 	return fold.Define(framework.Method{
 		Name: nodeHealthName, Summary: "Follows how many nodes are not Ready.",
 		PassRule: "At no time were more nodes unhealthy than the threshold, or the ratio of all nodes if that is more.",
-		Metrics:  nodes.HealthMetrics(), NeedsStart: true,
+		Metrics:  nodes.HealthMetrics(), Actions: []string{"stop"}, NeedsStart: true, StartsAnew: true,
 	}, blank[nodes.Health])
 }

@@ -121,26 +121,26 @@ func claimsMethod() framework.Method {
 }
 
 type volumesConfig struct {
-	DesiredPVCount *int   `json:"desiredPVCount" doc:"Exactly how many volumes must be Available or Bound. Required."`
-	Provisioner    string `json:"provisioner"    doc:"Only volumes that this provisioner made count. Required."`
+	DesiredPVCount *int    `json:"desiredPVCount" doc:"Exactly how many volumes must be Available or Bound. Required."`
+	Provisioner    *string `json:"provisioner"    doc:"Only volumes that this provisioner made count, or all if it is empty. Required."`
 	selection.Objects
 	Timeout time.Duration `json:"timeout" doc:"Default: 1m."`
 }
 
 func (c volumesConfig) Validate() error {
 	err := errors.Join(requiredCount("desiredPVCount", c.DesiredPVCount), selection.Validate(c.Query()), selection.NotNegative("timeout", c.Timeout))
-	if c.Provisioner == "" {
+	if c.Provisioner == nil {
 		err = errors.Join(err, errors.New("provisioner is required"))
 	}
 	return err
 }
 
 func (c volumesConfig) Goal() census.Goal {
-	return exactly(*c.DesiredPVCount, "available or bound "+selection.Describe("volumes of "+c.Provisioner, c.Query()), c.Timeout)
+	return exactly(*c.DesiredPVCount, "available or bound "+selection.Describe("volumes of "+cmp.Or(*c.Provisioner, "any provisioner"), c.Query()), c.Timeout)
 }
 
 func (c volumesConfig) Count(into *census.Census, sources *fold.Sources) {
-	into.CountVolumes(sources, c.Query(), c.Provisioner)
+	into.CountVolumes(sources, c.Query(), *c.Provisioner)
 }
 
 func volumesMethod() framework.Method {

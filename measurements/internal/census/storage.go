@@ -32,7 +32,7 @@ func (c *Census) CountVolumes(sources *fold.Sources, query framework.Query, prov
 func storageOf(provisioner string) func(*framework.Object[storage]) (Standing, string) {
 	return func(object *framework.Object[storage]) (Standing, string) {
 		switch phase := cmp.Or(object.Value.phase, "Pending"); {
-		case object.Value.provisioner != provisioner:
+		case provisioner != "" && object.Value.provisioner != provisioner:
 			return Uncounted, ""
 		case phase == "Available" || phase == "Bound":
 			return Wanted, ""

@@ -76,7 +76,7 @@ type Finished struct {
 	// running has the names of the unfinished Jobs.
 	running                                    map[types.UID]string
 	seen, earlier, complete, failed, abandoned int
-	firstFailure                               string
+	firstFailure, lastAbandoned                string
 	toStart, toComplete                        fold.Stopwatch[types.UID]
 }
 
@@ -90,7 +90,20 @@ func (*Finished) Adjust(start, next Config) (Config, error) {
 	return selection.Unchanged(start, next, Config.Query)
 }
 
+// Wait catches up first, so that a Job which an earlier step deleted is not among those that it waits for.
 func (m *Finished) Wait(config Config) fold.Wait {
+	return fold.Wait{Timeout: config.timeout(), Then: func() fold.Wait {
+		wait, before := m.untilNoneRuns(config), m.abandoned
+		wait.Write = func(sheet *fold.Sheet) {
+			if lost := m.abandoned - before; lost > 0 {
+				sheet.Decide(abandonedMetric.Name, reports.Inconclusive, fmt.Sprintf("%d unfinished Jobs were deleted during the wait, last %s", lost, m.lastAbandoned))
+			}
+		}
+		return wait
+	}}
+}
+
+func (m *Finished) untilNoneRuns(config Config) fold.Wait {
 	return fold.Wait{Timeout: config.timeout(), Done: func() bool { return len(m.running) == 0 }}
 }
 
@@ -123,6 +136,7 @@ func (m *Finished) onJob(c fold.Change[job]) {
 		m.toComplete.Stop(uid, object.Namespace, object.Name, c.When)
 	case c.New == nil:
 		m.abandoned++
+		m.lastAbandoned = m.running[uid]
 	default:
 		return
 	}
@@ -164,6 +178,8 @@ func (m *Finished) unfinished(config Config) string {
 
 // Latency is the fold that also times the Jobs, and lets unfinished ones pass.
 type Latency struct{ Finished }
+
+func (m *Latency) Wait(config Config) fold.Wait { return m.untilNoneRuns(config) }
 
 func (m *Latency) Write(sheet *fold.Sheet, config Config) {
 	m.toStart.Percentiles(sheet, toStartMetric)

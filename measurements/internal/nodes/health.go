@@ -22,10 +22,17 @@ func HealthMetrics() []framework.MetricInfo { return []framework.MetricInfo{unhe
 type HealthConfig struct {
 	Threshold *int     `json:"threshold" doc:"How many nodes may be unhealthy at once. Default: 4."`
 	Ratio     *float64 `json:"ratio"     doc:"The share of the nodes that may be, if that is more. Default: 0.01."`
+
+	LabelSelector string `json:"labelSelector" doc:"Selects nodes by label."`
+	FieldSelector string `json:"fieldSelector" doc:"Selects nodes by field."`
+}
+
+func (c HealthConfig) query() framework.Query {
+	return framework.Query{LabelSelector: c.LabelSelector, FieldSelector: c.FieldSelector}
 }
 
 func (c HealthConfig) Validate() error {
-	return errors.Join(selection.NotNegative("threshold", ptr.Deref(c.Threshold, 0)), selection.NotNegative("ratio", ptr.Deref(c.Ratio, 0)))
+	return errors.Join(selection.Validate(c.query()), selection.NotNegative("threshold", ptr.Deref(c.Threshold, 0)), selection.NotNegative("ratio", ptr.Deref(c.Ratio, 0)))
 }
 
 // Health is the fold that follows how many nodes are not Ready.
@@ -38,7 +45,7 @@ type Health struct {
 
 func (m *Health) Attach(sources *fold.Sources, config HealthConfig) error {
 	*m = Health{unhealthy: sources.NewGauge()}
-	census.Watch(&m.nodes, sources, nodeView, framework.Query{}, health)
+	census.Watch(&m.nodes, sources, nodeView, config.query(), health)
 	sources.OnWhole(func(fold.Moment) {
 		total := m.nodes.Total()
 		m.seen, m.unhealthy.Value = max(m.seen, total), m.nodes.Counts[census.Pending]
@@ -49,6 +56,9 @@ func (m *Health) Attach(sources *fold.Sources, config HealthConfig) error {
 	})
 	return nil
 }
+
+// Act takes stop, which leaves nothing to do here: the run closes the measurement.
+func (*Health) Act(string, HealthConfig) (fold.Wait, error) { return fold.Wait{}, nil }
 
 func (m *Health) Write(sheet *fold.Sheet, _ HealthConfig) {
 	if m.seen == 0 {

@@ -19,17 +19,22 @@ type node struct {
 	detectsOOMs bool
 }
 
+var builtInTaints = []string{
+	corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable, corev1.TaintNodeUnschedulable, corev1.TaintNodeMemoryPressure,
+	corev1.TaintNodeDiskPressure, corev1.TaintNodeNetworkUnavailable, corev1.TaintNodePIDPressure, corev1.TaintNodeOutOfService,
+	"node.cloudprovider.kubernetes.io/uninitialized", "node.cloudprovider.kubernetes.io/shutdown",
+}
+
 var nodeView = framework.NewView(func(object *corev1.Node) (n node) {
 	for _, c := range object.Status.Conditions {
 		n.ready = n.ready || c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
 		n.detectsOOMs = n.detectsOOMs || c.Type == "KernelDeadlock"
-	}
-	builtIn := []string{
-		corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable, corev1.TaintNodeUnschedulable, corev1.TaintNodeMemoryPressure,
-		corev1.TaintNodeDiskPressure, corev1.TaintNodeNetworkUnavailable, corev1.TaintNodePIDPressure,
+		if c.Type == corev1.NodeNetworkUnavailable && c.Status == corev1.ConditionTrue {
+			n.unusable = "no network"
+		}
 	}
 	for _, taint := range object.Spec.Taints {
-		if slices.Contains(builtIn, taint.Key) {
+		if taint.Effect != corev1.TaintEffectPreferNoSchedule && slices.Contains(builtInTaints, taint.Key) {
 			n.unusable = taint.Key
 		}
 	}
@@ -37,7 +42,7 @@ var nodeView = framework.NewView(func(object *corev1.Node) (n node) {
 		n.unusable = "cordoned"
 	}
 	return n
-}, "spec.unschedulable", "spec.taints.key", "status.conditions.type", "status.conditions.status")
+}, "spec.unschedulable", "spec.taints.key", "spec.taints.effect", "status.conditions.type", "status.conditions.status")
 
 func health(n *framework.Object[node]) (census.Standing, string) {
 	if !n.Value.ready {

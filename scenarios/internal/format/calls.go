@@ -151,7 +151,7 @@ func (l *loader) resolveCall(call *Call, params *userfile.Node, topLevel bool) {
 		call.Action = Once
 	}
 	if method.Skip != "" {
-		call.limited = len(call.Expect) > 0 || hasThreshold(params)
+		call.limited = len(call.Expect) > 0 || hasLimit(method.Name, params)
 		if len(call.Expect) > 0 {
 			l.Warnf(call.At, "expect is never checked, as %s is skipped", method.Name)
 			call.Expect = nil
@@ -159,8 +159,8 @@ func (l *loader) resolveCall(call *Call, params *userfile.Node, topLevel bool) {
 		l.skip(call, method.Skip)
 		return
 	}
-	// ClusterLoader2 gives such a start a window and queries of its own. An expectation is checked by then, as there was a gather.
-	if call.Anew = call.Action == Start && start != nil && start.used && start.call.Action == Start && len(start.call.Queries()) > 0; call.Anew {
+	// The first start's expectations are checked by then, as there was a gather.
+	if call.Anew = method.StartsAnew && call.Action == Start && start != nil && start.used && start.call.Action == Start; call.Anew {
 		start = nil
 	}
 	actions := append([]string{Start, Gather}, method.Actions...)

@@ -55,14 +55,20 @@ func (c *Call) Gates() bool {
 	return c.limited || len(c.Expect) > 0 || ok && config.Gates()
 }
 
-// hasThreshold looks at the params of a skipped method, which have no type. Some have a threshold by default.
-func hasThreshold(params *userfile.Node) bool {
-	if enabled, err := strconv.ParseBool(params.GetFold("enableViolations").String()); err == nil {
+// hasLimit looks at the params of a skipped method, which have no type. Some have a threshold by default.
+func hasLimit(method string, params *userfile.Node) bool {
+	if method == "ResourceClaimAllocationLatency" {
+		return true
+	} else if enabled, err := strconv.ParseBool(params.GetFold("enableViolations").String()); err == nil {
 		return enabled
 	}
 	return slices.ContainsFunc(params.Children, func(param *userfile.Node) bool {
+		key := strings.ToLower(param.Key)
+		if on, err := strconv.ParseBool(param.Text); err == nil && strings.HasPrefix(key, "failon") {
+			return on
+		}
 		limit, err := time.ParseDuration(param.Text)
-		return strings.Contains(strings.ToLower(param.Key), "threshold") && strings.TrimSpace(param.Text) != "" && (err != nil || limit != 0)
+		return strings.Contains(key, "threshold") && strings.TrimSpace(param.Text) != "" && (err != nil || limit != 0)
 	})
 }
 

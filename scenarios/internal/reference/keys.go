@@ -79,6 +79,9 @@ func metricRows(method framework.Method) [][]string {
 // usage says how a method is called.
 func usage(method framework.Method) string {
 	text := "Actions: " + strings.Join(append([]string{format.Start, format.Gather}, slices.DeleteFunc(slices.Clone(method.Actions), func(a string) bool { return a == format.Start })...), ", ") + "."
+	if method.StartsAnew {
+		text += " A start after a gather begins anew."
+	}
 	switch {
 	case method.SingleCall:
 		return "One call: it ignores action."

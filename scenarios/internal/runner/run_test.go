@@ -57,6 +57,9 @@ func (e *echo) GatherWith(_ context.Context, config echoConfig) (result reports.
 	metric := echoValue.Of(float64(config.Value+e.bumps), 1)
 	metric.Labels = map[string]string{"odd-key": "a\"b\n"}
 	result.Add(metric)
+	if config.Break == "part" {
+		result.Checks = append(result.Checks, reports.Check{Metric: "constraints", Verdict: reports.Skipped, Reason: "it cannot be read"})
+	}
 	if config.Break != "mute" {
 		result.Require("value < 10", "")
 	}
@@ -137,6 +140,7 @@ func TestNoPassWithoutEvidence(t *testing.T) {
 	b.run(step("{method: Echo, params: {action: start}}")+"- measurements: [{method: Echo, params: {action: stop}}]\n", reports.Inconclusive, "gathers none")
 	b.options.FailOnSkip = true
 	b.run(step("{method: Absent}, {method: Echo}"), reports.Fail, "Absent")
+	b.run(step("{method: Echo, params: {break: part}}"), reports.Fail, "in whole or part: Echo")
 }
 
 func TestTheReportIsOnDiskAfterEveryStepAndIsNeverOverwritten(t *testing.T) {

@@ -40,11 +40,10 @@ func (rules rules) judge(report *reports.Report, problems []reports.Finding) rep
 	var skipped []string
 	measured := false
 	for _, result := range report.Measurements {
-		if result.Verdict == reports.Skipped {
+		if result.Verdict == reports.Skipped || slices.ContainsFunc(result.Checks, func(c reports.Check) bool { return c.Verdict == reports.Skipped }) {
 			skipped = append(skipped, result.Method)
-		} else if looksAtCluster(result.Method) {
-			measured = true
 		}
+		measured = measured || result.Verdict != reports.Skipped && looksAtCluster(result.Method)
 	}
 	for _, skip := range rules.skips {
 		skipped = append(skipped, skip.Method)

@@ -1,0 +1,47 @@
+package runner_test
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+
+	"github.com/plimsoll/plimsoll/reports"
+)
+
+func TestAQueryStartsAnewAfterItsGather(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprintf(w, `{"status":"success","data":{"resultType":"scalar","result":[1,%q]}}`, r.FormValue("query"))
+	}))
+	defer server.Close()
+	b, text := newBench(t), head+"steps:\n"
+	b.options.PrometheusURL = server.URL
+	for _, value := range []string{"1", "9"} {
+		text += `- measurements: [{method: GenericPrometheusQuery, action: start, params: {metricName: m, metricVersion: v1, enableViolations: true, queries: [{name: q, threshold: 5, query: "` + value + `"}]}}]
+- measurements: [{method: GenericPrometheusQuery, action: gather}]
+`
+	}
+	b.run(text, reports.Fail, "is 9, above 5")
+}
+
+func TestAPhaseIsNotJudgedByTheOneBefore(t *testing.T) {
+	b := newBench(t)
+	b.write("pod.yaml", "{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {containers: [{name: c, image: pause}]}}")
+	call := func(action string) string {
+		return "- measurements: [{method: SchedulingThroughputPrometheus, action: " + action + ", params: {namespace: $NS, enableViolations: true, threshold: 0.1}}]\n"
+	}
+	report := b.run(head+"steps:\n"+call("start")+`- apply: {path: pod.yaml}
+- measurements: [{method: WaitForRunningPods, params: {namespace: $NS, desiredPodCount: 1, timeout: 5m}}]
+`+call("gather")+call("start")+call("gather"), reports.Inconclusive)
+	if first := report.Measurements[1]; first.Verdict != reports.Pass {
+		t.Errorf("the phase with a pod gave %s (%s)", first.Verdict, first.Reason)
+	}
+}
+
+func TestNodeHealthTrackerStops(t *testing.T) {
+	b, text := newBench(t), head+"steps:\n"
+	for _, action := range []string{"start", "stop", "start", "gather", "stop"} {
+		text += "- measurements: [{method: NodeHealthTracker, action: " + action + "}]\n"
+	}
+	b.gathered(b.run(text, reports.Pass), "NodeHealthTracker#1:pass=0")
+}
