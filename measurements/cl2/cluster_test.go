@@ -82,8 +82,8 @@ func TestRealJobThatIsDeletedDuringTheWait(t *testing.T) {
 	create("sleep")
 	wait.gives(reports.Pass, "", nil)
 	var result reports.Result
-	// A deletion that comes before the gather has caught up is rightly passed, so a slow machine needs a later one.
-	for delay := time.Second; delay < time.Minute && result.Verdict != reports.Inconclusive; delay *= 3 {
+	// A deletion that comes as the gather begins is rightly passed, so a slow machine needs a later one.
+	for delay := 2 * time.Second; delay < time.Minute && result.Verdict != reports.Inconclusive; delay *= 3 {
 		name, deleted := create("pause"), make(chan error, 1)
 		time.AfterFunc(delay, func() {
 			deleted <- jobs.Delete(t.Context(), name, metav1.DeleteOptions{PropagationPolicy: ptr.To(metav1.DeletePropagationBackground)})
@@ -92,7 +92,7 @@ func TestRealJobThatIsDeletedDuringTheWait(t *testing.T) {
 		result, err = wait.measurement.Gather(t.Context())
 		check(t, errors.Join(err, <-deleted))
 	}
-	if result.Verdict != reports.Inconclusive || !strings.Contains(result.Reason, "deleted during the wait, last "+ns+"/pause-") {
+	if result.Verdict != reports.Inconclusive || !strings.Contains(result.Reason, "deleted unfinished during the wait") {
 		t.Errorf("got %s (%s)", result.Verdict, result.Reason)
 	}
 	wait.gives(reports.Pass, "", nil)

@@ -21,7 +21,7 @@ func jobMethods() []framework.Method {
 	return []framework.Method{
 		fold.Define(framework.Method{
 			Name: finishedJobsName, Summary: "Waits until the selected Jobs are Complete or Failed.",
-			PassRule: "A Job finished, and within the timeout all that existed during the gather have. A Failed one has finished.",
+			PassRule: "A Job finished, and within the timeout all that exist have. A Failed one has finished. None is deleted unfinished after the wait's first second.",
 			Metrics:  jobs.Metrics(), NeedsStart: true,
 		}, blank[jobs.Finished]),
 		fold.Define(framework.Method{

@@ -48,7 +48,13 @@ func (f *loaderFlags) settle(flags *pflag.FlagSet) error {
 		return errors.New("give either --testconfig or --testsuite")
 	}
 	cluster := &f.load.Cluster
-	variables := [][2]string{{"nodes", "NUM_NODES"}, {"registry-k8s-repo", "REGISTRY_K8S_REPO"}, {"delete-automanaged-namespaces", "DELETE_AUTOMANAGED_NAMESPACES"}}
+	if text := os.Getenv("NUM_NODES"); text != "" && !flags.Changed("nodes") {
+		var err error
+		if cluster.Nodes, err = strconv.Atoi(text); err != nil {
+			return fmt.Errorf("NUM_NODES is %q, which is not a number", text)
+		}
+	}
+	variables := [][2]string{{"registry-k8s-repo", "REGISTRY_K8S_REPO"}, {"delete-automanaged-namespaces", "DELETE_AUTOMANAGED_NAMESPACES"}}
 	nowhere := func() bool { return !cluster.NamesExisting() && cluster.Provider == "" }
 	if nowhere() {
 		variables = append(variables, [2]string{"run-from-cluster", "RUN_FROM_CLUSTER"})

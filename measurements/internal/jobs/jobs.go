@@ -73,15 +73,17 @@ func (c Config) timeout() time.Duration { return cmp.Or(c.Timeout, 10*time.Minut
 
 // Finished is the fold that waits until every Job is Complete or Failed.
 type Finished struct {
+	sources *fold.Sources
 	// running has the names of the unfinished Jobs.
 	running                                    map[types.UID]string
 	seen, earlier, complete, failed, abandoned int
 	firstFailure, lastAbandoned                string
+	lastAbandonedAt                            time.Time
 	toStart, toComplete                        fold.Stopwatch[types.UID]
 }
 
 func (m *Finished) Attach(sources *fold.Sources, config Config) error {
-	*m = Finished{running: map[types.UID]string{}}
+	*m = Finished{sources: sources, running: map[types.UID]string{}}
 	fold.Watch(sources, jobView, config.Query(), m.onJob)
 	return nil
 }
@@ -90,17 +92,17 @@ func (*Finished) Adjust(start, next Config) (Config, error) {
 	return selection.Unchanged(start, next, Config.Query)
 }
 
-// Wait catches up first, so that a Job which an earlier step deleted is not among those that it waits for.
+// deletionLag is how late a deletion that an earlier step made may show, and not count against the wait.
+const deletionLag = time.Second
+
 func (m *Finished) Wait(config Config) fold.Wait {
-	return fold.Wait{Timeout: config.timeout(), Then: func() fold.Wait {
-		wait, before := m.untilNoneRuns(config), m.abandoned
-		wait.Write = func(sheet *fold.Sheet) {
-			if lost := m.abandoned - before; lost > 0 {
-				sheet.Decide(abandonedMetric.Name, reports.Inconclusive, fmt.Sprintf("%d unfinished Jobs were deleted during the wait, last %s", lost, m.lastAbandoned))
-			}
+	wait, from := m.untilNoneRuns(config), m.sources.Now().Add(deletionLag)
+	wait.Write = func(sheet *fold.Sheet) {
+		if m.lastAbandonedAt.After(from) {
+			sheet.Decide(abandonedMetric.Name, reports.Inconclusive, m.lastAbandoned+" was deleted unfinished during the wait")
 		}
-		return wait
-	}}
+	}
+	return wait
 }
 
 func (m *Finished) untilNoneRuns(config Config) fold.Wait {
@@ -136,7 +138,7 @@ func (m *Finished) onJob(c fold.Change[job]) {
 		m.toComplete.Stop(uid, object.Namespace, object.Name, c.When)
 	case c.New == nil:
 		m.abandoned++
-		m.lastAbandoned = m.running[uid]
+		m.lastAbandoned, m.lastAbandonedAt = m.running[uid], m.sources.Now()
 	default:
 		return
 	}

@@ -159,8 +159,11 @@ func (l *loader) resolveCall(call *Call, params *userfile.Node, topLevel bool) {
 		l.skip(call, method.Skip)
 		return
 	}
-	// The first start's expectations are checked by then, as there was a gather.
 	if call.Anew = method.StartsAnew && call.Action == Start && start != nil && start.used && start.call.Action == Start; call.Anew {
+		// The window is new, but no limit is lost. Only ClusterLoader2's files give each start all its params.
+		if call.Expect = slices.Concat(start.call.Expect, call.Expect); l.Strict {
+			params, _ = merged(call.At, start.params, params) // both are maps
+		}
 		start = nil
 	}
 	actions := append([]string{Start, Gather}, method.Actions...)

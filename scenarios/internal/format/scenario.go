@@ -90,7 +90,7 @@ type Skip struct {
 const (
 	// Once builds a new measurement, starts it and gathers it. It shares no state with other calls.
 	Once = ""
-	// Start starts the measurement, and does nothing if it is running.
+	// Start starts the measurement, and does nothing if it is running, unless [Call.Anew] is set.
 	Start = "start"
 	// Gather gathers the measurement, and starts it first if it is not running.
 	Gather = "gather"

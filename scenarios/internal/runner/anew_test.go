@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"sync/atomic"
 	"testing"
 
+	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -44,4 +46,17 @@ func TestNodeHealthTrackerStops(t *testing.T) {
 		text += "- measurements: [{method: NodeHealthTracker, action: " + action + "}]\n"
 	}
 	b.gathered(b.run(text, reports.Pass), "NodeHealthTracker#1:pass=0")
+}
+
+func TestANewWindowKeepsTheFirstStartsLimits(t *testing.T) {
+	b := newBench(t)
+	b.methods = append(b.methods, framework.Define(framework.Method{Name: "Echo", Metrics: []framework.MetricInfo{echoValue}, StartsAnew: true},
+		func(c echoConfig) *echo { return &echo{config: c, starts: &atomic.Int32{}} }))
+	b.gathered(b.run(head+`steps:
+- measurements: [{method: Echo, action: start, params: {value: 3}, expect: [value < 5]}]
+- measurements: [{method: Echo, action: gather}]
+- measurements: [{method: Echo, action: start}]
+- measurements: [{method: Echo, action: gather}]
+- measurements: [{method: Echo, action: start, params: {value: 7}}]
+`, reports.Fail, "found 7"), "Echo#1:pass=3 Echo#2:pass=3 Echo#3:fail=7")
 }

@@ -299,7 +299,7 @@ func (m *measurements) gatherRest(ctx context.Context, whole bool) {
 			unreported := s.fresh && (m.plan.Strict || !whole || len(call.Expect) > 0 || call.Method.Skip != "")
 			if s.topLevel || s.owed > 0 || unreported {
 				gather := *call
-				gather.Action = format.Gather
+				gather.Action, gather.Anew = format.Gather, false
 				gathers = append(gathers, &gather)
 			}
 		}
