@@ -105,7 +105,7 @@ func (d *Decoder) decodeValue(n *Node, v reflect.Value, name string) error {
 		return decodeJSON(n, target)
 	case encoding.TextUnmarshaler:
 		if n.Kind != Scalar {
-			return wrongShape(n, Scalar)
+			return WrongShape(n, Scalar)
 		}
 		return target.UnmarshalText([]byte(n.Text))
 	case *[]byte:
@@ -124,12 +124,12 @@ func (d *Decoder) decodeValue(n *Node, v reflect.Value, name string) error {
 		v.Set(reflect.ValueOf(n.Value()))
 	case reflect.Struct:
 		if n.Kind != Map {
-			return wrongShape(n, Map)
+			return WrongShape(n, Map)
 		}
 		d.decodeStruct(n, v)
 	case reflect.Map:
 		if n.Kind != Map || v.Type().Key().Kind() != reflect.String {
-			return wrongShape(n, Map)
+			return WrongShape(n, Map)
 		}
 		v.Set(reflect.MakeMapWithSize(v.Type(), len(n.Children)))
 		for _, child := range n.Children {
@@ -139,7 +139,7 @@ func (d *Decoder) decodeValue(n *Node, v reflect.Value, name string) error {
 		}
 	case reflect.Slice:
 		if n.Kind != List {
-			return wrongShape(n, List)
+			return WrongShape(n, List)
 		}
 		// A bare dash is what a template's condition leaves behind.
 		if Elem(v.Type().Elem()).Kind() == reflect.Struct {
@@ -151,14 +151,15 @@ func (d *Decoder) decodeValue(n *Node, v reflect.Value, name string) error {
 		}
 	default:
 		if n.Kind != Scalar {
-			return wrongShape(n, Scalar)
+			return WrongShape(n, Scalar)
 		}
 		return d.decodeScalar(n, v)
 	}
 	return nil
 }
 
-func wrongShape(n *Node, want Kind) error {
+// WrongShape says why a node is not of the kind that was wanted.
+func WrongShape(n *Node, want Kind) error {
 	if n.plain && strings.Contains(n.Text, ":\u00a0") {
 		return errNoBreakSpace
 	}

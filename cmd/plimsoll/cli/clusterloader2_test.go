@@ -31,6 +31,7 @@ steps:
 		"pod.yaml":   "{apiVersion: v1, kind: Pod, metadata: {labels: {group: loader}}, spec: {containers: [{name: c, image: pause}]}}",
 		"loose.yaml": "CL2_LIMIT: 6m",
 		"tight.yaml": "CL2_LIMIT: 1ns",
+		"nbsp.yaml":  "CL2_LIMIT:\u00a01s",
 		"suite.yaml": "- {identifier: tight, configPath: $DIR/config.yaml, overridePaths: [$DIR/tight.yaml]}\n- {identifier: loose, configPath: $DIR/config.yaml}",
 		"bad.yaml":   "- {identifier: good, configPath: $DIR/config.yaml}\n- {identifier: bad, configPath: $DIR/absent.yaml}",
 	})
@@ -87,6 +88,7 @@ func TestClusterLoader2FlagsAndVariables(t *testing.T) {
 		"--overwrite-test-config", "Namespace.Prefix=mine", "--delete-automanaged-namespaces=false")
 	wantFile(t, in("out/generatedConfig_pods7.yaml"), "prefix: mine", "deleteAutomanagedNamespaces: false", "threshold: 9s")
 
+	wantOutput(t, 1, "nbsp.yaml:1: .*no-break space", config, "--testoverrides", in("nbsp.yaml"))
 	wantOutput(t, 1, "did you mean --kubeconfig", config, "--kubeconfg=x")
 	wantOutput(t, 1, "there is no --kubeconfig", config, "--provider=gke")
 	wantOutput(t, 1, "either --testconfig or --testsuite", config, "--testsuite", in("suite.yaml"))

@@ -30,7 +30,7 @@ func (r *Reader) ReadVariables(overrides, environ, set []string, registry string
 		if err != nil {
 			return err
 		} else if root.Kind != userfile.Map && !root.IsNull() {
-			return root.At.Errorf("an overrides file is a map of variables, not %s", root.Kind)
+			return root.At.Errorf("an overrides file is a map of variables: %w", userfile.WrongShape(root, userfile.Map))
 		}
 		root.TakeOldBooleans()
 		for _, entry := range root.Children {
