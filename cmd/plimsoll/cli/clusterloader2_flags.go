@@ -54,15 +54,15 @@ func (f *loaderFlags) settle(flags *pflag.FlagSet) error {
 			return fmt.Errorf("NUM_NODES is %q, which is not a number", text)
 		}
 	}
-	variables := [][2]string{{"registry-k8s-repo", "REGISTRY_K8S_REPO"}, {"delete-automanaged-namespaces", "DELETE_AUTOMANAGED_NAMESPACES"}}
-	nowhere := func() bool { return !cluster.NamesExisting() && cluster.Provider == "" }
-	if nowhere() {
-		variables = append(variables, [2]string{"run-from-cluster", "RUN_FROM_CLUSTER"})
+	if !flags.Changed("registry-k8s-repo") {
+		f.load.ImageRegistry = os.Getenv("REGISTRY_K8S_REPO")
 	}
-	for _, pair := range variables {
-		if flag, text := flags.Lookup(pair[0]), os.Getenv(pair[1]); text != "" && !flag.Changed && flag.Value.Set(text) != nil {
-			return fmt.Errorf("%s is %q, which is no %s", pair[1], text, flag.Value.Type())
-		}
+	nowhere := func() bool { return !cluster.NamesExisting() && cluster.Provider == "" }
+	if err := cmp.Or(
+		switchFrom("DELETE_AUTOMANAGED_NAMESPACES", &f.deleteNamespaces, flags.Changed("delete-automanaged-namespaces")),
+		switchFrom("RUN_FROM_CLUSTER", &cluster.InCluster, flags.Changed("run-from-cluster") || !nowhere()),
+	); err != nil {
+		return err
 	}
 	for _, variable := range []string{"NODE_PRELOAD_IMAGES", "K8S_CLIENTS_NUMBER", "DELETE_STALE_NAMESPACES"} {
 		if os.Getenv(variable) != "" {
@@ -82,6 +82,16 @@ func (f *loaderFlags) settle(flags *pflag.FlagSet) error {
 		f.load.Overwrite = append(f.load.Overwrite, "Namespace.DeleteAutomanagedNamespaces="+strconv.FormatBool(f.deleteNamespaces))
 	}
 	return f.settlePrometheus(flags)
+}
+
+// switchFrom sets a switch from an environment variable, unless a flag has decided it.
+func switchFrom(variable string, value *bool, decided bool) (err error) {
+	if text := os.Getenv(variable); text != "" && !decided {
+		if *value, err = strconv.ParseBool(text); err != nil {
+			return fmt.Errorf("%s is %q, which is neither true nor false", variable, text)
+		}
+	}
+	return nil
 }
 
 // isLoaderCall reports whether the arguments are ClusterLoader2's: no subcommand, and a test to run.

@@ -6,7 +6,6 @@ import (
 	"net/url"
 	"os"
 	"slices"
-	"strconv"
 
 	"github.com/spf13/pflag"
 
@@ -50,14 +49,9 @@ func checkPrometheus(load *scenarios.LoadOptions, run scenarios.RunOptions, meth
 }
 
 // settlePrometheus lets ClusterLoader2's environment variables stand in for absent flags.
-func (f *runFlags) settlePrometheus(flags *pflag.FlagSet) (err error) {
+func (f *runFlags) settlePrometheus(flags *pflag.FlagSet) error {
 	if !flags.Changed(monitorsPath) {
 		f.load.Monitors = os.Getenv("PROMETHEUS_ADDITIONAL_MONITORS_PATH")
 	}
-	if text := os.Getenv("ENABLE_PROMETHEUS_SERVER"); text != "" && !flags.Changed(enablePrometheus) && !flags.Changed("prometheus") {
-		if f.run.Prometheus, err = strconv.ParseBool(text); err != nil {
-			return fmt.Errorf("ENABLE_PROMETHEUS_SERVER is %q, which is neither true nor false", text)
-		}
-	}
-	return nil
+	return switchFrom("ENABLE_PROMETHEUS_SERVER", &f.run.Prometheus, flags.Changed(enablePrometheus) || flags.Changed("prometheus"))
 }
