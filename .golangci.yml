@@ -34,6 +34,8 @@ linters:
           - {pkg: github.com/plimsoll/plimsoll/e2e, desc: imports point one way}
         measurements:
           files: ["${base-path}/measurements/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/plimsoll/plimsoll/framework/clusters/endpoint]
           deny:
           - {pkg: github.com/plimsoll/plimsoll/scenarios, desc: imports point one way}
           - {pkg: github.com/plimsoll/plimsoll/cmd, desc: imports point one way}
@@ -54,13 +56,17 @@ linters:
         internal:
           files: ["${base-path}/internal/**"]
           deny:
+          - {pkg: github.com/plimsoll/plimsoll/reports, desc: what is shared knows none of its users}
+          - {pkg: github.com/plimsoll/plimsoll/framework, desc: what is shared knows none of its users}
+          - {pkg: github.com/plimsoll/plimsoll/hack, desc: what is shared knows none of its users}
           - {pkg: github.com/plimsoll/plimsoll/measurements, desc: what is shared knows none of its users}
           - {pkg: github.com/plimsoll/plimsoll/scenarios, desc: what is shared knows none of its users}
           - {pkg: github.com/plimsoll/plimsoll/cmd, desc: what is shared knows none of its users}
           - {pkg: github.com/plimsoll/plimsoll/e2e, desc: what is shared knows none of its users}
         test-helpers:
-          files: ["!$test", "!${base-path}/internal/testing/**"]
+          files: ["!$test", "!${base-path}/internal/testing/**", "!${base-path}/hack/test*/**"]
           deny:
+          - {pkg: github.com/plimsoll/plimsoll/hack/test, desc: only tests use the test helpers}
           - {pkg: github.com/plimsoll/plimsoll/internal/testing, desc: only tests use the test helpers}
   exclusions:
     presets: [std-error-handling]

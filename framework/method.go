@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/plimsoll/plimsoll/framework/faults"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -39,6 +40,12 @@ type Method struct {
 	Actions []string
 	// Skip, if set, is why the method is known but never measured. It then takes any params.
 	Skip string
+	// DefaultLimit marks a skipped method that has a limit even when its params set none.
+	DefaultLimit bool
+	// Offline marks a method that looks at no cluster, such as a timer. Its pass is no evidence of one.
+	Offline bool
+	// Fault is set for a skipped method that a fault can stand in for. decode fills a struct from the method's params.
+	Fault func(decode func(config any) error) (faults.Spec, error)
 
 	binding binding
 }

@@ -29,6 +29,6 @@ diff internal/newer/names.txt "$work/names.txt" || { echo "Run hack/newest.sh -u
 go build "$modfile" ./...
 # The unit tests are those of the packages that start no cluster.
 packages=$(go list -f '{{.ImportPath}} {{join .TestImports " "}} {{join .XTestImports " "}}' ./... |
-  awk 'NF > 1 && !/testing\/testcluster|clusters\/local|plimsoll\/cli|plimsoll\/e2e\/(suite|kind)/ { print $1 }')
+  awk 'NF > 1 && !/hack\/testcluster|clusters\/local|plimsoll\/cli|plimsoll\/e2e\/(suite|kind)/ { print $1 }')
 # shellcheck disable=SC2086 # one word a package
 go test "$modfile" $packages

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/plimsoll/plimsoll/framework"
-	"github.com/plimsoll/plimsoll/scenarios/internal/format"
+	"github.com/plimsoll/plimsoll/scenarios/internal/plan"
 	"github.com/plimsoll/plimsoll/scenarios/internal/reference"
 	"github.com/plimsoll/plimsoll/scenarios/internal/runner"
 	"github.com/plimsoll/plimsoll/scenarios/internal/source"
@@ -39,7 +39,7 @@ func (s *Scenario) SkipsIn(options RunOptions) []string {
 	}
 	listed := map[string]bool{}
 	for _, call := range s.plan.Calls() {
-		skip := format.Skip{At: call.At, Method: call.Method.Name, Identifier: call.Identifier}
+		skip := plan.Skip{At: call.At, Method: call.Method.Name, Identifier: call.Identifier}
 		switch lacking := call.KubeStateSeries(); {
 		case len(call.Queries()) == 0 || options.PrometheusURL != "" || listed[call.String()]:
 			continue
@@ -56,13 +56,13 @@ func (s *Scenario) SkipsIn(options RunOptions) []string {
 }
 
 func (s *Scenario) startsProcess() bool {
-	return slices.ContainsFunc(s.plan.AllSteps(), func(step *format.Step) bool {
+	return slices.ContainsFunc(s.plan.AllSteps(), func(step *plan.Step) bool {
 		_, ok := step.Action.(*steps.Process)
 		return ok
 	})
 }
 
-func describeSkip(skip format.Skip) string {
+func describeSkip(skip plan.Skip) string {
 	name := skip.Method
 	if skip.Identifier != skip.Method {
 		name += " " + skip.Identifier

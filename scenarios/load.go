@@ -9,13 +9,13 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
-	"github.com/plimsoll/plimsoll/scenarios/internal/format"
+	"github.com/plimsoll/plimsoll/scenarios/internal/plan"
 	"github.com/plimsoll/plimsoll/scenarios/internal/runner"
 )
 
 // Scenario is a checked and expanded scenario, ready to run.
 type Scenario struct {
-	plan *format.Scenario
+	plan *plan.Scenario
 }
 
 // LoadOptions are what a scenario is given from outside. The zero value will do.
@@ -54,11 +54,11 @@ var ErrWarned = errors.New("warnings count as errors with --strict-warnings")
 // Load reads a scenario from a file, or by a bundled scenario's name, and checks all that can be checked
 // without a cluster. Unless it comes from CountNodes, an error means bad input, and names file and line.
 func Load(pathOrName string, options LoadOptions) (*Scenario, error) {
-	plan, err := format.Load(pathOrName, options.forFormat())
+	planned, err := plan.Load(pathOrName, options.forFormat())
 	if err == nil {
-		err = runner.CheckProviders(plan)
+		err = runner.CheckProviders(planned)
 	}
-	return options.loaded(plan, err)
+	return options.loaded(planned, err)
 }
 
 // Observation says what to measure when there is no load to make.
@@ -73,23 +73,23 @@ type Observation struct {
 
 // LoadObservation returns a scenario of top-level measurements only: no steps and no namespaces.
 func LoadObservation(observation Observation, options LoadOptions) (*Scenario, error) {
-	return options.loaded(format.LoadObservation(format.Observation(observation), options.forFormat()))
+	return options.loaded(plan.LoadObservation(plan.Observation(observation), options.forFormat()))
 }
 
-func (o LoadOptions) loaded(plan *format.Scenario, err error) (*Scenario, error) {
+func (o LoadOptions) loaded(planned *plan.Scenario, err error) (*Scenario, error) {
 	if err != nil {
 		return nil, err
-	} else if o.StrictWarnings && len(plan.Warnings) > 0 {
-		return nil, fmt.Errorf("%s\n%w", strings.Join(plan.Warnings, "\n"), ErrWarned)
+	} else if o.StrictWarnings && len(planned.Warnings) > 0 {
+		return nil, fmt.Errorf("%s\n%w", strings.Join(planned.Warnings, "\n"), ErrWarned)
 	}
-	return &Scenario{plan: plan}, nil
+	return &Scenario{plan: planned}, nil
 }
 
-func (o LoadOptions) forFormat() format.Options {
+func (o LoadOptions) forFormat() plan.Options {
 	if o.Methods == nil {
 		o.Methods = Methods()
 	}
-	return format.Options{
+	return plan.Options{
 		Bundled: bundledFiles(), Methods: o.Methods, Cluster: o.Cluster, CountNodes: o.CountNodes,
 		Overrides: o.Overrides, Environ: o.Environ, Set: o.Set, Seed: o.Seed,
 		ImageRegistry: o.ImageRegistry, SkipSteps: o.SkipSteps, Overwrite: o.Overwrite, Warnings: o.Warnings, Monitors: o.Monitors,

@@ -7,7 +7,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework/recording"
 	"github.com/plimsoll/plimsoll/reports"
-	"github.com/plimsoll/plimsoll/scenarios/internal/format"
+	"github.com/plimsoll/plimsoll/scenarios/internal/plan"
 	"github.com/plimsoll/plimsoll/scenarios/internal/runner"
 )
 
@@ -29,7 +29,7 @@ func Replay(ctx context.Context, dir string, options ReplayOptions) (*reports.Re
 		return nil, err
 	}
 	defer recorded.File.Close()
-	var added *format.Scenario
+	var added *plan.Scenario
 	if checks := options.Checks; checks.Scenario != "" || len(checks.Measure) > 0 {
 		checks.Expect = nil
 		if options.Load.Cluster.Nodes == 0 && len(recorded.Report.Run.Clusters) > 0 {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/reports"
-	"github.com/plimsoll/plimsoll/scenarios/internal/format"
+	"github.com/plimsoll/plimsoll/scenarios/internal/plan"
 	"github.com/plimsoll/plimsoll/scenarios/internal/runner"
 	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 )
@@ -80,21 +80,21 @@ type Window struct {
 
 // Observe is [Run] for a scenario from [LoadObservation], with the window as its only step.
 func Observe(ctx context.Context, scenario *Scenario, window Window, options RunOptions) (*reports.Report, error) {
-	plan := *scenario.plan
-	plan.Dir, plan.Namespace.Number, plan.ChaosMonkey = "", 0, steps.ChaosMonkey{}
-	plan.Setup, plan.Steps, plan.Teardown = nil, nil, nil
-	step := &format.Step{Cluster: plan.Clusters[0].Name}
+	planned := *scenario.plan
+	planned.Dir, planned.Namespace.Number, planned.ChaosMonkey = "", 0, steps.ChaosMonkey{}
+	planned.Setup, planned.Steps, planned.Teardown = nil, nil, nil
+	step := &plan.Step{Cluster: planned.Clusters[0].Name}
 	switch {
 	case window.For < 0 || window.For > 0 && len(window.Command) > 0:
 		return nil, errors.New("observe either for a time above zero, or around a command")
 	case len(window.Command) > 0:
 		step.Name, step.Action = "run "+filepath.Base(window.Command[0]), &steps.Exec{Command: slices.Clone(window.Command)}
-		plan.Steps = append(plan.Steps, step)
+		planned.Steps = append(planned.Steps, step)
 	case window.For > 0:
 		step.Name, step.Action = "observe for "+window.For.String(), steps.Sleep(window.For)
-		plan.Steps = append(plan.Steps, step)
+		planned.Steps = append(planned.Steps, step)
 	}
-	return runner.Run(ctx, &plan, runner.Options(options))
+	return runner.Run(ctx, &planned, runner.Options(options))
 }
 
 // CleanupOptions say how to clean up after a run.

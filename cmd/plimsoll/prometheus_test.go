@@ -7,7 +7,7 @@ import (
 	"regexp"
 	"testing"
 
-	"github.com/plimsoll/plimsoll/internal/testing/testcluster"
+	"github.com/plimsoll/plimsoll/hack/testcluster"
 )
 
 func TestPrometheusEndsAfterSIGKILL(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
-	"github.com/plimsoll/plimsoll/internal/testing/testobjects"
+	"github.com/plimsoll/plimsoll/hack/testobjects"
 )
 
 func lease(w *world, name string) *coordinationv1.Lease {

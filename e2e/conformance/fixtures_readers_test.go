@@ -6,8 +6,8 @@ import (
 	"net/http/httptest"
 
 	"github.com/plimsoll/plimsoll/framework"
-	"github.com/plimsoll/plimsoll/internal/testing/testcluster"
-	"github.com/plimsoll/plimsoll/internal/testing/testobjects"
+	"github.com/plimsoll/plimsoll/hack/testcluster"
+	"github.com/plimsoll/plimsoll/hack/testobjects"
 )
 
 func (fixtures) ClusterReadiness() fixture {

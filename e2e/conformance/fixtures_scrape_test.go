@@ -3,7 +3,7 @@ package conformance
 import (
 	"time"
 
-	"github.com/plimsoll/plimsoll/internal/sent"
+	"github.com/plimsoll/plimsoll/framework/sent"
 )
 
 func (fixtures) Scrape() fixture {

@@ -20,8 +20,8 @@ import (
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/frameworktest"
-	"github.com/plimsoll/plimsoll/internal/testing/testcluster"
-	"github.com/plimsoll/plimsoll/internal/testing/testobjects"
+	"github.com/plimsoll/plimsoll/hack/testcluster"
+	"github.com/plimsoll/plimsoll/hack/testobjects"
 )
 
 // world is where a fixture plays: a cluster in memory, or a real API server with no controllers.

@@ -23,7 +23,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/e2e/expect"
 	"github.com/plimsoll/plimsoll/framework/frameworktest"
-	objects "github.com/plimsoll/plimsoll/internal/testing/testobjects"
+	objects "github.com/plimsoll/plimsoll/hack/testobjects"
 	"github.com/plimsoll/plimsoll/measurements/replicas"
 	"github.com/plimsoll/plimsoll/reports"
 )

@@ -6,7 +6,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/plimsoll/plimsoll/e2e/expect"
-	objects "github.com/plimsoll/plimsoll/internal/testing/testobjects"
+	objects "github.com/plimsoll/plimsoll/hack/testobjects"
 	"github.com/plimsoll/plimsoll/measurements/pods"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/scenarios"

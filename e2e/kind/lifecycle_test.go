@@ -17,7 +17,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/plimsoll/plimsoll/internal/provision"
+	"github.com/plimsoll/plimsoll/framework/clusters/provision"
 )
 
 var _ = Describe("A run with a kind cluster of its own", func() {

@@ -13,9 +13,9 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/hack/testcluster"
+	"github.com/plimsoll/plimsoll/hack/testobjects"
 	"github.com/plimsoll/plimsoll/internal/testing/faultproxy"
-	"github.com/plimsoll/plimsoll/internal/testing/testcluster"
-	"github.com/plimsoll/plimsoll/internal/testing/testobjects"
 	"github.com/plimsoll/plimsoll/measurements/leases"
 	"github.com/plimsoll/plimsoll/reports"
 )

@@ -11,9 +11,9 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/clusters/existing"
+	"github.com/plimsoll/plimsoll/hack/testcluster"
+	"github.com/plimsoll/plimsoll/hack/testobjects"
 	"github.com/plimsoll/plimsoll/internal/testing/faultproxy"
-	"github.com/plimsoll/plimsoll/internal/testing/testcluster"
-	"github.com/plimsoll/plimsoll/internal/testing/testobjects"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/scenarios"
 )

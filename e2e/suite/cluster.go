@@ -15,8 +15,8 @@ import (
 
 	"github.com/plimsoll/plimsoll/e2e/expect"
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/clusters/provision"
 	"github.com/plimsoll/plimsoll/framework/processes"
-	"github.com/plimsoll/plimsoll/internal/provision"
 )
 
 const (

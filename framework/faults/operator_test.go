@@ -14,7 +14,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework/faults"
 	"github.com/plimsoll/plimsoll/framework/processes"
-	"github.com/plimsoll/plimsoll/internal/testing/testcluster"
+	"github.com/plimsoll/plimsoll/hack/testcluster"
 )
 
 func drainNodes(r rig) {

@@ -6,13 +6,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-
-	"github.com/plimsoll/plimsoll/framework/clusters"
 )
 
 // Path returns the absolute path of the cache folder, or of something in it. Neither need exist yet.
-func Path(opts clusters.Options, inside ...string) (string, error) {
-	dir := cmp.Or(opts.CacheDir, os.Getenv("PLIMSOLL_CACHE"))
+// chosen is the folder that the user named, if any.
+func Path(chosen string, inside ...string) (string, error) {
+	dir := cmp.Or(chosen, os.Getenv("PLIMSOLL_CACHE"))
 	if dir == "" {
 		base, err := os.UserCacheDir()
 		if err != nil {

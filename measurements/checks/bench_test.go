@@ -16,7 +16,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/plimsoll/plimsoll/framework/fold"
-	"github.com/plimsoll/plimsoll/internal/testing/testobjects"
+	"github.com/plimsoll/plimsoll/hack/testobjects"
 	"github.com/plimsoll/plimsoll/measurements/internal/resulttest"
 )
 

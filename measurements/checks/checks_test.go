@@ -11,7 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/framework/frameworktest"
-	objects "github.com/plimsoll/plimsoll/internal/testing/testobjects"
+	objects "github.com/plimsoll/plimsoll/hack/testobjects"
 	"github.com/plimsoll/plimsoll/measurements/checks"
 	"github.com/plimsoll/plimsoll/measurements/internal/resulttest"
 	"github.com/plimsoll/plimsoll/reports"

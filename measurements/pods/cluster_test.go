@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
-	"github.com/plimsoll/plimsoll/internal/testing/testcluster"
-	objects "github.com/plimsoll/plimsoll/internal/testing/testobjects"
+	"github.com/plimsoll/plimsoll/hack/testcluster"
+	objects "github.com/plimsoll/plimsoll/hack/testobjects"
 	"github.com/plimsoll/plimsoll/measurements/internal/resulttest"
 	"github.com/plimsoll/plimsoll/measurements/pods"
 	"github.com/plimsoll/plimsoll/reports"

@@ -8,7 +8,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/utils/ptr"
 
-	objects "github.com/plimsoll/plimsoll/internal/testing/testobjects"
+	objects "github.com/plimsoll/plimsoll/hack/testobjects"
 	"github.com/plimsoll/plimsoll/measurements/internal/resulttest"
 	"github.com/plimsoll/plimsoll/measurements/replicas"
 	"github.com/plimsoll/plimsoll/reports"

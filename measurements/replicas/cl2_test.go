@@ -19,9 +19,9 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/hack/testcluster"
+	objects "github.com/plimsoll/plimsoll/hack/testobjects"
 	"github.com/plimsoll/plimsoll/internal/testing/faultproxy"
-	"github.com/plimsoll/plimsoll/internal/testing/testcluster"
-	objects "github.com/plimsoll/plimsoll/internal/testing/testobjects"
 	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/measurements/cl2"
 	"github.com/plimsoll/plimsoll/measurements/internal/resulttest"

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
+	objects "github.com/plimsoll/plimsoll/hack/testobjects"
 	"github.com/plimsoll/plimsoll/internal/testing/faultproxy"
-	objects "github.com/plimsoll/plimsoll/internal/testing/testobjects"
 	"github.com/plimsoll/plimsoll/measurements/internal/resulttest"
 	"github.com/plimsoll/plimsoll/reports"
 )

@@ -12,7 +12,7 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/plimsoll/plimsoll/framework"
-	"github.com/plimsoll/plimsoll/internal/endpoint"
+	"github.com/plimsoll/plimsoll/framework/clusters/endpoint"
 	"github.com/plimsoll/plimsoll/internal/promtext"
 )
 

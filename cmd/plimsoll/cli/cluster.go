@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
-	"github.com/plimsoll/plimsoll/internal/provision"
+	"github.com/plimsoll/plimsoll/framework/clusters/provision"
 )
 
 const defaultKeptName = "plimsoll"

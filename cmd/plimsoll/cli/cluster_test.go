@@ -15,8 +15,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/clusters/provision"
 	"github.com/plimsoll/plimsoll/framework/faults"
-	"github.com/plimsoll/plimsoll/internal/provision"
 )
 
 // clusterCommand runs `plimsoll cluster ARGS`, and wants an exit code and a pattern in the output.

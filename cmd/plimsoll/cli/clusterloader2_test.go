@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
-	"github.com/plimsoll/plimsoll/internal/testing/testcluster"
+	"github.com/plimsoll/plimsoll/hack/testcluster"
 )
 
 func loaderFolder(t *testing.T) func(string) string {

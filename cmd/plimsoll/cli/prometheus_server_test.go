@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
-	"github.com/plimsoll/plimsoll/internal/testing/testcluster"
+	"github.com/plimsoll/plimsoll/hack/testcluster"
 )
 
 func TestGatesWithTheRunsOwnPrometheus(t *testing.T) {

@@ -18,8 +18,8 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/clusters/kubeconfig"
 	"github.com/plimsoll/plimsoll/framework/internal/nodeinfo"
-	"github.com/plimsoll/plimsoll/internal/kubeconfig"
 	"github.com/plimsoll/plimsoll/reports"
 )
 

@@ -21,7 +21,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/clusters/existing"
-	"github.com/plimsoll/plimsoll/internal/testing/testcluster"
+	"github.com/plimsoll/plimsoll/hack/testcluster"
 	"github.com/plimsoll/plimsoll/reports"
 )
 

@@ -18,7 +18,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/clusters/existing"
-	"github.com/plimsoll/plimsoll/internal/kubeconfig"
+	"github.com/plimsoll/plimsoll/framework/clusters/kubeconfig"
 	"github.com/plimsoll/plimsoll/measurements/leases"
 	"github.com/plimsoll/plimsoll/reports"
 )

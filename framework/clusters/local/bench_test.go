@@ -11,7 +11,7 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
-	"github.com/plimsoll/plimsoll/internal/testing/testcluster"
+	"github.com/plimsoll/plimsoll/hack/testcluster"
 )
 
 // BenchmarkStart times Create. Run it with -benchtime 5x, once the programs are cached.

@@ -30,7 +30,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/clusters/internal/programs"
 	"github.com/plimsoll/plimsoll/framework/clusters/local"
-	"github.com/plimsoll/plimsoll/internal/testing/testcluster"
+	"github.com/plimsoll/plimsoll/hack/testcluster"
 )
 
 // folderOf finds the data folder of the cluster at a server, and the addresses of its listeners.

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/plimsoll/plimsoll/framework"
-	"github.com/plimsoll/plimsoll/internal/endpoint"
+	"github.com/plimsoll/plimsoll/framework/clusters/endpoint"
 )
 
 // patience comes on top of the intervals. Prometheus takes up to 10 s to learn of a target.

@@ -11,8 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/clusters/endpoint"
 	"github.com/plimsoll/plimsoll/framework/processes"
-	"github.com/plimsoll/plimsoll/internal/endpoint"
 )
 
 const metricsPath = "/metrics"

@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/yaml"
 
-	"github.com/plimsoll/plimsoll/internal/endpoint"
+	"github.com/plimsoll/plimsoll/framework/clusters/endpoint"
 )
 
 // ErrNoMonitor is the error of [ParseMonitor] for an object of another kind.

@@ -13,7 +13,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/plimsoll/plimsoll/internal/endpoint"
+	"github.com/plimsoll/plimsoll/framework/clusters/endpoint"
 )
 
 // job is one scrape config, with the way to find its targets.

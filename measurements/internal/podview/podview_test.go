@@ -14,7 +14,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/frameworktest"
-	objects "github.com/plimsoll/plimsoll/internal/testing/testobjects"
+	objects "github.com/plimsoll/plimsoll/hack/testobjects"
 	"github.com/plimsoll/plimsoll/measurements/internal/podview"
 )
 

@@ -13,7 +13,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
-	"github.com/plimsoll/plimsoll/internal/endpoint"
+	"github.com/plimsoll/plimsoll/framework/clusters/endpoint"
 )
 
 // maxRepeats is how many new connections may lead to known servers before the search for others ends.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/clusters/endpoint"
 	"github.com/plimsoll/plimsoll/framework/fold"
-	"github.com/plimsoll/plimsoll/internal/endpoint"
 )
 
 const timeout = 30 * time.Second

@@ -15,8 +15,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/clusters/endpoint"
 	"github.com/plimsoll/plimsoll/framework/processes"
-	"github.com/plimsoll/plimsoll/internal/endpoint"
 )
 
 // State says what can be expected of an [Instance].

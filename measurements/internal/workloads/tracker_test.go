@@ -7,7 +7,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/framework/frameworktest"
-	objects "github.com/plimsoll/plimsoll/internal/testing/testobjects"
+	objects "github.com/plimsoll/plimsoll/hack/testobjects"
 )
 
 type tracking struct{ Tracker }

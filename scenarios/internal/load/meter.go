@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/plimsoll/plimsoll/framework"
-	"github.com/plimsoll/plimsoll/internal/sent"
+	"github.com/plimsoll/plimsoll/framework/sent"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
 )
 

@@ -11,14 +11,14 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/internal/userfile"
-	"github.com/plimsoll/plimsoll/scenarios/internal/format"
+	"github.com/plimsoll/plimsoll/scenarios/internal/plan"
 	"github.com/plimsoll/plimsoll/scenarios/internal/source"
 )
 
 // Catalog is what there is to explain.
 type Catalog struct {
 	Methods []framework.Method
-	// Bundled is as in [format.Options].
+	// Bundled is as in [plan.Options].
 	Bundled fs.FS
 }
 
@@ -97,8 +97,8 @@ func explainMethod(method framework.Method) string {
 		columns("Params", paramRows(method)) + columns("Metrics (unit, which way is better)", metricRows(method)) + plainRules(method.Name)
 }
 
-func (c Catalog) about(name string) format.About {
-	return format.Describe(name, format.Options{Methods: c.Methods, Bundled: c.Bundled})
+func (c Catalog) about(name string) plan.About {
+	return plan.Describe(name, plan.Options{Methods: c.Methods, Bundled: c.Bundled})
 }
 
 func (c Catalog) explainScenario(name string) string {
@@ -107,7 +107,7 @@ func (c Catalog) explainScenario(name string) string {
 		fmt.Sprintf("\nRun it:  plimsoll run %s\nRead it: plimsoll render %[1]s\n", name)
 }
 
-func variableRows(about format.About) [][]string {
+func variableRows(about plan.About) [][]string {
 	var rows [][]string
 	for _, name := range slices.Sorted(maps.Keys(about.Variables)) {
 		rows = append(rows, []string{name, about.Variables[name]})

@@ -12,7 +12,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/internal/userfile"
-	"github.com/plimsoll/plimsoll/scenarios/internal/format"
+	"github.com/plimsoll/plimsoll/scenarios/internal/plan"
 )
 
 // section is a part of the format, with a row for each of its keys.
@@ -23,7 +23,7 @@ type section struct {
 
 // sections lists the parts of the format: the top level, what it holds, and then each kind of step.
 func sections() []section {
-	file, step := reflect.TypeFor[format.File](), reflect.TypeFor[format.WrittenStep]()
+	file, step := reflect.TypeFor[plan.File](), reflect.TypeFor[plan.WrittenStep]()
 	all := []section{{"scenario", "The top level of a file.", keyRows(file, "", 0)}}
 	for _, f := range slices.Concat(userfile.Fields(file), userfile.Fields(step)) {
 		inner := element(f.Type)
@@ -78,7 +78,7 @@ func metricRows(method framework.Method) [][]string {
 
 // usage says how a method is called.
 func usage(method framework.Method) string {
-	text := "Actions: " + strings.Join(append([]string{format.Start, format.Gather}, slices.DeleteFunc(slices.Clone(method.Actions), func(a string) bool { return a == format.Start })...), ", ") + "."
+	text := "Actions: " + strings.Join(append([]string{plan.Start, plan.Gather}, slices.DeleteFunc(slices.Clone(method.Actions), func(a string) bool { return a == plan.Start })...), ", ") + "."
 	if method.StartsAnew {
 		text += " A start after a gather begins anew."
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/scenarios/internal/expand"
-	"github.com/plimsoll/plimsoll/scenarios/internal/format"
+	"github.com/plimsoll/plimsoll/scenarios/internal/plan"
 	"github.com/plimsoll/plimsoll/scenarios/internal/source"
 	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 )
@@ -65,9 +65,9 @@ func (c Catalog) Markdown() string {
 		{"Keys and values of the scenario with its modules, with aliases expanded", source.MaxScenarioValues, ""},
 		{"Keys and values of one manifest or overrides file", userfile.MaxValues, ""},
 		{"Keys and values of all manifest files together", source.MaxManifestValues, ""},
-		{"Depth of modules", format.MaxModuleDepth, ""},
-		{"Uses of modules", format.MaxModules, ""},
-		{"Steps", format.MaxSteps, ""},
+		{"Depth of modules", plan.MaxModuleDepth, ""},
+		{"Uses of modules", plan.MaxModules, ""},
+		{"Steps", plan.MaxSteps, ""},
 		{"Namespaces", steps.MaxNamespaces, ""},
 		{"The rate of a requests or churn step, per second", steps.MaxRate, ""},
 		{"The watchers of a requests step", steps.MaxWatchers, ""},

@@ -10,7 +10,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/internal/userfile"
-	"github.com/plimsoll/plimsoll/scenarios/internal/format"
+	"github.com/plimsoll/plimsoll/scenarios/internal/plan"
 	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 )
 
@@ -18,15 +18,15 @@ const durationPattern = `^(0|([0-9]*\.?[0-9]+(ns|us|µs|ms|s|m|h))+)$`
 
 // Schema returns a JSON Schema of a scenario once its templates have run, with keys in their usual letter case.
 func Schema(methods []framework.Method) ([]byte, error) {
-	root := schemaOf(reflect.TypeFor[format.File](), 0)
+	root := schemaOf(reflect.TypeFor[plan.File](), 0)
 	root.Schema, root.Title = "http://json-schema.org/draft-07/schema#", "Plimsoll scenario"
-	root.Properties["apiVersion"].Enum = []any{format.APIVersion}
-	root.Properties["requires"].Items.Enum = []any{format.RealNodes}
+	root.Properties["apiVersion"].Enum = []any{plan.APIVersion}
+	root.Properties["requires"].Items.Enum = []any{plan.RealNodes}
 	root.Properties["clusters"].Items.Properties["provider"].Enum = []any{clusters.Local, clusters.Kind, clusters.Existing}
 
-	step := structSchema(reflect.TypeFor[format.WrittenStep](), 0)
+	step := structSchema(reflect.TypeFor[plan.WrittenStep](), 0)
 	step.Properties["patch"].Properties["type"].Enum = []any{steps.StrategicPatch, steps.MergePatch, steps.JSONPatch}
-	measurement := structSchema(reflect.TypeFor[format.Measurement](), 0)
+	measurement := structSchema(reflect.TypeFor[plan.Measurement](), 0)
 	measurement.Required = []string{"method"}
 	for _, method := range byName(methods) {
 		measurement.Properties["method"].Enum = append(measurement.Properties["method"].Enum, method.Name)
@@ -49,9 +49,9 @@ func Schema(methods []framework.Method) ([]byte, error) {
 func schemaOf(t reflect.Type, depth int) *jsonschema.Schema {
 	const deepest = 10 // a config may hold its own type
 	switch t = userfile.Elem(t); {
-	case t == reflect.TypeFor[format.WrittenStep]():
+	case t == reflect.TypeFor[plan.WrittenStep]():
 		return &jsonschema.Schema{Ref: "#/definitions/step"}
-	case t == reflect.TypeFor[format.Measurement]():
+	case t == reflect.TypeFor[plan.Measurement]():
 		return &jsonschema.Schema{Ref: "#/definitions/measurement"}
 	case anyShape(t) || depth > deepest:
 		return &jsonschema.Schema{}

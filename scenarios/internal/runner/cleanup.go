@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/clusters/provision"
 	"github.com/plimsoll/plimsoll/framework/faults"
-	"github.com/plimsoll/plimsoll/internal/provision"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/scenarios/internal/ledger"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"

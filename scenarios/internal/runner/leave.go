@@ -12,8 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/clusters/provision"
 	"github.com/plimsoll/plimsoll/internal/cachedir"
-	"github.com/plimsoll/plimsoll/internal/provision"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/scenarios/internal/ledger"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
@@ -30,7 +30,9 @@ const (
 )
 
 // ledgerRoot is the folder that holds the runs' ledgers.
-func ledgerRoot(options clusters.Options) (string, error) { return cachedir.Path(options, "runs") }
+func ledgerRoot(options clusters.Options) (string, error) {
+	return cachedir.Path(options.CacheDir, "runs")
+}
 
 // openLedger does without a file where there is nowhere to keep one, as in a pod with a read-only file system.
 func (r *run) openLedger() {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/reports"
-	"github.com/plimsoll/plimsoll/scenarios/internal/format"
+	"github.com/plimsoll/plimsoll/scenarios/internal/plan"
 	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 )
 
@@ -23,7 +23,7 @@ type measurements struct {
 
 type slotKey struct{ method, identifier, cluster string }
 
-func keyOf(call *format.Call) slotKey {
+func keyOf(call *plan.Call) slotKey {
 	return slotKey{call.Method.Name, call.Identifier, call.Cluster}
 }
 
@@ -32,7 +32,7 @@ type slot struct {
 	mu sync.Mutex
 	// running is nil before the start and after a stop. started is the call that started it.
 	running  *fold.Running
-	started  *format.Call
+	started  *plan.Call
 	topLevel bool
 	// owed counts the gathers that the scenario has yet to make, and fresh says that there was none since the start.
 	owed    int
@@ -50,7 +50,7 @@ func newMeasurements(r *run) *measurements {
 	}
 	for _, step := range slices.Concat(r.plan.Setup, r.plan.Steps) {
 		for _, call := range step.Measurements {
-			if call.Action == format.Gather {
+			if call.Action == plan.Gather {
 				m.slot(call).owed++
 			}
 		}
@@ -58,7 +58,7 @@ func newMeasurements(r *run) *measurements {
 	return m
 }
 
-func (m *measurements) slot(call *format.Call) *slot {
+func (m *measurements) slot(call *plan.Call) *slot {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	key := keyOf(call)
@@ -84,7 +84,7 @@ type outcome struct {
 }
 
 // runCalls makes the calls of the step at that entry. It reports whether they end the run.
-func (m *measurements) runCalls(ctx context.Context, entry int, calls []*format.Call) (step reports.Finding, ends bool) {
+func (m *measurements) runCalls(ctx context.Context, entry int, calls []*plan.Call) (step reports.Finding, ends bool) {
 	outcomes := m.makeCalls(ctx, calls)
 	findings := make([]reports.Finding, len(calls))
 	for i, o := range outcomes {
@@ -108,16 +108,16 @@ func (m *measurements) runCalls(ctx context.Context, entry int, calls []*format.
 
 // makeCalls makes calls side by side, but those of one measurement in order. Gathers of measurements
 // that were running before are read at one instant, when every call has finished its wait.
-func (m *measurements) makeCalls(ctx context.Context, calls []*format.Call) []outcome {
+func (m *measurements) makeCalls(ctx context.Context, calls []*plan.Call) []outcome {
 	var lanes [][]int
 	laneOf := map[slotKey]int{}
 	for i, call := range calls {
 		m.slot(call) // so that slots are in the file's order
 		lane, shared := laneOf[keyOf(call)]
-		if !shared || call.Action == format.Once {
+		if !shared || call.Action == plan.Once {
 			lane, lanes = len(lanes), append(lanes, nil)
 		}
-		if call.Action != format.Once {
+		if call.Action != plan.Once {
 			laneOf[keyOf(call)] = lane
 		}
 		lanes[lane] = append(lanes[lane], i)
@@ -128,7 +128,7 @@ func (m *measurements) makeCalls(ctx context.Context, calls []*format.Call) []ou
 	var apart sync.WaitGroup
 	for _, lane := range lanes {
 		call := calls[lane[0]]
-		if s := m.slot(call); len(lane) == 1 && call.Action == format.Gather && m.site(call.Cluster).Alive.Err() == nil && s.claim() {
+		if s := m.slot(call); len(lane) == 1 && call.Action == plan.Gather && m.site(call.Cluster).Alive.Err() == nil && s.claim() {
 			defer s.mu.Unlock()
 			together, requests = append(together, lane[0]), append(requests, s.request(call))
 			continue
@@ -160,9 +160,9 @@ func (s *slot) claim() bool {
 	return true
 }
 
-func (m *measurements) call(ctx context.Context, call *format.Call) (last outcome) {
+func (m *measurements) call(ctx context.Context, call *plan.Call) (last outcome) {
 	s := m.slot(call)
-	if call.Action == format.Once {
+	if call.Action == plan.Once {
 		s = &slot{}
 	}
 	if m.site(call.Cluster).Alive.Err() != nil { // as in teardown, which goes on after a cluster has died
@@ -172,26 +172,26 @@ func (m *measurements) call(ctx context.Context, call *format.Call) (last outcom
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if call.Action == format.Gather {
+	if call.Action == plan.Gather {
 		s.owed--
 	}
-	if call.Action == format.Once || call.Action == format.Stop && !call.ActsOnStart() {
+	if call.Action == plan.Once || call.Action == plan.Stop && !call.ActsOnStart() {
 		defer s.release()
 	}
 	if call.Anew {
 		s.release()
 	}
-	if s.started == nil && call.Action != format.Stop {
+	if s.started == nil && call.Action != plan.Stop {
 		if err := m.start(ctx, s, call); err != nil {
 			return trouble(ctx, "could not start", err)
 		}
 	}
 	switch {
-	case call.Action == format.Once || call.Action == format.Gather:
+	case call.Action == plan.Once || call.Action == plan.Gather:
 		return s.gather(ctx, call)
-	case call.Action == format.Start && !call.ActsOnStart():
+	case call.Action == plan.Start && !call.ActsOnStart():
 	default:
-		if call.Action == format.Stop && !call.ActsOnStart() && s.running != nil && s.fresh && len(s.started.Expect) > 0 {
+		if call.Action == plan.Stop && !call.ActsOnStart() && s.running != nil && s.fresh && len(s.started.Expect) > 0 {
 			last = s.gather(ctx, s.started) // what was expected must not go unchecked
 		}
 		if s.running != nil {
@@ -203,7 +203,7 @@ func (m *measurements) call(ctx context.Context, call *format.Call) (last outcom
 	return last
 }
 
-func (m *measurements) start(ctx context.Context, s *slot, call *format.Call) (err error) {
+func (m *measurements) start(ctx context.Context, s *slot, call *plan.Call) (err error) {
 	if call.Method.Skip == "" {
 		if s.running, err = fold.Start(ctx, m.site(call.Cluster).Env, fold.Call{Method: call.Method, Identifier: call.Identifier, Config: call.Config, Expect: call.Expect}); err != nil {
 			return err
@@ -229,11 +229,11 @@ func (m *measurements) releaseAll() {
 	}
 }
 
-func (s *slot) request(call *format.Call) fold.Request {
+func (s *slot) request(call *plan.Call) fold.Request {
 	return fold.Request{Running: s.running, Config: call.Config, Expect: call.Expect}
 }
 
-func (s *slot) gather(ctx context.Context, call *format.Call) outcome {
+func (s *slot) gather(ctx context.Context, call *plan.Call) outcome {
 	s.fresh = false
 	if call.Method.Skip != "" {
 		return outcome{result: &reports.Result{Verdict: reports.Skipped, Reason: call.Method.Skip}}
@@ -255,7 +255,7 @@ func trouble(ctx context.Context, what string, err error) outcome {
 	return outcome{result: &reports.Result{Verdict: reports.Inconclusive, Reason: fmt.Sprintf("%s: %v", what, err), Notes: fold.Stack(err)}, broken: true}
 }
 
-func (m *measurements) report(call *format.Call, o outcome, step int) {
+func (m *measurements) report(call *plan.Call, o outcome, step int) {
 	s, result := m.slot(call), o.result
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -274,10 +274,10 @@ func (m *measurements) startTopLevel(ctx context.Context) bool {
 		return true
 	}
 	m.Statusf("starting measurements")
-	var starts []*format.Call
+	var starts []*plan.Call
 	for _, call := range m.plan.Measurements {
 		start := *call
-		start.Action = format.Start
+		start.Action = plan.Start
 		starts = append(starts, &start)
 		m.slot(call).topLevel = true
 	}
@@ -291,7 +291,7 @@ func (m *measurements) startTopLevel(ctx context.Context) bool {
 // gatherRest gathers the top-level measurements, and those that would otherwise go unreported.
 // whole says that all steps ran.
 func (m *measurements) gatherRest(ctx context.Context, whole bool) {
-	var gathers []*format.Call
+	var gathers []*plan.Call
 	for _, s := range m.allSlots() {
 		s.mu.Lock()
 		if call := s.started; call != nil && !m.gatheredInTeardown(call) {
@@ -299,7 +299,7 @@ func (m *measurements) gatherRest(ctx context.Context, whole bool) {
 			unreported := s.fresh && (m.plan.Strict || !whole || len(call.Expect) > 0 || call.Method.Skip != "")
 			if s.topLevel || s.owed > 0 || unreported {
 				gather := *call
-				gather.Action, gather.Anew = format.Gather, false
+				gather.Action, gather.Anew = plan.Gather, false
 				gathers = append(gathers, &gather)
 			}
 		}
@@ -319,9 +319,9 @@ func (m *measurements) gatherRest(ctx context.Context, whole bool) {
 }
 
 // gatheredInTeardown reports whether a teardown step that is yet to run gathers a measurement that a step started.
-func (m *measurements) gatheredInTeardown(start *format.Call) bool {
-	same := func(call *format.Call) bool { return keyOf(call) == keyOf(start) }
-	return !m.tearingDown && !slices.ContainsFunc(m.plan.Measurements, same) && slices.ContainsFunc(m.plan.Teardown, func(step *format.Step) bool {
-		return slices.ContainsFunc(step.Measurements, func(call *format.Call) bool { return same(call) && call.Action == format.Gather })
+func (m *measurements) gatheredInTeardown(start *plan.Call) bool {
+	same := func(call *plan.Call) bool { return keyOf(call) == keyOf(start) }
+	return !m.tearingDown && !slices.ContainsFunc(m.plan.Measurements, same) && slices.ContainsFunc(m.plan.Teardown, func(step *plan.Step) bool {
+		return slices.ContainsFunc(step.Measurements, func(call *plan.Call) bool { return same(call) && call.Action == plan.Gather })
 	})
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters/prometheus"
 	"github.com/plimsoll/plimsoll/reports"
-	"github.com/plimsoll/plimsoll/scenarios/internal/format"
+	"github.com/plimsoll/plimsoll/scenarios/internal/plan"
 )
 
 // findPrometheus refuses a run whose Prometheus cannot be had, before any cluster is touched.
@@ -65,9 +65,9 @@ type gates func(method, identifier string, always bool) bool
 
 // Gates returns the test of whether skipping a measurement makes the run inconclusive.
 // always is for a part that is known to have a limit.
-func Gates(plan *format.Scenario, options Options) func(method, identifier string, always bool) bool {
+func Gates(scenario *plan.Scenario, options Options) func(method, identifier string, always bool) bool {
 	gating := map[[2]string]bool{}
-	for _, call := range plan.Calls() {
+	for _, call := range scenario.Calls() {
 		if call.Gates() {
 			gating[[2]string{call.Method.Name, call.Identifier}] = true
 		}

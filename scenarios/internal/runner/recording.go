@@ -12,7 +12,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/recording"
 	"github.com/plimsoll/plimsoll/reports"
-	"github.com/plimsoll/plimsoll/scenarios/internal/format"
+	"github.com/plimsoll/plimsoll/scenarios/internal/plan"
 )
 
 // The report has the histories of this many objects, each with this many entries from its start and from its end.
@@ -62,8 +62,8 @@ func (r *run) startRecording(ctx context.Context) {
 }
 
 // before marks where a replay starts its own measurements: after those that the scenario starts before it does anything else.
-func (t *taping) before(step *format.Step) {
-	onlyStarts := step != nil && step.Action == nil && !slices.ContainsFunc(step.Measurements, func(call *format.Call) bool { return call.Action != format.Start })
+func (t *taping) before(step *plan.Step) {
+	onlyStarts := step != nil && step.Action == nil && !slices.ContainsFunc(step.Measurements, func(call *plan.Call) bool { return call.Action != plan.Start })
 	if t.recorder != nil && !t.begun && !onlyStarts {
 		t.begun = true
 		t.recorder.Begin()

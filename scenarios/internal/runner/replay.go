@@ -15,7 +15,7 @@ import (
 	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/reports/store"
-	"github.com/plimsoll/plimsoll/scenarios/internal/format"
+	"github.com/plimsoll/plimsoll/scenarios/internal/plan"
 )
 
 // Recorded is a report folder that has a recording.
@@ -39,7 +39,7 @@ func OpenRecorded(dir string) (Recorded, error) {
 
 // Replay judges the run again. added may be nil. Each of expect goes to the added measurements
 // that have its metric, or else to the recorded ones. With a reportDir, the new report is saved there.
-func (rec Recorded) Replay(ctx context.Context, methods []framework.Method, added *format.Scenario, expect []string, reportDir string) (*reports.Report, error) {
+func (rec Recorded) Replay(ctx context.Context, methods []framework.Method, added *plan.Scenario, expect []string, reportDir string) (*reports.Report, error) {
 	replay, report := fold.Replay{Methods: methods}, *rec.Report
 	if added != nil {
 		report.Warnings = slices.Concat(report.Warnings, added.Warnings)
@@ -84,7 +84,7 @@ func (rec Recorded) Replay(ctx context.Context, methods []framework.Method, adde
 	return &report, saved.renderAll()
 }
 
-func (rec Recorded) clusterOf(call *format.Call, added *format.Scenario) (string, error) {
+func (rec Recorded) clusterOf(call *plan.Call, added *plan.Scenario) (string, error) {
 	var names []string
 	for _, cluster := range rec.Report.Run.Clusters {
 		names = append(names, cluster.Name)

@@ -15,8 +15,8 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/reports"
-	"github.com/plimsoll/plimsoll/scenarios/internal/format"
 	"github.com/plimsoll/plimsoll/scenarios/internal/ledger"
+	"github.com/plimsoll/plimsoll/scenarios/internal/plan"
 	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 )
 
@@ -57,7 +57,7 @@ const (
 )
 
 type run struct {
-	plan    *format.Scenario
+	plan    *plan.Scenario
 	options Options
 	id      string
 	// caller is the context that Run was given.
@@ -85,8 +85,8 @@ type run struct {
 
 // Run runs the scenario. With no report, the error means bad usage and nothing was touched.
 // With one, it means that a cluster could not be had, or that the report could not be saved.
-func Run(ctx context.Context, plan *format.Scenario, options Options) (*reports.Report, error) {
-	r := &run{plan: plan, options: options, caller: ctx, id: time.Now().UTC().Format("20060102-150405-") + utilrand.String(6)}
+func Run(ctx context.Context, scenario *plan.Scenario, options Options) (*reports.Report, error) {
+	r := &run{plan: scenario, options: options, caller: ctx, id: time.Now().UTC().Format("20060102-150405-") + utilrand.String(6)}
 	r.measurements = newMeasurements(r)
 	if err := errors.Join(r.checkClusters(), r.checkWorkers(), checkRecordOptions(options)); err != nil {
 		return nil, err
@@ -102,10 +102,10 @@ func Run(ctx context.Context, plan *format.Scenario, options Options) (*reports.
 	if r.record, err = newRecorder(r); err != nil {
 		return nil, err
 	}
-	r.Logf("run %s: %s", r.id, plan.Name)
+	r.Logf("run %s: %s", r.id, scenario.Name)
 	r.openLedger()
 	r.settings = &steps.Settings{
-		ID: r.id, Seed: plan.Seed, Strict: plan.Strict, Dir: plan.Dir, ReportDir: options.ReportDir, CommandOutput: options.CommandOutput, Ledger: r.ledger,
+		ID: r.id, Seed: scenario.Seed, Strict: scenario.Strict, Dir: scenario.Dir, ReportDir: options.ReportDir, CommandOutput: options.CommandOutput, Ledger: r.ledger,
 		PrivateDir: sync.OnceValues(func() (_ string, err error) {
 			r.private, err = os.MkdirTemp(r.ledger.Dir(), "plimsoll-private-")
 			return r.private, err
@@ -139,7 +139,7 @@ func Run(ctx context.Context, plan *format.Scenario, options Options) (*reports.
 	default:
 		r.record.problem(reports.Inconclusive, unavailable.Error())
 	}
-	r.listUnrun(plan.AllSteps())
+	r.listUnrun(scenario.AllSteps())
 	metrics.close()
 	r.leave()
 	stopSaving()
@@ -154,7 +154,7 @@ func (r *run) play(ctx context.Context) {
 	whole := r.hireWorkers(ctx) && r.makeNamespaces(ctx) && r.runSteps(ctx, r.plan.Setup) && r.measurements.startTopLevel(ctx)
 	if r.taping.begun = false; whole {
 		if r.plan.ChaosMonkey.NodeFailure != nil {
-			_ = r.do(ctx, r.sites[0], &format.Step{}, noEntry, r.plan.ChaosMonkey) // it only starts
+			_ = r.do(ctx, r.sites[0], &plan.Step{}, noEntry, r.plan.ChaosMonkey) // it only starts
 		}
 		whole = r.runSteps(ctx, r.plan.Steps)
 	}

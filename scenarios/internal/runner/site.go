@@ -11,14 +11,14 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/clusters/kubeconfig"
 	"github.com/plimsoll/plimsoll/framework/clusters/prometheus"
+	"github.com/plimsoll/plimsoll/framework/clusters/provision"
 	"github.com/plimsoll/plimsoll/framework/processes"
-	"github.com/plimsoll/plimsoll/internal/kubeconfig"
-	"github.com/plimsoll/plimsoll/internal/provision"
-	"github.com/plimsoll/plimsoll/scenarios/internal/format"
 	"github.com/plimsoll/plimsoll/scenarios/internal/ledger"
 	"github.com/plimsoll/plimsoll/scenarios/internal/load"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
+	"github.com/plimsoll/plimsoll/scenarios/internal/plan"
 	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 )
 
@@ -39,8 +39,8 @@ func (r *run) site(name string) *site {
 }
 
 // placeOf returns a cluster's index in the scenario, or -1.
-func placeOf(plan *format.Scenario, cluster string) int {
-	return slices.IndexFunc(plan.Clusters, func(spec clusters.Spec) bool { return spec.Name == cluster })
+func placeOf(scenario *plan.Scenario, cluster string) int {
+	return slices.IndexFunc(scenario.Clusters, func(spec clusters.Spec) bool { return spec.Name == cluster })
 }
 
 // handedIn returns the caller's own cluster for the scenario's i-th, or nil.
@@ -165,20 +165,20 @@ func (r *run) checkAbilities() error {
 }
 
 // CheckProviders refuses the steps that can be ruled out without reaching a cluster.
-func CheckProviders(plan *format.Scenario) error {
-	return checkProviders(plan, func(i int) string { return provision.Foresee(plan.Clusters[i]) })
+func CheckProviders(scenario *plan.Scenario) error {
+	return checkProviders(scenario, func(i int) string { return provision.Foresee(scenario.Clusters[i]) })
 }
 
 // checkProviders refuses the steps that their clusters cannot take. providerOf takes a cluster's place in the scenario.
-func checkProviders(plan *format.Scenario, providerOf func(int) string) error {
+func checkProviders(scenario *plan.Scenario, providerOf func(int) string) error {
 	var problems []error
-	for _, step := range plan.AllSteps() {
+	for _, step := range scenario.AllSteps() {
 		if choosy, ok := step.Action.(steps.Choosy); ok {
-			problems = append(problems, step.At.Wrap(choosy.Supported(providerOf(placeOf(plan, step.Cluster)))))
+			problems = append(problems, step.At.Wrap(choosy.Supported(providerOf(placeOf(scenario, step.Cluster)))))
 		}
 	}
-	if failure := plan.ChaosMonkey.NodeFailure; failure != nil {
-		problems = append(problems, failure.At.Wrap(plan.ChaosMonkey.Supported(providerOf(0))))
+	if failure := scenario.ChaosMonkey.NodeFailure; failure != nil {
+		problems = append(problems, failure.At.Wrap(scenario.ChaosMonkey.Supported(providerOf(0))))
 	}
 	return errors.Join(problems...)
 }

@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/plimsoll/plimsoll/reports"
-	"github.com/plimsoll/plimsoll/scenarios/internal/format"
+	"github.com/plimsoll/plimsoll/scenarios/internal/plan"
 	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 )
 
@@ -15,7 +15,7 @@ import (
 type stage struct {
 	*run
 	site  *site
-	step  *format.Step
+	step  *plan.Step
 	entry int
 }
 

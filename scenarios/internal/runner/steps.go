@@ -9,13 +9,13 @@ import (
 
 	"github.com/plimsoll/plimsoll/internal/errs"
 	"github.com/plimsoll/plimsoll/reports"
-	"github.com/plimsoll/plimsoll/scenarios/internal/format"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
+	"github.com/plimsoll/plimsoll/scenarios/internal/plan"
 	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 )
 
 // runSteps reports whether the run goes on after these steps. Teardown goes on whatever fails.
-func (r *run) runSteps(ctx context.Context, list []*format.Step) bool {
+func (r *run) runSteps(ctx context.Context, list []*plan.Step) bool {
 	for _, step := range list {
 		if ctx.Err() != nil || r.runStep(ctx, step) && !r.tearingDown {
 			return false
@@ -25,7 +25,7 @@ func (r *run) runSteps(ctx context.Context, list []*format.Step) bool {
 }
 
 // listUnrun adds to the report those of the scenario's first steps, the given ones, that the run did not reach.
-func (r *run) listUnrun(due []*format.Step) {
+func (r *run) listUnrun(due []*plan.Step) {
 	r.record.edit(func(report *reports.Report) {
 		for _, step := range due[len(report.Steps):] {
 			report.Steps = append(report.Steps, reports.Step{Name: step.Name, Cluster: step.Cluster, Verdict: reports.Skipped, Reason: reports.NotRun})
@@ -34,7 +34,7 @@ func (r *run) listUnrun(due []*format.Step) {
 }
 
 // runStep reports whether the step ends the run.
-func (r *run) runStep(ctx context.Context, step *format.Step) (ends bool) {
+func (r *run) runStep(ctx context.Context, step *plan.Step) (ends bool) {
 	r.Statusf("%s", step.Name)
 	r.taping.before(step)
 	started, entry := time.Now(), 0
@@ -78,7 +78,7 @@ const (
 	noEntry = -1
 )
 
-func (r *run) do(ctx context.Context, s *site, step *format.Step, entry int, action steps.Action) error {
+func (r *run) do(ctx context.Context, s *site, step *plan.Step, entry int, action steps.Action) error {
 	view := steps.Run{Runner: stage{r, s, step, entry}, Settings: r.settings, Site: &s.Site, Step: step.Name, TearingDown: r.tearingDown}
 	return view.Do(ctx, action)
 }
@@ -89,7 +89,7 @@ func (r *run) makeNamespaces(ctx context.Context) bool {
 		return true
 	}
 	r.Statusf("making namespaces")
-	err := steps.Each(r.sites, func(_ int, s *site) error { return r.do(ctx, s, &format.Step{}, noEntry, r.plan.Namespace) })
+	err := steps.Each(r.sites, func(_ int, s *site) error { return r.do(ctx, s, &plan.Step{}, noEntry, r.plan.Namespace) })
 	if err != nil && ctx.Err() == nil {
 		found := findingFor(ctx, err)
 		r.record.problem(found.Verdict, found.Reason)

@@ -5,26 +5,26 @@ import (
 	"strings"
 
 	"github.com/plimsoll/plimsoll/reports"
-	"github.com/plimsoll/plimsoll/scenarios/internal/format"
+	"github.com/plimsoll/plimsoll/scenarios/internal/plan"
 )
 
 // rules are what a scenario and its flags ask of a run, beyond steps and results that pass.
 type rules struct {
 	failOnSkip bool
 	// skips include the parts of measurements, which have no result of their own.
-	skips []format.Skip
+	skips []plan.Skip
 	// asked says that the scenario calls a measurement of a cluster, so that its steps alone are no evidence.
 	asked bool
 	gates gates
 }
 
-func rulesFor(plan *format.Scenario, options Options) rules {
-	asked := slices.ContainsFunc(plan.Calls(), func(call *format.Call) bool { return looksAtCluster(call.Method.Name) })
-	return rules{failOnSkip: options.FailOnSkip, skips: plan.Skips, asked: asked, gates: Gates(plan, options)}
+func rulesFor(scenario *plan.Scenario, options Options) rules {
+	asked := slices.ContainsFunc(scenario.Calls(), func(call *plan.Call) bool { return looksAtCluster(call.Method.Name) })
+	return rules{failOnSkip: options.FailOnSkip, skips: scenario.Skips, asked: asked, gates: Gates(scenario, options)}
 }
 
 // excuseEmpty passes a wait that had nothing to wait for, as ClusterLoader2 does, if that is all that speaks against it.
-func (r *run) excuseEmpty(call *format.Call, result *reports.Result) {
+func (r *run) excuseEmpty(call *plan.Call, result *reports.Result) {
 	if r.plan.Strict || len(call.Expect) > 0 || result.Verdict != reports.Inconclusive || result.Empty == "" || result.Reason != result.Empty {
 		return
 	}

@@ -12,12 +12,12 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
-	"github.com/plimsoll/plimsoll/internal/kubeconfig"
-	"github.com/plimsoll/plimsoll/internal/provision"
+	"github.com/plimsoll/plimsoll/framework/clusters/kubeconfig"
+	"github.com/plimsoll/plimsoll/framework/clusters/provision"
 	"github.com/plimsoll/plimsoll/reports"
-	"github.com/plimsoll/plimsoll/scenarios/internal/format"
 	"github.com/plimsoll/plimsoll/scenarios/internal/ledger"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
+	"github.com/plimsoll/plimsoll/scenarios/internal/plan"
 	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 	"github.com/plimsoll/plimsoll/scenarios/internal/workers"
 )
@@ -53,7 +53,7 @@ func ownCPU() float64 {
 
 func (r *run) checkWorkers() error {
 	o, first := r.options, r.plan.Clusters[0]
-	dealt := func(step *format.Step) bool { return step.Cluster == first.Name && steps.Dealt(step.Action) }
+	dealt := func(step *plan.Step) bool { return step.Cluster == first.Name && steps.Dealt(step.Action) }
 	switch {
 	case o.Workers == 0 && o.WorkerImage+o.WorkerContext == "":
 		return nil

@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/plimsoll/plimsoll/internal/sent"
+	"github.com/plimsoll/plimsoll/framework/sent"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
 	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 )

@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/plimsoll/plimsoll/internal/sent"
+	"github.com/plimsoll/plimsoll/framework/sent"
 	"github.com/plimsoll/plimsoll/scenarios/internal/ledger"
 	"github.com/plimsoll/plimsoll/scenarios/internal/load"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"

@@ -28,7 +28,7 @@ const (
 type Paths map[string]string
 
 // CacheDir returns the absolute path of the cache folder, which may not exist yet.
-func CacheDir(opts clusters.Options) (string, error) { return cachedir.Path(opts) }
+func CacheDir(opts clusters.Options) (string, error) { return cachedir.Path(opts.CacheDir) }
 
 // Say reports a line of progress, if anyone listens.
 func Say(opts clusters.Options, format string, args ...any) {

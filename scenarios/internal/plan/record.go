@@ -1,4 +1,4 @@
-package format
+package plan
 
 import (
 	"k8s.io/apimachinery/pkg/labels"

@@ -1,6 +1,6 @@
-// Package format turns what a scenario file says, a [File], into the plan that is run, a [Scenario].
+// Package plan turns what a scenario file says, a [File], into the plan that is run, a [Scenario].
 // It inlines modules, resolves measurements and has each step checked by its kind. It never reaches a cluster.
-package format
+package plan
 
 import (
 	"slices"

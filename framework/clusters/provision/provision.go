@@ -17,9 +17,9 @@ import (
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/clusters/existing"
 	"github.com/plimsoll/plimsoll/framework/clusters/kind"
+	"github.com/plimsoll/plimsoll/framework/clusters/kubeconfig"
 	"github.com/plimsoll/plimsoll/framework/clusters/local"
 	"github.com/plimsoll/plimsoll/internal/cachedir"
-	"github.com/plimsoll/plimsoll/internal/kubeconfig"
 )
 
 // maker is a provider that makes its clusters, and so can keep them.
@@ -191,7 +191,7 @@ func SaveKubeconfig(cluster clusters.Cluster, name string, opts clusters.Options
 }
 
 func kubeconfigPath(name string, opts clusters.Options) (string, error) {
-	return cachedir.Path(opts, "kubeconfigs", name+".kubeconfig")
+	return cachedir.Path(opts.CacheDir, "kubeconfigs", name+".kubeconfig")
 }
 
 // Kept describes a kept cluster.

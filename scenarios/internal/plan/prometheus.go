@@ -1,4 +1,4 @@
-package format
+package plan
 
 import (
 	"errors"
@@ -12,8 +12,8 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/clusters/prometheus"
+	"github.com/plimsoll/plimsoll/framework/clusters/provision"
 	"github.com/plimsoll/plimsoll/framework/faults"
-	"github.com/plimsoll/plimsoll/internal/provision"
 	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 )

@@ -1,0 +1,39 @@
+package framework
+
+import "github.com/plimsoll/plimsoll/reports"
+
+// Needs is what a measurement's config asks of a run. It is known before any cluster starts.
+type Needs struct {
+	// Process is a process of the scenario that the measurement reads, and Port is one of its ports.
+	Process, Port string
+	// Queries are sent to Prometheus. KubeStateSeries are the series in them that only kube-state-metrics has.
+	Queries, KubeStateSeries []string
+	// Skips are the parts of the measurement that this config asks for, and that are not measured.
+	Skips []Skip
+	// HasLimit says that the config sets a limit, which goes unjudged if the whole measurement is skipped.
+	HasLimit bool
+	// Fatal makes a failure end the run, even in a scenario that is not strict.
+	Fatal bool
+}
+
+// Skip is a part of a measurement that is not measured.
+type Skip struct {
+	Reason string
+	// HasLimit says that the config sets a limit on that part.
+	HasLimit bool
+}
+
+// Planner is a config that needs something of the run.
+type Planner interface {
+	Needs() Needs
+}
+
+// Warner is a config that can tell which expectations it cannot do justice to.
+type Warner interface {
+	Warnings(expect []reports.Expectation) []string
+}
+
+// FileReader is a config whose params name files. read decodes a templated file from the scenario's folder.
+type FileReader interface {
+	ReadFiles(read func(path string, into any) error) error
+}
