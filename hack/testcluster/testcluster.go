@@ -1,4 +1,4 @@
-// Package testcluster gives tests real local clusters.
+// Package testcluster gives tests real local clusters. Under go test -short, a test that asks for one is skipped.
 //
 // The simulated kubelets keep a pod's Ready condition in step with ContainersReady, and undo any other change to it.
 // To make a pod unready, set both conditions, or annotate it with ManualStatus.
@@ -47,9 +47,19 @@ func Main(m *testing.M) int {
 	return code
 }
 
+// SkipIfShort skips the test under go test -short. Shared and New call it. A test that starts a cluster in another way,
+// such as through a scenario or the command line, calls it first.
+func SkipIfShort(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("needs a real cluster, and -short starts none")
+	}
+}
+
 // Shared returns the test binary's cluster, and starts it on first use. Tests must leave its nodes and components alone.
 func Shared(t testing.TB) clusters.Cluster {
 	t.Helper()
+	SkipIfShort(t)
 	// The gates bring fields that the oldest supported libraries lack.
 	spec := clusters.Spec{Nodes: SharedNodes, FeatureGates: map[string]bool{"HostnameOverride": true, "ContainerRestartRules": true}}
 	shared.once.Do(func() { shared.cluster, shared.err = create(t, spec) })
@@ -62,6 +72,7 @@ func Shared(t testing.TB) clusters.Cluster {
 // New starts a cluster that is destroyed when the test ends.
 func New(t testing.TB, spec clusters.Spec) clusters.Cluster {
 	t.Helper()
+	SkipIfShort(t)
 	cluster, err := create(t, spec)
 	if err != nil {
 		t.Fatal(err)
@@ -89,7 +100,8 @@ func Namespace(t testing.TB, cluster clusters.Cluster) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	ns, err := core.Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}, metav1.CreateOptions{})
+	wanted := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}
+	ns, err := core.Namespaces().Create(t.Context(), wanted, metav1.CreateOptions{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -100,7 +112,8 @@ func Namespace(t testing.TB, cluster clusters.Cluster) string {
 	})
 	// Making the account here spares a wait for the controller manager, which may be stopped.
 	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "default"}}
-	if _, err := core.ServiceAccounts(ns.Name).Create(t.Context(), account, metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
+	_, err = core.ServiceAccounts(ns.Name).Create(t.Context(), account, metav1.CreateOptions{})
+	if err != nil && !apierrors.IsAlreadyExists(err) {
 		t.Fatal(err)
 	}
 	return ns.Name
