@@ -170,7 +170,7 @@ func (ch *ChurnShare) start(ctx context.Context, r *Run) (wait func(context.Cont
 			share.create(at)
 		}
 	}
-	return r.Dealer.Deal(ctx, r, shares)
+	return r.Dealer.Assign(ctx, r, shares)
 }
 
 func (ch *ChurnShare) prepare(r *Run, hand pacing.Hand) Work {

@@ -50,7 +50,7 @@ func dealPhases(ctx context.Context, r *Run, planned []*work, shares []*Share) (
 		}
 		dealt += w.Actions
 	}
-	wait, err := r.Dealer.Deal(ctx, r, shares)
+	wait, err := r.Dealer.Assign(ctx, r, shares)
 	if err != nil {
 		return nil, err
 	}

@@ -52,7 +52,7 @@ func (g *Reading) start(ctx context.Context, r *Run) (wait func(context.Context)
 			share.need(watch.Place, "list", "watch")
 		}
 	}
-	return r.Dealer.Deal(ctx, r, shares)
+	return r.Dealer.Assign(ctx, r, shares)
 }
 
 func (g *Reading) prepare(ctx context.Context, r *Run, hand pacing.Hand) (_ Work, err error) {

@@ -13,13 +13,13 @@ import (
 	"github.com/plimsoll/plimsoll/scenarios/internal/pacing"
 )
 
-// Dealer has other processes send a step's load.
-type Dealer interface {
-	// Hands is how many there are.
-	Hands() int
-	// Deal starts the shares together, once all are ready. Call wait once: it stops them when its context ends,
+// Workers has other processes send a step's load.
+type Workers interface {
+	// Size is how many there are.
+	Size() int
+	// Assign starts the shares together, once all are ready. Call wait once: it stops them when its context ends,
 	// and returns the outcome of each load, merged.
-	Deal(ctx context.Context, r *Run, shares []*Share) (wait func(context.Context) ([]Outcome, error), err error)
+	Assign(ctx context.Context, r *Run, shares []*Share) (wait func(context.Context) ([]Outcome, error), err error)
 }
 
 // Share is one worker's part of a step. The run has made every choice already, so a worker needs none of its files.
@@ -94,8 +94,8 @@ func (s *Share) create(at Place) {
 	s.Creates = append(s.Creates, at)
 }
 
-// Dealt reports whether workers can take a step of this kind.
-func Dealt(action Action) bool {
+// RunsOnWorkers reports whether workers can take a step of this kind.
+func RunsOnWorkers(action Action) bool {
 	switch action.(type) {
 	case Load, *Requests, *Churning:
 		return true
@@ -113,8 +113,8 @@ func (r *Run) shares(written ...metav1.TypeMeta) (shares []*Share) {
 		r.Logf("%s is not dealt to the workers, who get no right to write a %s", r.Step, written[i].Kind)
 		return nil
 	}
-	for i := range r.Dealer.Hands() {
-		shares = append(shares, &Share{Step: r.Step, Seed: r.Seed, Strict: r.Strict, Hand: pacing.Hand{Index: i, Of: r.Dealer.Hands()}, Needs: map[Need]bool{}})
+	for i := range r.Dealer.Size() {
+		shares = append(shares, &Share{Step: r.Step, Seed: r.Seed, Strict: r.Strict, Hand: pacing.Hand{Index: i, Of: r.Dealer.Size()}, Needs: map[Need]bool{}})
 	}
 	return shares
 }
@@ -127,3 +127,9 @@ func tooPowerful(kind metav1.TypeMeta) bool {
 
 // here gives work the form of work that was dealt.
 func (work Work) here(ctx context.Context) ([]Outcome, error) { return work(ctx), nil }
+
+// Dealer is the former name of Workers.
+type Dealer = Workers
+
+// Dealt is the former name of RunsOnWorkers.
+func Dealt(action Action) bool { return RunsOnWorkers(action) }

@@ -20,7 +20,7 @@ const stopPatience = 20 * time.Second
 
 // deal is one step's load on the workers.
 type deal struct {
-	*Crew
+	*Coordinator
 	number int
 	run    *steps.Run
 	shares []*steps.Share
@@ -39,9 +39,9 @@ type deal struct {
 	refusal     error
 }
 
-// Deal implements [steps.Dealer].
-func (c *Crew) Deal(ctx context.Context, r *steps.Run, shares []*steps.Share) (func(context.Context) ([]steps.Outcome, error), error) {
-	d := &deal{Crew: c, run: r, shares: shares, rights: c.newKit(c.target), news: make(chan *report, 2*len(shares)), awaited: map[int]*time.Timer{}}
+// Assign implements [steps.Workers].
+func (c *Coordinator) Assign(ctx context.Context, r *steps.Run, shares []*steps.Share) (func(context.Context) ([]steps.Outcome, error), error) {
+	d := &deal{Coordinator: c, run: r, shares: shares, rights: c.newKit(c.target), news: make(chan *report, 2*len(shares)), awaited: map[int]*time.Timer{}}
 	c.mu.Lock()
 	c.dealt++
 	d.number, c.deals[c.dealt] = c.dealt, d
@@ -177,14 +177,14 @@ func (d *deal) close() {
 	d.hearing.Unlock()
 	ctx, cancel := d.run.Ending(stopPatience)
 	defer cancel()
-	_ = d.rights.remove(objects.Timed(ctx, nil)) // Dismiss tries again
+	_ = d.rights.remove(objects.Timed(ctx, nil)) // Stop tries again
 }
 
 // source numbers a share above all of the run's own loads, and leaves room for those of the share.
 func (d *deal) source(worker int) uint64 { return uint64(d.number*Max+worker) << 32 }
 
 // hear enters a worker's evidence, as the steps would have in the run's own process.
-func (c *Crew) hear(worker int, r *report) {
+func (c *Coordinator) hear(worker int, r *report) {
 	c.mu.Lock()
 	d := c.deals[r.Deal]
 	c.mu.Unlock()

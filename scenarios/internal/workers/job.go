@@ -33,8 +33,8 @@ var (
 // IsArchive tells an image that is a file from one that is a name.
 func IsArchive(image string) bool { return strings.HasSuffix(image, ".tar") }
 
-// NameOf returns what pods call an image.
-func NameOf(image string) (string, error) {
+// ImageName returns what pods call an image.
+func ImageName(image string) (string, error) {
 	if !IsArchive(image) {
 		return image, nil
 	}
@@ -84,7 +84,7 @@ func job(runID, image string, count int) *batchv1.Job {
 }
 
 // watchPods returns when a worker is lost, and says how. Until then it keeps c.pods and c.stuck up to date.
-func (c *Crew) watchPods(ctx context.Context) error {
+func (c *Coordinator) watchPods(ctx context.Context) error {
 	seen, stuck := objects.Present{}, map[types.UID]bool{}
 	check := func(present objects.Present) error {
 		for uid, pod := range seen {
@@ -159,7 +159,7 @@ func (blank) Attach(*fold.Sources, struct{}) error { return nil }
 func (blank) Write(*fold.Sheet, struct{}) {}
 
 // causes says what holds the Job up, as a measurement would.
-func (c *Crew) causes(ctx context.Context) string {
+func (c *Coordinator) causes(ctx context.Context) string {
 	env, err := framework.NewEnv(c.Home.Cluster.Config(), framework.EnvOptions{})
 	if err != nil {
 		return err.Error()

@@ -30,21 +30,21 @@ type Options struct {
 	RunID, Image string
 	Count        int
 	// Target gets the load, and the workers run in Home, which may be the same.
-	Target, Home Ground
+	Target, Home Cluster
 	Logf         func(format string, args ...any)
 	// Lost is called when the first worker is lost, after all had started.
 	Lost func(error)
 }
 
-// Ground is a cluster, with the run's record of what it creates there.
-type Ground struct {
+// Cluster is a cluster, with the run's record of what it creates there.
+type Cluster struct {
 	Name     string
 	Cluster  clusters.Cluster
 	Register objects.Register
 }
 
-// Crew is the run's side of its workers, and a [steps.Dealer].
-type Crew struct {
+// Coordinator is the run's side of its workers, and a [steps.Workers].
+type Coordinator struct {
 	Options
 	// These clients tell the measurements of nothing. The ledger does not hear of messages, which go with their namespace.
 	target, home, mail *objects.Client
@@ -65,32 +65,32 @@ type Crew struct {
 	dealt   int
 }
 
-// New sends no request. Dismiss the crew, whether or not it could be hired.
-func New(options Options) (c *Crew, err error) {
-	c = &Crew{Options: options, deals: map[int]*deal{}}
-	connect := func(g Ground) *objects.Client {
+// New sends no request. Stop the crew, whether or not it could be hired.
+func New(options Options) (c *Coordinator, err error) {
+	c = &Coordinator{Options: options, deals: map[int]*deal{}}
+	connect := func(g Cluster) *objects.Client {
 		client, failure := objects.New(g.Cluster.Config(), objects.Options{RunID: c.RunID, Register: g.Register})
 		err = errors.Join(err, failure)
 		return client
 	}
-	c.target, c.home, c.mail = connect(c.Target), connect(c.Home), connect(Ground{Cluster: c.Home.Cluster})
+	c.target, c.home, c.mail = connect(c.Target), connect(c.Home), connect(Cluster{Cluster: c.Home.Cluster})
 	c.whole, c.end = context.WithCancelCause(context.Background())
 	return c, err
 }
 
-// Hands implements [steps.Dealer].
-func (c *Crew) Hands() int { return c.Count }
+// Size implements [steps.Workers].
+func (c *Coordinator) Size() int { return c.Count }
 
-func (c *Crew) apart() bool { return c.Home.Name != c.Target.Name }
+func (c *Coordinator) apart() bool { return c.Home.Name != c.Target.Name }
 
-func (c *Crew) newKit(client *objects.Client) *kit {
+func (c *Coordinator) newKit(client *objects.Client) *kit {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.kits = append(c.kits, &kit{client: client})
 	return c.kits[len(c.kits)-1]
 }
 
-func (c *Crew) lose(err error) {
+func (c *Coordinator) lose(err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.whole.Err() != nil {
@@ -103,8 +103,8 @@ func (c *Crew) lose(err error) {
 	c.end(err)
 }
 
-// Hire returns once every worker has reported for work.
-func (c *Crew) Hire(ctx context.Context) error {
+// Start returns once every worker has reported for work.
+func (c *Coordinator) Start(ctx context.Context) error {
 	if err := c.makeJob(ctx); err != nil {
 		return err
 	}
@@ -149,8 +149,8 @@ func (c *Crew) Hire(ctx context.Context) error {
 	return context.Cause(c.whole)
 }
 
-func (c *Crew) makeJob(ctx context.Context) error {
-	image, err := NameOf(c.Image)
+func (c *Coordinator) makeJob(ctx context.Context) error {
+	image, err := ImageName(c.Image)
 	if err != nil {
 		return err
 	}
@@ -185,7 +185,7 @@ func (c *Crew) makeJob(ctx context.Context) error {
 }
 
 // loadImage gives the image to the nodes of a kind cluster. One that is not on this machine is left for them to find.
-func (c *Crew) loadImage(ctx context.Context) error {
+func (c *Coordinator) loadImage(ctx context.Context) error {
 	loader, isKind := c.Home.Cluster.(interface {
 		LoadImages(context.Context, []string) error
 	})
@@ -202,8 +202,8 @@ func (c *Crew) loadImage(ctx context.Context) error {
 	return err
 }
 
-// Dismiss waits until the pods are gone, so that nothing is created behind the run's clean-up, and then removes the rest.
-func (c *Crew) Dismiss(ctx context.Context) error {
+// Stop waits until the pods are gone, so that nothing is created behind the run's clean-up, and then removes the rest.
+func (c *Coordinator) Stop(ctx context.Context) error {
 	c.mu.Lock()
 	c.end(errors.New("the workers have been dismissed"))
 	c.mu.Unlock()
