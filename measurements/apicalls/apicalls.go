@@ -31,6 +31,9 @@ func (c Config) Validate() error {
 	return nil
 }
 
+// Needs names the process that a scenario must start.
+func (c Config) Needs() framework.Needs { return framework.Needs{Process: c.Process} }
+
 // NeedsProcess names the process that a scenario must start.
 func (c Config) NeedsProcess() (name, port string) { return c.Process, "" }
 

@@ -34,6 +34,13 @@ func (c availabilityConfig) Validate() error {
 	return err
 }
 
+func (c availabilityConfig) Needs() framework.Needs {
+	if c.UseHostInternalIPs || c.UseHostPublicIPs {
+		return skipping("control-plane hosts are not probed one by one")
+	}
+	return framework.Needs{}
+}
+
 func (c availabilityConfig) Skips() []string {
 	if c.UseHostInternalIPs || c.UseHostPublicIPs {
 		return []string{"control-plane hosts are not probed one by one"}

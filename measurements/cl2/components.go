@@ -133,6 +133,13 @@ func (c restartsConfig) Validate() error {
 	return errors.Join(err, selection.NotNegative("defaultAllowedRestarts", c.DefaultAllowedRestarts))
 }
 
+// enforced reports whether a broken limit fails the run.
+func (c restartsConfig) enforced() bool {
+	return c.EnableViolations && ptr.Deref(c.FailureEnabled, true)
+}
+
+func (c restartsConfig) Needs() framework.Needs { return framework.Needs{HasLimit: c.enforced()} }
+
 // Gates reports whether the config can fail a run.
 func (c restartsConfig) Gates() bool { return c.EnableViolations && ptr.Deref(c.FailureEnabled, true) }
 
@@ -184,6 +191,15 @@ func measurable(container string) bool {
 	return slices.Contains([]string{"kube-apiserver", "kube-controller-manager", "kube-scheduler"}, container)
 }
 
+func (c usageConfig) Needs() framework.Needs {
+	others := slices.DeleteFunc(slices.Sorted(maps.Keys(c.Constraints)), measurable)
+	if len(others) == 0 {
+		return framework.Needs{}
+	}
+	reason := "the constraints of " + selection.FirstFew(others) + " are not checked: ResourceUsage measures containers"
+	return framework.Needs{Skips: []framework.Skip{{Reason: reason, HasLimit: true}}}
+}
+
 func (c usageConfig) Skips() []string { return c.SkippedLimits() }
 
 // SkippedLimits are those of the skips that leave a limit unjudged.
@@ -231,6 +247,21 @@ func (m *usage) Write(sheet *fold.Sheet, config usageConfig) {
 
 type profileConfig struct {
 	ComponentName string `json:"componentName" doc:"kube-apiserver, kube-controller-manager, kube-scheduler or etcd. Any other is skipped."`
+}
+
+// skipReason is empty if the component can be profiled.
+func (c profileConfig) skipReason() string {
+	if measurable(c.ComponentName) || c.ComponentName == string(clusters.Etcd) {
+		return ""
+	}
+	return fmt.Sprintf("there is no component %q to profile", c.ComponentName)
+}
+
+func (c profileConfig) Needs() framework.Needs {
+	if reason := c.skipReason(); reason != "" {
+		return skipping(reason)
+	}
+	return framework.Needs{}
 }
 
 func (c profileConfig) Skips() []string {

@@ -28,7 +28,13 @@ func (c sleepConfig) Validate() error {
 }
 
 func sleepMethod() framework.Method {
-	return fold.Define(framework.Method{Name: sleepName, Summary: "Waits.", PassRule: "The time has passed.", SingleCall: true}, blank[sleep])
+	return fold.Define(framework.Method{
+		Name:       sleepName,
+		Summary:    "Waits.",
+		PassRule:   "The time has passed.",
+		SingleCall: true,
+		Offline:    true,
+	}, blank[sleep])
 }
 
 type sleep struct{}
@@ -51,7 +57,7 @@ func timerMethod() framework.Method {
 	return fold.Define(framework.Method{
 		Name: timerName, Summary: "Times labelled stretches of a run, each from an action start to an action stop.",
 		PassRule: "A stretch was timed.", Metrics: []framework.MetricInfo{elapsedMetric},
-		Actions: []string{"start", "stop"}, NeedsStart: true,
+		Actions: []string{"start", "stop"}, NeedsStart: true, Offline: true,
 	}, blank[timer])
 }
 

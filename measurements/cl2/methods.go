@@ -30,3 +30,8 @@ func Methods() []framework.Method {
 		execMethod(),
 	}, jobMethods(), componentMethods(), skippedMethods())
 }
+
+// skipping returns the needs of a config that leaves one part unmeasured.
+func skipping(reason string) framework.Needs {
+	return framework.Needs{Skips: []framework.Skip{{Reason: reason}}}
+}

@@ -69,6 +69,25 @@ func (c prometheusConfig) Warnings([]reports.Expectation) []string {
 	return nil
 }
 
+func (c prometheusConfig) Needs() framework.Needs {
+	if len(c.Queries) == 0 {
+		return skipping(noQueries)
+	}
+	var needs framework.Needs
+	for _, query := range c.Queries {
+		needs.Queries = append(needs.Queries, query.Query)
+		if c.EnableViolations && (query.Threshold != nil || query.RequireSamples) {
+			needs.HasLimit = true
+		}
+		for _, read := range outlineOf(query.Query).series {
+			if read.fromKubeStateMetrics() && !slices.Contains(needs.KubeStateSeries, read.name) {
+				needs.KubeStateSeries = append(needs.KubeStateSeries, read.name)
+			}
+		}
+	}
+	return needs
+}
+
 // Gates reports whether the config can fail a run.
 func (c prometheusConfig) Gates() bool {
 	return c.EnableViolations && slices.ContainsFunc(c.Queries, func(q prometheusQuery) bool { return q.Threshold != nil || q.RequireSamples })

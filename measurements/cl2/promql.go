@@ -32,6 +32,11 @@ func (s series) family() string {
 	return word
 }
 
+// fromKubeStateMetrics reports whether only kube-state-metrics provides the series.
+func (s series) fromKubeStateMetrics() bool {
+	return s.family() == "kube" && !strings.HasPrefix(s.name, "kube_apiserver_")
+}
+
 // common reports whether any controller may have it.
 func (s series) common() bool {
 	return slices.Contains([]string{"process", "go", "workqueue", "rest", "leader", "controller"}, s.family())

@@ -1,6 +1,13 @@
 package cl2
 
-import "github.com/plimsoll/plimsoll/framework"
+import (
+	"errors"
+	"time"
+
+	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/faults"
+)
 
 // skippedMethods are known, so that configs which use them load, and are reported as skipped.
 func skippedMethods() []framework.Method {
@@ -10,31 +17,54 @@ func skippedMethods() []framework.Method {
 		workers    = "it needs ClusterLoader2's worker pods on real nodes"
 		cloud      = "it needs a cloud provider"
 	)
-	var methods []framework.Method
-	for _, skipped := range [][2]string{
-		{"ChaosMonkey", "as a Method it needs a cloud provider; use the top-level chaosMonkey, or a fault step"},
-		{"CiliumEndpointPropagationDelay", prometheus},
-		{"DnsLookupLatency", probes},
-		{"DNSPerformanceK8sHostnames", workers},
-		{"DnsPropagation", probes},
-		{"InClusterAPIServerRequestLatency", probes},
-		{"InClusterNetworkLatency", probes},
-		{"KubeStateMetricsLatency", "it needs kube-state-metrics"},
-		{"LoadBalancerNodeSyncLatency", cloud},
-		{"MetricsForE2E", "raw metrics are not dumped; ControlPlaneUsage and APIResponsiveness read them"},
-		{"MetricsServerPrometheus", prometheus},
-		{"NegLatency", cloud},
-		{"NetworkPerformanceMetrics", workers},
-		{"NetworkPolicyEnforcement", workers},
-		{"NetworkProgrammingLatency", prometheus + ", and EndpointsConsistency measures the lag up to the slices"},
-		{"NodeLocalDNSLatencyPrometheus", prometheus},
-		{"PodPeriodicCommand", "commands are not run inside pods"},
-		{"ResourceClaimAllocationLatency", "dynamic resource allocation is not measured"},
-		{"RestartApiserver", "it runs, as a stopComponent fault, only alone in its step and on a local or kind cluster"},
-		{"SLOMeasurement", probes},
-		{"WindowsResourceUsagePrometheus", prometheus},
-	} {
-		methods = append(methods, framework.Method{Name: skipped[0], Summary: "A ClusterLoader2 Method that is skipped.", Skip: skipped[1]})
+	methods := []framework.Method{
+		{Name: "ChaosMonkey", Skip: "as a Method it needs a cloud provider; use the top-level chaosMonkey, or a fault step"},
+		{Name: "CiliumEndpointPropagationDelay", Skip: prometheus},
+		{Name: "DnsLookupLatency", Skip: probes},
+		{Name: "DNSPerformanceK8sHostnames", Skip: workers},
+		{Name: "DnsPropagation", Skip: probes},
+		{Name: "InClusterAPIServerRequestLatency", Skip: probes},
+		{Name: "InClusterNetworkLatency", Skip: probes},
+		{Name: "KubeStateMetricsLatency", Skip: "it needs kube-state-metrics"},
+		{Name: "LoadBalancerNodeSyncLatency", Skip: cloud},
+		{Name: "MetricsForE2E", Skip: "raw metrics are not dumped; ControlPlaneUsage and APIResponsiveness read them"},
+		{Name: "MetricsServerPrometheus", Skip: prometheus},
+		{Name: "NegLatency", Skip: cloud},
+		{Name: "NetworkPerformanceMetrics", Skip: workers},
+		{Name: "NetworkPolicyEnforcement", Skip: workers},
+		{Name: "NetworkProgrammingLatency", Skip: prometheus + ", and EndpointsConsistency measures the lag up to the slices"},
+		{Name: "NodeLocalDNSLatencyPrometheus", Skip: prometheus},
+		{Name: "PodPeriodicCommand", Skip: "commands are not run inside pods"},
+		{Name: "ResourceClaimAllocationLatency", Skip: "dynamic resource allocation is not measured", DefaultLimit: true},
+		{
+			Name:  "RestartApiserver",
+			Skip:  "it runs, as a stopComponent fault, only alone in its step and on a local or kind cluster",
+			Fault: apiServerRestart,
+		},
+		{Name: "SLOMeasurement", Skip: probes},
+		{Name: "WindowsResourceUsagePrometheus", Skip: prometheus},
+	}
+	for i := range methods {
+		methods[i].Summary = "A ClusterLoader2 Method that is skipped."
 	}
 	return methods
+}
+
+// apiServerRestart returns the fault that stands in for RestartApiserver. A fault is undone even after
+// the run is killed, which no measurement can promise.
+func apiServerRestart(decode func(config any) error) (faults.Spec, error) {
+	config := struct {
+		DownSeconds  int           `json:"downSeconds"`
+		ReadyTimeout time.Duration `json:"readyTimeout"`
+		Action       string        `json:"action"`
+	}{DownSeconds: 30}
+	if err := decode(&config); err != nil {
+		return faults.Spec{}, err
+	}
+	if config.DownSeconds < 0 {
+		return faults.Spec{}, errors.New("downSeconds cannot be negative")
+	}
+	// A fault with no duration would last to the end of the run.
+	down := max(time.Duration(config.DownSeconds)*time.Second, time.Millisecond)
+	return faults.Spec{Type: faults.StopComponent, Component: clusters.APIServer, Duration: down}, nil
 }

@@ -31,6 +31,14 @@ type testMetricsConfig struct {
 	GatherKubeletsMetrics bool `json:"gatherKubeletsMetrics" doc:"Skipped: raw metrics are not dumped."`
 }
 
+func (c testMetricsConfig) Needs() framework.Needs {
+	needs := skipping("the raw metrics dump and the usage of containers outside the control plane are not collected")
+	for _, part := range []framework.Planner{c.usageConfig, c.systemPodsConfig, c.oomsConfig} {
+		needs.Skips = append(needs.Skips, part.Needs().Skips...)
+	}
+	return needs
+}
+
 func (c testMetricsConfig) Skips() []string {
 	skips := []string{"the raw metrics dump and the usage of containers outside the control plane are not collected"}
 	return slices.Concat(skips, c.usageConfig.Skips(), c.systemPodsConfig.Skips(), c.oomsConfig.Skips())

@@ -37,6 +37,8 @@ func (c runningPodsConfig) Validate() error {
 	return errors.Join(requiredCount("desiredPodCount", c.DesiredPodCount), selection.Validate(c.Query()), selection.NotNegative("timeout", c.Timeout))
 }
 
+func (c runningPodsConfig) Needs() framework.Needs { return framework.Needs{Fatal: c.IsFatal} }
+
 // Fatal tells the runner that a failure ends the run, even a lax one.
 func (c runningPodsConfig) Fatal() bool { return c.IsFatal }
 

@@ -40,6 +40,9 @@ func (c Config) Validate() error {
 	return errors.Join(both, selection.Validate(c.query()), selection.NotNegative("period", c.Period), selection.NotNegative("timeout", c.Timeout))
 }
 
+// Needs names the process that a scenario must start, if any.
+func (c Config) Needs() framework.Needs { return framework.Needs{Process: c.Process} }
+
 // NeedsProcess names the process that a scenario must start, if any.
 func (c Config) NeedsProcess() (name, port string) { return c.Process, "" }
 

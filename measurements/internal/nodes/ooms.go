@@ -50,6 +50,14 @@ type OOMsConfig struct {
 	ClusterOOMsFailureEnabled   *bool  `json:"clusterOOMsFailureEnabled"   doc:"Whether a kill fails. Default: true."`
 }
 
+// Needs reports a skip if the tracker is off.
+func (c OOMsConfig) Needs() framework.Needs {
+	if c.ClusterOOMsTrackerEnabled {
+		return framework.Needs{}
+	}
+	return framework.Needs{Skips: []framework.Skip{{Reason: oomsOff}}}
+}
+
 func (c OOMsConfig) Skips() []string {
 	if !c.ClusterOOMsTrackerEnabled {
 		return []string{oomsOff}

@@ -62,6 +62,14 @@ func (t Target) Validate() error {
 	return errors.Join(problems...)
 }
 
+// Needs names the process and port that a scenario must have, if any.
+func (t Target) Needs() framework.Needs {
+	if t.Process == "" {
+		return framework.Needs{}
+	}
+	return framework.Needs{Process: t.Process, Port: t.Port}
+}
+
 // NeedsProcess names the process and port that a scenario must have, if any.
 func (t Target) NeedsProcess() (name, port string) {
 	if t.Process == "" {

@@ -64,6 +64,15 @@ func (c Config) Validate() error {
 	return errors.Join(selection.Validate(c.Query()), selection.NotNegative("waitTimeout", c.WaitTimeout))
 }
 
+// Needs lists what ClusterLoader2 measures here and Plimsoll does not.
+func (c Config) Needs() framework.Needs {
+	skips := []framework.Skip{{Reason: "reachability is not checked: " + toFirstEndpoint}}
+	if c.CheckIngress {
+		skips = append(skips, framework.Skip{Reason: "checkIngress: Ingresses are not measured"})
+	}
+	return framework.Needs{Skips: skips}
+}
+
 func (c Config) Skips() []string {
 	skips := []string{"reachability is not checked: " + toFirstEndpoint}
 	if c.CheckIngress {

@@ -59,6 +59,14 @@ func (c Config) Validate() error {
 	return err
 }
 
+// Needs reports a skip if the count is off.
+func (c Config) Needs() framework.Needs {
+	if c.SystemPodMetricsEnabled {
+		return framework.Needs{}
+	}
+	return framework.Needs{Skips: []framework.Skip{{Reason: off}}}
+}
+
 func (c Config) Skips() []string {
 	if !c.SystemPodMetricsEnabled {
 		return []string{off}
