@@ -25,7 +25,7 @@ var (
 
 func TestTheManualNamesOnlyWhatExists(t *testing.T) {
 	t.Parallel()
-	declared := declarations(t)
+	packages := publicPackages(t)
 	for _, page := range manual.Pages(t, "..") {
 		code := strings.Join(inlineCode.FindAllString(page.Prose, -1), "\n")
 		for _, block := range page.Blocks {
@@ -33,19 +33,19 @@ func TestTheManualNamesOnlyWhatExists(t *testing.T) {
 				code += "\n" + block.Text
 			}
 		}
-		for _, name := range absent(t, code, declared) {
+		for _, name := range absent(t, code, packages) {
 			t.Errorf("%s names %s, which does not exist", page.Path, name)
 		}
 	}
 
 	const wrong = "`make dmeo`\nmake test\nhack/gone.sh hack/dist.sh\ngo test ./docs -run Gone\ngo test ./docs -run DeadLinks\nexpect.Psas() expect.Pass()"
-	if got := absent(t, wrong, declared); !slices.Equal(got, []string{"make dmeo", "hack/gone.sh", "the test Gone in docs", "expect.Psas"}) {
+	if got := absent(t, wrong, packages); !slices.Equal(got, []string{"make dmeo", "hack/gone.sh", "the test Gone in docs", "expect.Psas"}) {
 		t.Errorf("of the planted mistakes, it found %q", got)
 	}
 }
 
 // absent lists the make targets, scripts, tests and Go names that some code uses, and the checkout lacks.
-func absent(t *testing.T, code string, declared map[string][]string) (names []string) {
+func absent(t *testing.T, code string, packages map[string]publicPackage) (names []string) {
 	makefiles := contents(t, "../Makefile") + contents(t, "../hack/*.mk")
 	for _, call := range makeCall.FindAllStringSubmatch(code, -1) {
 		if !strings.Contains(makefiles, "\n"+call[1]+":") {
@@ -66,7 +66,8 @@ func absent(t *testing.T, code string, declared map[string][]string) (names []st
 		}
 	}
 	for _, name := range goName.FindAllStringSubmatch(code, -1) {
-		if known, ours := declared[name[1]]; ours && !slices.Contains(known, name[2]) {
+		pkg, ours := packages[name[1]]
+		if ours && !slices.Contains(pkg.names, name[2]) {
 			names = append(names, name[0])
 		}
 	}
@@ -88,9 +89,17 @@ func contents(t *testing.T, pattern string) (all string) {
 	return all
 }
 
-// declarations gives the top-level names of each package that users can import.
-func declarations(t *testing.T) map[string][]string {
-	declared := map[string][]string{}
+// publicPackage is a package that users can import.
+type publicPackage struct {
+	// dir is the package's folder, from the root of the checkout.
+	dir string
+	// names are the package's top-level names.
+	names []string
+}
+
+// publicPackages finds the public packages, by name.
+func publicPackages(t *testing.T) map[string]publicPackage {
+	packages := map[string]publicPackage{}
 	err := filepath.WalkDir("..", func(path string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
@@ -105,9 +114,12 @@ func declarations(t *testing.T) map[string][]string {
 			return err
 		}
 		add := func(names ...*ast.Ident) {
+			pkg := packages[file.Name.Name]
+			pkg.dir = strings.TrimPrefix(filepath.ToSlash(filepath.Dir(path)), "../")
 			for _, name := range names {
-				declared[file.Name.Name] = append(declared[file.Name.Name], name.Name)
+				pkg.names = append(pkg.names, name.Name)
 			}
+			packages[file.Name.Name] = pkg
 		}
 		ast.Inspect(file, func(node ast.Node) bool {
 			switch node := node.(type) {
@@ -129,5 +141,5 @@ func declarations(t *testing.T) map[string][]string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return declared
+	return packages
 }
