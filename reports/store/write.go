@@ -37,6 +37,15 @@ func WriteSearch(dir string, report *reports.Report) error {
 	return cmp.Or(atomicfile.Write(filepath.Join(dir, "search.json"), data.Bytes()), Write(filepath.Join(dir, FileName), report))
 }
 
+// Marshal returns the content of a report's file. It refuses a report that [Read] would refuse for its size.
+func Marshal(report *reports.Report) ([]byte, error) {
+	var data bytes.Buffer
+	if err := Encode(&data, report); err != nil {
+		return nil, err
+	}
+	return data.Bytes(), nil
+}
+
 // Encode writes a report as JSON. Figures that JSON cannot hold (NaN and infinities)
 // are left out, with a warning for each metric, so that they cannot cost the whole report.
 func Encode(w io.Writer, report *reports.Report) error { return encoderTo(w).Encode(storable(*report)) }

@@ -1,0 +1,88 @@
+// Package reportdir writes the report of a run or a search into its folder, and replaces no file that was there.
+package reportdir
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+
+	"github.com/plimsoll/plimsoll/internal/ownfile"
+	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/reports/render"
+	"github.com/plimsoll/plimsoll/reports/store"
+)
+
+const (
+	junitFile = "junit.xml"
+	htmlFile  = "report.html"
+)
+
+// Dir is a folder that one report has claimed. It is not safe for concurrent use.
+type Dir struct {
+	path   string
+	report *ownfile.File
+}
+
+// CheckFree refuses a folder that holds a report, a file under the name of one of its renderings, or one of others.
+func CheckFree(path string, others ...string) error {
+	if ownfile.CheckFree(filepath.Join(path, store.FileName)) != nil {
+		return holdsReport(path)
+	}
+	for _, name := range append([]string{junitFile, htmlFile}, others...) {
+		if err := ownfile.CheckFree(filepath.Join(path, name)); err != nil {
+			return fmt.Errorf("%w: name another folder with --report-dir, such as %s", err, filepath.Join(path, "plimsoll"))
+		}
+	}
+	return nil
+}
+
+func holdsReport(path string) error {
+	return fmt.Errorf("%s holds a report already: name another folder, or use --repeat", path)
+}
+
+// Claim checks a folder as [CheckFree] does, and saves the first report in it. Of two runs that claim one folder, one wins.
+func Claim(path string, first *reports.Report, others ...string) (*Dir, error) {
+	if err := CheckFree(path, others...); err != nil {
+		return nil, err
+	}
+	dir := &Dir{path: path, report: ownfile.New(filepath.Join(path, store.FileName), ownfile.Shared)}
+	_, err := dir.Save(first)
+	switch {
+	case errors.Is(err, fs.ErrExist):
+		return nil, holdsReport(path)
+	case err != nil:
+		return nil, fmt.Errorf("the report folder %s cannot be written: %w", path, err)
+	}
+	return dir, nil
+}
+
+// Save replaces report.json in one step, and returns its size in bytes.
+func (d *Dir) Save(report *reports.Report) (size int, err error) {
+	data, err := store.Marshal(report)
+	if err != nil {
+		return 0, err
+	}
+	return len(data), d.report.Save(data)
+}
+
+// Render writes junit.xml and report.html. Call it once, with the final report.
+// If another program has taken one of those names since the claim, the file gets a number, as in junit-2.xml.
+func (d *Dir) Render(report *reports.Report) error {
+	return errors.Join(d.render(report, "junit", junitFile), d.render(report, "html", htmlFile))
+}
+
+func (d *Dir) render(report *reports.Report, format, name string) error {
+	var text bytes.Buffer
+	if err := render.Write(&text, format, report); err != nil {
+		return err
+	}
+	_, err := ownfile.WriteNumbered(filepath.Join(d.path, name), text.Bytes(), ownfile.Shared)
+	return err
+}
+
+// Release removes report.json, so that the folder is free for another try.
+func (d *Dir) Release() {
+	_ = d.report.Remove() // at worst, an unfinished report stays
+}
