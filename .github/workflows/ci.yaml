@@ -20,8 +20,6 @@ jobs:
       GOFLAGS: -buildvcs=false
     steps:
     - uses: actions/checkout@v4
-      with:
-        fetch-depth: 0 # the API is compared with the release's commit
     - run: git config --global --add safe.directory "$PWD" # the container's user does not own the checkout
     - uses: mamba-org/setup-micromamba@v2
     - uses: actions/cache@v4

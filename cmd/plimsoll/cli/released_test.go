@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -137,16 +136,7 @@ func TestReleasedReportsOpenWhole(t *testing.T) {
 	for name, verdict := range map[string]string{"smoke": "PASS", "lease-churn": "PASS", "failed": "FAIL", "killed": "INCONCLUSIVE"} {
 		path := filepath.Join(released, "reports", name+".json")
 		wantOutput(t, 0, "^"+verdict, "report", path)
-		for _, format := range render.Formats() {
-			wantOutput(t, 0, "", "report", path, "--format", format)
-		}
-		var stored, read any
-		text, err := os.ReadFile(path)
-		again := wantOutput(t, 0, "", "report", path, "--format", "json")
-		if err = cmp.Or(err, json.Unmarshal(text, &stored), json.Unmarshal([]byte(again), &read)); err != nil {
-			t.Fatal(err)
-		}
-		wantKept(t, name, stored, read)
+		wantOpensWhole(t, path)
 	}
 }
 
