@@ -1,0 +1,79 @@
+package redact
+
+import (
+	"encoding/base64"
+	"strings"
+)
+
+// position is where a string stands in an object. JSON and protobuf share the rules that depend on it.
+type position struct {
+	// parent is the key of the map or the list of maps that holds the string, and key is the string's own.
+	parent, key string
+	// entryName is the name beside a value, as in an entry of a pod's env.
+	entryName string
+	// previous is the item before the string in a list, which may be a flag.
+	previous string
+	// inSecret is set in the data of a Secret.
+	inSecret bool
+}
+
+// inObject returns a string of an object as it may be shown. It learns the secrets that their position gives away.
+func (r *Redactor) inObject(at position, value string) string {
+	name := at.key
+	switch {
+	case value == "":
+		return value
+	case at.inSecret:
+		return r.secretData(at, value)
+	case at.parent == "metadata" && (name == "name" || name == "namespace"):
+		return r.objectName(value)
+	case at.parent == "labels" || at.parent == "matchLabels" || at.parent == "selector" || at.parent == "nodeSelector":
+		return r.Text(value)
+	case at.entryName != "":
+		name = at.entryName
+	case isCredentialFlag(at.previous) && value[0] != '-':
+		name = at.previous
+	}
+	if r.isCredential(name, value) {
+		r.addFromObject(name, value)
+		return Mark
+	}
+	redacted := r.Text(value)
+	if redacted == value && at.parent == "env" && at.entryName != "" && looksLikePassword(name, value) {
+		return Mark
+	}
+	return redacted
+}
+
+func (r *Redactor) secretData(at position, value string) string {
+	if isPlaceholder(value) {
+		return value
+	}
+	if decoded, err := base64.StdEncoding.DecodeString(value); err == nil && at.parent == "data" {
+		value = string(decoded)
+	}
+	r.addFromObject(at.key, value)
+	return Mark
+}
+
+// objectName keeps a name that only happens to equal a secret.
+func (r *Redactor) objectName(name string) string {
+	if r.Text(name) == name {
+		return name
+	}
+	r.Keep(name)
+	return r.Text(name)
+}
+
+// looksLikePassword judges an environment variable whose name says nothing:
+// it has a word that mixes letters and digits, which settings seldom do.
+func looksLikePassword(name, value string) bool {
+	const shortestWord = 7
+	for word := range strings.FieldsFuncSeq(value, func(c rune) bool { return strings.ContainsRune(" \n-_./:,=", c) }) {
+		isMixed := strings.ContainsAny(word, "0123456789") && strings.ToLower(word) != strings.ToUpper(word)
+		if len(word) >= shortestWord && isMixed {
+			return !isSetting(name, value)
+		}
+	}
+	return false
+}
