@@ -23,6 +23,8 @@ const (
 type Dir struct {
 	path   string
 	report *ownfile.File
+	// renderings holds the files that Render has written, by format.
+	renderings map[string]*ownfile.File
 }
 
 // CheckFree refuses a folder that holds a report, a file under the name of one of its renderings, or one of others.
@@ -47,7 +49,11 @@ func Claim(path string, first *reports.Report, others ...string) (*Dir, error) {
 	if err := CheckFree(path, others...); err != nil {
 		return nil, err
 	}
-	dir := &Dir{path: path, report: ownfile.New(filepath.Join(path, store.FileName), ownfile.Shared)}
+	dir := &Dir{
+		path:       path,
+		report:     ownfile.New(filepath.Join(path, store.FileName), ownfile.Shared),
+		renderings: map[string]*ownfile.File{},
+	}
 	_, err := dir.Save(first)
 	switch {
 	case errors.Is(err, fs.ErrExist):
@@ -67,7 +73,7 @@ func (d *Dir) Save(report *reports.Report) (size int, err error) {
 	return len(data), d.report.Save(data)
 }
 
-// Render writes junit.xml and report.html. Call it once, with the final report.
+// Render writes junit.xml and report.html. A later call replaces what an earlier one wrote.
 // If another program has taken one of those names since the claim, the file gets a number, as in junit-2.xml.
 func (d *Dir) Render(report *reports.Report) error {
 	return errors.Join(d.render(report, "junit", junitFile), d.render(report, "html", htmlFile))
@@ -78,7 +84,13 @@ func (d *Dir) render(report *reports.Report, format, name string) error {
 	if err := render.Write(&text, format, report); err != nil {
 		return err
 	}
-	_, err := ownfile.WriteNumbered(filepath.Join(d.path, name), text.Bytes(), ownfile.Shared)
+	if file := d.renderings[format]; file != nil {
+		return file.Save(text.Bytes())
+	}
+	file, err := ownfile.WriteNumbered(filepath.Join(d.path, name), text.Bytes(), ownfile.Shared)
+	if err == nil {
+		d.renderings[format] = file
+	}
 	return err
 }
 
