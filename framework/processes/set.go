@@ -16,6 +16,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/processes/internal/apiproxy"
+	"github.com/plimsoll/plimsoll/internal/redact"
 )
 
 // Options are the settings that all processes of a [Set] share.
@@ -28,6 +29,8 @@ type Options struct {
 	PrivateDir string
 	// Namespace is the default one in the kubeconfig of a process that has no ServiceAccount.
 	Namespace string
+	// Redactor has the secrets to keep out of the logs. A scenario's run sets it. Default: those of the environment variables.
+	Redactor *redact.Redactor
 }
 
 // Set is the processes that run against one cluster. Its methods that only read also work on a nil Set.

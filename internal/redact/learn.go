@@ -177,3 +177,15 @@ func isText(text string) bool {
 	isBinary := func(c rune) bool { return !unicode.IsPrint(c) && !unicode.IsSpace(c) }
 	return utf8.ValidString(text) && !strings.ContainsFunc(text, isBinary)
 }
+
+// AddCommand learns the secrets among a command's arguments, such as the value of --password.
+func (r *Redactor) AddCommand(arguments []string) {
+	previous := ""
+	for _, argument := range arguments {
+		if isCredentialFlag(previous) && !strings.HasPrefix(argument, "-") {
+			r.addFromObject(previous, argument)
+		}
+		r.addParts(argument, likely)
+		previous = argument
+	}
+}

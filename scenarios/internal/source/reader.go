@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/plimsoll/plimsoll/internal/redact"
 	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/scenarios/internal/expand"
 )
@@ -27,6 +28,8 @@ type Reader struct {
 	RandomPrefix string
 	// Seeded is set once a file has used a Rand function.
 	Seeded bool
+	// Redactor learns the secrets of the variables and of the files that are read. It serves the whole run.
+	Redactor *redact.Redactor
 
 	seed   uint64
 	random *rand.Rand
@@ -55,7 +58,8 @@ type Reader struct {
 // NewReader returns a reader whose Rand functions follow seed.
 func NewReader(seed int64) *Reader {
 	r := &Reader{
-		seed: uint64(seed), outside: map[string]any{}, used: map[string]bool{}, untrusted: expand.Outside{},
+		Redactor: redact.New(),
+		seed:     uint64(seed), outside: map[string]any{}, used: map[string]bool{}, untrusted: expand.Outside{},
 		templates: map[string]*expand.Template{}, renderers: map[string]*renderer{}, manifests: map[string][]*Object{},
 		manifestValues: userfile.Budget{Limit: MaxManifestValues},
 	}
