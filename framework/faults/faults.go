@@ -124,15 +124,13 @@ func (f *Fault) on(ctx context.Context, cluster clusters.Cluster, do func(contex
 
 // Plan picks a fault's targets, in order of name. It fails if there are none, or fewer than asked for.
 // Nodes that host the control plane, or already are as the fault would leave them, are never picked.
-func Plan(ctx context.Context, cluster clusters.Cluster, spec Spec, runID string) (*Fault, error) {
-	return PlanWith(ctx, cluster, nil, spec, runID)
-}
-
-// PlanWith is [Plan] for a cluster that has processes, which the fault may then name.
-func PlanWith(ctx context.Context, cluster clusters.Cluster, running *processes.Set, spec Spec, runID string) (*Fault, error) {
+func Plan(ctx context.Context, cluster clusters.Cluster, spec Spec, runID string, options ...Option) (*Fault, error) {
 	f := &Fault{Spec: spec, Run: runID, ID: rand.String(6)}
 	if spec.Process != "" {
-		f.onProcess = &processFault{set: running, struck: make(chan struct{})}
+		f.onProcess = &processFault{struck: make(chan struct{})}
+	}
+	for _, option := range options {
+		option(f)
 	}
 	err := f.on(ctx, cluster, func(ctx context.Context, a *action) (err error) {
 		if f.Targets, err = a.kind.plan(a, ctx); err != nil {
@@ -285,3 +283,23 @@ func unlessGone(err error) error {
 	}
 	return err
 }
+
+// Option tells [Plan] more about the run.
+type Option func(*Fault)
+
+// WithProcesses lets the fault name one of the processes.
+func WithProcesses(running *processes.Set) Option {
+	return func(f *Fault) {
+		if f.onProcess != nil {
+			f.onProcess.set = running
+		}
+	}
+}
+
+// PlanWith is [Plan] with [WithProcesses].
+func PlanWith(ctx context.Context, cluster clusters.Cluster, running *processes.Set, spec Spec, runID string) (*Fault, error) {
+	return Plan(ctx, cluster, spec, runID, WithProcesses(running))
+}
+
+// Aftermath is the line that says that the fault has ended.
+func (f *Fault) Aftermath() string { return "undone: " + f.String() }

@@ -1,13 +1,13 @@
-// Package ledger records what a run is about to do, before it does it,
+// Package ledger records what a run is about to do, before the run does it,
 // so that another process can undo it if the run is killed.
+//
+// The record is a file with one JSON entry on each line. Its field names are a format: records of every release must open.
 package ledger
 
 import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"hash/maphash"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -34,8 +34,8 @@ type Run struct {
 	Started  time.Time `json:"started"`
 	// FirstCluster names the scenario's default cluster.
 	FirstCluster string `json:"firstCluster"`
-	// Registers says that the ledger lists each object. An older one has only kinds and namespaces.
-	Registers bool `json:"registers,omitempty"`
+	// ListsObjects says that the ledger has an entry for each object. The oldest ledgers have only kinds and namespaces.
+	ListsObjects bool `json:"registers,omitempty"`
 }
 
 // Cluster says how to reach a cluster again. It holds no credentials.
@@ -55,20 +55,29 @@ type Fault struct {
 	Plan    json.RawMessage `json:"plan"`
 }
 
-// entry is one line of the file. On names the cluster of a Scope, or of an object that is claimed or settled as NAMESPACE/NAME.
+// entry is one line of the file.
 type entry struct {
-	Run     *Run         `json:"run,omitempty"`
-	Cluster *Cluster     `json:"cluster,omitempty"`
-	On      string       `json:"on,omitempty"`
-	Scope   *sweep.Scope `json:"scope,omitempty"`
-	Claim   string       `json:"claim,omitempty"`
-	Settled string       `json:"settled,omitempty"`
-	UID     types.UID    `json:"uid,omitempty"`
-	Fault   *Fault       `json:"fault,omitempty"`
-	Undone  int          `json:"undone,omitempty"`
-}
+	Run     *Run     `json:"run,omitempty"`
+	Cluster *Cluster `json:"cluster,omitempty"`
 
-type scopeKey struct{ cluster, group, plural, namespace string }
+	// On names the cluster that the rest of this block is about.
+	On    string       `json:"on,omitempty"`
+	Scope *sweep.Scope `json:"scope,omitempty"`
+	// ClockOffset comes with a Scope. The server's clock is at least this far ahead of the run's.
+	ClockOffset *time.Duration `json:"clockOffset,omitempty"`
+	// CreateBegun and CreateEnded name an object, as NAMESPACE/NAME. A create that succeeded ends with a UID.
+	CreateBegun string    `json:"claim,omitempty"`
+	CreateEnded string    `json:"settled,omitempty"`
+	UID         types.UID `json:"uid,omitempty"`
+	// Command is when an exec step's command ran. It replaces an earlier entry with the same start.
+	Command *objects.Period `json:"command,omitempty"`
+	// Process says that a process step has started its program.
+	Process bool `json:"process,omitempty"`
+
+	Fault *Fault `json:"fault,omitempty"`
+	// Undone is the number of a fault.
+	Undone int `json:"undone,omitempty"`
+}
 
 // Ledger is one run's record. It is locked for as long as it is open, and safe for concurrent use.
 type Ledger struct {
@@ -76,57 +85,54 @@ type Ledger struct {
 	lock *flock.Flock
 	file *os.File
 
-	mu       sync.Mutex
-	broken   error
-	run      Run
-	clusters []Cluster
-	scopes   map[string][]*sweep.Scope
-	index    map[scopeKey]*sweep.Scope
-	// claims counts the creates of each name that have had no answer.
-	claims map[claimKey]int
-	// created holds hashes of UIDs, which take an eighth of the memory.
-	created  map[uint64]struct{}
-	seed     maphash.Seed
-	faults   []Fault
-	numbered int
+	mu sync.Mutex
+	// writeErr is the first failure to write. No entry may follow a line that is half written.
+	writeErr    error
+	run         Run
+	clusters    []Cluster
+	inventories map[string]*inventory
+	faults      []Fault
+	lastFault   int
 }
 
-func empty(dir string) *Ledger {
-	return &Ledger{
-		dir: dir, scopes: map[string][]*sweep.Scope{}, index: map[scopeKey]*sweep.Scope{},
-		claims: map[claimKey]int{}, created: map[uint64]struct{}{}, seed: maphash.MakeSeed(),
-	}
+func newLedger(dir string) *Ledger {
+	return &Ledger{dir: dir, inventories: map[string]*inventory{}}
 }
 
 // InMemory returns a ledger that does not outlive the process.
 func InMemory(run Run) *Ledger {
-	l := empty("")
-	l.run, l.run.Registers = run, true
+	run.ListsObjects = true
+	l := newLedger("")
+	l.run = run
 	return l
 }
 
 // Create starts a run's ledger in its own folder under root.
 func Create(root string, run Run) (*Ledger, error) {
-	l := empty(filepath.Join(root, run.ID))
-	run.Registers = true
+	run.ListsObjects = true
+	l := newLedger(filepath.Join(root, run.ID))
 	if err := os.MkdirAll(l.dir, 0o700); err != nil {
 		return nil, err
 	}
-	l.lock = flock.New(filepath.Join(l.dir, lockName))
-	err := l.lock.Lock()
-	if err == nil {
-		l.file, err = os.OpenFile(filepath.Join(l.dir, fileName), os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o600)
-	}
-	if err == nil {
-		err = l.record(entry{Run: &run})
-	}
-	if err != nil {
+	if err := l.createFile(run); err != nil {
 		return nil, errors.Join(err, l.Remove())
 	}
 	return l, nil
 }
 
-// Dir is a private folder that is removed with the ledger. It is empty for one in memory.
+func (l *Ledger) createFile(run Run) (err error) {
+	l.lock = flock.New(filepath.Join(l.dir, lockName))
+	if err := l.lock.Lock(); err != nil {
+		return err
+	}
+	l.file, err = os.OpenFile(filepath.Join(l.dir, fileName), os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	return l.record(entry{Run: &run})
+}
+
+// Dir is a private folder that is removed with the ledger. It is empty for a ledger in memory.
 func (l *Ledger) Dir() string { return l.dir }
 
 // Run says whose ledger this is.
@@ -134,48 +140,7 @@ func (l *Ledger) Run() Run { return l.run }
 
 // AddCluster records a cluster of the run, in place of any earlier record of that name.
 func (l *Ledger) AddCluster(cluster Cluster) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
 	return l.record(entry{Cluster: &cluster})
-}
-
-// Creating records that objects of a kind are about to be made in a namespace. Only the first time writes.
-func (l *Ledger) Creating(cluster string, r *objects.Resource, namespace string) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.index[scopeKey{cluster, r.Group(), r.Plural, namespace}] != nil {
-		return nil
-	}
-	return l.record(entry{On: cluster, Scope: &sweep.Scope{Resource: *r, Namespace: namespace}})
-}
-
-// Made records one object's UID, so that it is found even if it loses the run's label.
-func (l *Ledger) Made(cluster string, r *objects.Resource, object *objects.Meta) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	made := map[string]types.UID{object.Name: object.UID}
-	return l.record(entry{On: cluster, Scope: &sweep.Scope{Resource: *r, Namespace: object.Namespace, Made: made}})
-}
-
-// Faulting records a fault that is about to act, and returns its number.
-func (l *Ledger) Faulting(cluster string, plan any) (int, error) {
-	data, err := json.Marshal(plan)
-	if err != nil {
-		return 0, err
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	number := l.numbered + 1
-	return number, l.record(entry{Fault: &Fault{Number: number, Cluster: cluster, Plan: data}})
-}
-
-// Undone records that a fault is over.
-func (l *Ledger) Undone(number int) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if done := (entry{Undone: number}); l.record(done) != nil {
-		l.apply(done) // at worst the fault is undone twice
-	}
 }
 
 // Clusters returns the run's clusters.
@@ -185,16 +150,30 @@ func (l *Ledger) Clusters() []Cluster {
 	return slices.Clone(l.clusters)
 }
 
-// Scopes returns where the run made objects on a cluster, oldest first.
-func (l *Ledger) Scopes(cluster string) []sweep.Scope {
+// RecordFault records a fault that is about to act, and returns the fault's number.
+func (l *Ledger) RecordFault(cluster string, plan any) (int, error) {
+	data, err := json.Marshal(plan)
+	if err != nil {
+		return 0, err
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	var scopes []sweep.Scope
-	for _, scope := range l.scopes[cluster] {
-		scopes = append(scopes, sweep.Scope{Resource: scope.Resource, Namespace: scope.Namespace, Made: maps.Clone(scope.Made), Shared: scope.Shared})
-	}
-	return scopes
+	number := l.lastFault + 1
+	return number, l.recordLocked(entry{Fault: &Fault{Number: number, Cluster: cluster, Plan: data}})
 }
+
+// RecordUndo records that a fault is over.
+func (l *Ledger) RecordUndo(number int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	undone := entry{Undone: number}
+	if err := l.recordLocked(undone); err != nil {
+		l.apply(undone) // at worst, a later clean-up undoes the fault a second time
+	}
+}
+
+// Undone is the former name of RecordUndo.
+func (l *Ledger) Undone(number int) { l.RecordUndo(number) }
 
 // Faults returns the faults that have not been undone, oldest first.
 func (l *Ledger) Faults() []Fault {
@@ -203,24 +182,28 @@ func (l *Ledger) Faults() []Fault {
 	return slices.Clone(l.faults)
 }
 
-// record needs no fsync: the page cache outlives a killed process.
+// record writes an entry to the file, and then applies it.
 func (l *Ledger) record(e entry) error {
-	if l.file != nil && l.broken == nil {
-		line, err := json.Marshal(e)
-		if err == nil {
-			_, err = l.file.Write(append(line, '\n'))
-		}
-		if err != nil {
-			// Nothing may follow a line that is torn.
-			l.broken = fmt.Errorf("cannot record the run's changes for clean-up: %w", err)
-		}
-	}
-	if l.broken == nil {
-		l.apply(e)
-	}
-	return l.broken
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.recordLocked(e)
 }
 
+func (l *Ledger) recordLocked(e entry) error {
+	if l.file != nil && l.writeErr == nil {
+		// The encoder makes one write of the line. No fsync is needed, as the page cache outlives a killed process.
+		if err := json.NewEncoder(l.file).Encode(e); err != nil {
+			l.writeErr = fmt.Errorf("cannot record the run's changes for clean-up: %w", err)
+		}
+	}
+	if l.writeErr != nil {
+		return l.writeErr
+	}
+	l.apply(e)
+	return nil
+}
+
+// apply changes the ledger in memory.
 func (l *Ledger) apply(e entry) {
 	switch {
 	case e.Run != nil:
@@ -228,22 +211,13 @@ func (l *Ledger) apply(e entry) {
 	case e.Cluster != nil:
 		l.clusters = slices.DeleteFunc(l.clusters, func(c Cluster) bool { return c.Spec.Name == e.Cluster.Spec.Name })
 		l.clusters = append(l.clusters, *e.Cluster)
-	case e.Scope != nil:
-		key := scopeKey{e.On, e.Scope.Resource.Group(), e.Scope.Resource.Plural, e.Scope.Namespace}
-		if l.index[key] == nil {
-			l.index[key] = &sweep.Scope{Resource: e.Scope.Resource, Namespace: e.Scope.Namespace, Made: map[string]types.UID{}}
-			l.scopes[e.On] = append(l.scopes[e.On], l.index[key])
-		}
-		maps.Copy(l.index[key].Made, e.Scope.Made)
-		l.index[key].Shared = l.index[key].Shared || e.Scope.Shared
-	case e.Claim != "":
-		l.claims[claimKey{e.On, e.Claim}]++
-	case e.Settled != "":
-		l.settle(e)
 	case e.Fault != nil:
-		l.faults, l.numbered = append(l.faults, *e.Fault), e.Fault.Number
-	default:
+		l.faults = append(l.faults, *e.Fault)
+		l.lastFault = e.Fault.Number
+	case e.Undone != 0:
 		l.faults = slices.DeleteFunc(l.faults, func(f Fault) bool { return f.Number == e.Undone })
+	default:
+		l.inventoryOf(e.On).apply(e)
 	}
 }
 

@@ -27,16 +27,15 @@ func written(t *testing.T) (root string, l *Ledger) {
 	l, err := Create(root, Run{ID: "a", Scenario: "smoke"})
 	must(t, err)
 	t.Cleanup(func() { l.Close() })
-	must(t, l.Creating("main", objects.Namespaces, ""))
-	must(t, l.Made("main", objects.Namespaces, &objects.Meta{Name: "shop", UID: "1"}))
+	must(t, l.RecordObject("main", objects.Namespaces, &objects.Meta{Name: "shop", UID: "1"}))
 	for range 1000 {
-		must(t, l.Creating("main", objects.ServiceAccounts, "shop"))
+		must(t, l.Register("main", false).Claim(objects.ServiceAccounts, "shop", "a"))
 	}
 	for _, plan := range []string{"first", "second"} {
-		_, err = l.Faulting("main", plan)
+		_, err = l.RecordFault("main", plan)
 		must(t, err)
 	}
-	l.Undone(1)
+	l.RecordUndo(1)
 	return root, l
 }
 
@@ -97,15 +96,15 @@ func TestALedgerCutAnywhereCanBeReadAndAddedTo(t *testing.T) {
 	path := filepath.Join(root, "a", fileName)
 	whole, err := os.ReadFile(path)
 	must(t, err)
-	if lines := strings.Count(string(whole), "\n"); lines != 7 {
-		t.Fatalf("the file has %d lines, want 7", lines)
+	if lines := strings.Count(string(whole), "\n"); lines != 6 {
+		t.Fatalf("the file has %d lines, want 6", lines)
 	}
 	for length := range whole {
 		must(t, os.WriteFile(path, whole[:length], 0o600))
 		for range 2 {
 			l, err := Open(root, "a")
 			must(t, err)
-			l.Undone(2)
+			l.RecordUndo(2)
 			must(t, l.Close())
 		}
 	}
@@ -115,11 +114,11 @@ func TestNothingIsDoneThatCouldNotBeRecorded(t *testing.T) {
 	_, l := written(t)
 	must(t, l.file.Close())
 	for range 2 {
-		if err := l.Creating("main", objects.Nodes, ""); err == nil {
+		if err := l.Register("main", true).Claim(objects.Nodes, "", "a"); err == nil {
 			t.Error("an unrecorded create was allowed")
 		}
 	}
-	if _, err := l.Faulting("main", "third"); err == nil || len(l.Faults()) != 1 {
+	if _, err := l.RecordFault("main", "third"); err == nil || len(l.Faults()) != 1 {
 		t.Errorf("an unrecorded fault was allowed: %v", l.Faults())
 	}
 }

@@ -18,7 +18,7 @@ var ErrRunning = errors.New("it is still running")
 
 // Open takes over the ledger of a run that has ended. Its error is fs.ErrNotExist if there is none.
 func Open(root, id string) (*Ledger, error) {
-	l := empty(filepath.Join(root, id))
+	l := newLedger(filepath.Join(root, id))
 	if err := checkEnded(l.dir); err != nil {
 		return nil, err
 	}
@@ -43,7 +43,8 @@ func checkEnded(dir string) error {
 func (l *Ledger) reopen() (err error) {
 	path := filepath.Join(l.dir, fileName)
 	// A run may be killed between making its folder and its file.
-	if l.file, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); err != nil {
+	l.file, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
 		return err
 	}
 	whole, err := l.replay(path)
@@ -53,7 +54,8 @@ func (l *Ledger) reopen() (err error) {
 	return os.Truncate(path, int64(whole))
 }
 
-// replay returns the length of the file's whole lines. A torn last line was never acted on.
+// replay applies the file's entries, and returns the length of its whole lines.
+// It ignores a last line that is half written: the run never acted on that entry.
 func (l *Ledger) replay(path string) (whole int, err error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
@@ -80,7 +82,7 @@ func Ended(root string) ([]Run, error) {
 	}
 	var runs []Run
 	for _, folder := range folders {
-		l := empty(filepath.Join(root, folder.Name()))
+		l := newLedger(filepath.Join(root, folder.Name()))
 		if checkEnded(l.dir) != nil {
 			continue
 		}

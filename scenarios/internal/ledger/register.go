@@ -1,72 +1,74 @@
 package ledger
 
 import (
-	"hash/maphash"
-
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
 	"github.com/plimsoll/plimsoll/scenarios/internal/sweep"
 )
 
-type claimKey struct{ cluster, object string }
-
-// register is the ledger's record of the objects on one cluster.
+// register implements [objects.Register] for one cluster.
 type register struct {
-	*Ledger
+	ledger  *Ledger
 	cluster string
-	// lasting is false for a cluster that ends with the run, whose objects no other process has to find.
-	lasting bool
+	// durable is false for a cluster that ends with the run. No other process has to find the objects of such a cluster.
+	durable bool
 }
 
 // Register returns the record of the objects on a cluster, or nil if the ledger is from a release that kept none.
-func (l *Ledger) Register(cluster string, lasting bool) objects.Register {
-	if !l.run.Registers {
+// Unless durable is set, single objects are recorded in memory only.
+func (l *Ledger) Register(cluster string, durable bool) objects.Register {
+	if !l.run.ListsObjects {
 		return nil
 	}
-	return register{l, cluster, lasting}
+	return register{l, cluster, durable}
 }
 
 func (r register) Claim(kind *objects.Resource, namespace, name string) error {
-	if err := r.Creating(r.cluster, kind, namespace); err != nil {
-		return err
+	r.ledger.mu.Lock()
+	defer r.ledger.mu.Unlock()
+	firstInScope := r.inventory().scopesByKey[keyOf(kind, namespace)] == nil
+	if firstInScope {
+		scope := &sweep.Scope{Resource: *kind, Namespace: namespace}
+		if err := r.ledger.recordLocked(entry{On: r.cluster, Scope: scope}); err != nil {
+			return err
+		}
 	}
-	return r.note(entry{On: r.cluster, Claim: namespace + "/" + name})
+	return r.recordCreate(entry{On: r.cluster, CreateBegun: namespace + "/" + name})
 }
 
 func (r register) Settle(namespace, name string, uid types.UID) {
-	_ = r.note(entry{On: r.cluster, Settled: namespace + "/" + name, UID: uid}) // the claim stands for it, and the next one fails
+	r.ledger.mu.Lock()
+	defer r.ledger.mu.Unlock()
+	// If this fails, the create stays pending, so that clean-up still finds the object. The next create reports the failure.
+	_ = r.recordCreate(entry{On: r.cluster, CreateEnded: namespace + "/" + name, UID: uid})
 }
 
-func (r register) note(e entry) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.lasting {
-		return r.record(e)
-	}
-	r.apply(e)
-	return nil
-}
-
-func (r register) Lookup(object *objects.Meta) (created, claimed bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	_, created = r.created[maphash.Comparable(r.seed, object.UID)]
-	return created, r.claims[claimKey{r.cluster, object.Namespace + "/" + object.Name}] > 0
+func (r register) Lookup(object *objects.Meta) (created, pending bool) {
+	r.ledger.mu.Lock()
+	defer r.ledger.mu.Unlock()
+	inventory := r.inventory()
+	return inventory.hasCreated(object.UID), inventory.pending[object.Namespace+"/"+object.Name] > 0
 }
 
 func (r register) Sharing(kind *objects.Resource) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.record(entry{On: r.cluster, Scope: &sweep.Scope{Resource: *kind, Shared: true}})
+	return r.ledger.record(entry{On: r.cluster, Scope: &sweep.Scope{Resource: *kind, Shared: true}})
 }
 
-func (l *Ledger) settle(e entry) {
-	key := claimKey{e.On, e.Settled}
-	if l.claims[key]--; l.claims[key] <= 0 {
-		delete(l.claims, key)
+func (r register) Activity() objects.Activity {
+	r.ledger.mu.Lock()
+	defer r.ledger.mu.Unlock()
+	return r.inventory().activity()
+}
+
+// inventory needs the ledger's mutex to be held.
+func (r register) inventory() *inventory { return r.ledger.inventoryOf(r.cluster) }
+
+// recordCreate needs the ledger's mutex to be held.
+func (r register) recordCreate(e entry) error {
+	if r.durable {
+		return r.ledger.recordLocked(e)
 	}
-	if e.UID != "" {
-		l.created[maphash.Comparable(l.seed, e.UID)] = struct{}{}
-	}
+	r.ledger.apply(e)
+	return nil
 }

@@ -3,46 +3,82 @@ package objects
 import (
 	"maps"
 	"slices"
+	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes/scheme"
 )
 
 // RunLabel marks the objects that a run created. Its value is the run's id.
-// It finds them, but proves nothing: labels are copied.
+// The label helps to find them. It does not prove whose they are, because labels get copied.
 const RunLabel = "plimsoll.dev/run"
 
 // Register is a run's record of the objects that it creates on one cluster. It is called from many goroutines.
 type Register interface {
-	// Claim comes before each create, and can refuse it.
+	// Claim records that a create is about to be sent. After an error, the create must not be sent.
 	Claim(r *Resource, namespace, name string) error
-	// Settle ends a claim with the new object's UID, or with none if the create was refused.
-	// A create that got no answer stays claimed.
+	// Settle records the answer to a create: the new object's UID, or none if the server refused.
+	// A create that got no answer stays pending.
 	Settle(namespace, name string, uid types.UID)
-	// Lookup says whether the run created the object, and else whether it has a claim on that name.
-	Lookup(object *Meta) (created, claimed bool)
-	// Sharing comes before the run starts to use a Namespace or a definition that another run created.
+	// Lookup says whether the run created the object, and whether a create of the object's name is pending.
+	Lookup(object *Meta) (created, pending bool)
+	// Sharing records that the run is about to use a Namespace or a definition that another run created.
 	Sharing(r *Resource) error
+	// Activity says what else has created objects for the run.
+	Activity() Activity
+}
+
+// Activity is what a run has set going that creates objects without the run's client.
+type Activity struct {
+	// Commands are the periods in which exec steps ran, on the API server's clock.
+	Commands []Period
+	// Programs says that a program may be writing for the run at any time: a process, or an operator in the cluster.
+	Programs bool
+}
+
+// Period is a span of time.
+type Period struct {
+	From  time.Time `json:"from"`
+	Until time.Time `json:"until"`
 }
 
 // RunSelector selects the objects that the run created, and any copies of them.
 func (c *Client) RunSelector() Selector { return Selector{Labels: RunLabel + "=" + c.options.RunID} }
 
-// Owns reports whether the run created the object.
+// Owns reports whether the run's own client, or a worker's, created the object.
 func (c *Client) Owns(r *Resource, m *Meta) bool {
 	labelled := m.Labels[RunLabel] == c.options.RunID
 	if c.options.Register != nil {
-		created, claimed := c.options.Register.Lookup(m)
-		return created || claimed && labelled
+		created, pending := c.options.Register.Lookup(m)
+		return created || pending && labelled
 	}
-	// The leases step writes under the program's name, whatever that is.
-	unknown := len(m.ManagedFields) == 0 || r.Kind == "Lease"
-	return labelled && (unknown || slices.ContainsFunc(m.ManagedFields, func(e metav1.ManagedFieldsEntry) bool { return e.Manager == fieldManager }))
+	// With no record, the field manager tells an original from a copy.
+	// That does not work for the leases step, whose manager is the name of the program.
+	managerUnknown := len(m.ManagedFields) == 0 || r.Kind == "Lease"
+	writtenByPlimsoll := slices.ContainsFunc(m.ManagedFields, func(e metav1.ManagedFieldsEntry) bool { return e.Manager == fieldManager })
+	return labelled && (managerUnknown || writtenByPlimsoll)
 }
 
+// Activity says what else has created objects for the run. With no record, any program may have.
+func (c *Client) Activity() Activity {
+	if c.options.Register == nil {
+		return Activity{Programs: true}
+	}
+	return c.options.Register.Activity()
+}
+
+// IsCustom reports whether the objects are of a kind that Kubernetes itself does not have.
+func (r *Resource) IsCustom() bool {
+	builtIn := scheme.Scheme.Recognizes(schema.FromAPIVersionAndKind(r.APIVersion, r.Kind))
+	return !builtIn && !r.IsDefinition() && r.Group() != "apiregistration.k8s.io"
+}
+
+// mark gives an object the run's label.
 func (c *Client) mark(object Object) {
 	labels := object.GetLabels()
 	if len(labels) == 0 {
@@ -54,7 +90,8 @@ func (c *Client) mark(object Object) {
 	object.SetLabels(marked)
 }
 
-// inheritedLabels are those that the server gives an object that has none, which the run's label would prevent.
+// inheritedLabels returns the labels that the server would copy from the pod template to an object that has no labels.
+// The server does not copy them once the object has the run's label.
 func inheritedLabels(object Object) map[string]string {
 	switch o := object.(type) {
 	case *batchv1.Job:

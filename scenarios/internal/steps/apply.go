@@ -138,7 +138,7 @@ func applyOne(ctx context.Context, r *Run, manifest *source.Object, namespace st
 		return nil, nil, err
 	}
 	if r.Client.Owns(kind, applied) {
-		return kind, object, r.Ledger.Made(r.Name, kind, applied)
+		return kind, object, r.Ledger.RecordObject(r.Name, kind, applied)
 	}
 	r.Warnf("%s was not made by this run: it was updated, and clean-up leaves it", kind.Describe(applied.Namespace, applied.Name))
 	return kind, object, nil

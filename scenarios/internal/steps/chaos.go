@@ -39,7 +39,7 @@ func (m ChaosMonkey) Check(p *source.Problems) {
 	}
 }
 
-// Supported implements [Choosy].
+// Supported implements [ProviderChecker].
 func (ChaosMonkey) Supported(provider string) error {
 	return faults.Supported(faults.Spec{Type: faults.StopNodes}, provider)
 }

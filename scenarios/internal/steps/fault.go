@@ -21,7 +21,7 @@ type Fault struct{ faults.Spec }
 // Check implements [Kind].
 func (f *Fault) Check(c *Check) (string, Action) {
 	if !c.Fail(c.At, f.Validate()) && f.Process != "" {
-		started, err := shared[declared](c.Memory).find(c.Cluster.Name, f.Process, "earlier process step")
+		started, err := stateOf[declared](c).find(c.Cluster.Name, f.Process, "earlier process step")
 		if !c.Fail(c.At, err) && f.Replica != nil && *f.Replica >= started.Replicas {
 			c.Failf(c.At, "replica is %d, but process %s has %d, counted from 0", *f.Replica, f.Process, started.Replicas)
 		}
@@ -29,7 +29,7 @@ func (f *Fault) Check(c *Check) (string, Action) {
 	return f.String(), f
 }
 
-// Supported implements [Choosy].
+// Supported implements [ProviderChecker].
 func (f *Fault) Supported(provider string) error { return faults.Supported(f.Spec, provider) }
 
 // faultSet sees that each of the run's faults is undone.
@@ -53,7 +53,7 @@ type injected struct {
 
 // Do implements [Action].
 func (f *Fault) Do(ctx context.Context, r *Run) error {
-	set, spec := shared[faultSet](&r.Memory), f.Spec
+	set, spec := stateOf[faultSet](r), f.Spec
 	fault, err := set.inject(ctx, r, spec)
 	if err != nil {
 		return err
@@ -84,12 +84,12 @@ func (f *faultSet) inject(ctx context.Context, r *Run, spec faults.Spec) (*injec
 	if spec.Type == faults.StopComponent {
 		r.Prove(ctx)
 	}
-	planned, err := faults.PlanWith(ctx, r.Cluster, r.Processes(), spec, r.ID)
+	planned, err := faults.Plan(ctx, r.Cluster, spec, r.ID, faults.WithProcesses(r.Processes()))
 	if err != nil {
 		return nil, err
 	}
 	fault := &injected{Fault: planned, run: r, stopTimer: func() {}}
-	if fault.number, err = r.Ledger.Faulting(r.Name, planned); err != nil {
+	if fault.number, err = r.Ledger.RecordFault(r.Name, planned); err != nil {
 		return nil, err
 	}
 	mark := reports.Fault{Type: string(spec.Type), Cluster: r.Name, Started: time.Now()}
@@ -136,7 +136,7 @@ func (f *faultSet) undo(fault *injected) error {
 	if err := fault.Missed(); err != nil {
 		r.Doubt(err.Error())
 	}
-	r.Ledger.Undone(fault.number)
+	r.Ledger.RecordUndo(fault.number)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.active = slices.DeleteFunc(f.active, func(other *injected) bool { return other == fault })
@@ -174,3 +174,6 @@ func InUndoOrder[T any](oldestFirst []T, typeOf func(T) faults.Type) []T {
 	}
 	return append(components, others...)
 }
+
+// UndoFaults undoes every fault of the run that is still in force.
+func (s *Settings) UndoFaults() { stateOf[faultSet](s).undoAll() }

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"reflect"
-	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -38,13 +37,14 @@ type Kind interface {
 	Check(c *Check) (name string, action Action)
 }
 
-// Action is a checked step. It may be run many times, so it keeps no state: see [shared].
+// Action is a checked step. It may be run many times, so it keeps no state: see [State].
 type Action interface {
 	Do(ctx context.Context, r *Run) error
 }
 
-// Choosy is an [Action] that some clusters cannot take. They are refused before anything is touched.
-type Choosy interface {
+// ProviderChecker is an [Action] that only some providers' clusters can do. The run asks it before anything is touched.
+type ProviderChecker interface {
+	// Supported returns an error if the provider's clusters cannot do the action.
 	Supported(provider string) error
 }
 
@@ -106,7 +106,8 @@ type Check struct {
 	// Reader takes the problems, and reads the files that the step names.
 	*source.Reader
 	*Memory
-	At Position
+	State *State
+	At    Position
 	// Dir is where commands run. It is empty for the current folder.
 	Dir string
 	// Source finds the position of one of the step's keys.
@@ -123,11 +124,4 @@ func (c *Check) namespace(name string) string {
 	return name
 }
 
-// Memory is what steps keep for later ones, in one load or in one run.
-type Memory struct{ byType sync.Map }
-
-// shared returns the one value of a type, which starts as its zero value.
-func shared[T any](m *Memory) *T {
-	value, _ := m.byType.LoadOrStore(reflect.TypeFor[T](), new(T))
-	return value.(*T)
-}
+func (c *Check) state() *State { return cmp.Or(c.State, c.Memory) }

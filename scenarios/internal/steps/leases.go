@@ -22,9 +22,9 @@ func (l *Leases) Check(c *Check) (string, Action) {
 // Do implements [Action].
 func (l *Leases) Do(ctx context.Context, r *Run) error {
 	leases := &objects.Resource{APIVersion: coordinationv1.SchemeGroupVersion.String(), Kind: "Lease", Plural: "leases", Namespaced: true}
-	fleets := shared[map[*Site]*leasefleet.Fleet](&r.Memory)
+	fleets := stateOf[map[*Connection]*leasefleet.Fleet](r)
 	if *fleets == nil {
-		*fleets = map[*Site]*leasefleet.Fleet{}
+		*fleets = map[*Connection]*leasefleet.Fleet{}
 	}
 	if (*fleets)[r.Site] == nil {
 		register := r.Ledger.Register(r.Name, !r.Disposable)

@@ -86,7 +86,7 @@ func (n Namespaces) makeOne(ctx context.Context, r *Run, name string) error {
 	made, err := r.Client.Create(ctx, objects.Namespaces, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})
 	switch {
 	case err == nil:
-		return r.Ledger.Made(r.Name, objects.Namespaces, made)
+		return r.Ledger.RecordObject(r.Name, objects.Namespaces, made)
 	case !errors.Is(err, objects.ErrForeign):
 		return err
 	}

@@ -18,31 +18,40 @@ import (
 type Run struct {
 	Runner
 	*Settings
-	// Site is the step's cluster.
+	// Connection leads to the step's cluster.
 	*Site
 	// Step is the step's name.
 	Step        string
 	TearingDown bool
 }
 
-// Runner is what a step may ask of the run. It is safe for concurrent use, also after the step has returned.
-type Runner interface {
-	// Logf says what has happened, Statusf what is going on, and Warnf what belongs in the report too.
+// NewRun returns the view of the run for the step of that name.
+func NewRun(host Host, settings *Settings, connection *Connection, step string) *Run {
+	return &Run{Runner: host, Settings: settings, Site: connection, Step: step}
+}
+
+// Host is the program that runs a step: the runner, or a worker.
+// It is safe for concurrent use, also after the step has returned.
+type Host interface {
+	// Logf says what has happened.
 	Logf(format string, args ...any)
+	// Statusf says what is going on. The next status replaces it.
 	Statusf(format string, args ...any)
+	// Warnf logs a warning, and adds it to the report.
 	Warnf(format string, args ...any)
-	// Record changes the report, or the step's entry in it.
+	// Record changes the report, or the step's entry in the report.
 	Record(change func(*reports.Report, *reports.Step))
-	// Doubt makes the run inconclusive, and lets it go on.
+	// Doubt makes the run inconclusive, and lets the run go on.
 	Doubt(reason string)
-	// LeftOver names something that stays on the step's cluster.
+	// LeftOver names something that stays on the step's cluster after the run.
 	LeftOver(what string)
-	// Go runs work in the background, with a context that ends with its lifetime. The run then waits for it.
+	// Go runs work in the background. The work's context ends with the lifetime, and the run then waits for the work.
 	// An error other than the context's own fails the step, and cuts the run short.
 	Go(lifetime Lifetime, work func(ctx context.Context) error)
-	// Prove waits for the proofs of earlier gathers. Call it before making their watches lose events.
+	// Prove waits until earlier gathers have confirmed that their watches missed nothing.
+	// Call it before doing something that breaks watches.
 	Prove(ctx context.Context)
-	// Ending returns a context for undoing something, which an interruption shortens but does not prevent.
+	// Ending returns a context for undoing something. An interruption of the run shortens it, but does not end it at once.
 	Ending(limit time.Duration) (context.Context, context.CancelFunc)
 }
 
@@ -72,39 +81,47 @@ type Settings struct {
 	// PrivateDir returns a folder for credentials, which is removed with the run, even after a kill.
 	PrivateDir    func() (string, error)
 	CommandOutput io.Writer
-	// Ledger is told of what clean-up must remove or undo.
+	// Ledger records what clean-up must remove or undo.
 	Ledger *ledger.Ledger
 }
 
-// Site is one cluster of the run.
-type Site struct {
+// Connection is one cluster of the run, with the run's clients for it.
+type Connection struct {
+	// Name is the cluster's name in the scenario.
 	Name    string
 	Cluster clusters.Cluster
 	Env     *framework.Env
 	Client  *objects.Client
 	Meter   *load.Meter
-	// Dealer is nil unless the run has workers for this cluster.
-	Dealer Dealer
-	// Disposable says that the cluster ends with the run.
+	// Workers is nil unless the run has workers for this cluster.
+	Workers Workers
+	Dealer  Workers
+	// Disposable says that the run made the cluster, and destroys it at the end.
 	Disposable bool
+	// Kept says that the run made the cluster, and leaves it running.
+	Kept bool
 	// Alive ends when the cluster dies.
 	Alive context.Context
 }
 
-// Wrote tells the measurements of a write, which they then must see before they pass.
-func (s *Site) Wrote(kind *objects.Resource, written *objects.Meta) {
-	s.Env.Wrote(framework.Write{
+// madeByRun reports whether the run made the cluster. Nothing on such a cluster is anybody else's.
+func (c *Connection) madeByRun() bool { return c.Disposable || c.Kept }
+
+// Wrote tells the measurements of a write. They must see the write before they can pass.
+func (c *Connection) Wrote(kind *objects.Resource, written *objects.Meta) {
+	c.Env.Wrote(framework.Write{
 		APIVersion: kind.APIVersion, Kind: kind.Kind, Namespace: written.Namespace, Name: written.Name,
 		ResourceVersion: written.ResourceVersion, Labels: written.Labels,
 	})
 }
 
-// ErrClusterDied is why nothing more can be done on a [Site].
+// ErrClusterDied is the error of a step whose cluster has died.
 var ErrClusterDied = errors.New("the cluster has died")
 
-// Do carries out an action, unless it needs a cluster that has died.
+// Do carries out an action, unless the action needs a cluster that has died.
 func (r *Run) Do(ctx context.Context, action Action) error {
-	if _, ok := action.(offline); !ok && r.Alive.Err() != nil {
+	_, worksOffline := action.(offline)
+	if !worksOffline && r.Alive.Err() != nil {
 		return ErrClusterDied
 	}
 	return action.Do(r.Meter.Unpaced(ctx), r)
@@ -119,13 +136,13 @@ func (r *Run) after(lifetime Lifetime, f func()) {
 	})
 }
 
-// Judged is an error with a verdict of its own. Any other fails the step,
+// VerdictError is an error that carries its step's verdict. Any other error fails the step,
 // unless it says that the cluster gave no answer, or that the run lacks a right or a file.
-type Judged struct {
+type VerdictError struct {
 	Verdict reports.Verdict
 	Err     error
 }
 
-func (j Judged) Error() string { return j.Err.Error() }
+func (e VerdictError) Error() string { return e.Err.Error() }
 
-func (j Judged) Unwrap() error { return j.Err }
+func (e VerdictError) Unwrap() error { return e.Err }
