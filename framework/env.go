@@ -1,6 +1,7 @@
 package framework
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -10,7 +11,9 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/internal/hidden"
 	"github.com/plimsoll/plimsoll/framework/internal/hub"
+	"github.com/plimsoll/plimsoll/framework/internal/scope"
 	"github.com/plimsoll/plimsoll/framework/processes"
 	"github.com/plimsoll/plimsoll/reports"
 )
@@ -18,22 +21,17 @@ import (
 // Env is what measurements get to work with on one cluster. Many can share one,
 // and then share its watches. Close releases all that they hold.
 type Env struct {
+	lifetime
 	config  *rest.Config
 	options EnvOptions
-	hub     *hub.Hub
-	ctx     context.Context
-	cancel  context.CancelFunc
-
-	mu      sync.Mutex
-	closed  bool
-	workers sync.WaitGroup
 	peers   *peers
-
-	// parent is set in a scope, which has loops of its own and may have panicked.
-	parent *Env
-	loops  []*hub.Loop
-	panic  *hub.PanicError
 }
+
+type (
+	lifetime = hidden.Field[*scope.Scope]
+	// readyHub takes the place of a connection, for a fake cluster or a replay.
+	readyHub = hidden.Field[*hub.Hub]
+)
 
 // peers are the environments of one run, in the order of their making.
 type peers struct {
@@ -61,42 +59,54 @@ type EnvOptions struct {
 	PrometheusURL string
 	// Prometheus is set if that server is the run's own.
 	Prometheus Prometheus
+
+	readyHub
 }
 
 // NewEnv returns an environment for the cluster that config reaches. It sends no request.
 func NewEnv(config *rest.Config, options EnvOptions) (*Env, error) {
 	config = rest.CopyConfig(config)
 	config.QPS, config.RateLimiter = -1, nil // a hidden throttle would be measured as latency
-	journal := hub.NewJournal(nil)
-	if options.Beside != nil {
-		journal = options.Beside.hub.Journal()
-	}
-	h, err := hub.Connect(config, journal)
+	h, err := hubFor(config, options)
 	if err != nil {
 		return nil, err
 	}
-	return NewEnvOnHub(h, config, options), nil
-}
-
-// NewEnvOnHub serves package frameworktest. Others cannot make a hub, and call [NewEnv].
-func NewEnvOnHub(h *hub.Hub, config *rest.Config, options EnvOptions) *Env {
-	if options.Name == "" {
-		options.Name = "main"
-	}
+	options.readyHub = readyHub{}
+	options.Name = cmp.Or(options.Name, "main")
 	h.Cluster = options.Name
-	e := &Env{config: config, options: options, hub: h, peers: &peers{}}
-	e.ctx, e.cancel = context.WithCancel(context.Background())
+
+	e := &Env{config: config, options: options, peers: &peers{}}
+	hidden.Set(e, scope.NewRoot(h))
 	if options.Beside != nil {
 		e.peers = options.Beside.peers
 	}
 	e.peers.mu.Lock()
 	defer e.peers.mu.Unlock()
 	e.peers.envs = append(e.peers.envs, e)
-	return e
+	return e, nil
 }
 
-// Hub serves package fold. Others have no use for it.
-func (e *Env) Hub() *hub.Hub { return e.hub }
+func hubFor(config *rest.Config, options EnvOptions) (*hub.Hub, error) {
+	if ready := hidden.Get(&options); ready != nil {
+		return ready, nil
+	}
+	if options.Beside != nil {
+		return hub.Connect(config, options.Beside.hub().Journal())
+	}
+	return hub.Connect(config, hub.NewJournal(nil))
+}
+
+func (e *Env) scope() *scope.Scope { return hidden.Get(e) }
+
+func (e *Env) hub() *hub.Hub { return e.scope().Hub() }
+
+// Scope returns an environment for one measurement, which shares e's watches and peers. Its Close ends only what
+// was started through it. A panic in its background work ends that measurement, and not the process.
+func (e *Env) Scope() *Env {
+	child := &Env{config: e.config, options: e.options, peers: e.peers}
+	hidden.Set(child, e.scope().NewChild())
+	return child
+}
 
 // Name is what the run calls the cluster.
 func (e *Env) Name() string { return e.options.Name }
@@ -108,7 +118,7 @@ func (e *Env) Options() EnvOptions { return e.options }
 func (e *Env) Config() *rest.Config { return rest.CopyConfig(e.config) }
 
 // Now reads the clock that stamps events and drives timers.
-func (e *Env) Now() time.Time { return e.hub.Now() }
+func (e *Env) Now() time.Time { return e.hub().Now() }
 
 // Peers returns the open environments of the run, this one included.
 func (e *Env) Peers() []*Env {
@@ -130,37 +140,7 @@ func (e *Env) Peer(name string) (*Env, error) {
 }
 
 // Go runs work, such as a prober, in the background. Close cancels its context and waits for it.
-func (e *Env) Go(work func(ctx context.Context)) {
-	done, open := e.enlist()
-	if !open {
-		return
-	}
-	go func() {
-		defer done()
-		if e.parent != nil {
-			defer e.recoverWork()
-		}
-		work(e.ctx)
-	}()
-}
-
-// enlist makes the environment, and each that it is a scope of, wait for done when it closes.
-func (e *Env) enlist() (done func(), open bool) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	above := func() {}
-	if open = !e.closed; open && e.parent != nil {
-		above, open = e.parent.enlist()
-	}
-	if !open {
-		return nil, false
-	}
-	e.workers.Add(1)
-	return func() {
-		e.workers.Done()
-		above()
-	}, true
-}
+func (e *Env) Go(work func(ctx context.Context)) { e.scope().Go(work) }
 
 // Write is an object as the API server returned it from a create, update or patch.
 type Write struct {
@@ -170,11 +150,11 @@ type Write struct {
 
 // Wrote tells the environment of a write. No watch that selects the object then counts
 // as caught up until it has shown that write, even if the object is gone again.
-func (e *Env) Wrote(w Write) { e.hub.Wrote(hub.Write(w)) }
+func (e *Env) Wrote(w Write) { e.hub().Wrote(hub.Write(w)) }
 
 // Trust returns the blind spells and the lag of this cluster's watches so far.
 func (e *Env) Trust() reports.Trust {
-	trust := e.hub.Trust()
+	trust := e.hub().Trust()
 	for i := range trust.BlindSpells {
 		trust.BlindSpells[i].Cluster = e.Name()
 	}
@@ -183,18 +163,7 @@ func (e *Env) Trust() reports.Trust {
 
 // Close ends every watch, timer and background task, and waits for them. It may be repeated.
 func (e *Env) Close() {
-	e.mu.Lock()
-	e.closed = true
-	e.mu.Unlock()
-	e.cancel()
-	if e.parent != nil {
-		e.closeLoops()
-		e.workers.Wait()
-		return
-	}
-	e.hub.Close()
-	e.workers.Wait()
-
+	e.scope().Close()
 	e.peers.mu.Lock()
 	defer e.peers.mu.Unlock()
 	e.peers.envs = slices.DeleteFunc(e.peers.envs, func(peer *Env) bool { return peer == e })

@@ -2,6 +2,9 @@ package framework
 
 import (
 	"context"
+	"fmt"
+	"reflect"
+	"slices"
 	"time"
 
 	"github.com/plimsoll/plimsoll/framework/internal/hub"
@@ -21,8 +24,7 @@ type Loop struct {
 
 // NewLoop returns a loop that lives until it, or the environment, is closed.
 func (e *Env) NewLoop() *Loop {
-	l := &Loop{env: e, loop: e.hub.NewLoop()}
-	e.adopt(l.loop)
+	l := &Loop{env: e, loop: e.scope().NewLoop()}
 	return l
 }
 
@@ -92,3 +94,26 @@ func (l *Loop) BlindSpells() []reports.BlindSpell { return l.loop.BlindSpells() 
 
 // Close ends the loop's subscriptions and timers early.
 func (l *Loop) Close() { l.loop.Close() }
+
+func (m Method) NewConfig() any {
+	if m.ConfigType() == nil {
+		return nil
+	}
+	return reflect.New(m.ConfigType()).Interface()
+}
+func (m Method) New(config any) Measurement { return m.binding().New(config).(Measurement) }
+func (m Method) Gather(ctx context.Context, measurement Measurement, config any) (reports.Result, error) {
+	with := reflect.ValueOf(measurement).MethodByName("GatherWith")
+	if !with.IsValid() {
+		return measurement.Gather(ctx)
+	}
+	out := with.Call([]reflect.Value{reflect.ValueOf(ctx), reflect.ValueOf(config).Elem()})
+	err, _ := out[1].Interface().(error)
+	return out[0].Interface().(reports.Result), err
+}
+func (m Method) Act(ctx context.Context, measurement Measurement, action string, config any) error {
+	if m.binding().Act == nil || !slices.Contains(m.Actions, action) {
+		return fmt.Errorf("%s has no action %q", m.Name, action)
+	}
+	return m.binding().Act(ctx, measurement, action, config)
+}

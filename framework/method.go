@@ -2,12 +2,13 @@ package framework
 
 import (
 	"context"
-	"fmt"
 	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/plimsoll/plimsoll/framework/faults"
+	"github.com/plimsoll/plimsoll/framework/internal/binding"
+	"github.com/plimsoll/plimsoll/framework/internal/hidden"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -35,7 +36,7 @@ type Method struct {
 	NeedsStart bool
 	// StartsAnew makes a start that follows a gather begin a new measurement. Any other second start does nothing.
 	StartsAnew bool
-	// Actions are the values of `action` that [Method.Act] takes, beside start and gather.
+	// Actions are the values of `action` that the measurement's Act takes, beside start and gather.
 	// If they include start, Act gets every start, and no stop ends the measurement.
 	Actions []string
 	// Skip, if set, is why the method is known but never measured. It then takes any params.
@@ -47,118 +48,58 @@ type Method struct {
 	// Fault is set for a skipped method that a fault can stand in for. decode fills a struct from the method's params.
 	Fault func(decode func(config any) error) (faults.Spec, error)
 
-	binding binding
+	definition
 }
 
-// MetricInfo declares a metric.
-type MetricInfo struct {
-	// Name may end in "*" for metrics that the params name.
-	Name   string
-	Unit   reports.Unit
-	Better reports.Direction
-	Doc    string
-	// Exact marks a correctness count, which a comparison allows no tolerance.
-	Exact bool
-	// Distribution declares NAME.p50, .p90, .p99 and .max.
-	Distribution bool
+type definition = hidden.Field[*binding.Method]
+
+// ActionHandler is a [Measurement] with the config C that performs the Actions of its method.
+type ActionHandler[C any] interface {
+	Act(ctx context.Context, action string, config C) error
 }
 
-// Of returns the declared metric with a value that rests on that many samples.
-func (i MetricInfo) Of(value float64, samples int) reports.Metric {
-	m := i.Like()
-	m.Value, m.Samples = value, samples
-	return m
-}
-
-// Like returns the declared metric with no value, for AddSamples and AddTimeline.
-func (i MetricInfo) Like() reports.Metric {
-	return reports.Metric{Name: i.Name, Unit: i.Unit, Better: i.Better, Exact: i.Exact}
-}
-
-// Names lists the metric names that the declaration stands for.
-func (i MetricInfo) Names() []string {
-	if i.Distribution {
-		return []string{i.Name + ".p50", i.Name + ".p90", i.Name + ".p99", i.Name + ".max"}
-	}
-	return []string{i.Name}
-}
-
-type binding struct {
-	config     reflect.Type
-	build      func(config any) Measurement
-	gatherWith func(ctx context.Context, m Measurement, config any) (reports.Result, error)
-	act        func(ctx context.Context, m Measurement, action string, config any) error
-}
-
-// Define binds a method's description to its constructor. The config struct C is the method's
-// `params`: a field's `json` tag is its key and its `doc` tag its help, and durations are time.Duration.
+// Define ties a method's description to the constructor of a measurement that has a Start and a Gather of its own.
+// A measurement that watches or polls is written as a fold, and named with fold.Define.
 //
-// These methods are used where they exist:
-//
-//	func (C) Validate() error                               // checked before the run
-//	func (C) Skips() []string                               // parts that this config leaves unmeasured
-//	func (C) Warnings([]Expectation) []string               // expectations that this config cannot do justice to
-//	func (M) GatherWith(context.Context, C) (Result, error) // params given at gather
-//	func (M) Act(context.Context, string, C) error          // the method's Actions
+// The config struct C is the method's `params`. A field's `json` tag is its key, and its `doc` tag is its help.
+// Durations are time.Duration. C may be a [Validator], a [Planner], a [Warner] or a [FileReader],
+// and M may be an [ActionHandler].
 func Define[C any, M Measurement](method Method, build func(C) M) Method {
-	type gatherer interface {
-		GatherWith(context.Context, C) (reports.Result, error)
+	code := &binding.Method{
+		ConfigType: reflect.TypeFor[C](),
+		New:        func(config any) any { return build(*config.(*C)) },
 	}
-	type actor interface {
-		Act(context.Context, string, C) error
-	}
-	b := binding{config: reflect.TypeFor[C]()}
-	b.build = func(config any) Measurement { return build(*config.(*C)) }
-	if reflect.TypeFor[M]().Implements(reflect.TypeFor[gatherer]()) {
-		b.gatherWith = func(ctx context.Context, m Measurement, config any) (reports.Result, error) {
-			return m.(gatherer).GatherWith(ctx, *config.(*C))
+	if reflect.TypeFor[M]().Implements(reflect.TypeFor[ActionHandler[C]]()) {
+		code.Act = func(ctx context.Context, measurement any, action string, config any) error {
+			return measurement.(ActionHandler[C]).Act(ctx, action, *config.(*C))
 		}
 	}
-	if reflect.TypeFor[M]().Implements(reflect.TypeFor[actor]()) {
-		b.act = func(ctx context.Context, m Measurement, action string, config any) error {
-			return m.(actor).Act(ctx, action, *config.(*C))
-		}
-	}
-	method.binding = b
+	if _, old := reflect.TypeFor[M]().MethodByName("GatherWith"); old { // LEGACY
+		code.Adjust = func(_, given any) (any, error) { return given, nil } // LEGACY
+	} // LEGACY
+	hidden.Set(&method, code)
 	return method
 }
 
-// NewConfig returns a pointer to a zero config struct, or nil for a method that was not
-// made by [Define]. New, Gather and Act take such a pointer.
-func (m Method) NewConfig() any {
-	if m.binding.config == nil {
+func (m Method) binding() *binding.Method { return hidden.Get(&m) }
+
+// ConfigType returns the method's config struct, or nil for a method that was not defined.
+func (m Method) ConfigType() reflect.Type {
+	if m.binding() == nil {
 		return nil
 	}
-	return reflect.New(m.binding.config).Interface()
+	return m.binding().ConfigType
 }
 
-// New builds the measurement.
-func (m Method) New(config any) Measurement { return m.binding.build(config) }
-
-// TakesGatherParams reports whether params given at gather can override the start's.
-func (m Method) TakesGatherParams() bool { return m.binding.gatherWith != nil }
-
-// Gather gathers with config, the start's params overridden by the gather's.
-func (m Method) Gather(ctx context.Context, measurement Measurement, config any) (reports.Result, error) {
-	if m.binding.gatherWith == nil {
-		return measurement.Gather(ctx)
-	}
-	return m.binding.gatherWith(ctx, measurement, config)
-}
-
-// Act performs one of the method's Actions on a started measurement.
-func (m Method) Act(ctx context.Context, measurement Measurement, action string, config any) error {
-	if m.binding.act == nil || !slices.Contains(m.Actions, action) {
-		return fmt.Errorf("%s has no action %q", m.Name, action)
-	}
-	return m.binding.act(ctx, measurement, action, config)
-}
+// TakesGatherParams reports whether params given at a gather can override those of the start.
+func (m Method) TakesGatherParams() bool { return m.binding() != nil && m.binding().Adjust != nil }
 
 // Metric returns the declaration that covers a metric name.
 func (m Method) Metric(name string) (MetricInfo, bool) {
 	for _, info := range m.Metrics {
-		prefix, open := strings.CutSuffix(info.Name, "*")
-		if slices.Contains(info.Names(), name) || open && strings.HasPrefix(name, prefix) {
+		prefix, isPattern := strings.CutSuffix(info.Name, "*")
+		matchesPattern := isPattern && strings.HasPrefix(name, prefix)
+		if matchesPattern || slices.Contains(info.Names(), name) {
 			return info, true
 		}
 	}

@@ -3,73 +3,35 @@ package framework
 import (
 	"cmp"
 	"context"
-	"reflect"
 	"time"
 
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
-
+	"github.com/plimsoll/plimsoll/framework/internal/hidden"
 	"github.com/plimsoll/plimsoll/framework/internal/hub"
 	"github.com/plimsoll/plimsoll/reports"
+	"k8s.io/client-go/rest"
 )
 
-// View says what to keep of each object. Subscriptions with the same View and the same [Query] share one watch.
-type View[T any] struct{ view *hub.View }
+type Call = WatchRequest
 
-// NewView declares a view. slim takes a pointer to a built-in type, which travels as protobuf,
-// or to unstructured.Unstructured for any kind. It runs off the loop, and must depend on the object alone.
-//
-// fields are the JSON paths that slim reads, such as "spec.nodeName" or "status.conditions.type"; the rest of a built-in object
-// is not even decoded. With none, all but managedFields is. Name, namespace, UID and resourceVersion always are.
-func NewView[O any, P interface {
-	*O
-	runtime.Object
-}, T any](slim func(P) T, fields ...string) View[T] {
-	return newView(func() runtime.Object { return P(new(O)) }, func(object runtime.Object) T { return slim(object.(P)) }, fields)
+func (e *Env) Hub() *hub.Hub { return e.hub() }
+func (e *Env) Panic() error {
+	if p := e.scope().Panic(); p != nil {
+		return p
+	}
+	return nil
 }
-
-// NewViewOf is [NewView] for a type that is known only at run time. empty is a zero object of that type.
-func NewViewOf[T any](empty runtime.Object, slim func(runtime.Object) T, fields ...string) View[T] {
-	t := reflect.TypeOf(empty).Elem()
-	return newView(func() runtime.Object { return reflect.New(t).Interface().(runtime.Object) }, slim, fields)
-}
-
-func newView[T any](empty func() runtime.Object, slim func(runtime.Object) T, fields []string) View[T] {
-	return View[T]{&hub.View{
-		New:    empty,
-		Fields: fields,
-		Slim: func(object runtime.Object, id hub.Identity) any {
-			return &Object[T]{Namespace: id.Namespace, Name: id.Name, UID: id.UID, Value: slim(object)}
-		},
-	}}
+func NewEnvOnHub(h *hub.Hub, config *rest.Config, options EnvOptions) *Env {
+	hidden.Set(&options, h)
+	env, _ := NewEnv(config, options)
+	return env
 }
 
 // Key serves package fold. Others have no use for it.
 func (v View[T]) Key(query Query) hub.Key {
 	return hub.Key{
-		View: v.view, APIVersion: query.APIVersion, Kind: query.Kind, Namespace: query.Namespace,
+		View: hidden.Get(&v), APIVersion: query.APIVersion, Kind: query.Kind, Namespace: query.Namespace,
 		Name: query.Name, LabelSelector: query.LabelSelector, FieldSelector: query.FieldSelector,
 	}
-}
-
-// Query selects objects. The server does the selecting.
-type Query struct {
-	// APIVersion and Kind are needed only for a view of unstructured objects.
-	APIVersion, Kind string
-	// Namespace is empty for all namespaces, and is ignored for a kind that has none.
-	Namespace     string
-	Name          string
-	LabelSelector string
-	FieldSelector string
-	// On is the cluster to watch. Default: the loop's own.
-	On *Env
-}
-
-// Object is one version of an object. It is shared between subscribers: never change it.
-type Object[T any] struct {
-	Namespace, Name string
-	UID             types.UID
-	Value           T
 }
 
 // Event is one change. Old is nil for an addition, and New is nil for a deletion, which is also
@@ -93,7 +55,7 @@ type Subscription struct{ sub *hub.Subscription }
 // Watch has handle called on the loop for each selected object, and then for each change.
 // It returns at once: [Loop.Sync] waits for the initial state and reports errors.
 func Watch[T any](loop *Loop, view View[T], query Query, handle func(Event[T])) *Subscription {
-	return &Subscription{cmp.Or(query.On, loop.env).hub.Subscribe(loop.loop, view.Key(query), func(e hub.Event) {
+	return &Subscription{cmp.Or(query.On, loop.env).hub().Subscribe(loop.loop, view.Key(query), func(e hub.Event) {
 		before, _ := e.Old.(*Object[T])
 		after, _ := e.New.(*Object[T])
 		handle(Event[T]{Old: before, New: after, At: e.At, Earliest: e.Earliest, Initial: e.Initial, Partial: e.Partial})
@@ -131,16 +93,6 @@ func (s *Subscription) Sight() Sight { return Sight(s.sub.Sight()) }
 // Call it on the loop, in the same turn as Watch, to miss nothing.
 func (s *Subscription) OnSight(changed func(Sight)) {
 	s.sub.OnSight(func(sight hub.Sight) { changed(Sight(sight)) })
-}
-
-// Call is a request that the hub made for a watch, as seen on the wire.
-type Call struct {
-	// Verb is "list" or "watch".
-	Verb string
-	// Code is the HTTP status, or that of an error event inside a watch. It is 0 when no answer came.
-	Code     int
-	Reason   string
-	Duration time.Duration
 }
 
 // OnCall has observe called on the loop for each later request of the watch.

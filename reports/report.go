@@ -19,6 +19,7 @@ type Report struct {
 	// Search is set in the report of a search for a load line.
 	Search *Search `json:"search,omitempty"`
 	// Findings count toward the verdict, and belong to no step and no measurement.
+	// If the run was interrupted, the first finding says why.
 	Findings []Finding `json:"findings,omitempty"`
 	// Histories are those of the objects that the results name, if the run was recorded.
 	Histories []History `json:"histories,omitempty"`
@@ -56,8 +57,7 @@ type Cluster struct {
 	SimulatedNodes int `json:"simulatedNodes,omitempty"`
 }
 
-// NotRun is the reason of a skipped step that the run did not reach.
-const NotRun = "not run, as the run had ended"
+const NotRun = notRunReason // LEGACY
 
 // Step is one step of a scenario.
 type Step struct {
@@ -70,6 +70,15 @@ type Step struct {
 	Rates   []Rate    `json:"rates,omitempty"`
 	// Output is the file beside the report that holds a command's output.
 	Output string `json:"output,omitempty"`
+	// NotRun marks a skipped step that the run did not reach.
+	NotRun bool `json:"notRun,omitempty"`
+}
+
+const notRunReason = "not run, as the run had ended"
+
+// StepNotRun returns the entry of a step that the run did not reach.
+func StepNotRun(name, cluster string) Step {
+	return Step{Name: name, Cluster: cluster, Verdict: Skipped, Reason: notRunReason, NotRun: true}
 }
 
 // Rate sets the pace that a phase asked for against the pace that it reached, in actions per second.

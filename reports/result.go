@@ -17,6 +17,8 @@ type Result struct {
 	Gathered time.Time `json:"gathered,omitzero"`
 	// Entry is the gather's number in the run's recording, if it is there.
 	Entry int `json:"entry,omitempty"`
+	// Step is the number, from 1, of the step that gathered the result and whose reason tells of it.
+	Step int `json:"step,omitempty"`
 
 	Verdict Verdict  `json:"verdict"`
 	Reason  string   `json:"reason"`
@@ -28,6 +30,8 @@ type Result struct {
 	Distributions []Distribution `json:"distributions,omitempty"`
 	// Notes name objects and limits, such as the slowest pods. They decide nothing.
 	Notes []string `json:"notes,omitempty"`
+	// Unsampled repeats those notes that say what gave no sample.
+	Unsampled []string `json:"unsampled,omitempty"`
 	// Empty is the doubt of a wait that rightly had nothing to wait for. A ClusterLoader2 config takes that for a pass.
 	Empty string `json:"-"`
 	// Objects are the few whose history is worth a look: those that held the measurement up, and the slowest.
@@ -43,6 +47,8 @@ type Check struct {
 	Metric string `json:"metric,omitempty"`
 	// Expect is the rule as an expectation, where it can be spelt as one.
 	Expect string `json:"expect,omitempty"`
+	// Rule is the value that Expect spells, or nil.
+	Rule *Expectation `json:"-"`
 	// Default marks a rule of the method's own, as against one that the user wrote.
 	Default bool    `json:"default,omitempty"`
 	Verdict Verdict `json:"verdict"`
@@ -60,8 +66,15 @@ type Violation struct {
 	Healed  bool      `json:"healed"`
 }
 
-// NotSampled begins a note on what gave no sample. Summaries show such notes.
-const NotSampled = "not sampled: "
+const NotSampled = unsampledPrefix // LEGACY
+
+const unsampledPrefix = "not sampled: "
+
+// NoteUnsampled adds a note on what gave no sample, such as "3 of 4 Jobs have no duration". Summaries show such notes.
+func (r *Result) NoteUnsampled(what string) {
+	r.Notes = append(r.Notes, unsampledPrefix+what)
+	r.Unsampled = append(r.Unsampled, unsampledPrefix+what)
+}
 
 // Add appends metrics.
 func (r *Result) Add(metrics ...Metric) {

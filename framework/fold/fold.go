@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/internal/access"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -123,10 +124,16 @@ func (m Adjustable[C]) GatherWith(ctx context.Context, config C) (reports.Result
 // Define binds a method's description to a fold. See [framework.Define] for the config.
 func Define[C any, F Fold[C]](method framework.Method, build func() F) framework.Method {
 	bind := func(config C) defined[C] { return defined[C]{New(method.Name, config, build())} }
-	if _, ok := any(build()).(Adjuster[C]); !ok {
+	adjuster, ok := any(build()).(Adjuster[C])
+	if !ok {
 		return framework.Define(method, bind)
 	}
-	return framework.Define(method, func(config C) definedAdjustable[C] { return definedAdjustable[C]{bind(config)} })
+	method = framework.Define(method, func(config C) definedAdjustable[C] { return definedAdjustable[C]{bind(config)} })
+	access.Binding(method).Adjust = func(start, given any) (any, error) {
+		config, err := adjuster.Adjust(*start.(*C), *given.(*C))
+		return &config, err
+	}
+	return method
 }
 
 // defined is a measurement that nothing has wrapped, so that a run can take its gathers apart.

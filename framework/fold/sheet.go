@@ -152,3 +152,8 @@ func (s *Sheet) Notef(format string, args ...any) {
 func (s *Sheet) Summary(name, version string) {
 	s.rest.SummaryName, s.rest.SummaryVersion = name, version
 }
+
+// Unsampledf adds a note on what gave no sample. Summaries show it.
+func (s *Sheet) Unsampledf(format string, args ...any) {
+	s.rest.NoteUnsampled(fmt.Sprintf(format, args...))
+}

@@ -73,3 +73,6 @@ func (w *watch) gaps() []gap {
 	}
 	return gaps
 }
+
+// OnRequest has observe called for each later request that a watch makes.
+func (s *Source) OnRequest(observe func(framework.WatchRequest)) *Source { return s.OnCall(observe) }
