@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework/internal/hub"
 	"github.com/plimsoll/plimsoll/framework/internal/scope"
 	"github.com/plimsoll/plimsoll/framework/processes"
+	"github.com/plimsoll/plimsoll/internal/redact"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -59,6 +61,8 @@ type EnvOptions struct {
 	PrometheusURL string
 	// Prometheus is set if that server is the run's own.
 	Prometheus Prometheus
+	// Redactor knows the secrets of a scenario's run. Default: that of Beside, or one that knows the process's environment.
+	Redactor *redact.Redactor
 
 	readyHub
 }
@@ -73,6 +77,8 @@ func NewEnv(config *rest.Config, options EnvOptions) (*Env, error) {
 	}
 	options.readyHub = readyHub{}
 	options.Name = cmp.Or(options.Name, "main")
+	options.Redactor = redactorFor(options)
+	options.Redactor.AddConfig(config)
 	h.Cluster = options.Name
 
 	e := &Env{config: config, options: options, peers: &peers{}}
@@ -96,6 +102,18 @@ func hubFor(config *rest.Config, options EnvOptions) (*hub.Hub, error) {
 	return hub.Connect(config, hub.NewJournal(nil))
 }
 
+func redactorFor(options EnvOptions) *redact.Redactor {
+	if options.Redactor != nil {
+		return options.Redactor
+	}
+	if options.Beside != nil {
+		return options.Beside.Redactor()
+	}
+	redactor := redact.New()
+	redactor.AddEnviron(os.Environ())
+	return redactor
+}
+
 func (e *Env) scope() *scope.Scope { return hidden.Get(e) }
 
 func (e *Env) hub() *hub.Hub { return e.scope().Hub() }
@@ -113,6 +131,10 @@ func (e *Env) Name() string { return e.options.Name }
 
 // Options returns the settings that the environment was made with.
 func (e *Env) Options() EnvOptions { return e.options }
+
+// Redactor keeps the run's secrets out of results. A measurement needs it only to add a secret that it has read,
+// or to redact a text before it cuts that text short. It is never nil.
+func (e *Env) Redactor() *redact.Redactor { return e.options.Redactor }
 
 // Config returns a copy of the client configuration, with no client-side rate limit.
 func (e *Env) Config() *rest.Config { return rest.CopyConfig(e.config) }

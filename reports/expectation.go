@@ -42,6 +42,9 @@ func (e Expectation) Metric() string { return e.metric }
 // String returns the line as it was written.
 func (e Expectation) String() string { return e.text }
 
+// Equal reports whether two expectations are written the same.
+func (e Expectation) Equal(other Expectation) bool { return e.text == other.text }
+
 // Allows reports whether an exact value would meet the expectation.
 func (e Expectation) Allows(value float64) bool { return e.judge(value, value) == Pass }
 
@@ -65,7 +68,7 @@ func namesSeconds(metric string) bool {
 
 // Check judges the expectation on every metric that it matches. No match is inconclusive.
 func (e Expectation) Check(metrics []Metric) Check {
-	check := Check{Metric: e.metric, Expect: e.text}
+	check := Check{Metric: e.metric, Expect: e.text, Rule: &e}
 	if i := slices.IndexFunc(metrics, func(m Metric) bool { return m.Split != nil && m.Name == e.metric+".total" }); i >= 0 {
 		sum, err := e.sum(metrics[i], metrics)
 		if err != nil {
