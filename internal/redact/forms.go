@@ -15,6 +15,8 @@ const (
 	shortestInsideWord = 8
 	// base64Piece is the length of the pieces in which long base64 is searched for, as tools wrap it into lines.
 	base64Piece = 24
+	// openingLength is how much of a secret's beginning is enough to know it by.
+	openingLength = 16
 )
 
 // form is one spelling of a secret.
@@ -24,6 +26,8 @@ type form struct {
 	wholeWord bool
 	// base64 is set if the text is part of a run of base64, all of which is withheld.
 	base64 bool
+	// opening is set if the text is only the secret's beginning, which is all that a message that was cut short has.
+	opening bool
 }
 
 // formsOf returns the spellings in which a secret travels. Some may be equal.
@@ -39,7 +43,15 @@ func formsOf(secret string) []form {
 	for _, text := range base64Of(secret) {
 		forms = append(forms, form{text: text, secret: secret, base64: true})
 	}
+	if len(secret) > openingLength && isDistinctive(secret[:openingLength]) {
+		forms = append(forms, form{text: secret[:openingLength], secret: secret, opening: true})
+	}
 	return forms
+}
+
+// isDistinctive reports whether the beginning of a secret is unlike that of a name, a URL or a file.
+func isDistinctive(opening string) bool {
+	return strings.ContainsAny(opening, "0123456789") && !strings.ContainsAny(opening, " \n:.=\"")
 }
 
 func escapesOf(secret string) []string {

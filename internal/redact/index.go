@@ -26,7 +26,7 @@ func (x *index) insert(f form) {
 	if x.filter == nil {
 		*x = index{filter: new([1 << filterBits / 64]uint64), lengths: map[uint64][]int{}, forms: map[string]form{}}
 	}
-	if _, known := x.forms[f.text]; known || len(f.text) < shortestSearched {
+	if other, known := x.forms[f.text]; known && (f.opening || !other.opening) || len(f.text) < shortestSearched {
 		return
 	}
 	x.forms[f.text] = f
@@ -73,6 +73,9 @@ func (r *Redactor) matchAt(text string, start int, prefix uint64, spans []span) 
 				continue // another piece of the same run
 			}
 			found = wholeBase64(text, found)
+		}
+		for f.opening && found.end < min(len(text), start+len(f.secret)) && text[found.end] == f.secret[found.end-start] {
+			found.end++
 		}
 		spans = append(spans, found)
 	}

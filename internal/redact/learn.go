@@ -66,10 +66,15 @@ func (r *Redactor) Keep(names ...string) {
 	if r == nil {
 		return
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
 	for _, name := range names {
-		r.names[strings.Clone(name)] = true
+		r.mu.RLock()
+		isKept := r.names[name]
+		r.mu.RUnlock()
+		if !isKept {
+			r.mu.Lock()
+			r.names[strings.Clone(name)] = true
+			r.mu.Unlock()
+		}
 	}
 }
 
@@ -83,27 +88,50 @@ func (r *Redactor) addFromObject(name, value string) {
 	if r == nil || len(value) > maxObjectValue {
 		return
 	}
-	namesSecret := lastWord(name) == "secret" && isPlainWords(value)
-	if namesSecret || !r.reserve(value) {
-		return
-	}
-	if isCredentialName(name) || !isSetting(name, value) {
+	switch {
+	case mayNameObject(name, value):
+	case isSetting(name, value):
+		r.addPartsFromObject(value)
+	case r.reserve(value):
 		r.add(value, likely)
-	} else {
-		r.addParts(value, likely)
 	}
 }
+
+// addPartsFromObject is addParts within the limits.
+func (r *Redactor) addPartsFromObject(value string) {
+	if r == nil || len(value) > maxObjectValue {
+		return
+	}
+	for _, s := range findShapes(value) {
+		part := value[s.start:s.end]
+		name := nameBefore(value, max(s.start-1, 0))
+		if !mayNameObject(value[name.start:name.end], part) && r.reserve(part) {
+			r.addPart(part, likely)
+		}
+	}
+}
+
+// mayNameObject reports whether a field such as tlsSecret or auth more likely holds a name than a secret.
+func mayNameObject(field, value string) bool {
+	switch lastWord(field) {
+	case "secret", "auth", "credential", "credentials", "creds":
+		return isPlainWords(value)
+	}
+	return false
+}
+
+// AddObject learns the secrets of a manifest or another JSON document: those that [Redactor.JSON] withholds.
+func (r *Redactor) AddObject(document []byte) { r.JSON(document) }
 
 // reserve counts a new value toward the limit on what is learned from objects, and reports whether it fits.
 func (r *Redactor) reserve(value string) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.secrets[value] != 0 || r.objectBytes+len(value) > maxObjectBytes {
+	value = strings.TrimSpace(value)
+	if r.secrets[value] != 0 || r.objectBytes+len(value) > maxObjectBytes || !isSearchable(value) {
 		return false
 	}
-	if isSearchable(value) {
-		r.objectBytes += len(value)
-	}
+	r.objectBytes += len(value)
 	return true
 }
 
@@ -145,11 +173,14 @@ func (r *Redactor) insert(value string, sure confidence) bool {
 // addParts learns the secrets that a value's shape gives away, such as the password of a URL.
 func (r *Redactor) addParts(value string, sure confidence) {
 	for _, s := range findShapes(value) {
-		part := value[s.start:s.end]
-		r.add(part, sure)
-		if unescaped, err := url.PathUnescape(part); err == nil {
-			r.add(unescaped, sure)
-		}
+		r.addPart(value[s.start:s.end], sure)
+	}
+}
+
+func (r *Redactor) addPart(part string, sure confidence) {
+	r.add(part, sure)
+	if unescaped, err := url.PathUnescape(part); err == nil {
+		r.add(unescaped, sure)
 	}
 }
 
@@ -185,7 +216,7 @@ func (r *Redactor) AddCommand(arguments []string) {
 		if isCredentialFlag(previous) && !strings.HasPrefix(argument, "-") {
 			r.addFromObject(previous, argument)
 		}
-		r.addParts(argument, likely)
+		r.addPartsFromObject(argument)
 		previous = argument
 	}
 }

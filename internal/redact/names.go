@@ -10,6 +10,8 @@ import (
 func isCredentialName(name string) bool {
 	rest, last := cutLastWord(name)
 	switch {
+	case last == "id":
+		return lastWord(rest) == "secret" // Vault's
 	case last == "" || isSettingWord(last):
 		return false
 	case last == "key":
@@ -106,7 +108,14 @@ func isSetting(name, value string) bool {
 	if isCredentialName(name) {
 		return isPlaceholder(value)
 	}
-	return isOrdinary(value) || isSettingWord(lastWord(name)) && !looksRandom(value)
+	return isOrdinary(value) || isPath(value) || IsSettingName(name) && !looksRandom(value)
+}
+
+// IsSettingName reports whether a name says that its value is no secret, as LOG_LEVEL and NAMESPACE do.
+func IsSettingName(name string) bool { return isSettingWord(lastWord(name)) && !isCredentialName(name) }
+
+func isPath(value string) bool {
+	return hasAnyPrefix(value, "/", "./", "../", "bin/") && !looksRandom(value)
 }
 
 // ordinary matches a short word, a number, a duration, a quantity or a version.

@@ -26,7 +26,7 @@ func (r *Redactor) inObject(at position, value string) string {
 	case at.inSecret:
 		return r.secretData(at, value)
 	case at.parent == "metadata" && (name == "name" || name == "namespace"):
-		return r.objectName(value)
+		return r.objectName(value, name == "namespace")
 	case at.parent == "labels" || at.parent == "matchLabels" || at.parent == "selector" || at.parent == "nodeSelector":
 		return r.Text(value)
 	case at.entryName != "":
@@ -39,7 +39,9 @@ func (r *Redactor) inObject(at position, value string) string {
 		return Mark
 	}
 	redacted := r.Text(value)
-	if redacted == value && at.parent == "env" && at.entryName != "" && looksLikePassword(name, value) {
+	if redacted != value {
+		r.addPartsFromObject(value)
+	} else if at.parent == "env" && at.entryName != "" && looksLikePassword(name, value) {
 		return Mark
 	}
 	return redacted
@@ -56,9 +58,11 @@ func (r *Redactor) secretData(at position, value string) string {
 	return Mark
 }
 
-// objectName keeps a name that only happens to equal a secret.
-func (r *Redactor) objectName(name string) string {
-	if r.Text(name) == name {
+// objectName keeps a name that only happens to equal a secret, as "postgres" often does.
+// It passes over numbered names that equal none, as a cluster has too many of those to remember.
+func (r *Redactor) objectName(name string, isNamespace bool) string {
+	isChosen := isNamespace || !strings.ContainsAny(name, "0123456789")
+	if !isChosen && r.Text(name) == name {
 		return name
 	}
 	r.Keep(name)

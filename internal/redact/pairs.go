@@ -66,7 +66,7 @@ func afterColon(text string, at int) span {
 // isProse tells a message such as "invalid token: expired" from a line of YAML or a header.
 func isProse(text string, name, value span) bool {
 	word := strings.TrimRight(text[value.start:value.end], ".:")
-	if !isOrdinary(word) && !isPlainPath(word) {
+	if !isOrdinary(word) && !isPath(word) {
 		return false
 	}
 	indent := skipBack(text, name.start, func(c byte) bool { return isBlank(c) || c == '-' })
@@ -75,8 +75,6 @@ func isProse(text string, name, value span) bool {
 	hasScheme := isScheme(lastWord(text[name.end:value.start]))
 	return !hasScheme && (!startsLine || !endsLine || word == "")
 }
-
-func isPlainPath(word string) bool { return strings.HasPrefix(word, "/") && !looksRandom(word) }
 
 // entryName matches the first half of an entry of a pod's env, in JSON, YAML or Go's syntax.
 var entryName = regexp.MustCompile(`\b[Nn]ame[\\"]*: ?[\\"']*([\w.-]+)(?:\\n|[\\"',\s])*$`)

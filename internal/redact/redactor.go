@@ -30,6 +30,8 @@ type Redactor struct {
 	index index
 	// objectBytes is the size of what was learned from objects.
 	objectBytes int
+	// messages has the layout of each protobuf type that has been redacted, by its reflect.Type.
+	messages sync.Map
 }
 
 // New returns a redactor that knows no values yet.

@@ -118,6 +118,7 @@ func (r *Reader) ManifestsIn(documents []*userfile.Node) ([]*Object, error) {
 	var problems []error
 	decoder := &userfile.Decoder{ExactCase: true, Newer: newer.Field, Warn: r.lenience(), Notice: r.Warn}
 	add := func(n *userfile.Node) {
+		r.learnSecrets(n)
 		object, err := newObject(n, decoder)
 		if err == nil && object.Name == "" && n.Get("metadata").Get("generateName").IsNull() {
 			err = n.At.Errorf("the %s has no metadata.name", object.Kind)
@@ -131,7 +132,7 @@ func (r *Reader) ManifestsIn(documents []*userfile.Node) ([]*Object, error) {
 	for _, document := range documents {
 		eachManifest(document, add)
 	}
-	r.note(objects)
+	r.addToDigest(objects)
 	return objects, errors.Join(problems...)
 }
 

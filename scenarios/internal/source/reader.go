@@ -51,15 +51,17 @@ type Reader struct {
 	scenarioValues, manifestValues userfile.Budget
 	entries, manifestBytes         int
 
+	// samples are the digests of the manifests.
 	samples []byte
-	secrets []string
+	// concealed marks the variables that went into a secret place, and inNames those that went into a name.
+	concealed, inNames map[string]bool
 }
 
 // NewReader returns a reader whose Rand functions follow seed.
 func NewReader(seed int64) *Reader {
 	r := &Reader{
-		Redactor: redact.New(),
-		seed:     uint64(seed), outside: map[string]any{}, used: map[string]bool{}, untrusted: expand.Outside{},
+		Redactor: redact.New(), concealed: map[string]bool{}, inNames: map[string]bool{},
+		seed: uint64(seed), outside: map[string]any{}, used: map[string]bool{}, untrusted: expand.Outside{},
 		templates: map[string]*expand.Template{}, renderers: map[string]*renderer{}, manifests: map[string][]*Object{},
 		manifestValues: userfile.Budget{Limit: MaxManifestValues},
 	}
@@ -140,6 +142,7 @@ func (r *Reader) Documents(file string) ([]*userfile.Node, error) {
 	for _, document := range documents {
 		out.Fill(document)
 		document.TakeOldBooleans()
+		r.learnSecrets(document)
 	}
 	return documents, err
 }
@@ -214,6 +217,7 @@ func (d *Draft) Finish() error {
 		}
 	}
 	d.out.Fill(d.Root)
+	d.reader.learnSecrets(d.Root)
 	d.reader.untrusted.Add(d.out.Filled) // they may go on to other files, as params
 	if !d.reader.Strict {
 		d.Root.TakeOldBooleans()

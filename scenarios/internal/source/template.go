@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/plimsoll/plimsoll/internal/newer"
+	"github.com/plimsoll/plimsoll/internal/redact"
 	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/scenarios/internal/expand"
 )
@@ -35,6 +36,7 @@ type ObjectTemplate struct {
 	path, basename string
 	strict         bool
 	input          expand.Input
+	redactor       *redact.Redactor
 	// seed is the run's, and ordinal tells the entry apart from others that make the same names.
 	seed    uint64
 	ordinal int
@@ -57,7 +59,7 @@ func (r *Reader) ObjectTemplate(file, basename string, fill map[string]any) (*Ob
 	r.entries++
 	shared := r.renderers[file]
 	return &ObjectTemplate{
-		renderer: shared, path: file, basename: basename, strict: r.Strict, seed: r.seed, ordinal: r.entries,
+		renderer: shared, path: file, basename: basename, strict: r.Strict, seed: r.seed, ordinal: r.entries, redactor: r.Redactor,
 		input: expand.Input{Variables: variables, Outside: r.untrusted, Include: r.folder.include, Random: rand.New(&shared.source)},
 	}, nil
 }
@@ -67,7 +69,15 @@ func (r *Reader) ObjectTemplate(file, basename string, fill map[string]any) (*Ob
 func (t *ObjectTemplate) Render(namespace string, index int) ([]*Object, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.objects(namespace, index, t.seedFor(t.seed, namespace, index), func(error) {}) // samples have warned
+	ignore := func(error) {} // the samples have given the warnings
+	return t.objects(namespace, index, t.seedFor(t.seed, namespace, index), ignore, t.learnSecret)
+}
+
+// learnSecret tells the redactor of a copy that is a Secret, whose data may differ from that of the samples.
+func (t *ObjectTemplate) learnSecret(manifest *userfile.Node) {
+	if isSecret(manifest) {
+		t.redactor.AddObject(manifest.JSON())
+	}
 }
 
 // seedFor makes a copy's random values independent of the order in which copies are rendered.
@@ -79,12 +89,12 @@ func (t *ObjectTemplate) seedFor(seed uint64, namespace string, index int) [2]ui
 
 // Sample renders a copy for checking and for the digest, with a fixed seed.
 func (r *Reader) Sample(t *ObjectTemplate, namespace string, index int) ([]*Object, error) {
-	objects, err := t.objects(namespace, index, [2]uint64{1, uint64(index)}, r.Warn)
-	r.note(objects)
+	objects, err := t.objects(namespace, index, [2]uint64{1, uint64(index)}, r.Warn, r.learnSecrets)
+	r.addToDigest(objects)
 	return objects, err
 }
 
-func (t *ObjectTemplate) objects(namespace string, index int, seed [2]uint64, warn func(error)) ([]*Object, error) {
+func (t *ObjectTemplate) objects(namespace string, index int, seed [2]uint64, warn func(error), learn func(*userfile.Node)) ([]*Object, error) {
 	name := t.basename + "-" + strconv.Itoa(index)
 	t.source.Seed(seed[0], seed[1])
 	out, err := t.render(name, namespace, index, warn, func(err error) error {
@@ -120,6 +130,7 @@ func (t *ObjectTemplate) objects(namespace string, index int, seed [2]uint64, wa
 			own = name
 		}
 		place(n, own, namespace)
+		learn(n)
 		object, err := newObject(n, t.decoder)
 		if err != nil {
 			return err

@@ -25,7 +25,9 @@ const (
 )
 
 func (r *Reader) set(s setting, value any) {
-	r.outside[s.name], r.settings = value, append(r.settings, s)
+	r.outside[s.name] = value
+	r.settings = append(r.settings, s)
+	eachScalar(s.name, value, r.Redactor.AddNamed)
 }
 
 // WarnOfUnusedSettings names the variables from outside that have reached no template. Call it last.

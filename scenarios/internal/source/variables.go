@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,6 +22,8 @@ const (
 
 // ReadVariables gathers the values from outside: override files, then the environment, then --set.
 func (r *Reader) ReadVariables(overrides, environ, set []string, registry string) error {
+	// Commands inherit the process's environment. A message about a wrong --set may quote it.
+	r.Redactor.AddEnviron(slices.Concat(os.Environ(), environ, set))
 	for _, file := range overrides {
 		data, err := userfile.Read(file)
 		if err != nil {
@@ -103,6 +106,9 @@ func (r *Reader) variablesFor(t *expand.Template, more map[string]any, builtIn .
 	for _, name := range slices.Sorted(maps.Keys(t.Variables)) {
 		if _, replaced := more[name]; !replaced && !slices.Contains(builtIn, name) {
 			r.used[name] = true
+		}
+		if fallback, err := strconv.Unquote(t.Variables[name]); err == nil {
+			r.Redactor.AddNamed(name, fallback)
 		}
 		// A variable whose default is true or false is a switch.
 		text, _ := variables[name].(string)
