@@ -1,4 +1,4 @@
-// Package sent is what a run tells its measurements of its own requests.
+// Package sent has the messages in which a run tells its measurements about its own requests.
 package sent
 
 import (
@@ -28,6 +28,8 @@ type Request struct {
 	Service time.Duration `json:"service"`
 	// Starved says that the run itself was short of CPU, so that neither time is surely the server's.
 	Starved bool `json:"starved,omitempty"`
+	// CatchUp is the part of Latency for which the run held the request back, so as not to make up for a delay in a burst.
+	CatchUp time.Duration `json:"catchUp,omitempty"`
 	// Errors has the status of each attempt that failed.
 	Errors  []int `json:"errors,omitempty"`
 	Retries int   `json:"retries,omitempty"`
@@ -37,7 +39,7 @@ type Request struct {
 	Batch *Batch `json:"batch,omitempty"`
 }
 
-// BatchEvery is how often a worker tells of its requests.
+// BatchEvery is how often a worker reports its requests.
 const BatchEvery = time.Second
 
 // Batch is what a worker has sent for one step since its last batch.
@@ -52,7 +54,7 @@ type Batch struct {
 	Lost bool `json:"lost,omitempty"`
 }
 
-// Pace is how a phase, or a requests or churn step, has kept to its schedule so far. It replaces the last of that Load.
+// Pace is how a phase, or a requests or churn step, has kept to its schedule so far. It replaces the earlier Pace of the same Load.
 type Pace struct {
 	Load uint64 `json:"load"`
 	Step string `json:"step"`
@@ -62,9 +64,15 @@ type Pace struct {
 	// Achieved is the rate reached as a share of the rate asked for, if Scheduled.
 	Scheduled bool    `json:"scheduled,omitempty"`
 	Achieved  float64 `json:"achieved"`
-	// Behind says that it lags by more than a busy machine's timers do, and Starved that the run itself is the cause.
+	// Behind says that the load lags by more than a busy machine's timers do. Starved says that the run itself is the cause.
 	Behind  bool `json:"behind,omitempty"`
 	Starved bool `json:"starved,omitempty"`
 	// Unsent counts the actions that were given up.
 	Unsent int `json:"unsent,omitempty"`
 }
+
+// leastAchieved is the share of its rate that a load which has fallen behind must still reach.
+const leastAchieved = 0.95
+
+// MissedRate reports whether the load is behind its schedule by more than 5% of its rate.
+func (p Pace) MissedRate() bool { return p.Behind && p.Achieved < leastAchieved }

@@ -14,6 +14,7 @@ type Tally struct {
 	Requests int         `json:"requests,omitempty"`
 	Retries  int         `json:"retries,omitempty"`
 	Starved  int         `json:"starved,omitempty"`
+	CaughtUp int         `json:"caughtUp,omitempty"`
 	Bytes    int64       `json:"bytes,omitempty"`
 }
 
@@ -62,9 +63,13 @@ func (t *Tally) Add(r Request) {
 	for _, code := range r.Errors {
 		t.CountErrors(code, 1)
 	}
-	t.Requests, t.Retries, t.Bytes = t.Requests+1, t.Retries+r.Retries, t.Bytes+r.Bytes
+	t.Requests++
+	t.Retries += r.Retries
+	t.Bytes += r.Bytes
 	if r.Starved {
 		t.Starved++
+	} else if r.CatchUp > 0 {
+		t.CaughtUp++
 	}
 }
 
@@ -77,7 +82,11 @@ func (t *Tally) Merge(other *Tally) {
 	for code, n := range other.Errors {
 		t.CountErrors(code, n)
 	}
-	t.Requests, t.Retries, t.Starved, t.Bytes = t.Requests+other.Requests, t.Retries+other.Retries, t.Starved+other.Starved, t.Bytes+other.Bytes
+	t.Requests += other.Requests
+	t.Retries += other.Retries
+	t.Starved += other.Starved
+	t.CaughtUp += other.CaughtUp
+	t.Bytes += other.Bytes
 }
 
 // Timings are those of one [Kind].
@@ -86,23 +95,24 @@ type Timings struct {
 	Service Spread `json:"service"`
 }
 
-// Add counts a request, with more time than it tells of.
+// Add counts a request. For one that is still under way, more is the time since it was announced.
 func (t *Timings) Add(r Request, more time.Duration) {
-	t.Latency.add(r.Latency+more, r.Starved)
-	t.Service.add(r.Service+more, r.Starved)
+	latency, service := r.Latency+more, r.Service+more
+	t.Latency.Seen.Add(latency)
+	t.Service.Seen.Add(service)
+	if r.Starved {
+		t.Latency.Sure.Add(0)
+		t.Service.Sure.Add(0)
+		return
+	}
+	t.Latency.Sure.Add(latency - r.CatchUp)
+	t.Service.Sure.Add(service)
 }
 
-// Spread holds durations as they were seen, and the least of each that is surely the server's.
+// Spread holds two bounds on each duration. Seen is the time as measured, and Sure is the part that is surely the server's.
 type Spread struct {
 	Seen Histogram `json:"seen"`
 	Sure Histogram `json:"sure"`
-}
-
-func (s *Spread) add(d time.Duration, starved bool) {
-	if s.Seen.Add(d); starved {
-		d = 0
-	}
-	s.Sure.Add(d)
 }
 
 // Merge adds all that another has counted.

@@ -16,23 +16,46 @@ import (
 	"github.com/plimsoll/plimsoll/reports"
 )
 
-const (
-	// leastAchieved is the share of its rate that a load which has fallen behind must still reach.
-	leastAchieved = 0.95
-	// overdue is the age of a worker's last batch at which a stall could be hiding behind it.
-	overdue = 2 * sent.BatchEvery
-)
+// overdue is the age of a worker's last batch at which a stall could be hiding behind it.
+const overdue = 2 * sent.BatchEvery
 
 var (
-	latencyMetric  = framework.MetricInfo{Name: "latency", Unit: reports.Seconds, Better: reports.Lower, Distribution: true, Doc: "From the planned send to the end of the reply, by verb and resource."}
-	serviceMetric  = framework.MetricInfo{Name: "service", Unit: reports.Seconds, Better: reports.Lower, Distribution: true, Doc: "From the real send to the end of the reply, by verb and resource."}
-	requestsMetric = framework.MetricInfo{Name: "requests", Unit: reports.Count, Better: reports.Neutral, Doc: "Requests that have ended."}
-	errorsMetric   = framework.MetricInfo{Name: "errors", Unit: reports.Count, Better: reports.Lower, Doc: "Attempts that failed, retried or not, by HTTP code, which is none if there was no reply."}
-	retriesMetric  = framework.MetricInfo{Name: "retries", Unit: reports.Count, Better: reports.Lower, Doc: "Attempts after a write's first. Reads are never retried."}
-	starvedMetric  = framework.MetricInfo{Name: "starved", Unit: reports.Count, Better: reports.Neutral, Doc: "Requests during which the load generator was short of CPU."}
-	bytesMetric    = framework.MetricInfo{Name: "bytes", Unit: reports.Bytes, Better: reports.Neutral, Doc: "The size of the replies to gets and lists."}
-	rateMetric     = framework.MetricInfo{Name: "rate", Unit: reports.PerSecond, Better: reports.Higher, Doc: "Requests of phases, requests and churn steps, per second in which any of those ran."}
-	achievedMetric = framework.MetricInfo{Name: "rate.achieved", Unit: reports.Ratio, Better: reports.Higher, Doc: "The rate reached as a share of the rate asked for, by the load that did worst."}
+	latencyMetric = framework.MetricInfo{
+		Name: "latency", Unit: reports.Seconds, Better: reports.Lower, Distribution: true,
+		Doc: "From the planned send to the end of the reply, by verb and resource.",
+	}
+	serviceMetric = framework.MetricInfo{
+		Name: "service", Unit: reports.Seconds, Better: reports.Lower, Distribution: true,
+		Doc: "From the real send to the end of the reply, by verb and resource.",
+	}
+	requestsMetric = framework.MetricInfo{
+		Name: "requests", Unit: reports.Count, Better: reports.Neutral,
+		Doc: "Requests that have ended.",
+	}
+	errorsMetric = framework.MetricInfo{
+		Name: "errors", Unit: reports.Count, Better: reports.Lower,
+		Doc: "Attempts that failed, retried or not, by HTTP code, which is none if there was no reply.",
+	}
+	retriesMetric = framework.MetricInfo{
+		Name: "retries", Unit: reports.Count, Better: reports.Lower,
+		Doc: "Attempts after a write's first. Reads are never retried.",
+	}
+	starvedMetric = framework.MetricInfo{
+		Name: "starved", Unit: reports.Count, Better: reports.Neutral,
+		Doc: "Requests that were due or under way while the load generator was short of CPU.",
+	}
+	bytesMetric = framework.MetricInfo{
+		Name: "bytes", Unit: reports.Bytes, Better: reports.Neutral,
+		Doc: "The size of the replies to gets and lists.",
+	}
+	rateMetric = framework.MetricInfo{
+		Name: "rate", Unit: reports.PerSecond, Better: reports.Higher,
+		Doc: "Requests of phases, requests and churn steps, per second in which any of those ran.",
+	}
+	achievedMetric = framework.MetricInfo{
+		Name: "rate.achieved", Unit: reports.Ratio, Better: reports.Higher,
+		Doc: "The rate reached as a share of the rate asked for, by the load that did worst.",
+	}
 )
 
 // Methods describes RequestLatency to scenario files.
@@ -42,7 +65,10 @@ func Methods() []framework.Method {
 		Summary: "Times the run's own requests from when they were planned, and counts their errors.",
 		PassRule: "There are no errors, and no load that is behind its schedule is below 95% of its rate. " +
 			"If the load generator is the cause, or there was no request, the result is inconclusive.",
-		Metrics:    []framework.MetricInfo{latencyMetric, serviceMetric, requestsMetric, errorsMetric, retriesMetric, starvedMetric, bytesMetric, rateMetric, achievedMetric},
+		Metrics: []framework.MetricInfo{
+			latencyMetric, serviceMetric, requestsMetric, errorsMetric, retriesMetric,
+			starvedMetric, bytesMetric, rateMetric, achievedMetric,
+		},
 		NeedsStart: true,
 	}, func() *latency { return &latency{} })}
 }
@@ -55,7 +81,7 @@ type latency struct {
 	// pending holds the slow requests that are under way.
 	pending map[uint64]pending
 	loads   map[uint64]load
-	// shares holds the latest word on each worker's share that has not ended.
+	// shares holds the latest batch of each worker's share that has not ended.
 	shares map[uint64]share
 }
 
@@ -78,7 +104,10 @@ type load struct {
 func (m *latency) Attach(sources *fold.Sources, _ config) error {
 	*m = latency{pending: map[uint64]pending{}, loads: map[uint64]load{}, shares: map[uint64]share{}}
 	// These are always given, so that a rule on one has a zero to judge.
-	for _, code := range []int{sent.NoReply, http.StatusTooManyRequests, http.StatusInternalServerError, http.StatusServiceUnavailable, http.StatusGatewayTimeout} {
+	commonCodes := []int{
+		sent.NoReply, http.StatusTooManyRequests, http.StatusInternalServerError, http.StatusServiceUnavailable, http.StatusGatewayTimeout,
+	}
+	for _, code := range commonCodes {
 		m.ended.CountErrors(code, 0)
 	}
 	sent.Requests.Listen(sources, nil, func(r sent.Request) { m.onRequest(r, sources.Now()) })
@@ -104,43 +133,70 @@ func (m *latency) onBatch(b *sent.Batch, now time.Time) {
 	for _, r := range b.Pending {
 		m.ended.Of(r.Kind())
 	}
-	if m.shares[b.Source] = (share{b.Pending, b.Lost, now}); b.Last {
+	if b.Last {
 		delete(m.shares, b.Source)
+		return
 	}
+	m.shares[b.Source] = share{pending: b.Pending, lost: b.Lost, at: now}
 }
 
 func (m *latency) Write(sheet *fold.Sheet, _ config) {
 	requests := m.ended.Requests
 	sheet.Given(requestsMetric.Of(float64(requests), requests))
-	underWay, doubt := slices.Collect(maps.Values(m.pending)), ""
-	for _, source := range slices.Sorted(maps.Keys(m.shares)) {
-		s := m.shares[source]
-		for _, r := range s.pending {
-			underWay = append(underWay, pending{r, s.at})
-		}
-		if silence := sheet.Now().Sub(s.at); s.lost {
-			doubt = "a worker was lost, and with it the times of its last requests"
-		} else if silence > overdue {
-			doubt = cmp.Or(doubt, "a worker has not told of its requests for "+reports.Seconds.Format(silence.Seconds()))
-		}
-	}
+	doubt := m.doubtAboutWorkers(sheet.Now())
 	if len(m.ended.Kinds) == 0 {
 		sheet.Decide(requestsMetric.Name, reports.Inconclusive, cmp.Or(doubt, "the run sent no request after the start"))
 		return
 	}
-	if sheet.Decide("", reports.Pass, ""); doubt != "" {
+	sheet.Decide("", reports.Pass, "")
+	if doubt != "" {
 		sheet.Doubt(doubt)
 	}
+	underWay := m.underWay()
 	m.writeTimings(sheet, underWay)
 	m.writeErrors(sheet)
 	m.writeRates(sheet)
-	sheet.Given(retriesMetric.Of(float64(m.ended.Retries), requests), starvedMetric.Of(float64(m.ended.Starved), requests), bytesMetric.Of(float64(m.ended.Bytes), requests))
+	sheet.Given(
+		retriesMetric.Of(float64(m.ended.Retries), requests),
+		starvedMetric.Of(float64(m.ended.Starved), requests),
+		bytesMetric.Of(float64(m.ended.Bytes), requests),
+	)
 	if m.ended.Starved > 0 {
-		sheet.Notef("the load generator was short of CPU during %d of %d requests, whose times may be its own and not the server's", m.ended.Starved, requests)
+		sheet.Notef("the load generator was short of CPU during %d of %d requests, whose times may be its own and not the server's",
+			m.ended.Starved, requests)
+	}
+	if m.ended.CaughtUp > 0 {
+		sheet.Notef("%d of %d requests were sent late while a load caught up with its schedule: that wait counts only in the upper bounds",
+			m.ended.CaughtUp, requests)
 	}
 	if len(underWay) > 0 {
 		sheet.Notef("%d slow requests are still under way, and count from their age upward", len(underWay))
 	}
+}
+
+// underWay returns the slow requests that have not ended, both the run's own and its workers'.
+func (m *latency) underWay() []pending {
+	all := slices.Collect(maps.Values(m.pending))
+	for _, s := range m.shares {
+		for _, r := range s.pending {
+			all = append(all, pending{r, s.at})
+		}
+	}
+	return all
+}
+
+// doubtAboutWorkers says why requests of a worker may be missing, or returns "".
+func (m *latency) doubtAboutWorkers(now time.Time) (doubt string) {
+	for _, source := range slices.Sorted(maps.Keys(m.shares)) {
+		s := m.shares[source]
+		if s.lost {
+			return "a worker was lost, and with it the times of its last requests"
+		}
+		if silence := now.Sub(s.at); silence > overdue && doubt == "" {
+			doubt = "a worker has not told of its requests for " + reports.Seconds.Format(silence.Seconds())
+		}
+	}
+	return doubt
 }
 
 func (m *latency) writeTimings(sheet *fold.Sheet, underWay []pending) {
@@ -182,31 +238,49 @@ func (m *latency) writeRates(sheet *fold.Sheet) {
 	loads := slices.SortedFunc(maps.Values(m.loads), func(a, b load) int {
 		return cmp.Or(a.at.Add(-a.Elapsed).Compare(b.at.Add(-b.Elapsed)), cmp.Compare(a.Load, b.Load))
 	})
-	var busy time.Duration
-	var busyUntil time.Time
-	requests, scheduled, low, high := 0, false, 1.0, 1.0
+	requests := 0
 	for _, l := range loads {
-		if l.at.After(busyUntil) {
-			busy, busyUntil = busy+min(l.Elapsed, l.at.Sub(busyUntil)), l.at
-		}
-		if requests += l.Requests; !l.Scheduled {
-			continue
-		}
-		if scheduled, low = true, min(low, l.Achieved); !l.Starved {
-			high = min(high, l.Achieved)
-		}
-		if l.Behind && l.Achieved < leastAchieved {
-			verdict, cause := reports.Fail, "the server held its requests up"
-			if l.Starved {
-				verdict, cause = reports.Inconclusive, "the load generator could not keep up"
-			}
-			sheet.Decide(achievedMetric.Name, verdict, fmt.Sprintf("step %q reached %s of its rate: %s", l.Step, reports.Ratio.Format(l.Achieved), cause))
-		}
+		requests += l.Requests
 	}
-	if busy > 0 {
+	if busy := busyTime(loads); busy > 0 {
 		sheet.Given(rateMetric.Of(float64(requests)/busy.Seconds(), requests))
 	}
-	if scheduled {
-		sheet.Given(achievedMetric.Of(low, requests).Between(low, high))
+
+	scheduled := slices.DeleteFunc(loads, func(l load) bool { return !l.Scheduled })
+	if len(scheduled) == 0 {
+		return
 	}
+	// A starved load sets no upper bound, because the server might have taken its whole rate.
+	low, high := 1.0, 1.0
+	for _, l := range scheduled {
+		low = min(low, l.Achieved)
+		if !l.Starved {
+			high = min(high, l.Achieved)
+		}
+		if l.MissedRate() {
+			writeMissedRate(sheet, l.Pace)
+		}
+	}
+	sheet.Given(achievedMetric.Of(low, requests).Between(low, high))
+}
+
+// busyTime returns the time in which any load ran. The loads must be in the order of their starts.
+func busyTime(loads []load) (busy time.Duration) {
+	var until time.Time
+	for _, l := range loads {
+		if l.at.After(until) {
+			busy += min(l.Elapsed, l.at.Sub(until))
+			until = l.at
+		}
+	}
+	return busy
+}
+
+func writeMissedRate(sheet *fold.Sheet, pace sent.Pace) {
+	verdict, cause := reports.Fail, "the server held its requests up"
+	if pace.Starved {
+		verdict, cause = reports.Inconclusive, "the load generator could not keep up"
+	}
+	reason := fmt.Sprintf("step %q reached %s of its rate: %s", pace.Step, reports.Ratio.Format(pace.Achieved), cause)
+	sheet.Decide(achievedMetric.Name, verdict, reason)
 }

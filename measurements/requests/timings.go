@@ -9,7 +9,8 @@ import (
 	"github.com/plimsoll/plimsoll/reports"
 )
 
-// writeSpread gives the percentiles. The unfinished will take at least as long as they have, and the unsent might have taken any time.
+// writeSpread gives the percentiles, each with its bounds. An unfinished request will take at least as long as it has so far.
+// An unsent request might have taken any time.
 func writeSpread(sheet *fold.Sheet, info framework.MetricInfo, s, unfinished *sent.Spread, unsent int) {
 	var all sent.Spread
 	all.Merge(s)
@@ -27,7 +28,8 @@ func writeSpread(sheet *fold.Sheet, info framework.MetricInfo, s, unfinished *se
 	}
 	shape := reports.Distribution{Name: info.Name, Unit: info.Unit, Samples: finished}
 	for _, permille := range []int{0, 100, 250, 500, 750, 900, 950, 980, 990, 999, 1000} {
-		shape.Quantiles = append(shape.Quantiles, reports.Quantile{Fraction: float64(permille) / 1000, Value: all.Seen.At(sent.Rank(permille, n)).Seconds()})
+		value := all.Seen.At(sent.Rank(permille, n))
+		shape.Quantiles = append(shape.Quantiles, reports.Quantile{Fraction: float64(permille) / 1000, Value: value.Seconds()})
 	}
 	sheet.Shapes(shape)
 }

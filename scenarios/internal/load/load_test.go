@@ -205,22 +205,22 @@ func TestAReadThatIsNeverAnsweredEnds(t *testing.T) {
 	})
 }
 
-func TestTheRatesOfHandsMergeIntoThatOfOneProcess(t *testing.T) {
+func TestTheRatesOfShardsMergeIntoThatOfOneProcess(t *testing.T) {
 	for name, c := range map[string]struct {
 		pace    pacing.Pace
 		actions int
 		want    float64
 	}{
-		"steady":                     {pacing.Steady(10), 30, 10},
-		"two hands have one turn":    {pacing.Steady(10), 4, 10},
-		"bursts divide unevenly":     {pacing.Stepped(4, time.Second), 8, 4},
-		"a slow hand holds back all": {pacing.Parallel(3), 30, 30},
+		"steady":                      {pacing.Steady(10), 30, 10},
+		"two shards have one turn":    {pacing.Steady(10), 4, 10},
+		"bursts divide unevenly":      {pacing.Stepped(4, time.Second), 8, 4},
+		"a slow shard holds back all": {pacing.Parallel(3), 30, 30},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			meter := newRig(t, taking(0), idle).meter
 			var whole load.Result
 			for i := range 3 {
-				part := meter.Stream(name).Dealt(pacing.Hand{Index: i, Of: 3}).Run(t.Context(), c.pace, c.actions, func(int, objects.Timer) { time.Sleep(100 * ms >> i) })
+				part := meter.Stream(name).ForShard(pacing.Shard{Index: i, Of: 3}).Run(t.Context(), c.pace, c.actions, func(int, objects.Timer) { time.Sleep(100 * ms >> i) })
 				whole.Merge(&part)
 			}
 			if whole.Started != c.actions || math.Abs(whole.Achieved-c.want) > c.want/100 {

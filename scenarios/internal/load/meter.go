@@ -14,8 +14,6 @@ import (
 )
 
 const (
-	// slowAfter is the age at which a request is announced although it has not ended, so that a gather cannot miss a stall.
-	slowAfter = 250 * time.Millisecond
 	// The process is short of CPU if it has used busyShare of its cores over the last busyWindow.
 	busyShare, busyWindow = 0.9, 100 * time.Millisecond
 )
@@ -25,6 +23,10 @@ type Meter struct {
 	listener Listener
 	numbered atomic.Uint64
 
+	// afterFunc is time.AfterFunc, unless a test makes timers late.
+	afterFunc func(time.Duration, func()) *time.Timer
+
+	// mu guards the latest sample of the process's CPU time.
 	mu      sync.Mutex
 	cpu     func() float64
 	used    float64
@@ -32,14 +34,14 @@ type Meter struct {
 	busy    bool
 }
 
-// NewMeter takes the way to read the seconds of CPU that the process has used.
+// NewMeter returns a meter that announces to env. cpu reads the seconds of CPU that the process has used.
 func NewMeter(env *framework.Env, cpu func() float64) *Meter {
 	return NewMeterFor(announcer{env}, cpu)
 }
 
 // NewMeterFor is NewMeter for a process that has no measurements of its own.
 func NewMeterFor(listener Listener, cpu func() float64) *Meter {
-	return &Meter{listener: listener, cpu: cpu, used: cpu(), sampled: time.Now()}
+	return &Meter{listener: listener, afterFunc: time.AfterFunc, cpu: cpu, used: cpu(), sampled: time.Now()}
 }
 
 // Listener is told what a meter has timed, from many goroutines.
@@ -60,7 +62,8 @@ func (m *Meter) shortOfCPU(now time.Time) bool {
 	if elapsed := now.Sub(m.sampled); elapsed >= busyWindow {
 		used := m.cpu()
 		m.busy = used-m.used > busyShare*elapsed.Seconds()*float64(runtime.GOMAXPROCS(0))
-		m.used, m.sampled = used, now
+		m.used = used
+		m.sampled = now
 	}
 	return m.busy
 }
@@ -68,44 +71,4 @@ func (m *Meter) shortOfCPU(now time.Time) bool {
 // Unpaced returns a context whose requests are timed from their real send, as they have no schedule.
 func (m *Meter) Unpaced(ctx context.Context) context.Context {
 	return objects.Timed(ctx, &timer{meter: m})
-}
-
-// timer times the requests of one action. All of them are as late as the action was.
-type timer struct {
-	meter *Meter
-	// stream is nil for an action with no schedule.
-	stream  *Stream
-	late    time.Duration
-	starved bool
-}
-
-func (t *timer) Start(verb, resource string) func(objects.Outcome) {
-	began := time.Now()
-	asOf := func(now time.Time) sent.Request {
-		service := now.Sub(began)
-		return sent.Request{Verb: verb, Resource: resource, Latency: t.late + service, Service: service, Starved: t.starved || t.meter.shortOfCPU(now)}
-	}
-	// Whichever comes first decides whether the request is announced twice.
-	var state struct {
-		sync.Once
-		slow uint64
-	}
-	overdue := time.AfterFunc(slowAfter, func() {
-		state.Do(func() {
-			state.slow = t.meter.numbered.Add(1)
-			request := asOf(time.Now())
-			request.Slow, request.Pending = state.slow, true
-			t.meter.listener.Request(request)
-		})
-	})
-	return func(outcome objects.Outcome) {
-		request := asOf(time.Now())
-		overdue.Stop()
-		state.Do(func() {})
-		request.Slow, request.Errors, request.Retries, request.Bytes = state.slow, outcome.Errors, outcome.Retries, outcome.Bytes
-		t.meter.listener.Request(request)
-		if t.stream != nil {
-			t.stream.count(request)
-		}
-	}
 }

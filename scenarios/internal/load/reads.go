@@ -36,7 +36,7 @@ type read struct {
 	upTo float64
 }
 
-// Add adds gets of any of the names, or with none a list.
+// Add adds a get of any one of the names. With no names, it adds a list.
 func (m *Mix) Add(reader *objects.Reader, names []string, weight float64) {
 	if len(m.reads) > 0 {
 		weight += m.reads[len(m.reads)-1].upTo
@@ -44,7 +44,7 @@ func (m *Mix) Add(reader *objects.Reader, names []string, weight float64) {
 	m.reads = append(m.reads, read{reader, names, weight})
 }
 
-// Action sends one read. The seed and the index alone decide which. ctx must end when the load has.
+// Action returns an action that sends one read, which the seed and the index alone decide. End ctx when the load has ended.
 func (m *Mix) Action(ctx context.Context) Action {
 	total := m.reads[len(m.reads)-1].upTo
 	var latest atomic.Pointer[deadline]
@@ -56,8 +56,9 @@ func (m *Mix) Action(ctx context.Context) Action {
 			latest.Store(limit)
 		}
 		random := rand.New(rand.NewPCG(m.Seed, uint64(index)))
-		at, name := random.Float64()*total, ""
+		at := random.Float64() * total
 		chosen := &m.reads[sort.Search(len(m.reads)-1, func(i int) bool { return m.reads[i].upTo > at })]
+		name := ""
 		if len(chosen.names) > 0 {
 			name = chosen.names[random.IntN(len(chosen.names))]
 		}

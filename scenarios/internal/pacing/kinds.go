@@ -23,7 +23,7 @@ func Poisson(perSecond float64, random *rand.Rand) Pace {
 	return withGaps(perSecond, random.ExpFloat64)
 }
 
-// withGaps takes gaps whose mean is 1.
+// withGaps draws each gap from a function whose mean is 1, and scales it to the rate.
 func withGaps(perSecond float64, gap func() float64) Pace {
 	var sum float64
 	var drawn int
@@ -73,7 +73,7 @@ func RandomlyWithin(limit time.Duration, n int, random *rand.Rand) Pace {
 }
 
 // Parallel keeps that many actions running.
-func Parallel(workers int) Pace { return Pace{inFlight: workers} }
+func Parallel(actions int) Pace { return Pace{inFlight: actions} }
 
 // Bucket draws on a token bucket that starts full. Phases that run the same Pace share it.
 func Bucket(perSecond float64, burst int) Pace {

@@ -1,31 +1,28 @@
-// Package pacing starts a phase's actions at the times that its tuning set names.
+// Package pacing starts a load's actions at their planned times, and says why any of them is late.
 package pacing
 
 import (
+	"cmp"
 	"context"
-	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/plimsoll/plimsoll/internal/times"
 )
 
 const (
 	// MaxInFlight bounds the actions of one phase that run at once, unless its tuning set names a bound.
 	MaxInFlight = 256
-
-	// A late phase returns to its schedule with gaps no shorter than catchUp times the planned ones.
-	catchUp = 0.8
-	// Jitter is the lateness that is made up at once: timers are no more exact on a busy machine.
+	// Jitter is the lateness that needs no explanation: timers are no more exact on a busy machine.
 	Jitter = 50 * time.Millisecond
-	// maxDebt is the most lateness that is made up at all. The rest moves the schedule.
-	maxDebt = 2 * time.Second
 )
 
-// Pace is one phase's tuning set, ready to run.
+// Pace is the schedule of one load, ready to run.
 type Pace struct {
 	// asked is the rate in actions per second, or 0 if none is named.
 	asked float64
-	// offset gives each action's start, from the phase's. Each call has a higher i. Nil means at once.
+	// offset gives each action's start, from the load's start. Each call has a higher i. Nil means at once.
 	offset func(i int) time.Duration
 	// order, if set, says which action takes each turn.
 	order []int
@@ -34,166 +31,171 @@ type Pace struct {
 	bucket   *rate.Limiter
 	inFlight int
 	// open marks a schedule that never moves.
-	open bool
-	hand Hand
+	open  bool
+	shard Shard
 }
 
-// Open returns the pace with another bound on the actions under way, and with all lateness to be made up.
+// Open returns the pace as an open load: it makes up all lateness, and has at most inFlight actions under way.
 func (p Pace) Open(inFlight int) Pace {
-	p.inFlight, p.open = inFlight, true
+	p.inFlight = inFlight
+	p.open = true
 	return p
+}
+
+// startsBurst reports whether the pace's i-th action is its first of a burst. Without bursts, every action is.
+func (p Pace) startsBurst(i int) bool {
+	return p.shard.turn(i)%max(p.burst, 1) < p.shard.stride()
 }
 
 // Turn is one action's place in the schedule.
 type Turn struct {
 	Index int
-	// Planned is when it should have started had nothing been late, and is zero if the pace names no time.
-	// Offset is that time from the phase's start, and is zero for a bucket too.
-	Planned time.Time
-	Offset  time.Duration
-	// Held says that it is late because earlier actions did not end.
-	Held bool
+	// Planned is when the action should have started. It is zero, and so is Delay, if the pace names no time.
+	Planned, Started time.Time
+	// Offset is Planned less the load's start. It is zero for a token bucket.
+	Offset time.Duration
+	Delay  Delay
 }
 
-// Outcome is how a phase kept its pace. Rates are in actions per second, and 0 where there is none.
-type Outcome struct {
+// Stats say how a load kept its pace. Rates are in actions per second, and 0 where there is none.
+type Stats struct {
 	Started         int
 	Asked, Achieved float64
 	// Late is how far behind its schedule the last action started.
 	Late time.Duration
-	// Held says that it was late because earlier actions did not end.
-	Held bool
+	// MostlyHeld is [Delay.MostlyHeld] of the last turn, whether or not that turn started.
+	MostlyHeld bool
 }
 
 // Run starts actions 0 to n-1 until ctx ends, and returns as soon as those that it started have ended.
-func (p Pace) Run(ctx context.Context, n int, action func(Turn)) Outcome {
-	workers := pool{limit: p.inFlight, work: make(chan Turn), action: action}
-	if workers.limit == 0 {
-		workers.limit = MaxInFlight
-	}
+func (p Pace) Run(ctx context.Context, n int, action func(Turn)) Stats {
 	began := time.Now()
-	plan := timetable{origin: began, floor: began, fixed: p.open}
-	outcome := Outcome{Asked: p.asked}
-	var first, last time.Time
-	var gaps int
+	run := pacer{
+		Pace:      p,
+		pool:      pool{limit: cmp.Or(p.inFlight, MaxInFlight), queue: make(chan queuedTurn), action: action},
+		timetable: newTimetable(p, began),
+		began:     began,
+		now:       began,
+	}
 	for i := range p.Count(n) {
-		turn := Turn{Index: p.Index(i)}
-		if turn.Planned = p.await(ctx, &plan, p.hand.turn(i)); ctx.Err() != nil {
+		if !run.take(ctx, i) {
 			break
 		}
-		if p.offset != nil {
-			turn.Planned, turn.Offset = began.Add(plan.offset), plan.offset
-		}
-		turn.Held = outcome.Held && time.Since(turn.Planned) > Jitter
-		started := workers.start(ctx, &turn)
-		if outcome.Held = turn.Held; p.offset != nil {
-			outcome.Late = time.Since(turn.Planned)
-		}
-		if !started {
-			break
-		}
-		now := time.Now()
-		plan.started(now)
-		outcome.Started++
-		if i == 0 {
-			first = now
-		}
-		if p.hand.turn(i)%max(p.burst, 1) < p.hand.stride() { // its first of a burst
-			last, gaps = now, i
-		}
 	}
-	workers.wait()
-	if p.asked == 0 {
-		first, last, gaps = began, time.Now(), outcome.Started
-	}
-	// Starts that all fall within a timer's jitter are a burst, which has no rate.
-	if span := last.Sub(first); span >= Jitter || span > 0 && p.asked == 0 {
-		outcome.Achieved = float64(gaps) / span.Seconds()
-	}
-	return outcome
+	run.pool.wait()
+	return Stats{Started: run.started, Asked: p.asked, Achieved: run.achieved(), Late: run.late, MostlyHeld: run.delay.MostlyHeld()}
 }
 
-// await returns when action i is due or ctx ends, with the time that it waited for, if any.
-func (p Pace) await(ctx context.Context, plan *timetable, i int) (due time.Time) {
-	switch now := time.Now(); {
-	case p.bucket != nil:
-		due = now.Add(p.bucket.ReserveN(now, 1).DelayFrom(now))
-	case p.offset != nil:
-		due = plan.next(p.offset(i))
-	}
-	if wait := time.Until(due); wait > 0 {
-		timer := time.NewTimer(wait)
-		defer timer.Stop()
-		select {
-		case <-timer.C:
-		case <-ctx.Done():
-		}
-	}
-	return due
+// pacer is one run of a Pace.
+type pacer struct {
+	Pace
+	pool      pool
+	timetable timetable
+	began     time.Time
+	// now is the latest reading of the clock. delay accounts for all time up to it.
+	now time.Time
+
+	// These describe the latest turn.
+	planned time.Time
+	delay   Delay
+	late    time.Duration
+
+	started int
+	// The achieved rate is taken from the first start to the start of the last burst, before which gaps actions started.
+	firstStart, lastBurst time.Time
+	gaps                  int
 }
 
-// timetable keeps an absolute schedule, so that delays do not add up, and bounds how fast lateness is made up.
-type timetable struct {
-	origin time.Time
-	offset time.Duration
-	// floor is the earliest start that would not be a burst.
-	floor time.Time
-	fixed bool
-}
-
-func (t *timetable) next(offset time.Duration) time.Time {
-	t.floor = t.floor.Add(time.Duration(catchUp * float64(offset-t.offset)))
-	t.offset = offset
-	if due := t.origin.Add(offset); due.After(t.floor) {
-		return due
-	}
-	return t.floor
-}
-
-func (t *timetable) started(now time.Time) {
-	if recent := now.Add(-Jitter); recent.After(t.floor) {
-		t.floor = recent
-	}
-	if debt := now.Sub(t.origin) - t.offset; debt > maxDebt && !t.fixed {
-		t.origin = t.origin.Add(debt - maxDebt)
-	}
-}
-
-// pool grows on demand and reuses its goroutines, whose stacks have grown to fit a request.
-type pool struct {
-	limit, size int
-	work        chan Turn
-	action      func(Turn)
-	running     sync.WaitGroup
-}
-
-// start marks a turn that has to wait for a worker as held.
-func (p *pool) start(ctx context.Context, turn *Turn) bool {
-	select {
-	case p.work <- *turn:
-		return true
-	default:
-	}
-	if first := *turn; p.size < p.limit {
-		p.size++
-		p.running.Go(func() {
-			p.action(first)
-			for turn := range p.work {
-				p.action(turn)
-			}
-		})
-		return true
-	}
-	turn.Held = true
-	select {
-	case p.work <- *turn:
-		return true
-	case <-ctx.Done():
+// take waits for the i-th turn and starts its action. It returns false if ctx ended first.
+func (p *pacer) take(ctx context.Context, i int) bool {
+	turn, due := p.plan(i)
+	if !p.await(ctx, turn.Planned, due) {
 		return false
 	}
+	turn.Delay = p.delay
+	started, held := p.pool.start(ctx, turn, p.now)
+	if held {
+		p.delay.addHold(p.tick())
+	} else {
+		p.delay.addStall(p.tick())
+	}
+	if p.offset != nil {
+		p.late = p.now.Sub(turn.Planned)
+	}
+	if started {
+		p.count(i)
+	}
+	return started
 }
 
-func (p *pool) wait() {
-	close(p.work)
-	p.running.Wait()
+// plan returns the i-th turn, and when it is due. A turn is due later than planned while the pacer catches up.
+func (p *pacer) plan(i int) (turn Turn, due time.Time) {
+	turn.Index = p.Index(i)
+	switch {
+	case p.bucket != nil:
+		now := time.Now() // other phases draw on the bucket, which needs times in order
+		turn.Planned = now.Add(p.bucket.ReserveN(now, 1).DelayFrom(now))
+		due = turn.Planned
+	case p.offset != nil:
+		turn.Offset = p.offset(p.shard.turn(i))
+		turn.Planned = p.began.Add(turn.Offset)
+		due = p.timetable.next(turn.Offset)
+	}
+	return turn, due
+}
+
+// await sleeps until a turn is due, and brings the delay up to date. It returns false if ctx has ended.
+func (p *pacer) await(ctx context.Context, planned, due time.Time) bool {
+	if planned.IsZero() {
+		return ctx.Err() == nil
+	}
+	p.delay.advance(planned.Sub(p.planned), p.now.Sub(planned))
+	p.planned = planned
+
+	sleep := max(due.Sub(p.now), 0)
+	if wait := time.Until(due); wait > 0 {
+		times.Sleep(ctx, wait)
+	}
+	alive := ctx.Err() == nil
+	overslept := p.tick() - sleep
+	// The jitter of a timer belongs to the sleep. At a high rate it is longer than the sleep itself.
+	if sleep == 0 || overslept > Jitter {
+		p.delay.addStall(overslept)
+	}
+	return alive
+}
+
+// tick reads the clock, and returns the time since the last reading.
+func (p *pacer) tick() time.Duration {
+	before := p.now
+	p.now = time.Now()
+	return p.now.Sub(before)
+}
+
+// count notes that the i-th action has just started.
+func (p *pacer) count(i int) {
+	p.timetable.started(p.now)
+	p.started++
+	if i == 0 {
+		p.firstStart = p.now
+	}
+	if p.startsBurst(i) {
+		p.lastBurst = p.now
+		p.gaps = i
+	}
+}
+
+// achieved returns the rate reached. Call it once the actions have ended.
+func (p *pacer) achieved() float64 {
+	if p.asked == 0 {
+		if took := time.Since(p.began); took > 0 {
+			return float64(p.started) / took.Seconds()
+		}
+		return 0
+	}
+	// Starts that all fall within a timer's jitter are a burst, which has no rate.
+	if span := p.lastBurst.Sub(p.firstStart); span >= Jitter {
+		return float64(p.gaps) / span.Seconds()
+	}
+	return 0
 }

@@ -14,16 +14,16 @@ import (
 const ms = time.Millisecond
 
 // starts runs a pace on the bubble's clock, and returns when each action began.
-func starts(ctx context.Context, p Pace, n int, takes func(since time.Duration) time.Duration) ([]time.Duration, Outcome) {
+func starts(ctx context.Context, p Pace, n int, takes func(since time.Duration) time.Duration) ([]time.Duration, Stats) {
 	began, at := time.Now(), make([]time.Duration, n)
-	outcome := p.Run(ctx, n, func(turn Turn) {
+	stats := p.Run(ctx, n, func(turn Turn) {
 		i := turn.Index
 		at[i] = time.Since(began)
 		if takes != nil {
 			time.Sleep(takes(at[i]))
 		}
 	})
-	return at, outcome
+	return at, stats
 }
 
 func seeded() *rand.Rand { return rand.New(rand.NewPCG(1, 2)) }
@@ -43,9 +43,9 @@ func TestFixedSchedulesEndWithTheirLastAction(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				began := time.Now()
-				got, outcome := starts(t.Context(), c.pace, 4, func(time.Duration) time.Duration { return 250 * ms })
-				if !slices.Equal(got, c.want) || math.Abs(outcome.Achieved-c.achieved) > 1e-6 {
-					t.Errorf("started at %v, %v/s; want %v, %v/s", got, outcome.Achieved, c.want, c.achieved)
+				got, stats := starts(t.Context(), c.pace, 4, func(time.Duration) time.Duration { return 250 * ms })
+				if !slices.Equal(got, c.want) || math.Abs(stats.Achieved-c.achieved) > 1e-6 {
+					t.Errorf("started at %v, %v/s; want %v, %v/s", got, stats.Achieved, c.want, c.achieved)
 				}
 				if took := time.Since(began); took != c.want[3]+250*ms {
 					t.Errorf("took %v", took)
@@ -67,7 +67,7 @@ func TestRandomSchedulesHaveTheirMeanAndSpread(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				got, outcome := starts(t.Context(), c.pace(), n, nil)
+				got, stats := starts(t.Context(), c.pace(), n, nil)
 				if again, _ := starts(t.Context(), c.pace(), n, nil); !slices.Equal(got, again) {
 					t.Error("the same seed gave another schedule")
 				}
@@ -77,8 +77,8 @@ func TestRandomSchedulesHaveTheirMeanAndSpread(t *testing.T) {
 					squares += math.Pow((got[i]-got[i-1]).Seconds()*100-1, 2)
 				}
 				deviation := math.Sqrt(squares / n)
-				if outcome.Asked != 100 || math.Abs(outcome.Achieved-100) > 4 || math.Abs(deviation-c.deviation) > 0.06 {
-					t.Errorf("%+v with deviation %v; want 100/s with %v", outcome, deviation, c.deviation)
+				if stats.Asked != 100 || math.Abs(stats.Achieved-100) > 4 || math.Abs(deviation-c.deviation) > 0.06 {
+					t.Errorf("%+v with deviation %v; want 100/s with %v", stats, deviation, c.deviation)
 				}
 			})
 		})
@@ -94,7 +94,7 @@ func TestAStallIsNotMadeUpInABurst(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				pace := Steady(100)
 				pace.inFlight = 1
-				got, outcome := starts(t.Context(), pace, 3000, func(since time.Duration) time.Duration {
+				got, stats := starts(t.Context(), pace, 3000, func(since time.Duration) time.Duration {
 					if since == time.Second {
 						return c.stall
 					}
@@ -106,8 +106,8 @@ func TestAStallIsNotMadeUpInABurst(t *testing.T) {
 					}
 				}
 				want := 2999 / (29.99 + c.late.Seconds())
-				if (outcome.Late-c.late).Abs() > ms || math.Abs(outcome.Achieved-want) > 0.01 {
-					t.Errorf("got %+v, want %v late at %v/s", outcome, c.late, want)
+				if (stats.Late-c.late).Abs() > ms || math.Abs(stats.Achieved-want) > 0.01 {
+					t.Errorf("got %+v, want %v late at %v/s", stats, c.late, want)
 				}
 			})
 		})
@@ -118,9 +118,9 @@ func TestActionsInFlightAreBoundedAndCancellingStartsNoMore(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
-		_, outcome := starts(ctx, Steady(1000), 1000, func(time.Duration) time.Duration { return time.Hour })
-		if outcome.Started != MaxInFlight {
-			t.Errorf("started %d", outcome.Started)
+		_, stats := starts(ctx, Steady(1000), 1000, func(time.Duration) time.Duration { return time.Hour })
+		if stats.Started != MaxInFlight {
+			t.Errorf("started %d", stats.Started)
 		}
 	})
 }
@@ -142,14 +142,14 @@ func TestPhasesShareABucket(t *testing.T) {
 func TestABurstHasNoRate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for _, pace := range []Pace{Bucket(1e6, 8), Steady(1e6), Within(ms, 10)} {
-			if _, outcome := starts(t.Context(), pace, 10, nil); outcome.Started != 10 || outcome.Achieved != 0 {
-				t.Errorf("got %+v", outcome)
+			if _, stats := starts(t.Context(), pace, 10, nil); stats.Started != 10 || stats.Achieved != 0 {
+				t.Errorf("got %+v", stats)
 			}
 		}
 	})
 }
 
-func TestHandsTogetherKeepTheSchedule(t *testing.T) {
+func TestShardsTogetherKeepTheSchedule(t *testing.T) {
 	const n = 23
 	for name, pace := range map[string]func() Pace{
 		"steady":  func() Pace { return Steady(10) },
@@ -157,32 +157,32 @@ func TestHandsTogetherKeepTheSchedule(t *testing.T) {
 		"poisson": func() Pace { return Poisson(10, seeded()) },
 		"random":  func() Pace { return RandomlyWithin(time.Second, n, seeded()) },
 	} {
-		for _, hands := range []int{1, 3, 30} {
+		for _, shards := range []int{1, 3, 30} {
 			synctest.Test(t, func(t *testing.T) {
 				want, whole := starts(t.Context(), pace(), n, nil)
 				got, started, asked := make([]time.Duration, n), 0, 0.0
-				for i := range hands {
-					at, outcome := starts(t.Context(), pace().Dealt(Hand{i, hands}.After(7)), n, nil)
+				for i := range shards {
+					at, stats := starts(t.Context(), pace().ForShard(Shard{i, shards}.After(7)), n, nil)
 					for index := range at {
 						got[index] += at[index]
 					}
-					started, asked = started+outcome.Started, asked+outcome.Asked
+					started, asked = started+stats.Started, asked+stats.Asked
 				}
 				if !slices.Equal(got, want) || started != n || math.Abs(asked-whole.Asked) > 1e-9 {
-					t.Errorf("%s, %d hands: %d started at %v and %v a second, want %v and %v", name, hands, started, got, asked, want, whole.Asked)
+					t.Errorf("%s, %d shards: %d started at %v and %v a second, want %v and %v", name, shards, started, got, asked, want, whole.Asked)
 				}
 			})
 		}
 	}
 }
 
-func TestHandsTogetherKeepALimitOnParallelActions(t *testing.T) {
+func TestShardsTogetherKeepALimitOnParallelActions(t *testing.T) {
 	for _, limit := range []int{1, 2, 3, 8} {
 		synctest.Test(t, func(t *testing.T) {
 			started, later := 0, 0
 			for i := range 3 {
-				at, outcome := starts(t.Context(), Parallel(limit).Dealt(Hand{i, 3}), 20, func(time.Duration) time.Duration { return time.Second })
-				started, later = started+outcome.Started, later+len(slices.DeleteFunc(at, func(d time.Duration) bool { return d == 0 }))
+				at, stats := starts(t.Context(), Parallel(limit).ForShard(Shard{i, 3}), 20, func(time.Duration) time.Duration { return time.Second })
+				started, later = started+stats.Started, later+len(slices.DeleteFunc(at, func(d time.Duration) bool { return d == 0 }))
 			}
 			if started != 20 || started-later != limit {
 				t.Errorf("with a limit of %d, %d of %d started at once", limit, started-later, started)

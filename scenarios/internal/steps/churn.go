@@ -148,7 +148,7 @@ func (ch *Churning) Do(ctx context.Context, r *Run) error {
 func (ch *ChurnShare) start(ctx context.Context, r *Run) (wait func(context.Context) ([]Outcome, error), err error) {
 	shares := r.shares(metav1.TypeMeta{APIVersion: ch.Kind.APIVersion, Kind: ch.Kind.Kind})
 	if shares == nil {
-		return ch.prepare(r, pacing.Hand{}).here, nil
+		return ch.prepare(r, pacing.Shard{}).here, nil
 	}
 	const endless = 1_000_000_000
 	turns := cmp.Or(int64(math.Ceil(ch.PerSecond*ch.Duration.Seconds())), endless)
@@ -173,7 +173,7 @@ func (ch *ChurnShare) start(ctx context.Context, r *Run) (wait func(context.Cont
 	return r.Dealer.Assign(ctx, r, shares)
 }
 
-func (ch *ChurnShare) prepare(r *Run, hand pacing.Hand) Work {
+func (ch *ChurnShare) prepare(r *Run, hand pacing.Shard) Work {
 	for i, manifest := range ch.Manifests {
 		r.Client.Remember(ch.Kind, ch.Objects[i], manifest)
 	}
@@ -196,7 +196,7 @@ func (ch *ChurnShare) prepare(r *Run, hand pacing.Hand) Work {
 		defer release()
 		starting, fail := context.WithCancelCause(ctx)
 		defer fail(nil)
-		result := r.Meter.Stream(r.Step).Dealt(hand).Steady(starting, ch.PerSecond, ch.Duration, min(len(free), pacing.MaxInFlight), func(index int, timer objects.Timer) {
+		result := r.Meter.Stream(r.Step).ForShard(hand).Steady(starting, ch.PerSecond, ch.Duration, min(len(free), pacing.MaxInFlight), func(index int, timer objects.Timer) {
 			for {
 				var object *objects.Meta
 				select {

@@ -105,7 +105,7 @@ func (w *work) act(ctx context.Context, r *Run, i int, send sender) error {
 type paced struct {
 	Timing
 	pace pacing.Pace
-	hand pacing.Hand
+	hand pacing.Shard
 	act  func(ctx context.Context, r *Run, index int, send sender) error
 }
 
@@ -189,7 +189,7 @@ func (w *paced) perform(ctx, starting context.Context, r *Run, accountsComing fu
 	var first error
 	var failed int
 	send := func(ctx context.Context, write Write) error { return write.send(ctx, r.Client, accountsComing) }
-	outcome := r.Meter.Stream(r.Step).Dealt(w.hand).Run(starting, w.pace, w.Actions, func(i int, timer objects.Timer) {
+	outcome := r.Meter.Stream(r.Step).ForShard(w.hand).Run(starting, w.pace, w.Actions, func(i int, timer objects.Timer) {
 		err := w.act(objects.Timed(graceful, timer), r, i, send)
 		finished(err)
 		if err == nil {

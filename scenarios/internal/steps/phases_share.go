@@ -63,8 +63,8 @@ func dealPhases(ctx context.Context, r *Run, planned []*work, shares []*Share) (
 }
 
 // deal adds a hand's actions to its share, and returns the error of one that could not be worked out.
-func (w *work) deal(ctx context.Context, r *Run, share *Share, hand pacing.Hand) (failed error) {
-	pace := w.pace.Dealt(hand)
+func (w *work) deal(ctx context.Context, r *Run, share *Share, hand pacing.Shard) (failed error) {
+	pace := w.pace.ForShard(hand)
 	indices := make([]int, pace.Count(w.Actions))
 	for i := range indices {
 		indices[i] = pace.Index(i)
@@ -107,7 +107,7 @@ func (w *work) doubtCreates() {
 	}
 }
 
-func preparePhases(r *Run, parts []*PhaseShare, hand pacing.Hand) Work {
+func preparePhases(r *Run, parts []*PhaseShare, hand pacing.Shard) Work {
 	var loads []paced
 	buckets, dealt := map[string]pacing.Pace{}, 0
 	for _, part := range parts {

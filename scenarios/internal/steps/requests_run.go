@@ -36,7 +36,7 @@ func (a *Asking) reader(client *objects.Client) (*objects.Reader, error) {
 func (g *Reading) start(ctx context.Context, r *Run) (wait func(context.Context) ([]Outcome, error), err error) {
 	shares := r.shares()
 	if shares == nil {
-		work, err := g.prepare(ctx, r, pacing.Hand{})
+		work, err := g.prepare(ctx, r, pacing.Shard{})
 		return work.here, err
 	}
 	for _, share := range shares {
@@ -55,7 +55,7 @@ func (g *Reading) start(ctx context.Context, r *Run) (wait func(context.Context)
 	return r.Dealer.Assign(ctx, r, shares)
 }
 
-func (g *Reading) prepare(ctx context.Context, r *Run, hand pacing.Hand) (_ Work, err error) {
+func (g *Reading) prepare(ctx context.Context, r *Run, hand pacing.Shard) (_ Work, err error) {
 	client, err := r.Client.Apart()
 	if err != nil {
 		return nil, err
@@ -87,7 +87,7 @@ func (g *Reading) prepare(ctx context.Context, r *Run, hand pacing.Hand) (_ Work
 		if g.Mix != nil {
 			graceful, release := WithGrace(ctx, inFlightGrace)
 			defer release()
-			outcomes = []Outcome{{Result: r.Meter.Stream(r.Step).Dealt(hand).Steady(ctx, g.PerSecond, g.Duration, load.MaxReads, mix.Action(graceful))}}
+			outcomes = []Outcome{{Result: r.Meter.Stream(r.Step).ForShard(hand).Steady(ctx, g.PerSecond, g.Duration, load.MaxReads, mix.Action(graceful))}}
 		}
 		// The watches outlast the last read.
 		if g.Duration == 0 {
@@ -100,7 +100,7 @@ func (g *Reading) prepare(ctx context.Context, r *Run, hand pacing.Hand) (_ Work
 }
 
 // watch returns once every watch of the hand is open.
-func (g *Reading) watch(ctx context.Context, r *Run, hand pacing.Hand) (end func(), err error) {
+func (g *Reading) watch(ctx context.Context, r *Run, hand pacing.Shard) (end func(), err error) {
 	client, err := r.Client.Apart()
 	if err != nil {
 		return nil, err

@@ -66,7 +66,7 @@ func (s *Schedule) run(ctx context.Context, r *Run, work func(context.Context) e
 func (s *Schedule) report(r *Run, result load.Result) {
 	rate := rateOf(r, result)
 	r.Record(func(_ *reports.Report, step *reports.Step) { step.Rates = []reports.Rate{rate} })
-	if rate.Starved {
+	if result.Pace.Starved && result.Pace.MissedRate() {
 		r.Doubt(fmt.Sprintf("step %q: the load generator could not keep up with %s", r.Step, reports.PerSecond.Format(rate.Asked)))
 	}
 }

@@ -27,7 +27,7 @@ type Share struct {
 	Step   string
 	Seed   int64
 	Strict bool
-	Hand   pacing.Hand
+	Hand   pacing.Shard
 
 	// One of these is set.
 	Phases []*PhaseShare
@@ -114,7 +114,7 @@ func (r *Run) shares(written ...metav1.TypeMeta) (shares []*Share) {
 		return nil
 	}
 	for i := range r.Dealer.Size() {
-		shares = append(shares, &Share{Step: r.Step, Seed: r.Seed, Strict: r.Strict, Hand: pacing.Hand{Index: i, Of: r.Dealer.Size()}, Needs: map[Need]bool{}})
+		shares = append(shares, &Share{Step: r.Step, Seed: r.Seed, Strict: r.Strict, Hand: pacing.Shard{Index: i, Of: r.Dealer.Size()}, Needs: map[Need]bool{}})
 	}
 	return shares
 }

@@ -21,7 +21,7 @@ import (
 
 const (
 	// protocol changes whenever the meaning of a message does.
-	protocol = 1
+	protocol = 2
 	// silence is how long either side does without the other while there is work.
 	silence = time.Minute
 )
