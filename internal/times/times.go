@@ -31,3 +31,11 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 		return true
 	}
 }
+
+// Wait is [Sleep] for a caller that passes an error on. If ctx ends first, it returns the cause.
+func Wait(ctx context.Context, d time.Duration) error {
+	if !Sleep(ctx, d) {
+		return context.Cause(ctx)
+	}
+	return nil
+}

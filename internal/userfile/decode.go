@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"math"
 	"reflect"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -35,7 +34,7 @@ const maxProblems = 20
 type Decoder struct {
 	// Warn, if set, makes an unknown key a warning and removes it from its node, and cuts a fraction where a whole number is needed.
 	Warn func(error)
-	// Notice, if set, is told of a key whose value gives way to the default that its `doc` tag names.
+	// Notice, if set, is told of a key whose value gives way to the default that its `default` tag names.
 	Notice func(error)
 	// ExactCase refuses a key in another letter case.
 	ExactCase bool
@@ -72,7 +71,7 @@ func (d *Decoder) fail(err error) {
 	}
 }
 
-func (d *Decoder) doubt(err error) {
+func (d *Decoder) warnOrFail(err error) {
 	if d.Warn != nil {
 		d.Warn(err)
 	} else {
@@ -178,8 +177,6 @@ func decodeJSON(n *Node, target json.Unmarshaler) error {
 	return target.UnmarshalJSON(n.JSON())
 }
 
-var numericDefault = regexp.MustCompile(`Default: ((?:[1-9]|0\.\d).*?)\.?(?:\. |$)`)
-
 func (d *Decoder) decodeStruct(n *Node, v reflect.Value) {
 	info := d.describe(v.Type())
 	if info.at != nil {
@@ -189,40 +186,61 @@ func (d *Decoder) decodeStruct(n *Node, v reflect.Value) {
 		v.FieldByIndex(info.source).Set(reflect.ValueOf(Source{n}))
 	}
 	seen := make([]*Node, len(info.fields))
-	n.Children = slices.DeleteFunc(n.Children, func(child *Node) (unknown bool) {
-		i := slices.IndexFunc(info.fields, func(f Field) bool { return f.Key == child.Key })
-		if i < 0 && !d.ExactCase {
-			i = slices.IndexFunc(info.fields, func(f Field) bool { return strings.EqualFold(f.Key, child.Key) })
-		}
-		switch {
-		case i >= 0:
-			if seen[i] != nil {
-				d.doubt(duplicate(child, seen[i]))
-			}
-			seen[i] = child
-			value := info.fields[i].In(v)
-			if d.decode(child, value, child.Key); d.Notice != nil && value.IsZero() {
-				if fallback := numericDefault.FindStringSubmatch(info.fields[i].Doc); fallback != nil {
-					d.Notice(child.At.Errorf("%s is %s, so it takes its default of %s", child.Key, cmp.Or(child.Text, "empty"), fallback[1]))
-				}
-			}
-		case d.Newer != nil && d.Newer(v.Type(), child.Key):
-			d.Kept = true
-			return false
-		case len(d.problems) < maxProblems:
-			keys := make([]string, len(info.fields))
-			for i, f := range info.fields {
-				keys[i] = f.Key
-			}
-			if _, edits := nearestTo(child.Key, keys); d.Newer != nil && edits > slipEdits {
-				d.Notice(child.At.Errorf("%s has no key %q as far as Plimsoll knows, so the API server will judge it", v.Type().Name(), child.Key))
+	kept := n.Children[:0]
+	for _, child := range n.Children {
+		i := d.fieldIndex(info.fields, child.Key)
+		if i < 0 {
+			if d.keepUnknownKey(child, v.Type(), info.fields) {
 				d.Kept = true
-				return false
+				kept = append(kept, child)
 			}
-			d.doubt(child.At.Errorf("unknown key %q%s", child.Key, Hint(child.Key, keys)))
+			continue
 		}
-		return i < 0
-	})
+		if seen[i] != nil {
+			d.warnOrFail(duplicate(child, seen[i]))
+		}
+		seen[i] = child
+		d.decodeField(child, info.fields[i], v)
+		kept = append(kept, child)
+	}
+	n.Children = kept
+}
+
+// fieldIndex returns -1 for an unknown key.
+func (d *Decoder) fieldIndex(fields []Field, key string) int {
+	i := slices.IndexFunc(fields, func(f Field) bool { return f.Key == key })
+	if i >= 0 || d.ExactCase {
+		return i
+	}
+	return slices.IndexFunc(fields, func(f Field) bool { return strings.EqualFold(f.Key, key) })
+}
+
+func (d *Decoder) decodeField(n *Node, field Field, parent reflect.Value) {
+	value := field.In(parent)
+	d.decode(n, value, n.Key)
+	if d.Notice != nil && field.Default != "" && value.IsZero() {
+		d.Notice(n.At.Errorf("%s is %s, so it takes its default of %s", n.Key, cmp.Or(n.Text, "empty"), field.Default))
+	}
+}
+
+// keepUnknownKey reports a key that the struct t does not have, and says whether the key stays in its node.
+func (d *Decoder) keepUnknownKey(n *Node, t reflect.Type, fields []Field) bool {
+	if d.Newer != nil && d.Newer(t, n.Key) {
+		return true
+	}
+	if len(d.problems) >= maxProblems {
+		return false
+	}
+	keys := make([]string, len(fields))
+	for i, f := range fields {
+		keys[i] = f.Key
+	}
+	if _, edits := nearestTo(n.Key, keys); d.Newer != nil && edits > slipEdits {
+		d.Notice(n.At.Errorf("%s has no key %q as far as Plimsoll knows, so the API server will judge it", t.Name(), n.Key))
+		return true
+	}
+	d.warnOrFail(n.At.Errorf("unknown key %q%s", n.Key, Hint(n.Key, keys)))
+	return false
 }
 
 func (d *Decoder) describe(t reflect.Type) *structInfo {
@@ -302,7 +320,7 @@ func (d *Decoder) decodeNumber(n *Node, v reflect.Value) error {
 			return fmt.Errorf("%s is out of range", n.Text)
 		}
 		if whole = int64(fraction); float64(whole) != fraction {
-			d.doubt(n.At.Errorf("%s: %s is not a whole number", n.Key, n.Text))
+			d.warnOrFail(n.At.Errorf("%s: %s is not a whole number", n.Key, n.Text))
 		}
 	}
 	switch {

@@ -9,10 +9,13 @@ import (
 // Field is a key of a struct.
 type Field struct {
 	Key string
-	// Doc is the field's `doc` tag.
-	Doc   string
-	Type  reflect.Type
-	Index []int
+	// Doc is the field's help text: its `doc` tag, and a sentence that names Default.
+	Doc string
+	// Default is the `default` tag, such as "5m". It says what takes the place of a zero, in a field where zero
+	// cannot be asked for. It is text for people: the code that owns the field applies the default.
+	Default string
+	Type    reflect.Type
+	Index   []int
 	// Always is set by the tag `render:"always"`: [Encode] then keeps a zero value.
 	Always bool
 	// Syntax is the `syntax` tag: the language that the field's text is in.
@@ -36,7 +39,7 @@ func Fields(t reflect.Type) []Field {
 			if key == "" {
 				key = strings.ToLower(f.Name[:1]) + f.Name[1:]
 			}
-			own = append(own, Field{key, f.Tag.Get("doc"), f.Type, []int{i}, f.Tag.Get("render") == "always", f.Tag.Get("syntax")})
+			own = append(own, newField(key, f))
 		}
 	}
 	inherited = slices.DeleteFunc(inherited, func(hidden Field) bool {
@@ -45,6 +48,22 @@ func Fields(t reflect.Type) []Field {
 	fields := append(inherited, own...)
 	slices.SortFunc(fields, func(a, b Field) int { return slices.Compare(a.Index, b.Index) })
 	return fields
+}
+
+func newField(key string, f reflect.StructField) Field {
+	field := Field{
+		Key:     key,
+		Doc:     f.Tag.Get("doc"),
+		Default: f.Tag.Get("default"),
+		Type:    f.Type,
+		Index:   f.Index,
+		Always:  f.Tag.Get("render") == "always",
+		Syntax:  f.Tag.Get("syntax"),
+	}
+	if field.Default != "" {
+		field.Doc = strings.TrimSpace(field.Doc + " Default: " + field.Default + ".")
+	}
+	return field
 }
 
 // Elem is t without its pointers.

@@ -2,105 +2,112 @@ package userfile
 
 import (
 	"bytes"
-	"errors"
 	"io"
 	"io/fs"
 	"os"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/plimsoll/plimsoll/internal/errs"
 )
 
 // MaxFileSize is the most bytes that [Read] takes.
 const MaxFileSize = 32 << 20
 
-// Read returns a text file as UTF-8 with LF line ends. It takes a byte-order mark, UTF-16 and CRLF.
+// Read returns a text file as UTF-8 with LF line ends. The file is UTF-8, or UTF-16 with a byte-order mark.
 func Read(path string) ([]byte, error) {
-	data, err := ReadUpTo(path, MaxFileSize)
+	file, err := os.Open(path)
 	if err != nil {
-		return nil, err
+		return nil, fileError(path, err)
 	}
-	return plainText(path, data)
+	defer file.Close()
+	return ReadFrom(path, file)
 }
 
-// ReadFrom is [Read] for an open file. Errors call it path.
+// ReadFrom is [Read] for an open file. Errors call the file path.
 func ReadFrom(path string, file io.Reader) ([]byte, error) {
-	data, err := readUpTo(path, file, MaxFileSize)
+	text, err := readText(path, file, MaxFileSize)
 	if err != nil {
 		return nil, err
 	}
-	return plainText(path, data)
+	if bytes.IndexByte(text, '\r') >= 0 {
+		text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
+	}
+	if err := checkText(path, text); err != nil {
+		return nil, err
+	}
+	return text, nil
 }
 
-// ReadUpTo takes a byte-order mark and UTF-16 as [Read] does, and leaves the rest to a format with rules of its own.
+// ReadUpTo is [Read] for a file of up to limit bytes. It leaves the line ends as they are.
 func ReadUpTo(path string, limit int64) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, fileError(path, err)
 	}
 	defer file.Close()
-	return readUpTo(path, file, limit)
+	text, err := readText(path, file, limit)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkText(path, text); err != nil {
+		return nil, err
+	}
+	return text, nil
 }
 
-func readUpTo(path string, file io.Reader, limit int64) ([]byte, error) {
-	var size int64
-	if sized, ok := file.(fs.File); ok {
-		if info, err := sized.Stat(); err == nil {
-			size = info.Size()
-		}
-	}
-	var buffer bytes.Buffer
-	if size <= limit {
-		buffer.Grow(int(size) + 2*bytes.MinRead)
-		var err error
-		if size, err = buffer.ReadFrom(io.LimitReader(file, limit+1)); err != nil {
-			return nil, fileError(path, err)
-		}
-	}
+func readText(path string, file io.Reader, limit int64) ([]byte, error) {
+	tooLarge := func() error { return Position{File: path}.Errorf("the file is over the limit of %d MiB", limit>>20) }
+	size := sizeOf(file)
 	if size > limit {
-		return nil, Position{File: path}.Errorf("the file is over the limit of %d MiB", limit>>20)
+		return nil, tooLarge()
 	}
-	data := buffer.Bytes()
-	if order, ok := utf16Order(data); ok {
-		var err error
-		if data, err = unicode.UTF16(order, unicode.UseBOM).NewDecoder().Bytes(data); err != nil {
-			return nil, Position{File: path}.Errorf("the file is not valid UTF-16: %w", err)
-		}
+	limited := &io.LimitedReader{R: file, N: limit + 1}
+	text := bytes.NewBuffer(make([]byte, 0, size+2*bytes.MinRead))
+	if _, err := text.ReadFrom(transform.NewReader(limited, unicode.BOMOverride(transform.Nop))); err != nil {
+		return nil, fileError(path, err)
 	}
-	return bytes.TrimPrefix(data, []byte("\ufeff")), nil
+	if limited.N == 0 {
+		return nil, tooLarge()
+	}
+	return text.Bytes(), nil
+}
+
+// sizeOf returns 0 if the size is not known in advance, as for a pipe.
+func sizeOf(reader io.Reader) int64 {
+	file, ok := reader.(fs.File)
+	if !ok {
+		return 0
+	}
+	info, err := file.Stat()
+	if err != nil {
+		return 0
+	}
+	return info.Size()
 }
 
 func fileError(path string, err error) error {
-	if pathError := (*fs.PathError)(nil); errors.As(err, &pathError) {
+	if pathError, ok := errs.As[*fs.PathError](err); ok {
 		err = pathError.Err
 	}
 	return &Error{At: Position{File: path}, Err: err}
 }
 
-func plainText(path string, data []byte) ([]byte, error) {
-	if bytes.IndexByte(data, '\r') >= 0 {
-		data = bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
-	}
-	if utf8.Valid(data) && bytes.IndexByte(data, 0) < 0 {
-		return data, nil
+// checkText names the first line that is not text.
+func checkText(path string, text []byte) error {
+	isText := func(data []byte) bool { return utf8.Valid(data) && bytes.IndexByte(data, 0) < 0 }
+	if isText(text) {
+		return nil
 	}
 	at := Position{File: path}
-	for line := range bytes.Lines(data) {
-		if at.Line++; !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+	for line := range bytes.Lines(text) {
+		at.Line++
+		if !isText(line) {
 			break
 		}
 	}
-	return nil, at.Errorf("this is not UTF-8 or UTF-16 text: save the file as UTF-8")
-}
-
-// utf16Order knows UTF-16 by its mark, or by the zero byte of a first character in ASCII.
-func utf16Order(data []byte) (unicode.Endianness, bool) {
-	switch {
-	case len(data) < 2:
-		return unicode.BigEndian, false
-	case data[0] == 0xff && data[1] == 0xfe, data[0] != 0 && data[1] == 0:
-		return unicode.LittleEndian, true
-	default:
-		return unicode.BigEndian, data[0] == 0xfe && data[1] == 0xff || data[0] == 0 && data[1] != 0
-	}
+	return at.Errorf("this is not UTF-8 or UTF-16 text (UTF-16 needs a byte-order mark): save the file as UTF-8")
 }

@@ -48,7 +48,6 @@ func TestDecodeReadsEverySpellingAlike(t *testing.T) {
 		"BOM":       "\ufeff" + plain,
 		"UTF-16LE":  utf16(unicode.LittleEndian, unicode.UseBOM),
 		"UTF-16BE":  utf16(unicode.BigEndian, unicode.UseBOM),
-		"no mark":   utf16(unicode.LittleEndian, unicode.IgnoreBOM),
 		"dashes":    "# title\n---\n" + plain + "---\n",
 		"quoted":    `{"name": "größe", "count": "3", "share": "0.5", "on": "true", "wait": "1m30s", "items": [{"name": "größe"}]}`,
 		"anchors":   "items: [&first {name: größe}]\n<<: [*first, {count: 9}]\ncount: 3 # wins\nshare: .5\non: yes\nwait: 90s\n",

@@ -2,48 +2,47 @@ package census
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 
 	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/internal/kube"
 )
 
-// discovered has no Kind while the resource is not served.
+const (
+	discoveryPeriod  = 250 * time.Millisecond
+	discoveryTimeout = 10 * time.Second
+)
+
+// discovered is one look for a resource's kind. Kind is empty while the resource is not served.
+// NoAnswer is the error of a look that failed.
 type discovered struct{ Kind, NoAnswer string }
 
-// discover looks for a resource's kind. Discovery cannot be watched. Only a refusal is an error, as all else may mend.
+// discover polls for a resource's kind, as discovery cannot be watched.
+// Only a lack of rights is an error. Any other failure may be over at the next poll.
 func discover(config *rest.Config, resource schema.GroupVersionResource) (fold.Probe[discovered], error) {
-	httpClient, err := rest.HTTPClientFor(config)
+	client, err := kube.New(config, kube.Options{})
 	if err != nil {
 		return fold.Probe[discovered]{}, err
 	}
-	client, err := discovery.NewDiscoveryClientForConfigAndClient(config, httpClient)
-	root := "/apis"
-	if resource.Group == "" {
-		root = "/api"
-	}
-	read := func(ctx context.Context) (found discovered, _ error) {
-		ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	discovery := client.Discovery().Through(client.Once)
+	read := func(ctx context.Context) (discovered, error) {
+		ctx, cancel := context.WithTimeout(ctx, discoveryTimeout)
 		defer cancel()
-		var list metav1.APIResourceList
-		switch err := client.RESTClient().Get().AbsPath(root, resource.Group, resource.Version).Do(ctx).Into(&list); {
+		served, err := discovery.FindPlural(ctx, resource.GroupVersion().String(), resource.Resource)
+		switch {
 		case err == nil:
-			for _, served := range list.APIResources {
-				if served.Name == resource.Resource {
-					found.Kind = served.Kind
-				}
-			}
+			return discovered{Kind: served.Kind}, nil
+		case errors.Is(err, kube.ErrNotServed):
+			return discovered{}, nil
 		case apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err):
-			return found, err
-		case !apierrors.IsNotFound(err):
-			found.NoAnswer = err.Error()
+			return discovered{}, err
 		}
-		return found, nil
+		return discovered{NoAnswer: err.Error()}, nil
 	}
-	return fold.Probe[discovered]{Read: read, Period: time.Second / 4, Cumulative: true, Close: httpClient.CloseIdleConnections}, err
+	return fold.Probe[discovered]{Read: read, Period: discoveryPeriod, Cumulative: true, Close: client.Close}, nil
 }

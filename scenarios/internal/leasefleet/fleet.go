@@ -5,7 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"strings"
+	"net/http"
 	"sync"
 	"time"
 
@@ -13,21 +13,19 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
-	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
 
-	"github.com/plimsoll/plimsoll/internal/times"
+	"github.com/plimsoll/plimsoll/internal/kube"
 )
 
 const (
-	maxInFlight    = 32
-	createAttempts = 10
-	requestTimeout = 10 * time.Second
+	maxInFlight  = 32
+	renewTimeout = 10 * time.Second
 )
+
+var leases = &kube.Resource{APIVersion: "coordination.k8s.io/v1", Kind: "Lease", Plural: "leases", Namespaced: true}
 
 // Options tie a fleet to its run.
 type Options struct {
@@ -40,9 +38,9 @@ type Options struct {
 	Created func(*coordinationv1.Lease)
 }
 
-// Fleet runs the `leases` steps of one cluster. It deletes nothing: that is for whoever Created tells.
+// Fleet runs the `leases` steps of one cluster. It deletes nothing: the run does, which Options.Created tells of each lease.
 type Fleet struct {
-	client   coordinationclient.LeasesGetter
+	client   *kube.Client
 	options  Options
 	inFlight chan struct{}
 	ctx      context.Context
@@ -67,16 +65,17 @@ type holder struct {
 
 // New returns a fleet that holds nothing yet. It sends no request.
 func New(config *rest.Config, options Options) (*Fleet, error) {
-	config = rest.CopyConfig(config)
-	config.QPS, config.RateLimiter = -1, nil
-	config.ContentType = runtime.ContentTypeProtobuf
-	client, err := coordinationclient.NewForConfig(config)
+	client, err := kube.New(config, kube.Options{})
 	if err != nil {
 		return nil, err
 	}
-	f := &Fleet{client: client, options: options, inFlight: make(chan struct{}, maxInFlight), groups: map[types.NamespacedName]*group{}}
-	// The silent logger keeps client-go from reporting the renewals that Close cuts off.
-	f.ctx, f.cancel = context.WithCancel(klog.NewContext(context.Background(), klog.Logger{}))
+	f := &Fleet{
+		client:   client,
+		options:  options,
+		inFlight: make(chan struct{}, maxInFlight),
+		groups:   map[types.NamespacedName]*group{},
+	}
+	f.ctx, f.cancel = context.WithCancel(context.Background())
 	return f, nil
 }
 
@@ -105,16 +104,16 @@ func (f *Fleet) Apply(ctx context.Context, spec Spec) error {
 	if keep < 0 {
 		return fmt.Errorf("cannot %s: %d are held", spec, len(g.holders))
 	}
-	doomed := g.holders[keep:]
+	abandoned := g.holders[keep:]
 	g.holders = g.holders[:keep:keep]
 	if spec.After == 0 {
-		abandon(doomed)
+		abandon(abandoned)
 		return nil
 	}
 	f.workers.Go(func() {
 		select {
 		case <-time.After(spec.After):
-			abandon(doomed)
+			abandon(abandoned)
 		case <-f.ctx.Done():
 		}
 	})
@@ -127,6 +126,7 @@ func (f *Fleet) Close() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.workers.Wait()
+	f.client.Close()
 }
 
 func abandon(holders []*holder) {
@@ -188,50 +188,42 @@ func (f *Fleet) create(ctx context.Context, spec Spec, name string) (*coordinati
 			return nil, err
 		}
 	}
-	for attempt := 1; ; attempt++ {
-		lease, err := f.createOnce(ctx, want)
-		if err == nil {
-			lease.APIVersion, lease.Kind = coordinationv1.SchemeGroupVersion.String(), "Lease"
-			if f.options.Created != nil {
-				f.options.Created(lease.DeepCopy())
-			}
-			return lease, nil
-		}
-		if attempt == createAttempts || !passing(err) {
-			return nil, fmt.Errorf("create lease %s/%s: %w", spec.Namespace, name, err)
-		}
-		if !times.Sleep(ctx, time.Duration(attempt)*100*time.Millisecond) {
-			return nil, ctx.Err()
-		}
+	lease, err := f.send(ctx, want)
+	if err != nil {
+		return nil, fmt.Errorf("create lease %s/%s: %w", spec.Namespace, name, err)
 	}
+	lease.APIVersion, lease.Kind = leases.APIVersion, leases.Kind
+	if f.options.Created != nil {
+		f.options.Created(lease.DeepCopy())
+	}
+	return lease, nil
 }
 
-// createOnce accepts a lease that exists only if an earlier attempt, whose reply was lost, made it.
-func (f *Fleet) createOnce(ctx context.Context, want *coordinationv1.Lease) (*coordinationv1.Lease, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	client := f.client.Leases(want.Namespace)
-	lease, err := client.Create(ctx, want, metav1.CreateOptions{})
-	if !apierrors.IsAlreadyExists(err) {
-		return lease, err
-	}
-	existing, getErr := client.Get(ctx, want.Name, metav1.GetOptions{})
-	switch {
-	case getErr != nil:
-		return nil, getErr
-	case existing.Spec.AcquireTime.Equal(want.Spec.AcquireTime):
-		return existing, nil
-	default:
+// send creates a lease. It accepts a lease that exists only if an earlier attempt, whose reply was lost, made it.
+func (f *Fleet) send(ctx context.Context, want *coordinationv1.Lease) (*coordinationv1.Lease, error) {
+	body, contentType, err := kube.Encode(leases, want)
+	if err != nil {
 		return nil, err
 	}
-}
-
-// passing reports whether a request that failed with err may succeed if it is sent again.
-func passing(err error) bool {
-	// A server that is starting denies everything until it has read its RBAC rules.
-	denied := apierrors.IsForbidden(err) && strings.Contains(err.Error(), `" cannot `)
-	return denied || apierrors.ReasonForError(err) == metav1.StatusReasonUnknown || apierrors.IsInternalError(err) ||
-		apierrors.IsTooManyRequests(err) || apierrors.IsServiceUnavailable(err) || apierrors.IsServerTimeout(err) || apierrors.IsTimeout(err)
+	created, err := f.client.Create(ctx, kube.Creation{
+		Request: kube.Request{
+			Method:      http.MethodPost,
+			Path:        leases.Path(want.Namespace, ""),
+			Accept:      kube.AcceptObject,
+			ContentType: contentType,
+			Body:        body,
+		},
+		Name: want.Name,
+		IsOurs: func(body []byte) bool {
+			var existing coordinationv1.Lease
+			return kube.Decode(body, &existing) == nil && existing.Spec.AcquireTime.Equal(want.Spec.AcquireTime)
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	var lease coordinationv1.Lease
+	return &lease, kube.Decode(created.Object, &lease)
 }
 
 // renewUntilStopped tries again after a failed renewal, as a real holder would. A lease that was deleted stays deleted.
@@ -258,10 +250,15 @@ func (f *Fleet) renewUntilStopped(h *holder, lease *coordinationv1.Lease, delay,
 func (f *Fleet) renew(namespace, name string, uid types.UID) error {
 	f.inFlight <- struct{}{}
 	defer func() { <-f.inFlight }()
-	ctx, cancel := context.WithTimeout(f.ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(f.ctx, renewTimeout)
 	defer cancel()
-	// The UID makes the server refuse the patch if someone else has made the lease anew.
-	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"spec":{"renewTime":%q}}`, uid, time.Now().UTC().Format(metav1.RFC3339Micro))
-	_, err := f.client.Leases(namespace).Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
+	now := time.Now().UTC().Format(metav1.RFC3339Micro)
+	// The UID makes the server refuse the patch if someone else has created the lease again.
+	_, err := f.client.Once(ctx, kube.Request{
+		Method:      http.MethodPatch,
+		Path:        leases.Path(namespace, name),
+		ContentType: string(types.MergePatchType),
+		Body:        fmt.Appendf(nil, `{"metadata":{"uid":%q},"spec":{"renewTime":%q}}`, uid, now),
+	})
 	return err
 }

@@ -26,7 +26,7 @@ type Spec struct {
 	Name       string            `json:"name"       doc:"The leases, and their holders, are called NAME-0, NAME-1 and so on. Default: server."`
 	Count      int               `json:"count"      doc:"How many leases to create, and to renew until the run ends. A later step of the same name adds more."`
 	Labels     map[string]string `json:"labels"     doc:"Labels of the leases, for a measurement's labelSelector."`
-	Duration   time.Duration     `json:"duration"   doc:"How long a renewal lasts, in whole seconds. Default: 30s."`
+	Duration   time.Duration     `json:"duration"   default:"30s" doc:"How long a renewal lasts, in whole seconds."`
 	RenewEvery time.Duration     `json:"renewEvery" doc:"The time between renewals. Default: a quarter of duration."`
 	Abandon    int               `json:"abandon"    doc:"How many leases to stop renewing, highest number first, as if their holders had died."`
 	After      time.Duration     `json:"after"      doc:"Abandon them this much later, while the next steps run. Default: at once."`

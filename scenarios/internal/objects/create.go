@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	utilrand "k8s.io/apimachinery/pkg/util/rand"
+
+	"github.com/plimsoll/plimsoll/internal/kube"
 )
 
 const (
@@ -27,7 +29,7 @@ const (
 var ErrForeign = errors.New("it exists already, and this run did not create it")
 
 // errAgain marks a create whose name has become free.
-var errAgain = errors.New("others keep creating and deleting it")
+var errAgain = kube.ErrNameFreed
 
 // Object is a typed or an unstructured object.
 type Object interface {
@@ -108,12 +110,14 @@ func asNew(r *Resource, object Object) {
 	object.SetManagedFields(nil)
 }
 
-func (c *Client) create(ctx context.Context, r *Resource, object Object, generated bool) (created *Meta, err error) {
+// create tries one name. Its error is errAgain if a new try may succeed.
+func (c *Client) create(ctx context.Context, r *Resource, object Object, generatedName bool) (*Meta, error) {
 	namespace, name := object.GetNamespace(), object.GetName()
-	var doubt bool
-	req := r.request(http.MethodPost, namespace, "")
-	req.query, req.doubt = c.writeQuery(), &doubt
-	if req.body, req.contentType, err = encode(r, object); err != nil {
+	request := r.newRequest(http.MethodPost, namespace, "")
+	request.Query = c.writeQuery()
+	var err error
+	request.Body, request.ContentType, err = kube.Encode(r.served(), object)
+	if err != nil {
 		return nil, err
 	}
 	settle := func(types.UID) {}
@@ -123,55 +127,58 @@ func (c *Client) create(ctx context.Context, r *Resource, object Object, generat
 		}
 		settle = func(uid types.UID) { register.Settle(namespace, name, uid) }
 	}
-	reply, err := c.do(ctx, req)
-	if err == nil {
-		if created, err = decodeMeta(reply); err == nil {
-			settle(created.UID)
-		}
-		return created, err
+
+	isOurs := func(existing []byte) bool {
+		live, err := decodeMeta(existing)
+		return err == nil && live.DeletionTimestamp == nil && c.Owns(r, live)
 	}
-	exists := apierrors.IsAlreadyExists(err)
-	if !doubt {
-		if settle(""); exists && generated {
-			return nil, errAgain
-		}
+	request.Finished = startTimer(ctx, "create", r.Plural)
+	result, err := c.api.Create(ctx, kube.Creation{Request: request, Name: name, IsOurs: isOurs})
+	nameTaken := result.Found || apierrors.IsAlreadyExists(err)
+	madeNothing := !result.Uncertain && (err != nil || result.Found)
+	if madeNothing {
+		settle("")
 	}
-	// A repeat need not be refused as AlreadyExists: the first attempt may have used up a quota or a port.
-	if !exists && (!doubt || unanswered(err)) {
-		return nil, err
-	}
-	live, getErr := c.Get(ctx, r, namespace, name)
 	switch {
-	case exists && apierrors.IsNotFound(getErr):
+	case madeNothing && nameTaken && generatedName:
 		return nil, errAgain
-	case getErr != nil:
+	case apierrors.IsAlreadyExists(err) && result.Found:
+		return nil, c.explainTakenName(ctx, r, result.Object)
+	case err != nil:
 		return nil, err
-	case live.DeletionTimestamp == nil && c.Owns(r, live):
-		if doubt {
-			settle(live.UID)
-		}
-		return live, nil
-	case !exists:
-		return nil, err
-	case live.DeletionTimestamp == nil:
-		return nil, ErrForeign
+	}
+	created, err := decodeMeta(result.Object)
+	if err == nil && !madeNothing {
+		settle(created.UID)
+	}
+	return created, err
+}
+
+// explainTakenName returns ErrForeign for an object that stays. It waits for one that is being deleted, and returns errAgain.
+func (c *Client) explainTakenName(ctx context.Context, r *Resource, existing []byte) error {
+	live, err := decodeMeta(existing)
+	if err != nil {
+		return err
+	}
+	if live.DeletionTimestamp == nil {
+		return ErrForeign
 	}
 	if err := c.outlive(ctx, r, live); err != nil {
-		return nil, err
+		return err
 	}
-	return nil, errAgain
+	return errAgain
 }
 
 // outlive waits until an object that is being deleted has gone: for its grace period, and then for the client's patience.
 func (c *Client) outlive(ctx context.Context, r *Resource, doomed *Meta) error {
-	limit := min(max(time.Until(doomed.DeletionTimestamp.Time), 0), longestGrace) + c.patience
+	limit := min(max(time.Until(doomed.DeletionTimestamp.Time), 0), longestGrace) + c.api.RetryTime()
 	waiting, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	present, err := c.Await(waiting, r, doomed.Namespace, Selector{Name: doomed.Name}, func(present Present) bool { return present[doomed.UID] == nil })
 	switch {
 	case err == nil:
 		return nil
-	case present == nil || waiting.Err() == nil || ctx.Err() != nil || errors.Is(err, ErrNoAnswer):
+	case present == nil || waiting.Err() == nil || ctx.Err() != nil || errors.Is(err, kube.ErrNoAnswer):
 		return fmt.Errorf("an earlier object of that name is being deleted: %w", err)
 	}
 	why := ""

@@ -6,28 +6,29 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/plimsoll/plimsoll/internal/kube"
 )
 
-const (
-	metadataList = ";as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
-	pageSize     = "1000"
-	// relistAfter bounds the time that a stalled watch can cost.
-	relistAfter = 10 * time.Second
-)
+const pageSize = "1000"
 
 // Selector picks objects by name, by labels, or by both.
 type Selector struct{ Name, Labels string }
 
+func (s Selector) fieldSelector() string {
+	if s.Name == "" {
+		return ""
+	}
+	return fields.OneTermEqualSelector("metadata.name", s.Name).String()
+}
+
 func (s Selector) query() url.Values {
 	query := url.Values{}
 	if s.Name != "" {
-		query.Set("fieldSelector", fields.OneTermEqualSelector("metadata.name", s.Name).String())
+		query.Set("fieldSelector", s.fieldSelector())
 	}
 	if s.Labels != "" {
 		query.Set("labelSelector", s.Labels)
@@ -37,50 +38,53 @@ func (s Selector) query() url.Values {
 
 // Get reads an object's metadata.
 func (c *Client) Get(ctx context.Context, r *Resource, namespace, name string) (*Meta, error) {
-	reply, err := c.do(ctx, r.request(http.MethodGet, namespace, name))
+	reply, err := c.api.Do(ctx, r.newRequest(http.MethodGet, namespace, name))
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", r.Describe(namespace, name), err)
 	}
-	return decodeMeta(reply)
+	return decodeMeta(reply.Body)
 }
 
 // Read decodes a whole object, as JSON.
 func (c *Client) Read(ctx context.Context, r *Resource, namespace, name string, into any) error {
-	req := r.request(http.MethodGet, namespace, name)
-	req.accept = asJSON
-	body, err := c.do(ctx, req)
+	request := r.newRequest(http.MethodGet, namespace, name)
+	request.Accept = kube.JSON
+	reply, err := c.api.Do(ctx, request)
 	if err != nil {
 		return fmt.Errorf("read %s: %w", r.Describe(namespace, name), err)
 	}
-	return json.Unmarshal(body, into)
+	return json.Unmarshal(reply.Body, into)
 }
 
-// Ask posts a review, which the server answers and does not store, and decodes the answer into it.
-func (c *Client) Ask(ctx context.Context, r *Resource, review any) (err error) {
-	req := r.request(http.MethodPost, "", "")
-	req.accept, req.contentType = asJSON, asJSON
-	if req.body, err = json.Marshal(review); err != nil {
+// Ask posts a review, which the server answers and does not store, and decodes the answer into the review.
+func (c *Client) Ask(ctx context.Context, r *Resource, review any) error {
+	body, err := json.Marshal(review)
+	if err != nil {
 		return err
 	}
-	body, err := c.do(ctx, req)
+	request := r.newRequest(http.MethodPost, "", "")
+	request.Accept, request.ContentType, request.Body = kube.JSON, kube.JSON, body
+	reply, err := c.api.Do(ctx, request)
 	if err != nil {
 		return fmt.Errorf("create %s: %w", r.Kind, err)
 	}
-	return json.Unmarshal(body, review)
+	return json.Unmarshal(reply.Body, review)
 }
 
-// List reads the metadata of the selected objects, less their annotations and the fields that each manager has.
+// List reads the metadata of the selected objects, without their annotations and the fields that each manager owns.
 // An empty namespace means all.
 func (c *Client) List(ctx context.Context, r *Resource, namespace string, selector Selector) ([]*Meta, error) {
-	items, _, err := c.list(ctx, r, namespace, selector)
+	items, _, err := listAll(ctx, c.api, r, namespace, selector)
 	return items, err
 }
 
-func (c *Client) list(ctx context.Context, r *Resource, namespace string, selector Selector) (items []*Meta, version string, err error) {
+// listAll reads every page of a list, and also returns the list's resourceVersion.
+func listAll(ctx context.Context, api *kube.Client, r *Resource, namespace string, selector Selector) ([]*Meta, string, error) {
 	query := selector.query()
 	query.Set("limit", pageSize)
+	var items []*Meta
 	for {
-		page, err := c.page(ctx, r, namespace, query)
+		page, err := listPage(ctx, api, r, namespace, query)
 		if err != nil {
 			return nil, "", err
 		}
@@ -94,84 +98,30 @@ func (c *Client) list(ctx context.Context, r *Resource, namespace string, select
 	}
 }
 
-func (c *Client) page(ctx context.Context, r *Resource, namespace string, query url.Values) (page metav1.PartialObjectMetadataList, err error) {
-	reply, err := c.do(ctx, request{
-		method: http.MethodGet, path: r.path(namespace, ""), query: query.Encode(),
-		accept: asProtobuf + metadataList + "," + asJSON + metadataList + "," + asJSON,
+type metadataList = metav1.PartialObjectMetadataList
+
+func listPage(ctx context.Context, api *kube.Client, r *Resource, namespace string, query url.Values) (*metadataList, error) {
+	reply, err := api.Do(ctx, kube.Request{
+		Method: http.MethodGet,
+		Path:   r.served().Path(namespace, ""),
+		Query:  query.Encode(),
+		Accept: kube.AcceptMetadataList,
 	})
+	var page metadataList
 	if err == nil {
-		err = decode(reply, &page)
+		err = kube.Decode(reply.Body, &page)
 	}
 	if err != nil {
-		return page, fmt.Errorf("list %s: %w", r.Plural, err)
+		return nil, fmt.Errorf("list %s: %w", r.Plural, err)
 	}
-	return page, nil
+	return &page, nil
 }
 
+// slim drops the large parts of an object's metadata.
 func slim(m Meta) *Meta {
 	m.Annotations = nil
 	for i := range m.ManagedFields {
 		m.ManagedFields[i].FieldsV1 = nil
 	}
 	return &m
-}
-
-// Present holds the objects that a selector matches.
-type Present map[types.UID]*Meta
-
-// Await watches the selected objects until done holds. With an error, it returns them as last seen, or nil if it never saw them.
-func (c *Client) Await(ctx context.Context, r *Resource, namespace string, selector Selector, done func(Present) bool) (Present, error) {
-	var present Present
-	for pause := firstBackoff; ; pause = min(2*pause, maxBackoff) {
-		items, version, err := c.list(ctx, r, namespace, selector)
-		if err != nil {
-			return present, err
-		}
-		present = make(Present, len(items))
-		for _, item := range items {
-			present[item.UID] = item
-		}
-		query := selector.query()
-		query.Set("watch", "true")
-		query.Set("resourceVersion", version)
-		if done(present) || c.follow(ctx, r.path(namespace, ""), query, present, done) {
-			return present, nil
-		}
-		if err := Sleep(ctx, pause); err != nil {
-			return present, err
-		}
-	}
-}
-
-// follow keeps present up to date. It returns false once the watch has ended or gone quiet, for whatever reason.
-func (c *Client) follow(ctx context.Context, path string, query url.Values, present Present, done func(Present) bool) bool {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	quiet := time.AfterFunc(relistAfter, cancel)
-	defer quiet.Stop()
-	response, err := c.send(ctx, request{method: http.MethodGet, path: path, query: query.Encode(), accept: asJSON + metadata + "," + asJSON})
-	if err != nil {
-		return false
-	}
-	defer response.Body.Close()
-	for events := json.NewDecoder(response.Body); ; quiet.Reset(relistAfter) {
-		var event struct {
-			Type   watch.EventType
-			Object struct{ Metadata Meta }
-		}
-		if events.Decode(&event) != nil {
-			return false
-		}
-		switch object := event.Object.Metadata; event.Type {
-		case watch.Added, watch.Modified:
-			present[object.UID] = slim(object)
-		case watch.Deleted:
-			delete(present, object.UID)
-		default:
-			return false
-		}
-		if done(present) {
-			return true
-		}
-	}
 }

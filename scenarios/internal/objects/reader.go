@@ -4,36 +4,40 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"net"
+	"maps"
 	"net/http"
 	"net/url"
 	"time"
 
-	"k8s.io/client-go/rest"
 	"k8s.io/utils/ptr"
+
+	"github.com/plimsoll/plimsoll/internal/kube"
+	"github.com/plimsoll/plimsoll/internal/times"
 )
 
-const wholeObject = asProtobuf + "," + asJSON
-
-// Apart returns a client for reads, with connections of its own so that its load holds up no other request. Close it.
-func (c *Client) Apart() (*Client, error) {
-	config, dial := rest.CopyConfig(c.config), c.config.Dial
-	if dial == nil {
-		dial = (&net.Dialer{Timeout: attemptTimeout}).DialContext
-	}
-	config.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
-		conn, err := dial(ctx, network, address)
-		if err != nil {
-			return nil, err
-		}
-		return &batchingConn{Conn: conn}, nil
-	}
-	return New(config, c.options)
+// ReadClient makes read load. It has connections of its own, so that its load holds up no other request.
+type ReadClient struct {
+	api *kube.Client
 }
+
+// NewReadClient returns a client for read load on the same cluster. The caller closes it.
+func (c *Client) NewReadClient() (*ReadClient, error) {
+	api, err := c.api.For(kube.ReadLoad)
+	if err != nil {
+		return nil, err
+	}
+	return &ReadClient{api}, nil
+}
+
+// Kinds returns the client's own discovery.
+func (c *ReadClient) Kinds() Kinds { return Kinds{c.api.Discovery()} }
+
+// Close closes the idle connections.
+func (c *ReadClient) Close() { c.api.Close() }
 
 // Reader sends one kind of read, as load: it never retries, and it counts the bytes of a reply without looking at them.
 type Reader struct {
-	client    *Client
+	api       *kube.Client
 	resource  *Resource
 	namespace string
 	query     url.Values
@@ -41,23 +45,35 @@ type Reader struct {
 }
 
 // Reader prepares gets or lists of whole objects. An empty namespace means all.
-func (c *Client) Reader(r *Resource, namespace string, query url.Values) (*Reader, error) {
-	template, err := http.NewRequest(http.MethodGet, c.base+r.path(namespace, "")+"?"+query.Encode(), nil)
+func (c *ReadClient) Reader(r *Resource, namespace string, query url.Values) (*Reader, error) {
+	reader := &Reader{api: c.api, resource: r, namespace: namespace, query: query}
+	var err error
+	reader.template, err = c.api.NewHTTPRequest(context.Background(), reader.request(query))
 	if err != nil {
 		return nil, err
 	}
-	template.URL.ForceQuery = false
-	template.Header = http.Header{"Accept": {wholeObject}, "User-Agent": {c.config.UserAgent}}
-	return &Reader{c, r, namespace, query, template}, nil
+	return reader, nil
 }
 
-// Peek lists what the reader selects, up to one object, with the usual retries.
+func (r *Reader) request(query url.Values) kube.Request {
+	return kube.Request{
+		Method: http.MethodGet,
+		Path:   r.resource.served().Path(r.namespace, ""),
+		Query:  query.Encode(),
+		Accept: kube.AcceptObject,
+	}
+}
+
+// Peek lists what the reader selects, up to one object, with the usual retries. It returns the list's resourceVersion.
 func (r *Reader) Peek(ctx context.Context) (found bool, version string, err error) {
 	query := url.Values{"limit": {"1"}, "labelSelector": r.query["labelSelector"], "fieldSelector": r.query["fieldSelector"]}
 	for {
-		page, err := r.client.page(ctx, r.resource, r.namespace, query)
-		if err != nil || len(page.Items) > 0 || page.Continue == "" {
-			return len(page.Items) > 0, page.ResourceVersion, err
+		page, err := listPage(ctx, r.api, r.resource, r.namespace, query)
+		if err != nil {
+			return false, "", err
+		}
+		if len(page.Items) > 0 || page.Continue == "" {
+			return len(page.Items) > 0, page.ResourceVersion, nil
 		}
 		query.Set("continue", page.Continue)
 	}
@@ -65,45 +81,49 @@ func (r *Reader) Peek(ctx context.Context) (found bool, version string, err erro
 
 // Read gets an object, or with no name lists. Only ctx bounds its time.
 func (r *Reader) Read(ctx context.Context, name string, timer Timer) {
-	request, verb := r.template.WithContext(ctx), "list"
+	request := r.template.WithContext(ctx)
+	verb := "list"
 	if name != "" {
-		request.URL, verb = ptr.To(*request.URL), "get"
+		verb = "get"
+		request.URL = ptr.To(*request.URL)
 		request.URL.Path += "/" + name
 	}
-	var outcome Outcome
+	var result RequestResult
 	stop := timer.Start(verb, r.resource.Plural)
-	response, err := r.client.http.Transport.RoundTrip(request)
+	response, err := r.api.RoundTrip(request)
 	if err == nil {
-		outcome.Bytes, err = io.Copy(io.Discard, response.Body)
+		result.Bytes, err = io.Copy(io.Discard, response.Body)
 		response.Body.Close()
 	}
 	if err != nil {
-		outcome.Errors = []int{0}
+		result.Errors = []int{0}
 	} else if response.StatusCode != http.StatusOK {
-		outcome.Errors = []int{response.StatusCode}
+		result.Errors = []int{response.StatusCode}
 	}
-	stop(outcome)
+	stop(result)
 }
 
-// Watch holds a watch from a resourceVersion on until ctx ends, and opens it again when the server ends it.
-// It calls opened each time. It returns early only if the server refuses for good, or for longer than the client's patience at the start.
+// Watch holds a watch from a resourceVersion on until ctx ends, and opens it again whenever the server ends it.
+// It calls opened each time. It returns an error only if the first watch cannot be opened, by the usual retry rules.
+// The timer of ctx times each watch up to the header of its reply.
 func (r *Reader) Watch(ctx context.Context, version string, opened func()) error {
-	timer, _ := ctx.Value(timerKey{}).(Timer)
-	began, once := time.Now(), false
-	for pause := firstBackoff; ; pause = min(2*pause, maxBackoff) {
-		request := r.template.Clone(ctx)
-		query := request.URL.Query()
-		query.Set("watch", "true")
-		query.Set("resourceVersion", version)
-		request.URL.RawQuery = query.Encode()
-		err := r.follow(request, timer, func() { once = true; opened() })
-		if ctx.Err() == nil && err != nil && !once && (!unanswered(err) || time.Since(began) > r.client.patience) {
-			if unanswered(err) {
-				err = fmt.Errorf("%w: %w", ErrNoAnswer, err)
-			}
-			return fmt.Errorf("watch %s: %w", r.resource.Plural, err)
+	began := time.Now()
+	everOpened := false
+	var backoff kube.Backoff
+	for {
+		err := r.watchOnce(ctx, version, opened)
+		if ctx.Err() != nil {
+			return nil
 		}
-		if Sleep(ctx, pause) != nil {
+		everOpened = everOpened || err == nil
+		switch {
+		case everOpened:
+		case !kube.Unanswered(err):
+			return fmt.Errorf("watch %s: %w", r.resource.Plural, err)
+		case time.Since(began) > r.api.RetryTime():
+			return fmt.Errorf("watch %s: %w: %w", r.resource.Plural, kube.ErrNoAnswer, err)
+		}
+		if !times.Sleep(ctx, backoff.Next(nil)) {
 			return nil
 		}
 		if _, latest, err := r.Peek(ctx); err == nil {
@@ -112,24 +132,26 @@ func (r *Reader) Watch(ctx context.Context, version string, opened func()) error
 	}
 }
 
-// follow times a watch up to the reply's header.
-func (r *Reader) follow(request *http.Request, timer Timer, opened func()) error {
+// watchOnce opens one watch and reads it to its end. It returns an error only if the watch did not open.
+func (r *Reader) watchOnce(ctx context.Context, version string, opened func()) error {
+	query := url.Values{}
+	maps.Copy(query, r.query)
+	query.Set("watch", "true")
+	query.Set("resourceVersion", version)
+
+	timer, _ := ctx.Value(timerKey{}).(Timer)
 	stop := timer.Start("watch", r.resource.Plural)
-	response, err := r.client.http.Transport.RoundTrip(request)
-	if err == nil {
-		defer response.Body.Close()
-		if response.StatusCode != http.StatusOK {
-			body, _ := io.ReadAll(response.Body) // the status will do
-			err = refusal(response.StatusCode, body, false)
-		}
+	response, err := r.api.Open(ctx, r.request(query))
+	var result RequestResult
+	if err != nil && ctx.Err() == nil {
+		result.Errors = []int{kube.StatusCode(err)}
 	}
-	if err != nil && request.Context().Err() == nil {
-		stop(Outcome{Errors: []int{codeOf(err)}})
+	stop(result)
+	if err != nil {
 		return err
 	}
-	if stop(Outcome{}); err == nil {
-		opened()
-		_, _ = io.Copy(io.Discard, response.Body) // however it ends, it is opened again
-	}
+	defer response.Body.Close()
+	opened()
+	_, _ = io.Copy(io.Discard, response.Body) // however the watch ends, it is opened again
 	return nil
 }

@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/utils/ptr"
+
+	"github.com/plimsoll/plimsoll/internal/kube"
 )
 
 // A Namespace or a definition takes everybody's objects with it. So a run that uses another's says so in a label,
@@ -52,7 +54,7 @@ func (c *Client) Share(ctx context.Context, r *Resource, live *Meta) error {
 	switch {
 	case err == nil:
 		*live = *marked
-	case errors.Is(err, ErrNoAnswer):
+	case errors.Is(err, kube.ErrNoAnswer):
 		return err
 	default:
 		c.warnf("%s belongs to run %s, which may delete it while this run uses it: %v", r.Describe("", live.Name), creator, err)

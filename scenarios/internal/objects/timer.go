@@ -3,16 +3,18 @@ package objects
 import (
 	"context"
 	"net/http"
+
+	"github.com/plimsoll/plimsoll/internal/kube"
 )
 
-// Timer times requests. Start is called at a request's first attempt, and stop when its last has ended.
+// Timer times requests. Start is called at a request's first attempt, and stop when its last attempt has ended.
 type Timer interface {
-	Start(verb, resource string) (stop func(Outcome))
+	Start(verb, resource string) (stop func(RequestResult))
 }
 
-// Outcome is how a request went.
-type Outcome struct {
-	// Errors has the status of each attempt that failed, or 0 if it got no reply.
+// RequestResult is how a request went.
+type RequestResult struct {
+	// Errors has the status of each attempt that failed, or 0 for an attempt that got no reply.
 	Errors  []int
 	Retries int
 	// Bytes is the size of a read's reply.
@@ -26,26 +28,26 @@ func Timed(ctx context.Context, timer Timer) context.Context {
 	return context.WithValue(ctx, timerKey{}, timer)
 }
 
-// startTimer returns nil for a request that is not timed.
-func startTimer(ctx context.Context, r request) (stop func(Outcome)) {
+// startTimer starts to time a write, and returns its [kube.Request.Finished]. That is nil if ctx has no timer.
+func startTimer(ctx context.Context, verb, resource string) func(kube.Attempts) {
 	timer, ok := ctx.Value(timerKey{}).(Timer)
 	if !ok {
 		return nil
 	}
-	switch r.method {
-	case http.MethodPost:
-		return timer.Start("create", r.resource)
-	case http.MethodPatch:
-		return timer.Start("patch", r.resource)
-	case http.MethodDelete:
-		return timer.Start("delete", r.resource)
+	stop := timer.Start(verb, resource)
+	return func(attempts kube.Attempts) {
+		result := RequestResult{Retries: attempts.Retries}
+		for _, err := range attempts.Failures {
+			if !isRoutine(err) {
+				result.Errors = append(result.Errors, kube.StatusCode(err))
+			}
+		}
+		stop(result)
 	}
-	return nil
 }
 
-// note counts an attempt's error, unless it is an answer that a healthy cluster gives, and that the caller knows what to do with.
-func (o *Outcome) note(err error) {
-	if code := codeOf(err); err != nil && code != http.StatusNotFound && code != http.StatusConflict && !racing(err) {
-		o.Errors = append(o.Errors, code)
-	}
+// isRoutine picks the refusals that a healthy cluster gives, and that the caller knows what to do with.
+func isRoutine(err error) bool {
+	code := kube.StatusCode(err)
+	return code == http.StatusNotFound || code == http.StatusConflict || kube.Racing(err)
 }

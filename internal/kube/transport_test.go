@@ -1,4 +1,4 @@
-package objects
+package kube
 
 import (
 	"context"
@@ -43,16 +43,13 @@ func TestAStallOpensNoMoreConnectionsThanItNeeds(t *testing.T) {
 			}
 			server.StartTLS()
 			defer server.Close()
-			client, err := New(&rest.Config{Host: server.URL, TLSClientConfig: rest.TLSClientConfig{Insecure: true}}, Options{})
-			if err == nil {
-				client, err = client.Apart()
-			}
+			client, err := New(&rest.Config{Host: server.URL, TLSClientConfig: rest.TLSClientConfig{Insecure: true}}, Options{Traffic: ReadLoad})
 			if err != nil {
 				t.Fatal(err)
 			}
 			defer client.Close()
 			get := func(name string) {
-				if _, err := client.Get(ctx, Nodes, "", name); err != nil {
+				if _, err := client.Do(ctx, Request{Method: http.MethodGet, Path: "/api/v1/nodes/" + name}); err != nil {
 					t.Error(err)
 				}
 			}
@@ -61,7 +58,8 @@ func TestAStallOpensNoMoreConnectionsThanItNeeds(t *testing.T) {
 			for range requests {
 				running.Go(func() { get("held") })
 			}
-			if running.Wait(); connections.Load() > most {
+			running.Wait()
+			if connections.Load() > most {
 				t.Errorf("%d connections were opened, want at most %d", connections.Load(), most)
 			}
 		})

@@ -1,4 +1,4 @@
-package objects
+package kube
 
 import (
 	"net"
@@ -7,8 +7,8 @@ import (
 )
 
 // batchingConn sends the writes of goroutines that are ready together in one system call. HTTP/2 flushes each
-// request by itself, which at a high rate is a fifth of the client's CPU. Nothing waits for more to come.
-// It is for requests with no body, as it does not hold a writer back.
+// request by itself, which at a high rate is a fifth of the client's CPU. No write is delayed to wait for another.
+// Write never blocks and the queue has no bound, so the type suits only requests that have no body.
 type batchingConn struct {
 	net.Conn
 
@@ -24,7 +24,8 @@ func (c *batchingConn) Write(data []byte) (int, error) {
 	if c.err != nil {
 		return 0, c.err
 	}
-	if c.queued = append(c.queued, data...); !c.flushing {
+	c.queued = append(c.queued, data...)
+	if !c.flushing {
 		c.flushing = true
 		go c.flush()
 	}
@@ -32,7 +33,7 @@ func (c *batchingConn) Write(data []byte) (int, error) {
 }
 
 func (c *batchingConn) flush() {
-	runtime.Gosched()
+	runtime.Gosched() // lets the other goroutines that are ready add their writes
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for len(c.queued) > 0 && c.err == nil {
@@ -41,7 +42,7 @@ func (c *batchingConn) flush() {
 		c.mu.Unlock()
 		_, err := c.Conn.Write(batch)
 		if err != nil {
-			c.Close() // so that those who wait for a reply learn of it
+			c.Close() // so that the requests which wait for a reply fail too
 		}
 		c.mu.Lock()
 		c.spare, c.err = batch, err
