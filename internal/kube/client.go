@@ -39,14 +39,14 @@ type Options struct {
 type Client struct {
 	*server
 	retryFor time.Duration
+	warn     func(text string)
 }
 
-// server is what a client shares with the views that [Client.Within] returns.
+// server is what a client shares with its views.
 type server struct {
 	config  *rest.Config
 	baseURL string
 	http    *http.Client
-	warn    func(text string)
 
 	kinds kindCache
 	// missingRights holds the rights that the user is known to lack, as "METHOD path".
@@ -70,9 +70,8 @@ func New(config *rest.Config, options Options) (*Client, error) {
 		config:  config,
 		baseURL: strings.TrimSuffix(baseURL.String(), "/"),
 		http:    &http.Client{Transport: transport},
-		warn:    options.Warn,
 	}
-	return &Client{server: shared, retryFor: DefaultRetryTime}, nil
+	return &Client{server: shared, retryFor: DefaultRetryTime, warn: options.Warn}, nil
 }
 
 // For returns a client of the same server with connections of its own. The caller closes it.
@@ -93,8 +92,11 @@ func Typed[T any](c *Client, build func(*rest.Config, *http.Client) (T, error)) 
 
 // Within returns a view of the client that retries a request for no longer than limit.
 func (c *Client) Within(limit time.Duration) *Client {
-	return &Client{server: c.server, retryFor: min(c.retryFor, limit)}
+	return &Client{server: c.server, retryFor: min(c.retryFor, limit), warn: c.warn}
 }
+
+// Quiet returns a view of the client that drops the server's warnings.
+func (c *Client) Quiet() *Client { return &Client{server: c.server, retryFor: c.retryFor} }
 
 // RetryTime is how long [Client.Do] retries a request.
 func (c *Client) RetryTime() time.Duration { return c.retryFor }

@@ -36,13 +36,13 @@ func ReadFrom(path string, file io.Reader) ([]byte, error) {
 		text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
 		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
 	}
-	if err := checkText(path, text); err != nil {
+	if err := checkText(path, text, isUTF8Text); err != nil {
 		return nil, err
 	}
 	return text, nil
 }
 
-// ReadUpTo is [Read] for a file of up to limit bytes. It leaves the line ends as they are.
+// ReadUpTo is [Read] for a file of up to limit bytes. It leaves line ends and invalid UTF-8 to the caller's parser.
 func ReadUpTo(path string, limit int64) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -53,7 +53,8 @@ func ReadUpTo(path string, limit int64) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := checkText(path, text); err != nil {
+	// A write that was cut short can leave zero bytes at the end, which the caller reports as a truncated file.
+	if err := checkText(path, bytes.TrimRight(text, "\x00"), hasNoZeroByte); err != nil {
 		return nil, err
 	}
 	return text, nil
@@ -96,9 +97,12 @@ func fileError(path string, err error) error {
 	return &Error{At: Position{File: path}, Err: err}
 }
 
+func hasNoZeroByte(data []byte) bool { return bytes.IndexByte(data, 0) < 0 }
+
+func isUTF8Text(data []byte) bool { return utf8.Valid(data) && hasNoZeroByte(data) }
+
 // checkText names the first line that is not text.
-func checkText(path string, text []byte) error {
-	isText := func(data []byte) bool { return utf8.Valid(data) && bytes.IndexByte(data, 0) < 0 }
+func checkText(path string, text []byte, isText func([]byte) bool) error {
 	if isText(text) {
 		return nil
 	}

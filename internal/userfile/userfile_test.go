@@ -144,6 +144,7 @@ func TestReadRefuses(t *testing.T) {
 	}
 	for text, want := range map[string]string{
 		"a: 1\nb: caf\xe9\n":                        "f:2: this is not UTF-8",
+		"a\x00:\x00 \x001\x00":                      "f:1: this is not UTF-8 or UTF-16 text (UTF-16 needs a byte-order mark)",
 		strings.Repeat("#", userfile.MaxFileSize+1): "over the limit",
 	} {
 		if _, err := userfile.ReadFrom("f", strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), want) {

@@ -38,7 +38,7 @@ type Client struct {
 	*runState
 }
 
-// runState is what a client shares with the views that [Client.Within] returns.
+// runState is what a client shares with its views.
 type runState struct {
 	options   Options
 	entered   sync.Map // the namespaces and definitions whose creator has been looked up
@@ -60,6 +60,9 @@ func New(config *rest.Config, options Options) (*Client, error) {
 func (c *Client) Within(limit time.Duration) *Client {
 	return &Client{api: c.api.Within(limit), runState: c.runState}
 }
+
+// Quiet returns a view of the client that drops the server's warnings.
+func (c *Client) Quiet() *Client { return &Client{api: c.api.Quiet(), runState: c.runState} }
 
 // Close closes the idle connections.
 func (c *Client) Close() { c.api.Close() }
