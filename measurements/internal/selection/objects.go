@@ -1,31 +1,38 @@
 package selection
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/internal/wording"
 )
 
-// Objects is the params that choose objects of a known kind.
+// Selectors are the params that choose among the objects of a known kind. A config embeds them.
+type Selectors struct {
+	LabelSelector string `json:"labelSelector" gather:"fixed" doc:"Selects objects by label."`
+	FieldSelector string `json:"fieldSelector" gather:"fixed" doc:"Selects objects by field."`
+}
+
+// Query is the watch that the params ask for.
+func (s Selectors) Query() framework.Query {
+	return framework.Query{LabelSelector: s.LabelSelector, FieldSelector: s.FieldSelector}
+}
+
+// Objects are [Selectors] with a namespace.
 type Objects struct {
-	Namespace     string `json:"namespace"     doc:"Default: all namespaces."`
-	LabelSelector string `json:"labelSelector" doc:"Selects objects by label."`
-	FieldSelector string `json:"fieldSelector" doc:"Selects objects by field."`
+	Namespace string `json:"namespace" gather:"fixed" doc:"Default: all namespaces."`
+	Selectors
 }
 
 // Query is the watch that the params ask for.
 func (o Objects) Query() framework.Query {
-	return framework.Query{Namespace: o.Namespace, LabelSelector: o.LabelSelector, FieldSelector: o.FieldSelector}
+	query := o.Selectors.Query()
+	query.Namespace = o.Namespace
+	return query
 }
 
-// FirstFew sorts names, and joins those that a message has room for.
+// FirstFew sorts names, and joins as many as a message has room for.
 func FirstFew(names []string) string {
-	const shown = 3
 	slices.Sort(names)
-	if len(names) > shown {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
-	}
-	return strings.Join(names, ", ")
+	return wording.Some(names, 3, ", ")
 }

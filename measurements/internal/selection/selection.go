@@ -10,11 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/plimsoll/plimsoll/framework"
-	"github.com/plimsoll/plimsoll/framework/fold"
 )
-
-// ErrNotStarted is the error of a Gather with no Start.
-var ErrNotStarted = fold.ErrNotStarted
 
 // ErrChanged is the error of a gather whose params choose other objects than the start's did.
 var ErrChanged = errors.New("a gather cannot change which objects are watched: start another measurement under its own identifier")
@@ -63,7 +59,8 @@ func Describe(kind string, q framework.Query) string {
 	joiner := " with "
 	for _, selector := range []string{q.LabelSelector, q.FieldSelector} {
 		if selector != "" {
-			kind, joiner = kind+joiner+selector, " and "
+			kind += joiner + selector
+			joiner = " and "
 		}
 	}
 	return kind

@@ -14,7 +14,7 @@ type Unsampled struct {
 	Why   string
 }
 
-// NoteUnsampled accounts for the things that gave no sample of a metric, if there are any.
+// NoteUnsampled adds a note that says how many things gave no sample of a metric, and why. If all gave one, it adds nothing.
 func NoteUnsampled(sheet *fold.Sheet, total int, things string, samples int, metric string, reasons ...Unsampled) {
 	var parts []string
 	for _, reason := range reasons {
