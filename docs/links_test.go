@@ -23,7 +23,8 @@ func TestRelativeLinksLeadSomewhere(t *testing.T) {
 		if err != nil {
 			return err
 		}
-		if name := entry.Name(); name == "testdata" || name == ".git" && entry.IsDir() {
+		// The links in the reference's rules are checked in the pages that are generated from those rules.
+		if entry.IsDir() && slices.Contains([]string{"testdata", ".git", "rules"}, entry.Name()) {
 			return fs.SkipDir
 		}
 		if filepath.Ext(path) == ".md" {
@@ -87,7 +88,6 @@ func prose(t *testing.T, page string) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	// A regular expression takes seconds over the reference, once for each link to it.
 	var outside strings.Builder
 	for i, part := range strings.Split(string(text), "\n```") {
 		if i%2 == 0 {

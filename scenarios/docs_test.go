@@ -6,6 +6,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -31,15 +32,64 @@ func TestGeneratedDocsAreCurrent(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for path, want := range map[string]string{
-		"../docs/reference.md":         reference.Catalog{Methods: Methods(), Bundled: bundledFiles()}.Markdown(),
-		"../docs/scenario.schema.json": string(schema),
-	} {
-		if *update {
-			writeDocFile(t, path, want)
+	const folder = "../docs/reference"
+	want := map[string]string{filepath.FromSlash("../docs/scenario.schema.json"): string(schema)}
+	for name, text := range referencePages() {
+		want[filepath.Join(folder, name)] = text
+	}
+	if *update {
+		if err := os.RemoveAll(folder); err != nil {
+			t.Fatal(err)
 		}
-		if got, err := os.ReadFile(path); err != nil || string(got) != want {
+		for path, text := range want {
+			writeDocFile(t, path, text)
+		}
+	}
+
+	for path, text := range want {
+		if got, err := os.ReadFile(path); err != nil || string(got) != text {
 			t.Errorf("%s is stale: run make reference", path)
+		}
+	}
+	stored, _ := filepath.Glob(folder + "/*/*") // the pattern is valid
+	for _, path := range stored {
+		if want[path] == "" {
+			t.Errorf("%s describes nothing that exists: run make reference", path)
+		}
+	}
+}
+
+func referencePages() map[string]string {
+	return reference.Catalog{Methods: Methods(), Bundled: bundledFiles()}.Markdown()
+}
+
+// Other tests load each example, and parse each command.
+func TestEveryReferencePageOpensWithAnExample(t *testing.T) {
+	t.Parallel()
+	for path, text := range referencePages() {
+		opening, _, _ := strings.Cut(text, "\n## ")
+		example := firstExample.FindString(opening)
+		folder, name, _ := strings.Cut(strings.TrimSuffix(path, ".md"), "/")
+		subject := map[string]string{"methods": "method: " + name, "steps": name + ":", "scenarios": "run " + name}[folder]
+		if example == "" || !strings.Contains(example, subject) {
+			t.Errorf("%s does not open with an example of its subject: write one in internal/reference/rules/%[1]s", path)
+		}
+	}
+}
+
+var firstExample = regexp.MustCompile("(?s)```(?:yaml|sh)\n.*?```")
+
+// After a renaming, the rules under the old name would be shown nowhere.
+func TestEveryRuleFileHasAPage(t *testing.T) {
+	t.Parallel()
+	pages := referencePages()
+	files, _ := fs.Glob(os.DirFS("internal/reference/rules"), "*/*") // the pattern is valid
+	if len(files) == 0 {
+		t.Fatal("there are no rules")
+	}
+	for _, file := range files {
+		if pages[file] == "" {
+			t.Errorf("rules/%s is named after nothing that exists", file)
 		}
 	}
 }
@@ -217,17 +267,19 @@ func TestEveryMethodIsExplained(t *testing.T) {
 	}
 }
 
-// Rules that are named after nothing, as after a renaming, would become a topic of their own.
-func TestRulesAreExplainedWithWhatTheyAreAbout(t *testing.T) {
+func TestExplainPrintsAPageForATerminal(t *testing.T) {
 	t.Parallel()
 	for name, want := range map[string]string{
 		"leasecount": "`maxRenewalAge` brings the expiry forward",
-		"apply":      "`apply` merges as `kubectl apply` does",
+		"apply":      "\n    - apply: {path: web.yaml}\n",
 		"Compare":    "\nHow a metric is judged\n",
-		"":           "Other topics:\n  cleanup  compare  evidence  expressions  kind  local  recording  replay  report  run  search\n  templates  versions  workers\n",
+		"churn":      "\nLoad says how the step chooses its objects.\n",
+		"limits":     "In the manual: docs/reference/topics/limits.md\n",
+		"":           "Other topics:\n  cleanup  compare  evidence  expressions  glossary",
 	} {
-		if text, err := Explain(name, Methods()); err != nil || !strings.Contains(text, want) {
-			t.Errorf("%q lacks %q: %v\n%s", name, want, err, text)
+		text, err := Explain(name, Methods())
+		if err != nil || !strings.Contains(text, want) || strings.Contains(text, "```") {
+			t.Errorf("%q lacks %q, or has a code fence: %v\n%s", name, want, err, text)
 		}
 	}
 }

@@ -12,10 +12,11 @@ import (
 func newExplainCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "explain [NAME]",
-		Short: "Describe the methods, the bundled scenarios, the parts of a scenario file and the exact rules",
+		Short: "Print a page of the reference: a method, a step, a bundled scenario or a topic",
 		Example: `  plimsoll explain
   plimsoll explain LeaseCount
-  plimsoll explain fault`,
+  plimsoll explain fault
+  plimsoll explain glossary`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
 			text, err := scenarios.Explain(strings.Join(args, ""), a.methods())

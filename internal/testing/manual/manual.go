@@ -34,7 +34,7 @@ var (
 func Pages(t testing.TB, root string) []Page {
 	t.Helper()
 	var pages []Page
-	for _, pattern := range []string{"README.md", "docs/*.md", "docs/*/*.md"} {
+	for _, pattern := range []string{"README.md", "CHANGELOG.md", "docs/*.md", "docs/*/*.md", "docs/reference/*/*.md"} {
 		paths, _ := filepath.Glob(filepath.Join(root, pattern)) // a bad pattern matches nothing
 		if len(paths) == 0 {
 			t.Fatalf("%s has no %s", root, pattern)

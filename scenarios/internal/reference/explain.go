@@ -1,118 +1,113 @@
 package reference
 
 import (
-	"cmp"
 	"fmt"
-	"io/fs"
-	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"text/tabwriter"
 
-	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/internal/userfile"
-	"github.com/plimsoll/plimsoll/scenarios/internal/plan"
-	"github.com/plimsoll/plimsoll/scenarios/internal/source"
 )
-
-// Catalog is what there is to explain.
-type Catalog struct {
-	Methods []framework.Method
-	// Bundled is as in [plan.Options].
-	Bundled fs.FS
-}
 
 // Topics lists the names that [Catalog.Explain] takes.
 func (c Catalog) Topics() []string {
-	topics := append(source.BundledNames(c.Bundled), c.otherTopics()...)
-	for _, method := range byName(c.Methods) {
-		topics = append(topics, method.Name)
-	}
-	for _, s := range sections() {
-		topics = append(topics, s.name)
-	}
+	topics := append(pageNames(c.pages()), c.skippedNames()...)
 	slices.Sort(topics)
 	return slices.Compact(topics)
 }
 
-// Explain describes a method, a bundled scenario, a part of the format or another topic, or with no name lists them all.
+// Explain returns the pages with a name, in any letter case, as text for a terminal. With no name it lists all pages.
 func (c Catalog) Explain(name string) (string, error) {
 	if name == "" {
 		return c.overview(), nil
 	}
-	var parts []string
-	for _, method := range byName(c.Methods) {
+	var texts []string
+	for _, p := range c.pages() {
+		if strings.EqualFold(p.name, name) {
+			texts = append(texts, p.text())
+		}
+	}
+	for _, method := range c.skippedMethods() {
 		if strings.EqualFold(method.Name, name) {
-			parts = append(parts, explainMethod(method))
+			texts = append(texts, method.Name+" is reported as skipped: "+method.Skip+"\n")
 		}
 	}
-	for _, bundled := range source.BundledNames(c.Bundled) {
-		if strings.EqualFold(bundled, name) {
-			parts = append(parts, c.explainScenario(bundled))
-		}
-	}
-	for _, s := range sections() {
-		if strings.EqualFold(s.name, name) {
-			parts = append(parts, s.name+": "+s.doc+"\n"+columns("Keys", s.keys)+plainRules(s.name))
-		}
-	}
-	for _, topic := range c.otherTopics() {
-		if strings.EqualFold(topic, name) {
-			parts = append(parts, topic+":\n"+plainRules(topic))
-		}
-	}
-	if len(parts) == 0 {
+	if len(texts) == 0 {
 		return "", fmt.Errorf("nothing is named %q%s", name, userfile.Hint(name, c.Topics()))
 	}
-	return strings.Join(parts, "\n"), nil
+	return strings.Join(texts, "\n"), nil
 }
 
 func (c Catalog) overview() string {
-	var scenarios, methods [][]string
-	var skipped, parts []string
-	for _, name := range source.BundledNames(c.Bundled) {
-		summary, _, _ := strings.Cut(c.about(name).Description, ". ")
-		scenarios = append(scenarios, []string{name, summary})
+	pages := c.pages()
+	summaries := func(folder string) (rows [][]string) {
+		for _, p := range inFolder(pages, folder) {
+			rows = append(rows, []string{p.name, firstSentence(p.summary)})
+		}
+		return rows
 	}
-	for _, method := range byName(c.Methods) {
-		if method.Skip == "" {
-			methods = append(methods, []string{method.Name, method.Summary})
-		} else {
-			skipped = append(skipped, method.Name)
+	return paragraphs([]string{
+		"For more on any of these, run: plimsoll explain NAME",
+		columns("Bundled scenarios", summaries(bundledFolder)),
+		columns("Methods", summaries(methodFolder)),
+		columns("Methods that are known, but reported as skipped", wrapped(c.skippedNames())),
+		columns("Parts of a scenario file", wrapped(pageNames(inFolder(pages, fileFolder)))),
+		columns("Steps", wrapped(pageNames(inFolder(pages, stepFolder)))),
+		columns("Other topics", wrapped(pageNames(inFolder(pages, topicFolder)))),
+	})
+}
+
+func (p page) text() string {
+	parts := append([]string{p.name + ": " + plainText(p.summary), plainText(p.opening)}, p.facts...)
+	for _, t := range p.tables {
+		title := fmt.Sprintf("%s (%s)", t.title, strings.ToLower(strings.Join(t.headings[1:], ", ")))
+		parts = append(parts, columns(title, t.rows))
+	}
+	parts = append(parts, plainText(p.rules))
+	if inManual := p.opening != ""; inManual {
+		parts = append(parts, "In the manual: docs/reference/"+p.path())
+	}
+	return paragraphs(parts)
+}
+
+var (
+	markdownLink = regexp.MustCompile(`\[([^\]\n]+)\]\([^)\s]+\)`)
+	headingMark  = regexp.MustCompile(`^#+ `)
+)
+
+// plainText makes Markdown easier to read in a terminal. It indents code, and drops heading marks and the targets of links.
+func plainText(markdown string) string {
+	var out strings.Builder
+	inCode := false
+	for line := range strings.Lines(markdown) {
+		switch {
+		case strings.HasPrefix(line, "```"):
+			inCode = !inCode
+		case inCode:
+			out.WriteString("    " + line)
+		default:
+			line = headingMark.ReplaceAllString(line, "")
+			out.WriteString(markdownLink.ReplaceAllString(line, "$1"))
 		}
 	}
-	for _, s := range sections() {
-		parts = append(parts, s.name)
+	return strings.TrimRight(out.String(), "\n")
+}
+
+func pageNames(pages []page) []string {
+	var names []string
+	for _, p := range pages {
+		names = append(names, p.name)
 	}
-	return "For more on any of these, run: plimsoll explain NAME\n" + columns("Bundled scenarios", scenarios) + columns("Methods", methods) +
-		columns("Methods that are known, but reported as skipped", wrapped(skipped)) + columns("Parts of a scenario file", wrapped(parts)) +
-		columns("Other topics", wrapped(c.otherTopics()))
+	return names
 }
 
-func explainMethod(method framework.Method) string {
-	if method.Skip != "" {
-		return method.Name + " is reported as skipped: " + method.Skip + "\n"
+func (c Catalog) skippedNames() []string {
+	var names []string
+	for _, method := range c.skippedMethods() {
+		names = append(names, method.Name)
 	}
-	return fmt.Sprintf("%s: %s\n\nPass rule: %s\n%s\n", method.Name, method.Summary, cmp.Or(method.PassRule, "none."), usage(method)) +
-		columns("Params", paramRows(method)) + columns("Metrics (unit, which way is better)", metricRows(method)) + plainRules(method.Name)
-}
-
-func (c Catalog) about(name string) plan.About {
-	return plan.Describe(name, plan.Options{Methods: c.Methods, Bundled: c.Bundled})
-}
-
-func (c Catalog) explainScenario(name string) string {
-	about := c.about(name)
-	return fmt.Sprintf("%s: %s\n", name, about.Description) + columns("Variables, for --set (default)", variableRows(about)) +
-		fmt.Sprintf("\nRun it:  plimsoll run %s\nRead it: plimsoll render %[1]s\n", name)
-}
-
-func variableRows(about plan.About) [][]string {
-	var rows [][]string
-	for _, name := range slices.Sorted(maps.Keys(about.Variables)) {
-		rows = append(rows, []string{name, about.Variables[name]})
-	}
-	return rows
+	return names
 }
 
 func columns(title string, rows [][]string) string {
@@ -120,12 +115,12 @@ func columns(title string, rows [][]string) string {
 		return ""
 	}
 	var out strings.Builder
-	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
+	aligned := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
-		fmt.Fprintln(table, "  "+strings.Join(row, "\t"))
+		fmt.Fprint(aligned, "\n  "+strings.Join(row, "\t"))
 	}
-	table.Flush()
-	return "\n" + title + ":\n" + out.String()
+	aligned.Flush()
+	return title + ":" + out.String()
 }
 
 // wrapped makes rows of one cell that fit a terminal.
@@ -133,7 +128,9 @@ func wrapped(words []string) [][]string {
 	const width = 100
 	var rows [][]string
 	for _, word := range words {
-		if last := len(rows) - 1; last >= 0 && len(rows[last][0])+len(word) < width {
+		last := len(rows) - 1
+		fits := last >= 0 && len(rows[last][0])+len(word) < width
+		if fits {
 			rows[last][0] += "  " + word
 		} else {
 			rows = append(rows, []string{word})

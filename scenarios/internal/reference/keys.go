@@ -1,5 +1,5 @@
 // Package reference describes the scenario format and the methods from their Go types:
-// as a JSON Schema, as text for a terminal, and as the manual's tables.
+// as a JSON Schema, as text for a terminal, and as the pages under docs/reference.
 package reference
 
 import (
@@ -17,23 +17,36 @@ import (
 
 // section is a part of the format, with a row for each of its keys.
 type section struct {
-	name, doc string
-	keys      [][]string
+	folder, name, doc string
+	keys              [][]string
 }
 
-// sections lists the parts of the format: the top level, what it holds, and then each kind of step.
+// sections lists the parts of the format: the top level, the parts that it holds, and each kind of step.
 func sections() []section {
+	const nestedKeys = 3
 	file, step := reflect.TypeFor[plan.File](), reflect.TypeFor[plan.WrittenStep]()
-	all := []section{{"scenario", "The top level of a file.", keyRows(file, "", 0)}}
-	for _, f := range slices.Concat(userfile.Fields(file), userfile.Fields(step)) {
+	all := []section{
+		{fileFolder, "scenario", "The top level of a scenario file.", keyRows(file, "", 0)},
+		{fileFolder, "steps", "A step has an optional name and cluster, and exactly one of the other keys.", keyRows(step, "", 0)},
+	}
+	for _, f := range userfile.Fields(file) {
 		inner := element(f.Type)
-		switch {
-		case !hasKeys(inner) || slices.ContainsFunc(all, func(s section) bool { return s.name == f.Key }):
-		case inner != step:
-			all = append(all, section{f.Key, f.Doc, keyRows(inner, "", 3)})
-		case f.Key == "steps":
-			all = append(all, section{f.Key, "A step has a name, a cluster, and one of the other keys.", keyRows(inner, "", 0)})
+		if hasKeys(inner) && inner != step {
+			all = append(all, section{fileFolder, f.Key, f.Doc, keyRows(inner, "", nestedKeys)})
 		}
+	}
+	for _, f := range userfile.Fields(step) {
+		inner := element(f.Type)
+		isStepKind := f.Type.Kind() == reflect.Pointer || f.Type.Kind() == reflect.Slice
+		hasSection := slices.ContainsFunc(all, func(s section) bool { return s.name == f.Key })
+		if !isStepKind || hasSection {
+			continue
+		}
+		s := section{folder: stepFolder, name: f.Key, doc: f.Doc}
+		if hasKeys(inner) {
+			s.keys = keyRows(inner, "", nestedKeys)
+		}
+		all = append(all, s)
 	}
 	return all
 }
@@ -43,7 +56,8 @@ func keyRows(t reflect.Type, prefix string, depth int) [][]string {
 	var rows [][]string
 	for _, f := range userfile.Fields(t) {
 		rows = append(rows, []string{prefix + f.Key, typeName(f.Type), f.Doc})
-		if inner := element(f.Type); depth > 0 && hasKeys(inner) && !strings.HasPrefix(inner.PkgPath(), "k8s.io/") {
+		inner := element(f.Type)
+		if depth > 0 && hasKeys(inner) && !strings.HasPrefix(inner.PkgPath(), "k8s.io/") {
 			rows = append(rows, keyRows(inner, prefix+f.Key+".", depth-1)...)
 		}
 	}
@@ -58,8 +72,9 @@ func paramRows(method framework.Method) [][]string {
 }
 
 func configType(method framework.Method) reflect.Type {
-	if t := reflect.TypeOf(method.NewConfig()); t != nil && method.Skip == "" && hasKeys(t.Elem()) {
-		return t.Elem()
+	t := method.ConfigType()
+	if t != nil && method.Skip == "" && hasKeys(t) {
+		return t
 	}
 	return nil
 }
@@ -78,30 +93,37 @@ func metricRows(method framework.Method) [][]string {
 
 // usage says how a method is called.
 func usage(method framework.Method) string {
-	text := "Actions: " + strings.Join(append([]string{plan.Start, plan.Gather}, slices.DeleteFunc(slices.Clone(method.Actions), func(a string) bool { return a == plan.Start })...), ", ") + "."
+	if method.SingleCall {
+		return "Each mention starts and gathers it in one call, so it ignores action."
+	}
+	actions := []string{plan.Start, plan.Gather}
+	for _, action := range method.Actions {
+		if action != plan.Start {
+			actions = append(actions, action)
+		}
+	}
+	text := "Actions: " + strings.Join(actions, ", ") + "."
 	if method.StartsAnew {
-		text += " A start after a gather begins anew."
+		text += " A start after a gather begins a new measurement."
 	}
-	switch {
-	case method.SingleCall:
-		return "One call: it ignores action."
-	case method.NeedsStart:
-		return text + " A gather needs an earlier start."
-	default:
-		return text
+	if method.NeedsStart {
+		text += " A gather needs an earlier start."
 	}
+	return text
 }
 
+// byName sorts methods by name. Of two methods with one name, it keeps the later.
 func byName(methods []framework.Method) []framework.Method {
 	methods = slices.Clone(methods)
-	slices.Reverse(methods) // of two with one name, the later counts
+	slices.Reverse(methods)
 	slices.SortStableFunc(methods, func(a, b framework.Method) int { return strings.Compare(a.Name, b.Name) })
 	return slices.CompactFunc(methods, func(a, b framework.Method) bool { return a.Name == b.Name })
 }
 
 // element is t without its pointers and lists.
 func element(t reflect.Type) reflect.Type {
-	if t = userfile.Elem(t); t.Kind() == reflect.Slice {
+	t = userfile.Elem(t)
+	if t.Kind() == reflect.Slice {
 		return element(t.Elem())
 	}
 	return t
@@ -122,7 +144,8 @@ func readsText(t reflect.Type) bool {
 
 func typeName(t reflect.Type) string {
 	t = userfile.Elem(t)
-	switch v := reflect.Zero(t); {
+	v := reflect.Zero(t)
+	switch {
 	case t == reflect.TypeFor[time.Duration]():
 		return "duration"
 	case t.Kind() == reflect.String || readsText(t):

@@ -3,40 +3,35 @@ package reference
 import (
 	"embed"
 	"io/fs"
-	"slices"
+	"path"
 	"strings"
-
-	"github.com/plimsoll/plimsoll/framework"
 )
 
-// ruleFiles has the rules that a key's help has no room for. A file is named after a method,
-// a part of the format, or a topic of its own. It is read in a terminal too, so it has no links.
+// ruleFiles holds the written part of each page, as rules/FOLDER/NAME.md. A file opens with an example,
+// and gives its rules under "## " headings. Its links are relative to the generated page, docs/reference/FOLDER/NAME.md.
 //
-//go:embed rules/*.md
+//go:embed rules/*/*.md
 var ruleFiles embed.FS
 
-// rules returns Markdown that starts with an empty line, or nothing.
-func rules(name string) string {
-	text, err := ruleFiles.ReadFile("rules/" + name + ".md")
+// readRules splits a page's file at its first heading. Both parts are empty if there is no file, as for a user's own method.
+func readRules(folder, name string) (opening, rules string) {
+	text, err := ruleFiles.ReadFile(path.Join("rules", folder, name+".md"))
 	if err != nil {
-		return ""
+		return "", ""
 	}
-	return "\n" + string(text)
+	opening, rules, hasRules := strings.Cut(string(text), "\n## ")
+	if hasRules {
+		rules = "## " + rules
+	}
+	return strings.TrimSpace(opening), strings.TrimSpace(rules)
 }
 
-func plainRules(name string) string { return strings.ReplaceAll(rules(name), "\n#### ", "\n") }
-
-// otherTopics lists the rules that belong to no method and no part of the format.
-func (c Catalog) otherTopics() []string {
+// ruleNames lists the pages of a folder that have a file.
+func ruleNames(folder string) []string {
 	var names []string
-	files, _ := fs.ReadDir(ruleFiles, "rules") // it is embedded
-	parts := sections()
+	files, _ := fs.ReadDir(ruleFiles, path.Join("rules", folder)) // the folder is embedded
 	for _, file := range files {
-		name := strings.TrimSuffix(file.Name(), ".md")
-		if !slices.ContainsFunc(c.Methods, func(m framework.Method) bool { return m.Name == name }) &&
-			!slices.ContainsFunc(parts, func(s section) bool { return s.name == name }) {
-			names = append(names, name)
-		}
+		names = append(names, strings.TrimSuffix(file.Name(), ".md"))
 	}
 	return names
 }

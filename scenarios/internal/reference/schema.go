@@ -30,15 +30,8 @@ func Schema(methods []framework.Method) ([]byte, error) {
 	measurement.Required = []string{"method"}
 	for _, method := range byName(methods) {
 		measurement.Properties["method"].Enum = append(measurement.Properties["method"].Enum, method.Name)
-		if t := configType(method); t != nil {
-			params := structSchema(t, 0)
-			params.Description = method.Summary
-			params.Properties["action"] = &jsonschema.Schema{Type: "string", Description: usage(method)}
-			name := any(method.Name)
-			measurement.AllOf = append(measurement.AllOf, &jsonschema.Schema{
-				If:   &jsonschema.Schema{Properties: map[string]*jsonschema.Schema{"method": {Const: &name}}, Required: []string{"method"}},
-				Then: &jsonschema.Schema{Properties: map[string]*jsonschema.Schema{"params": params}},
-			})
+		if configType(method) != nil {
+			measurement.AllOf = append(measurement.AllOf, paramsSchema(method))
 		}
 	}
 	root.Definitions = map[string]*jsonschema.Schema{"step": step, "measurement": measurement}
@@ -46,9 +39,22 @@ func Schema(methods []framework.Method) ([]byte, error) {
 	return append(text, '\n'), err
 }
 
+// paramsSchema applies a method's params to the measurements that name the method.
+func paramsSchema(method framework.Method) *jsonschema.Schema {
+	params := structSchema(configType(method), 0)
+	params.Description = method.Summary
+	params.Properties["action"] = &jsonschema.Schema{Type: "string", Description: usage(method)}
+	name := any(method.Name)
+	return &jsonschema.Schema{
+		If:   &jsonschema.Schema{Properties: map[string]*jsonschema.Schema{"method": {Const: &name}}, Required: []string{"method"}},
+		Then: &jsonschema.Schema{Properties: map[string]*jsonschema.Schema{"params": params}},
+	}
+}
+
 func schemaOf(t reflect.Type, depth int) *jsonschema.Schema {
 	const deepest = 10 // a config may hold its own type
-	switch t = userfile.Elem(t); {
+	t = userfile.Elem(t)
+	switch {
 	case t == reflect.TypeFor[plan.WrittenStep]():
 		return &jsonschema.Schema{Ref: "#/definitions/step"}
 	case t == reflect.TypeFor[plan.Measurement]():
@@ -60,7 +66,8 @@ func schemaOf(t reflect.Type, depth int) *jsonschema.Schema {
 	}
 	switch name := typeName(t); name {
 	case "duration":
-		return &jsonschema.Schema{Types: []string{"string", "integer"}, Pattern: durationPattern, Minimum: ptr.To(0.0), Maximum: ptr.To(0.0)}
+		zero := ptr.To(0.0) // the only duration that needs no unit
+		return &jsonschema.Schema{Types: []string{"string", "integer"}, Pattern: durationPattern, Minimum: zero, Maximum: zero}
 	case "text":
 		return &jsonschema.Schema{Types: []string{"string", "number", "boolean"}}
 	case "list":
