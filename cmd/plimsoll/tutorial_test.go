@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/plimsoll/plimsoll/hack/testcluster"
 	"github.com/plimsoll/plimsoll/internal/testing/manual"
 )
 
@@ -19,6 +20,7 @@ func steady(text string) string {
 
 // The tutorial's files are saved and its commands run, in order. All the output that it shows must be in the real one.
 func TestTheTutorialHappensAsWritten(t *testing.T) {
+	testcluster.SkipIfShort(t)
 	d := newDesk(t).withCluster()
 	output, shown := "", 0
 	page := manual.Read(t, "../../docs/tutorial.md")
