@@ -24,7 +24,10 @@ func NewLabels(set map[string]string) Labels {
 	slices.Sort(keys)
 	text := make([]byte, 0, 512)
 	for _, key := range keys {
-		text = append(append(append(append(text, key...), '='), set[key]...), ',')
+		text = append(text, key...)
+		text = append(text, '=')
+		text = append(text, set[key]...)
+		text = append(text, ',')
 	}
 	return Labels{Intern(string(text))}
 }
@@ -76,8 +79,12 @@ func namedPorts(spec *corev1.PodSpec) Ports {
 	add := func(container *corev1.Container) {
 		for _, port := range container.Ports {
 			if port.Name != "" {
-				text = append(append(append(append(text, port.Name...), '/'), orTCP(port.Protocol)...), '=')
-				text = append(strconv.AppendInt(text, int64(port.ContainerPort), 10), ',')
+				text = append(text, port.Name...)
+				text = append(text, '/')
+				text = append(text, orTCP(port.Protocol)...)
+				text = append(text, '=')
+				text = strconv.AppendInt(text, int64(port.ContainerPort), 10)
+				text = append(text, ',')
 			}
 		}
 	}

@@ -152,7 +152,8 @@ func (p *Pod) addIP(text string) {
 		// Older API servers accept leading zeros.
 		ip, _ = netip.AddrFromSlice(netutils.ParseIPSloppy(text))
 	}
-	switch ip = ip.Unmap(); {
+	ip = ip.Unmap()
+	switch {
 	case ip.Is4() && !p.IPv4().IsValid():
 		p.ipv4 = ip.As4()
 	case ip.Is6() && !p.IPv6().IsValid():

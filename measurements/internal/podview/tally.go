@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/internal/wording"
 )
 
 // Tally counts pods by state.
@@ -45,7 +46,7 @@ func (t Tally) Total() int { return t.Active + t.Terminating + t.Finished }
 // Name is "namespace/name".
 func Name(pod *Object) string { return pod.Namespace + "/" + pod.Name }
 
-// Blame has the causes of the pods' trouble looked up, unless the result is a pass.
+// Blame names the pods to look into if the result is not a pass.
 func Blame(sheet *fold.Sheet, pods []*Object) {
 	for _, pod := range pods {
 		sheet.Blame(fold.Ref{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name})
@@ -56,51 +57,45 @@ func Blame(sheet *fold.Sheet, pods []*Object) {
 // Pods that share a reason share a line. It reorders pods.
 func Explain(pods []*Object) []string {
 	const maxLines, maxNames = 3, 3
-	rank := func(pod *Object) int {
-		switch {
-		case pod.Value.Finished() || pod.Value.Terminating:
-			return 2
-		case pod.Value.Troubled():
-			return 0
-		default:
-			return 1
-		}
-	}
 	slices.SortFunc(pods, func(a, b *Object) int {
-		return cmp.Or(rank(a)-rank(b), strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name))
+		return cmp.Or(rank(&a.Value)-rank(&b.Value), strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name))
 	})
 	var reasons []string
-	groups := map[string][]*Object{}
+	names := map[string][]string{}
 	others := 0
 	for _, pod := range pods {
 		why := pod.Value.Why()
-		if groups[why] == nil {
+		if names[why] == nil {
 			if len(reasons) == maxLines {
 				others++
 				continue
 			}
 			reasons = append(reasons, why)
 		}
-		groups[why] = append(groups[why], pod)
+		names[why] = append(names[why], Name(pod))
 	}
 	var lines []string
 	for _, why := range reasons {
-		group := groups[why]
-		var names []string
-		for _, pod := range group[:min(len(group), maxNames)] {
-			names = append(names, Name(pod))
+		noun := "pod "
+		if len(names[why]) > 1 {
+			noun = "pods "
 		}
-		line := "pod " + names[0]
-		if len(group) > 1 {
-			line = "pods " + strings.Join(names, ", ")
-		}
-		if len(group) > maxNames {
-			line += fmt.Sprintf(" and %d more", len(group)-maxNames)
-		}
-		lines = append(lines, line+": "+why)
+		lines = append(lines, noun+wording.Some(names[why], maxNames, ", ")+": "+why)
 	}
 	if others > 0 {
 		lines = append(lines, fmt.Sprintf("other pods held up: %d", others))
 	}
 	return lines
+}
+
+// rank is lowest for the pods that explain most.
+func rank(pod *Pod) int {
+	switch {
+	case pod.Finished() || pod.Terminating:
+		return 2
+	case pod.Troubled():
+		return 0
+	default:
+		return 1
+	}
 }

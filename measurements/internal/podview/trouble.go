@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/plimsoll/plimsoll/internal/podstatus"
 )
 
 const maxTroubleBytes = 300
@@ -39,22 +41,13 @@ func (p *Pod) Why() string {
 // Troubled reports whether the cluster has named a cause for the pod not being ready.
 func (p *Pod) Troubled() bool { return !p.trouble.Empty() }
 
+// troubleOf returns the cluster's own reason for a pod not being ready, or "".
 func troubleOf(status *corev1.PodStatus) string {
 	if status.Reason != "" {
 		return joined(status.Reason, status.Message)
 	}
-	for i := range status.Conditions {
-		if c := &status.Conditions[i]; c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse {
-			return joined(c.Reason, c.Message)
-		}
-	}
-	for _, statuses := range [][]corev1.ContainerStatus{status.InitContainerStatuses, status.ContainerStatuses} {
-		for i := range statuses {
-			waiting := statuses[i].State.Waiting
-			if waiting != nil && waiting.Reason != "ContainerCreating" && waiting.Reason != "PodInitializing" {
-				return joined(waiting.Reason, waiting.Message)
-			}
-		}
+	if cause, stuck := podstatus.Stuck(status); stuck {
+		return joined(cause.Reason, cause.Message)
 	}
 	for i := range status.Conditions {
 		if c := &status.Conditions[i]; c.Type == corev1.PodReady && c.Reason == "ReadinessGatesNotReady" {

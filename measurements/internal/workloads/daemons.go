@@ -10,83 +10,90 @@ import (
 // daemons compares a DaemonSet's pods with its nodes, node by node: totals alone
 // would let a pod on the wrong node stand in for a missing one.
 type daemons struct {
-	slots    map[podview.Text]slot
+	nodes    map[podview.Text]nodePods
 	revision podview.Text
 	daemonCounts
 }
 
-type slot struct {
+// nodePods are a DaemonSet's pods on one node.
+type nodePods struct {
 	fit  Fit
 	pods []*podview.Object
 }
 
 type daemonCounts struct {
+	// desired counts the nodes that should have a pod.
 	desired int
-	// served and current count the desired nodes with a ready pod, and with one of the current revision.
+	// served counts the desired nodes with a ready pod, and current those with a ready pod of the current revision.
 	served, current int
-	// surplus pods are about to be deleted by the controller. misscheduled ones are on nodes that are not desired.
-	surplus, misscheduled int
+	// surplus counts the pods that the controller is about to delete.
+	surplus int
+	// misscheduled counts the pods on nodes that are not desired.
+	misscheduled int
 }
 
-func (d *daemons) count(s slot, sign int) {
-	var active, served, current int
-	for _, pod := range s.pods {
-		if p := &pod.Value; !p.Finished() && !p.Terminating {
-			active++
-			if p.Available() {
-				served = 1
-				if p.Revision == d.revision {
-					current = 1
-				}
-			}
+// count adds a node to the counts for a sign of 1, and takes it away for -1.
+func (d *daemons) count(node nodePods, sign int) {
+	var active int
+	var served, current bool
+	for _, object := range node.pods {
+		pod := &object.Value
+		if pod.Finished() || pod.Terminating {
+			continue
+		}
+		active++
+		if pod.Available() {
+			served = true
+			current = current || pod.Revision == d.revision
 		}
 	}
-	switch s.fit {
+	switch node.fit {
 	case Desired:
 		d.desired += sign
-		d.served += sign * served
-		d.current += sign * current
+		d.served += sign * oneIf(served)
+		d.current += sign * oneIf(current)
 		d.surplus += sign * max(active-1, 0)
-	case Evicted:
+	case evicts:
 		d.surplus += sign * active
 		d.misscheduled += sign * active
-	case Kept:
+	case keeps:
 		d.misscheduled += sign * active
 	}
 }
 
-func (d *daemons) change(node podview.Text, edit func(*slot)) {
-	s := d.slots[node]
-	d.count(s, -1)
-	edit(&s)
-	d.count(s, 1)
-	if s.fit == Absent && len(s.pods) == 0 {
-		delete(d.slots, node)
+func (d *daemons) change(name podview.Text, edit func(*nodePods)) {
+	node := d.nodes[name]
+	d.count(node, -1)
+	edit(&node)
+	d.count(node, 1)
+	if node.fit == noSuchNode && len(node.pods) == 0 {
+		delete(d.nodes, name)
 	} else {
-		d.slots[node] = s
+		d.nodes[name] = node
 	}
 }
 
 func (d *daemons) countPod(pod *podview.Object, sign int) {
-	d.change(pod.Value.Node, func(s *slot) {
+	d.change(pod.Value.Node, func(node *nodePods) {
 		if sign > 0 {
-			s.pods = append(s.pods, pod)
+			node.pods = append(node.pods, pod)
 		} else {
-			s.pods = slices.DeleteFunc(s.pods, func(p *podview.Object) bool { return p.UID == pod.UID })
+			node.pods = slices.DeleteFunc(node.pods, func(p *podview.Object) bool { return p.UID == pod.UID })
 		}
 	})
 }
 
-func (d *daemons) place(placement *Placement, name podview.Text, node *framework.Object[Node]) {
-	d.change(name, func(s *slot) { s.fit = placement.Fit(node) })
+func (d *daemons) place(placement *Placement, name podview.Text, object *framework.Object[Node]) {
+	d.change(name, func(node *nodePods) { node.fit = placement.Fit(object) })
 }
 
 func (d *daemons) setRevision(revision podview.Text) {
 	if revision == d.revision {
 		return
 	}
-	d.revision, d.daemonCounts = revision, daemonCounts{}
-	for _, s := range d.slots {
-		d.count(s, 1)
+	d.revision = revision
+	d.daemonCounts = daemonCounts{}
+	for _, node := range d.nodes {
+		d.count(node, 1)
 	}
 }

@@ -3,7 +3,6 @@ package workloads
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -11,19 +10,11 @@ import (
 	"github.com/plimsoll/plimsoll/measurements/internal/podview"
 )
 
-const workloadsNamed = 3
+const maxWorkloadsNamed = 3
 
-func (t *Tracker) ref(w *workload) fold.Ref {
-	return fold.Ref{APIVersion: t.source.apiVersion, Kind: t.source.name, Namespace: w.owner.object.Namespace, Name: w.owner.object.Name}
-}
-
-func (t *Tracker) name(w *workload) string {
-	return t.source.name + " " + fold.Name(w.owner.object.Namespace, w.owner.object.Name)
-}
-
-// troubled lists the workloads that are not as they should be, the hopeless ones first.
-func (t *Tracker) troubled() []*workload {
-	list := slices.DeleteFunc(t.inOrder(), func(w *workload) bool { return w.counts.incomplete+w.counts.overdue == 0 })
+// heldUp lists the workloads that are not as they should be, the failed ones first.
+func (p *progress) heldUp() []*workload {
+	list := slices.DeleteFunc(p.inOrder(), func(w *workload) bool { return w.counts.incomplete+w.counts.overdue == 0 })
 	slices.SortStableFunc(list, func(a, b *workload) int {
 		x, y := a.owner.object, b.owner.object
 		return cmp.Or(b.counts.failed-a.counts.failed, strings.Compare(x.Namespace, y.Namespace), strings.Compare(x.Name, y.Name))
@@ -31,46 +22,57 @@ func (t *Tracker) troubled() []*workload {
 	return list
 }
 
-// Suspects names the workloads that are not as they should be.
-func (t *Tracker) Suspects() (objects []fold.Ref) {
-	for _, w := range t.troubled() {
-		objects = append(objects, t.ref(w))
+func (p *progress) suspects() (objects []fold.Ref) {
+	for _, w := range p.heldUp() {
+		objects = append(objects, p.ref(w))
 	}
 	return objects
 }
 
 // problems says, a line at a time, what holds the workloads up.
-func (t *Tracker) problems() []string {
+func (p *progress) problems() []string {
 	var lines []string
 	var pods []*podview.Object
-	troubled := t.troubled()
-	for i, w := range troubled {
-		if i < workloadsNamed {
-			lines = append(lines, t.name(w)+": "+strings.Join(t.obstacles(w), ", "))
+	heldUp := p.heldUp()
+	for i, w := range heldUp {
+		if i < maxWorkloadsNamed {
+			name := fold.Name(w.owner.object.Namespace, w.owner.object.Name)
+			lines = append(lines, p.info.name+" "+name+": "+strings.Join(w.obstacles(&p.options), ", "))
 		}
-		w.owner.walk(func(o *owner) {
-			for pod := range maps.Values(o.unready) {
-				if pod.Value.Phase != podview.Succeeded || w.gone() {
-					pods = append(pods, pod)
-				}
-			}
-		})
+		pods = append(pods, w.blockingPods()...)
 	}
-	if more := len(troubled) - workloadsNamed; more > 0 {
-		lines = append(lines, fmt.Sprintf("other workloads held up: %d", more))
+	if others := len(heldUp) - maxWorkloadsNamed; others > 0 {
+		lines = append(lines, fmt.Sprintf("other workloads held up: %d", others))
 	}
 	return append(lines, podview.Explain(pods)...)
 }
 
-func (t *Tracker) obstacles(w *workload) []string {
-	c, o := w.counts, w.owner
-	var parts []string
-	add := func(holds bool, format string, args ...any) {
-		if holds {
-			parts = append(parts, fmt.Sprintf(format, args...))
+// blockingPods lists the pods that are not ready. A pod that has succeeded blocks only a workload that is gone.
+func (w *workload) blockingPods() (pods []*podview.Object) {
+	w.owner.walk(func(o *owner) {
+		for _, pod := range o.unready {
+			if pod.Value.Phase != podview.Succeeded || w.gone() {
+				pods = append(pods, pod)
+			}
 		}
+	})
+	return pods
+}
+
+// phrases collects the parts of a message.
+type phrases []string
+
+func (p *phrases) addIf(holds bool, format string, args ...any) {
+	if holds {
+		*p = append(*p, fmt.Sprintf(format, args...))
 	}
-	add(w.overdue, "took over %v", t.options.OperationTimeout)
+}
+
+// obstacles says why a workload is held up.
+func (w *workload) obstacles(rules *Options) []string {
+	c := w.counts
+	var parts phrases
+	parts.addIf(w.overdue, "took over %v", rules.OperationTimeout)
 	switch {
 	case c.incomplete == 0:
 		return parts
@@ -79,29 +81,40 @@ func (t *Tracker) obstacles(w *workload) []string {
 	case c.unknown > 0:
 		return append(parts, cmp.Or(w.scale.problem, "its scale is still being read"))
 	}
-	add(true, "%d of %d ready", c.ready, c.expected)
-	old := c.pods.Ready - c.ready
+	parts = slices.Concat(parts, w.podObstacles(), w.controllerObstacles())
+	parts.addIf(len(parts) == 1 && c.ready == c.expected, "but its status does not say that it is complete")
+	return parts
+}
+
+func (w *workload) podObstacles() phrases {
+	c, o := w.counts, w.owner
+	parts := phrases{fmt.Sprintf("%d of %d ready", c.ready, c.expected)}
+	outdated := c.pods.Ready - c.ready
 	if o.daemons != nil {
-		old = o.daemons.served - c.ready
+		outdated = o.daemons.served - c.ready
 	}
-	add(old > 0, "%d more of an old revision", old)
-	add(c.pods.Active > c.expected, "%d pods in all", c.pods.Active)
-	add(c.pods.Active < c.expected, "%d not created", c.expected-c.pods.Active)
-	if o.members != nil {
-		add(o.members.strays > 0, "%d outside its ordinals", o.members.strays)
+	parts.addIf(outdated > 0, "%d more of an old revision", outdated)
+	parts.addIf(c.pods.Active > c.expected, "%d pods in all", c.pods.Active)
+	parts.addIf(c.pods.Active < c.expected, "%d not created", c.expected-c.pods.Active)
+	if o.stateful != nil {
+		parts.addIf(o.stateful.outOfRange > 0, "%d outside its ordinals", o.stateful.outOfRange)
 	}
-	add(c.pods.Terminating > 0, "%d terminating", c.pods.Terminating)
-	add(c.unobserved > c.odd, "the controller has not seen the latest generation")
-	add(c.failed+c.failing > 0, "%s", o.failure())
-	hint, young := "", 0
-	o.walk(func(o *owner) {
-		young += len(o.young)
+	parts.addIf(c.pods.Terminating > 0, "%d terminating", c.pods.Terminating)
+	return parts
+}
+
+func (w *workload) controllerObstacles() (parts phrases) {
+	c := w.counts
+	parts.addIf(c.unobserved > c.undatable, "the controller has not seen the latest generation")
+	parts.addIf(c.failed+c.failing > 0, "%s", w.owner.failure())
+	hint, newlyReady := "", 0
+	w.owner.walk(func(o *owner) {
+		newlyReady += len(o.newlyReady)
 		if o.live() {
 			hint = cmp.Or(hint, o.object.Value.hint)
 		}
 	})
-	add(young > 0, "%d ready for less than minReadySeconds", young)
-	add(hint != "", "%s", hint)
-	add(len(parts) == 1 && c.ready == c.expected, "but its status does not say that it is complete")
+	parts.addIf(newlyReady > 0, "%d ready for less than minReadySeconds", newlyReady)
+	parts.addIf(hint != "", "%s", hint)
 	return parts
 }

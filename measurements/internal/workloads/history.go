@@ -10,107 +10,151 @@ import (
 	"github.com/plimsoll/plimsoll/reports"
 )
 
-const changesKept = 5
+const recentKept = 5
+
+// The limits, as violations name them.
+const (
+	minReadyLimit = "minReady"
+	maxPodsLimit  = "maxPods"
+)
 
 // history is what the totals have been.
 type history struct {
 	minReady, maxPods int
-	// of names the selection, and cause is the change of a pod since the last record, if there was one.
-	of    string
+	// selection describes the selected workloads.
+	selection string
+	// cause is the change of a pod since the last record, if there was one.
 	cause podview.Change
 
 	records int
-	changes []change
+	recent  []snapshot
 	podsMax int
-	// floors answers, for any count, how low the ready pods have been since they first reached it,
-	// so that a gather can name its own minReady. Both fields rise along the slice.
-	floors []floor
-	// metMin is the same for the expected count.
-	met    bool
-	metMin int
+	lows    lows
+	// lowSinceExpected is the fewest ready pods since the expected count was first reached.
+	reachedExpected  bool
+	lowSinceExpected int
 
 	ready, expected reports.Timeline
-	// breaches and their worst excess are by the limit's name.
-	breaches *fold.Episodes[string]
-	worst    map[string]int
+	// breaches and worstExcess are by the limit's name.
+	breaches    *fold.Episodes[string]
+	worstExcess map[string]int
 }
 
-type floor struct{ reached, lowest int }
-
-// change is the totals after an event, and the pod that it was about, if any.
-type change struct {
+// snapshot is the totals after an event, and the pod that the event was about, if any.
+type snapshot struct {
 	at                    time.Time
 	expected, ready, pods int
 	before, after         *podview.Object
 }
 
 func (h *history) record(when fold.Moment, total *counts) {
-	c := change{at: when.At, expected: total.expected, ready: total.pods.Ready, pods: total.pods.Active}
+	now := snapshot{at: when.At, expected: total.expected, ready: total.pods.Ready, pods: total.pods.Active}
 	if !h.cause.Net && !h.cause.Initial {
-		c.before, c.after = h.cause.Old, h.cause.New
+		now.before, now.after = h.cause.Old, h.cause.New
 	}
 	h.cause = podview.Change{}
-	if !h.met && total.unknown == 0 && c.ready >= c.expected {
-		h.met, h.metMin = true, c.ready
+	if !h.reachedExpected && total.unknown == 0 && now.ready >= now.expected {
+		h.reachedExpected = true
+		h.lowSinceExpected = now.ready
 	}
-	if n := len(h.changes) - 1; n >= 0 && c.expected == h.changes[n].expected && c.ready == h.changes[n].ready && c.pods == h.changes[n].pods {
+	if len(h.recent) > 0 && now.sameCounts(h.recent[len(h.recent)-1]) {
 		return
 	}
+
 	h.records++
-	if len(h.changes) == changesKept {
-		h.changes = slices.Delete(h.changes, 0, 1)
+	if len(h.recent) == recentKept {
+		h.recent = slices.Delete(h.recent, 0, 1)
 	}
-	h.changes = append(h.changes, c)
-	h.podsMax, h.metMin = max(h.podsMax, c.pods), min(h.metMin, c.ready)
-	h.ready.Set(c.at, float64(c.ready))
-	h.expected.Set(c.at, float64(c.expected))
+	h.recent = append(h.recent, now)
+	h.podsMax = max(h.podsMax, now.pods)
+	h.lowSinceExpected = min(h.lowSinceExpected, now.ready)
+	h.lows.add(now.ready)
+	h.ready.Set(now.at, float64(now.ready))
+	h.expected.Set(now.at, float64(now.expected))
 
-	reached := c.ready
-	for n := len(h.floors); n > 0 && h.floors[n-1].lowest >= c.ready; n-- {
-		reached, h.floors = max(reached, h.floors[n-1].reached), h.floors[:n-1]
-	}
-	if n := len(h.floors); n == 0 || h.floors[n-1].reached < reached {
-		h.floors = append(h.floors, floor{reached: reached, lowest: c.ready})
-	}
-
-	if h.minReady > 0 && h.floors[len(h.floors)-1].reached >= h.minReady {
-		h.follow("minReady", h.minReady-c.ready, c, when)
+	if h.minReady > 0 && h.lows.highest() >= h.minReady {
+		h.checkLimit(minReadyLimit, h.minReady-now.ready, now, when)
 	}
 	if h.maxPods > 0 {
-		h.follow("maxPods", c.pods-h.maxPods, c, when)
+		h.checkLimit(maxPodsLimit, now.pods-h.maxPods, now, when)
 	}
 }
 
-// readyMin is the fewest ready pods since there first were minReady, or without it the expected count.
+// readyMin is the fewest ready pods since there first were minReady. With no minReady, the expected count takes its place.
 func (h *history) readyMin(minReady int) (lowest int, met bool) {
 	if minReady == 0 {
-		return h.metMin, h.met
+		return h.lowSinceExpected, h.reachedExpected
 	}
-	i, _ := slices.BinarySearchFunc(h.floors, minReady, func(f floor, want int) int { return f.reached - want })
-	if i == len(h.floors) {
-		return 0, false
-	}
-	return h.floors[i].lowest, true
+	return h.lows.since(minReady)
 }
 
-func (h *history) follow(limit string, excess int, c change, when fold.Moment) {
+// checkLimit begins or ends a breach. The breach's violation describes its worst moment.
+func (h *history) checkLimit(limit string, excess int, now snapshot, when fold.Moment) {
 	if excess <= 0 {
 		h.breaches.End(limit, when)
-	} else if v, fresh := h.breaches.Begin(limit, when); fresh || excess > h.worst[limit] {
-		h.worst[limit], v.Kind, v.Object, v.Detail = excess, limit, h.of, c.String()
+		return
+	}
+	violation, isNew := h.breaches.Begin(limit, when)
+	if isNew || excess > h.worstExcess[limit] {
+		h.worstExcess[limit] = excess
+		violation.Kind = limit
+		violation.Object = h.selection
+		violation.Detail = now.String()
 	}
 }
 
-func (c change) String() string {
-	text := fmt.Sprintf("ready %d, pods %d, expected %d", c.ready, c.pods, c.expected)
+func (h *history) describeRecent(now time.Time) (lines []string) {
+	for _, s := range h.recent {
+		lines = append(lines, reports.Seconds.Format(now.Sub(s.at).Seconds())+" ago: "+s.String())
+	}
+	return lines
+}
+
+func (s snapshot) sameCounts(other snapshot) bool {
+	return s.expected == other.expected && s.ready == other.ready && s.pods == other.pods
+}
+
+func (s snapshot) String() string {
+	text := fmt.Sprintf("ready %d, pods %d, expected %d", s.ready, s.pods, s.expected)
 	switch {
-	case c.after != nil && c.before == nil && !c.after.Value.Available():
-		return text + " (pod " + c.after.Name + " created)"
-	case c.after != nil:
-		return text + " (pod " + c.after.Name + " " + c.after.Value.Why() + ")"
-	case c.before != nil:
-		return text + " (pod " + c.before.Name + " deleted)"
+	case s.after != nil && s.before == nil && !s.after.Value.Available():
+		return text + " (pod " + s.after.Name + " created)"
+	case s.after != nil:
+		return text + " (pod " + s.after.Name + " " + s.after.Value.Why() + ")"
+	case s.before != nil:
+		return text + " (pod " + s.before.Name + " deleted)"
 	default:
 		return text
 	}
+}
+
+// lows tells, for any count, how low the ready pods have been since they first reached that count.
+// That lets a gather name its own minReady. Both fields of the entries rise along the slice.
+type lows []low
+
+type low struct{ reached, lowest int }
+
+func (l *lows) add(ready int) {
+	// Entries that are not below the new value merge into one.
+	kept := *l
+	reached := ready
+	for len(kept) > 0 && kept[len(kept)-1].lowest >= ready {
+		reached = max(reached, kept[len(kept)-1].reached)
+		kept = kept[:len(kept)-1]
+	}
+	if len(kept) == 0 || kept.highest() < reached {
+		kept = append(kept, low{reached: reached, lowest: ready})
+	}
+	*l = kept
+}
+
+// highest is the most ready pods that there have been. There must have been an add.
+func (l *lows) highest() int { return (*l)[len(*l)-1].reached }
+
+func (l *lows) since(count int) (lowest int, reached bool) {
+	i, _ := slices.BinarySearchFunc(*l, count, func(entry low, want int) int { return entry.reached - want })
+	if i == len(*l) {
+		return 0, false
+	}
+	return (*l)[i].lowest, true
 }

@@ -29,7 +29,8 @@ func jobCondition(j *batchv1.Job, want batchv1.JobConditionType) *batchv1.JobCon
 func JobPods(j *batchv1.Job) int {
 	parallelism := Replicas(j.Spec.Parallelism)
 	// The controller acts on a success before it has counted it.
-	succeeded := int(j.Status.Succeeded) + len(ptr.Deref(j.Status.UncountedTerminatedPods, batchv1.UncountedTerminatedPods{}).Succeeded)
+	uncounted := ptr.Deref(j.Status.UncountedTerminatedPods, batchv1.UncountedTerminatedPods{})
+	succeeded := int(j.Status.Succeeded) + len(uncounted.Succeeded)
 	switch {
 	case ptr.Deref(j.Spec.Suspend, false), jobEnd(j) != nil:
 		return 0
@@ -54,26 +55,39 @@ func failedIndexes(j *batchv1.Job) (count int) {
 	return count
 }
 
+const jobFailedPrefix = "the Job failed: "
+
 func slimJob(j *batchv1.Job) spec {
 	s := newSpec(job, j, j.Generation, &j.Spec.Template) // a Job's status names no generation
-	s.selector, s.desired = selectorText(j.Spec.Selector), JobPods(j)
+	s.selector = selectorText(j.Spec.Selector)
+	s.desired = JobPods(j)
 	if manager := ptr.Deref(j.Spec.ManagedBy, batchv1.JobControllerName); manager != batchv1.JobControllerName {
 		s.hint = "it is managed by " + manager
 	}
-	switch end := jobEnd(j); {
+	end := jobEnd(j)
+	switch {
 	case end == nil && failedIndexes(j) > 0 && j.Spec.SuccessPolicy == nil:
-		s.failure, s.failing = "the Job will fail, as the indexes "+*j.Status.FailedIndexes+" have", true
+		s.failure = "the Job will fail, as the indexes " + *j.Status.FailedIndexes + " have"
+		s.failing = true
 	case end == nil:
-		// These fields show that the controller has acted on the spec.
-		suspended := ptr.Deref(j.Spec.Suspend, false)
-		idle := suspended || Replicas(j.Spec.Parallelism) == 0 && j.Status.StartTime != nil
-		s.settled = (s.desired > 0 || idle) && int(j.Status.Active) == s.desired && suspended == (jobCondition(j, batchv1.JobSuspended) != nil)
+		s.settled = jobRunsAsSpecified(j, s.desired)
 	case end.Type == batchv1.JobComplete:
 		s.settled = true
 	case end.Type == batchv1.JobSuccessCriteriaMet:
 		s.hint = string(end.Type) + ": " + end.Message
 	default:
-		s.failure, s.failing = "the Job failed: "+end.Reason+": "+end.Message, end.Type == batchv1.JobFailureTarget
+		s.failure = jobFailedPrefix + end.Reason + ": " + end.Message
+		s.failing = end.Type == batchv1.JobFailureTarget
 	}
 	return s
+}
+
+// jobRunsAsSpecified reports whether the status of an unfinished Job shows that the controller has acted on the spec.
+func jobRunsAsSpecified(j *batchv1.Job, desired int) bool {
+	suspended := ptr.Deref(j.Spec.Suspend, false)
+	saysSuspended := jobCondition(j, batchv1.JobSuspended) != nil
+	scaledToZero := Replicas(j.Spec.Parallelism) == 0 && j.Status.StartTime != nil
+	// With no pods to run for any other reason, the Job is about to end.
+	staysSo := desired > 0 || suspended || scaledToZero
+	return staysSo && int(j.Status.Active) == desired && suspended == saysSuspended
 }

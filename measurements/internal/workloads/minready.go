@@ -8,39 +8,41 @@ import (
 	"github.com/plimsoll/plimsoll/measurements/internal/podview"
 )
 
-// youngPods were seen to turn ready less than minReadySeconds ago. A status that lags may count
-// other pods as available, so it cannot speak for these. The values stop their timers.
-type youngPods map[types.UID]func()
+// minReadyTimers has a timer for each pod that was seen to turn ready less than minReadySeconds ago. The values stop
+// the timers. The workload's status cannot be trusted meanwhile: if it lags, it may count other pods as available.
+type minReadyTimers map[types.UID]func()
 
-func (y youngPods) forget(pod types.UID) {
-	if stop := y[pod]; stop != nil {
+func (t minReadyTimers) forget(pod types.UID) {
+	if stop := t[pod]; stop != nil {
 		stop()
-		delete(y, pod)
+		delete(t, pod)
 	}
 }
 
-func (y youngPods) forgetAll() {
-	for pod := range y {
-		y.forget(pod)
+func (t minReadyTimers) forgetAll() {
+	for pod := range t {
+		t.forget(pod)
 	}
 }
 
-// agePod follows a pod from one owner to the next, which are mostly the same. Either may be nil.
-func (t *Tracker) agePod(e podview.Change, before, after *owner) {
-	was, is := before != nil && e.Old.Value.Available(), after != nil && e.New.Value.Available()
-	if was && (!is || before != after) {
-		before.young.forget(e.Old.UID)
+// timeMinReady starts or stops a pod's timer. before and after are the pod's owners, and either may be nil.
+func (w *watcher) timeMinReady(e podview.Change, before, after *owner) {
+	wasReady := e.Old != nil && e.Old.Value.Available()
+	isReady := after != nil && e.New.Value.Available()
+	if wasReady && before != nil && (!isReady || before != after) {
+		before.newlyReady.forget(e.Old.UID)
 	}
 	// A list does not tell when a pod turned ready, and neither does an adoption, so there the status decides.
-	if !is || e.Old != nil && e.Old.Value.Available() || e.Initial || e.Net || !after.live() || after.object.Value.minReadySeconds == 0 {
+	seenTurningReady := isReady && !wasReady && !e.Initial && !e.Net
+	if !seenTurningReady || !after.live() || after.object.Value.minReadySeconds == 0 {
 		return
 	}
-	if after.young == nil {
-		after.young = youngPods{}
+	if after.newlyReady == nil {
+		after.newlyReady = minReadyTimers{}
 	}
 	pod := e.New.UID
-	after.young[pod] = t.sources.After(time.Duration(after.object.Value.minReadySeconds)*time.Second, func() {
-		delete(after.young, pod)
-		t.touch(after, t.now())
+	after.newlyReady[pod] = w.sources.After(time.Duration(after.object.Value.minReadySeconds)*time.Second, func() {
+		delete(after.newlyReady, pod)
+		w.tree.changed(after, w.now())
 	})
 }

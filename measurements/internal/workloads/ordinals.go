@@ -15,46 +15,50 @@ type ordinals struct {
 	revision              podview.Text
 }
 
-// members compares a StatefulSet's ready pods with its ordinals, pod by pod: totals alone would
-// let one below the partition, or out of the range, stand in for one that is still to come.
-type members struct {
+// statefulPods compares a StatefulSet's ready pods with its ordinals, pod by pod: totals alone would
+// let a pod below the partition, or out of the range, stand in for one that is still to come.
+type statefulPods struct {
 	ready  map[types.UID]*podview.Object
 	wanted ordinals
-	// current counts those of the revision that they should be, and strays those out of the range.
-	current, strays int
+	// current counts the pods that are of the revision that they should be.
+	current    int
+	outOfRange int
 }
 
-func (m *members) countPod(pod *podview.Object, sign int) {
-	if m.ready[pod.UID] = pod; sign < 0 {
-		delete(m.ready, pod.UID)
+func (s *statefulPods) countPod(pod *podview.Object, sign int) {
+	if sign > 0 {
+		s.ready[pod.UID] = pod
+	} else {
+		delete(s.ready, pod.UID)
 	}
-	m.count(pod, sign)
+	s.count(pod, sign)
 }
 
-func (m *members) count(pod *podview.Object, sign int) {
-	w := &m.wanted
+func (s *statefulPods) count(pod *podview.Object, sign int) {
+	wanted := &s.wanted
 	ordinal, _ := strconv.Atoi(pod.Name[strings.LastIndexByte(pod.Name, '-')+1:])
-	m.strays += sign * one(ordinal < w.first || ordinal >= w.end)
-	m.current += sign * one(pod.Value.Revision == w.revision || w.first <= ordinal && ordinal < w.partition)
+	belowPartition := wanted.first <= ordinal && ordinal < wanted.partition
+	s.outOfRange += sign * oneIf(ordinal < wanted.first || ordinal >= wanted.end)
+	s.current += sign * oneIf(belowPartition || pod.Value.Revision == wanted.revision)
 }
 
-func (m *members) want(wanted ordinals) {
-	if wanted == m.wanted {
+func (s *statefulPods) setWanted(wanted ordinals) {
+	if wanted == s.wanted {
 		return
 	}
-	m.wanted, m.current, m.strays = wanted, 0, 0
-	for _, pod := range m.ready {
-		m.count(pod, 1)
+	*s = statefulPods{ready: s.ready, wanted: wanted}
+	for _, pod := range s.ready {
+		s.count(pod, 1)
 	}
 }
 
-// statefulPods returns the owner's members, judged by its latest spec if that has been seen.
-func (o *owner) statefulPods() *members {
-	if o.members == nil {
-		o.members = &members{ready: map[types.UID]*podview.Object{}}
+// statefulPods returns a StatefulSet's ready pods, counted by its latest spec if that has been seen.
+func (o *owner) statefulPods() *statefulPods {
+	if o.stateful == nil {
+		o.stateful = &statefulPods{ready: map[types.UID]*podview.Object{}}
 	}
 	if o.object != nil {
-		o.members.want(o.object.Value.ordinals)
+		o.stateful.setWanted(o.object.Value.ordinals)
 	}
-	return o.members
+	return o.stateful
 }

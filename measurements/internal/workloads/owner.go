@@ -18,7 +18,7 @@ type owner struct {
 	// object is nil until the owner's own stream has shown it, and stays after its deletion.
 	object  *object
 	deleted bool
-	// expired is set once a deleted owner has lingered long enough for late pods to find it.
+	// expired is set once a deleted owner has been kept long enough for late pods to find it.
 	expired bool
 	// isPod marks a pod that owns something. It has no object.
 	isPod bool
@@ -27,10 +27,11 @@ type owner struct {
 
 	pods podview.Tally
 	// unready holds the pods that are not available, to name them.
-	unready map[types.UID]*podview.Object
-	young   youngPods
-	daemons *daemons
-	members *members
+	unready    map[types.UID]*podview.Object
+	newlyReady minReadyTimers
+	// daemons is set for a DaemonSet, and stateful for a StatefulSet.
+	daemons  *daemons
+	stateful *statefulPods
 }
 
 func (o *owner) is(k kind) bool { return o.object != nil && o.object.Value.kind == k }
@@ -46,7 +47,8 @@ func (o *owner) countPod(pod *podview.Object, sign int) {
 			o.statefulPods().countPod(pod, sign)
 		}
 	case sign < 0:
-		if delete(o.unready, pod.UID); len(o.unready) == 0 {
+		delete(o.unready, pod.UID)
+		if len(o.unready) == 0 {
 			o.unready = nil // an empty map would keep its memory
 		}
 	case o.unready == nil:
@@ -57,6 +59,25 @@ func (o *owner) countPod(pod *podview.Object, sign int) {
 	if o.daemons != nil {
 		o.daemons.countPod(pod, sign)
 	}
+}
+
+// unused reports whether nothing refers to the owner, and it does not exist either.
+func (o *owner) unused() bool {
+	return o.pods.Total() == 0 && len(o.children) == 0 && (o.object == nil || o.expired)
+}
+
+// isOrIsBelow is false for a nil owner.
+func (o *owner) isOrIsBelow(ancestor *owner) bool {
+	for ; o != nil; o = o.parent {
+		if o == ancestor {
+			return true
+		}
+	}
+	return false
+}
+
+func (o *owner) removeChild(child *owner) {
+	o.children = slices.DeleteFunc(o.children, func(c *owner) bool { return c == child })
 }
 
 // walk visits the owner and all below it.
@@ -85,8 +106,8 @@ func (o *owner) selected() *workload {
 	return nil
 }
 
-// current counts the ready pods that are of the revision they should be.
-func (o *owner) current() int {
+// currentReady counts the ready pods that are of the revision they should be.
+func (o *owner) currentReady() int {
 	ready := o.pods.Ready
 	switch {
 	case !o.live() && !o.isPod:
@@ -97,29 +118,36 @@ func (o *owner) current() int {
 		ready = o.statefulPods().current
 	case o.is(deployment):
 		if set := o.currentSet(); set != nil {
-			return set.current()
+			return set.currentReady()
 		}
 		return 0
 	}
 	for _, child := range o.children {
-		ready += child.current()
+		ready += child.currentReady()
 	}
 	return ready
 }
 
-// currentSet returns the ReplicaSet that has a Deployment's template, or nil. Failing that, the controller's word counts,
-// as it takes some templates for equal that are spelt differently, such as 1Ki and 1024.
+// currentSet returns the ReplicaSet that has a Deployment's template, or nil. If none has, the revision annotation
+// decides, because the controller takes some templates for equal that are spelt differently, such as 1Ki and 1024.
 func (o *owner) currentSet() (best *owner) {
-	s, bestFit := &o.object.Value, 0
+	// The template outweighs the revision, which lags behind a rollback.
+	const templateScore, revisionScore, liveScore = 4, 2, 1
+	s := &o.object.Value
+	revisionIsCurrent := s.observed && s.updated > 0 && !s.revision.Empty()
+	bestScore := 0
 	for _, child := range o.children {
 		if child.object == nil {
 			continue
 		}
-		set := &child.object.Value
-		// The template outweighs the revision, which lags behind a rollback.
-		fit := 4*one(set.template == s.template) + 2*one(s.observed && s.updated > 0 && !s.revision.Empty() && set.revision == s.revision)
-		if fit > 0 && fit+one(child.live()) > bestFit {
-			best, bestFit = child, fit+one(child.live())
+		sameTemplate := child.object.Value.template == s.template
+		sameRevision := revisionIsCurrent && child.object.Value.revision == s.revision
+		if !sameTemplate && !sameRevision {
+			continue
+		}
+		score := templateScore*oneIf(sameTemplate) + revisionScore*oneIf(sameRevision) + liveScore*oneIf(child.live())
+		if score > bestScore {
+			best, bestScore = child, score
 		}
 	}
 	return best
@@ -127,17 +155,17 @@ func (o *owner) currentSet() (best *owner) {
 
 // settled reports whether a live owner's controller says that all is done, and can be believed.
 func (o *owner) settled() bool {
-	if len(o.young) > 0 {
+	if len(o.newlyReady) > 0 {
 		return false
 	}
 	switch s := &o.object.Value; s.kind {
 	case deployment:
-		// Its status adds up those of its ReplicaSets, whichever generation they speak of.
+		// A Deployment's status adds up those of its ReplicaSets, even if those are out of date.
 		return s.settled && !slices.ContainsFunc(o.children, func(set *owner) bool {
-			return set.live() && (!set.object.Value.observed || len(set.young) > 0)
+			return set.live() && (!set.object.Value.observed || len(set.newlyReady) > 0)
 		})
 	case statefulSet:
-		return s.settled && o.statefulPods().strays == 0
+		return s.settled && o.statefulPods().outOfRange == 0
 	case daemonSet:
 		if o.daemons != nil {
 			return s.settled && s.served >= o.daemons.desired
@@ -159,32 +187,35 @@ func (o *owner) newestRevision() podview.Text {
 	return newest.revision
 }
 
-// failure is why a controller has given up on the workload, or on one that it owns.
+// failure is why a controller has given up on the workload, or on a Deployment that the workload owns.
 func (o *owner) failure() (why string) {
 	if !o.live() || !o.object.Value.observed {
 		return ""
 	}
-	switch s := &o.object.Value; {
+	s := &o.object.Value
+	switch {
 	case s.kind == custom:
-		o.parts(false, func(part *owner, _ bool) {
+		o.visitParts(false, func(part *owner, _ bool) {
 			if why == "" && part.is(deployment) {
 				why = part.failure()
 			}
 		})
 		return why
-	case s.kind == deployment && s.failure != "" && o.pastDeadline():
+	case s.kind == deployment && s.failure != "" && o.deadlineIsOutdated():
 		return ""
 	default:
 		return s.failure
 	}
 }
 
-// pastDeadline reports that a Deployment's exceeded deadline speaks of an earlier spec. The controller leaves
-// the condition until there is progress, and only its message says which ReplicaSet, if any, was rolled out then.
-func (o *owner) pastDeadline() bool {
-	s, set := &o.object.Value, o.currentSet()
-	if _, rest, named := strings.Cut(s.failure, `ReplicaSet "`); named && (set == nil || !strings.HasPrefix(rest, set.object.Name+`"`)) {
-		return true
-	}
-	return set != nil && strings.Contains(s.failure, `Deployment "`) || o.current() >= s.desired
+// deadlineIsOutdated reports whether a Deployment's ProgressDeadlineExceeded is about an earlier spec. The controller
+// leaves the condition until there is progress, and only its message says which ReplicaSet, if any, timed out.
+func (o *owner) deadlineIsOutdated() bool {
+	s := &o.object.Value
+	set := o.currentSet()
+	_, fromName, namesSet := strings.Cut(s.failure, `ReplicaSet "`)
+	namesAnotherSet := namesSet && (set == nil || !strings.HasPrefix(fromName, set.object.Name+`"`))
+	// The message names the Deployment only while there is no ReplicaSet.
+	gotSetSince := set != nil && strings.Contains(s.failure, `Deployment "`)
+	return namesAnotherSet || gotSetSince || o.currentReady() >= s.desired
 }

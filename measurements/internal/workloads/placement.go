@@ -24,8 +24,8 @@ var NodeView = framework.NewView(func(n *corev1.Node) Node {
 	return Node{labels: maps.Clone(n.Labels), taints: slices.Clone(n.Spec.Taints)}
 }, "metadata.labels", "spec.taints")
 
-// samePlace reports whether a node event, such as a heartbeat, can change no placement.
-func samePlace(e fold.Change[Node]) bool {
+// keepsPlacement reports whether a node event, such as a heartbeat, can change no placement.
+func keepsPlacement(e fold.Change[Node]) bool {
 	return e.Old != nil && e.New != nil && maps.Equal(e.Old.Value.labels, e.New.Value.labels) &&
 		slices.EqualFunc(e.Old.Value.taints, e.New.Value.taints, func(a, b corev1.Taint) bool {
 			return a.Key == b.Key && a.Value == b.Value && a.Effect == b.Effect
@@ -37,12 +37,12 @@ type Fit uint8
 
 // The fits.
 const (
-	// Absent is a node that does not exist.
-	Absent Fit = iota
-	// Evicted is a node that loses its pod.
-	Evicted
-	// Kept is a node that gets no pod, but keeps one that it has.
-	Kept
+	// noSuchNode is a node that does not exist.
+	noSuchNode Fit = iota
+	// evicts is a node that loses its pod.
+	evicts
+	// keeps is a node that gets no pod, but keeps one that it has.
+	keeps
 	// Desired is a node that must have a pod.
 	Desired
 )
@@ -56,8 +56,8 @@ type Placement struct {
 
 // NewPlacement reads a pod template, and adds the tolerations that the controller adds.
 func NewPlacement(template *corev1.PodSpec) *Placement {
-	pod := &corev1.Pod{Spec: corev1.PodSpec{NodeSelector: template.NodeSelector, Affinity: template.Affinity, Tolerations: template.Tolerations}}
-	pod = pod.DeepCopy()
+	rules := corev1.PodSpec{NodeSelector: template.NodeSelector, Affinity: template.Affinity, Tolerations: template.Tolerations}
+	pod := &corev1.Pod{Spec: *rules.DeepCopy()}
 	p := &Placement{nodeName: template.NodeName, affinity: nodeaffinity.GetRequiredNodeAffinity(pod), tolerations: pod.Spec.Tolerations}
 	tolerate := func(effect corev1.TaintEffect, keys ...string) {
 		for _, key := range keys {
@@ -76,14 +76,15 @@ func NewPlacement(template *corev1.PodSpec) *Placement {
 // Fit judges a node, which may be nil.
 func (p *Placement) Fit(node *framework.Object[Node]) Fit {
 	if node == nil {
-		return Absent
+		return noSuchNode
 	}
 	if p.nodeName != "" && p.nodeName != node.Name {
-		return Evicted
+		return evicts
 	}
 	// The error names a term that cannot be parsed. Such a term matches nothing, here as in the controller.
-	if matches, _ := p.affinity.Match(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name, Labels: node.Value.labels}}); !matches {
-		return Evicted
+	matches, _ := p.affinity.Match(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name, Labels: node.Value.labels}})
+	if !matches {
+		return evicts
 	}
 	fit := Desired
 	for i := range node.Value.taints {
@@ -91,9 +92,9 @@ func (p *Placement) Fit(node *framework.Object[Node]) Fit {
 		switch {
 		case slices.ContainsFunc(p.tolerations, func(t corev1.Toleration) bool { return tolerates(t, taint) }):
 		case taint.Effect == corev1.TaintEffectNoExecute:
-			return Evicted
+			return evicts
 		case taint.Effect == corev1.TaintEffectNoSchedule:
-			fit = Kept
+			fit = keeps
 		}
 	}
 	return fit
@@ -101,18 +102,27 @@ func (p *Placement) Fit(node *framework.Object[Node]) Fit {
 
 // tolerates stands in for the libraries' own function, whose signature differs between their versions.
 func tolerates(t corev1.Toleration, taint *corev1.Taint) bool {
-	if t.Effect != "" && t.Effect != taint.Effect || t.Key != "" && t.Key != taint.Key {
+	effectMatches := t.Effect == "" || t.Effect == taint.Effect
+	keyMatches := t.Key == "" || t.Key == taint.Key
+	if !effectMatches || !keyMatches {
 		return false
 	}
 	switch t.Operator {
 	case corev1.TolerationOpExists:
 		return true
-	case "Lt", "Gt":
-		limit, limitOK := decimal(t.Value)
-		value, valueOK := decimal(taint.Value)
-		return limitOK && valueOK && (t.Operator == "Lt" && value < limit || t.Operator == "Gt" && value > limit)
+	case "Lt":
+		return isLess(taint.Value, t.Value)
+	case "Gt":
+		return isLess(t.Value, taint.Value)
 	}
 	return t.Value == taint.Value
+}
+
+// isLess is false unless both texts are numbers.
+func isLess(a, b string) bool {
+	x, aIsNumber := decimal(a)
+	y, bIsNumber := decimal(b)
+	return aIsNumber && bIsNumber && x < y
 }
 
 // decimal takes a number only as it would be printed.

@@ -16,52 +16,63 @@ const scaleRetry = 500 * time.Millisecond
 type scale struct {
 	replicas      int
 	known, queued bool
-	// problem is why it is not known.
+	// problem is why the count is not known.
 	problem string
 }
 
 // scaleReader reads the scale subresource, which cannot be watched, for one workload at a time.
 type scaleReader struct {
-	queue []*workload
-	busy  bool
+	*scope
+	progress *progress
+	queue    []*workload
+	busy     bool
 }
 
-func (t *Tracker) readScale(w *workload) {
+// read makes a workload's scale unknown until it has been read again.
+func (r *scaleReader) read(w *workload) {
 	if !w.scale.queued {
-		t.scales.queue = append(t.scales.queue, w)
+		r.queue = append(r.queue, w)
 	}
-	w.scale.known, w.scale.queued = false, true
-	t.readNextScale()
+	w.scale.known = false
+	w.scale.queued = true
+	r.readNext()
 }
 
-func (t *Tracker) readNextScale() {
-	r := &t.scales
+func (r *scaleReader) readNext() {
 	if r.busy || len(r.queue) == 0 {
 		return
 	}
 	w := r.queue[0]
-	r.queue, r.busy, w.scale.queued = r.queue[1:], true, false
-	env, ref, inSpec := t.sources.Env(), t.ref(w), w.owner.object.Value.desired
-	fold.Ask(t.sources, func(ctx context.Context) (int, error) {
+	r.queue = r.queue[1:]
+	r.busy = true
+	w.scale.queued = false
+
+	env, ref, specReplicas := r.sources.Env(), r.ref(w), w.owner.object.Value.desired
+	request := func(ctx context.Context) (int, error) {
 		answer, err := fold.Get[autoscalingv1.Scale](ctx, env, ref, "scale")
 		if errors.Is(err, fold.ErrNoSubresource) {
-			return inSpec, nil
+			return specReplicas, nil
 		}
 		return int(answer.Spec.Replicas), err
-	}, func(reading fold.Reading[int]) {
+	}
+	fold.Ask(r.sources, request, func(reading fold.Reading[int]) {
 		r.busy = false
-		defer t.readNextScale()
-		switch {
-		case w.scale.queued || w.owner.deleted || t.stopped:
-			return // a change overtook the answer
-		case reading.Err != nil:
-			w.scale.problem = "cannot read its scale: " + reading.Err.Error()
-			t.sources.After(scaleRetry, func() { t.readScale(w) })
-		case reading.Value < 0:
-			w.scale.problem = "it has no scale subresource and no spec.replicas, so the count must be given"
-		default:
-			w.scale = scale{replicas: reading.Value, known: true}
-		}
-		t.update(w, t.now())
+		r.onAnswer(w, reading)
+		r.readNext()
 	})
+}
+
+func (r *scaleReader) onAnswer(w *workload, reading fold.Reading[int]) {
+	switch {
+	case w.scale.queued || w.owner.deleted || r.stopped:
+		return // a change overtook the answer
+	case reading.Err != nil:
+		w.scale.problem = "cannot read its scale: " + reading.Err.Error()
+		r.sources.After(scaleRetry, func() { r.read(w) })
+	case reading.Value < 0:
+		w.scale.problem = "it has no scale subresource and no spec.replicas, so the count must be given"
+	default:
+		w.scale = scale{replicas: reading.Value, known: true}
+	}
+	r.progress.update(w, r.now())
 }

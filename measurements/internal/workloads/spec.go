@@ -3,7 +3,6 @@
 package workloads
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -43,11 +42,12 @@ type spec struct {
 	// desired is the count that the object itself asks for, or -1 if it names none.
 	desired    int
 	generation int64
-	// observed is whether the status speaks of this generation, and settled whether it says that all is done.
+	// observed is whether the status is of this generation, and settled whether the status says that all is done.
 	observed, settled bool
 	deleting          bool
 	minReadySeconds   int32
-	template          uint64
+	// template is the digest of the pod template, or 0 if there is none.
+	template uint64
 	// revision is the hash of a ControllerRevision, or the revision annotation of a Deployment and its ReplicaSets.
 	revision podview.Text
 	// ordinal orders ControllerRevisions.
@@ -57,11 +57,13 @@ type spec struct {
 	// served is how many nodes a DaemonSet's status calls both up to date and available.
 	served   int
 	ordinals ordinals
-	// failure is why the controller has given up, or with failing is bound to. hint is what else may hold the workload up.
-	failure, hint string
-	failing       bool
-	// odd marks a status that cannot be dated, as the hint tells.
-	odd       bool
+	// failure is why the controller has given up. If failing is set, the controller has not yet, but is bound to.
+	failure string
+	failing bool
+	// hint is what else may hold the workload up.
+	hint string
+	// undatable marks a status that does not tell which generation it is of. The hint says why.
+	undatable bool
 	placement *Placement
 }
 
@@ -84,20 +86,20 @@ var (
 	customView      = framework.NewView(slimCustom)
 )
 
-// source says how to watch one kind of workload.
-type source struct {
+// kindInfo says how to watch one kind of workload.
+type kindInfo struct {
 	apiVersion, name string
 	kind             kind
 	view             framework.View[spec]
-	// between are the views of what stands between the workload and its pods.
-	between []framework.View[spec]
+	// intermediates are the views of what stands between the workload and its pods.
+	intermediates []framework.View[spec]
 }
 
-func sourceOf(apiVersion, name string) (source, error) {
+func kindInfoOf(apiVersion, name string) (kindInfo, error) {
 	if name == "" {
-		return source{}, errors.New("kind is required, such as Deployment")
+		return kindInfo{}, errors.New("kind is required, such as Deployment")
 	}
-	for _, s := range []source{
+	for _, builtIn := range []kindInfo{
 		{"apps/v1", "Deployment", deployment, deploymentView, []framework.View[spec]{replicaSetView}},
 		{"apps/v1", "ReplicaSet", replicaSet, replicaSetView, nil},
 		{"v1", "ReplicationController", replicaSet, controllerView, nil},
@@ -105,17 +107,24 @@ func sourceOf(apiVersion, name string) (source, error) {
 		{"apps/v1", "DaemonSet", daemonSet, daemonSetView, []framework.View[spec]{revisionView}},
 		{"batch/v1", "Job", job, jobView, nil},
 	} {
-		if strings.EqualFold(s.name, name) && cmp.Or(apiVersion, s.apiVersion) == s.apiVersion {
-			return s, nil
+		if strings.EqualFold(builtIn.name, name) && (apiVersion == "" || apiVersion == builtIn.apiVersion) {
+			return builtIn, nil
 		}
 	}
 	if apiVersion == "" {
-		return source{}, fmt.Errorf("kind %q needs an apiVersion: only Deployment, ReplicaSet, ReplicationController, StatefulSet, DaemonSet and Job do not", name)
+		return kindInfo{}, fmt.Errorf("kind %q needs an apiVersion: "+
+			"only Deployment, ReplicaSet, ReplicationController, StatefulSet, DaemonSet and Job do not", name)
 	}
 	if !strings.Contains(apiVersion, "/") {
-		return source{}, fmt.Errorf("%s of apiVersion %s is not a workload: an apiVersion is GROUP/VERSION, such as apps/v1", name, apiVersion)
+		return kindInfo{}, fmt.Errorf("%s of apiVersion %s is not a workload: an apiVersion is GROUP/VERSION, such as apps/v1",
+			name, apiVersion)
 	}
-	return source{apiVersion, name, custom, customView, []framework.View[spec]{deploymentView, replicaSetView, statefulSetView}}, nil
+	return kindInfo{apiVersion, name, custom, customView, []framework.View[spec]{deploymentView, replicaSetView, statefulSetView}}, nil
+}
+
+// mayOwnPodsThrough reports whether a pod whose own owner is of a kind can belong to such a workload.
+func (k *kindInfo) mayOwnPodsThrough(ownerKind string) bool {
+	return k.kind == custom || ownerKind == k.name || k.kind == deployment && ownerKind == "ReplicaSet"
 }
 
 func newSpec(k kind, meta metav1.Object, observedGeneration int64, template *corev1.PodTemplateSpec) spec {
@@ -170,8 +179,10 @@ func allEqual(want int, counts ...int32) bool {
 
 func slimDeployment(d *appsv1.Deployment) spec {
 	s := newSpec(deployment, d, d.Status.ObservedGeneration, &d.Spec.Template)
-	s.selector, s.desired = selectorText(d.Spec.Selector), Replicas(d.Spec.Replicas)
-	s.revision, s.updated = podview.Intern(d.Annotations[revisionAnnotation]), int(d.Status.UpdatedReplicas)
+	s.selector = selectorText(d.Spec.Selector)
+	s.desired = Replicas(d.Spec.Replicas)
+	s.revision = podview.Intern(d.Annotations[revisionAnnotation])
+	s.updated = int(d.Status.UpdatedReplicas)
 	s.settled = allEqual(s.desired, d.Status.Replicas, d.Status.UpdatedReplicas, d.Status.AvailableReplicas)
 	if d.Spec.Paused {
 		s.hint = "the rollout is paused"
@@ -190,7 +201,8 @@ func slimDeployment(d *appsv1.Deployment) spec {
 func slimReplicaSet(r *appsv1.ReplicaSet) spec {
 	s := newSpec(replicaSet, r, r.Status.ObservedGeneration, &r.Spec.Template)
 	s.minReadySeconds = r.Spec.MinReadySeconds
-	s.selector, s.desired = selectorText(r.Spec.Selector), Replicas(r.Spec.Replicas)
+	s.selector = selectorText(r.Spec.Selector)
+	s.desired = Replicas(r.Spec.Replicas)
 	s.revision = podview.Intern(r.Annotations[revisionAnnotation])
 	s.settled = allEqual(s.desired, r.Status.Replicas, r.Status.AvailableReplicas)
 	for _, c := range r.Status.Conditions {
@@ -204,7 +216,8 @@ func slimReplicaSet(r *appsv1.ReplicaSet) spec {
 func slimReplicationController(r *corev1.ReplicationController) spec {
 	s := newSpec(replicaSet, r, r.Status.ObservedGeneration, r.Spec.Template)
 	s.minReadySeconds = r.Spec.MinReadySeconds
-	s.selector, s.desired = labels.Set(r.Spec.Selector).String(), Replicas(r.Spec.Replicas)
+	s.selector = labels.Set(r.Spec.Selector).String()
+	s.desired = Replicas(r.Spec.Replicas)
 	s.settled = allEqual(s.desired, r.Status.Replicas, r.Status.AvailableReplicas)
 	for _, c := range r.Status.Conditions {
 		if c.Type == corev1.ReplicationControllerReplicaFailure && c.Status == corev1.ConditionTrue {
@@ -219,7 +232,8 @@ const onDeleteHint = "with the OnDelete strategy, pods are updated only when the
 func slimStatefulSet(set *appsv1.StatefulSet) spec {
 	s := newSpec(statefulSet, set, set.Status.ObservedGeneration, &set.Spec.Template)
 	s.minReadySeconds = set.Spec.MinReadySeconds
-	s.selector, s.desired = selectorText(set.Spec.Selector), Replicas(set.Spec.Replicas)
+	s.selector = selectorText(set.Spec.Selector)
+	s.desired = Replicas(set.Spec.Replicas)
 	first := int(ptr.Deref(set.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start)
 	partition := 0
 	if rolling := set.Spec.UpdateStrategy.RollingUpdate; rolling != nil {
@@ -238,10 +252,11 @@ func slimStatefulSet(set *appsv1.StatefulSet) spec {
 func slimDaemonSet(d *appsv1.DaemonSet) spec {
 	s := newSpec(daemonSet, d, d.Status.ObservedGeneration, &d.Spec.Template)
 	s.minReadySeconds = d.Spec.MinReadySeconds
-	s.selector, s.desired = selectorText(d.Spec.Selector), int(d.Status.DesiredNumberScheduled)
+	s.selector = selectorText(d.Spec.Selector)
+	s.desired = int(d.Status.DesiredNumberScheduled)
 	s.placement = NewPlacement(&d.Spec.Template.Spec)
-	// The controller does not look again when a node gets a NoSchedule taint, so the status may count nodes that are no longer desired.
-	// It is compared with the nodes later.
+	// The controller does not look again when a node gets a NoSchedule taint, so the status may count nodes
+	// that are no longer desired. owner.settled therefore compares served with the nodes themselves.
 	s.served = int(min(d.Status.UpdatedNumberScheduled, d.Status.NumberAvailable))
 	s.settled = d.Spec.MinReadySeconds == 0 || d.Status.NumberAvailable == d.Status.NumberReady
 	if int(d.Status.UpdatedNumberScheduled) < s.desired && d.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType {
@@ -258,9 +273,12 @@ func slimRevision(r *appsv1.ControllerRevision) spec {
 }
 
 func slimCustom(u *unstructured.Unstructured) spec {
-	s, written := newSpec(custom, u, 0, nil), status.Read(u)
+	s := newSpec(custom, u, 0, nil)
+	written := status.Read(u)
 	s.observed, s.hint = written.Current()
-	s.settled, s.desired, s.odd = true, -1, s.hint != ""
+	s.undatable = s.hint != ""
+	s.settled = true
+	s.desired = -1
 	if template, found, _ := unstructured.NestedFieldNoCopy(u.Object, "spec", "template"); found {
 		data, _ := json.Marshal(template) // it came from JSON
 		s.template = hashOf(data)

@@ -2,20 +2,19 @@ package workloads
 
 import (
 	"errors"
-	"maps"
-	"slices"
 	"time"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
-	"github.com/plimsoll/plimsoll/measurements/internal/podview"
 	"github.com/plimsoll/plimsoll/measurements/internal/selection"
 )
 
 // Options say what to track, and by which rules.
 type Options struct {
 	Query framework.Query
-	// MinReady and MaxPods are the limits whose breaches are recorded as violations. Zero is none.
+	// MinReady and MaxPods are the limits whose breaches are recorded as violations. Zero is no limit.
 	MinReady, MaxPods int
 
 	// ClusterLoader selects ClusterLoader2's rules: terminating pods hold a wait up, finished ones never do,
@@ -25,125 +24,112 @@ type Options struct {
 	AnyRevision bool
 	// Margin is how many pods a workload may be short of.
 	Margin int
-	// OperationTimeout bounds each workload's time from a change to being complete. Zero is none.
+	// OperationTimeout bounds each workload's time from a change to being complete. Zero is no limit.
 	OperationTimeout time.Duration
 }
 
 // Validate checks what a query selects.
 func Validate(q framework.Query) error {
-	_, err := sourceOf(q.APIVersion, q.Kind)
+	_, err := kindInfoOf(q.APIVersion, q.Kind)
 	return errors.Join(err, selection.Validate(q))
 }
 
 // Tracker follows the selected workloads. It is the body of a fold.
+//
+// An event goes one way through its parts. The watcher receives it, and updates the tree of owners.
+// The tree reports which workload is affected, and progress counts that workload's pods again.
+// A gather then holds the totals against its [Goal].
 type Tracker struct {
-	options Options
-	source  source
-	sources *fold.Sources
-
-	owners    map[podview.Text]*owner
-	workloads map[podview.Text]*workload
-	// byName has the selected workloads that exist.
-	byName map[[2]string]*workload
-	nodes  map[podview.Text]*framework.Object[Node]
-	// scales and chains serve custom resources. For other kinds chains is nil.
-	scales scaleReader
-	chains *chains
-
-	// above are the watches of the workloads and nodes. below are those of what the workloads own, all with belowSelector.
-	above, below  []*fold.Source
-	belowSelector string
-	stopped       bool
-
-	total          counts
-	seen, rollouts int
-	// removed are the failures of workloads that were deleted since.
-	removed  []removedFailure
-	converge fold.Stopwatch[*workload]
-	history  history
+	watcher  *watcher
+	progress *progress
 }
 
 // Track resets the tracker, and opens its sources.
 func (t *Tracker) Track(sources *fold.Sources, options Options) error {
-	src, err := sourceOf(options.Query.APIVersion, options.Query.Kind)
+	info, err := kindInfoOf(options.Query.APIVersion, options.Query.Kind)
 	if err != nil {
 		return err
 	}
-	*t = Tracker{
-		options: options, source: src, sources: sources,
-		owners: map[podview.Text]*owner{}, workloads: map[podview.Text]*workload{}, byName: map[[2]string]*workload{},
-		nodes: map[podview.Text]*framework.Object[Node]{},
-	}
-	t.history = history{minReady: options.MinReady, maxPods: options.MaxPods, of: t.what(), breaches: fold.NewEpisodes[string](sources, 0), worst: map[string]int{}}
-	if src.kind == custom {
-		t.chains = newChains(src)
-	}
-	t.above = append(t.above, fold.Watch(sources, src.view, options.Query, t.onWorkload))
-	if src.kind == daemonSet {
-		t.above = append(t.above, fold.Watch(sources, NodeView, framework.Query{}, t.onNode))
-	}
-	if !t.single() {
-		t.watchBelow("")
-	}
-	sources.OnWhole(func(when fold.Moment) {
-		if t.seen > 0 {
-			t.history.record(when, &t.total)
-		}
-	})
+	selected := &scope{options: options, info: info, sources: sources}
+	t.progress = newProgress(selected)
+	t.watcher = newWatcher(selected, t.progress)
+	t.watcher.start()
+	sources.OnWhole(t.progress.recordHistory)
 	return nil
 }
 
 // Stop ends the watches, after which no gather passes.
-func (t *Tracker) Stop() {
-	t.stopped = true
-	if t.chains != nil {
-		t.below = append(t.below, t.chains.followed...)
-	}
-	for _, source := range slices.Concat(t.above, t.below) {
-		source.Stop()
-	}
+func (t *Tracker) Stop() { t.watcher.stop() }
+
+// Await is the wait for a goal.
+func (t *Tracker) Await(goal Goal) fold.Wait {
+	check := goalCheck{t.progress, goal}
+	return fold.Wait{Timeout: goal.Timeout, Done: func() bool { return t.progress.stopped || check.waitIsOver() }}
 }
 
-func (t *Tracker) what() string { return selection.Describe(t.source.name, t.options.Query) }
-
-func (t *Tracker) now() fold.Moment { return fold.Moment{At: t.sources.Now()} }
-
-// inOrder lists the workloads as they were first seen.
-func (t *Tracker) inOrder() []*workload {
-	return slices.SortedFunc(maps.Values(t.workloads), func(a, b *workload) int { return a.serial - b.serial })
+// Report writes the figures, and the rules of a goal.
+func (t *Tracker) Report(sheet *fold.Sheet, goal Goal) {
+	if t.watcher.chains != nil {
+		sheet = sheet.From(t.watcher.evidence()...)
+		if stale := sheet.Coverage().Stale(); stale != nil {
+			sheet.Doubt(stale.Error())
+		}
+	}
+	report{goalCheck: goalCheck{t.progress, goal}, sheet: sheet, workloadWatch: t.watcher.workloadWatch()}.write()
 }
+
+// Suspects names the workloads that are not as they should be.
+func (t *Tracker) Suspects() []fold.Ref { return t.progress.suspects() }
+
+// Status is the tracker's present state.
+type Status struct {
+	Workloads, Expected, Ready int
+	Observed, Met, Hopeless    bool
+	Problems, Changes          []string
+}
+
+// Status reads the present state.
+func (t *Tracker) Status(goal Goal) Status {
+	check := goalCheck{t.progress, goal}
+	total := &check.total
+	status := Status{
+		Workloads: total.existing,
+		Expected:  check.expected(),
+		Ready:     total.ready,
+		Observed:  total.unobserved == 0 && check.sources.Whole(),
+		Met:       check.met(),
+		Hopeless:  total.failed > 0,
+		Problems:  check.problems(),
+		Changes:   check.history.describeRecent(check.sources.Now()),
+	}
+	if check.countUnknown() {
+		status.Expected = -1
+	}
+	return status
+}
+
+// scope is what all parts of a tracker know: which workloads are selected, and where events come from.
+type scope struct {
+	options Options
+	info    kindInfo
+	sources *fold.Sources
+	stopped bool
+}
+
+func (s *scope) describe() string { return selection.Describe(s.info.name, s.options.Query) }
+
+func (s *scope) now() fold.Moment { return fold.Moment{At: s.sources.Now()} }
 
 // single reports whether there is one workload at a time, whose own selector can go to the server.
-func (t *Tracker) single() bool {
-	return t.options.Query.Name != "" && t.options.Query.Namespace != "" && t.source.kind != custom
+func (s *scope) single() bool {
+	return s.options.Query.Name != "" && s.options.Query.Namespace != "" && s.info.kind != custom
 }
 
-// watchBelow watches pods, and what stands between them and the workloads, in place of any earlier such watches.
-func (t *Tracker) watchBelow(selector string) {
-	for _, source := range t.below {
-		source.Stop()
-	}
-	query := framework.Query{Namespace: t.options.Query.Namespace, LabelSelector: selector}
-	t.belowSelector, t.below = selector, []*fold.Source{fold.Watch(t.sources, podview.View, query, t.onPod)}
-	for _, view := range t.source.between {
-		t.below = append(t.below, fold.Watch(t.sources, view, query, t.onBetween))
-	}
-	// The new watches start from nothing.
-	clear(t.owners)
-	for _, w := range t.inOrder() {
-		o := w.owner
-		*o = owner{uid: o.uid, object: o.object, deleted: o.deleted, expired: o.expired, workload: w}
-		t.owners[o.uid] = o
-		t.placeDaemons(o)
-		t.update(w, t.now())
-	}
+func (s *scope) ref(w *workload) fold.Ref {
+	object := w.owner.object
+	return fold.Ref{APIVersion: s.info.apiVersion, Kind: s.info.name, Namespace: object.Namespace, Name: object.Name}
 }
 
-func (t *Tracker) owner(uid podview.Text) *owner {
-	o := t.owners[uid]
-	if o == nil {
-		o = &owner{uid: uid}
-		t.owners[uid] = o
-	}
-	return o
+func nameOf(o *object) types.NamespacedName {
+	return types.NamespacedName{Namespace: o.Namespace, Name: o.Name}
 }

@@ -31,14 +31,16 @@ func TestChurnLeavesNothingBehind(t *testing.T) {
 		c.Apply(d, pods[0], set)
 		c.Delete(d, set)
 		if i%3 == 0 {
-			c.Advance(2 * linger) // the pod outlasts its owners
+			c.Advance(2 * deletedOwnerTTL) // the pod outlasts its owners
 		}
 		c.Delete(pods[0])
 	}
-	c.Advance(linger)
+	c.Advance(deletedOwnerTTL)
 	err := fold.Peek(m, func() {
-		if kept := len(tracker.owners) + len(tracker.workloads) + len(tracker.byName); kept > 0 || tracker.total != (counts{}) || tracker.seen != 30 {
-			t.Errorf("%d records are left of %d workloads, with totals %+v", kept, tracker.seen, tracker.total)
+		progress := tracker.progress
+		kept := len(tracker.watcher.tree.owners) + len(tracker.watcher.byName) + len(progress.workloads)
+		if kept > 0 || progress.total != (counts{}) || progress.seen != 30 {
+			t.Errorf("%d records are left of %d workloads, with totals %+v", kept, progress.seen, progress.total)
 		}
 	})
 	if err != nil {

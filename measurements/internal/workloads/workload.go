@@ -1,9 +1,6 @@
 package workloads
 
-import (
-	"github.com/plimsoll/plimsoll/framework/fold"
-	"github.com/plimsoll/plimsoll/measurements/internal/podview"
-)
+import "github.com/plimsoll/plimsoll/measurements/internal/podview"
 
 // workload is a selected object, with its share of the tracker's totals.
 type workload struct {
@@ -11,22 +8,30 @@ type workload struct {
 	counts counts
 	serial int
 	scale  scale
-	// failedBefore marks one that had failed at the start.
-	failedBefore bool
+	// failedAtStart marks a workload that had already failed when the measurement started.
+	failedAtStart bool
 
-	// operating is set from a change until it is complete, and overdue if that took too long.
+	// operating is set from a change of the workload until the workload is complete. overdue is set if that took too long.
 	operating, overdue bool
 	stopTimer          func()
 }
 
 // counts describe one workload, or add up those of all.
 type counts struct {
+	// These count pods.
 	expected, ready, misscheduled int
 	pods                          podview.Tally
-	// The rest count workloads. An unknown one names no count, and a waiting one is incomplete but may yet succeed.
-	existing, incomplete, unobserved, unknown, failed, overdue, waiting int
-	// A failing one is bound to fail, and an odd one has a status that cannot be dated.
-	failing, odd int
+
+	// These count workloads.
+	existing   int
+	incomplete int
+	waiting    int // incomplete, but may yet succeed
+	overdue    int // took longer than the operation timeout
+	unobserved int // the controller has not seen the latest generation
+	undatable  int // the status does not tell which generation it is of
+	unknown    int // the number of pods that it asks for is not known
+	failing    int // bound to fail
+	failed     int
 }
 
 func (c *counts) add(other counts, sign int) {
@@ -40,12 +45,12 @@ func (c *counts) add(other counts, sign int) {
 	c.unknown += sign * other.unknown
 	c.failed += sign * other.failed
 	c.failing += sign * other.failing
-	c.odd += sign * other.odd
+	c.undatable += sign * other.undatable
 	c.overdue += sign * other.overdue
 	c.waiting += sign * other.waiting
 }
 
-func one(holds bool) int {
+func oneIf(holds bool) int {
 	if holds {
 		return 1
 	}
@@ -54,91 +59,96 @@ func one(holds bool) int {
 
 func (w *workload) gone() bool { return w.owner.deleted || w.owner.object.Value.deleting }
 
-// judge works out a workload's counts from the tree.
-func (t *Tracker) judge(w *workload) counts {
-	o, rules := w.owner, &t.options
-	s := &o.object.Value
-	c := counts{pods: o.allPods()}
+// count works out a workload's counts from the tree.
+func (w *workload) count(selected *scope) counts {
+	rules := &selected.options
 	if w.gone() {
-		left := c.pods.Total()
-		if rules.ClusterLoader {
-			left -= c.pods.Finished
-		}
-		// A ReplicaSet can still make pods after its Deployment has gone.
-		makers := false
-		o.walk(func(part *owner) { makers = makers || part != o && part.live() && part.object.Value.desired > 0 })
-		c.ready, c.incomplete = c.pods.Ready, one(left > 0 || makers)
-		return c
+		return w.countLeftovers(rules)
 	}
-
-	c.existing, c.expected, c.ready, c.unobserved = 1, s.desired, o.current(), one(!s.observed)
-	anyReady, surplus, settled := c.pods.Ready, c.pods.Active-s.desired, o.settled()
+	o := w.owner
+	s := &o.object.Value
+	c := counts{pods: o.allPods(), existing: 1, expected: s.desired, ready: o.currentReady(), unobserved: oneIf(!s.observed)}
+	readyOfAnyRevision := c.pods.Ready
+	surplus := c.pods.Active - s.desired
+	settled := o.settled()
 	switch s.kind {
 	case daemonSet:
-		d := o.daemons
-		c.expected, c.misscheduled, anyReady, surplus = d.desired, d.misscheduled, d.served, d.surplus
+		c.expected = o.daemons.desired
+		c.misscheduled = o.daemons.misscheduled
+		readyOfAnyRevision = o.daemons.served
+		surplus = o.daemons.surplus
 	case custom:
-		settled = w.judgeParts(&c)
+		settled = w.countParts(&c)
 		surplus = c.pods.Active - c.expected
 	}
 	if rules.AnyRevision {
-		c.ready = anyReady
+		c.ready = readyOfAnyRevision
 	}
-	if rules.ClusterLoader && (rules.AnyRevision || rules.Margin > 0) {
-		settled = s.kind != job || s.settled || s.desired > 0 && s.failure == ""
+	if rules.ignoresStatus() {
+		jobIsRunning := s.desired > 0 && s.failure == ""
+		settled = s.kind != job || s.settled || jobIsRunning
 	}
-	complete := c.ready == c.expected && surplus <= 0 && (!rules.ClusterLoader || c.pods.Terminating == 0)
-	if rules.Margin > 0 && !complete {
-		complete = c.ready >= c.expected-rules.Margin && surplus+c.pods.Terminating <= 0 && c.pods.Finished <= rules.Margin
+	if settled && rules.hasItsPods(&c, surplus) && c.unobserved+c.unknown == 0 {
+		return c
 	}
-	if !complete || !settled || c.unobserved+c.unknown > 0 {
-		c.incomplete = 1
-		if t.failure(w) != "" {
-			c.failed, c.failing = one(!s.failing), one(s.failing)
-		}
+	c.incomplete = 1
+	if w.failure(selected) != "" {
+		c.failed = oneIf(!s.failing)
+		c.failing = oneIf(s.failing)
 	}
 	return c
 }
 
-// failure is why a workload has failed or is bound to, by the tracker's rules.
-func (t *Tracker) failure(w *workload) string {
-	if t.options.ClusterLoader && t.source.kind != job {
+// countLeftovers counts what remains of a workload that is gone. It is complete once nothing does.
+func (w *workload) countLeftovers(rules *Options) counts {
+	pods := w.owner.allPods()
+	left := pods.Total()
+	if rules.ClusterLoader {
+		left -= pods.Finished
+	}
+	// A ReplicaSet can still make pods after its Deployment has gone.
+	mayMakePods := false
+	w.owner.walk(func(part *owner) {
+		if part != w.owner && part.live() && part.object.Value.desired > 0 {
+			mayMakePods = true
+		}
+	})
+	return counts{pods: pods, ready: pods.Ready, incomplete: oneIf(left > 0 || mayMakePods)}
+}
+
+// ignoresStatus reports whether the rules accept a workload that its controller would never call complete.
+func (o *Options) ignoresStatus() bool { return o.ClusterLoader && (o.AnyRevision || o.Margin > 0) }
+
+// hasItsPods reports whether a workload has the ready pods that it should, and no others.
+func (o *Options) hasItsPods(c *counts, surplus int) bool {
+	heldByTerminating := o.ClusterLoader && c.pods.Terminating > 0
+	if c.ready == c.expected && surplus <= 0 && !heldByTerminating {
+		return true
+	}
+	return o.Margin > 0 && c.ready >= c.expected-o.Margin && surplus+c.pods.Terminating <= 0 && c.pods.Finished <= o.Margin
+}
+
+// failure is why a workload has failed or is bound to. By ClusterLoader2's rules only a Job can.
+func (w *workload) failure(selected *scope) string {
+	if selected.options.ClusterLoader && selected.info.kind != job {
 		return ""
 	}
 	return w.owner.failure()
 }
 
-// update judges a workload anew, and moves the totals by the difference.
-func (t *Tracker) update(w *workload, when fold.Moment) {
-	c := t.judge(w)
-	if c.incomplete == 0 {
-		t.finishOperation(w, when)
-	} else if w.stopTimer == nil && t.options.OperationTimeout > 0 {
-		w.stopTimer = t.sources.After(t.options.OperationTimeout, func() {
-			w.overdue = true
-			t.update(w, t.now())
-		})
-	}
-	c.overdue = one(w.overdue)
-	c.waiting = one(c.incomplete > 0 && c.failed == 0 && !w.overdue)
-	t.total.add(w.counts, -1)
-	t.total.add(c, 1)
-	w.counts = c
-}
-
 // beginOperation gives a changed workload its full time again.
-func (t *Tracker) beginOperation(w *workload) {
+func (w *workload) beginOperation() {
 	w.cancelTimer()
-	w.operating, w.overdue = true, false
+	w.operating = true
+	w.overdue = false
 }
 
-func (t *Tracker) finishOperation(w *workload, when fold.Moment) {
+func (w *workload) finishOperation() {
 	if w.stopTimer != nil && !w.operating {
 		w.overdue = false // it fell behind with no change of its own, and has recovered
 	}
 	w.cancelTimer()
 	w.operating = false
-	t.converge.Stop(w, w.owner.object.Namespace, w.owner.object.Name, when)
 }
 
 func (w *workload) cancelTimer() {
