@@ -36,11 +36,11 @@ var (
 
 // ResponsivenessConfig is the params of APIResponsiveness. All but Period may be given anew at each gather.
 type ResponsivenessConfig struct {
-	SingleResourceThreshold time.Duration `json:"singleResourceThreshold" doc:"The limit on p99 for calls on one object. Default: 1s. Other calls have 30s."`
+	SingleResourceThreshold time.Duration `json:"singleResourceThreshold" default:"1s" doc:"The limit on p99 for calls on one object. Other calls have 30s."`
 	Thresholds              []Threshold   `json:"thresholds"              doc:"Limits on p99 for particular calls."`
 	AllowedSlowCalls        int           `json:"allowedSlowCalls"        doc:"A kind of call with no more slow calls than this is within its limit. Default: none is excused."`
 	ReportOnly              bool          `json:"reportOnly"              doc:"Note the calls that break their limit, and do not fail."`
-	Period                  time.Duration `json:"period"                  doc:"Time between scrapes, which bounds what a restart loses. Default: 30s."`
+	Period                  time.Duration `json:"period"                  default:"30s" doc:"Time between scrapes, which bounds what a restart loses."`
 }
 
 // Threshold limits the p99 of one kind of call. Its other fields must all equal the call's.

@@ -38,7 +38,7 @@ func schedulerHistograms() []schedulerHistogram {
 
 // SchedulingConfig is the params of SchedulingMetrics.
 type SchedulingConfig struct {
-	Period time.Duration `json:"period" doc:"Time between scrapes, which bounds what a restart loses. Default: 30s."`
+	Period time.Duration `json:"period" default:"30s" doc:"Time between scrapes, which bounds what a restart loses."`
 }
 
 // Validate reports what is wrong with the config.

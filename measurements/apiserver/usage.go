@@ -26,7 +26,7 @@ var (
 
 // UsageConfig is the params of ControlPlaneUsage.
 type UsageConfig struct {
-	Period time.Duration `json:"period" doc:"Time between scrapes. Default: 30s."`
+	Period time.Duration `json:"period" default:"30s" doc:"Time between scrapes."`
 }
 
 // Validate reports what is wrong with the config.

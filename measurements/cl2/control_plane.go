@@ -29,7 +29,7 @@ func metricsOf(methods []framework.Method, names ...string) (metrics []framework
 type responsivenessConfig struct {
 	EnableViolations        bool          `json:"enableViolations"        doc:"Whether a broken limit fails."`
 	AllowedSlowCalls        int           `json:"allowedSlowCalls"        doc:"A kind of call with no more slow calls than this is within its limit."`
-	SingleResourceThreshold time.Duration `json:"singleResourceThreshold" doc:"The limit on p99 for calls on one object. Default: 1s."`
+	SingleResourceThreshold time.Duration `json:"singleResourceThreshold" default:"1s" doc:"The limit on p99 for calls on one object."`
 	CustomThresholds        string        `json:"customThresholds"        doc:"YAML text with a list of verb, resource, subresource, scope and threshold."`
 	UseSimpleLatencyQuery   bool          `json:"useSimpleLatencyQuery"   doc:"No effect: percentiles are always over the whole run."`
 	SummaryName             string        `json:"summaryName"             doc:"The name of the PerfData file."`

@@ -25,7 +25,7 @@ type controlledPodsConfig struct {
 	LabelSelector string `json:"labelSelector" doc:"Selects workloads by label."`
 	FieldSelector string `json:"fieldSelector" doc:"Selects workloads by field."`
 
-	OperationTimeout      *time.Duration `json:"operationTimeout"      doc:"How long each workload has after it is created, changed or deleted. 0s is no limit. Default: 10m."`
+	OperationTimeout      *time.Duration `json:"operationTimeout"      default:"10m" doc:"How long each workload has after it is created, changed or deleted. 0s is no limit."`
 	CheckIfPodsAreUpdated *bool          `json:"checkIfPodsAreUpdated" doc:"Whether only pods of the current revision count. Default: true."`
 	CountErrorMargin      int            `json:"countErrorMargin"      doc:"How many pods each workload may be short of."`
 	SyncTimeout           time.Duration  `json:"syncTimeout"           doc:"No effect: a gather always confirms that its watches are current."`

@@ -32,7 +32,7 @@ type genericObjectsConfig struct {
 
 	LabelSelector   string          `json:"labelSelector"   doc:"Selects objects by label."`
 	NamespaceRange  *namespaceRange `json:"namespaceRange"  doc:"Default: cluster-scoped objects only."`
-	Timeout         time.Duration   `json:"timeout"         doc:"Default: 30m."`
+	Timeout         time.Duration   `json:"timeout"         default:"30m" doc:""`
 	RefreshInterval time.Duration   `json:"refreshInterval" doc:"No effect: the wait ends at the event that satisfies it."`
 }
 

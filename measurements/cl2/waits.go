@@ -28,7 +28,7 @@ type runningPodsConfig struct {
 	LabelSelector   string `json:"labelSelector"   doc:"Selects pods by label."`
 	FieldSelector   string `json:"fieldSelector"   doc:"Selects pods by field."`
 
-	Timeout         time.Duration `json:"timeout"         doc:"Default: 1m."`
+	Timeout         time.Duration `json:"timeout"         default:"1m" doc:""`
 	RefreshInterval time.Duration `json:"refreshInterval" doc:"No effect: the wait ends at the event that satisfies it."`
 	IsFatal         bool          `json:"isFatal"         doc:"Whether a failure ends the run."`
 }
@@ -66,7 +66,7 @@ type nodesConfig struct {
 	MinDesiredNodeCount *int `json:"minDesiredNodeCount" doc:"The fewest usable nodes. Required."`
 	MaxDesiredNodeCount *int `json:"maxDesiredNodeCount" doc:"The most usable nodes. Required."`
 	selection.Objects
-	Timeout         time.Duration `json:"timeout"         doc:"Default: 30m."`
+	Timeout         time.Duration `json:"timeout"         default:"30m" doc:""`
 	RefreshInterval time.Duration `json:"refreshInterval" doc:"No effect: the wait ends at the event that satisfies it."`
 }
 
@@ -99,7 +99,7 @@ func nodesMethod() framework.Method {
 type claimsConfig struct {
 	DesiredPVCCount *int `json:"desiredPVCCount" doc:"Exactly how many claims must be Bound. Required."`
 	selection.Objects
-	Timeout time.Duration `json:"timeout" doc:"Default: 1m."`
+	Timeout time.Duration `json:"timeout" default:"1m" doc:""`
 }
 
 func (c claimsConfig) Validate() error {
@@ -126,7 +126,7 @@ type volumesConfig struct {
 	DesiredPVCount *int    `json:"desiredPVCount" doc:"Exactly how many volumes must be Available or Bound. Required."`
 	Provisioner    *string `json:"provisioner"    doc:"Only volumes that this provisioner made count, or all if it is empty. Required."`
 	selection.Objects
-	Timeout time.Duration `json:"timeout" doc:"Default: 1m."`
+	Timeout time.Duration `json:"timeout" default:"1m" doc:""`
 }
 
 func (c volumesConfig) Validate() error {

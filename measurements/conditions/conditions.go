@@ -42,7 +42,7 @@ type Config struct {
 	Condition       string        `json:"condition"       doc:"Type=Status. Default: Ready=True."`
 	FailedCondition string        `json:"failedCondition" doc:"Type=Status of an object that has failed."`
 	Count           *int          `json:"count"           doc:"How many objects a gather waits for. Default: all that exist, and at least one."`
-	Timeout         time.Duration `json:"timeout"         doc:"How long a gather waits. Default: 5m."`
+	Timeout         time.Duration `json:"timeout"         default:"5m" doc:"How long a gather waits."`
 
 	Until      string      `json:"until"      doc:"A CEL expression to wait for, in place of condition." syntax:"cel"`
 	FailedWhen string      `json:"failedWhen" doc:"A CEL expression that is true of an object that has failed, in place of failedCondition." syntax:"cel"`

@@ -47,7 +47,7 @@ func collectMethod() framework.Method {
 type CollectorConfig struct {
 	Namespace     string        `json:"namespace"     doc:"The leases' namespace. Default: all."`
 	LabelSelector string        `json:"labelSelector" doc:"Selects the leases that may be deleted. Required, and must ask for some label."`
-	Period        time.Duration `json:"period"        doc:"The pause between passes. Default: 15s."`
+	Period        time.Duration `json:"period"        default:"15s" doc:"The pause between passes."`
 	Grace         time.Duration `json:"grace"         doc:"How long a lease is left alone after its expiry, to allow for clock skew."`
 	DryRun        bool          `json:"dryRun"        doc:"Count what would be deleted, and write nothing."`
 }

@@ -21,7 +21,7 @@ type Config struct {
 	LabelSelector string        `json:"labelSelector" doc:"Selects the leases. Default: all."`
 	MaxRenewalAge time.Duration `json:"maxRenewalAge" doc:"Counts a lease as expired this long after its last renewal, even if its own duration is longer."`
 	Count         *Count        `json:"count"         doc:"Gather waits for this many valid leases: a number, or a workload {kind, name, namespace, apiVersion} whose ready replicas they must equal."`
-	Timeout       time.Duration `json:"timeout"       doc:"The longest that gather waits for count. Default: 1m."`
+	Timeout       time.Duration `json:"timeout"       default:"1m" doc:"The longest that gather waits for count."`
 
 	// OnChange is given the first counts, and every later change of them, as it happens.
 	// It must return quickly, and must not call the Counter.

@@ -27,7 +27,7 @@ type StartupConfig struct {
 	LabelSelector string `json:"labelSelector" doc:"Selects pods by label."`
 	FieldSelector string `json:"fieldSelector" doc:"Selects pods by field."`
 
-	Threshold       time.Duration `json:"threshold"       doc:"The limit on each percentile of startup. Default: 5s."`
+	Threshold       time.Duration `json:"threshold"       default:"5s" doc:"The limit on each percentile of startup."`
 	Perc50Threshold time.Duration `json:"perc50Threshold" doc:"The limit on startup.p50. Default: threshold."`
 	Perc90Threshold time.Duration `json:"perc90Threshold" doc:"The limit on startup.p90. Default: threshold."`
 	Perc99Threshold time.Duration `json:"perc99Threshold" doc:"The limit on startup.p99. Default: threshold."`

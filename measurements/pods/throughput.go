@@ -32,7 +32,7 @@ type ThroughputConfig struct {
 	LabelSelector string `json:"labelSelector" doc:"Selects pods by label."`
 	FieldSelector string `json:"fieldSelector" doc:"Selects pods by field."`
 
-	Interval         time.Duration `json:"measurmentInterval" doc:"The time that each sample covers, spelt as in ClusterLoader2. Read at the start. Default: 5s."`
+	Interval         time.Duration `json:"measurmentInterval" default:"5s" doc:"The time that each sample covers, spelt as in ClusterLoader2. Read at the start."`
 	Threshold        float64       `json:"threshold"          doc:"The least throughput.max, in pods per second."`
 	EnableViolations *bool         `json:"enableViolations"   doc:"Whether a missed threshold fails. Default: true."`
 }

@@ -23,10 +23,10 @@ import (
 type Config struct {
 	Clusters         []string      `json:"clusters"         doc:"Names of the run's clusters. Default: the measurement's own, unless secrets is given."`
 	Secrets          *Secrets      `json:"secrets"          doc:"Also probes one cluster for each selected kubeconfig Secret, for as long as that exists."`
-	Period           time.Duration `json:"period"           doc:"From the start of one probe to the start of the next. Default: 10s."`
-	Timeout          time.Duration `json:"timeout"          doc:"The longest that one probe may take. Default: 3s."`
-	FailureThreshold int           `json:"failureThreshold" doc:"Consecutive failed probes that make a ready cluster not ready. Default: 3."`
-	SuccessThreshold int           `json:"successThreshold" doc:"Consecutive good probes that make it ready again. Default: 1."`
+	Period           time.Duration `json:"period"           default:"10s" doc:"From the start of one probe to the start of the next."`
+	Timeout          time.Duration `json:"timeout"          default:"3s" doc:"The longest that one probe may take."`
+	FailureThreshold int           `json:"failureThreshold" default:"3" doc:"Consecutive failed probes that make a ready cluster not ready."`
+	SuccessThreshold int           `json:"successThreshold" default:"1" doc:"Consecutive good probes that make it ready again."`
 	Path             string        `json:"path"             doc:"The endpoint to probe. Default: /readyz."`
 	Wait             time.Duration `json:"wait"             doc:"How long gather waits for every cluster to be ready. Default: it does not."`
 

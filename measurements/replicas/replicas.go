@@ -34,7 +34,7 @@ type Config struct {
 	LabelSelector string `json:"labelSelector" doc:"Selects workloads by their own labels, not by their pods'."`
 
 	Replicas *int          `json:"replicas" doc:"How many ready pods to wait for. Default: what the workloads ask for."`
-	Timeout  time.Duration `json:"timeout"  doc:"How long a gather waits. Default: 5m."`
+	Timeout  time.Duration `json:"timeout"  default:"5m" doc:"How long a gather waits."`
 	MinReady int           `json:"minReady" doc:"Ready pods, of any revision, must reach this and never fall below it again."`
 	MaxPods  int           `json:"maxPods"  doc:"Pods that are neither finished nor terminating must never exceed this."`
 }

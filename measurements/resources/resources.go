@@ -26,8 +26,8 @@ type Config struct {
 	Namespace     string        `json:"namespace"     doc:"Default: all namespaces."`
 	LabelSelector string        `json:"labelSelector" doc:"Selects pods by label."`
 	Container     string        `json:"container"     doc:"Only containers of this name. Default: all."`
-	Period        time.Duration `json:"period"        doc:"The time between scrapes. A kubelet has a new reading every 10 to 20 seconds. Default: 5s."`
-	Timeout       time.Duration `json:"timeout"       doc:"How long a gather waits for a new reading of each running container. Default: 1m."`
+	Period        time.Duration `json:"period"        default:"5s" doc:"The time between scrapes. A kubelet has a new reading every 10 to 20 seconds."`
+	Timeout       time.Duration `json:"timeout"       default:"1m" doc:"How long a gather waits for a new reading of each running container."`
 	Process       string        `json:"process" doc:"The name that a process step gives, in place of pods. Its period is 1s by default."`
 }
 

@@ -32,7 +32,7 @@ type ScrapeConfig struct {
 	Path    string        `json:"path"    doc:"For a process or pods. Default: /metrics."`
 	Metrics []string      `json:"metrics" doc:"The names of counters, gauges and histograms. Required."`
 	By      []string      `json:"by"      doc:"The labels to keep. The others are summed away, and an empty list keeps none. Default: all are kept."`
-	Period  time.Duration `json:"period"  doc:"Time between scrapes. Default: 1s for a process, and else 10s."`
+	Period  time.Duration `json:"period"  default:"1s for a process, and else 10s" doc:"Time between scrapes."`
 }
 
 // Validate reports all that is wrong with the config.

@@ -45,7 +45,7 @@ func Metrics() []framework.MetricInfo {
 
 // Config is ClusterLoader2's.
 type Config struct {
-	WaitTime time.Duration `json:"waitTime" doc:"Time between scrapes. Default: 1m."`
+	WaitTime time.Duration `json:"waitTime" default:"1m" doc:"Time between scrapes."`
 }
 
 // Validate reports what is wrong with the config.

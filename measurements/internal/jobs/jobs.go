@@ -62,7 +62,7 @@ var jobView = framework.NewView(func(object *batchv1.Job) job {
 // Config selects Jobs.
 type Config struct {
 	selection.Objects
-	Timeout time.Duration `json:"timeout" doc:"How long a gather waits for the Jobs to finish. Default: 10m."`
+	Timeout time.Duration `json:"timeout" default:"10m" doc:"How long a gather waits for the Jobs to finish."`
 }
 
 func (c Config) Validate() error {

@@ -20,8 +20,8 @@ func HealthMetrics() []framework.MetricInfo { return []framework.MetricInfo{unhe
 
 // HealthConfig bounds the unhealthy nodes.
 type HealthConfig struct {
-	Threshold *int     `json:"threshold" doc:"How many nodes may be unhealthy at once. Default: 4."`
-	Ratio     *float64 `json:"ratio"     doc:"The share of the nodes that may be, if that is more. Default: 0.01."`
+	Threshold *int     `json:"threshold" default:"4" doc:"How many nodes may be unhealthy at once."`
+	Ratio     *float64 `json:"ratio"     default:"0.01" doc:"The share of the nodes that may be, if that is more."`
 
 	LabelSelector string `json:"labelSelector" doc:"Selects nodes by label."`
 	FieldSelector string `json:"fieldSelector" doc:"Selects nodes by field."`

@@ -56,7 +56,7 @@ var (
 // Config selects Services.
 type Config struct {
 	selection.Objects
-	WaitTimeout  time.Duration `json:"waitTimeout"  doc:"How long waitForReady and waitForDeletion wait. Default: 10m."`
+	WaitTimeout  time.Duration `json:"waitTimeout"  default:"10m" doc:"How long waitForReady and waitForDeletion wait."`
 	CheckIngress bool          `json:"checkIngress" doc:"Skipped: Ingresses are not measured."`
 }
 
