@@ -15,8 +15,8 @@ import (
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/measurements/internal/params"
 	"github.com/plimsoll/plimsoll/measurements/internal/scrape"
-	"github.com/plimsoll/plimsoll/measurements/internal/selection"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -36,11 +36,11 @@ var (
 
 // ResponsivenessConfig is the params of APIResponsiveness. All but Period may be given anew at each gather.
 type ResponsivenessConfig struct {
-	SingleResourceThreshold time.Duration `json:"singleResourceThreshold" default:"1s" doc:"The limit on p99 for calls on one object. Other calls have 30s."`
+	SingleResourceThreshold time.Duration `json:"singleResourceThreshold" default:"1s" min:"0" doc:"The limit on p99 for calls on one object. Other calls have 30s."`
 	Thresholds              []Threshold   `json:"thresholds"              doc:"Limits on p99 for particular calls."`
-	AllowedSlowCalls        int           `json:"allowedSlowCalls"        doc:"A kind of call with no more slow calls than this is within its limit. Default: none is excused."`
+	AllowedSlowCalls        int           `json:"allowedSlowCalls" min:"0" doc:"A kind of call with no more slow calls than this is within its limit. Default: none is excused."`
 	ReportOnly              bool          `json:"reportOnly"              doc:"Note the calls that break their limit, and do not fail."`
-	Period                  time.Duration `json:"period"                  default:"30s" doc:"Time between scrapes, which bounds what a restart loses."`
+	Period                  time.Duration `json:"period"                  default:"30s" min:"0" doc:"Time between scrapes, which bounds what a restart loses."`
 }
 
 // Threshold limits the p99 of one kind of call. Its other fields must all equal the call's.
@@ -55,8 +55,7 @@ type Threshold struct {
 // Validate reports all that is wrong with the config.
 func (c ResponsivenessConfig) Validate() error {
 	problems := []error{
-		selection.NotNegative("singleResourceThreshold", c.SingleResourceThreshold),
-		selection.NotNegative("allowedSlowCalls", c.AllowedSlowCalls), selection.NotNegative("period", c.Period),
+		params.Validate(c),
 	}
 	for i, t := range c.Thresholds {
 		if t.Verb == "" || t.Resource == "" || t.Threshold <= 0 || !slices.Contains([]string{"resource", "namespace", "cluster"}, t.Scope) {
@@ -114,17 +113,13 @@ func responsivenessMethod() framework.Method {
 	}, func() *responsiveness { return &responsiveness{} })
 }
 
-// Responsiveness is APIResponsiveness. GatherWith takes other limits.
-type Responsiveness struct{ responsivenessHost }
-
-type responsivenessHost = fold.Adjustable[ResponsivenessConfig]
-
-// NewResponsiveness returns a measurement that has yet to be started.
-func NewResponsiveness(config ResponsivenessConfig) *Responsiveness {
-	return &Responsiveness{fold.NewAdjustable(responsivenessName, config, &responsiveness{})}
+// NewResponsiveness returns APIResponsiveness, not yet started.
+func NewResponsiveness(config ResponsivenessConfig) *fold.Measurement[ResponsivenessConfig] {
+	return fold.New(responsivenessName, config, &responsiveness{})
 }
 
 type responsiveness struct {
+	params.Adjuster[ResponsivenessConfig]
 	totals scrape.Totals
 	last   scrape.Round
 	// wrote counts the run's own writes by resource, once a round may have missed a server.
@@ -149,10 +144,6 @@ func (m *responsiveness) Attach(sources *fold.Sources, config ResponsivenessConf
 		}
 	})
 	return nil
-}
-
-func (*responsiveness) Adjust(_, next ResponsivenessConfig) (ResponsivenessConfig, error) {
-	return next, nil
 }
 
 func (m *responsiveness) Write(sheet *fold.Sheet, config ResponsivenessConfig) {

@@ -2,14 +2,13 @@ package apiserver
 
 import (
 	"cmp"
-	"context"
 	"time"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/measurements/internal/params"
 	"github.com/plimsoll/plimsoll/measurements/internal/scrape"
-	"github.com/plimsoll/plimsoll/measurements/internal/selection"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -38,11 +37,11 @@ func schedulerHistograms() []schedulerHistogram {
 
 // SchedulingConfig is the params of SchedulingMetrics.
 type SchedulingConfig struct {
-	Period time.Duration `json:"period" default:"30s" doc:"Time between scrapes, which bounds what a restart loses."`
+	Period time.Duration `json:"period" default:"30s" min:"0" doc:"Time between scrapes, which bounds what a restart loses."`
 }
 
 // Validate reports what is wrong with the config.
-func (c SchedulingConfig) Validate() error { return selection.NotNegative("period", c.Period) }
+func (c SchedulingConfig) Validate() error { return params.Validate(c) }
 
 func schedulingMethod() framework.Method {
 	metrics := []framework.MetricInfo{unseenMetric}
@@ -58,19 +57,9 @@ func schedulingMethod() framework.Method {
 	}, func() *scheduling { return &scheduling{} })
 }
 
-// Scheduling is SchedulingMetrics.
-type Scheduling struct{ *schedulingHost }
-
-type schedulingHost = fold.Measurement[SchedulingConfig]
-
-// NewScheduling returns a measurement that has yet to be started.
-func NewScheduling(config SchedulingConfig) *Scheduling {
-	return &Scheduling{fold.New(schedulingName, config, &scheduling{})}
-}
-
-// Act serves the action reset of a scenario: it takes a new baseline, and leaves the scheduler's counters alone.
-func (m *Scheduling) Act(ctx context.Context, action string, config SchedulingConfig) error {
-	return fold.Act(ctx, m, func() (fold.Wait, error) { return m.Fold().(*scheduling).Act(action, config) })
+// NewScheduling returns SchedulingMetrics, not yet started.
+func NewScheduling(config SchedulingConfig) *fold.Measurement[SchedulingConfig] {
+	return fold.New(schedulingName, config, &scheduling{})
 }
 
 type scheduling struct {
@@ -89,6 +78,7 @@ func (m *scheduling) Attach(sources *fold.Sources, config SchedulingConfig) erro
 	return nil
 }
 
+// Act serves the action reset: it catches up and takes a new baseline. The scheduler's own counters stay as they are.
 func (m *scheduling) Act(string, SchedulingConfig) (fold.Wait, error) {
 	return fold.Wait{Then: func() fold.Wait {
 		m.totals.Reset()

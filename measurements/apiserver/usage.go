@@ -9,8 +9,8 @@ import (
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/measurements/internal/params"
 	"github.com/plimsoll/plimsoll/measurements/internal/scrape"
-	"github.com/plimsoll/plimsoll/measurements/internal/selection"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -26,11 +26,11 @@ var (
 
 // UsageConfig is the params of ControlPlaneUsage.
 type UsageConfig struct {
-	Period time.Duration `json:"period" default:"30s" doc:"Time between scrapes."`
+	Period time.Duration `json:"period" default:"30s" min:"0" doc:"Time between scrapes."`
 }
 
 // Validate reports what is wrong with the config.
-func (c UsageConfig) Validate() error { return selection.NotNegative("period", c.Period) }
+func (c UsageConfig) Validate() error { return params.Validate(c) }
 
 func usageMethod() framework.Method {
 	return fold.Define[UsageConfig](framework.Method{
@@ -41,13 +41,10 @@ func usageMethod() framework.Method {
 	}, func() *usage { return &usage{} })
 }
 
-// Usage is ControlPlaneUsage. Its Start fails if no component can be read.
-type Usage struct{ *usageHost }
-
-type usageHost = fold.Measurement[UsageConfig]
-
-// NewUsage returns a measurement that has yet to be started.
-func NewUsage(config UsageConfig) *Usage { return &Usage{fold.New(usageName, config, &usage{})} }
+// NewUsage returns ControlPlaneUsage, not yet started. Its Start fails if no component can be read.
+func NewUsage(config UsageConfig) *fold.Measurement[UsageConfig] {
+	return fold.New(usageName, config, &usage{})
+}
 
 func components() []clusters.Component {
 	return []clusters.Component{clusters.APIServer, clusters.ControllerManager, clusters.Scheduler}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
-	"github.com/plimsoll/plimsoll/measurements/internal/selection"
+	"github.com/plimsoll/plimsoll/measurements/internal/params"
 	"github.com/plimsoll/plimsoll/measurements/readiness"
 	"github.com/plimsoll/plimsoll/reports"
 )
@@ -18,13 +18,13 @@ const availabilityName = "APIAvailability"
 type availabilityConfig struct {
 	PollFrequency          time.Duration `json:"pollFrequency"          doc:"Time between probes of /readyz. Required."`
 	Threshold              float64       `json:"threshold"              doc:"The least availability, in percent."`
-	HostPollTimeoutSeconds int           `json:"hostPollTimeoutSeconds" default:"5" doc:"The longest that a probe may take."`
+	HostPollTimeoutSeconds int           `json:"hostPollTimeoutSeconds" default:"5" min:"0" doc:"The longest that a probe may take."`
 	UseHostInternalIPs     bool          `json:"useHostInternalIPs"     doc:"Skipped: single hosts are not probed."`
 	UseHostPublicIPs       bool          `json:"useHostPublicIPs"       doc:"Skipped: single hosts are not probed."`
 }
 
 func (c availabilityConfig) Validate() error {
-	err := selection.NotNegative("hostPollTimeoutSeconds", c.HostPollTimeoutSeconds)
+	err := params.Validate(c)
 	if c.PollFrequency <= 0 {
 		err = errors.Join(err, errors.New("pollFrequency is required, and must be above zero"))
 	}
@@ -60,13 +60,14 @@ func availabilityMethod() framework.Method {
 	}, func() *availability { return &availability{} })
 }
 
-type availability struct{ share readiness.Share }
+type availability struct {
+	params.Adjuster[availabilityConfig]
+	share readiness.Share
+}
 
 func (m *availability) Attach(sources *fold.Sources, c availabilityConfig) error {
 	return m.share.Probe(sources, c.PollFrequency, time.Duration(cmp.Or(c.HostPollTimeoutSeconds, 5))*time.Second)
 }
-
-func (*availability) Adjust(_, next availabilityConfig) (availabilityConfig, error) { return next, nil }
 
 func (m *availability) Act(action string, _ availabilityConfig) (fold.Wait, error) {
 	m.share.Pause(action == "pause")

@@ -18,6 +18,7 @@ import (
 	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/measurements/apiserver"
 	"github.com/plimsoll/plimsoll/measurements/internal/etcd"
+	"github.com/plimsoll/plimsoll/measurements/internal/params"
 	"github.com/plimsoll/plimsoll/measurements/internal/selection"
 	"github.com/plimsoll/plimsoll/measurements/internal/systempods"
 	"github.com/plimsoll/plimsoll/measurements/pods"
@@ -84,13 +85,14 @@ func (m *scheduling) Write(sheet *fold.Sheet, _ prometheusParams) {
 
 type throughputConfig struct {
 	prometheusParams
-	Namespace string  `json:"namespace" doc:"Read at the start. Default: all namespaces."`
-	Threshold float64 `json:"threshold" doc:"The least throughput.max, in pods per second."`
+	Namespace string  `json:"namespace" gather:"fixed" doc:"Read at the start. Default: all namespaces."`
+	Threshold float64 `json:"threshold" min:"0" doc:"The least throughput.max, in pods per second."`
 }
 
-func (c throughputConfig) Validate() error { return selection.NotNegative("threshold", c.Threshold) }
+func (c throughputConfig) Validate() error { return params.Validate(c) }
 
 type throughput struct {
+	params.Adjuster[throughputConfig]
 	native fold.Fold[pods.ThroughputConfig]
 }
 
@@ -99,17 +101,13 @@ func (m *throughput) Attach(sources *fold.Sources, config throughputConfig) erro
 	return m.native.Attach(sources, pods.ThroughputConfig{Namespace: config.Namespace})
 }
 
-func (*throughput) Adjust(start, next throughputConfig) (throughputConfig, error) {
-	return selection.Unchanged(start, next, func(c throughputConfig) string { return c.Namespace })
-}
-
 func (m *throughput) Write(sheet *fold.Sheet, config throughputConfig) {
 	m.native.Write(sheet, pods.ThroughputConfig{Namespace: config.Namespace, Threshold: config.Threshold, EnableViolations: &config.EnableViolations})
 }
 
 type restartsConfig struct {
 	prometheusParams
-	DefaultAllowedRestarts int    `json:"defaultAllowedRestarts" doc:"The limit on each container's restarts."`
+	DefaultAllowedRestarts int    `json:"defaultAllowedRestarts" min:"0" doc:"The limit on each container's restarts."`
 	CustomAllowedRestarts  string `json:"customAllowedRestarts"  doc:"YAML text with a list of pod, in which * matches anything, and allowedRestarts. The highest limit that matches counts."`
 	FailureEnabled         *bool  `json:"failureEnabled"         doc:"With false, a broken limit does not fail. Default: true."`
 }
@@ -130,7 +128,7 @@ func (c restartsConfig) allowances() (all []allowance, err error) {
 
 func (c restartsConfig) Validate() error {
 	_, err := c.allowances()
-	return errors.Join(err, selection.NotNegative("defaultAllowedRestarts", c.DefaultAllowedRestarts))
+	return errors.Join(err, params.Validate(c))
 }
 
 // enforced reports whether a broken limit fails the run.
@@ -143,13 +141,14 @@ func (c restartsConfig) Needs() framework.Needs { return framework.Needs{HasLimi
 // Gates reports whether the config can fail a run.
 func (c restartsConfig) Gates() bool { return c.EnableViolations && ptr.Deref(c.FailureEnabled, true) }
 
-type containerRestarts struct{ restarts systempods.Restarts }
+type containerRestarts struct {
+	params.Adjuster[restartsConfig]
+	restarts systempods.Restarts
+}
 
 func (m *containerRestarts) Attach(sources *fold.Sources, _ restartsConfig) error {
 	return m.restarts.Attach(sources, systempods.Config{SystemPodMetricsEnabled: true})
 }
-
-func (*containerRestarts) Adjust(_, next restartsConfig) (restartsConfig, error) { return next, nil }
 
 func (m *containerRestarts) Write(sheet *fold.Sheet, config restartsConfig) {
 	allowances, _ := config.allowances() // the config was validated

@@ -9,7 +9,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
-	"github.com/plimsoll/plimsoll/measurements/internal/selection"
+	"github.com/plimsoll/plimsoll/measurements/internal/params"
 	"github.com/plimsoll/plimsoll/measurements/internal/workloads"
 )
 
@@ -25,15 +25,14 @@ type controlledPodsConfig struct {
 	LabelSelector string `json:"labelSelector" doc:"Selects workloads by label."`
 	FieldSelector string `json:"fieldSelector" doc:"Selects workloads by field."`
 
-	OperationTimeout      *time.Duration `json:"operationTimeout"      default:"10m" doc:"How long each workload has after it is created, changed or deleted. 0s is no limit."`
+	OperationTimeout      *time.Duration `json:"operationTimeout"      default:"10m" min:"0" doc:"How long each workload has after it is created, changed or deleted. 0s is no limit."`
 	CheckIfPodsAreUpdated *bool          `json:"checkIfPodsAreUpdated" doc:"Whether only pods of the current revision count. Default: true."`
-	CountErrorMargin      int            `json:"countErrorMargin"      doc:"How many pods each workload may be short of."`
+	CountErrorMargin      int            `json:"countErrorMargin" min:"0" doc:"How many pods each workload may be short of."`
 	SyncTimeout           time.Duration  `json:"syncTimeout"           doc:"No effect: a gather always confirms that its watches are current."`
 }
 
 func (c controlledPodsConfig) Validate() error {
-	return errors.Join(workloads.Validate(c.query()), selection.NotNegative("countErrorMargin", c.CountErrorMargin),
-		selection.NotNegative("operationTimeout", ptr.Deref(c.OperationTimeout, 0)))
+	return errors.Join(workloads.Validate(c.query()), params.Validate(c))
 }
 
 func (c controlledPodsConfig) query() framework.Query {

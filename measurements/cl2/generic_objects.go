@@ -14,6 +14,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/measurements/internal/census"
+	"github.com/plimsoll/plimsoll/measurements/internal/params"
 	"github.com/plimsoll/plimsoll/measurements/internal/selection"
 	"github.com/plimsoll/plimsoll/measurements/internal/status"
 )
@@ -25,14 +26,14 @@ type genericObjectsConfig struct {
 	ObjectVersion  string `json:"objectVersion"  doc:"Required."`
 	ObjectResource string `json:"objectResource" doc:"The plural name. Required."`
 
-	MinDesiredObjectCount *int     `json:"minDesiredObjectCount" doc:"How many objects must have succeeded or failed. Required."`
-	MaxFailedObjectCount  int      `json:"maxFailedObjectCount"  doc:"How many may have failed."`
+	MinDesiredObjectCount *int     `json:"minDesiredObjectCount" min:"0" doc:"How many objects must have succeeded or failed. Required."`
+	MaxFailedObjectCount  int      `json:"maxFailedObjectCount" min:"0" doc:"How many may have failed."`
 	SuccessfulConditions  []string `json:"successfulConditions"  doc:"Each Type=Status. With no conditions at all, every object has succeeded."`
 	FailedConditions      []string `json:"failedConditions"      doc:"Each Type=Status. An object with one of these has failed, whatever else it has."`
 
 	LabelSelector   string          `json:"labelSelector"   doc:"Selects objects by label."`
 	NamespaceRange  *namespaceRange `json:"namespaceRange"  doc:"Default: cluster-scoped objects only."`
-	Timeout         time.Duration   `json:"timeout"         default:"30m" doc:""`
+	Timeout         time.Duration   `json:"timeout"         default:"30m" min:"0" doc:""`
 	RefreshInterval time.Duration   `json:"refreshInterval" doc:"No effect: the wait ends at the event that satisfies it."`
 }
 
@@ -54,8 +55,8 @@ func (r *namespaceRange) holds(namespace, defaultPrefix string) bool {
 
 func (c genericObjectsConfig) Validate() error {
 	problems := []error{
-		requiredCount("minDesiredObjectCount", c.MinDesiredObjectCount), selection.NotNegative("maxFailedObjectCount", c.MaxFailedObjectCount),
-		selection.Validate(framework.Query{LabelSelector: c.LabelSelector}), selection.NotNegative("timeout", c.Timeout),
+		required("minDesiredObjectCount", c.MinDesiredObjectCount),
+		selection.Validate(framework.Query{LabelSelector: c.LabelSelector}), params.Validate(c),
 	}
 	if c.ObjectVersion == "" || c.ObjectResource == "" || strings.ContainsAny(c.ObjectGroup+c.ObjectVersion, "/?#%") {
 		problems = append(problems, errors.New("objectVersion and objectResource are required, and the group and the version are plain names"))

@@ -10,6 +10,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/frameworktest"
 	"github.com/plimsoll/plimsoll/internal/userfile"
+	"github.com/plimsoll/plimsoll/measurements/internal/resulttest"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -18,20 +19,30 @@ type call struct {
 	t           *testing.T
 	method      framework.Method
 	params      string
-	measurement framework.Measurement
+	measurement *resulttest.Call
 	// fake is nil on a real cluster.
 	fake *frameworktest.Cluster
 }
 
-func configFor(name, params string) (framework.Method, any, error) {
+func methodNamed(name string) framework.Method {
 	methods := Methods()
-	method := methods[slices.IndexFunc(methods, func(m framework.Method) bool { return m.Name == name })]
-	config := method.NewConfig()
-	err := userfile.Decode("params", []byte("{"+params+"}"), config)
-	if checked, ok := config.(interface{ Validate() error }); ok && err == nil {
-		err = checked.Validate()
-	}
-	return method, config, err
+	return methods[slices.IndexFunc(methods, func(m framework.Method) bool { return m.Name == name })]
+}
+
+func fromYAML(params string) framework.ParamSource {
+	return framework.ParamSource{Decode: func(config any) error { return userfile.Decode("params", []byte("{"+params+"}"), config) }}
+}
+
+func begin(t *testing.T, env *framework.Env, name, params string) *call {
+	t.Helper()
+	method := methodNamed(name)
+	c := &call{t: t, method: method, params: params, measurement: resulttest.NewCall(t, method, fromYAML(params))}
+	check(t, c.measurement.Start(t.Context(), env))
+	return c
+}
+
+func (c *call) act(action, params string) error {
+	return c.measurement.Act(c.t.Context(), action, fromYAML(params))
 }
 
 func check(t *testing.T, err error) {
@@ -41,27 +52,11 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func begin(t *testing.T, env *framework.Env, name, params string) *call {
-	t.Helper()
-	method, config, err := configFor(name, params)
-	check(t, err)
-	c := &call{t: t, method: method, params: params, measurement: method.New(config)}
-	check(t, c.measurement.Start(t.Context(), env))
-	return c
-}
-
 func beginOn(t *testing.T, fake *frameworktest.Cluster, name, params string) *call {
 	t.Helper()
 	c := begin(t, fake.Env(), name, params)
 	c.fake = fake
 	return c
-}
-
-func (c *call) act(action, params string) error {
-	c.t.Helper()
-	_, config, err := configFor(c.method.Name, params)
-	check(c.t, err)
-	return c.method.Act(c.t.Context(), c.measurement, action, config)
 }
 
 // gives gathers, and checks the verdict, a part of its reason, and metrics by ID.

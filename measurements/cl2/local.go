@@ -10,21 +10,21 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
-	"github.com/plimsoll/plimsoll/measurements/internal/selection"
+	"github.com/plimsoll/plimsoll/measurements/internal/params"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
 const sleepName, timerName = "Sleep", "Timer"
 
 type sleepConfig struct {
-	Duration *time.Duration `json:"duration" doc:"Required."`
+	Duration *time.Duration `json:"duration" min:"0" doc:"Required."`
 }
 
 func (c sleepConfig) Validate() error {
 	if c.Duration == nil {
 		return errors.New("duration is required")
 	}
-	return selection.NotNegative("duration", *c.Duration)
+	return params.Validate(c)
 }
 
 func sleepMethod() framework.Method {

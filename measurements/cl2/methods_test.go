@@ -56,7 +56,7 @@ func TestBadParamsAreRefused(t *testing.T) {
 		{responsivenessName, `customThresholds: "- {verb: GET}"`, "threshold 1 needs"},
 		{prometheusName, "metricName: a, metricVersion: v1, queries: [{name: a}]", "query 1 needs"},
 	} {
-		if _, _, err := configFor(test[0], test[1]); err == nil || !strings.Contains(err.Error(), test[2]) {
+		if _, err := methodNamed(test[0]).Bind(fromYAML(test[1])); err == nil || !strings.Contains(err.Error(), test[2]) {
 			t.Errorf("%q: got %v", test, err)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/measurements/internal/census"
+	"github.com/plimsoll/plimsoll/measurements/internal/params"
 	"github.com/plimsoll/plimsoll/measurements/internal/selection"
 	"github.com/plimsoll/plimsoll/reports"
 )
@@ -129,17 +130,16 @@ func prometheusMethod() framework.Method {
 }
 
 type prometheus struct {
+	params.Adjuster[prometheusConfig]
 	sources *fold.Sources
 	started time.Time
 }
 
 func (m *prometheus) Attach(sources *fold.Sources, _ prometheusConfig) error {
-	*m = prometheus{sources, sources.Now()}
+	*m = prometheus{sources: sources, started: sources.Now()}
 	fold.Poll(sources, firstScrape(sources.Env()), func(r fold.Reading[baseline]) { m.started = cmp.Or(r.Value.At, m.started) })
 	return nil
 }
-
-func (*prometheus) Adjust(_, next prometheusConfig) (prometheusConfig, error) { return next, nil }
 
 func (*prometheus) Write(sheet *fold.Sheet, config prometheusConfig) {
 	sheet.Summary(prometheusName+" "+config.MetricName, config.MetricVersion)

@@ -10,6 +10,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/measurements/internal/etcd"
 	"github.com/plimsoll/plimsoll/measurements/internal/nodes"
+	"github.com/plimsoll/plimsoll/measurements/internal/params"
 	"github.com/plimsoll/plimsoll/measurements/internal/systempods"
 	"github.com/plimsoll/plimsoll/measurements/telemetry"
 )
@@ -55,6 +56,7 @@ func testMetricsMethod() framework.Method {
 }
 
 type testMetrics struct {
+	params.Adjuster[testMetricsConfig]
 	usage      usage
 	scheduling scheduling
 	etcd       etcd.Fold
@@ -71,8 +73,6 @@ func (m *testMetrics) Attach(sources *fold.Sources, config testMetricsConfig) er
 	}
 	return err
 }
-
-func (*testMetrics) Adjust(_, next testMetricsConfig) (testMetricsConfig, error) { return next, nil }
 
 func (m *testMetrics) Act(action string, config testMetricsConfig) (fold.Wait, error) {
 	return m.systemPods.Act(strings.TrimSuffix(action, systemPodsName), config.systemPodsConfig)

@@ -10,31 +10,32 @@ import (
 	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/measurements/internal/census"
 	"github.com/plimsoll/plimsoll/measurements/internal/nodes"
+	"github.com/plimsoll/plimsoll/measurements/internal/params"
 	"github.com/plimsoll/plimsoll/measurements/internal/selection"
 )
 
 const runningPodsName, nodesName, claimsName, volumesName = "WaitForRunningPods", "WaitForNodes", "WaitForBoundPVCs", "WaitForAvailablePVs"
 
-func requiredCount(param string, value *int) error {
+func required(param string, value *int) error {
 	if value == nil {
 		return errors.New(param + " is required")
 	}
-	return selection.NotNegative(param, *value)
+	return nil
 }
 
 type runningPodsConfig struct {
-	DesiredPodCount *int   `json:"desiredPodCount" doc:"Exactly how many pods must be Running and Ready. Required."`
+	DesiredPodCount *int   `json:"desiredPodCount" min:"0" doc:"Exactly how many pods must be Running and Ready. Required."`
 	Namespace       string `json:"namespace"       doc:"Default: all namespaces."`
 	LabelSelector   string `json:"labelSelector"   doc:"Selects pods by label."`
 	FieldSelector   string `json:"fieldSelector"   doc:"Selects pods by field."`
 
-	Timeout         time.Duration `json:"timeout"         default:"1m" doc:""`
+	Timeout         time.Duration `json:"timeout"         default:"1m" min:"0" doc:""`
 	RefreshInterval time.Duration `json:"refreshInterval" doc:"No effect: the wait ends at the event that satisfies it."`
 	IsFatal         bool          `json:"isFatal"         doc:"Whether a failure ends the run."`
 }
 
 func (c runningPodsConfig) Validate() error {
-	return errors.Join(requiredCount("desiredPodCount", c.DesiredPodCount), selection.Validate(c.Query()), selection.NotNegative("timeout", c.Timeout))
+	return errors.Join(required("desiredPodCount", c.DesiredPodCount), selection.Validate(c.Query()), params.Validate(c))
 }
 
 func (c runningPodsConfig) Needs() framework.Needs { return framework.Needs{Fatal: c.IsFatal} }
@@ -63,19 +64,19 @@ func runningPodsMethod() framework.Method {
 }
 
 type nodesConfig struct {
-	MinDesiredNodeCount *int `json:"minDesiredNodeCount" doc:"The fewest usable nodes. Required."`
-	MaxDesiredNodeCount *int `json:"maxDesiredNodeCount" doc:"The most usable nodes. Required."`
+	MinDesiredNodeCount *int `json:"minDesiredNodeCount" min:"0" doc:"The fewest usable nodes. Required."`
+	MaxDesiredNodeCount *int `json:"maxDesiredNodeCount" min:"0" doc:"The most usable nodes. Required."`
 	selection.Objects
-	Timeout         time.Duration `json:"timeout"         default:"30m" doc:""`
+	Timeout         time.Duration `json:"timeout"         default:"30m" min:"0" doc:""`
 	RefreshInterval time.Duration `json:"refreshInterval" doc:"No effect: the wait ends at the event that satisfies it."`
 }
 
 func (c nodesConfig) Validate() error {
-	err := errors.Join(requiredCount("minDesiredNodeCount", c.MinDesiredNodeCount), requiredCount("maxDesiredNodeCount", c.MaxDesiredNodeCount))
+	err := errors.Join(required("minDesiredNodeCount", c.MinDesiredNodeCount), required("maxDesiredNodeCount", c.MaxDesiredNodeCount))
 	if err == nil && *c.MinDesiredNodeCount > *c.MaxDesiredNodeCount {
 		err = errors.New("minDesiredNodeCount is above maxDesiredNodeCount")
 	}
-	return errors.Join(err, selection.Validate(c.Query()), selection.NotNegative("timeout", c.Timeout))
+	return errors.Join(err, selection.Validate(c.Query()), params.Validate(c))
 }
 
 func (c nodesConfig) Goal() census.Goal {
@@ -97,13 +98,13 @@ func nodesMethod() framework.Method {
 }
 
 type claimsConfig struct {
-	DesiredPVCCount *int `json:"desiredPVCCount" doc:"Exactly how many claims must be Bound. Required."`
+	DesiredPVCCount *int `json:"desiredPVCCount" min:"0" doc:"Exactly how many claims must be Bound. Required."`
 	selection.Objects
-	Timeout time.Duration `json:"timeout" default:"1m" doc:""`
+	Timeout time.Duration `json:"timeout" default:"1m" min:"0" doc:""`
 }
 
 func (c claimsConfig) Validate() error {
-	return errors.Join(requiredCount("desiredPVCCount", c.DesiredPVCCount), selection.Validate(c.Query()), selection.NotNegative("timeout", c.Timeout))
+	return errors.Join(required("desiredPVCCount", c.DesiredPVCCount), selection.Validate(c.Query()), params.Validate(c))
 }
 
 func (c claimsConfig) Goal() census.Goal {
@@ -123,14 +124,14 @@ func claimsMethod() framework.Method {
 }
 
 type volumesConfig struct {
-	DesiredPVCount *int    `json:"desiredPVCount" doc:"Exactly how many volumes must be Available or Bound. Required."`
+	DesiredPVCount *int    `json:"desiredPVCount" min:"0" doc:"Exactly how many volumes must be Available or Bound. Required."`
 	Provisioner    *string `json:"provisioner"    doc:"Only volumes that this provisioner made count, or all if it is empty. Required."`
 	selection.Objects
-	Timeout time.Duration `json:"timeout" default:"1m" doc:""`
+	Timeout time.Duration `json:"timeout" default:"1m" min:"0" doc:""`
 }
 
 func (c volumesConfig) Validate() error {
-	err := errors.Join(requiredCount("desiredPVCount", c.DesiredPVCount), selection.Validate(c.Query()), selection.NotNegative("timeout", c.Timeout))
+	err := errors.Join(required("desiredPVCount", c.DesiredPVCount), selection.Validate(c.Query()), params.Validate(c))
 	if c.Provisioner == nil {
 		err = errors.Join(err, errors.New("provisioner is required"))
 	}

@@ -8,10 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/utils/ptr"
-
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/measurements/internal/params"
 	"github.com/plimsoll/plimsoll/measurements/internal/selection"
 	"github.com/plimsoll/plimsoll/measurements/internal/status"
 	"github.com/plimsoll/plimsoll/reports"
@@ -33,20 +32,20 @@ var (
 
 // Config selects objects, and names the condition to wait for.
 type Config struct {
-	APIVersion    string `json:"apiVersion"    doc:"Such as example.com/v1. Required."`
-	Kind          string `json:"kind"          doc:"Any kind. Required."`
-	Namespace     string `json:"namespace"     doc:"Default: all namespaces."`
-	Name          string `json:"name"          doc:"One object. Default: all that labelSelector matches."`
-	LabelSelector string `json:"labelSelector" doc:"Selects objects by label."`
+	APIVersion    string `json:"apiVersion" gather:"fixed" doc:"Such as example.com/v1. Required."`
+	Kind          string `json:"kind" gather:"fixed" doc:"Any kind. Required."`
+	Namespace     string `json:"namespace" gather:"fixed" doc:"Default: all namespaces."`
+	Name          string `json:"name" gather:"fixed" doc:"One object. Default: all that labelSelector matches."`
+	LabelSelector string `json:"labelSelector" gather:"fixed" doc:"Selects objects by label."`
 
 	Condition       string        `json:"condition"       doc:"Type=Status. Default: Ready=True."`
 	FailedCondition string        `json:"failedCondition" doc:"Type=Status of an object that has failed."`
-	Count           *int          `json:"count"           doc:"How many objects a gather waits for. Default: all that exist, and at least one."`
-	Timeout         time.Duration `json:"timeout"         default:"5m" doc:"How long a gather waits."`
+	Count           *int          `json:"count" min:"0" doc:"How many objects a gather waits for. Default: all that exist, and at least one."`
+	Timeout         time.Duration `json:"timeout"         default:"5m" min:"0" doc:"How long a gather waits."`
 
-	Until      string      `json:"until"      doc:"A CEL expression to wait for, in place of condition." syntax:"cel"`
-	FailedWhen string      `json:"failedWhen" doc:"A CEL expression that is true of an object that has failed, in place of failedCondition." syntax:"cel"`
-	Milestones *Milestones `json:"milestones" doc:"CEL expressions by name. The time until each is first true is measured too." syntax:"cel"`
+	Until      string      `json:"until" gather:"fixed" doc:"A CEL expression to wait for, in place of condition." syntax:"cel"`
+	FailedWhen string      `json:"failedWhen" gather:"fixed" doc:"A CEL expression that is true of an object that has failed, in place of failedCondition." syntax:"cel"`
+	Milestones *Milestones `json:"milestones" gather:"fixed" doc:"CEL expressions by name. The time until each is first true is measured too." syntax:"cel"`
 }
 
 // Milestones are CEL expressions by name, for states that an object passes on its way.
@@ -60,8 +59,7 @@ func (c Config) Validate() error {
 	if c.APIVersion == "" || c.Kind == "" {
 		err = errors.Join(err, errors.New("apiVersion and kind are required"))
 	}
-	return errors.Join(err, c.compile().err, selection.Validate(c.query()),
-		selection.NotNegative("count", ptr.Deref(c.Count, 0)), selection.NotNegative("timeout", c.Timeout))
+	return errors.Join(err, c.compile().err, selection.Validate(c.query()), params.Validate(c))
 }
 
 func (c Config) conditions() (good, bad []status.Condition, err error) {
@@ -101,13 +99,8 @@ func Methods() []framework.Method {
 	}, func() *latency { return &latency{} })}
 }
 
-// Measurement is ConditionLatency. The kind need not be served at Start. Gather waits until enough objects
-// have the condition or have failed, and GatherWith takes another count or timeout.
-type Measurement struct{ host }
-
-type host = fold.Adjustable[Config]
-
-// New returns a measurement that is not yet started.
-func New(config Config) *Measurement {
-	return &Measurement{fold.NewAdjustable(methodName, config, &latency{})}
+// New returns ConditionLatency, not yet started. The kind need not be served at Start.
+// Gather waits until enough objects have the condition or have failed.
+func New(config Config) *fold.Measurement[Config] {
+	return fold.New(methodName, config, &latency{})
 }

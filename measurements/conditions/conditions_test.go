@@ -112,7 +112,7 @@ func TestObjectsThatWereAllDeletedUnfinished(t *testing.T) {
 
 func TestAGatherChecksItsParams(t *testing.T) {
 	config := conditions.Config{APIVersion: "example.com/v1", Kind: "Database"}
-	c, m := frameworktest.New(t), conditions.New(config)
+	c, m := frameworktest.New(t), resulttest.NewCall(t, conditions.Methods()[0], config)
 	c.Apply(db("a", 1, "", 0))
 	c.Start(m)
 	config.Count = ptr.To(-1)
@@ -125,7 +125,7 @@ func TestOnARealControlPlane(t *testing.T) {
 	cluster := testcluster.New(t, clusters.Spec{Nodes: 1})
 	client, namespace := objects.NewClient(t, cluster.Config()), testcluster.Namespace(t, cluster)
 	config := conditions.Config{APIVersion: "example.com/v1", Kind: "Database", Count: ptr.To(3), Timeout: 2 * time.Minute}
-	custom := conditions.New(config)
+	custom := resulttest.NewCall(t, conditions.Methods()[0], config)
 	builtIn := conditions.New(conditions.Config{APIVersion: "apps/v1", Kind: "Deployment", Namespace: namespace, Condition: "Available"})
 	resulttest.Start(t, cluster.Config(), custom, builtIn)
 

@@ -2,8 +2,8 @@ package conditions
 
 import (
 	"cmp"
-	"fmt"
 	"iter"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
@@ -11,7 +11,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/measurements/internal/expr"
-	"github.com/plimsoll/plimsoll/measurements/internal/selection"
+	"github.com/plimsoll/plimsoll/measurements/internal/params"
 	"github.com/plimsoll/plimsoll/measurements/internal/status"
 )
 
@@ -76,11 +76,14 @@ func (m *latency) byConditions(s *status.Status) look {
 	}
 }
 
+// Adjust lets a gather spell a condition differently, such as Ready for Ready=True.
 func (*latency) Adjust(start, next Config) (Config, error) {
-	return selection.Unchanged(start, next, func(c Config) string {
-		good, bad, _ := c.conditions()
-		return fmt.Sprintf("%#v %q %q %q %q %q", c.query(), good, bad, c.Until, c.FailedWhen, ptr.Deref(c.Milestones, nil))
-	})
+	startGood, startBad, _ := start.conditions() // both configs were validated
+	nextGood, nextBad, _ := next.conditions()
+	if params.FixedChanged(start, next) || !slices.Equal(startGood, nextGood) || !slices.Equal(startBad, nextBad) {
+		return next, params.ErrFixed
+	}
+	return next, nil
 }
 
 func follow[T any](m *latency, sources *fold.Sources, view framework.View[T], query framework.Query, read func(fold.Change[T]) look) {

@@ -13,6 +13,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/framework/frameworktest"
 	"github.com/plimsoll/plimsoll/reports"
 )
@@ -179,7 +180,9 @@ func TestTenantsJoinAndLeave(t *testing.T) {
 	a.Apply(legacyOf("web", 1), legacyOf("db", 2))
 	host.Apply(in("a-shop", legacyOf("web", 1)))
 	host.Advance(time.Minute)
-	act := func(action string) error { return m.Act(t.Context(), action, Config{Tenants: []string{"a"}}) }
+	act := func(action string) error {
+		return fold.Act(t.Context(), m, func() (fold.Wait, error) { return m.fold.Act(action, Config{Tenants: []string{"a"}}) })
+	}
 	if err := act(actionJoin); err != nil {
 		t.Fatal(err)
 	}

@@ -9,6 +9,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/rest"
+
+	"github.com/plimsoll/plimsoll/measurements/internal/params"
 )
 
 const (
@@ -22,7 +24,7 @@ const (
 type Config struct {
 	Namespace     string        `json:"namespace"     doc:"The namespace of the Services, or of the tenants' Endpoints. Default: all."`
 	LabelSelector string        `json:"labelSelector" doc:"Selects the Services, or the tenants' Endpoints. Default: all."`
-	Grace         time.Duration `json:"grace"         default:"10s" doc:"How long a difference may last before it is a violation."`
+	Grace         time.Duration `json:"grace"         default:"10s" min:"0" doc:"How long a difference may last before it is a violation."`
 
 	ManagedBy  string `json:"managedBy"  doc:"Compare only the EndpointSlices of this manager. Default: all that name the Service, as a proxy would use them."`
 	SlicesOnly bool   `json:"slicesOnly" doc:"Leave legacy Endpoints out, for clusters that do not maintain them."`
@@ -51,11 +53,8 @@ type Finding struct {
 
 // Validate reports all that is wrong with the config.
 func (c Config) Validate() error {
-	var problems []error
+	problems := []error{params.Validate(c)}
 	complain := func(format string, args ...any) { problems = append(problems, fmt.Errorf(format, args...)) }
-	if c.Grace < 0 {
-		complain("grace is %v: it cannot be negative", c.Grace)
-	}
 	if _, err := labels.Parse(c.LabelSelector); err != nil {
 		complain("labelSelector: %w", err)
 	}

@@ -47,12 +47,7 @@ func (m *Measurement) AddTenant(ctx context.Context, tenant *framework.Env) erro
 
 // RemoveTenant lets a tenant's pending differences settle, as Gather does, and stops comparing it. Its violations still count.
 func (m *Measurement) RemoveTenant(ctx context.Context, name string) error {
-	return m.Act(ctx, actionLeave, Config{Tenants: []string{name}})
-}
-
-// Act serves the actions join and leave of a scenario, for the clusters in config.Tenants.
-func (m *Measurement) Act(ctx context.Context, action string, config Config) error {
-	return fold.Act(ctx, m, func() (fold.Wait, error) { return m.fold.Act(action, config) })
+	return fold.Act(ctx, m, func() (fold.Wait, error) { return m.fold.Act(actionLeave, Config{Tenants: []string{name}}) })
 }
 
 // caughtUp is the wait for a catch-up, and no more.

@@ -37,7 +37,7 @@ type calls struct {
 	latencies map[callKey]*reports.Samples
 }
 
-func (c *calls) add(call framework.Call) {
+func (c *calls) add(call framework.WatchRequest) {
 	if c.counts == nil {
 		c.counts, c.latencies = map[callKey]int{}, map[callKey]*reports.Samples{}
 	}

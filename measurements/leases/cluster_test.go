@@ -17,6 +17,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/engine"
 	"github.com/plimsoll/plimsoll/hack/testcluster"
 	"github.com/plimsoll/plimsoll/hack/testobjects"
 	"github.com/plimsoll/plimsoll/internal/testing/faultproxy"
@@ -52,7 +53,7 @@ func (s site) start(config *rest.Config, m framework.Measurement) error {
 
 func (s site) gather(m framework.Measurement) reports.Result {
 	s.Helper()
-	result, err := m.Gather(framework.WithHistory(s.Context()))
+	result, err := engine.GatherProved(s.Context(), m)
 	must(s, err)
 	return result
 }
@@ -201,7 +202,7 @@ func TestOneLeaseForEachReadyReplica(t *testing.T) {
 			}},
 		}, metav1.CreateOptions{})
 		must(t, err)
-		config := leases.Config{Namespace: s.namespace, Count: leases.ReadyReplicasOf(leases.Workload{Kind: "Deployment", Name: name})}
+		config := leases.Config{Namespace: s.namespace, Count: readyReplicasOf(t, "Deployment", name)}
 		if verdict == reports.Fail {
 			config.Timeout = time.Second
 		}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/measurements/internal/params"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -47,22 +48,19 @@ func collectMethod() framework.Method {
 type CollectorConfig struct {
 	Namespace     string        `json:"namespace"     doc:"The leases' namespace. Default: all."`
 	LabelSelector string        `json:"labelSelector" doc:"Selects the leases that may be deleted. Required, and must ask for some label."`
-	Period        time.Duration `json:"period"        default:"15s" doc:"The pause between passes."`
-	Grace         time.Duration `json:"grace"         doc:"How long a lease is left alone after its expiry, to allow for clock skew."`
+	Period        time.Duration `json:"period"        default:"15s" min:"0" doc:"The pause between passes."`
+	Grace         time.Duration `json:"grace" min:"0" doc:"How long a lease is left alone after its expiry, to allow for clock skew."`
 	DryRun        bool          `json:"dryRun"        doc:"Count what would be deleted, and write nothing."`
 }
 
 // Validate returns all that is wrong with the config.
 func (c CollectorConfig) Validate() error {
-	var problems []error
+	problems := []error{params.Validate(c)}
 	requirements, err := labels.ParseToRequirements(c.LabelSelector)
 	if err != nil {
 		problems = append(problems, fmt.Errorf("labelSelector: %w", err))
 	} else if !slices.ContainsFunc(requirements, needsLabel) {
 		problems = append(problems, errors.New("labelSelector is required, and must ask for a label that the leases have: else every expired lease would be deleted"))
-	}
-	if c.Period < 0 || c.Grace < 0 {
-		problems = append(problems, errors.New("period and grace must not be negative"))
 	}
 	return errors.Join(problems...)
 }

@@ -30,7 +30,7 @@ const (
 // pass is what one list, and the deletes that followed it, came to.
 type pass struct {
 	Matched, Undated, WouldCull int
-	Calls                       []framework.Call
+	Calls                       []framework.WatchRequest
 	ListError, DeleteError      string
 	DeleteRefused               bool
 }
@@ -147,7 +147,7 @@ func (s *sweeper) send(ctx context.Context, verb string, request *rest.Request) 
 	defer cancel()
 	began := s.env.Now()
 	result := request.MaxRetries(0).Do(ctx)
-	call := framework.Call{Verb: verb, Duration: s.env.Now().Sub(began)}
+	call := framework.WatchRequest{Verb: verb, Duration: s.env.Now().Sub(began)}
 	call.Code, call.Reason = answerOf(result.Error())
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -10,18 +10,19 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/measurements/internal/params"
 )
 
 const defaultTimeout = time.Minute
 
 // Config is the params of LeaseCount. Count and Timeout may be given anew at each gather.
 type Config struct {
-	Namespace     string        `json:"namespace"     doc:"The leases' namespace. Default: all."`
-	Name          string        `json:"name"          doc:"One lease, such as a leader's. Needs namespace."`
-	LabelSelector string        `json:"labelSelector" doc:"Selects the leases. Default: all."`
-	MaxRenewalAge time.Duration `json:"maxRenewalAge" doc:"Counts a lease as expired this long after its last renewal, even if its own duration is longer."`
+	Namespace     string        `json:"namespace" gather:"fixed" doc:"The leases' namespace. Default: all."`
+	Name          string        `json:"name" gather:"fixed" doc:"One lease, such as a leader's. Needs namespace."`
+	LabelSelector string        `json:"labelSelector" gather:"fixed" doc:"Selects the leases. Default: all."`
+	MaxRenewalAge time.Duration `json:"maxRenewalAge" min:"0" gather:"fixed" doc:"Counts a lease as expired this long after its last renewal, even if its own duration is longer."`
 	Count         *Count        `json:"count"         doc:"Gather waits for this many valid leases: a number, or a workload {kind, name, namespace, apiVersion} whose ready replicas they must equal."`
-	Timeout       time.Duration `json:"timeout"       default:"1m" doc:"The longest that gather waits for count."`
+	Timeout       time.Duration `json:"timeout"       default:"1m" min:"0" doc:"The longest that gather waits for count."`
 
 	// OnChange is given the first counts, and every later change of them, as it happens.
 	// It must return quickly, and must not call the Counter.
@@ -30,7 +31,7 @@ type Config struct {
 
 // Validate returns all that is wrong with the config.
 func (c Config) Validate() error {
-	var problems []error
+	problems := []error{params.Validate(c)}
 	if c.Name != "" && c.Namespace == "" {
 		problems = append(problems, errors.New("name needs namespace"))
 	}
@@ -39,9 +40,6 @@ func (c Config) Validate() error {
 	}
 	if _, err := labels.Parse(c.LabelSelector); err != nil {
 		problems = append(problems, fmt.Errorf("labelSelector: %w", err))
-	}
-	if c.MaxRenewalAge < 0 || c.Timeout < 0 {
-		problems = append(problems, errors.New("maxRenewalAge and timeout must not be negative"))
 	}
 	switch count := c.Count; {
 	case count == nil:
@@ -75,14 +73,15 @@ func (c Config) describe() string {
 	return text
 }
 
-// Count is the number of valid leases that a gather waits for. Make one with [Exactly] or [ReadyReplicasOf].
+// Count is the number of valid leases that a gather waits for. Make one with [Exactly].
+// In a scenario it can also name a workload, and then follows that workload's ready replicas.
 type Count struct {
 	leases   int
-	workload *Workload
+	workload *workloadRef
 }
 
-// Workload names an object whose status counts its ready replicas.
-type Workload struct {
+// workloadRef names an object whose status counts its ready replicas.
+type workloadRef struct {
 	// APIVersion defaults to apps/v1, or to the built-in version of a ReplicationController or a Job.
 	APIVersion string `json:"apiVersion,omitempty"`
 	Kind       string `json:"kind"`
@@ -94,10 +93,7 @@ type Workload struct {
 // Exactly is a fixed count.
 func Exactly(leases int) *Count { return &Count{leases: leases} }
 
-// ReadyReplicasOf is a count that follows a workload: one valid lease for each ready replica.
-func ReadyReplicasOf(workload Workload) *Count { return &Count{workload: &workload} }
-
-// UnmarshalJSON takes a number, quoted or not, or a [Workload].
+// UnmarshalJSON takes a number, quoted or not, or a workload.
 func (c *Count) UnmarshalJSON(data []byte) error {
 	*c = Count{}
 	if bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {

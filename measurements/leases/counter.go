@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/measurements/internal/params"
 )
 
 // maxSleep bounds a timer, so that a step of the wall clock is noticed.
@@ -30,18 +31,18 @@ type Counts struct {
 }
 
 // Counter is the measurement LeaseCount, and a live counter of valid leases. Gather waits for the
-// config's Count, if it has one. GatherWith takes another Count or Timeout.
+// config's Count, if it has one.
 type Counter struct {
-	counterHost
+	*counterHost
 	fold *counter
 }
 
-type counterHost = fold.Adjustable[Config]
+type counterHost = fold.Measurement[Config]
 
 // New returns a counter that has yet to be started.
 func New(config Config) *Counter {
 	c := &counter{}
-	return &Counter{fold.NewAdjustable(countName, config, c), c}
+	return &Counter{fold.New(countName, config, c), c}
 }
 
 // Counts returns the counts as they are now, without a request. Before Start they are stale.
@@ -75,7 +76,7 @@ func (c *counter) Attach(sources *fold.Sources, config Config) error {
 	c.leases = fold.Watch(sources, termView, config.query(), func(change fold.Change[term]) {
 		c.ledger.apply(change)
 		c.changed()
-	}).Observe(c.onWatch).OnCall(c.calls.add)
+	}).Observe(c.onWatch).OnRequest(c.calls.add)
 	sources.OnCatchUp(func() {
 		if sources.Coverage(c.leases).Stale() == nil {
 			c.ledger.confirm(instantOf(sources.Now()))
@@ -85,15 +86,11 @@ func (c *counter) Attach(sources *fold.Sources, config Config) error {
 }
 
 func (*counter) Adjust(start, next Config) (Config, error) {
-	if differs(next.Namespace, start.Namespace) || differs(next.Name, start.Name) ||
-		differs(next.LabelSelector, start.LabelSelector) || differs(next.MaxRenewalAge, start.MaxRenewalAge) {
+	if params.FixedChanged(start, next) {
 		return next, errors.New("only count and timeout can change after LeaseCount has started")
 	}
-	start.Count, start.Timeout = next.Count, next.Timeout
-	return start, nil
+	return next, nil
 }
-
-func differs[T comparable](atGather, atStart T) bool { return cmp.Or(atGather, atStart) != atStart }
 
 func (c *counter) Wait(config Config) fold.Wait {
 	if config.Count == nil {

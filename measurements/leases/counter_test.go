@@ -2,6 +2,7 @@ package leases_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/framework/frameworktest"
+	"github.com/plimsoll/plimsoll/measurements/internal/resulttest"
 	"github.com/plimsoll/plimsoll/measurements/leases"
 	"github.com/plimsoll/plimsoll/reports"
 )
@@ -159,7 +161,7 @@ func TestVerdicts(t *testing.T) {
 		"count met":             {leases.Config{Count: leases.Exactly(2)}, []string{"a", "b"}, reports.Pass, ""},
 		"count met by expiry":   {leases.Config{Count: leases.Exactly(0)}, []string{"a"}, reports.Pass, ""},
 		"count missed":          {leases.Config{Count: leases.Exactly(3), Timeout: time.Second}, []string{"a", "b"}, reports.Fail, "valid == 3, found 2"},
-		"workload never exists": {leases.Config{Namespace: "ns", Count: leases.ReadyReplicasOf(leases.Workload{Kind: "Deployment", Name: "web"})}, nil, reports.Fail, "Deployment ns/web does not exist"},
+		"workload never exists": {leases.Config{Namespace: "ns", Count: readyReplicasOf(t, "Deployment", "web")}, nil, reports.Fail, "Deployment ns/web does not exist"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			cluster, counter := started(t, tc.config, tc.leases...)
@@ -181,7 +183,7 @@ func TestCountFollowsAWorkload(t *testing.T) {
 		"not started":  {appsv1.DeploymentStatus{ObservedGeneration: 2}, nil, reports.Fail, "no ready replica"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			count := leases.ReadyReplicasOf(leases.Workload{Kind: "Deployment", Name: "web"})
+			count := readyReplicasOf(t, "Deployment", "web")
 			cluster, counter := started(t, leases.Config{Namespace: "ns", Count: count, Timeout: time.Second}, tc.leases...)
 			cluster.Apply(&appsv1.Deployment{
 				ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "web", Generation: 2},
@@ -192,9 +194,19 @@ func TestCountFollowsAWorkload(t *testing.T) {
 	}
 }
 
+// readyReplicasOf is the count that a scenario gives by naming a workload.
+func readyReplicasOf(t *testing.T, kind, name string) *leases.Count {
+	t.Helper()
+	var count leases.Count
+	must(t, count.UnmarshalJSON(fmt.Appendf(nil, `{"kind": %q, "name": %q}`, kind, name)))
+	return &count
+}
+
 func TestGatherParams(t *testing.T) {
-	_, counter := started(t, leases.Config{Namespace: "ns", Count: leases.Exactly(9)}, "a")
-	result, err := counter.GatherWith(t.Context(), leases.Config{Count: leases.Exactly(1)})
+	cluster, _ := started(t, leases.Config{Namespace: "ns"}, "a")
+	counter := resulttest.NewCall(t, leases.Methods()[0], leases.Config{Namespace: "ns", Count: leases.Exactly(9)})
+	cluster.Start(counter)
+	result, err := counter.GatherWith(t.Context(), leases.Config{Namespace: "ns", Count: leases.Exactly(1)})
 	must(t, err)
 	wantVerdict(t, result, reports.Pass, "")
 	if _, err := counter.GatherWith(t.Context(), leases.Config{Namespace: "other"}); err == nil {
@@ -219,10 +231,10 @@ func TestBadConfig(t *testing.T) {
 		"not both":                  leases.Config{Namespace: "ns", Name: "a", LabelSelector: "a=b"},
 		"labelSelector:":            leases.Config{LabelSelector: "a in"},
 		"count must not be":         leases.Config{Count: leases.Exactly(-1)},
-		"needs kind and name":       leases.Config{Count: leases.ReadyReplicasOf(leases.Workload{Name: "web"})},
+		"needs kind and name":       leases.Config{Count: readyReplicasOf(t, "", "web")},
 		"labelSelector is required": leases.CollectorConfig{Namespace: "ns"},
 		"must ask for a label":      leases.CollectorConfig{LabelSelector: "app!=web,!keep"},
-		"grace must not be":         leases.CollectorConfig{LabelSelector: "app", Grace: -1},
+		"grace is -1ns":             leases.CollectorConfig{LabelSelector: "app", Grace: -1},
 	} {
 		if err := config.Validate(); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v: got %v, want %q", config, err, want)

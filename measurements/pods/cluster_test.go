@@ -17,7 +17,7 @@ func TestOnARealControlPlane(t *testing.T) {
 	cluster := testcluster.New(t, clusters.Spec{Nodes: 2, PodStartupDelay: 300 * time.Millisecond})
 	client, namespace := objects.NewClient(t, cluster.Config()), testcluster.Namespace(t, cluster)
 	config := pods.StartupConfig{Namespace: namespace, Threshold: 2 * time.Minute, Timeout: 2 * time.Minute}
-	startup, throughput := pods.NewStartupLatency(config), pods.NewSchedulingThroughput(pods.ThroughputConfig{Namespace: namespace})
+	startup, throughput := resulttest.NewCall(t, pods.Methods()[0], config), pods.NewSchedulingThroughput(pods.ThroughputConfig{Namespace: namespace})
 	resulttest.Start(t, cluster.Config(), startup, throughput)
 	for i := range 30 {
 		client.Create(objects.Pod(namespace, fmt.Sprint("p", i)))

@@ -11,6 +11,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/measurements/internal/params"
 	"github.com/plimsoll/plimsoll/measurements/internal/podview"
 	"github.com/plimsoll/plimsoll/measurements/internal/selection"
 	"github.com/plimsoll/plimsoll/reports"
@@ -23,15 +24,15 @@ const (
 
 // StartupConfig selects pods, and bounds their start-up time.
 type StartupConfig struct {
-	Namespace     string `json:"namespace"     doc:"Default: all namespaces."`
-	LabelSelector string `json:"labelSelector" doc:"Selects pods by label."`
-	FieldSelector string `json:"fieldSelector" doc:"Selects pods by field."`
+	Namespace     string `json:"namespace" gather:"fixed" doc:"Default: all namespaces."`
+	LabelSelector string `json:"labelSelector" gather:"fixed" doc:"Selects pods by label."`
+	FieldSelector string `json:"fieldSelector" gather:"fixed" doc:"Selects pods by field."`
 
-	Threshold       time.Duration `json:"threshold"       default:"5s" doc:"The limit on each percentile of startup."`
-	Perc50Threshold time.Duration `json:"perc50Threshold" doc:"The limit on startup.p50. Default: threshold."`
-	Perc90Threshold time.Duration `json:"perc90Threshold" doc:"The limit on startup.p90. Default: threshold."`
-	Perc99Threshold time.Duration `json:"perc99Threshold" doc:"The limit on startup.p99. Default: threshold."`
-	Timeout         time.Duration `json:"timeout"         doc:"How long a gather waits for unfinished pods. Default: it does not wait."`
+	Threshold       time.Duration `json:"threshold"       default:"5s" min:"0" doc:"The limit on each percentile of startup."`
+	Perc50Threshold time.Duration `json:"perc50Threshold" min:"0" doc:"The limit on startup.p50. Default: threshold."`
+	Perc90Threshold time.Duration `json:"perc90Threshold" min:"0" doc:"The limit on startup.p90. Default: threshold."`
+	Perc99Threshold time.Duration `json:"perc99Threshold" min:"0" doc:"The limit on startup.p99. Default: threshold."`
+	Timeout         time.Duration `json:"timeout" min:"0" doc:"How long a gather waits for unfinished pods. Default: it does not wait."`
 
 	MapEventsByOrder bool   `json:"mapEventsByOrder" doc:"No effect, as in ClusterLoader2."`
 	SchedulerName    string `json:"schedulerName"    doc:"No effect, as in ClusterLoader2."`
@@ -39,9 +40,7 @@ type StartupConfig struct {
 
 // Validate reports all that is wrong with the config.
 func (c StartupConfig) Validate() error {
-	return errors.Join(selection.Validate(c.query()), selection.NotNegative("timeout", c.Timeout),
-		selection.NotNegative("threshold", c.Threshold), selection.NotNegative("perc50Threshold", c.Perc50Threshold),
-		selection.NotNegative("perc90Threshold", c.Perc90Threshold), selection.NotNegative("perc99Threshold", c.Perc99Threshold))
+	return errors.Join(selection.Validate(c.query()), params.Validate(c))
 }
 
 func (c StartupConfig) query() framework.Query {
@@ -126,18 +125,13 @@ func (s *starting) pending() (since [stretches]fold.Moment) {
 	return since
 }
 
-// StartupLatency is PodStartupLatency. Pods that exist at Start give no sample.
-// GatherWith takes other thresholds or another timeout.
-type StartupLatency struct{ startupHost }
-
-type startupHost = fold.Adjustable[StartupConfig]
-
-// NewStartupLatency returns a measurement that is not yet started.
-func NewStartupLatency(config StartupConfig) *StartupLatency {
-	return &StartupLatency{fold.NewAdjustable(startupName, config, &startup{})}
+// NewStartupLatency returns PodStartupLatency, not yet started. Pods that exist at Start give no sample.
+func NewStartupLatency(config StartupConfig) *fold.Measurement[StartupConfig] {
+	return fold.New(startupName, config, &startup{})
 }
 
 type startup struct {
+	params.Adjuster[StartupConfig]
 	starting                   map[types.UID]*starting
 	samples                    classes
 	slowest                    fold.Slowest
@@ -149,10 +143,6 @@ func (m *startup) Attach(sources *fold.Sources, config StartupConfig) error {
 	*m = startup{starting: map[types.UID]*starting{}, samples: classes{all: &latencies{}}}
 	fold.Watch(sources, podview.View, config.query(), m.onPod)
 	return nil
-}
-
-func (*startup) Adjust(start, next StartupConfig) (StartupConfig, error) {
-	return selection.Unchanged(start, next, StartupConfig.query)
 }
 
 func (m *startup) Wait(config StartupConfig) fold.Wait {

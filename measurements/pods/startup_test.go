@@ -14,8 +14,8 @@ import (
 	"github.com/plimsoll/plimsoll/reports"
 )
 
-func watchStartup(t *testing.T, config pods.StartupConfig) (*frameworktest.Cluster, *pods.StartupLatency) {
-	c, m := frameworktest.New(t), pods.NewStartupLatency(config)
+func watchStartup(t *testing.T, config pods.StartupConfig) (*frameworktest.Cluster, *resulttest.Call) {
+	c, m := frameworktest.New(t), resulttest.NewCall(t, pods.Methods()[0], config)
 	c.Start(m)
 	return c, m
 }

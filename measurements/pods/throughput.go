@@ -10,6 +10,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/measurements/internal/params"
 	"github.com/plimsoll/plimsoll/measurements/internal/podview"
 	"github.com/plimsoll/plimsoll/measurements/internal/selection"
 	"github.com/plimsoll/plimsoll/reports"
@@ -28,30 +29,26 @@ var (
 
 // ThroughputConfig selects pods, and bounds their rate of scheduling.
 type ThroughputConfig struct {
-	Namespace     string `json:"namespace"     doc:"Default: all namespaces."`
-	LabelSelector string `json:"labelSelector" doc:"Selects pods by label."`
-	FieldSelector string `json:"fieldSelector" doc:"Selects pods by field."`
+	Namespace     string `json:"namespace" gather:"fixed" doc:"Default: all namespaces."`
+	LabelSelector string `json:"labelSelector" gather:"fixed" doc:"Selects pods by label."`
+	FieldSelector string `json:"fieldSelector" gather:"fixed" doc:"Selects pods by field."`
 
-	Interval         time.Duration `json:"measurmentInterval" default:"5s" doc:"The time that each sample covers, spelt as in ClusterLoader2. Read at the start."`
-	Threshold        float64       `json:"threshold"          doc:"The least throughput.max, in pods per second."`
+	Interval         time.Duration `json:"measurmentInterval" default:"5s" min:"0" doc:"The time that each sample covers, spelt as in ClusterLoader2. Read at the start."`
+	Threshold        float64       `json:"threshold" min:"0" doc:"The least throughput.max, in pods per second."`
 	EnableViolations *bool         `json:"enableViolations"   doc:"Whether a missed threshold fails. Default: true."`
 }
 
 // Validate reports all that is wrong with the config.
 func (c ThroughputConfig) Validate() error {
-	return errors.Join(selection.Validate(c.query()), selection.NotNegative("the interval", c.Interval), selection.NotNegative("threshold", c.Threshold))
+	return errors.Join(selection.Validate(c.query()), params.Validate(c))
 }
 
 func (c ThroughputConfig) query() framework.Query {
 	return framework.Query{Namespace: c.Namespace, LabelSelector: c.LabelSelector, FieldSelector: c.FieldSelector}
 }
 
-// SchedulingThroughput measures the rate at which pods are bound to nodes after Start. GatherWith takes another threshold.
-type SchedulingThroughput struct{ throughputHost }
-
-type throughputHost = fold.Adjustable[ThroughputConfig]
-
 type throughput struct {
+	params.Adjuster[ThroughputConfig]
 	interval time.Duration
 	rates    reports.Samples
 	open     window
@@ -73,19 +70,16 @@ type window struct {
 	beforeLast time.Time
 }
 
-// NewSchedulingThroughput returns a measurement that is not yet started.
-func NewSchedulingThroughput(config ThroughputConfig) *SchedulingThroughput {
-	return &SchedulingThroughput{fold.NewAdjustable(throughputName, config, &throughput{})}
+// NewSchedulingThroughput returns SchedulingThroughput, not yet started.
+// It measures the rate at which pods are bound to nodes after Start.
+func NewSchedulingThroughput(config ThroughputConfig) *fold.Measurement[ThroughputConfig] {
+	return fold.New(throughputName, config, &throughput{})
 }
 
 func (m *throughput) Attach(sources *fold.Sources, config ThroughputConfig) error {
 	*m = throughput{interval: cmp.Or(config.Interval, defaultInterval)}
 	fold.Watch(sources, podview.View, config.query(), m.onPod)
 	return nil
-}
-
-func (*throughput) Adjust(start, next ThroughputConfig) (ThroughputConfig, error) {
-	return selection.Unchanged(start, next, ThroughputConfig.query)
 }
 
 func (m *throughput) onPod(e podview.Change) {

@@ -9,26 +9,26 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/rest"
 
+	"github.com/plimsoll/plimsoll/measurements/internal/params"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
 // Config is the params of ClusterReadiness. Only Wait may be given anew at each gather.
 type Config struct {
-	Clusters         []string      `json:"clusters"         doc:"Names of the run's clusters. Default: the measurement's own, unless secrets is given."`
-	Secrets          *Secrets      `json:"secrets"          doc:"Also probes one cluster for each selected kubeconfig Secret, for as long as that exists."`
-	Period           time.Duration `json:"period"           default:"10s" doc:"From the start of one probe to the start of the next."`
-	Timeout          time.Duration `json:"timeout"          default:"3s" doc:"The longest that one probe may take."`
-	FailureThreshold int           `json:"failureThreshold" default:"3" doc:"Consecutive failed probes that make a ready cluster not ready."`
-	SuccessThreshold int           `json:"successThreshold" default:"1" doc:"Consecutive good probes that make it ready again."`
-	Path             string        `json:"path"             doc:"The endpoint to probe. Default: /readyz."`
-	Wait             time.Duration `json:"wait"             doc:"How long gather waits for every cluster to be ready. Default: it does not."`
+	Clusters         []string      `json:"clusters" gather:"fixed" doc:"Names of the run's clusters. Default: the measurement's own, unless secrets is given."`
+	Secrets          *Secrets      `json:"secrets" gather:"fixed" doc:"Also probes one cluster for each selected kubeconfig Secret, for as long as that exists."`
+	Period           time.Duration `json:"period"           default:"10s" min:"0" gather:"fixed" doc:"From the start of one probe to the start of the next."`
+	Timeout          time.Duration `json:"timeout"          default:"3s" min:"0" gather:"fixed" doc:"The longest that one probe may take."`
+	FailureThreshold int           `json:"failureThreshold" default:"3" min:"0" gather:"fixed" doc:"Consecutive failed probes that make a ready cluster not ready."`
+	SuccessThreshold int           `json:"successThreshold" default:"1" min:"0" gather:"fixed" doc:"Consecutive good probes that make it ready again."`
+	Path             string        `json:"path" gather:"fixed" doc:"The endpoint to probe. Default: /readyz."`
+	Wait             time.Duration `json:"wait" min:"0" doc:"How long gather waits for every cluster to be ready. Default: it does not."`
 
 	// Configs are clusters from outside the run, by name. Like Secrets, they replace the default of Clusters.
 	Configs map[string]*rest.Config `json:"-"`
@@ -46,10 +46,7 @@ type Secrets struct {
 
 // Validate returns all that is wrong with the config.
 func (c Config) Validate() error {
-	var problems []error
-	if c.Period < 0 || c.Timeout < 0 || c.Wait < 0 || c.FailureThreshold < 0 || c.SuccessThreshold < 0 {
-		problems = append(problems, errors.New("period, timeout, wait and the thresholds must not be negative"))
-	}
+	problems := []error{params.Validate(c)}
 	if c.Path != "" && (!strings.HasPrefix(c.Path, "/") || strings.ContainsAny(c.Path, "?#")) {
 		problems = append(problems, fmt.Errorf("path is %q, but must start with / and have no query", c.Path))
 	}
@@ -92,14 +89,3 @@ func (c Config) withDefaults() Config {
 
 // nodePatience bounds the wait for the nodes of a cluster that is ready.
 func (c Config) nodePatience() time.Duration { return max(10*time.Second, c.Timeout) }
-
-// agreesWith reports whether each param that c sets, Wait aside, is as it was at the start.
-func (c Config) agreesWith(start Config) bool {
-	return (c.Clusters == nil || slices.Equal(c.Clusters, start.Clusters)) &&
-		(c.Secrets == nil || start.Secrets != nil && *c.Secrets == *start.Secrets) &&
-		cmp.Or(c.Period, start.Period) == start.Period &&
-		cmp.Or(c.Timeout, start.Timeout) == start.Timeout &&
-		cmp.Or(c.FailureThreshold, start.FailureThreshold) == start.FailureThreshold &&
-		cmp.Or(c.SuccessThreshold, start.SuccessThreshold) == start.SuccessThreshold &&
-		cmp.Or(c.Path, start.Path) == start.Path
-}

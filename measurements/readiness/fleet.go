@@ -10,6 +10,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/measurements/internal/params"
 )
 
 // fleet is the fold of ClusterReadiness.
@@ -56,11 +57,10 @@ func (f *fleet) Attach(sources *fold.Sources, config Config) error {
 }
 
 func (*fleet) Adjust(start, next Config) (Config, error) {
-	if !next.agreesWith(start.withDefaults()) {
+	if params.FixedChanged(start.withDefaults(), next.withDefaults()) {
 		return next, errors.New("only wait can change after ClusterReadiness has started")
 	}
-	start.Wait = next.Wait
-	return start, nil
+	return next, nil
 }
 
 func (f *fleet) Wait(config Config) fold.Wait {

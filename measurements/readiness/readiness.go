@@ -14,18 +14,17 @@ import (
 // After that, its methods may be called from any goroutine.
 //
 // Gather probes each cluster once more, and lets a run of probes that is under way reach its threshold or break off.
-// GatherWith takes another Wait.
 type Measurement struct {
-	host
+	*host
 	fleet *fleet
 }
 
-type host = fold.Adjustable[Config]
+type host = fold.Measurement[Config]
 
 // New returns a measurement that has yet to be started.
 func New(config Config) *Measurement {
 	f := &fleet{}
-	return &Measurement{fold.NewAdjustable(methodName, config, f), f}
+	return &Measurement{fold.New(methodName, config, f), f}
 }
 
 // Add starts probing a cluster. For a name that is in use it changes the address and the credentials, and keeps the history.

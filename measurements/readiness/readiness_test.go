@@ -23,6 +23,7 @@ import (
 	"github.com/plimsoll/plimsoll/hack/testcluster"
 	"github.com/plimsoll/plimsoll/hack/testobjects"
 	"github.com/plimsoll/plimsoll/internal/testing/faultproxy"
+	"github.com/plimsoll/plimsoll/measurements/internal/resulttest"
 	"github.com/plimsoll/plimsoll/measurements/leases"
 	"github.com/plimsoll/plimsoll/measurements/readiness"
 	"github.com/plimsoll/plimsoll/reports"
@@ -256,16 +257,21 @@ func TestWaitUntilReady(t *testing.T) {
 		}
 	}))
 	t.Cleanup(server.Close)
-	m := start(t, &rest.Config{Host: server.URL}, readiness.Config{Period: 20 * time.Millisecond, Timeout: patient, SuccessThreshold: 2, Wait: period})
+	config := readiness.Config{Period: 20 * time.Millisecond, Timeout: patient, SuccessThreshold: 2, Wait: period}
+	m := resulttest.NewCall(t, readiness.Methods()[0], config)
+	must(t, m.Start(t.Context(), newEnv(t, &rest.Config{Host: server.URL})))
 	if result := gather(t, m, reports.Fail); !strings.Contains(result.Reason, "failing checks: etcd") {
 		t.Errorf("the reason is %q", result.Reason)
 	}
 
-	if _, err := m.GatherWith(t.Context(), readiness.Config{Timeout: time.Hour}); err == nil {
+	slower := config
+	slower.Timeout = time.Hour
+	if _, err := m.GatherWith(t.Context(), slower); err == nil {
 		t.Error("a timeout given at gather was ignored with no error")
 	}
 	failing.Store(5)
-	result, err := m.GatherWith(t.Context(), readiness.Config{Wait: patient})
+	config.Wait = patient
+	result, err := m.GatherWith(t.Context(), config)
 	must(t, err)
 	if _, hasNodes := result.Metric("nodes{cluster=main}"); result.Verdict != reports.Pass || hasNodes {
 		t.Errorf("got %s (%s); nodes that cannot be read were counted: %v", result.Verdict, result.Reason, hasNodes)

@@ -47,7 +47,7 @@ func TestKindsBetweenAWorkloadAndItsPods(t *testing.T) {
 	top, middle := objects.Custom(group, "Top", namespace, "top", 2), objects.Custom(group, "Middle", namespace, "middle", 2)
 	servers, backup := objects.Deployment(namespace, "servers", 2), objects.Job(namespace, "backup", 1, 1)
 	c := replicas.Config{APIVersion: version, Kind: "Top", Namespace: namespace, Timeout: 2 * time.Minute}
-	m := start(t, config, c)
+	m := startCall(t, config, c)
 	client.Create(top)
 	objects.Own(top, version, "Top", middle)
 	client.Create(middle)

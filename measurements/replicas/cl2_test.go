@@ -1,7 +1,5 @@
 package replicas_test
 
-// ClusterLoader2's pod waits are names for this package's code, and are tested beside it, on the same cluster.
-
 import (
 	"encoding/json"
 	"encoding/pem"
@@ -34,11 +32,12 @@ func byName(t *testing.T, name, params string) framework.Measurement {
 	t.Helper()
 	for _, method := range cl2.Methods() {
 		if method.Name == name {
-			config := method.NewConfig()
-			if err := userfile.Decode("params", []byte(params), config); err != nil {
+			decode := func(config any) error { return userfile.Decode("params", []byte(params), config) }
+			bound, err := method.Bind(framework.ParamSource{Decode: decode})
+			if err != nil {
 				t.Fatal(err)
 			}
-			return method.New(config)
+			return bound.New()
 		}
 	}
 	t.Fatalf("no method %s", name)

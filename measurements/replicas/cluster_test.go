@@ -39,6 +39,13 @@ func start(t *testing.T, on *rest.Config, config replicas.Config) *replicas.Meas
 	return m
 }
 
+// startCall is start for a test that gathers with other params.
+func startCall(t *testing.T, on *rest.Config, config replicas.Config) *resulttest.Call {
+	m := resulttest.NewCall(t, replicas.Methods()[0], config)
+	resulttest.Start(t, on, m)
+	return m
+}
+
 const newImage = `spec: {template: {spec: {containers: [{name: main, image: "registry.k8s.io/pause:next"}]}}}`
 
 func TestEachKindThroughItsLife(t *testing.T) {
@@ -195,14 +202,14 @@ func TestCustomResourceWithAScale(t *testing.T) {
 	client.Create(d, pod)
 	resulttest.Check(t, resulttest.Gather(t, m), reports.Pass, "expected == 3", "ready == 3")
 
-	m = start(t, config, c) // a busy server can leave the first blind while the kind comes up, and its counts open
+	call := startCall(t, config, c) // a busy server can leave the first blind while the kind comes up, and its counts open
 	client.Patch(cache, "spec: {replicas: 5}", "scale")
 	c.Timeout = 200 * time.Millisecond
-	if result, err := m.GatherWith(t.Context(), c); err != nil || result.Verdict == reports.Pass {
+	if result, err := call.GatherWith(t.Context(), c); err != nil || result.Verdict == reports.Pass {
 		t.Errorf("got %s, %v, though nothing has acted on the new size", result.Verdict, err)
 	}
 	client.Patch(d, "spec: {replicas: 4}")
-	resulttest.Check(t, resulttest.Gather(t, m), reports.Pass, "expected == 5", "ready == 5", "rollouts == 0")
+	resulttest.Check(t, resulttest.Gather(t, call), reports.Pass, "expected == 5", "ready == 5", "rollouts == 0")
 	client.Patch(d, newImage)
 	resulttest.Check(t, resulttest.Gather(t, m), reports.Pass, "ready == 5", "rollouts == 1")
 }

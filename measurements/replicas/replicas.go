@@ -12,11 +12,9 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/utils/ptr"
-
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
-	"github.com/plimsoll/plimsoll/measurements/internal/selection"
+	"github.com/plimsoll/plimsoll/measurements/internal/params"
 	"github.com/plimsoll/plimsoll/measurements/internal/workloads"
 )
 
@@ -27,16 +25,16 @@ const (
 
 // Config selects workloads, and says what is expected of them. Counts are sums over all that are selected.
 type Config struct {
-	APIVersion    string `json:"apiVersion"    doc:"Needed only for a kind that is not built in."`
-	Kind          string `json:"kind"          doc:"Deployment, ReplicaSet, ReplicationController, StatefulSet, DaemonSet, Job, or a kind with a scale subresource. Required."`
-	Namespace     string `json:"namespace"     doc:"Default: all namespaces."`
-	Name          string `json:"name"          doc:"One workload. Default: all that labelSelector matches."`
-	LabelSelector string `json:"labelSelector" doc:"Selects workloads by their own labels, not by their pods'."`
+	APIVersion    string `json:"apiVersion" gather:"fixed" doc:"Needed only for a kind that is not built in."`
+	Kind          string `json:"kind" gather:"fixed" doc:"Deployment, ReplicaSet, ReplicationController, StatefulSet, DaemonSet, Job, or a kind with a scale subresource. Required."`
+	Namespace     string `json:"namespace" gather:"fixed" doc:"Default: all namespaces."`
+	Name          string `json:"name" gather:"fixed" doc:"One workload. Default: all that labelSelector matches."`
+	LabelSelector string `json:"labelSelector" gather:"fixed" doc:"Selects workloads by their own labels, not by their pods'."`
 
-	Replicas *int          `json:"replicas" doc:"How many ready pods to wait for. Default: what the workloads ask for."`
-	Timeout  time.Duration `json:"timeout"  default:"5m" doc:"How long a gather waits."`
-	MinReady int           `json:"minReady" doc:"Ready pods, of any revision, must reach this and never fall below it again."`
-	MaxPods  int           `json:"maxPods"  doc:"Pods that are neither finished nor terminating must never exceed this."`
+	Replicas *int          `json:"replicas" min:"0" doc:"How many ready pods to wait for. Default: what the workloads ask for."`
+	Timeout  time.Duration `json:"timeout"  default:"5m" min:"0" doc:"How long a gather waits."`
+	MinReady int           `json:"minReady" min:"0" doc:"Ready pods, of any revision, must reach this and never fall below it again."`
+	MaxPods  int           `json:"maxPods" min:"0" doc:"Pods that are neither finished nor terminating must never exceed this."`
 }
 
 // Validate reports all that is wrong with the config.
@@ -45,9 +43,7 @@ func (c Config) Validate() error {
 	if c.MaxPods > 0 && c.MinReady > c.MaxPods {
 		limits = fmt.Errorf("minReady %d can never be met within maxPods %d", c.MinReady, c.MaxPods)
 	}
-	return errors.Join(workloads.Validate(c.query()), limits,
-		selection.NotNegative("replicas", ptr.Deref(c.Replicas, 0)), selection.NotNegative("timeout", c.Timeout),
-		selection.NotNegative("minReady", c.MinReady), selection.NotNegative("maxPods", c.MaxPods))
+	return errors.Join(workloads.Validate(c.query()), limits, params.Validate(c))
 }
 
 func (c Config) query() framework.Query {
@@ -69,33 +65,32 @@ func Methods() []framework.Method {
 	}, func() *expectations { return &expectations{} })}
 }
 
-type expectations struct{ workloads.Tracker }
+type expectations struct {
+	params.Adjuster[Config]
+	workloads.Tracker
+}
 
 func (e *expectations) Attach(sources *fold.Sources, c Config) error {
 	return e.Track(sources, workloads.Options{Query: c.query(), MinReady: c.MinReady, MaxPods: c.MaxPods})
-}
-
-func (*expectations) Adjust(start, next Config) (Config, error) {
-	return selection.Unchanged(start, next, Config.query)
 }
 
 func (e *expectations) Wait(c Config) fold.Wait           { return e.Await(c.goal()) }
 func (e *expectations) Write(sheet *fold.Sheet, c Config) { e.Report(sheet, c.goal()) }
 
 // Measurement is ReplicaExpectations. The workloads, and their kind, need not exist at Start. Gather waits until they are
-// complete, one of them has failed for good, or the timeout has passed. GatherWith takes other counts, limits or timeout.
+// complete, one of them has failed for good, or the timeout has passed.
 type Measurement struct {
-	host
+	*host
 	fold *expectations
 	goal workloads.Goal
 }
 
-type host = fold.Adjustable[Config]
+type host = fold.Measurement[Config]
 
 // New returns a measurement that is not yet started.
 func New(config Config) *Measurement {
 	e := &expectations{}
-	return &Measurement{fold.NewAdjustable(methodName, config, e), e, config.goal()}
+	return &Measurement{fold.New(methodName, config, e), e, config.goal()}
 }
 
 // Status is the state of the selected workloads at one moment.

@@ -216,7 +216,7 @@ func TestMinReadyGivenAtGather(t *testing.T) {
 		set, pods := objects.Revision(d, "a")
 		c.Apply(objects.Complete(d), set)
 		config := replicas.Config{Kind: "Deployment", Namespace: "shop", Name: "web"}
-		m := replicas.New(config)
+		m := resulttest.NewCall(t, replicas.Methods()[0], config)
 		c.Start(m)
 		random, ready := rand.New(rand.NewPCG(seed, 1)), 0
 		var counts []int
@@ -366,8 +366,9 @@ func TestBadConfig(t *testing.T) {
 	if _, err := m.Gather(t.Context()); err == nil {
 		t.Error("gathered with no start")
 	}
-	frameworktest.New(t).Start(m)
-	if _, err := m.GatherWith(t.Context(), replicas.Config{Kind: "Job", Name: "other"}); err == nil {
+	call := resulttest.NewCall(t, replicas.Methods()[0], replicas.Config{Kind: "Job"})
+	frameworktest.New(t).Start(call)
+	if _, err := call.GatherWith(t.Context(), replicas.Config{Kind: "Job", Name: "other"}); err == nil {
 		t.Error("a gather changed the selection")
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/measurements/internal/params"
 	"github.com/plimsoll/plimsoll/measurements/internal/selection"
 	"github.com/plimsoll/plimsoll/reports"
 )
@@ -26,8 +27,8 @@ type Config struct {
 	Namespace     string        `json:"namespace"     doc:"Default: all namespaces."`
 	LabelSelector string        `json:"labelSelector" doc:"Selects pods by label."`
 	Container     string        `json:"container"     doc:"Only containers of this name. Default: all."`
-	Period        time.Duration `json:"period"        default:"5s" doc:"The time between scrapes. A kubelet has a new reading every 10 to 20 seconds."`
-	Timeout       time.Duration `json:"timeout"       default:"1m" doc:"How long a gather waits for a new reading of each running container."`
+	Period        time.Duration `json:"period"        default:"5s" min:"0" doc:"The time between scrapes. A kubelet has a new reading every 10 to 20 seconds."`
+	Timeout       time.Duration `json:"timeout"       default:"1m" min:"0" doc:"How long a gather waits for a new reading of each running container."`
 	Process       string        `json:"process" doc:"The name that a process step gives, in place of pods. Its period is 1s by default."`
 }
 
@@ -37,7 +38,7 @@ func (c Config) Validate() error {
 	if c.Process != "" && c.Namespace+c.LabelSelector+c.Container != "" {
 		both = errors.New("process leaves no room for namespace, labelSelector or container")
 	}
-	return errors.Join(both, selection.Validate(c.query()), selection.NotNegative("period", c.Period), selection.NotNegative("timeout", c.Timeout))
+	return errors.Join(both, selection.Validate(c.query()), params.Validate(c))
 }
 
 // Needs names the process that a scenario must start, if any.
@@ -66,14 +67,11 @@ func Methods() []framework.Method {
 	}, newUsage)}
 }
 
-// Measurement is ResourceUsage. Its Start takes the first readings, from which CPU time is counted. Its Gather
-// waits until the kubelets have read each running container anew, as the readings that they hold may be from before the load.
-type Measurement struct{ *host }
-
-type host = fold.Measurement[Config]
-
-// New returns a measurement that is not yet started.
-func New(config Config) *Measurement { return &Measurement{fold.New(methodName, config, newUsage())} }
+// New returns ResourceUsage, not yet started. Its Start takes the first readings, from which CPU time is counted.
+// Its Gather waits for a new reading of each running container, because a kubelet may still hold one from before the load.
+func New(config Config) *fold.Measurement[Config] {
+	return fold.New(methodName, config, newUsage())
+}
 
 // usage is the fold of containers or that of a process, as the config says.
 type usage struct{ fold.Fold[Config] }

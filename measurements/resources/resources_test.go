@@ -132,7 +132,7 @@ func (s *site) remove(name string) {
 	s.check(s.core.Pods(s.namespace).Delete(s.t.Context(), name, *metav1.NewDeleteOptions(0)))
 }
 
-func (s *site) start(config resources.Config) *resources.Measurement {
+func (s *site) start(config resources.Config) framework.Measurement {
 	s.t.Helper()
 	config.Namespace, config.Period = s.namespace, 50*time.Millisecond
 	m := resources.New(config)
@@ -141,7 +141,7 @@ func (s *site) start(config resources.Config) *resources.Measurement {
 }
 
 // gather checks the verdict, a part of the reason, and the metrics as they are shown.
-func (s *site) gather(m *resources.Measurement, verdict reports.Verdict, reason, metrics string) {
+func (s *site) gather(m framework.Measurement, verdict reports.Verdict, reason, metrics string) {
 	s.t.Helper()
 	result, err := m.Gather(s.t.Context())
 	s.check(err)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
-	"github.com/plimsoll/plimsoll/measurements/internal/selection"
+	"github.com/plimsoll/plimsoll/measurements/internal/params"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -40,7 +40,7 @@ func profileKinds() []profileKind {
 type ProfileConfig struct {
 	Target
 	Profiles []string      `json:"profiles" doc:"Any of cpu, heap, allocs, goroutine, block and mutex. Default: cpu and heap."`
-	Period   time.Duration `json:"period"   doc:"Time from one two-second CPU sample to the next. Default: they follow each other with no pause."`
+	Period   time.Duration `json:"period" min:"0" doc:"Time from one two-second CPU sample to the next. Default: they follow each other with no pause."`
 }
 
 func (c ProfileConfig) kinds() []profileKind {
@@ -52,7 +52,7 @@ func (c ProfileConfig) kinds() []profileKind {
 
 // Validate reports all that is wrong with the config.
 func (c ProfileConfig) Validate() error {
-	problems := []error{c.Target.Validate(), selection.NotNegative("period", c.Period)}
+	problems := []error{c.Target.Validate(), params.Validate(c)}
 	for _, name := range c.Profiles {
 		if !slices.ContainsFunc(c.kinds(), func(k profileKind) bool { return k.name == name }) {
 			problems = append(problems, fmt.Errorf("profiles has %q, which is not cpu, heap, allocs, goroutine, block or mutex", name))

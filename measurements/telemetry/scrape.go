@@ -13,8 +13,8 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/measurements/internal/params"
 	"github.com/plimsoll/plimsoll/measurements/internal/scrape"
-	"github.com/plimsoll/plimsoll/measurements/internal/selection"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -32,12 +32,12 @@ type ScrapeConfig struct {
 	Path    string        `json:"path"    doc:"For a process or pods. Default: /metrics."`
 	Metrics []string      `json:"metrics" doc:"The names of counters, gauges and histograms. Required."`
 	By      []string      `json:"by"      doc:"The labels to keep. The others are summed away, and an empty list keeps none. Default: all are kept."`
-	Period  time.Duration `json:"period"  default:"1s for a process, and else 10s" doc:"Time between scrapes."`
+	Period  time.Duration `json:"period"  default:"1s for a process, and else 10s" min:"0" doc:"Time between scrapes."`
 }
 
 // Validate reports all that is wrong with the config.
 func (c ScrapeConfig) Validate() error {
-	problems := []error{c.Target.Validate(), selection.NotNegative("period", c.Period)}
+	problems := []error{c.Target.Validate(), params.Validate(c)}
 	if len(c.Metrics) == 0 {
 		problems = append(problems, errors.New("metrics is required"))
 	}

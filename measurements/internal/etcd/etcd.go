@@ -8,8 +8,8 @@ import (
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/measurements/internal/params"
 	"github.com/plimsoll/plimsoll/measurements/internal/scrape"
-	"github.com/plimsoll/plimsoll/measurements/internal/selection"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -45,11 +45,11 @@ func Metrics() []framework.MetricInfo {
 
 // Config is ClusterLoader2's.
 type Config struct {
-	WaitTime time.Duration `json:"waitTime" default:"1m" doc:"Time between scrapes."`
+	WaitTime time.Duration `json:"waitTime" default:"1m" min:"0" doc:"Time between scrapes."`
 }
 
 // Validate reports what is wrong with the config.
-func (c Config) Validate() error { return selection.NotNegative("waitTime", c.WaitTime) }
+func (c Config) Validate() error { return params.Validate(c) }
 
 // Fold is skipped where etcd cannot be read at the start.
 type Fold struct {

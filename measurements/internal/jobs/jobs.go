@@ -16,6 +16,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/measurements/internal/params"
 	"github.com/plimsoll/plimsoll/measurements/internal/selection"
 	"github.com/plimsoll/plimsoll/reports"
 )
@@ -62,17 +63,18 @@ var jobView = framework.NewView(func(object *batchv1.Job) job {
 // Config selects Jobs.
 type Config struct {
 	selection.Objects
-	Timeout time.Duration `json:"timeout" default:"10m" doc:"How long a gather waits for the Jobs to finish."`
+	Timeout time.Duration `json:"timeout" default:"10m" min:"0" doc:"How long a gather waits for the Jobs to finish."`
 }
 
 func (c Config) Validate() error {
-	return errors.Join(selection.Validate(c.Query()), selection.NotNegative("timeout", c.Timeout))
+	return errors.Join(selection.Validate(c.Query()), params.Validate(c))
 }
 
 func (c Config) timeout() time.Duration { return cmp.Or(c.Timeout, 10*time.Minute) }
 
 // Finished is the fold that waits until every Job is Complete or Failed.
 type Finished struct {
+	params.Adjuster[Config]
 	sources *fold.Sources
 	// running has the names of the unfinished Jobs.
 	running                                    map[types.UID]string
@@ -86,10 +88,6 @@ func (m *Finished) Attach(sources *fold.Sources, config Config) error {
 	*m = Finished{sources: sources, running: map[types.UID]string{}}
 	fold.Watch(sources, jobView, config.Query(), m.onJob)
 	return nil
-}
-
-func (*Finished) Adjust(start, next Config) (Config, error) {
-	return selection.Unchanged(start, next, Config.Query)
 }
 
 // deletionLag is how late a deletion that an earlier step made may show, and not count against the wait.

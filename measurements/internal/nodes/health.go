@@ -9,6 +9,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/measurements/internal/census"
+	"github.com/plimsoll/plimsoll/measurements/internal/params"
 	"github.com/plimsoll/plimsoll/measurements/internal/selection"
 	"github.com/plimsoll/plimsoll/reports"
 )
@@ -20,8 +21,8 @@ func HealthMetrics() []framework.MetricInfo { return []framework.MetricInfo{unhe
 
 // HealthConfig bounds the unhealthy nodes.
 type HealthConfig struct {
-	Threshold *int     `json:"threshold" default:"4" doc:"How many nodes may be unhealthy at once."`
-	Ratio     *float64 `json:"ratio"     default:"0.01" doc:"The share of the nodes that may be, if that is more."`
+	Threshold *int     `json:"threshold" default:"4" min:"0" doc:"How many nodes may be unhealthy at once."`
+	Ratio     *float64 `json:"ratio"     default:"0.01" min:"0" doc:"The share of the nodes that may be, if that is more."`
 
 	LabelSelector string `json:"labelSelector" doc:"Selects nodes by label."`
 	FieldSelector string `json:"fieldSelector" doc:"Selects nodes by field."`
@@ -32,7 +33,7 @@ func (c HealthConfig) query() framework.Query {
 }
 
 func (c HealthConfig) Validate() error {
-	return errors.Join(selection.Validate(c.query()), selection.NotNegative("threshold", ptr.Deref(c.Threshold, 0)), selection.NotNegative("ratio", ptr.Deref(c.Ratio, 0)))
+	return errors.Join(selection.Validate(c.query()), params.Validate(c))
 }
 
 // Health is the fold that follows how many nodes are not Ready.

@@ -12,6 +12,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/measurements/internal/census"
+	"github.com/plimsoll/plimsoll/measurements/internal/params"
 	"github.com/plimsoll/plimsoll/measurements/internal/selection"
 	"github.com/plimsoll/plimsoll/reports"
 )
@@ -72,6 +73,7 @@ func OOMsMetrics() []framework.MetricInfo {
 
 // OOMs is the fold that counts node-problem-detector's reports of OOM kills.
 type OOMs struct {
+	params.Adjuster[OOMsConfig]
 	events *fold.Source
 	// kills are counted by node and process.
 	kills    map[oomKill]int
@@ -86,8 +88,6 @@ func (m *OOMs) Attach(sources *fold.Sources, config OOMsConfig) error {
 	}
 	return nil
 }
-
-func (*OOMs) Adjust(_, next OOMsConfig) (OOMsConfig, error) { return next, nil }
 
 func (m *OOMs) onEvent(e fold.Change[oomKill]) {
 	if e.New == nil || e.New.Value.count == 0 {

@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/framework/frameworktest"
 	objects "github.com/plimsoll/plimsoll/hack/testobjects"
 	"github.com/plimsoll/plimsoll/measurements/internal/podview"
@@ -78,13 +79,24 @@ func TestViewDeclaresWhatSlimReads(t *testing.T) {
 	} {
 		c, pod := frameworktest.New(t), fullPod()
 		edit(pod)
-		var got podview.Pod
-		framework.Watch(c.Env().NewLoop(), podview.View, framework.Query{}, func(e framework.Event[podview.Pod]) { got = e.New.Value })
-		if c.Apply(pod); got != podview.Slim(pod) {
+		watch := &lastPod{}
+		c.Start(fold.New("test", struct{}{}, watch))
+		c.Apply(pod)
+		if got := watch.pod; got != podview.Slim(pod) {
 			t.Errorf("case %d: got %+v, want %+v", i, got, podview.Slim(pod))
 		}
 	}
 }
+
+// lastPod is a fold that keeps the latest pod, as a watch decoded it.
+type lastPod struct{ pod podview.Pod }
+
+func (l *lastPod) Attach(sources *fold.Sources, _ struct{}) error {
+	fold.Watch(sources, podview.View, framework.Query{}, func(c podview.Change) { l.pod = c.New.Value })
+	return nil
+}
+
+func (*lastPod) Write(*fold.Sheet, struct{}) {}
 
 func TestExplainGroupsByCause(t *testing.T) {
 	var pods []*podview.Object
@@ -95,7 +107,7 @@ func TestExplainGroupsByCause(t *testing.T) {
 		}
 		pods = append(pods, &podview.Object{Namespace: pod.Namespace, Name: pod.Name, Value: podview.Slim(pod)})
 	}
-	want := []string{"pods shop/web-1, shop/web-2, shop/web-3 and 2 more: Unschedulable", "pod shop/web-0: not scheduled yet"}
+	want := []string{"pods shop/web-1, shop/web-2, shop/web-3, and 2 more: Unschedulable", "pod shop/web-0: not scheduled yet"}
 	if got := podview.Explain(pods); !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}

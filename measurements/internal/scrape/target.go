@@ -14,7 +14,7 @@ import (
 // Target is what is read. Exactly one of Process, URL, Component and Pods is set.
 type Target struct {
 	Process   string             `json:"process"   doc:"The name of a process step. All its replicas are read."`
-	URL       string             `json:"url"       doc:"An http or https address that this machine can reach."`
+	URL       string             `json:"url" recorded:"address" doc:"An http or https address that this machine can reach."`
 	Component clusters.Component `json:"component" doc:"apiserver, controller-manager, scheduler or etcd. All but the first need a local or kind cluster."`
 	Pods      *Pods              `json:"pods"      doc:"Pods on real nodes, which are read through the API server."`
 	Port      string             `json:"port"      doc:"For a process, the name of one of its ports. For pods, a container port's name or number."`

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/plimsoll/plimsoll/framework/fold"
-	"github.com/plimsoll/plimsoll/reports"
 )
 
 // Unsampled is a number of things that gave no sample for one reason.
@@ -23,6 +22,6 @@ func NoteUnsampled(sheet *fold.Sheet, total int, things string, samples int, met
 		}
 	}
 	if len(parts) > 0 {
-		sheet.Notef(reports.NotSampled+"%d of %d %s have no %s: %s", total-samples, total, things, metric, strings.Join(parts, "; "))
+		sheet.Unsampledf("%d of %d %s have no %s: %s", total-samples, total, things, metric, strings.Join(parts, "; "))
 	}
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/measurements/internal/params"
 	"github.com/plimsoll/plimsoll/measurements/internal/selection"
 	"github.com/plimsoll/plimsoll/reports"
 )
@@ -56,12 +57,12 @@ var (
 // Config selects Services.
 type Config struct {
 	selection.Objects
-	WaitTimeout  time.Duration `json:"waitTimeout"  default:"10m" doc:"How long waitForReady and waitForDeletion wait."`
+	WaitTimeout  time.Duration `json:"waitTimeout"  default:"10m" min:"0" doc:"How long waitForReady and waitForDeletion wait."`
 	CheckIngress bool          `json:"checkIngress" doc:"Skipped: Ingresses are not measured."`
 }
 
 func (c Config) Validate() error {
-	return errors.Join(selection.Validate(c.Query()), selection.NotNegative("waitTimeout", c.WaitTimeout))
+	return errors.Join(selection.Validate(c.Query()), params.Validate(c))
 }
 
 // Needs lists what ClusterLoader2 measures here and Plimsoll does not.

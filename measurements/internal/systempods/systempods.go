@@ -15,6 +15,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/measurements/internal/census"
+	"github.com/plimsoll/plimsoll/measurements/internal/params"
 	"github.com/plimsoll/plimsoll/measurements/internal/selection"
 	"github.com/plimsoll/plimsoll/reports"
 )
@@ -81,6 +82,7 @@ type containerKey struct{ pod, container string }
 
 // Restarts is the fold.
 type Restarts struct {
+	params.Adjuster[Config]
 	sources *fold.Sources
 	pods    *fold.Source
 	names   map[string]bool
@@ -99,8 +101,6 @@ func (m *Restarts) Attach(sources *fold.Sources, config Config) error {
 func (m *Restarts) watch() {
 	m.pods = fold.Watch(m.sources, containersView, framework.Query{Namespace: metav1.NamespaceSystem}, m.onPod)
 }
-
-func (*Restarts) Adjust(_, next Config) (Config, error) { return next, nil }
 
 func (m *Restarts) onPod(e fold.Change[[]containerState]) {
 	if e.New == nil {
