@@ -9,12 +9,14 @@ import (
 	"maps"
 	"net"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/plimsoll/plimsoll/framework/internal/loopback"
 	"github.com/plimsoll/plimsoll/framework/processes/internal/apiproxy"
+	"github.com/plimsoll/plimsoll/internal/child"
 )
 
 const defaultReadyTimeout = time.Minute
@@ -58,7 +60,7 @@ func (f *Failure) Error() string {
 	return text
 }
 
-// LogName is the name of the file with a replica's output, to which every run adds.
+// LogName is the name of the file with a replica's output, to which every run adds. If that name is taken, the file gets a number.
 func LogName(process string, replica int) string {
 	return fmt.Sprintf("process-%s-%d.log", process, replica)
 }
@@ -110,6 +112,10 @@ func (p *Process) equip(ctx context.Context) (err error) {
 	if p.program, err = p.spec.Program(p.set.options.Dir); err != nil {
 		return err
 	}
+	for name, value := range p.spec.Env {
+		p.set.options.Redactor.AddNamed(name, value)
+	}
+	p.set.options.Redactor.AddCommand(p.spec.Command)
 	config := p.set.cluster.Config()
 	if p.spec.ServiceAccount != "" {
 		if config, err = asServiceAccount(ctx, config, p.spec.ServiceAccount); err != nil {
@@ -155,6 +161,10 @@ func (p *Process) makeReplicas() error {
 				}
 				_ = l.Close()
 			}
+		}
+		logPath := filepath.Join(cmp.Or(p.set.options.LogDir, p.dir), LogName(p.spec.Name, index))
+		if r.log, err = child.CreateLog(logPath, p.set.options.Redactor); err != nil {
+			return err
 		}
 		p.replicas = append(p.replicas, r)
 	}
@@ -207,6 +217,9 @@ func (p *Process) Wait(ctx context.Context) error {
 // Name is what measurements and faults call the process.
 func (p *Process) Name() string { return p.spec.Name }
 
+// LogPath is the file with a replica's output.
+func (p *Process) LogPath(replica int) string { return p.replicas[replica].log.Path() }
+
 // Replicas is how many it has.
 func (p *Process) Replicas() int { return len(p.replicas) }
 
@@ -221,6 +234,9 @@ func (p *Process) Stop(ctx context.Context) error {
 		r.release()
 	}
 	p.working.Wait()
+	for _, r := range p.replicas {
+		_ = r.log.Close() // a log that is not whole fails no run
+	}
 	if p.proxy != nil {
 		p.proxy.Close()
 	}

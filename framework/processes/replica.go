@@ -1,15 +1,12 @@
 package processes
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"sync"
 	"time"
 
@@ -28,6 +25,8 @@ type replica struct {
 	process *Process
 	index   int
 	ports   map[string]int
+	// log has the output of all its runs.
+	log *child.Log
 
 	// acting is held while the replica is started, killed or paused.
 	acting sync.Mutex
@@ -51,14 +50,10 @@ type run struct {
 	ended          chan struct{}
 }
 
-func (r *replica) logPath() string {
-	return filepath.Join(cmp.Or(r.process.set.options.LogDir, r.process.dir), LogName(r.process.spec.Name, r.index))
-}
-
 func (r *replica) failure(what string) *Failure {
-	failure := &Failure{Process: r.process.spec.Name, Replica: r.index, What: what, Tail: child.Tail(r.logPath())}
+	failure := &Failure{Process: r.process.spec.Name, Replica: r.index, What: what, Tail: r.log.Tail()}
 	if r.process.set.options.LogDir != "" {
-		failure.Log = r.logPath()
+		failure.Log = r.log.Path()
 	}
 	return failure
 }
@@ -110,17 +105,12 @@ func (r *replica) revive() error {
 		return nil
 	}
 	token, dismiss := p.proxy.Admit(r.index)
+	p.set.options.Redactor.Add(token)
 	command, err := r.prepare(token)
 	if err != nil {
 		return err
 	}
-	log, err := os.OpenFile(r.logPath(), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o666)
-	if err != nil {
-		return err
-	}
-	defer log.Close()
-	command.Stdout, command.Stderr = log, log
-	started, err := child.Start(command)
+	started, err := child.StartLogged(command, r.log)
 	if err != nil {
 		return r.failure(fmt.Sprintf("did not start (%v)", err))
 	}

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -85,8 +86,14 @@ type Call = apiproxy.Call
 
 // NewSet returns a set with no processes yet. It costs nothing until the first is started.
 func NewSet(cluster clusters.Cluster, options Options) *Set {
+	if options.Redactor == nil {
+		options.Redactor = redact.New()
+		options.Redactor.AddEnviron(os.Environ())
+	}
+	token := rand.Text()
+	options.Redactor.Add(token)
 	return &Set{
-		cluster: cluster, options: options, token: rand.Text(),
+		cluster: cluster, options: options, token: token,
 		processes: map[string]*Process{}, watchers: map[*watcher]struct{}{}, changed: make(chan struct{}),
 	}
 }

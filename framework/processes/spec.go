@@ -31,7 +31,7 @@ type Spec struct {
 	Command  []string          `json:"command"            doc:"The program and its arguments, run with no shell. $(NAME) is a variable of env, or KUBECONFIG, REPLICA, PORT_NAME, CERT_DIR or FILES_DIR."`
 	Env      map[string]string `json:"env,omitempty"      doc:"Environment variables, beside Plimsoll's own."`
 	Files    map[string]string `json:"files,omitempty"    doc:"Files to write into $(FILES_DIR) for each replica, by name, such as a configuration that names its ports."`
-	Replicas int               `json:"replicas,omitempty" doc:"How many copies to run. Default: 1."`
+	Replicas int               `json:"replicas,omitempty" default:"1" doc:"How many copies to run."`
 	Ports    []string          `json:"ports,omitempty"    doc:"Names of free loopback ports to pick for each replica. NAME=NUMBER names a port that the program has fixed."`
 	Ready    *Probe            `json:"ready,omitempty"    doc:"How to tell that a replica is ready. Default: it is once it has started."`
 	Restart  string            `json:"restart,omitempty"  doc:"never: an exit that no fault caused fails the run. always: the replica is started again. Default: never."`
@@ -44,7 +44,7 @@ type Spec struct {
 type Probe struct {
 	Port    string        `json:"port"              doc:"One of ports. Required."`
 	Path    string        `json:"path,omitempty"    doc:"An HTTP path that must answer with a status below 400. Default: the port only has to listen."`
-	Timeout time.Duration `json:"timeout,omitempty" doc:"How long a replica may take. Default: 1m."`
+	Timeout time.Duration `json:"timeout,omitempty" default:"1m" doc:"How long a replica may take."`
 }
 
 // Webhook names the Service that a process stands in for.

@@ -21,7 +21,7 @@ func TestAHistoryLeavesOutChangesOfAStreamThatIsNotOpen(t *testing.T) {
 		return data
 	}
 	var file bytes.Buffer
-	writer, err := tape.NewWriter(&file, DefaultLimit)
+	writer, err := tape.NewWriter(&file, DefaultLimit, nil)
 	g.Expect(err).NotTo(HaveOccurred())
 	for _, e := range []tape.Entry{
 		{Kind: tape.Opened, Data: []byte(`{"APIVersion": "v1", "Kind": "Pod"}`)},

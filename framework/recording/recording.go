@@ -1,7 +1,8 @@
 // Package recording writes the journal of a run to a file, and reads the life of an object back from it.
-// [fold.Replay] judges such a file again.
+// Package engine judges such a file again.
 //
-// A recording holds whole objects, pod specs included. It holds no credential, and no value or annotation of a Secret or ConfigMap.
+// A recording holds whole objects, pod specs included. It holds no value or annotation of a Secret or ConfigMap,
+// and has the run's secrets withheld from every other field.
 package recording
 
 import (
@@ -14,8 +15,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/internal/access"
 	"github.com/plimsoll/plimsoll/framework/internal/hub"
 	"github.com/plimsoll/plimsoll/framework/internal/tape"
+	"github.com/plimsoll/plimsoll/internal/ownfile"
 )
 
 const (
@@ -38,7 +41,7 @@ type Recorder struct {
 	env    *framework.Env
 	file   *os.File
 	writer *tape.Writer
-	loop   *framework.Loop
+	loop   *hub.Loop
 }
 
 var (
@@ -49,49 +52,54 @@ var (
 // Start makes a new file that only the user can read, and records into it every measurement that is started from now on.
 // It also records Warning Events, where it may watch them.
 func Start(env *framework.Env, path string, options Options) (*Recorder, error) {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	file, err := ownfile.Create(path, ownfile.Private)
 	if err != nil {
 		return nil, err
 	}
-	writer, err := tape.NewWriter(file, cmp.Or(options.Limit, DefaultLimit))
+	writer, err := tape.NewWriter(file, cmp.Or(options.Limit, DefaultLimit), env.Redactor())
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	journal := env.Hub().Journal()
+	journal := access.Hub(env).Journal()
 	journal.Record(writer)
-	r := &Recorder{env: env, file: file, writer: writer, loop: env.NewLoop()}
+	r := &Recorder{env: env, file: file, writer: writer, loop: access.Scope(env).NewLoop()}
 	for _, peer := range env.Peers() {
-		settings := peer.Options()
-		if settings.PrometheusURL != "" {
-			settings.PrometheusURL = "http://127.0.0.1:0" // a replay needs to know only that there was one
+		note := hub.ClusterNote{Run: options.RunID, Name: peer.Name(), NamespacePrefix: peer.Options().NamespacePrefix}
+		if peer.Options().PrometheusURL != "" {
+			note.PrometheusURL = "http://127.0.0.1:0" // a replay needs to know only that there was one
 		}
-		journal.Note(tape.Cluster, 0, hub.ClusterNote{Run: options.RunID, Name: peer.Name(), NamespacePrefix: settings.NamespacePrefix, PrometheusURL: settings.PrometheusURL})
-		framework.Watch(r.loop, warnings, framework.Query{FieldSelector: "type=Warning", On: peer}, func(framework.Event[struct{}]) {})
+		journal.Note(tape.Cluster, 0, note)
+		r.subscribe(peer, access.Key(warnings, framework.Query{FieldSelector: "type=Warning"}))
 	}
 	return r, nil
+}
+
+// subscribe keeps a watch open, and so recorded, until Close.
+func (r *Recorder) subscribe(env *framework.Env, key hub.Key) *hub.Subscription {
+	return access.Hub(env).Subscribe(r.loop, key, func(hub.Event) {})
 }
 
 // Add records the objects that a query selects, whether or not a measurement asks for them.
 // It returns once their initial state is recorded.
 func (r *Recorder) Add(ctx context.Context, query framework.Query) error {
-	return framework.Watch(r.loop, nothing, query, func(framework.Event[struct{}]) {}).Sync(ctx)
+	return r.subscribe(cmp.Or(query.On, r.env), access.Key(nothing, query)).Sync(ctx)
 }
 
 // Begin marks where a replay starts the measurements that it adds.
-func (r *Recorder) Begin() { r.env.Hub().Journal().Note(tape.Began, 0, nil) }
+func (r *Recorder) Begin() { access.Hub(r.env).Journal().Note(tape.Began, 0, nil) }
 
 // Acted marks where the timeouts of those measurements begin to run, if that is before Finish.
-func (r *Recorder) Acted() { r.env.Hub().Journal().Note(tape.Acted, 0, nil) }
+func (r *Recorder) Acted() { access.Hub(r.env).Journal().Note(tape.Acted, 0, nil) }
 
 // Finish catches up with every recorded watch, and marks where a replay reads the measurements that it adds.
 // Their rules on history can pass only if prove is called too, before the environment is closed.
 func (r *Recorder) Finish(ctx context.Context) (prove func(context.Context)) {
-	implicit := warnings.Key(framework.Query{}).View // Events are slow to prove, and nobody asked for these
+	implicit := access.Key(warnings, framework.Query{}).View // Events are slow to prove, and nobody asked for these
 	var proofs []func(context.Context)
 	for _, peer := range r.env.Peers() {
-		proofs = append(proofs, peer.Hub().Checkpoint(ctx, func(key hub.Key) bool { return key.View != implicit }))
+		proofs = append(proofs, access.Hub(peer).Checkpoint(ctx, func(key hub.Key) bool { return key.View != implicit }))
 	}
-	r.env.Hub().Journal().Note(tape.Finished, 0, nil)
+	access.Hub(r.env).Journal().Note(tape.Finished, 0, nil)
 	return func(ctx context.Context) {
 		for _, prove := range proofs {
 			prove(ctx)

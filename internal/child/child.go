@@ -3,32 +3,69 @@ package child
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"os"
 	"os/exec"
 	"time"
 )
 
-// grace is how long a command has to end in good order before it is killed.
-const grace = 3 * time.Second
+const (
+	// grace is how long a command has to end in good order before it is killed.
+	grace = 3 * time.Second
+	// outputDelay is how long output is still read after a command has ended.
+	outputDelay = time.Second
+)
 
 // Process is a started command, with all that it starts.
 type Process struct {
 	command *exec.Cmd
 	group   *group
+	// finishLog waits for the last output to reach the log.
+	finishLog func()
 }
 
 // Start starts a command that was made by [exec.Command]. Wait must follow.
 func Start(command *exec.Cmd) (*Process, error) {
-	command.WaitDelay = time.Second // a process left in the background may hold the output's pipe
+	command.WaitDelay = outputDelay // a process left in the background may hold the output's pipe
 	g, err := startInGroup(command)
 	if err != nil {
 		return nil, err
 	}
-	return &Process{command, g}, nil
+	return &Process{command: command, group: g, finishLog: func() {}}, nil
+}
+
+// StartLogged is Start with the command's output and errors going to a log. When Wait returns, the log has them all.
+func StartLogged(command *exec.Cmd, log *Log) (*Process, error) {
+	// With a pipe of its own, Wait returns when the command ends, and not when all that it started has.
+	readEnd, writeEnd, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer writeEnd.Close()
+	command.Stdout, command.Stderr = writeEnd, writeEnd
+	process, err := Start(command)
+	if err != nil {
+		return nil, errors.Join(err, readEnd.Close())
+	}
+	process.finishLog = log.copyFrom(readEnd)
+	return process, nil
+}
+
+// WaitAtMost is Wait with a timeout. With 0 there is none.
+func (p *Process) WaitAtMost(ctx context.Context, timeout time.Duration) error {
+	if timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, timeout, fmt.Errorf("still running after %s", timeout))
+		defer cancel()
+	}
+	return p.Wait(ctx)
 }
 
 // Wait waits for the command, and then kills whatever it left running. If ctx ends
 // first, it asks the command to end, kills it after a grace, and returns ctx's cause.
 func (p *Process) Wait(ctx context.Context) error {
+	defer p.finishLog()
 	defer p.group.release()
 	ended := make(chan error, 1)
 	go func() { ended <- p.command.Wait() }()

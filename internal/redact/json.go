@@ -115,8 +115,8 @@ func (e *jsonEditor) visit(i int, at position) {
 		e.set(i, value, e.redactor.inObject(at, value))
 	default:
 		// A password may be all digits. Any other number is a figure.
-		isPrivate := at.inSecret || isCredentialName(at.key) || isCredentialName(at.entryName)
-		if isPrivate && skip(raw, 0, isDigit) == len(raw) && isSearchable(raw) {
+		isLongNumber := len(raw) > shortestSearched && skip(raw, 0, isDigit) == len(raw)
+		if isLongNumber && (at.inSecret || isCredentialWord(lastWord(at.key)) || IsCredentialName(at.entryName)) {
 			e.set(i, raw, e.redactor.inObject(at, raw))
 		}
 	}
@@ -124,15 +124,16 @@ func (e *jsonEditor) visit(i int, at position) {
 
 func (e *jsonEditor) visitObject(i int, outer position) {
 	end := e.values[i].next
+	isSecret := e.member(i, "kind") == "Secret"
 	for key := i + 1; key+1 < end; key = e.values[key+1].next {
 		name := e.stringAt(key)
 		e.set(key, name, e.redactor.Text(name))
-		at := position{parent: outer.key, key: name, inSecret: outer.inSecret}
+		at := position{parent: outer.key, key: name, inSecret: outer.inSecret, aboutSecret: outer.aboutSecret || isSecret}
 		switch name {
 		case "value":
 			at.entryName = e.member(i, "name")
 		case "data", "stringData":
-			at.inSecret = at.inSecret || e.member(i, "kind") == "Secret"
+			at.inSecret = at.inSecret || isSecret
 		}
 		e.visit(key+1, at)
 	}

@@ -36,7 +36,7 @@ func (r *Redactor) Add(values ...string) {
 
 // AddNamed learns from a variable: its whole value if it is named like a credential, and otherwise the secrets inside the value.
 func (r *Redactor) AddNamed(name, value string) {
-	if isCredentialName(name) {
+	if IsCredentialName(name) {
 		r.add(value, certain)
 	} else {
 		r.addParts(value, certain)

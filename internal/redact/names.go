@@ -5,9 +5,9 @@ import (
 	"strings"
 )
 
-// isCredentialName reports whether a variable, a key, a flag or a header is named like a credential.
+// IsCredentialName reports whether a variable, a key, a flag or a header is named like a credential.
 // The last word decides first: DB_PASSWORD is one, and PASSWORD_FILE and TOKEN_COUNT are not.
-func isCredentialName(name string) bool {
+func IsCredentialName(name string) bool {
 	rest, last := cutLastWord(name)
 	switch {
 	case last == "id":
@@ -95,7 +95,7 @@ func isSettingWord(word string) bool {
 		"url", "uri", "host", "hostname", "port", "addr", "address", "endpoint", "server", "domain", "registry", "repository", "repo",
 		"user", "username", "account", "database", "cluster", "context", "node", "service", "region", "zone", "provider",
 		"image", "tag", "version", "branch", "commit", "revision", "selector", "label", "labels", "gates", "features",
-		"count", "size", "length", "limit", "rate", "qps", "burst", "replicas", "ttl", "timeout", "interval", "period", "duration",
+		"count", "total", "sum", "bucket", "bytes", "min", "max", "size", "length", "limit", "rate", "qps", "burst", "replicas", "ttl", "timeout", "interval", "period", "duration",
 		"seconds", "expiry", "expiration", "time", "timestamp", "audience", "audiences", "issuer", "scope",
 		"mode", "level", "format", "method", "policy", "strategy", "profile", "enabled", "disabled", "required":
 		return true
@@ -105,14 +105,14 @@ func isSettingWord(word string) bool {
 
 // isSetting reports whether a named value is plainly no secret, even in a place where secrets are usual.
 func isSetting(name, value string) bool {
-	if isCredentialName(name) {
+	if IsCredentialName(name) {
 		return isPlaceholder(value)
 	}
 	return isOrdinary(value) || isPath(value) || IsSettingName(name) && !looksRandom(value)
 }
 
 // IsSettingName reports whether a name says that its value is no secret, as LOG_LEVEL and NAMESPACE do.
-func IsSettingName(name string) bool { return isSettingWord(lastWord(name)) && !isCredentialName(name) }
+func IsSettingName(name string) bool { return isSettingWord(lastWord(name)) && !IsCredentialName(name) }
 
 func isPath(value string) bool {
 	return hasAnyPrefix(value, "/", "./", "../", "bin/") && !looksRandom(value)
@@ -199,4 +199,11 @@ func skipBack(text string, at int, accept func(byte) bool) int {
 		at--
 	}
 	return at
+}
+
+// isFigureOf reports whether a value is a count or a time under a name that only mentions a credential, such as TOKEN_WORKERS.
+func isFigureOf(name, value string) bool {
+	last := lastWord(name)
+	endsInCredential := last == "key" || last == "pwd" || isCredentialWord(last) && !strings.EqualFold(name, "pass")
+	return !endsInCredential && figure.MatchString(value)
 }

@@ -2,6 +2,7 @@ package redact
 
 import (
 	"encoding/base64"
+	"regexp"
 	"strings"
 )
 
@@ -15,6 +16,8 @@ type position struct {
 	previous string
 	// inSecret is set in the data of a Secret.
 	inSecret bool
+	// aboutSecret is set in a map whose kind is Secret. That may be a measurement's params, with a rule about the data.
+	aboutSecret bool
 }
 
 // inObject returns a string of an object as it may be shown. It learns the secrets that their position gives away.
@@ -38,6 +41,12 @@ func (r *Redactor) inObject(at position, value string) string {
 		r.addFromObject(name, value)
 		return Mark
 	}
+	if strings.HasPrefix(value, `{"`) {
+		return string(r.JSON([]byte(value))) // such as the annotation in which kubectl keeps a manifest
+	}
+	if at.aboutSecret && readsData.MatchString(value) {
+		return r.Text(r.withoutLiterals(value))
+	}
 	redacted := r.Text(value)
 	if redacted != value {
 		r.addPartsFromObject(value)
@@ -56,6 +65,24 @@ func (r *Redactor) secretData(at position, value string) string {
 	}
 	r.addFromObject(at.key, value)
 	return Mark
+}
+
+var (
+	readsData = regexp.MustCompile(`bject\.\??(data|stringData)\b`)
+	// literal matches a string in a CEL expression, with the bracket before it if it is a key.
+	literal = regexp.MustCompile(`[\w?]\[\??["'][^"']*["']|["'][^"']*["'] in |"[^"]*"|'[^']*'`)
+)
+
+// withoutLiterals withholds the strings with which an expression compares a Secret's data. It leaves the keys.
+func (r *Redactor) withoutLiterals(expression string) string {
+	return literal.ReplaceAllStringFunc(expression, func(match string) string {
+		isKey := !isQuoteByte(match[0]) || strings.HasSuffix(match, " in ")
+		if isKey || isPlaceholder(unquoted(match)) {
+			return match
+		}
+		r.addFromObject("", unquoted(match))
+		return match[:1] + Mark + match[:1]
+	})
 }
 
 // objectName keeps a name that only happens to equal a secret, as "postgres" often does.

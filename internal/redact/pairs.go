@@ -30,10 +30,13 @@ func afterEquals(text string, at int) span {
 	}
 	isComparison := hasAnyPrefix(text[at+1:], "=", "~")
 	isQueryKey := text[name.start:name.end] == "key" && name.start > 0 && strings.IndexByte("?&", text[name.start-1]) >= 0
-	if isComparison || !isQueryKey && !isCredentialName(text[name.start:name.end]) {
+	if isComparison || !isQueryKey && !IsCredentialName(text[name.start:name.end]) {
 		return span{}
 	}
 	value, _ := valueAt(text, start)
+	if isFigureOf(text[name.start:name.end], text[value.start:value.end]) {
+		return span{}
+	}
 	return value
 }
 
@@ -42,7 +45,7 @@ func afterColon(text string, at int) span {
 	place := nameBefore(text, at)
 	name := text[place.start:place.end]
 	isEntry := (name == "value" || name == "Value") && followsCredentialName(text[:place.start])
-	if !isEntry && !isCredentialName(name) {
+	if !isEntry && !IsCredentialName(name) {
 		return span{}
 	}
 	start := skip(text, at+1, isBlank)
@@ -53,6 +56,8 @@ func afterColon(text string, at int) span {
 	switch {
 	case value.empty() || quoted || isEntry:
 		return value
+	case strings.EqualFold(name, "pass") || isFigureOf(name, text[value.start:value.end]):
+		return span{} // a test's verdict, or a count
 	case strings.HasSuffix(strings.ToLower(name), "cookie"):
 		return span{value.start, skip(text, value.start, func(c byte) bool { return c >= ' ' && !isQuoteByte(c) })}
 	case start == at+1 && (place.start == 0 || strings.IndexByte(" [{", text[place.start-1]) < 0):
@@ -66,7 +71,8 @@ func afterColon(text string, at int) span {
 // isProse tells a message such as "invalid token: expired" from a line of YAML or a header.
 func isProse(text string, name, value span) bool {
 	word := strings.TrimRight(text[value.start:value.end], ".:")
-	if !isOrdinary(word) && !isPath(word) {
+	namesObject := mayNameObject(text[name.start:name.end], word[strings.IndexByte(word, '/')+1:])
+	if !isOrdinary(word) && !isPath(word) && !namesObject {
 		return false
 	}
 	indent := skipBack(text, name.start, func(c byte) bool { return isBlank(c) || c == '-' })
@@ -82,7 +88,7 @@ var entryName = regexp.MustCompile(`\b[Nn]ame[\\"]*: ?[\\"']*([\w.-]+)(?:\\n|[\\
 // followsCredentialName reports whether a text ends with `name: NAME`, where NAME is a credential's.
 func followsCredentialName(before string) bool {
 	match := entryName.FindStringSubmatch(before[max(len(before)-2*longestName, 0):])
-	return match != nil && isCredentialName(match[1])
+	return match != nil && IsCredentialName(match[1])
 }
 
 // afterSpace handles a flag whose value is the next word, and a token after its scheme.
@@ -113,7 +119,7 @@ func afterSpace(text string, at int) span {
 }
 
 func isCredentialFlag(word string) bool {
-	return strings.HasPrefix(word, "-") && !strings.ContainsAny(word, "= ") && isCredentialName(word)
+	return strings.HasPrefix(word, "-") && !strings.ContainsAny(word, "= ") && IsCredentialName(word)
 }
 
 func isScheme(word string) bool {

@@ -106,7 +106,7 @@ func (r *Redactor) Field(name, value string) string {
 
 // isCredential reports whether a field's name makes its value a secret.
 func (r *Redactor) isCredential(name, value string) bool {
-	if !isCredentialName(name) || isPlaceholder(value) {
+	if !IsCredentialName(name) || isPlaceholder(value) || isFigureOf(name, value) {
 		return false
 	}
 	if r == nil {

@@ -40,7 +40,7 @@ type CountConfig struct {
 	Orphans bool   `json:"orphans" doc:"Count only objects whose controller is gone."`
 
 	Count   *int          `json:"count"   doc:"Exactly how many objects a gather waits for. Default: it does not wait."`
-	Timeout time.Duration `json:"timeout" doc:"How long a gather waits for count. Default: 5m."`
+	Timeout time.Duration `json:"timeout" default:"5m" doc:"How long a gather waits for count."`
 }
 
 // Validate reports all that is wrong with the config, and compiles the expressions to do so.

@@ -63,6 +63,7 @@ type counter struct {
 
 func (m *counter) Attach(sources *fold.Sources, config CountConfig) error {
 	set, where, groupBy := config.compile()
+	set.UseRedactor(sources.Env().Redactor())
 	*m = counter{where: where, groupBy: groupBy, members: map[types.UID]*member{}, count: sources.NewGauge(), busiest: &member{}}
 	if config.Orphans {
 		set.Keep("metadata.ownerReferences")

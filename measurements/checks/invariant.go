@@ -75,6 +75,7 @@ type invariant struct {
 
 func (m *invariant) Attach(sources *fold.Sources, config InvariantConfig) error {
 	set, rule := config.compile()
+	set.UseRedactor(sources.Env().Redactor())
 	*m = invariant{rule: rule, episodes: fold.NewEpisodes[types.UID](sources, config.Grace), breaking: sources.NewGauge()}
 	view := expr.NewView(set, func(_ *unstructured.Unstructured, s expr.Snapshot) expr.Snapshot {
 		if !rule.ReadsOld() {

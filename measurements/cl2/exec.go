@@ -23,9 +23,9 @@ var (
 
 type execConfig struct {
 	Command      []string       `json:"command"      doc:"The program and its arguments, with $VARIABLES expanded and no shell. Required." recorded:"no"`
-	Timeout      time.Duration  `json:"timeout"      doc:"For each attempt. Default: 1h."`
-	Retries      int            `json:"retries"      doc:"Attempts in all. Default: 1."`
-	BackoffDelay *time.Duration `json:"backoffDelay" doc:"Between attempts. Default: 1s."`
+	Timeout      time.Duration  `json:"timeout"      default:"1h" doc:"For each attempt."`
+	Retries      int            `json:"retries"      default:"1" doc:"Attempts in all."`
+	BackoffDelay *time.Duration `json:"backoffDelay" default:"1s" doc:"Between attempts."`
 	StreamOutput bool           `json:"streamOutput" doc:"No effect: output is kept beside the report."`
 }
 
@@ -37,6 +37,8 @@ func (c execConfig) Validate() error {
 	}
 	return err
 }
+
+func (execConfig) Needs() framework.Needs { return framework.Needs{RunsCommand: true} }
 
 func execMethod() framework.Method {
 	return fold.Define(framework.Method{
@@ -65,19 +67,29 @@ func (*command) Write(*fold.Sheet, execConfig) {}
 func (m *command) Wait(config execConfig) fold.Wait {
 	var ran *fold.Reading[execution]
 	env := m.sources.Env()
-	cancel := fold.Ask(m.sources, func(ctx context.Context) (execution, error) { return execute(ctx, env, config) }, func(r fold.Reading[execution]) { ran = &r })
-	// The attempts bound their own time.
-	return fold.Wait{Patience: time.Hour, Done: func() bool { return ran != nil }, Write: func(sheet *fold.Sheet) {
-		if cancel(); ran == nil {
-			sheet.Doubt("the command was cut short")
-			return
-		} else if ran.Err != nil {
-			sheet.Doubt(ran.Err.Error())
-			return
-		}
-		if sheet.Given(attemptsMetric.Of(float64(ran.Value.Attempts), 1), durationMetric.Of(ran.Value.Seconds, 1)); ran.Value.Log != "" {
+	run := func(ctx context.Context) (execution, error) { return execute(ctx, env, config) }
+	cancel := fold.Ask(m.sources, run, func(reading fold.Reading[execution]) { ran = &reading })
+	return fold.Wait{
+		Patience: time.Hour, // the attempts bound their own time
+		Done:     func() bool { return ran != nil },
+		Write: func(sheet *fold.Sheet) {
+			cancel()
+			writeExecution(sheet, ran)
+		},
+	}
+}
+
+func writeExecution(sheet *fold.Sheet, ran *fold.Reading[execution]) {
+	switch {
+	case ran == nil:
+		sheet.Doubt("the command was cut short")
+	case ran.Err != nil:
+		sheet.Doubt(ran.Err.Error())
+	default:
+		sheet.Given(attemptsMetric.Of(float64(ran.Value.Attempts), 1), durationMetric.Of(ran.Value.Seconds, 1))
+		if ran.Value.Log != "" {
 			sheet.Notef("output: %s", ran.Value.Log)
 		}
 		census.Forbid(sheet, "", ran.Value.Failure, true)
-	}}
+	}
 }

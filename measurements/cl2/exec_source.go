@@ -14,70 +14,75 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/internal/child"
+	"github.com/plimsoll/plimsoll/internal/times"
 )
 
-func execute(ctx context.Context, env *framework.Env, config execConfig) (e execution, err error) {
+// execute runs the command until an attempt succeeds or the attempts are used up.
+func execute(ctx context.Context, env *framework.Env, config execConfig) (execution, error) {
 	options := env.Options()
 	if options.Cluster == nil {
-		return e, errors.New("the environment has no cluster to make a kubeconfig of")
+		return execution{}, errors.New("the environment has no cluster to make a kubeconfig of")
 	}
 	private, err := os.MkdirTemp(options.PrivateDir, "plimsoll-exec-")
 	if err != nil {
-		return e, err
+		return execution{}, err
 	}
 	defer os.RemoveAll(private)
-	kubeconfig := filepath.Join(private, "kubeconfig")
-	content, err := options.Cluster.Kubeconfig()
-	if err == nil {
-		err = os.WriteFile(kubeconfig, content, 0o600)
-	}
+	kubeconfig, err := child.WriteKubeconfig(private, options.Cluster, env.Redactor())
 	if err != nil {
-		return e, err
+		return execution{}, err
 	}
-	output, err := os.CreateTemp(cmp.Or(options.OutputDir, private), "exec-*.log")
+	log, err := child.CreateLog(filepath.Join(cmp.Or(options.OutputDir, private), "exec-measurement.log"), env.Redactor())
 	if err != nil {
-		return e, err
+		return execution{}, err
 	}
-	defer output.Close()
+	defer log.Close()
+	arguments := expandArguments(config.Command, kubeconfig)
+	env.Redactor().AddCommand(arguments)
+
+	var result execution
 	if options.OutputDir != "" {
-		e.Log = filepath.Base(output.Name())
+		result.Log = filepath.Base(log.Path())
 	}
 	for {
 		began := time.Now()
-		err = attempt(ctx, config, kubeconfig, output)
-		if e.Attempts, e.Seconds = e.Attempts+1, time.Since(began).Seconds(); err == nil {
-			return e, nil
-		} else if e.Attempts >= config.Retries {
-			e.Failure = fmt.Sprintf("%s: %v", filepath.Base(config.Command[0]), err)
-			return e, nil
+		err := attempt(ctx, arguments, kubeconfig, log, cmp.Or(config.Timeout, time.Hour))
+		result.Attempts++
+		result.Seconds = time.Since(began).Seconds()
+		if err == nil {
+			return result, nil
 		}
-		select {
-		case <-ctx.Done():
-			return e, context.Cause(ctx)
-		case <-time.After(ptr.Deref(config.BackoffDelay, time.Second)):
+		if result.Attempts >= config.Retries {
+			result.Failure = env.Redactor().Text(fmt.Sprintf("%s: %v", filepath.Base(config.Command[0]), err))
+			return result, nil
+		}
+		if !times.Sleep(ctx, ptr.Deref(config.BackoffDelay, time.Second)) {
+			return result, context.Cause(ctx)
 		}
 	}
 }
 
-func attempt(ctx context.Context, config execConfig, kubeconfig string, output *os.File) error {
+// expandArguments fills in each $VARIABLE from the process's environment.
+func expandArguments(command []string, kubeconfig string) []string {
 	lookUp := func(name string) string {
 		if name == "KUBECONFIG" {
 			return kubeconfig
 		}
 		return os.Getenv(name)
 	}
-	args := make([]string, len(config.Command))
-	for i, arg := range config.Command {
-		args[i] = os.Expand(arg, lookUp)
+	arguments := make([]string, len(command))
+	for i, argument := range command {
+		arguments[i] = os.Expand(argument, lookUp)
 	}
-	cmd := exec.Command(args[0], args[1:]...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = append(cmd.Environ(), "KUBECONFIG="+kubeconfig), output, output
-	process, err := child.Start(cmd)
+	return arguments
+}
+
+func attempt(ctx context.Context, arguments []string, kubeconfig string, log *child.Log, timeout time.Duration) error {
+	command := exec.Command(arguments[0], arguments[1:]...)
+	command.Env = append(command.Environ(), "KUBECONFIG="+kubeconfig)
+	process, err := child.StartLogged(command, log)
 	if err != nil {
 		return err
 	}
-	limit := cmp.Or(config.Timeout, time.Hour)
-	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("still running after %v", limit))
-	defer cancel()
-	return process.Wait(ctx)
+	return process.WaitAtMost(ctx, timeout)
 }

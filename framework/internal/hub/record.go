@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/plimsoll/plimsoll/framework/internal/tape"
+	"github.com/plimsoll/plimsoll/internal/redact"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -60,20 +62,43 @@ func (j *Journal) Note(kind tape.Kind, id int, value any) {
 	j.note(kind, id, j.now(), value)
 }
 
-// note needs the journal's lock, and the time of its latest entry.
-func (j *Journal) note(kind tape.Kind, id int, at time.Time, value any) {
+// redactor is that of the recording, which must be on.
+func (j *Journal) redactor() *redact.Redactor { return j.tape.Load().Redactor() }
+
+// note records a value as JSON, and reports whether a secret was withheld from it.
+// It needs the journal's lock, and the time of its latest entry.
+func (j *Journal) note(kind tape.Kind, id int, at time.Time, value any) (withheld bool) {
 	writer := j.tape.Load()
 	if writer == nil {
-		return
+		return false
 	}
 	e := tape.Entry{Kind: kind, ID: id, At: at}
 	if value != nil {
-		var err error
-		if e.Data, err = json.Marshal(value); err != nil {
+		data, err := json.Marshal(value)
+		if err != nil {
 			e.Kind = tape.Lost
 		}
+		e.Data = writer.Redactor().JSON(data)
+		withheld = !bytes.Equal(e.Data, data)
 	}
 	writer.Add(e)
+	if withheld && kind == tape.Turn {
+		// The replay would take the turn with other values than the run did.
+		writer.Add(tape.Entry{Kind: tape.Lost, ID: id, At: at})
+	}
+	return withheld
+}
+
+// noteAct records one of the run's own acts. It needs the journal's lock.
+func (h *Hub) noteAct(at time.Time, topic string, value any) {
+	if withheld := h.journal.note(tape.Announced, 0, at, actNote{h.Cluster, topic, value}); !withheld {
+		return
+	}
+	for _, l := range h.listeners[topic] {
+		if l.loop.id != 0 {
+			h.journal.note(tape.Lost, l.loop.id, at, nil)
+		}
+	}
 }
 
 // recorded needs the lock. It is false after the stream's end, when its feed may still hand in an event.
@@ -106,7 +131,9 @@ func (s *Stream) noteChange(kind tape.Kind, p payload, event Event) {
 }
 
 func (s *Stream) noteDeletion(name objectName, event Event) {
-	data, _ := json.Marshal(deletionNote{name.namespace, name.name, formatVersion(event.Version)}) // strings always encode
+	redactor := s.hub.journal.redactor()
+	note := deletionNote{redactor.Text(name.namespace), redactor.Text(name.name), formatVersion(event.Version)}
+	data, _ := json.Marshal(note) // strings always encode
 	s.noteChange(tape.Deleted, payload{data: data}, event)
 }
 

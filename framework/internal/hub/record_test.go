@@ -16,7 +16,7 @@ import (
 func TestNothingOfAStreamIsRecordedAfterItsEnd(t *testing.T) {
 	g := NewWithT(t)
 	var file bytes.Buffer
-	writer, err := tape.NewWriter(&file, 1<<20)
+	writer, err := tape.NewWriter(&file, 1<<20, nil)
 	g.Expect(err).NotTo(HaveOccurred())
 	h := NewManual(NewJournal(nil), func(*Stream) Feed { return idleFeed{} }, func(*Loop) {})
 	defer h.Close()

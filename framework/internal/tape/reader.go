@@ -13,12 +13,10 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
-// A file may inflate to freeBytes and maxRatio times its own size. Real ones stay far below.
-const freeBytes, maxRatio = 64 << 20, 2000
-
 // ErrCut marks a recording that ends before its run did. The entries before that are good.
 var ErrCut = errors.New("the recording ends early")
 
+// counter counts the bytes that are read through it.
 type counter struct {
 	io.Reader
 	bytes int64
@@ -46,13 +44,9 @@ func Read(file io.Reader, each func(Entry) error) error {
 	for number := 1; ; number++ {
 		e, err := r.next()
 		if err == nil && e.Kind == Ended {
-			if _, err = r.in.ReadByte(); err == nil {
-				err = errors.New("there is more after the last entry")
-			} else if errors.Is(err, io.EOF) { // so the last checksum was right too
-				return cutBy(string(e.Data))
-			}
+			err = r.expectEnd()
 		}
-		if err == nil && inflated.bytes > freeBytes+maxRatio*packed.bytes {
+		if err == nil && inflatesTooFar(inflated.bytes, packed.bytes) {
 			err = fmt.Errorf("it inflates to more than %d times its size", maxRatio)
 		}
 		switch {
@@ -60,11 +54,25 @@ func Read(file io.Reader, each func(Entry) error) error {
 			return cutBy("its run was killed, or the file was truncated")
 		case err != nil:
 			return fmt.Errorf("the recording is corrupt at entry %d: %w", number, err)
+		case e.Kind == Ended:
+			return cutBy(string(e.Data))
 		}
 		if err := each(e); err != nil {
 			return fmt.Errorf("entry %d: %w", number, err)
 		}
 	}
+}
+
+// expectEnd reads past the last entry, which also checks the last frame's checksum.
+func (r *reader) expectEnd() error {
+	_, err := r.in.ReadByte()
+	switch {
+	case err == nil:
+		return errors.New("there is more after the last entry")
+	case errors.Is(err, io.EOF):
+		return nil
+	}
+	return err
 }
 
 func isTruncation(err error) bool {
@@ -95,9 +103,11 @@ func (r *reader) header() error {
 	case err != nil:
 		return fmt.Errorf("the recording is corrupt at its start: %w", err)
 	}
-	if version, err := binary.ReadUvarint(r.in); err != nil || version == 0 {
+	version, err := binary.ReadUvarint(r.in)
+	if err != nil || version == 0 {
 		return errors.New("the recording is corrupt at its start: it has no version")
-	} else if version > Version {
+	}
+	if version > Version {
 		return fmt.Errorf("the recording has version %d, and this release reads up to %d: use a newer plimsoll", version, Version)
 	}
 	return nil

@@ -1,5 +1,5 @@
 // Package tape is the file format of a recording: a sequence of zstd frames, each with whole entries and a checksum.
-// `plimsoll explain recording` describes it.
+// docs/architecture.md describes it.
 package tape
 
 import (
@@ -15,6 +15,8 @@ const (
 	window = 1 << 20
 	// maxEntry is well above the largest object that an API server stores.
 	maxEntry = 16 << 20
+	// A file may inflate to freeBytes and maxRatio times its own size. Real ones stay far below.
+	freeBytes, maxRatio = 64 << 20, 2000
 )
 
 // Kind is what an entry tells. The numbers are part of the format.
@@ -73,3 +75,6 @@ func appendEntry(b []byte, e Entry, last int64) []byte {
 	b = binary.AppendUvarint(b, uint64(len(e.Data)))
 	return append(b, e.Data...)
 }
+
+// inflatesTooFar guards a reader against a small file that unpacks to a huge one.
+func inflatesTooFar(inflated, packed int64) bool { return inflated > freeBytes+maxRatio*packed }

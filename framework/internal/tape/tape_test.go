@@ -25,7 +25,7 @@ func entries(n int) (all []Entry) {
 }
 
 func write(file io.Writer, limit int64, all []Entry) error {
-	w, err := NewWriter(file, limit)
+	w, err := NewWriter(file, limit, nil)
 	if err != nil {
 		return err
 	}
@@ -45,7 +45,7 @@ func read(data []byte) (all []Entry, err error) {
 }
 
 func packed(plain []byte) []byte {
-	encoder, _ := zstd.NewWriter(nil, zstd.WithWindowSize(window), zstd.WithSingleSegment(false))
+	encoder, _ := zstd.NewWriter(nil, zstd.WithWindowSize(window), zstd.WithSingleSegment(false), nil)
 	return encoder.EncodeAll(plain, nil)
 }
 
@@ -84,7 +84,7 @@ func (d stuckDisk) Write([]byte) (int, error) {
 
 func TestAddDoesNotWaitForTheDisk(t *testing.T) {
 	g, disk := NewWithT(t), stuckDisk{make(chan struct{})}
-	w, err := NewWriter(disk, 1<<30)
+	w, err := NewWriter(disk, 1<<30, nil)
 	g.Expect(err).NotTo(HaveOccurred())
 	for _, e := range entries(50_000) {
 		w.Add(e)

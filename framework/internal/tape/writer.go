@@ -1,6 +1,7 @@
 package tape
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
+	"github.com/plimsoll/plimsoll/internal/redact"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -18,18 +20,23 @@ const (
 	flushEvery = 500 * time.Millisecond
 	// maxBacklog bounds the memory that a slow disk costs. It has room for the first list of a large cluster.
 	maxBacklog = 256 << 20
-	// farewell is the room that is kept for the last entry.
-	farewell = 512
+	// endRoom is the part of the limit that is kept for the last entry.
+	endRoom = 512
 )
 
 // Writer compresses and writes in the background, so that Add never waits for a disk.
 type Writer struct {
-	file    io.Writer
-	limit   int64
-	encoder *zstd.Encoder
-	full    chan struct{}
-	closing chan struct{}
-	done    chan struct{}
+	file     io.Writer
+	limit    int64
+	encoder  *zstd.Encoder
+	redactor *redact.Redactor
+	full     chan struct{}
+	closing  chan struct{}
+	done     chan struct{}
+
+	// These belong to the goroutine that writes. written and inflated are the file's size, packed and unpacked.
+	frame             []byte
+	written, inflated int64
 
 	mu      sync.Mutex
 	pending []byte
@@ -38,19 +45,23 @@ type Writer struct {
 	cut error
 }
 
-// NewWriter starts a recording of at most limit bytes.
-func NewWriter(file io.Writer, limit int64) (*Writer, error) {
-	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(window), zstd.WithLowerEncoderMem(true), zstd.WithSingleSegment(false))
+// NewWriter starts a recording of at most limit bytes. redactor has the secrets to keep out of it.
+func NewWriter(file io.Writer, limit int64, redactor *redact.Redactor) (*Writer, error) {
+	encoder, err := zstd.NewWriter(nil,
+		zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(window), zstd.WithLowerEncoderMem(true), zstd.WithSingleSegment(false))
 	if err != nil {
 		return nil, err
 	}
 	w := &Writer{
-		file: file, limit: limit, encoder: encoder, pending: binary.AppendUvarint([]byte(magic), Version),
+		file: file, limit: limit, encoder: encoder, redactor: redactor, pending: binary.AppendUvarint([]byte(magic), Version),
 		full: make(chan struct{}, 1), closing: make(chan struct{}), done: make(chan struct{}),
 	}
 	go w.run()
 	return w, nil
 }
+
+// Redactor returns what an entry's data must pass through before Add.
+func (w *Writer) Redactor() *redact.Redactor { return w.redactor }
 
 // Add appends an entry, which must not be older than the one before. It keeps no reference to the data.
 func (w *Writer) Add(e Entry) {
@@ -78,41 +89,62 @@ func (w *Writer) run() {
 	defer close(w.done)
 	ticks := time.NewTicker(flushEvery)
 	defer ticks.Stop()
-	var batch, frame []byte
-	var written int64
+	var batch []byte
 	var cut error
-	for last := false; !last; {
+	for isLast := false; !isLast && cut == nil; {
 		select {
 		case <-ticks.C:
 		case <-w.full:
 		case <-w.closing:
-			last = true
+			isLast = true
 		}
-		if cap(batch) > 2*window {
-			batch = nil // a burst must not pin its memory
+		batch, cut = w.takePending(batch)
+		if len(batch) == 0 {
+			continue
 		}
-		w.mu.Lock()
-		batch, w.pending, cut = w.pending, batch[:0], w.cut
-		w.mu.Unlock()
-		if len(batch) > 0 {
-			frame = w.encoder.EncodeAll(batch, frame[:0])
-			if written+int64(len(frame)) > w.limit-farewell {
-				cut = fmt.Errorf("it reached its limit of %s", reports.Bytes.Format(float64(w.limit)))
-			} else if _, err := w.file.Write(frame); err != nil {
-				w.stop(err)
-				return
-			} else {
-				written += int64(len(frame))
-			}
+		w.frame = w.encoder.EncodeAll(batch, w.appendPadding(w.frame[:0], len(batch)))
+		if w.written+int64(len(w.frame)) > w.limit-endRoom {
+			cut = fmt.Errorf("it reached its limit of %s", reports.Bytes.Format(float64(w.limit)))
+			break
 		}
-		last = last || cut != nil
+		if _, err := w.file.Write(w.frame); err != nil {
+			w.stop(err)
+			return
+		}
+		w.written += int64(len(w.frame))
+		w.inflated += int64(len(batch))
 	}
-	w.stop(w.writeEnd(cut, written == 0))
+	w.stop(errors.Join(cut, w.writeEnd(cut)))
 }
 
-func (w *Writer) writeEnd(cut error, empty bool) error {
+// takePending returns the entries that wait, and why no more follow them, if so. It reuses the memory of the batch before.
+func (w *Writer) takePending(before []byte) (batch []byte, cut error) {
+	if cap(before) > 2*window {
+		before = nil // a burst must not pin its memory
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	batch, w.pending = w.pending, before[:0]
+	return batch, w.cut
+}
+
+// appendPadding adds a frame that readers skip, if the next batch could make the file inflate further than [Read] accepts.
+// So a run that rewrites one large object over and over still gives a recording that opens.
+func (w *Writer) appendPadding(frame []byte, batchSize int) []byte {
+	const skippableFrame = 0x184D2A50
+	inflated := w.inflated + int64(batchSize) + endRoom
+	if !inflatesTooFar(inflated, w.written) {
+		return frame
+	}
+	missing := (inflated-freeBytes)/maxRatio + 1 - w.written
+	frame = binary.LittleEndian.AppendUint32(frame, skippableFrame)
+	frame = binary.LittleEndian.AppendUint32(frame, uint32(missing))
+	return append(frame, make([]byte, missing)...)
+}
+
+func (w *Writer) writeEnd(cut error) error {
 	var batch []byte
-	if empty {
+	if w.written == 0 {
 		batch = binary.AppendUvarint([]byte(magic), Version)
 	}
 	end := Entry{Kind: Ended, At: time.Unix(0, 0)}
@@ -120,23 +152,23 @@ func (w *Writer) writeEnd(cut error, empty bool) error {
 		end.Data = []byte(cut.Error())
 	}
 	_, err := w.file.Write(w.encoder.EncodeAll(appendEntry(batch, end, 0), nil))
-	return errors.Join(cut, err)
+	return err
 }
 
 var errClosed = errors.New("it is closed")
 
+// stop makes Add drop every further entry.
 func (w *Writer) stop(cut error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.cut, w.pending = cut, nil; cut == nil {
-		w.cut = errClosed
-	}
+	w.cut, w.pending = cmp.Or(cut, errClosed), nil
 }
 
 // Close writes what is left, and returns why the recording ended early, if it did. Call it once.
 func (w *Writer) Close() error {
 	close(w.closing)
-	if <-w.done; errors.Is(w.cut, errClosed) {
+	<-w.done
+	if errors.Is(w.cut, errClosed) {
 		return nil
 	}
 	return w.cut

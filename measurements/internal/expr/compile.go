@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
 
+	"github.com/plimsoll/plimsoll/internal/redact"
 	"github.com/plimsoll/plimsoll/internal/userfile"
 )
 
@@ -43,6 +44,7 @@ type Set struct {
 	kept    fields
 	// readsOld is set if an expression compares two versions.
 	readsOld bool
+	redactor *redact.Redactor
 	err      error
 }
 

@@ -15,6 +15,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/framework/frameworktest"
 	"github.com/plimsoll/plimsoll/hack/testobjects"
 	"github.com/plimsoll/plimsoll/measurements/internal/expr"
@@ -53,14 +54,27 @@ func evaluate(t *testing.T, apiVersion, kind, text string, object frameworktest.
 		return outcome{holds, err, string(kept), e.Values(expr.Pair{New: &s})}
 	})
 	c := frameworktest.New(t)
-	loop := c.Env().NewLoop()
-	framework.Watch(loop, view, framework.Query{APIVersion: apiVersion, Kind: kind}, func(e framework.Event[outcome]) { o = e.New.Value })
-	if err := loop.Sync(t.Context()); err != nil {
+	keeper := &lastVersion{view: view, query: framework.Query{APIVersion: apiVersion, Kind: kind}, into: &o}
+	if err := fold.New("Test", struct{}{}, keeper).Start(t.Context(), c.Env()); err != nil {
 		t.Fatal(err)
 	}
 	c.Apply(object)
 	return o
 }
+
+// lastVersion is a fold that keeps what its view made of the last object.
+type lastVersion struct {
+	view  framework.View[outcome]
+	query framework.Query
+	into  *outcome
+}
+
+func (l *lastVersion) Attach(sources *fold.Sources, _ struct{}) error {
+	fold.Watch(sources, l.view, l.query, func(c fold.Change[outcome]) { *l.into = c.New.Value })
+	return nil
+}
+
+func (*lastVersion) Write(*fold.Sheet, struct{}) {}
 
 // A built-in kind is decoded in part and a custom one from JSON, and both must give what the whole object would.
 func TestExpressionsGiveTheSameOnBothForms(t *testing.T) {

@@ -24,15 +24,7 @@ type Snapshot struct {
 // NewView returns the view that keeps what slim makes of an object, which has only the fields that the set reads or keeps.
 // No expression may be added afterwards.
 func NewView[T any](s *Set, slim func(*unstructured.Unstructured, Snapshot) T) framework.View[T] {
-	var paths []string
-	if s.builtIn() && s.kept.beyond(reflect.TypeOf(s.example)) {
-		s.example, paths = &unstructured.Unstructured{}, []string{"metadata"} // naming a field asks for the server's own JSON
-	}
-	if s.builtIn() {
-		if paths = s.kept.bind(reflect.TypeOf(s.example), ""); !s.kept.whole && s.kept.each == nil {
-			paths = append(paths, "metadata.uid") // no path at all would ask for everything
-		}
-	}
+	paths := s.bindFields()
 	return framework.NewViewOf(s.example, func(object runtime.Object) T {
 		var from any = object
 		if loose, ok := object.(runtime.Unstructured); ok {
@@ -49,6 +41,41 @@ func NewView[T any](s *Set, slim func(*unstructured.Unstructured, Snapshot) T) f
 		}
 		return slim(&unstructured.Unstructured{Object: snapshot.fields}, snapshot)
 	}, paths...)
+}
+
+// bindFields decides how objects are decoded, and returns the paths of the fields that are read.
+func (s *Set) bindFields() []string {
+	if s.builtIn() && s.kept.beyond(reflect.TypeOf(s.example)) {
+		s.example = &unstructured.Unstructured{} // with a path named, this asks for the server's own JSON
+	}
+	readsAll := s.kept.whole || s.kept.each != nil
+	var paths []string
+	switch {
+	case s.builtIn():
+		paths = s.kept.bind(reflect.TypeOf(s.example), "")
+	case readsAll:
+		paths = []string{"*"}
+	default:
+		paths = s.kept.paths("")
+	}
+	if !readsAll {
+		paths = append(paths, "metadata.uid") // no path at all would ask for everything
+	}
+	return paths
+}
+
+// paths lists what is read of an unstructured object, so that a replay can tell whether any of it was withheld.
+// A path ends before a loop, which may be over a map, and before a key with a dot.
+func (f *fields) paths(path string) (paths []string) {
+	hasDot := func(child *fields) bool { return strings.Contains(child.name, ".") }
+	isEnd := f.whole || f.each != nil || len(f.children) == 0 || slices.ContainsFunc(f.children, hasDot)
+	if isEnd && path != "" {
+		return []string{path}
+	}
+	for _, child := range f.children {
+		paths = append(paths, child.paths(strings.TrimPrefix(path+"."+child.name, "."))...)
+	}
+	return paths
 }
 
 // Light drops the fields from a snapshot whose values nobody will ask for, unless an expression needs them later.

@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -26,7 +24,7 @@ import (
 type Exec struct {
 	Command    Command           `json:"command"    doc:"The program and its arguments, or one line for sh -c. It runs in the scenario's folder."`
 	Env        map[string]string `json:"env"        doc:"More environment variables."`
-	Timeout    time.Duration     `json:"timeout"    doc:"How long it may take. Default: 10m, and no limit in the background."`
+	Timeout    time.Duration     `json:"timeout"    default:"10m, and no limit in the background" doc:"How long it may take."`
 	Background bool              `json:"background" doc:"Go on at once, and end the command with the run."`
 }
 
@@ -43,8 +41,11 @@ func (c *Command) DecodeNode(n *userfile.Node) error {
 }
 
 func (*Exec) prepare(n *userfile.Node, draft *source.Draft) error {
-	if n = n.GetFold("command"); strings.ContainsAny(strings.Join(draft.Held(n), ""), "`$;&|<>()\\\"'\n*?#") {
-		return n.At.Errorf("a value from outside has characters that the shell would act on: write command as a list, or pass the value in env")
+	command := n.GetFold("command")
+	fromOutside := strings.Join(draft.Held(command), "")
+	if strings.ContainsAny(fromOutside, "`$;&|<>()\\\"'\n*?#") {
+		return command.At.Errorf("a value from outside has characters that the shell would act on: " +
+			"write command as a list, or pass the value in env")
 	}
 	return nil
 }
@@ -62,8 +63,9 @@ func (e *Exec) Check(c *Check) (string, Action) {
 		}
 	}
 	words := e.Command
-	if len(words) >= 3 && words[1] == "-c" && slices.Contains([]string{"sh", "bash", "dash", "zsh"}, filepath.Base(words[0])) && losesFailures(words[2]) {
-		c.Warnf(c.Source.Of("exec", "command"), "the command has several lines, and only the last can fail the step: begin it with set -e, or with set +e if that is meant")
+	if losesFailures(e.Command.script()) {
+		c.Warnf(c.Source.Of("exec", "command"), "the command has several lines, and only the last can fail the step: "+
+			"begin it with set -e, or with set +e if that is meant")
 	}
 	if len(words) == 3 && words[0] == "sh" && words[1] == "-c" {
 		words = strings.Fields(words[2])
@@ -72,9 +74,17 @@ func (e *Exec) Check(c *Check) (string, Action) {
 		c.Failf(c.At, "exec needs a command")
 		return "", nil
 	}
-	shared[declared](c.Memory).afterExec = true
+	stateOf[declared](c).afterExec = true
 	program, _, _ := strings.Cut(words[0], "=")
 	return "exec " + program, e
+}
+
+// script returns what the command gives a shell to run, or nothing.
+func (c Command) script() string {
+	if len(c) < 3 || c[1] != "-c" || !slices.Contains([]string{"sh", "bash", "dash", "zsh"}, filepath.Base(c[0])) {
+		return ""
+	}
+	return c[2]
 }
 
 var (
@@ -95,70 +105,77 @@ type commandCount struct{ atomic.Int64 }
 
 // Do puts neither arguments nor output into an error, and so into the report: they may hold credentials.
 func (e *Exec) Do(ctx context.Context, r *Run) error {
-	number, program := shared[commandCount](&r.Memory).Add(1), filepath.Base(e.Command[0])
 	private, err := r.PrivateDir()
 	if err != nil {
 		return err
 	}
-	// Each command gets a kubeconfig of its own, as it may change it.
-	kubeconfig := filepath.Join(private, fmt.Sprintf("kubeconfig-%d", number))
-	content, err := r.Cluster.Kubeconfig()
-	if err == nil {
-		err = os.WriteFile(kubeconfig, content, 0o600)
-	}
+	kubeconfig, err := child.WriteKubeconfig(private, r.Cluster, r.Env.Redactor())
 	if err != nil {
 		return err
 	}
-	file := fmt.Sprintf("exec-%d-%s.log", number, FileNameOf(program))
-	output, err := os.Create(filepath.Join(cmp.Or(r.ReportDir, private), file))
+	number := stateOf[commandCount](r).Add(1)
+	logName := fmt.Sprintf("exec-%d-%s.log", number, FileNameOf(r.Env.Redactor().Text(e.program())))
+	log, err := child.CreateLog(filepath.Join(cmp.Or(r.ReportDir, private), logName), r.Env.Redactor())
 	if err != nil {
 		return err
 	}
-	if r.ReportDir != "" {
-		r.Record(func(_ *reports.Report, step *reports.Step) { step.Output = file })
-	}
+	log.Echo = r.CommandOutput
+	recordOutput(r, log.Path())
 
-	command := exec.Command(e.Command[0], e.Command[1:]...)
-	command.Dir, command.Stdout = r.Dir, output
-	if r.CommandOutput != nil {
-		command.Stdout = io.MultiWriter(output, r.CommandOutput)
+	recordEnd := r.Ledger.RecordCommand(r.Name)
+	process, err := child.StartLogged(e.command(r, kubeconfig), log)
+	if err != nil {
+		recordEnd()
+		return errors.Join(VerdictError{reports.Fail, err}, log.Close())
 	}
-	command.Stderr = command.Stdout
+	wait := func(ctx context.Context) error {
+		defer recordEnd()
+		return e.wait(ctx, r, process, log)
+	}
+	if e.Background {
+		r.Go(UntilEnd, wait)
+		return nil
+	}
+	if err := wait(ctx); err != nil {
+		return err
+	}
+	return r.Processes().Settle(ctx, true) // the command may have installed webhooks
+}
+
+func (e *Exec) program() string { return filepath.Base(e.Command[0]) }
+
+func (e *Exec) command(r *Run, kubeconfig string) *exec.Cmd {
+	command := exec.Command(e.Command[0], e.Command[1:]...)
+	command.Dir = r.Dir
 	command.Env = command.Environ()
 	for key, value := range e.Env {
 		command.Env = append(command.Env, key+"="+value)
 	}
 	command.Env = append(command.Env, "KUBECONFIG="+kubeconfig, "PLIMSOLL_RUN_ID="+r.ID)
-	process, err := child.Start(command)
-	if err != nil {
-		return errors.Join(Judged{reports.Fail, err}, output.Close())
-	}
+	return command
+}
 
-	wait := func(ctx context.Context) error {
-		defer output.Close()
-		limited := ctx
-		if e.Timeout > 0 {
-			var cancel context.CancelFunc
-			limited, cancel = context.WithTimeoutCause(ctx, e.Timeout, fmt.Errorf("still running after %s", e.Timeout))
-			defer cancel()
-		}
-		err := process.Wait(limited)
-		if err == nil || ctx.Err() != nil && errors.Is(err, context.Cause(ctx)) {
-			return ctx.Err()
-		}
-		if r.CommandOutput == nil {
-			showTail(r, child.Tail(output.Name()))
-		}
-		return Judged{reports.Fail, fmt.Errorf("%s: %w", program, err)}
+// wait waits for the command, and closes its log.
+func (e *Exec) wait(ctx context.Context, r *Run, process *child.Process, log *child.Log) error {
+	err := process.WaitAtMost(ctx, e.Timeout)
+	if err := log.Close(); err != nil {
+		r.Logf("the log of %s is not whole: %v", e.program(), err)
 	}
-	if !e.Background {
-		if err := wait(ctx); err != nil {
-			return err
-		}
-		return r.Processes().Settle(ctx, true) // the command may have installed webhooks
+	endedByRun := ctx.Err() != nil && errors.Is(err, context.Cause(ctx))
+	if err == nil || endedByRun {
+		return ctx.Err()
 	}
-	r.Go(UntilEnd, wait)
-	return nil
+	if r.CommandOutput == nil {
+		showTail(r, log.Tail())
+	}
+	return VerdictError{reports.Fail, fmt.Errorf("%s: %w", e.program(), err)}
+}
+
+// recordOutput names the step's log in the report, if the log outlasts the run.
+func recordOutput(r *Run, logPath string) {
+	if r.ReportDir != "" {
+		r.Record(func(_ *reports.Report, step *reports.Step) { step.Output = filepath.Base(logPath) })
+	}
 }
 
 func showTail(r *Run, lines []string) {

@@ -29,14 +29,18 @@ type declared struct {
 
 // Check implements [Kind].
 func (p *Process) Check(c *Check) (string, Action) {
-	known := shared[declared](c.Memory)
+	known := stateOf[declared](c)
 	if slices.ContainsFunc(known.processes, func(other *Process) bool { return other.Name == p.Name }) {
 		c.Failf(c.At, "two processes are named %q", p.Name)
 	}
 	p.Replicas, p.cluster = cmp.Or(p.Replicas, 1), c.Cluster.Name
 	known.processes = append(known.processes, p)
-	if !c.Fail(c.At, p.Validate()) {
-		if _, err := p.Program(c.Dir); !known.afterExec || filepath.Base(p.Command[0]) == p.Command[0] {
+	invalid := c.Fail(c.At, p.Validate())
+	if !invalid {
+		_, err := p.Program(c.Dir)
+		isOnPath := filepath.Base(p.Command[0]) == p.Command[0]
+		mayBeBuilt := known.afterExec && !isOnPath
+		if !mayBeBuilt {
 			c.Fail(c.Source.Of("process", "command"), err)
 		}
 	}
@@ -46,22 +50,24 @@ func (p *Process) Check(c *Check) (string, Action) {
 func (d *declared) find(cluster, name, where string) (*Process, error) {
 	var names []string
 	for _, p := range d.processes {
-		if p.Name == name && p.cluster != cluster {
+		switch {
+		case p.Name != name:
+			names = append(names, p.Name)
+		case p.cluster != cluster:
 			return nil, fmt.Errorf("process %s runs against cluster %s, not %s", name, p.cluster, cluster)
-		} else if p.Name == name {
+		default:
 			return p, nil
 		}
-		names = append(names, p.Name)
 	}
 	return nil, fmt.Errorf("no %s starts %q%s", where, name, userfile.Hint(name, names))
 }
 
 // CheckProcess returns an error unless a step has declared the process and the port. Either may be empty.
-func CheckProcess(m *Memory, cluster, name, port string) error {
+func CheckProcess(m *State, cluster, name, port string) error {
 	if name == "" {
 		return nil
 	}
-	p, err := shared[declared](m).find(cluster, name, "process step")
+	p, err := stateOf[declared](m).find(cluster, name, "process step")
 	if err != nil || port == "" {
 		return err
 	}
@@ -76,36 +82,33 @@ func CheckProcess(m *Memory, cluster, name, port string) error {
 	return nil
 }
 
-// Processes are those that run against the site's cluster.
-func (s *Site) Processes() *processes.Set { return s.Env.Options().Processes }
+// Processes are those that run against the cluster.
+func (s *Connection) Processes() *processes.Set { return s.Env.Options().Processes }
 
 // Do implements [Action].
 func (p *Process) Do(ctx context.Context, r *Run) error {
 	if _, err := p.Program(r.Dir); err != nil {
-		return Judged{reports.Fail, err}
+		return VerdictError{reports.Fail, err}
+	}
+	if err := r.Ledger.RecordProcess(r.Name); err != nil {
+		return err
 	}
 	started, err := r.Processes().Start(ctx, p.Spec)
 	if err != nil {
-		return blame(r, err)
+		return explainFailure(r, err)
 	}
-	pointTo(r, processes.LogName(p.Name, 0))
-	r.Go(UntilEnd, func(ctx context.Context) error { return blame(r, started.Wait(ctx)) })
+	recordOutput(r, started.LogPath(0))
+	r.Go(UntilEnd, func(ctx context.Context) error { return explainFailure(r, started.Wait(ctx)) })
 	return nil
 }
 
-func pointTo(r *Run, log string) {
-	if r.ReportDir != "" {
-		r.Record(func(_ *reports.Report, step *reports.Step) { step.Output = log })
-	}
-}
-
-// blame shows the end of a failed replica's log as progress. It stays out of the report, as it may hold credentials.
-func blame(r *Run, err error) error {
+// explainFailure shows the end of a failed replica's log as progress. It stays out of the report, as it may hold credentials.
+func explainFailure(r *Run, err error) error {
 	failure, ok := errs.As[*processes.Failure](err)
 	if !ok {
 		return err
 	}
-	pointTo(r, filepath.Base(failure.Log))
+	recordOutput(r, failure.Log)
 	showTail(r, failure.Tail)
-	return Judged{reports.Fail, err}
+	return VerdictError{reports.Fail, err}
 }

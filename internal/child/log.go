@@ -1,0 +1,96 @@
+package child
+
+import (
+	"errors"
+	"io"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/plimsoll/plimsoll/internal/ownfile"
+	"github.com/plimsoll/plimsoll/internal/redact"
+)
+
+// The most of a failed command's output that is shown.
+const tailBytes, tailLines = 2048, 10
+
+// Log is a file with the output of commands, without the run's secrets. Only the user can read it.
+type Log struct {
+	file     *os.File
+	redactor *redact.Redactor
+	// Echo, if set, gets a copy of what the file gets. Set it before a command starts.
+	Echo io.Writer
+
+	mu sync.Mutex
+	// err is the first error in writing the file.
+	err error
+}
+
+// CreateLog makes a new file at path. If that name is taken, the file gets a number: see [Log.Path].
+func CreateLog(path string, redactor *redact.Redactor) (*Log, error) {
+	file, err := ownfile.CreateNumbered(path, ownfile.Private)
+	if err != nil {
+		return nil, err
+	}
+	return &Log{file: file, redactor: redactor}, nil
+}
+
+// Path is where the file is.
+func (l *Log) Path() string { return l.file.Name() }
+
+// Close returns an error if some output could not be written.
+func (l *Log) Close() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return errors.Join(l.err, l.file.Close())
+}
+
+// Tail returns the last lines of the log.
+func (l *Log) Tail() []string { return Tail(l.Path()) }
+
+// Tail returns the last lines of a file, or as much of them as can be read.
+func Tail(path string) []string {
+	log, err := os.Open(path)
+	if err != nil {
+		return nil
+	}
+	defer log.Close()
+	_, _ = log.Seek(-tailBytes, io.SeekEnd) // a shorter log is read from its start
+	tail, _ := io.ReadAll(io.LimitReader(log, tailBytes))
+	lines := strings.FieldsFunc(string(tail), func(c rune) bool { return c == '\n' || c == '\r' })
+	return lines[max(len(lines)-tailLines, 0):]
+}
+
+// sink takes the redacted output. It never fails, so that a full disk does not block or kill the command.
+type sink struct{ log *Log }
+
+func (s sink) Write(p []byte) (int, error) {
+	s.log.mu.Lock()
+	defer s.log.mu.Unlock()
+	if _, err := s.log.file.Write(p); s.log.err == nil {
+		s.log.err = err
+	}
+	if s.log.Echo != nil {
+		_, _ = s.log.Echo.Write(p) // the file has the output
+	}
+	return len(p), nil
+}
+
+// copyFrom logs what a command writes to a pipe. The function that it returns waits for the last output, and closes the pipe.
+func (l *Log) copyFrom(pipe *os.File) (finish func()) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		writer := l.redactor.Writer(sink{l})
+		_, _ = io.Copy(writer, pipe) // it ends when either end of the pipe is closed
+		_ = writer.Flush()           // a sink does not fail
+	}()
+	return func() {
+		// A daemon that has left the command's process group may hold the pipe open for good.
+		giveUp := time.AfterFunc(outputDelay, func() { _ = pipe.Close() })
+		defer giveUp.Stop()
+		<-done
+		_ = pipe.Close() // only read from
+	}
+}
