@@ -57,7 +57,7 @@ type Spec struct {
 	Taint        string             `json:"taint,omitempty"        doc:"taintNodes: KEY=VALUE:EFFECT or KEY:EFFECT. Default: plimsoll.dev/fault:NoSchedule."`
 	Labels       map[string]string  `json:"labels,omitempty"       doc:"addNodes: labels of the new nodes, beside the usual ones."`
 	Component    clusters.Component `json:"component,omitempty"    doc:"stopComponent: apiserver, controller-manager or scheduler."`
-	Timeout      time.Duration      `json:"timeout,omitempty" doc:"drainNodes: how long disruption budgets may hold the evictions up. Default: 5m."`
+	Timeout      time.Duration      `json:"timeout,omitempty" default:"5m" doc:"drainNodes: how long disruption budgets may hold the evictions up."`
 
 	Process     string `json:"process,omitempty" doc:"killProcess, pauseProcess, apiTraffic: the name that a process step gave. Required."`
 	Replica     *int   `json:"replica,omitempty" doc:"One replica of the process, counted from 0. With neither replica nor lease, all of them."`
@@ -66,7 +66,7 @@ type Spec struct {
 
 	Delay      time.Duration `json:"delay,omitempty" doc:"apiTraffic: hold each request back this long."`
 	FailRate   float64       `json:"failRate,omitempty" doc:"apiTraffic: the share of requests to fail, above 0 and at most 1."`
-	Code       int           `json:"code,omitempty" doc:"apiTraffic: the HTTP status of those failures. Default: 503."`
+	Code       int           `json:"code,omitempty" default:"503" doc:"apiTraffic: the HTTP status of those failures."`
 	CutWatches bool          `json:"cutWatches,omitempty" doc:"apiTraffic: break the watches that are open."`
 	WatchDelay time.Duration `json:"watchDelay,omitempty" doc:"apiTraffic: deliver watch events this late, so that the process's cache is stale."`
 

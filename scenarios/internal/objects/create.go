@@ -28,9 +28,6 @@ const (
 // ErrForeign marks an object that exists, and that the run did not create.
 var ErrForeign = errors.New("it exists already, and this run did not create it")
 
-// errAgain marks a create whose name has become free.
-var errAgain = kube.ErrNameFreed
-
 // Object is a typed or an unstructured object.
 type Object interface {
 	metav1.Object
@@ -43,13 +40,10 @@ func (c *Client) Create(ctx context.Context, r *Resource, object Object) (*Meta,
 	asNew(r, object)
 	c.mark(object)
 	generated := object.GetName() == "" && object.GetGenerateName() != ""
-	c.enter(ctx, object.GetNamespace())
-	c.enterKind(ctx, r)
+	c.Sharing().joinFor(ctx, r, object.GetNamespace())
 	for round := 1; ; round++ {
-		if prefix := object.GetGenerateName(); generated {
-			// A name from the server would differ at each attempt, and so make duplicates.
-			const longestPrefix, suffix = 58, 5
-			object.SetName(prefix[:min(len(prefix), longestPrefix)] + utilrand.String(suffix))
+		if generated {
+			object.SetName(generateName(object.GetGenerateName()))
 		}
 		created, err := c.create(ctx, r, object, generated)
 		if err == nil {
@@ -59,16 +53,21 @@ func (c *Client) Create(ctx context.Context, r *Resource, object Object) (*Meta,
 			c.wrote(r, created)
 			return created, nil
 		}
-		if !errors.Is(err, errAgain) || round == mostRounds {
+		if !errors.Is(err, kube.ErrNameFreed) || round == mostRounds {
 			return nil, fmt.Errorf("create %s: %w", r.Describe(object.GetNamespace(), object.GetName()), err)
 		}
 	}
 }
 
-// Reserve does for an object that another process will create what Create does beforehand. The claim stands until it is settled.
+// generateName does what the server would. A name from the server would differ at each attempt, and so make duplicates.
+func generateName(prefix string) string {
+	const longestPrefix, suffixLength = 58, 5
+	return prefix[:min(len(prefix), longestPrefix)] + utilrand.String(suffixLength)
+}
+
+// Reserve prepares for an object that a worker will create, as Create would. The create is pending until the register hears of its end.
 func (c *Client) Reserve(ctx context.Context, r *Resource, namespace, name string) error {
-	c.enter(ctx, namespace)
-	c.enterKind(ctx, r)
+	c.Sharing().joinFor(ctx, r, namespace)
 	return c.options.Register.Claim(r, namespace, name)
 }
 
@@ -76,7 +75,7 @@ func (c *Client) Reserve(ctx context.Context, r *Resource, namespace, name strin
 // Its error is ErrGone if somebody else has deleted it.
 func (c *Client) Recreate(ctx context.Context, r *Resource, old *Meta) (*Meta, error) {
 	object := &unstructured.Unstructured{}
-	if object.UnmarshalJSON(c.recall(r, old).manifest) != nil {
+	if object.UnmarshalJSON(c.Manifest(r, old)) != nil {
 		return nil, fmt.Errorf("%s cannot be created again: neither apply nor a phase made it", r.Describe(old.Namespace, old.Name))
 	}
 	object.SetName(old.Name)
@@ -85,14 +84,15 @@ func (c *Client) Recreate(ctx context.Context, r *Resource, old *Meta) (*Meta, e
 		return nil, err
 	}
 	if lingering, err := decodeMeta(reply); err == nil && lingering.DeletionTimestamp != nil {
-		if err := c.outlive(ctx, r, lingering); err != nil {
+		if err := c.awaitDeletion(ctx, r, lingering); err != nil {
 			return nil, fmt.Errorf("create %s: %w", r.Describe(old.Namespace, old.Name), err)
 		}
 	}
 	created, err := c.Create(ctx, r, object)
 	if errors.Is(err, ErrForeign) {
 		return nil, ErrGone
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	return slim(*created), nil
@@ -110,7 +110,7 @@ func asNew(r *Resource, object Object) {
 	object.SetManagedFields(nil)
 }
 
-// create tries one name. Its error is errAgain if a new try may succeed.
+// create tries one name. Its error is kube.ErrNameFreed if a new try may succeed.
 func (c *Client) create(ctx context.Context, r *Resource, object Object, generatedName bool) (*Meta, error) {
 	namespace, name := object.GetNamespace(), object.GetName()
 	request := r.newRequest(http.MethodPost, namespace, "")
@@ -141,7 +141,7 @@ func (c *Client) create(ctx context.Context, r *Resource, object Object, generat
 	}
 	switch {
 	case madeNothing && nameTaken && generatedName:
-		return nil, errAgain
+		return nil, kube.ErrNameFreed
 	case apierrors.IsAlreadyExists(err) && result.Found:
 		return nil, c.explainTakenName(ctx, r, result.Object)
 	case err != nil:
@@ -154,7 +154,8 @@ func (c *Client) create(ctx context.Context, r *Resource, object Object, generat
 	return created, err
 }
 
-// explainTakenName returns ErrForeign for an object that stays. It waits for one that is being deleted, and returns errAgain.
+// explainTakenName returns ErrForeign for an object that stays.
+// It waits for one that is being deleted, and returns kube.ErrNameFreed.
 func (c *Client) explainTakenName(ctx context.Context, r *Resource, existing []byte) error {
 	live, err := decodeMeta(existing)
 	if err != nil {
@@ -163,18 +164,19 @@ func (c *Client) explainTakenName(ctx context.Context, r *Resource, existing []b
 	if live.DeletionTimestamp == nil {
 		return ErrForeign
 	}
-	if err := c.outlive(ctx, r, live); err != nil {
+	if err := c.awaitDeletion(ctx, r, live); err != nil {
 		return err
 	}
-	return errAgain
+	return kube.ErrNameFreed
 }
 
-// outlive waits until an object that is being deleted has gone: for its grace period, and then for the client's patience.
-func (c *Client) outlive(ctx context.Context, r *Resource, doomed *Meta) error {
-	limit := min(max(time.Until(doomed.DeletionTimestamp.Time), 0), longestGrace) + c.api.RetryTime()
+// awaitDeletion waits until an object that is being deleted has gone: for its grace period, and then for the client's retry time.
+func (c *Client) awaitDeletion(ctx context.Context, r *Resource, deleted *Meta) error {
+	limit := min(max(time.Until(deleted.DeletionTimestamp.Time), 0), longestGrace) + c.api.RetryTime()
 	waiting, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	present, err := c.Await(waiting, r, doomed.Namespace, Selector{Name: doomed.Name}, func(present Present) bool { return present[doomed.UID] == nil })
+	isGone := func(present Present) bool { return present[deleted.UID] == nil }
+	present, err := c.Await(waiting, r, deleted.Namespace, Selector{Name: deleted.Name}, isGone)
 	switch {
 	case err == nil:
 		return nil
@@ -182,7 +184,7 @@ func (c *Client) outlive(ctx context.Context, r *Resource, doomed *Meta) error {
 		return fmt.Errorf("an earlier object of that name is being deleted: %w", err)
 	}
 	why := ""
-	if finalizers := present[doomed.UID].Finalizers; len(finalizers) > 0 {
+	if finalizers := present[deleted.UID].Finalizers; len(finalizers) > 0 {
 		why = ", held by finalizer " + strings.Join(finalizers, ", ")
 	}
 	return fmt.Errorf("an earlier object of that name is still being deleted after %s%s", limit.Round(time.Second), why)

@@ -60,8 +60,14 @@ func (c *Client) Owns(r *Resource, m *Meta) bool {
 	// With no record, the field manager tells an original from a copy.
 	// That does not work for the leases step, whose manager is the name of the program.
 	managerUnknown := len(m.ManagedFields) == 0 || r.Kind == "Lease"
-	writtenByPlimsoll := slices.ContainsFunc(m.ManagedFields, func(e metav1.ManagedFieldsEntry) bool { return e.Manager == fieldManager })
+	writtenByPlimsoll := slices.ContainsFunc(m.ManagedFields, func(e metav1.ManagedFieldsEntry) bool { return e.Manager == FieldManager })
 	return labelled && (managerUnknown || writtenByPlimsoll)
+}
+
+// LabelledByAnotherRun reports whether an object has the label of a run other than this one.
+func (c *Client) LabelledByAnotherRun(m *Meta) bool {
+	id := m.Labels[RunLabel]
+	return id != "" && id != c.options.RunID
 }
 
 // Activity says what else has created objects for the run. With no record, any program may have.
@@ -76,6 +82,11 @@ func (c *Client) Activity() Activity {
 func (r *Resource) IsCustom() bool {
 	builtIn := scheme.Scheme.Recognizes(schema.FromAPIVersionAndKind(r.APIVersion, r.Kind))
 	return !builtIn && !r.IsDefinition() && r.Group() != "apiregistration.k8s.io"
+}
+
+// IsVolumeClaim reports whether the objects are PersistentVolumeClaims.
+func (r *Resource) IsVolumeClaim() bool {
+	return r.APIVersion == "v1" && r.Kind == "PersistentVolumeClaim"
 }
 
 // mark gives an object the run's label.

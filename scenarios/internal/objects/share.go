@@ -16,22 +16,36 @@ import (
 	"github.com/plimsoll/plimsoll/internal/kube"
 )
 
-// A Namespace or a definition takes everybody's objects with it. So a run that uses another's says so in a label,
-// and the last to leave deletes it. Each of these writes names the resourceVersion that it was decided on.
 const (
-	guestPrefix = "plimsoll.dev/used-by-"
+	// usedByPrefix, with a run's id, is the label by which that run says that it uses another run's object.
+	usedByPrefix = "plimsoll.dev/used-by-"
 	// vacatedLabel says that the creator has ended, and wanted the object deleted. Its value is the UID, which no copy has.
 	vacatedLabel = "plimsoll.dev/vacated"
 )
 
-// GuestSelector selects what the run shares with its creator.
-func (c *Client) GuestSelector() Selector { return Selector{Labels: guestPrefix + c.options.RunID} }
+var definitions = &Resource{
+	APIVersion: "apiextensions.k8s.io/v1", Kind: "CustomResourceDefinition", Plural: "customresourcedefinitions",
+}
 
-// Guests lists the other runs that use an object.
-func (c *Client) Guests(object *Meta) []string {
+// Sharing lets runs use each other's Namespaces and CustomResourceDefinitions.
+// Deleting one of those deletes everybody's objects in it. So each run that uses one says so in a label,
+// and the last run to leave deletes it.
+type Sharing struct{ client *Client }
+
+// Sharing returns the client's side of that protocol.
+func (c *Client) Sharing() Sharing { return Sharing{c} }
+
+func (s Sharing) label() string { return usedByPrefix + s.client.options.RunID }
+
+// Selector selects the objects that this run has joined.
+func (s Sharing) Selector() Selector { return Selector{Labels: s.label()} }
+
+// OtherUsers lists the other runs that have joined an object.
+func (s Sharing) OtherUsers(object *Meta) []string {
 	var runs []string
 	for label := range object.Labels {
-		if id, ok := strings.CutPrefix(label, guestPrefix); ok && id != c.options.RunID {
+		id, isUser := strings.CutPrefix(label, usedByPrefix)
+		if isUser && label != s.label() {
 			runs = append(runs, id)
 		}
 	}
@@ -39,107 +53,114 @@ func (c *Client) Guests(object *Meta) []string {
 	return runs
 }
 
-// Share keeps a Namespace or a definition that another run created until this one has ended too.
-// It updates live, which may turn out to be being deleted.
-func (c *Client) Share(ctx context.Context, r *Resource, live *Meta) error {
-	creator := live.Labels[RunLabel]
-	_, shared := live.Labels[c.GuestSelector().Labels]
-	if !r.IsFoundation() || creator == "" || creator == c.options.RunID || shared || live.DeletionTimestamp != nil || c.options.Register == nil {
+// IsLastUser reports whether it falls to this run to delete an object, as no other run still needs it.
+func (s Sharing) IsLastUser(r *Resource, object *Meta) bool {
+	creatorHasLeft := object.Labels[vacatedLabel] == string(object.UID)
+	return (creatorHasLeft || s.client.Owns(r, object)) && len(s.OtherUsers(object)) == 0
+}
+
+// Join keeps a Namespace or a definition that another run created until this run has ended too. It ignores any other object.
+// It updates live, which may then show that the object is being deleted.
+func (s Sharing) Join(ctx context.Context, r *Resource, live *Meta) error {
+	register := s.client.options.Register
+	shareable := r.IsFoundation() && s.client.LabelledByAnotherRun(live) && live.DeletionTimestamp == nil
+	_, joined := live.Labels[s.label()]
+	if !shareable || joined || register == nil {
 		return nil
 	}
-	if err := c.options.Register.Sharing(r); err != nil {
+	if err := register.Sharing(r); err != nil {
 		return err
 	}
-	marked, err := c.relabel(ctx, r, live.Name, "", map[string]*string{c.GuestSelector().Labels: ptr.To("")})
+	labelled, err := s.setLabel(ctx, r, live.Name, "", s.label(), ptr.To(""))
 	switch {
 	case err == nil:
-		*live = *marked
+		*live = *labelled
 	case errors.Is(err, kube.ErrNoAnswer):
 		return err
 	default:
-		c.warnf("%s belongs to run %s, which may delete it while this run uses it: %v", r.Describe("", live.Name), creator, err)
+		s.client.warnf("%s belongs to run %s, which may delete it while this run uses it: %v",
+			r.Describe("", live.Name), live.Labels[RunLabel], err)
 	}
 	return nil
 }
 
-// Leave ends the run's use of a Namespace or a definition, and deletes it if that falls to this run and is wanted.
-func (c *Client) Leave(ctx context.Context, r *Resource, live *Meta, wantGone bool) (deleted bool, err error) {
-	for uid := live.UID; live.UID == uid; {
-		own := c.Owns(r, live)
-		vacated := live.Labels[vacatedLabel] == string(uid)
-		switch {
-		case live.DeletionTimestamp != nil:
-			return own && wantGone, nil
-		case wantGone && (own || vacated) && len(c.Guests(live)) == 0:
-			_, err = c.delete(ctx, r, "", live.Name, Deletion{UID: uid, resourceVersion: &live.ResourceVersion})
-			deleted = err == nil
-		case own:
-			_, err = c.relabel(ctx, r, live.Name, live.ResourceVersion, map[string]*string{vacatedLabel: ptr.To(string(uid))})
-		default:
-			_, err = c.relabel(ctx, r, live.Name, live.ResourceVersion, map[string]*string{c.GuestSelector().Labels: nil})
-		}
-		if !errors.Is(err, ErrGone) && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+// Leave ends the run's use of a Namespace or a definition. If wantGone is set and this run is the last user, it deletes the object.
+func (s Sharing) Leave(ctx context.Context, r *Resource, live *Meta, wantGone bool) (deleted bool, err error) {
+	for {
+		deleted, err := s.leaveVersion(ctx, r, live, wantGone)
+		outdated := errors.Is(err, ErrGone) || apierrors.IsConflict(err) || apierrors.IsNotFound(err)
+		if !outdated {
 			return deleted, err
 		}
-		seen, refusal := live.ResourceVersion, err
-		if live, err = c.Get(ctx, r, "", live.Name); apierrors.IsNotFound(err) {
+		latest, readErr := s.client.Get(ctx, r, "", live.Name)
+		switch {
+		case apierrors.IsNotFound(readErr):
 			return false, nil
-		} else if err != nil {
-			return false, err
-		} else if live.ResourceVersion == seen {
-			return false, fmt.Errorf("it is unchanged, but the server answered with a conflict: %w", refusal)
+		case readErr != nil:
+			return false, readErr
+		case latest.UID != live.UID:
+			return false, nil
+		case latest.ResourceVersion == live.ResourceVersion:
+			return false, fmt.Errorf("it is unchanged, but the server answered with a conflict: %w", err)
 		}
+		live = latest
 	}
-	return false, nil
 }
 
-// relabel sets labels, and removes those that are nil.
-func (c *Client) relabel(ctx context.Context, r *Resource, name, resourceVersion string, labels map[string]*string) (*Meta, error) {
-	var patch struct {
-		Metadata struct {
-			ResourceVersion string             `json:"resourceVersion,omitempty"`
-			Labels          map[string]*string `json:"labels"`
-		} `json:"metadata"`
+// leaveVersion makes one write, which the server refuses if the object has changed since it was read.
+func (s Sharing) leaveVersion(ctx context.Context, r *Resource, live *Meta, wantGone bool) (deleted bool, err error) {
+	isCreator := s.client.Owns(r, live)
+	switch {
+	case live.DeletionTimestamp != nil:
+		return isCreator && wantGone, nil
+	case wantGone && s.IsLastUser(r, live):
+		_, err = s.client.delete(ctx, r, "", live.Name, Deletion{UID: live.UID, resourceVersion: &live.ResourceVersion})
+		return err == nil, err
+	case isCreator:
+		_, err = s.setLabel(ctx, r, live.Name, live.ResourceVersion, vacatedLabel, ptr.To(string(live.UID)))
+	default:
+		_, err = s.setLabel(ctx, r, live.Name, live.ResourceVersion, s.label(), nil)
 	}
-	patch.Metadata.ResourceVersion, patch.Metadata.Labels = resourceVersion, labels
-	body, err := json.Marshal(patch)
+	return false, err
+}
+
+// setLabel sets a label, or with a nil value removes it. A resourceVersion that is not empty is a precondition.
+func (s Sharing) setLabel(ctx context.Context, r *Resource, name, resourceVersion, key string, value *string) (*Meta, error) {
+	metadata := map[string]any{"labels": map[string]*string{key: value}}
+	if resourceVersion != "" {
+		metadata["resourceVersion"] = resourceVersion
+	}
+	body, err := json.Marshal(map[string]any{"metadata": metadata})
 	if err != nil {
 		return nil, err
 	}
-	return c.Patch(ctx, r, "", name, Patch{Type: types.MergePatchType, Body: body})
+	return s.client.Patch(ctx, r, "", name, Patch{Type: types.MergePatchType, Body: body})
 }
 
-// enter shares a namespace at the run's first create in it.
-func (c *Client) enter(ctx context.Context, namespace string) {
-	if _, before := c.entered.LoadOrStore(namespace, true); before {
-		return
-	}
-	if live := c.peek(ctx, namespace); live != nil {
-		_ = c.Share(ctx, Namespaces, live) // the create meets the same trouble
-	}
-}
-
-// enterKind shares a custom kind's definition at the run's first create of that kind.
-func (c *Client) enterKind(ctx context.Context, r *Resource) {
-	name := r.Plural + "." + r.Group()
-	if !strings.Contains(r.Group(), ".") || scheme.Scheme.IsGroupRegistered(r.Group()) || r.IsDefinition() {
-		return
-	}
-	if _, before := c.entered.LoadOrStore(name, true); before {
-		return
-	}
-	if live, _ := c.Within(0).Get(ctx, definitions, "", name); live != nil { // a run needs no right to
-		_ = c.Share(ctx, definitions, live) // the create meets the same trouble
+// joinFor joins the Namespace and the definition that an object needs, before the run creates the object.
+func (s Sharing) joinFor(ctx context.Context, r *Resource, namespace string) {
+	s.joinOnce(ctx, Namespaces, namespace)
+	group := r.Group()
+	if strings.Contains(group, ".") && !scheme.Scheme.IsGroupRegistered(group) && !r.IsDefinition() {
+		s.joinOnce(ctx, definitions, r.Plural+"."+group)
 	}
 }
 
-var definitions = &Resource{APIVersion: "apiextensions.k8s.io/v1", Kind: "CustomResourceDefinition", Plural: "customresourcedefinitions"}
+func (s Sharing) joinOnce(ctx context.Context, r *Resource, name string) {
+	_, triedBefore := s.client.entered.LoadOrStore(name, true)
+	if triedBefore {
+		return
+	}
+	if live := s.client.peek(ctx, r, name); live != nil {
+		_ = s.Join(ctx, r, live) // the create that follows meets the same trouble, and reports it
+	}
+}
 
-// peek reads a namespace, if that can be done at once. A run needs no right to.
-func (c *Client) peek(ctx context.Context, namespace string) *Meta {
-	if namespace == "" {
+// peek reads a cluster-scoped object, or returns nil if one attempt does not give it. A run needs no right to make this read.
+func (c *Client) peek(ctx context.Context, r *Resource, name string) *Meta {
+	if name == "" {
 		return nil
 	}
-	live, _ := c.Within(0).Get(ctx, Namespaces, "", namespace)
+	live, _ := c.Within(0).Get(ctx, r, "", name)
 	return live
 }

@@ -169,9 +169,9 @@ func TestWritesToAnObjectThatIsBeingDeleted(t *testing.T) {
 	client, err := objects.New(b.cluster.Config(), objects.Options{RunID: "test"})
 	b.must(err)
 	defer client.Close()
-	kind, err := client.Find(t.Context(), "v1", "ConfigMap")
+	kind, err := client.Kinds().Find(t.Context(), "v1", "ConfigMap")
 	b.must(err)
-	_, err = client.Within(3*time.Second).Apply(t.Context(), kind, b.get(configMaps, b.ns, "stuck"))
+	_, err = client.Within(3*time.Second).Apply(t.Context(), kind, b.get(configMaps, b.ns, "stuck"), nil)
 	b.mentions(fmt.Sprint(err), "ConfigMap $NS/stuck", "still being deleted", "example.com/hold")
 }
 

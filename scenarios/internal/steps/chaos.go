@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/plimsoll/plimsoll/framework/faults"
+	"github.com/plimsoll/plimsoll/internal/times"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
 	"github.com/plimsoll/plimsoll/scenarios/internal/source"
 )
@@ -48,7 +49,7 @@ func (ChaosMonkey) Supported(provider string) error {
 func (m ChaosMonkey) Do(_ context.Context, r *Run) error {
 	r.Go(UntilLastStep, func(ctx context.Context) error {
 		failure, random, hit := m.NodeFailure, rand.New(rand.NewPCG(uint64(r.Seed), 0)), map[string]bool{}
-		for objects.Sleep(ctx, time.Duration(float64(failure.Interval)*(1+random.Float64()*failure.JitterFactor))) == nil {
+		for times.Wait(ctx, time.Duration(float64(failure.Interval)*(1+random.Float64()*failure.JitterFactor))) == nil {
 			if err := m.strike(ctx, r, random, hit); err != nil && ctx.Err() == nil {
 				r.Doubt("the chaos monkey gave up: " + failure.At.Wrap(err).Error())
 				break

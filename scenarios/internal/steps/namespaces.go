@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/plimsoll/plimsoll/internal/kube"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
 	"github.com/plimsoll/plimsoll/scenarios/internal/source"
 )
@@ -24,11 +25,11 @@ const serviceAccountTimeout = 30 * time.Second
 
 // Namespaces says which namespaces the run makes: Prefix-1 to Prefix-Number, on every cluster.
 type Namespaces struct {
-	Number         int           `json:"number"                      doc:"How many namespaces to make. Default: 1."`
+	Number         int           `json:"number"                      default:"1" doc:"How many namespaces to make."`
 	Prefix         string        `json:"prefix"                      doc:"They are named PREFIX-1, PREFIX-2 and so on. Default: test- and six random characters."`
 	Delete         bool          `json:"deleteAutomanagedNamespaces" render:"always" doc:"Delete them after the run. Default: true."`
 	EnableExisting bool          `json:"enableExistingNamespaces"    doc:"Use a namespace that is already there. It is not deleted, unless another run made it and has left it to this one."`
-	DeleteTimeout  time.Duration `json:"deleteNamespaceTimeout"      doc:"How long to wait until they are gone. Default: 10m."`
+	DeleteTimeout  time.Duration `json:"deleteNamespaceTimeout"      default:"10m" doc:"How long to wait until they are gone."`
 	DeleteStale    bool          `json:"deleteStaleNamespaces"       doc:"Ignored, with a warning."`
 }
 
@@ -78,7 +79,7 @@ func (n Namespaces) makeOne(ctx context.Context, r *Run, name string) error {
 	if n.EnableExisting {
 		// Looking first lets a run that may not create namespaces use those that it was given.
 		if live, err := r.Client.Get(ctx, objects.Namespaces, "", name); err == nil {
-			if err := r.Client.Share(ctx, objects.Namespaces, live); err != nil || !isTerminating(live) {
+			if err := r.Client.Sharing().Join(ctx, objects.Namespaces, live); err != nil || !isTerminating(live) {
 				return err
 			}
 		}
@@ -97,7 +98,7 @@ func (n Namespaces) makeOne(ctx context.Context, r *Run, name string) error {
 	case live.DeletionTimestamp != nil:
 		return fmt.Errorf("namespace %s is still being deleted", name)
 	case n.EnableExisting:
-		return r.Client.Share(ctx, objects.Namespaces, live)
+		return r.Client.Sharing().Join(ctx, objects.Namespaces, live)
 	case live.Labels[objects.RunLabel] != "":
 		return fmt.Errorf("%w: it belongs to run %s, which plimsoll cleanup removes once it has ended", err, live.Labels[objects.RunLabel])
 	}
@@ -114,7 +115,7 @@ func awaitServiceAccounts(ctx context.Context, r *Run, namespaces []string) {
 		return err
 	})
 	// A run that may not look for them relies on the retries of its creates.
-	if err != nil && ctx.Err() == nil && !objects.Denied(err) {
+	if err != nil && ctx.Err() == nil && !kube.Denied(err) {
 		r.Warnf("a new namespace on cluster %s got no default ServiceAccount within %s: is the controller manager running?", r.Name, serviceAccountTimeout)
 	}
 }

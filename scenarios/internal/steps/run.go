@@ -23,6 +23,8 @@ type Run struct {
 	// Step is the step's name.
 	Step        string
 	TearingDown bool
+
+	ownership stepOwnership
 }
 
 // NewRun returns the view of the run for the step of that name.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
+	"github.com/plimsoll/plimsoll/internal/times"
 )
 
 // Sleep is the `sleep` step.
@@ -14,6 +14,6 @@ type Sleep time.Duration
 func (s Sleep) Check(*Check) (string, Action) { return "sleep " + time.Duration(s).String(), s }
 
 // Do implements [Action].
-func (s Sleep) Do(ctx context.Context, _ *Run) error { return objects.Sleep(ctx, time.Duration(s)) }
+func (s Sleep) Do(ctx context.Context, _ *Run) error { return times.Wait(ctx, time.Duration(s)) }
 
 func (Sleep) offline() {}

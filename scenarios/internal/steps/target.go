@@ -66,7 +66,7 @@ var errNoMatch = errors.New("there is no")
 
 // choose returns errNoMatch if the target picks nothing: a step that acts on nothing has tested nothing.
 func choose(ctx context.Context, client *objects.Client, target Target) (selection, error) {
-	kind, err := client.AwaitKind(ctx, target.APIVersion, target.Kind, kindTimeout)
+	kind, err := client.Kinds().Await(ctx, target.APIVersion, target.Kind, kindTimeout)
 	if err != nil {
 		return selection{}, err
 	}

@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/plimsoll/plimsoll/internal/kube"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
 )
 
@@ -23,66 +24,71 @@ const (
 	reviewEvery = 15 * time.Second
 )
 
-// await waits until the batches are gone, and records those that are not.
-func (s *sweeper) await(ctx context.Context, batches []batch, timeout time.Duration) {
+// await waits until the batches are gone, and names as left the objects that are not.
+func (s *sweeper) await(ctx context.Context, batches []Batch, timeout time.Duration) {
 	deadline := time.Now().Add(timeout)
 	var waits errgroup.Group
 	waits.SetLimit(maxInFlight)
-	for _, b := range batches {
+	for _, batch := range batches {
 		waits.Go(func() error {
-			s.leave(s.awaitBatch(ctx, b, deadline)...)
+			s.nameAsLeft(s.awaitBatch(ctx, batch, deadline)...)
 			return nil
 		})
 	}
-	_ = waits.Wait() // each records its own outcome
+	_ = waits.Wait() // none returns an error
 }
 
-func (s *sweeper) awaitBatch(ctx context.Context, b batch, deadline time.Time) (left []string) {
-	changed := time.Now()
+func (s *sweeper) awaitBatch(ctx context.Context, batch Batch, deadline time.Time) (left []string) {
+	lastChange := time.Now()
 	for {
 		// Even a batch whose turn comes after the deadline gets one look.
 		round, cancel := context.WithTimeout(ctx, min(reviewEvery, max(time.Until(deadline), time.Second)))
-		remaining, err := Gone(round, s.client, b.resource, b.namespace, b.selector, b.doomed)
+		remaining, err := batch.AwaitGone(round, s.client)
 		timedOut := round.Err() != nil
 		cancel()
 		if err == nil {
 			return nil
 		}
-		if !slices.EqualFunc(remaining, b.doomed, func(x, y *objects.Meta) bool { return x.ResourceVersion == y.ResourceVersion }) {
-			changed = time.Now()
+		if !slices.EqualFunc(remaining, batch.Objects, sameVersion) {
+			lastChange = time.Now()
 		}
-		b.doomed = remaining
+		batch.Objects = remaining
 		if !timedOut {
-			return Explain(ctx, s.client, b.resource, remaining, err)
+			return Explain(ctx, s.client, batch.Kind, remaining, err)
 		}
-		left, held := explain(ctx, s.client, b.resource, remaining, nil)
-		stuck := held && s.options.StuckAfter > 0 && time.Since(changed) >= s.options.StuckAfter
+		left, onlyFinalizers := explain(ctx, s.client, batch.Kind, remaining, nil)
+		stuck := onlyFinalizers && s.options.StuckAfter > 0 && time.Since(lastChange) >= s.options.StuckAfter
 		if stuck || ctx.Err() != nil || !time.Now().Before(deadline) {
 			return left
 		}
-		if s.options.Progress != nil {
-			s.options.Progress("waiting for " + left[0])
-		}
+		s.options.Progress("waiting for " + left[0])
 	}
 }
 
-// Gone waits until the doomed objects, which the selector must match, are gone. With an error it returns those that are not.
-func Gone(ctx context.Context, client *objects.Client, r *objects.Resource, namespace string, selector objects.Selector, doomed []*objects.Meta) ([]*objects.Meta, error) {
-	next := 0 // all before it are gone, so that an event costs no scan
-	present, err := client.Await(ctx, r, namespace, selector, func(present objects.Present) bool {
-		for next < len(doomed) && present[doomed[next].UID] == nil {
+func sameVersion(a, b *objects.Meta) bool { return a.ResourceVersion == b.ResourceVersion }
+
+// Gone is the former name of AwaitGone.
+func Gone(ctx context.Context, client *objects.Client, r *objects.Resource, namespace string, selector objects.Selector, all []*objects.Meta) ([]*objects.Meta, error) {
+	return Batch{r, namespace, selector, all}.AwaitGone(ctx, client)
+}
+
+// AwaitGone waits until the batch's objects are gone. With an error, it returns those that are not.
+func (b Batch) AwaitGone(ctx context.Context, client *objects.Client) ([]*objects.Meta, error) {
+	next := 0 // all objects before this index are gone, so that an event costs no scan
+	present, err := client.Await(ctx, b.Kind, b.Namespace, b.Selector, func(present objects.Present) bool {
+		for next < len(b.Objects) && present[b.Objects[next].UID] == nil {
 			next++
 		}
-		return next == len(doomed)
+		return next == len(b.Objects)
 	})
 	if err == nil || apierrors.IsNotFound(err) {
 		return nil, nil
 	}
 	if present == nil {
-		return doomed, err
+		return b.Objects, err
 	}
 	var remaining []*objects.Meta
-	for _, object := range doomed {
+	for _, object := range b.Objects {
 		if live := present[object.UID]; live != nil {
 			remaining = append(remaining, live)
 		}
@@ -95,21 +101,25 @@ func Gone(ctx context.Context, client *objects.Client, r *objects.Resource, name
 
 // Explain names objects that outlasted their deletion, and says what holds each. cause is why the wait ended.
 func Explain(ctx context.Context, client *objects.Client, r *objects.Resource, remaining []*objects.Meta, cause error) []string {
-	if errors.Is(cause, context.DeadlineExceeded) && !errors.Is(cause, objects.ErrNoAnswer) {
+	if errors.Is(cause, context.DeadlineExceeded) && !errors.Is(cause, kube.ErrNoAnswer) {
 		cause = nil
 	}
 	lines, _ := explain(ctx, client, r, remaining, cause)
 	return lines
 }
 
-// explain also reports whether finalizers hold all that it names.
-func explain(ctx context.Context, client *objects.Client, r *objects.Resource, remaining []*objects.Meta, cause error) (lines []string, held bool) {
+// explain also reports whether finalizers hold every object that it names.
+func explain(
+	ctx context.Context, client *objects.Client, r *objects.Resource, remaining []*objects.Meta, cause error,
+) (lines []string, onlyFinalizers bool) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	held = true
+	onlyFinalizers = true
 	for _, object := range remaining[:min(len(remaining), mostNamed)] {
 		why, byFinalizer := "still being deleted", false
-		finalizers := slices.DeleteFunc(slices.Clone(object.Finalizers), func(f string) bool { return f == metav1.FinalizerDeleteDependents })
+		finalizers := slices.DeleteFunc(slices.Clone(object.Finalizers), func(name string) bool {
+			return name == metav1.FinalizerDeleteDependents
+		})
 		switch {
 		case cause != nil:
 			why = "not seen to be gone: " + cause.Error()
@@ -118,10 +128,10 @@ func explain(ctx context.Context, client *objects.Client, r *objects.Resource, r
 		case r.IsNamespace():
 			why, byFinalizer = explainNamespace(ctx, client, object.Name)
 		}
-		held = held && byFinalizer
+		onlyFinalizers = onlyFinalizers && byFinalizer
 		lines = append(lines, r.Describe(object.Namespace, object.Name)+": "+why)
 	}
-	return abridge(lines, len(remaining), r), held
+	return abridge(lines, len(remaining), r), onlyFinalizers
 }
 
 func explainNamespace(ctx context.Context, client *objects.Client, name string) (why string, byFinalizer bool) {

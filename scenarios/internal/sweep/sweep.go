@@ -1,33 +1,32 @@
 // Package sweep removes what a run created, and nothing else.
+// It leaves an object of the run's in place if deleting the object would also delete somebody else's.
 package sweep
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes/scheme"
 
+	"github.com/plimsoll/plimsoll/internal/kube"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
+	"github.com/plimsoll/plimsoll/scenarios/internal/ownership"
 )
 
 const maxInFlight = 32
 
-// Scope is a place where a run created objects. They are found again by the run's label, and told from copies by the client.
+// Scope is a kind and a namespace in which a run created objects. Ledgers store it.
 type Scope struct {
 	Resource objects.Resource `json:"resource"`
 	// Namespace is empty for a cluster-scoped kind, and to look in all namespaces.
 	Namespace string `json:"namespace,omitempty"`
-	// Made holds the UIDs of objects by name. These are removed even if they have lost the label.
+	// Made holds the UIDs of objects by name. These objects are removed even if they have lost the run's label.
 	Made map[string]types.UID `json:"made,omitempty"`
 	// Shared says that the run uses Namespaces or definitions that another run created.
 	Shared bool `json:"shared,omitempty"`
@@ -43,12 +42,12 @@ type Options struct {
 	StuckAfter time.Duration
 	// Lost, if set, is why the cluster is known not to answer. Nothing is sent, and every scope is named as left.
 	Lost error
-	// Progress is told of a wait that takes long, and of what is left to another run.
+	// Progress, if set, is told of a wait that takes long, and of what is left to another run.
 	Progress func(line string)
 }
 
-// Outcome is what a sweep did.
-type Outcome struct {
+// Result is what a sweep did.
+type Result struct {
 	// Deleted counts deletions. What a namespace took with it is not counted.
 	Deleted int
 	// Left names what is, or may be, still there, and says why.
@@ -58,235 +57,200 @@ type Outcome struct {
 type sweeper struct {
 	client  *objects.Client
 	options Options
+	// spared names the Namespaces and definitions that the user wants kept.
+	spared []string
 
-	mu      sync.Mutex
-	outcome Outcome
-	// lost is set once the cluster has stopped answering, so that it is waited for only once.
+	mu     sync.Mutex
+	result Result
+	// lost is set once the cluster has stopped answering, so that the sweep waits for the cluster only once.
 	lost error
 }
 
-// batch is deleted objects that one watch can follow.
-type batch struct {
-	resource  *objects.Resource
-	namespace string
-	selector  objects.Selector
-	doomed    []*objects.Meta
+// Batch is objects that one watch can follow.
+type Batch struct {
+	Kind      *objects.Resource
+	Namespace string
+	// Selector matches all the Objects, and may match others too.
+	Selector objects.Selector
+	Objects  []*objects.Meta
 }
 
-// Run deletes the run's objects in scopes, which are in the order of their creation, and waits until they are gone.
+// Run deletes the run's objects in the scopes, which are in the order of their creation, and waits until the objects are gone.
 // Custom resources go first, while their operator still runs. The rest go in reverse order.
-func Run(ctx context.Context, client *objects.Client, scopes []Scope, options Options) Outcome {
-	s := &sweeper{client: client.Within(options.Timeout), options: options, lost: options.Lost}
-	custom, builtIn := s.sort(ctx, scopes)
-	deadline := time.Now().Add(options.Timeout)
-	s.await(ctx, s.deleteAll(ctx, custom), options.Timeout/2)
-	s.await(ctx, s.deleteAll(ctx, builtIn), max(time.Until(deadline), options.Timeout/2))
-	slices.Sort(s.outcome.Left)
-	return s.outcome
-}
-
-// sort reverses the scopes, and drops those that are spared or that a namespace's deletion covers.
-func (s *sweeper) sort(ctx context.Context, scopes []Scope) (custom, builtIn []Scope) {
-	covered := map[string]bool{}
-	for _, scope := range scopes {
-		if scope.Resource.IsNamespace() {
-			batches, _ := s.find(ctx, scope) // an error comes up again at their deletion
-			for _, b := range batches {
-				for _, namespace := range b.doomed {
-					covered[namespace.Name] = s.client.Owns(b.resource, namespace) && len(s.client.Guests(namespace)) == 0
-				}
-			}
-		}
+func Run(ctx context.Context, client *objects.Client, scopes []Scope, options Options) Result {
+	if options.Progress == nil {
+		options.Progress = func(string) {}
 	}
-	var definitions []string
+	s := &sweeper{client: client.Within(options.Timeout), options: options, spared: slices.Clone(options.Spare), lost: options.Lost}
+	var custom, builtIn []Scope
 	for _, scope := range slices.Backward(scopes) {
-		switch r := &scope.Resource; {
-		case slices.Contains(s.options.Spare, scope.Namespace):
-			definitions = append(definitions, r.Plural+"."+r.Group())
-		case isCustom(r):
+		switch kind := &scope.Resource; {
+		case slices.Contains(options.Spare, scope.Namespace):
+			// Deleting its definition would delete a spared custom resource.
+			s.spared = append(s.spared, kind.Plural+"."+kind.Group())
+		case kind.IsCustom():
 			custom = append(custom, scope)
-		case !covered[scope.Namespace]:
+		default:
 			builtIn = append(builtIn, scope)
 		}
 	}
-	// Deleting its definition would delete a spared custom resource.
-	s.options.Spare = slices.Concat(s.options.Spare, definitions)
-	return custom, builtIn
+
+	deadline := time.Now().Add(options.Timeout)
+	s.await(ctx, s.deleteScopes(ctx, custom), options.Timeout/2)
+	s.await(ctx, s.deleteScopes(ctx, builtIn), max(time.Until(deadline), options.Timeout/2))
+	slices.Sort(s.result.Left)
+	return s.result
 }
 
-func isCustom(r *objects.Resource) bool {
-	return !r.IsDefinition() && r.Group() != "apiregistration.k8s.io" &&
-		!scheme.Scheme.Recognizes(schema.FromAPIVersionAndKind(r.APIVersion, r.Kind))
-}
-
-// ownsPods picks the kinds that are deleted in the foreground, so that their pods are gone when they are.
-func ownsPods(r *objects.Resource) bool {
-	return r.Group() == "apps" || r.Group() == "batch" || r.Kind == "ReplicationController"
-}
-
-// find returns the run's objects in a scope.
-func (s *sweeper) find(ctx context.Context, scope Scope) ([]batch, error) {
-	if err := s.lostWith(nil); err != nil {
-		return nil, err
-	}
-	r := &scope.Resource
-	labelled, err := s.client.List(ctx, r, scope.Namespace, s.client.RunSelector())
-	switch {
-	case apierrors.IsNotFound(err): // the kind is gone, and so are its objects
-		return nil, nil
-	case errors.Is(err, objects.ErrNoAnswer):
-		return nil, s.lostWith(err)
-	}
-	own := slices.DeleteFunc(labelled, func(m *objects.Meta) bool { return !s.client.Owns(r, m) })
-	unlabelled := maps.Clone(scope.Made)
-	for _, object := range own {
-		delete(unlabelled, object.Name)
-	}
-	batches := []batch{{r, scope.Namespace, s.client.RunSelector(), own}}
-	for name, uid := range unlabelled {
-		live, err := s.client.Get(ctx, r, scope.Namespace, name)
-		if apierrors.IsNotFound(err) || err == nil && live.UID != uid {
+// deleteScopes returns the objects whose deletion the server has accepted.
+func (s *sweeper) deleteScopes(ctx context.Context, scopes []Scope) []Batch {
+	cascade := ownership.NewCascade(s.client)
+	goingWhole := s.deletableNamespaces(ctx, cascade, scopes)
+	var deleted []Batch
+	for _, scope := range scopes {
+		if goingWhole[scope.Namespace] {
 			continue
 		}
-		if err != nil {
-			live = &objects.Meta{Namespace: scope.Namespace, Name: name, UID: uid}
-		}
-		batches = append(batches, batch{r, scope.Namespace, objects.Selector{Name: name}, []*objects.Meta{live}})
-	}
-	if r.IsFoundation() {
-		for i := range batches {
-			batches[i].doomed = slices.DeleteFunc(batches[i].doomed, s.spared)
-		}
-	}
-	if scope.Shared {
-		shared, listErr := s.client.List(ctx, r, "", s.client.GuestSelector())
-		batches, err = append(batches, batch{r, "", s.client.GuestSelector(), shared}), errors.Join(err, listErr)
-	}
-	return batches, err
-}
-
-func (s *sweeper) spared(foundation *objects.Meta) bool {
-	return slices.Contains(s.options.Spare, foundation.Name)
-}
-
-func (s *sweeper) deleteAll(ctx context.Context, scopes []Scope) []batch {
-	var deleted []batch
-	for _, scope := range scopes {
 		batches, err := s.find(ctx, scope)
 		if err != nil {
-			s.leave(fmt.Sprintf("%s: %v", s.describeUnseen(scope), err))
+			s.nameAsLeft(fmt.Sprintf("%s: %v", s.describeUnseen(scope), err))
 		}
-		for _, b := range batches {
-			if b = s.delete(ctx, b); len(b.doomed) > 0 {
-				deleted = append(deleted, b)
+		for _, batch := range batches {
+			batch.Objects = s.withoutBlocked(ctx, cascade, batch)
+			batch.Objects = s.deleteBatch(ctx, batch)
+			if len(batch.Objects) > 0 {
+				deleted = append(deleted, batch)
 			}
 		}
 	}
 	return deleted
 }
 
-func (s *sweeper) describeUnseen(scope Scope) string {
-	text := "any " + scope.Resource.Kind
-	if scope.Namespace != "" {
-		text += " in " + scope.Namespace
+// deletableNamespaces returns the run's Namespaces that the sweep will delete. Their contents need no deletion of their own.
+func (s *sweeper) deletableNamespaces(ctx context.Context, cascade *ownership.Cascade, scopes []Scope) map[string]bool {
+	deletable := map[string]bool{}
+	for _, scope := range scopes {
+		if !scope.Resource.IsNamespace() {
+			continue
+		}
+		batches, _ := s.find(ctx, scope) // an error comes up again at their deletion
+		for _, batch := range batches {
+			for _, meta := range batch.Objects {
+				namespace := ownership.Object{Kind: batch.Kind, Meta: meta}
+				deletable[meta.Name] = s.client.Owns(batch.Kind, meta) && s.wouldDelete(namespace) && cascade.Check(ctx, namespace) == nil
+			}
+		}
 	}
-	text += " labelled " + s.client.RunSelector().Labels
-	if len(scope.Made) > 0 {
-		names := slices.Sorted(maps.Keys(scope.Made))
-		text += fmt.Sprintf(", such as %q", names[:min(len(names), mostNamed)])
-	}
-	return text
+	return deletable
 }
 
-// delete returns the part of the batch whose deletion was accepted.
-func (s *sweeper) delete(ctx context.Context, b batch) batch {
-	slices.SortStableFunc(b.doomed, func(x, y *objects.Meta) int { return y.CreationTimestamp.Compare(x.CreationTimestamp.Time) })
-	problems, deleted := make([]error, len(b.doomed)), make([]bool, len(b.doomed))
+// wouldDelete is false for a Namespace or a definition that the run only stops using.
+func (s *sweeper) wouldDelete(object ownership.Object) bool {
+	if !object.Kind.IsFoundation() {
+		return true
+	}
+	return !s.isSpared(object.Meta) && s.client.Sharing().IsLastUser(object.Kind, object.Meta)
+}
+
+func (s *sweeper) isSpared(foundation *objects.Meta) bool {
+	return slices.Contains(s.spared, foundation.Name)
+}
+
+// withoutBlocked drops the objects whose deletion would take somebody else's along, and names them as left.
+func (s *sweeper) withoutBlocked(ctx context.Context, cascade *ownership.Cascade, batch Batch) []*objects.Meta {
+	var free []*objects.Meta
+	var blocked []string
+	for _, meta := range batch.Objects {
+		object := ownership.Object{Kind: batch.Kind, Meta: meta}
+		var err error
+		if s.lostCluster() == nil && s.wouldDelete(object) {
+			err = cascade.Check(ctx, object)
+		}
+		if err != nil {
+			blocked = append(blocked, fmt.Sprintf("%s: %v", object, err))
+			continue
+		}
+		free = append(free, meta)
+	}
+	s.nameAsLeft(abridge(blocked, len(blocked), batch.Kind)...)
+	return free
+}
+
+// deleteBatch deletes objects, the newest first. It returns those whose deletion was accepted, and names the others as left.
+func (s *sweeper) deleteBatch(ctx context.Context, batch Batch) []*objects.Meta {
+	slices.SortStableFunc(batch.Objects, func(a, b *objects.Meta) int {
+		return b.CreationTimestamp.Compare(a.CreationTimestamp.Time)
+	})
+	deleted := make([]bool, len(batch.Objects))
+	problems := make([]error, len(batch.Objects))
 	var deletes errgroup.Group
 	deletes.SetLimit(maxInFlight)
-	for i, object := range b.doomed {
+	for i, object := range batch.Objects {
 		deletes.Go(func() error {
-			if problems[i] = s.lostWith(nil); problems[i] == nil {
-				deleted[i], problems[i] = s.deleteOne(ctx, b.resource, object)
-			}
-			if errors.Is(problems[i], objects.ErrNoAnswer) {
-				_ = s.lostWith(problems[i])
-			}
+			deleted[i], problems[i] = s.deleteObject(ctx, batch.Kind, object)
+			s.noteIfLost(problems[i])
 			return nil
 		})
 	}
 	_ = deletes.Wait() // each error is in problems
+
 	var accepted []*objects.Meta
 	var refused []string
-	for i, object := range b.doomed {
-		if deleted[i] {
+	for i, object := range batch.Objects {
+		switch {
+		case deleted[i]:
 			accepted = append(accepted, object)
-		} else if problems[i] != nil {
-			refused = append(refused, fmt.Sprintf("%s: %v", b.resource.Describe(object.Namespace, object.Name), problems[i]))
+		case problems[i] != nil:
+			refused = append(refused, fmt.Sprintf("%s: %v", batch.Kind.Describe(object.Namespace, object.Name), problems[i]))
 		}
 	}
-	s.leave(abridge(refused, len(refused), b.resource)...)
-	s.outcome.Deleted += len(accepted)
-	b.doomed = accepted
-	return b
+	s.nameAsLeft(abridge(refused, len(refused), batch.Kind)...)
+	s.result.Deleted += len(accepted)
+	return accepted
 }
 
-func (s *sweeper) deleteOne(ctx context.Context, r *objects.Resource, object *objects.Meta) (deleted bool, err error) {
-	if !r.IsFoundation() || object.ResourceVersion == "" { // one that cannot be read shows no guests
-		err = s.client.Delete(ctx, r, object.Namespace, object.Name, objects.Deletion{UID: object.UID, Foreground: ownsPods(r)})
+func (s *sweeper) deleteObject(ctx context.Context, kind *objects.Resource, object *objects.Meta) (deleted bool, err error) {
+	if err := s.lostCluster(); err != nil {
+		return false, err
+	}
+	wasRead := object.ResourceVersion != "" // otherwise its labels, which name the other runs that use it, are unknown
+	if !kind.IsFoundation() || !wasRead {
+		err = s.client.Delete(ctx, kind, object.Namespace, object.Name, objects.Deletion{UID: object.UID, Foreground: ownsPods(kind)})
 		return err == nil, err
 	}
-	deleted, err = s.client.Leave(ctx, r, object, !s.spared(object))
-	if guests := s.client.Guests(object); len(guests) > 0 && !deleted && err == nil && s.options.Progress != nil {
-		s.options.Progress(fmt.Sprintf("%s stays until run %s has cleaned up, which uses it too", r.Describe("", object.Name), strings.Join(guests, ", ")))
+	sharing := s.client.Sharing()
+	deleted, err = sharing.Leave(ctx, kind, object, !s.isSpared(object))
+	others := sharing.OtherUsers(object)
+	if err == nil && !deleted && len(others) > 0 {
+		s.options.Progress(fmt.Sprintf("%s stays until run %s has cleaned up, which uses it too",
+			kind.Describe("", object.Name), strings.Join(others, ", ")))
 	}
 	return deleted, err
 }
 
-// lostWith records that the cluster is lost, unless err is nil, and returns the first such error.
-func (s *sweeper) lostWith(err error) error {
+// ownsPods picks the kinds that are deleted in the foreground, so that their pods are gone when they are.
+func ownsPods(kind *objects.Resource) bool {
+	return kind.Group() == "apps" || kind.Group() == "batch" || kind.Kind == "ReplicationController"
+}
+
+// noteIfLost records the first error which says that the cluster has stopped answering.
+func (s *sweeper) noteIfLost(err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.lost == nil {
+	if s.lost == nil && errors.Is(err, kube.ErrNoAnswer) {
 		s.lost = err
 	}
+}
+
+// lostCluster returns why the cluster is known not to answer, or nil.
+func (s *sweeper) lostCluster() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	return s.lost
 }
 
-func (s *sweeper) leave(lines ...string) {
+func (s *sweeper) nameAsLeft(lines ...string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.outcome.Left = append(s.outcome.Left, lines...)
-}
-
-// Everywhere returns scopes that cover a whole cluster, for a run that left no record of its own.
-// With an error, it returns those that it could find.
-func Everywhere(ctx context.Context, client *objects.Client) ([]Scope, error) {
-	resources, err := client.Removable(ctx)
-	problems := []error{err}
-	scopes := []Scope{{Resource: *objects.Namespaces, Shared: true}}
-	for _, r := range resources {
-		if r.IsDefinition() {
-			scopes = slices.Insert(scopes, 1, Scope{Resource: *r, Shared: true})
-		}
-		if r.IsFoundation() {
-			continue
-		}
-		found, err := client.List(ctx, r, "", client.RunSelector())
-		if errors.Is(err, objects.ErrNoAnswer) {
-			return scopes, err
-		}
-		if !apierrors.IsNotFound(err) {
-			problems = append(problems, err)
-		}
-		seen := map[string]bool{}
-		for _, object := range found {
-			// What a controller made, with labels copied from its owner, goes with that owner.
-			if len(object.OwnerReferences) == 0 && !seen[object.Namespace] {
-				seen[object.Namespace] = true
-				scopes = append(scopes, Scope{Resource: *r, Namespace: object.Namespace})
-			}
-		}
-	}
-	return scopes, errors.Join(problems...)
+	s.result.Left = append(s.result.Left, lines...)
 }

@@ -1,0 +1,203 @@
+// Package ownership tells a run's objects from other people's, and finds out what a deletion would take along.
+//
+// An object is the run's if one of these holds:
+//
+//   - The run's client created it.
+//   - A controller created it for an object that is the run's.
+//   - It is in a Namespace that the run created, and something that the run set going can have made it.
+//
+// The API server does not record who created an object. So the last two rules go by the object's creation time,
+// owner references and field managers.
+package ownership
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/plimsoll/plimsoll/internal/kube"
+	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
+)
+
+const (
+	// timestampSlack covers creation timestamps, which are whole seconds, and the error in the server's clock offset.
+	timestampSlack = 2 * time.Second
+	// readPatience is how long a read is retried that the server fails to answer.
+	readPatience = 5 * time.Second
+	// longestOwnerChain bounds the walk from an object to its owners. Owner references can form a cycle.
+	longestOwnerChain = 8
+)
+
+// Object is an object's metadata, with its kind.
+type Object struct {
+	Kind *objects.Resource
+	*objects.Meta
+}
+
+// String names the object for people.
+func (o Object) String() string { return o.Kind.Describe(o.Namespace, o.Name) }
+
+func (o Object) olderThan(other Object) bool {
+	return o.CreationTimestamp.Before(&other.CreationTimestamp)
+}
+
+// Checker says whose objects are. It keeps what it has read, so use one for no longer than a step.
+// It is safe for concurrent use.
+type Checker struct {
+	client *objects.Client
+
+	// createdNamespaces says by name whether the run created a Namespace.
+	createdNamespaces cache[string, bool]
+	owners            cache[types.UID, *Object]
+	namesakes         cache[objectName, []*objects.Meta]
+	orphans           cache[objectName, []*objects.Meta]
+}
+
+// objectName is a kind with the name of an object, or of a namespace.
+type objectName struct{ group, plural, name string }
+
+// NewChecker returns a checker. It sends no request.
+func NewChecker(client *objects.Client) *Checker { return &Checker{client: client.Quiet()} }
+
+// BelongsToRun reports whether an object is the run's.
+func (c *Checker) BelongsToRun(ctx context.Context, object Object) (bool, error) {
+	for range longestOwnerChain {
+		if c.client.Owns(object.Kind, object.Meta) {
+			return true, nil
+		}
+		inRunsNamespace, err := c.createdNamespace(ctx, object.Namespace)
+		if err != nil {
+			return false, err
+		}
+		if inRunsNamespace {
+			return c.belongsInNamespace(ctx, object), nil
+		}
+		owner, err := c.controllerOf(ctx, object)
+		if owner == nil || !c.madeFor(object, *owner) {
+			return false, err
+		}
+		object = *owner
+	}
+	return false, nil
+}
+
+// createdNamespace reports whether the run created the Namespace of that name.
+func (c *Checker) createdNamespace(ctx context.Context, name string) (bool, error) {
+	if name == "" {
+		return false, nil
+	}
+	return c.createdNamespaces.get(name, func() (bool, error) {
+		namespace, err := c.get(ctx, objects.Namespaces, "", name)
+		return namespace != nil && c.client.Owns(objects.Namespaces, namespace), err
+	})
+}
+
+// belongsInNamespace reports whether an object in a Namespace that a run created is this run's.
+func (c *Checker) belongsInNamespace(ctx context.Context, object Object) bool {
+	switch {
+	case c.client.Owns(object.Kind, object.Meta):
+		return true
+	case metav1.GetControllerOfNoCopy(object.Meta) != nil && !createdByHand(object.Meta):
+		return true // if its controller is somebody else's, that controller is found in its turn
+	case c.client.LabelledByAnotherRun(object.Meta):
+		return false
+	}
+	activity := c.client.Activity()
+	switch {
+	case createdDuring(object.Meta, activity.Commands):
+		return true
+	case createdByHand(object.Meta):
+		return false
+	case activity.Programs, createdByControlPlane(object):
+		return true
+	}
+	return c.isInEveryNamespace(ctx, object)
+}
+
+// madeFor reports whether a program made a dependent for its owner.
+// Otherwise a person has attached the dependent to the owner, or a controller has adopted it.
+func (c *Checker) madeFor(dependent, owner Object) bool {
+	if createdByHand(dependent.Meta) || dependent.olderThan(owner) {
+		return false
+	}
+	return metav1.GetControllerOfNoCopy(dependent.Meta) != nil || c.client.Activity().Programs
+}
+
+// controllerOf returns nil if an object has no controller, or none that the run can read.
+func (c *Checker) controllerOf(ctx context.Context, object Object) (*Object, error) {
+	reference := metav1.GetControllerOfNoCopy(object.Meta)
+	if reference == nil {
+		return nil, nil
+	}
+	return c.owners.get(reference.UID, func() (*Object, error) {
+		kind, err := c.client.Kinds().Find(ctx, reference.APIVersion, reference.Kind)
+		if err != nil {
+			return nil, unlessInvisible(err)
+		}
+		owner, err := c.get(ctx, kind, object.Namespace, reference.Name)
+		if owner == nil || owner.UID != reference.UID {
+			return nil, err
+		}
+		return &Object{kind, owner}, nil
+	})
+}
+
+// isInEveryNamespace recognises what a cluster's add-on puts into each new namespace, such as a mesh's CA certificate:
+// another namespace has an object of the same kind and name, from the same writers.
+func (c *Checker) isInEveryNamespace(ctx context.Context, object Object) bool {
+	// After an error there are no namesakes, and the object counts as somebody else's.
+	namesakes, _ := c.namesakes.get(objectName{object.Kind.Group(), object.Kind.Plural, object.Name}, func() ([]*objects.Meta, error) {
+		return c.list(ctx, object.Kind, "", objects.Selector{Name: object.Name})
+	})
+	return slices.ContainsFunc(namesakes, func(other *objects.Meta) bool {
+		return other.Namespace != object.Namespace && slices.Equal(writersOf(other), writersOf(object.Meta))
+	})
+}
+
+// get returns nil for an object that is not there, or that the run has no right to read.
+func (c *Checker) get(ctx context.Context, kind *objects.Resource, namespace, name string) (*objects.Meta, error) {
+	found, err := read(c.client, func(client *objects.Client) (*objects.Meta, error) {
+		return client.Get(ctx, kind, namespace, name)
+	})
+	return found, unlessInvisible(err)
+}
+
+func (c *Checker) list(ctx context.Context, kind *objects.Resource, namespace string, selector objects.Selector) ([]*objects.Meta, error) {
+	return read(c.client, func(client *objects.Client) ([]*objects.Meta, error) {
+		return client.List(ctx, kind, namespace, selector)
+	})
+}
+
+// read retries a request for a short time, but takes a denial at once: a run needs no right to make these reads.
+func read[T any](client *objects.Client, request func(*objects.Client) (T, error)) (T, error) {
+	result, err := request(client.Within(0))
+	if unlessInvisible(err) == nil {
+		return result, err
+	}
+	return request(client.Within(readPatience))
+}
+
+// unlessInvisible drops an error which says that something is not there, or that the run has no right to see it.
+func unlessInvisible(err error) error {
+	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) || errors.Is(err, kube.ErrNotServed) {
+		return nil
+	}
+	return err
+}
+
+// cache computes the value of each key once. The zero value is ready for concurrent use.
+type cache[K comparable, V any] struct{ entries sync.Map }
+
+func (c *cache[K, V]) get(key K, compute func() (V, error)) (V, error) {
+	entry, found := c.entries.Load(key)
+	if !found {
+		entry, _ = c.entries.LoadOrStore(key, sync.OnceValues(compute))
+	}
+	return entry.(func() (V, error))()
+}
