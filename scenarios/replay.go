@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/plimsoll/plimsoll/framework/recording"
+	"github.com/plimsoll/plimsoll/internal/redact"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/scenarios/internal/plan"
 	"github.com/plimsoll/plimsoll/scenarios/internal/runner"
@@ -41,7 +42,7 @@ func Replay(ctx context.Context, dir string, options ReplayOptions) (*reports.Re
 		}
 		added = loaded.plan
 	}
-	return recorded.Replay(ctx, options.Load.forFormat().Methods, added, options.Checks.Expect, options.ReportDir)
+	return recorded.Replay(ctx, withDefaults(options.Load).Methods, added, options.Checks.Expect, options.ReportDir)
 }
 
 // History returns the life of each recorded object that matches, with its Events and its children's milestones, and when the run started.
@@ -60,5 +61,6 @@ func History(ctx context.Context, dir string, object reports.Object) ([]reports.
 	if err != nil {
 		err = fmt.Errorf("%s: %w", recorded.File.Name(), err)
 	}
-	return histories, recorded.Report.Run, err
+	// A recording from before the redactor may hold a credential.
+	return redact.Copy(nil, histories), recorded.Report.Run, err
 }

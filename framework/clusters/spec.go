@@ -3,31 +3,32 @@ package clusters
 import "time"
 
 // Spec asks for a cluster. It is an entry of a scenario's `clusters`.
+// The tag `providers` lists the providers that take a setting. An existing cluster takes images, as it may be a kept kind cluster.
 type Spec struct {
 	Name              string `json:"name"              doc:"What steps and measurements call the cluster. Default: main."`
 	Provider          string `json:"provider"          doc:"local, kind or existing. Default: local."`
-	Nodes             int    `json:"nodes"             doc:"Simulated nodes on local, real workers on kind."`
-	KubernetesVersion string `json:"kubernetesVersion" doc:"Such as 1.34. Default: the quickest to get."`
-	Zones             int    `json:"zones"             doc:"How many zones the nodes are spread over. Default: 3."`
-	PodsPerNode       int    `json:"podsPerNode"       doc:"The most pods that a node takes. Default: 110."`
-	ControllerQPS     int    `json:"controllerQPS"     doc:"Request rate of the controller manager and the scheduler. Default: 2000 on local, Kubernetes' own on kind."`
+	Nodes             int    `json:"nodes"             providers:"local,kind" doc:"Simulated nodes on local, real workers on kind."`
+	KubernetesVersion string `json:"kubernetesVersion" providers:"local,kind" doc:"Such as 1.34. Default: the quickest to get."`
+	Zones             int    `json:"zones"             providers:"local,kind" doc:"How many zones the nodes are spread over. Default: 3."`
+	PodsPerNode       int    `json:"podsPerNode"       providers:"local,kind" doc:"The most pods that a node takes. Default: 110."`
+	ControllerQPS     int    `json:"controllerQPS"     providers:"local,kind" doc:"Request rate of the controller manager and the scheduler. Default: 2000 on local, Kubernetes' own on kind."`
 
-	PodStartupDelay time.Duration `json:"podStartupDelay" doc:"How long a simulated pod takes from scheduled to Ready."`
-	JobDuration     time.Duration `json:"jobDuration"     doc:"How long a simulated Job pod runs. Pods of a pause image never complete. Default: 1s."`
-	NodeGracePeriod time.Duration `json:"nodeGracePeriod" doc:"How long a silent node stays Ready. Default: Kubernetes' own."`
+	PodStartupDelay time.Duration `json:"podStartupDelay" providers:"local,kind" doc:"How long a simulated pod takes from scheduled to Ready."`
+	JobDuration     time.Duration `json:"jobDuration"     providers:"local,kind" doc:"How long a simulated Job pod runs. Pods of a pause image never complete. Default: 1s."`
+	NodeGracePeriod time.Duration `json:"nodeGracePeriod" providers:"local,kind" doc:"How long a silent node stays Ready. Default: Kubernetes' own."`
 
-	FeatureGates  map[string]bool   `json:"featureGates,omitempty"  doc:"local, kind: Kubernetes' feature gates to turn on or off."`
-	RuntimeConfig map[string]string `json:"runtimeConfig,omitempty" doc:"local, kind: APIs to turn on or off, such as resource.k8s.io/v1beta1: true."`
-	NodeGroups    []NodeGroup       `json:"nodeGroups,omitempty"    doc:"local, kind: groups of simulated nodes, beside nodes."`
+	FeatureGates  map[string]bool   `json:"featureGates,omitempty"  providers:"local,kind" doc:"local, kind: Kubernetes' feature gates to turn on or off."`
+	RuntimeConfig map[string]string `json:"runtimeConfig,omitempty" providers:"local,kind" doc:"local, kind: APIs to turn on or off, such as resource.k8s.io/v1beta1: true."`
+	NodeGroups    []NodeGroup       `json:"nodeGroups,omitempty"    providers:"local,kind" doc:"local, kind: groups of simulated nodes, beside nodes."`
 
-	SimulatedNodes int      `json:"simulatedNodes" doc:"kind: tainted simulated nodes beside the real ones."`
-	NodeImage      string   `json:"nodeImage"      doc:"kind: the node image. Default: kind's own."`
-	KindConfig     string   `json:"kindConfig"     doc:"kind: a kind configuration file to start from."`
-	Images         []string `json:"images"         doc:"kind: local images, or image archives, to load into the nodes."`
+	SimulatedNodes int      `json:"simulatedNodes" providers:"kind" doc:"kind: tainted simulated nodes beside the real ones."`
+	NodeImage      string   `json:"nodeImage"      providers:"kind" doc:"kind: the node image. Default: kind's own."`
+	KindConfig     string   `json:"kindConfig"     providers:"kind" doc:"kind: a kind configuration file to start from."`
+	Images         []string `json:"images"         providers:"kind,existing" doc:"kind: local images, or image archives, to load into the nodes."`
 
-	Kubeconfig string `json:"kubeconfig" doc:"existing: the kubeconfig file."`
-	Context    string `json:"context"    doc:"existing: the kubeconfig context."`
-	InCluster  bool   `json:"inCluster"  doc:"existing: use the pod's service account."`
+	Kubeconfig string `json:"kubeconfig" providers:"existing" doc:"existing: the kubeconfig file."`
+	Context    string `json:"context"    providers:"existing" doc:"existing: the kubeconfig context."`
+	InCluster  bool   `json:"inCluster"  providers:"existing" doc:"existing: use the pod's service account."`
 }
 
 // NamesExisting reports whether the spec says how to reach a cluster that exists.

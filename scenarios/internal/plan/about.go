@@ -21,7 +21,7 @@ func Describe(name string, options Options) About {
 	options.Seed, options.Cluster.Provider = 1, clusters.Kind
 	l := newLoader(options)
 	l.bundledOnly = true
-	_ = l.run(name, nil) // what was read before an error is enough
+	_ = l.run(func(l *loader) error { return l.readScenario(name) }) // what was read before an error is enough
 	about := About{Description: l.file.Description, Variables: map[string]string{}}
 	file := l.Resolve(source.BundledFile)
 	if t, err := l.Template(file); err == nil {
@@ -29,14 +29,21 @@ func Describe(name string, options Options) About {
 	}
 	delete(about.Variables, source.NodesVariable)
 	if text, err := l.Read(file); err == nil && about.Description == "" {
-		for line := range strings.Lines(string(text)) {
-			if comment, ok := strings.CutPrefix(line, "# "); ok {
-				about.Description += comment
-			} else if about.Description != "" {
-				break
-			}
-		}
+		about.Description = firstComment(string(text))
 	}
 	about.Description = strings.Join(strings.Fields(about.Description), " ")
 	return about
+}
+
+// firstComment returns the text of a file's first block of comment lines.
+func firstComment(text string) string {
+	var block string
+	for line := range strings.Lines(text) {
+		if comment, ok := strings.CutPrefix(line, "# "); ok {
+			block += comment
+		} else if block != "" {
+			break
+		}
+	}
+	return block
 }

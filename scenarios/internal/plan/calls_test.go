@@ -18,7 +18,7 @@ func TestATimerNeedNotBeStartedInAClusterLoader2Config(t *testing.T) {
 
 	s = files{"s.yaml": "steps:\n" + started + gather}.mustLoad(t, Options{})
 	g.Expect(s.Warnings).To(BeEmpty())
-	g.Expect(s.Steps).To(And(HaveLen(2), HaveEach(HaveField("Measurements", HaveLen(1)))))
+	g.Expect(s.Steps).To(And(HaveLen(2), HaveEach(HaveField("Calls", HaveLen(1)))))
 
 	for _, text := range []string{strict + "steps:\n" + gather, "steps:\n" + strings.Replace(gather, "params", "expect: [valid > 0], params", 1)} {
 		_, err := files{"s.yaml": text}.load(t, Options{})

@@ -14,47 +14,72 @@ import (
 )
 
 func (l *loader) resolveClusters() {
-	s, f := l.scenario, l.file
-	listed := f.Clusters
+	listed := l.file.Clusters
 	if len(listed) == 0 {
 		listed = []*Cluster{{}}
 	}
-	providers := []string{clusters.Local, clusters.Kind, clusters.Existing}
 	for i, entry := range listed {
 		spec := l.withPaths(entry.Spec)
 		if i == 0 {
 			spec = l.overridden(spec)
-			l.warnOfIdleSettings(Position{}, l.options.Cluster, spec.Provider)
+			flags := l.options.Cluster
+			flags.Nodes = 0 // that flag also sets .Nodes, so it has an effect on any cluster
+			l.warnOfUnusedClusterSettings(Position{}, flags, spec.Provider)
 		} else if spec.Name == "" {
 			l.Failf(entry.At, "every cluster after the first needs a name")
 		}
 		spec.Name, spec.Provider = cmp.Or(spec.Name, "main"), providerOf(spec)
 		if spec.Provider == providerOf(entry.Spec) { // a flag that chooses another provider means to set some aside
-			l.warnOfIdleSettings(entry.At, entry.Spec, spec.Provider)
+			l.warnOfUnusedClusterSettings(entry.At, entry.Spec, spec.Provider)
 		}
-		switch {
-		case !slices.Contains(providers, spec.Provider):
-			l.Failf(entry.At, "unknown provider %q%s", spec.Provider, userfile.Hint(spec.Provider, providers))
-		case slices.Contains(l.clusterNames(), spec.Name):
-			l.Failf(entry.At, "two clusters are named %q", spec.Name)
-		case min(spec.Nodes, spec.SimulatedNodes, spec.Zones, spec.PodsPerNode, spec.ControllerQPS) < 0:
-			l.Failf(entry.At, "cluster %s: a count is negative", spec.Name)
-		case spec.Provider == clusters.Existing && !spec.NamesExisting():
-			l.Failf(entry.At, "cluster %s is an existing one: give its kubeconfig or context", spec.Name)
-		}
-		if l.Fail(entry.At, prefixed("cluster "+spec.Name, spec.Validate())); spec.Provider == clusters.Existing &&
-			len(spec.FeatureGates)+len(spec.RuntimeConfig)+len(spec.NodeGroups) > 0 {
-			l.Warn(entry.At.Errorf("cluster %s exists already, so featureGates, runtimeConfig and nodeGroups have no effect", spec.Name))
-		}
-		l.CheckName(entry.At, "cluster name", spec.Name, validation.IsDNS1123Label)
-		s.Clusters = append(s.Clusters, spec)
+		l.checkCluster(entry.At, spec)
+		l.scenario.Clusters = append(l.scenario.Clusters, spec)
 	}
-	for _, need := range f.Requires {
+	l.checkRequirements()
+}
+
+func (l *loader) checkCluster(at Position, spec clusters.Spec) {
+	providers := []string{clusters.Local, clusters.Kind, clusters.Existing}
+	switch {
+	case !slices.Contains(providers, spec.Provider):
+		l.Failf(at, "unknown provider %q%s", spec.Provider, userfile.Hint(spec.Provider, providers))
+	case slices.Contains(l.clusterNames(), spec.Name):
+		l.Failf(at, "two clusters are named %q", spec.Name)
+	case min(spec.Nodes, spec.SimulatedNodes, spec.Zones, spec.PodsPerNode, spec.ControllerQPS) < 0:
+		l.Failf(at, "cluster %s: a count is negative", spec.Name)
+	case spec.Provider == clusters.Existing && !spec.NamesExisting():
+		l.Failf(at, "cluster %s is an existing one: give its kubeconfig or context", spec.Name)
+	}
+	l.Fail(at, prefixed("cluster "+spec.Name, spec.Validate()))
+	shapesCluster := len(spec.FeatureGates)+len(spec.RuntimeConfig)+len(spec.NodeGroups) > 0
+	if shapesCluster && spec.Provider == clusters.Existing {
+		l.Warnf(at, "cluster %s exists already, so featureGates, runtimeConfig and nodeGroups have no effect", spec.Name)
+	}
+	l.CheckName(at, "cluster name", spec.Name, validation.IsDNS1123Label)
+}
+
+func (l *loader) checkRequirements() {
+	at := l.keyAt("requires")
+	for _, need := range l.file.Requires {
 		if need != RealNodes {
-			l.Failf(l.keyAt("requires"), "unknown requirement %q%s", need, userfile.Hint(need, []string{RealNodes}))
-		} else if s.Clusters[0].Provider == clusters.Local {
-			l.Failf(l.keyAt("requires"), "the scenario requires realNodes, but the local cluster's are simulated: use --cluster kind, or --kubeconfig")
+			l.Failf(at, "unknown requirement %q%s", need, userfile.Hint(need, []string{RealNodes}))
+		} else if l.scenario.Clusters[0].Provider == clusters.Local {
+			l.Failf(at, "the scenario requires realNodes, but the local cluster's are simulated: use --cluster kind, or --kubeconfig")
 		}
+	}
+}
+
+// finishClusters gives the first cluster the nodes that the templates counted on, and shows the result in the expanded file.
+func (l *loader) finishClusters() {
+	s := l.scenario
+	if l.nodes != nil {
+		s.Nodes = *l.nodes
+		if first := &s.Clusters[0]; first.Provider != clusters.Existing {
+			first.Nodes = cmp.Or(first.Nodes, s.Nodes)
+		}
+	}
+	for i, entry := range l.file.Clusters {
+		entry.Spec = s.Clusters[i]
 	}
 }
 
@@ -120,8 +145,8 @@ func (l *loader) withPaths(spec clusters.Spec) clusters.Spec {
 	return spec
 }
 
-// settleNodes returns .Nodes: the flag, else an existing cluster's count, else what the file asks for.
-func (l *loader) settleNodes() (_ int, err error) {
+// countNodes returns .Nodes: the flag, else an existing cluster's count, else what the file asks for.
+func (l *loader) countNodes() (_ int, err error) {
 	if l.nodes == nil {
 		nodes := cmp.Or(l.first.Nodes, defaultNodes)
 		if l.first.Provider == clusters.Existing && l.options.Cluster.Nodes == 0 && l.options.CountNodes != nil {

@@ -50,6 +50,6 @@ func TestCommasAndQuotesInAnExpressionSurviveTheFlag(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		same(t, &conditions.Config{APIVersion: "v1", Kind: "Pod", Until: text, Milestones: &conditions.Milestones{"a": text, "b": "true"}}, s.Measurements[0].Config.(*conditions.Config))
+		same(t, &conditions.Config{APIVersion: "v1", Kind: "Pod", Until: text, Milestones: &conditions.Milestones{"a": text, "b": "true"}}, s.Starts[0].Params.Config().(*conditions.Config))
 	}
 }

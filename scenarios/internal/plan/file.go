@@ -11,6 +11,9 @@ import (
 // RealNodes is the entry of `requires` that refuses a cluster whose pods are all simulated.
 const RealNodes = "realNodes"
 
+// draTestDriver is the only dependency that ClusterLoader2 has.
+const draTestDriver = "DRATestDriver"
+
 // File is the top level of a scenario file, as it is written.
 type File struct {
 	At          Position `json:"-"`
@@ -26,10 +29,10 @@ type File struct {
 
 	Record []*Recorded `json:"record" doc:"Objects to record beside those that the measurements watch, for replay and history."`
 
-	Setup        []*WrittenStep `json:"setup"        doc:"Steps that run before the measurements start."`
-	Measurements []*Measurement `json:"measurements" doc:"Started before the first step, and gathered after the last."`
-	Steps        []*WrittenStep `json:"steps"        doc:"Run one after another."`
-	Teardown     []*WrittenStep `json:"teardown"     doc:"Steps that always run last."`
+	Setup        []*WrittenStep        `json:"setup"        doc:"Steps that run before the measurements start."`
+	Measurements []*WrittenMeasurement `json:"measurements" doc:"Started before the first step, and gathered after the last."`
+	Steps        []*WrittenStep        `json:"steps"        doc:"Run one after another."`
+	Teardown     []*WrittenStep        `json:"teardown"     doc:"Steps that always run last."`
 
 	Dependencies          []*Dependency `json:"dependencies"          doc:"ClusterLoader2's add-ons. They are reported as skipped: install them under setup."`
 	AutomanagedNamespaces int           `json:"automanagedNamespaces" doc:"The old name of namespace.number."`
@@ -48,8 +51,8 @@ type WrittenStep struct {
 	Cluster string          `json:"cluster" doc:"The cluster to act on. Default: the first."`
 
 	steps.Kinds
-	Measurements []*Measurement `json:"measurements" doc:"Start or gather measurements, side by side."`
-	Module       *Module        `json:"module" doc:"Put the steps of another file here."`
+	Measurements []*WrittenMeasurement `json:"measurements" doc:"Start or gather measurements, side by side."`
+	Module       *Module               `json:"module" doc:"Put the steps of another file here."`
 }
 
 // Module is the `module` step.
@@ -73,21 +76,21 @@ type Dependency struct {
 	Params  map[string]any `json:"params"  doc:"Not used."`
 }
 
-// Measurement is a measurement as a file writes it. The loader makes a [Call] of each instance.
-type Measurement struct {
-	At         Position        `json:"-"`
-	Source     userfile.Source `json:"-"`
-	Method     string          `json:"method"     doc:"What to measure."`
-	Identifier string          `json:"identifier" doc:"Tells apart measurements of one method. Default: the method."`
-	Cluster    string          `json:"cluster"    doc:"The cluster to measure. Default: the step's."`
-	Action     string          `json:"action"     doc:"start or gather, here or in params. With neither, the measurement is started and gathered in one."`
-	Params     *userfile.Node  `json:"params"     doc:"The method's settings. Those given at gather override the start's."`
-	Expect     Expectations    `json:"expect"     doc:"Lines such as startup.p99 < 5s. Each replaces the default rule on its metric."`
-	Instances  []*Instance     `json:"instances"  doc:"Several measurements that share these params, in place of identifier."`
+// WrittenMeasurement is a measurement as a file writes it. The loader makes a [Call] of each instance.
+type WrittenMeasurement struct {
+	At         Position           `json:"-"`
+	Source     userfile.Source    `json:"-"`
+	Method     string             `json:"method"     doc:"What to measure."`
+	Identifier string             `json:"identifier" doc:"Tells apart measurements of one method. Default: the method."`
+	Cluster    string             `json:"cluster"    doc:"The cluster to measure. Default: the step's."`
+	Action     string             `json:"action"     doc:"start or gather, here or in params. With neither, the measurement is started and gathered in one."`
+	Params     *userfile.Node     `json:"params"     doc:"The method's settings. Those given at gather override the start's."`
+	Expect     Expectations       `json:"expect"     doc:"Lines such as startup.p99 < 5s. Each replaces the default rule on its metric."`
+	Instances  []*WrittenInstance `json:"instances"  doc:"Several measurements that share these params, in place of identifier."`
 }
 
-// Instance is one of several measurements that share params.
-type Instance struct {
+// WrittenInstance is one of several measurements that share params.
+type WrittenInstance struct {
 	At         Position       `json:"-"`
 	Identifier string         `json:"identifier" doc:"Tells it apart from the others."`
 	Params     *userfile.Node `json:"params"     doc:"Settings that override the shared ones."`
@@ -98,7 +101,9 @@ type Expectations []*userfile.Node
 
 // DecodeNode takes a list, or a single line.
 func (e *Expectations) DecodeNode(n *userfile.Node) error {
-	if *e = n.Children; n.Kind != userfile.List {
+	if n.Kind == userfile.List {
+		*e = n.Children
+	} else {
 		*e = Expectations{n}
 	}
 	return nil

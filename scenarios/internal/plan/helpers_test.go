@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"context"
 	"errors"
 	"os"
 	"path/filepath"
@@ -9,6 +8,7 @@ import (
 	"time"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -27,25 +27,34 @@ func (c probeConfig) Validate() error {
 	return nil
 }
 
-func (c probeConfig) Skips() []string { return c.Hosts }
+func (c probeConfig) Needs() (needs framework.Needs) {
+	for _, host := range c.Hosts {
+		needs.Skips = append(needs.Skips, framework.Skip{Reason: host})
+	}
+	return needs
+}
 
 // startOnly and probe are never run: the loader only describes them.
 type startOnly struct{ framework.Measurement }
 
-type probe struct{ framework.Measurement }
+type probe struct{ fold.Fold[probeConfig] }
 
-func (probe) GatherWith(context.Context, probeConfig) (reports.Result, error) {
-	return reports.Result{}, nil
+// Adjust lets a gather change everything but the selector.
+func (probe) Adjust(start, next probeConfig) (probeConfig, error) {
+	if next.LabelSelector != start.LabelSelector {
+		return start, errors.New("labelSelector cannot change at a gather")
+	}
+	return next, nil
 }
 
 func testMethods() []framework.Method {
 	metrics := []framework.MetricInfo{{Name: "lag", Unit: reports.Seconds, Distribution: true}, {Name: "valid", Unit: reports.Count}}
-	build := func(probeConfig) probe { return probe{} }
+	build := func() probe { return probe{} }
 	return []framework.Method{
-		framework.Define(framework.Method{Name: "Latency", Metrics: metrics, NeedsStart: true, Actions: []string{Stop}}, build),
-		framework.Define(framework.Method{Name: "Wait", SingleCall: true}, build),
+		fold.Define[probeConfig](framework.Method{Name: "Latency", Metrics: metrics, NeedsStart: true, Actions: []string{Stop}}, build),
+		fold.Define[probeConfig](framework.Method{Name: "Wait", SingleCall: true}, build),
 		framework.Define(framework.Method{Name: "Count", Metrics: metrics[1:]}, func(probeConfig) startOnly { return startOnly{} }),
-		framework.Define(framework.Method{Name: "Timer", Metrics: metrics, NeedsStart: true, Actions: []string{Start, Stop}}, build),
+		fold.Define[probeConfig](framework.Method{Name: "Timer", Metrics: metrics, NeedsStart: true, Actions: []string{Start, Stop}}, build),
 		{Name: "Cloud", Skip: "it needs a cloud"},
 	}
 }

@@ -2,12 +2,14 @@ package plan
 
 import (
 	"cmp"
+	"fmt"
 	"math/rand/v2"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/internal/redact"
 	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/scenarios/internal/source"
 	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
@@ -19,7 +21,8 @@ const defaultNodes = 3
 // loader is the state of one load.
 type loader struct {
 	*source.Reader
-	options                Options
+	options Options
+	// observing is set for a scenario that makes no load, and bundledOnly where a name can never mean a file.
 	observing, bundledOnly bool
 
 	// root and file are what the scenario says, and scenario is the plan made of it.
@@ -31,90 +34,96 @@ type loader struct {
 	first clusters.Spec
 	// nodes is nil until a template has needed it.
 	nodes *int
-	// These count toward limits.
+	// modules and steps count toward their limits.
 	modules, steps int
+	// leftOut names the steps that the options have removed.
+	leftOut []string
 
 	// These follow the steps in order.
-	memory  steps.Memory
-	running map[callKey]*started
-	// unstarted are the calls that start a measurement afresh while others of its method run.
-	unstarted []unstarted
-	skipped   map[Skip]bool
-	leftOut   []string
+	state      steps.State
+	lifecycles *lifecycles
+	skipped    map[Skip]bool
 }
 
 func newLoader(options Options) *loader {
-	file := &File{Namespace: steps.Namespaces{Delete: true}}
-	return &loader{
-		Reader: source.NewReader(options.Seed), options: options, file: file, scenario: &Scenario{Seed: options.Seed, file: file},
-		running: map[callKey]*started{}, skipped: map[Skip]bool{},
+	l := &loader{
+		Reader:  source.NewReader(options.Seed),
+		options: options,
+		file:    &File{Namespace: steps.Namespaces{Delete: true}},
+		skipped: map[Skip]bool{},
 	}
+	l.Warnings, l.ClusterFlag = slices.Clone(options.Warnings), options.Cluster.Provider
+	l.scenario = &Scenario{Seed: options.Seed, Redactor: l.Redactor, file: l.file}
+	l.lifecycles = &lifecycles{loader: l, open: map[Key]*lifecycle{}}
+	return l
 }
 
 // Load reads a scenario from a file, or by a bundled name, and checks it.
 func Load(pathOrName string, options Options) (*Scenario, error) {
-	return load(pathOrName, options, nil)
+	return load(options, func(l *loader) error { return l.readScenario(pathOrName) })
 }
 
-// load lets edit change the file, once it is decoded. With an edit, pathOrName may be empty.
-func load(pathOrName string, options Options, edit func(*loader, *File) error) (*Scenario, error) {
+// load plans the file that read puts into the loader.
+func load(options Options, read func(*loader) error) (*Scenario, error) {
 	for options.Seed == 0 {
 		options.Seed = rand.Int64N(1 << 53) // which a JSON number holds exactly
 	}
 	l := newLoader(options)
-	if err := l.run(pathOrName, edit); err != nil {
-		return nil, err
+	if err := l.run(read); err != nil {
+		return nil, l.Redactor.Error(err)
+	}
+	scenario := l.scenario
+	if options.StrictWarnings && len(scenario.Warnings) > 0 {
+		return nil, fmt.Errorf("%s\n%w", strings.Join(scenario.Warnings, "\n"), ErrWarned)
 	}
 	if l.Seeded { // the digest is that of seed 1, so that runs with other seeds can be compared
 		options.Seed = 1
 		again := newLoader(options)
-		if again.nodes = l.nodes; again.run(pathOrName, edit) == nil {
-			l.scenario.Digest = again.scenario.Digest
+		again.nodes = l.nodes
+		if again.run(read) == nil {
+			scenario.Digest = again.scenario.Digest
 		}
 	}
-	return l.scenario, nil
+	return scenario, nil
 }
 
-func (l *loader) run(pathOrName string, edit func(*loader, *File) error) error {
-	s, o := l.scenario, l.options
-	s.Path, l.Warnings, l.ClusterFlag = pathOrName, slices.Clone(o.Warnings), o.Cluster.Provider
-	err := l.ReadVariables(o.Overrides, o.Environ, o.Set, o.ImageRegistry)
-	if err == nil && (pathOrName != "" || edit == nil) {
-		err = l.readScenario(pathOrName)
-	}
-	if err == nil && edit != nil {
-		err = edit(l, l.file)
-	}
-	for _, section := range l.file.sections() {
-		if err == nil {
-			*section, err = l.inline(*section, nil)
-		}
-	}
-	if err != nil {
+func (l *loader) run(read func(*loader) error) error {
+	o := l.options
+	if err := l.ReadVariables(o.Overrides, o.Environ, o.Set, o.ImageRegistry); err != nil {
 		return err
 	}
+	if err := read(l); err != nil {
+		return err
+	}
+	for _, section := range l.file.sections() {
+		inlined, err := l.inline(*section, nil)
+		if err != nil {
+			return err
+		}
+		*section = inlined
+	}
 	l.resolve()
-	if l.readMonitors(o.Monitors); l.Count() > 0 {
+	l.readMonitors(o.Monitors)
+	if l.Count() > 0 {
 		return l.Err()
 	}
-	if l.nodes != nil {
-		if s.Nodes = *l.nodes; s.Clusters[0].Provider != clusters.Existing {
-			s.Clusters[0].Nodes = cmp.Or(s.Clusters[0].Nodes, s.Nodes)
-		}
-	}
-	for i, entry := range l.file.Clusters {
-		entry.Spec = s.Clusters[i]
-	}
-	s.Variables, s.Values = l.Variables(), l.Values()
-	l.warnOfIdle()
-	s.Strict, s.Warnings = l.Strict, l.Warnings
+	l.finishClusters()
+	l.warnOfUnused()
 
-	// The digest leaves out the clusters, which a report describes by itself.
-	work := s.Expanded()
+	s := l.scenario
+	s.Strict = l.Strict
+	s.Variables, s.Values = l.Variables(), l.Values()
+	s.Warnings = redact.Copy(l.Redactor, l.Warnings)
+	s.Digest = l.digest()
+	return nil
+}
+
+// digest leaves out the clusters, which a report describes by itself.
+func (l *loader) digest() string {
+	work := userfile.Encode(l.file)
 	work.Remove("clusters")
 	work.Remove("description")
-	s.Digest = l.Digest(work)
-	return nil
+	return l.Digest(work)
 }
 
 func (l *loader) readScenario(pathOrName string) error {
@@ -122,15 +131,15 @@ func (l *loader) readScenario(pathOrName string) error {
 	if err != nil {
 		return err
 	}
-	l.scenario.Dir = dir
+	l.scenario.Path, l.scenario.Dir = pathOrName, dir
 	draft, err := l.draftScenario(file)
 	if err != nil {
 		return err
 	}
-	if version := draft.Peek("apiVersion"); !version.IsNull() {
-		if l.Strict = true; version.Text != APIVersion {
-			return version.At.Errorf("apiVersion is %q, but a scenario's is %s", version.Text, APIVersion)
-		}
+	version := draft.Peek("apiVersion")
+	l.Strict = !version.IsNull()
+	if l.Strict && version.Text != APIVersion {
+		return version.At.Errorf("apiVersion is %q, but a scenario's is %s", version.Text, APIVersion)
 	}
 	l.root, l.file.At = draft.Root, draft.Root.At
 	if err := l.decodeDraft(draft, l.options.Overwrite, l.file); err != nil {
@@ -140,32 +149,50 @@ func (l *loader) readScenario(pathOrName string) error {
 	return nil
 }
 
-// draftScenario renders the scenario's file. Its first cluster decides .Nodes, which the file may read too:
-// until that cluster is known .Nodes has its default, and the file is rendered again if that was wrong.
+// draftScenario renders the scenario's file. The file may read .Nodes, which its own first cluster decides.
+// So the first rendering assumes a count, and the file is rendered again if that count was wrong.
 func (l *loader) draftScenario(file string) (*source.Draft, error) {
-	assumed, read := cmp.Or(l.options.Cluster.Nodes, defaultNodes), false
-	l.Nodes = func() (int, error) { read = true; return assumed, nil }
-	warned := slices.Clone(l.Warnings)
+	assumed := cmp.Or(l.options.Cluster.Nodes, defaultNodes)
+	readsNodes := false
+	l.Nodes = func() (int, error) {
+		readsNodes = true
+		return assumed, nil
+	}
+	earlierWarnings := slices.Clone(l.Warnings)
 	draft, err := l.Draft(file, nil, true)
-	l.Nodes = l.settleNodes
-	var listed []clusters.Spec
-	if err == nil && (&userfile.Decoder{Warn: func(error) {}}).Decode(draft.Peek("clusters"), &listed) == nil && len(listed) > 0 {
-		l.first = listed[0]
+	l.Nodes = l.countNodes
+	if draft == nil {
+		return nil, err
+	}
+	if err == nil {
+		l.first = firstCluster(draft)
 	}
 	l.first = l.overridden(l.withPaths(l.first))
+
 	nodes := assumed
-	if read && draft != nil {
-		var uncounted error
-		if nodes, uncounted = l.settleNodes(); uncounted != nil {
-			return nil, cmp.Or(err, uncounted)
+	if readsNodes {
+		counted, countErr := l.countNodes()
+		if countErr != nil {
+			return nil, cmp.Or(err, countErr)
 		}
+		nodes = counted
 	}
-	if draft != nil && (nodes != assumed || draft.Incomplete) {
-		l.Rewind()
-		l.Warnings = warned
-		return l.Draft(file, nil, false)
+	if nodes == assumed && !draft.Incomplete {
+		return draft, err
 	}
-	return draft, err
+	l.Rewind()
+	l.Warnings = earlierWarnings
+	return l.Draft(file, nil, false)
+}
+
+// firstCluster returns the zero value if the clusters have a mistake. Decoding the whole file reports that mistake.
+func firstCluster(draft *source.Draft) clusters.Spec {
+	var listed []clusters.Spec
+	lenient := userfile.Decoder{Warn: func(error) {}}
+	if err := lenient.Decode(draft.Peek("clusters"), &listed); err != nil || len(listed) == 0 {
+		return clusters.Spec{}
+	}
+	return listed[0]
 }
 
 // decodeDraft finishes the scenario or a module, and decodes it with settings on top.

@@ -72,7 +72,7 @@ func TestEveryKindOfStep(t *testing.T) {
 	same(t, `json [{"op":"remove","path":"/spec"}]`, s.file.Steps[2].Patch.Type+" "+string(s.Steps[2].Action.(*steps.Patching).Patch.Body))
 	same(t, []string{"shop-1", "shop-2"}, s.Steps[8].Action.(steps.Load)[0].Namespaces())
 	same(t, steps.Namespaces{Number: 2, Prefix: "shop", Delete: true, DeleteTimeout: 10 * time.Minute}, s.Namespace)
-	same(t, []any{2, "b", &probeConfig{Count: 3}, 0}, []any{len(s.Setup[0].Action.(*steps.Applying).Objects), s.Teardown[0].Action.(*steps.Deleting).Objects[0].Name, s.Measurements[0].Config, len(s.Warnings)})
+	same(t, []any{2, "b", &probeConfig{Count: 3}, 0}, []any{len(s.Setup[0].Action.(*steps.Applying).Objects), s.Teardown[0].Action.(*steps.Deleting).Objects[0].Name, s.Starts[0].Params.Config(), len(s.Warnings)})
 }
 
 func TestTheSameWorkHasTheSameDigest(t *testing.T) {
@@ -202,8 +202,8 @@ func TestCallsCarryTheStartsParamsAndExpectations(t *testing.T) {
 `}.mustLoad(t, Options{})
 	var calls []string
 	for _, step := range s.Steps {
-		for _, call := range step.Measurements {
-			calls = append(calls, fmt.Sprint(call.Action, " ", call, " ", call.Config, " ", call.Expect))
+		for _, call := range step.Calls {
+			calls = append(calls, fmt.Sprint(call.Action, " ", call, " ", call.Params.Config(), " ", call.Expect))
 		}
 	}
 	same(t, []string{
@@ -262,8 +262,8 @@ func TestObservation(t *testing.T) {
 		t.Fatal(err)
 	}
 	var calls []string
-	for _, call := range s.Measurements {
-		calls = append(calls, fmt.Sprint(call, " ", call.Config, " ", call.Expect))
+	for _, call := range s.Starts {
+		calls = append(calls, fmt.Sprint(call, " ", call.Params.Config(), " ", call.Expect))
 	}
 	same(t, []string{"Latency &{ a=b,c=d 1s 0 [x y]} [lag.p99 < 1s valid > 0]", "Count &{  0s 0 []} [valid > 0]", "Count more &{  0s 2 []} [valid > 0]"}, calls)
 	same(t, 0, s.Namespace.Number)

@@ -37,7 +37,8 @@ func (l *loader) inline(written []*WrittenStep, stack []moduleUse) ([]*WrittenSt
 			step.Module = nil // as in the configs that ClusterLoader2 generates
 		}
 		if step.Module == nil || len(kinds) > 1 {
-			if l.steps++; l.steps > MaxSteps {
+			l.steps++
+			if l.steps > MaxSteps {
 				return nil, step.At.Errorf("the scenario is over the limit of %d steps", MaxSteps)
 			}
 			flat = append(flat, step)

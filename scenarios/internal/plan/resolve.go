@@ -2,9 +2,11 @@ package plan
 
 import (
 	"cmp"
-	"slices"
+	"errors"
 	"strings"
 
+	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/clusters/provision"
 	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 )
 
@@ -12,50 +14,61 @@ import (
 func (l *loader) resolve() {
 	s, f := l.scenario, l.file
 	l.resolveClusters()
-	if n := f.Namespace.Number; (n == 0 || n == 1) && !l.observing {
-		f.Namespace.Number = max(f.AutomanagedNamespaces, 1)
-	} else if f.AutomanagedNamespaces > 0 && f.AutomanagedNamespaces != n {
-		l.Warnf(l.keyAt("automanagedNamespaces"), "automanagedNamespaces has no effect beside namespace.number")
-	}
-	f.AutomanagedNamespaces = 0
-	f.Namespace.Check(l.Reader, l.keyAt("namespace"), s.Seed)
+	l.resolveNamespaces()
 	steps.CheckTuningSets(&l.Problems, f.TuningSets)
 	f.ChaosMonkey.Check(&l.Problems)
-	s.Name, s.Description, s.Requires = f.Name, strings.TrimSpace(f.Description), f.Requires
-	s.Namespace, s.ChaosMonkey = f.Namespace, f.ChaosMonkey
-	for _, d := range f.Dependencies {
-		if d.Method != "DRATestDriver" {
-			l.Failf(d.At, "unknown dependency method %q: the only one is DRATestDriver", d.Method)
-		}
-		s.Skips = append(s.Skips, Skip{At: d.At, Method: d.Method, Identifier: d.Name, Reason: "the driver is not installed: apply it under setup"})
-		l.Warn(d.At.Errorf("dependency %s is not installed: apply it under setup", d.Method))
-	}
+	l.resolveDependencies()
+	s.Name, s.Description = f.Name, strings.TrimSpace(f.Description)
+	s.Requires, s.ChaosMonkey = f.Requires, f.ChaosMonkey
 	if l.Count() > 0 {
 		return
 	}
 	l.resolveRecord()
-	s.Setup = l.resolveSteps(&f.Setup)
-	s.Measurements = l.resolveCalls(f.Measurements, s.Clusters[0].Name, true)
-	s.Steps = l.resolveSteps(&f.Steps)
-	s.Teardown = l.resolveSteps(&f.Teardown)
-	l.checkPairs()
+
+	s.Setup, f.Setup = l.resolveSteps(f.Setup)
+	s.Starts = l.resolveCalls(f.Measurements, s.Clusters[0].Name, true)
+	s.Steps, f.Steps = l.resolveSteps(f.Steps)
+	l.lifecycles.beginTeardown()
+	s.Teardown, f.Teardown = l.resolveSteps(f.Teardown)
+	l.lifecycles.planFinalGathers()
+
+	l.lifecycles.checkPairs()
 	l.checkProcesses()
-	if l.Count()+len(s.Setup)+len(s.Steps)+len(s.Measurements) == 0 {
+	if l.Count() == 0 && len(s.Setup)+len(s.Starts)+len(s.Steps) == 0 {
 		l.Failf(f.At, "the scenario has no steps and no measurements")
+	}
+}
+
+func (l *loader) resolveNamespaces() {
+	f := l.file
+	number := f.Namespace.Number
+	if (number == 0 || number == 1) && !l.observing {
+		f.Namespace.Number = max(f.AutomanagedNamespaces, 1)
+	} else if f.AutomanagedNamespaces > 0 && f.AutomanagedNamespaces != number {
+		l.Warnf(l.keyAt("automanagedNamespaces"), "automanagedNamespaces has no effect beside namespace.number")
+	}
+	f.AutomanagedNamespaces = 0
+	f.Namespace.Check(l.Reader, l.keyAt("namespace"), l.scenario.Seed)
+	l.scenario.Namespace = f.Namespace
+}
+
+// resolveDependencies lists ClusterLoader2's add-ons as skipped.
+func (l *loader) resolveDependencies() {
+	for _, d := range l.file.Dependencies {
+		if d.Method != draTestDriver {
+			l.Failf(d.At, "unknown dependency method %q: the only one is %s", d.Method, draTestDriver)
+		}
+		skipped := framework.Skip{Reason: "the driver is not installed: apply it under setup"}
+		l.scenario.Skips = append(l.scenario.Skips, Skip{At: d.At, Method: d.Method, Identifier: d.Name, Skip: skipped})
+		l.Warnf(d.At, "dependency %s is not installed: apply it under setup", d.Method)
 	}
 }
 
 // checkProcesses comes last, as a measurement may start before the process that it names.
 func (l *loader) checkProcesses() {
-	calls := slices.Clone(l.scenario.Measurements)
-	for _, step := range l.scenario.AllSteps() {
-		calls = append(calls, step.Measurements...)
-	}
-	for _, call := range calls {
-		if config, ok := call.Config.(interface{ NeedsProcess() (name, port string) }); ok {
-			name, port := config.NeedsProcess()
-			l.Fail(call.At, prefixed(call.Method.Name, steps.CheckProcess(&l.memory, call.Cluster, name, port)))
-		}
+	for _, call := range l.scenario.Calls() {
+		err := steps.CheckProcess(&l.state, call.Cluster, call.Needs.Process, call.Needs.Port)
+		l.Fail(call.At, prefixed(call.Method.Name, err))
 	}
 }
 
@@ -67,25 +80,29 @@ func (l *loader) keyAt(key string) Position {
 	return l.file.At
 }
 
-// resolveSteps checks the steps in order, and drops from written those that a template has left empty.
-func (l *loader) resolveSteps(written *[]*WrittenStep) (planned []*Step) {
-	*written = slices.DeleteFunc(*written, func(w *WrittenStep) (empty bool) {
-		switch all, chosen := steps.Choices(w); {
-		case l.Full():
-		case len(chosen) > 1:
-			l.Failf(w.At, "the step has both %s and %s: make a step of each", chosen[0], chosen[1])
-		case len(chosen) == 0:
-			l.Doubtf(w.At, "the step does nothing: give it one of %s", strings.Join(all, ", "))
-			return true
-		default:
-			// A step's measurements may all be left out.
-			if step := l.resolveStep(w); step.Action != nil || len(step.Measurements) > 0 {
-				planned = append(planned, step)
-			}
+// resolveSteps checks the steps in order. kept is written without the steps that a template has left empty.
+func (l *loader) resolveSteps(written []*WrittenStep) (planned []*Step, kept []*WrittenStep) {
+	for _, w := range written {
+		if l.Full() {
+			break
 		}
-		return false
-	})
-	return planned
+		all, chosen := steps.Choices(w)
+		if len(chosen) == 0 {
+			l.Doubtf(w.At, "the step does nothing: give it one of %s", strings.Join(all, ", "))
+			continue
+		}
+		kept = append(kept, w)
+		if len(chosen) > 1 {
+			l.Failf(w.At, "the step has both %s and %s: make a step of each", chosen[0], chosen[1])
+			continue
+		}
+		step := l.resolveStep(w)
+		if step.Action != nil || len(step.Calls) > 0 { // a step's calls may all be left out
+			planned = append(planned, step)
+			l.lifecycles.step++
+		}
+	}
+	return planned, kept
 }
 
 func (l *loader) resolveStep(w *WrittenStep) *Step {
@@ -96,15 +113,35 @@ func (l *loader) resolveStep(w *WrittenStep) *Step {
 	step := &Step{At: w.At, Cluster: cluster.Name}
 	if kind := w.Chosen(); kind != nil {
 		step.Name, step.Action = kind.Check(&steps.Check{
-			Reader: l.Reader, Memory: &l.memory, At: w.At, Source: w.Source, Dir: l.scenario.Dir,
+			Reader: l.Reader, State: &l.state, Memory: &l.state, At: w.At, Source: w.Source, Dir: l.scenario.Dir,
 			Cluster: cluster, Namespaces: l.file.Namespace, TuningSets: l.file.TuningSets,
 		})
-	} else if step.Action = l.restartAsFault(w, cluster); step.Action != nil {
-		step.Name = "restart the API server"
+	} else if fault := l.faultInPlaceOf(w, cluster); fault != nil {
+		step.Name, step.Action = fault.String(), fault
 	} else {
-		step.Measurements = l.resolveCalls(w.Measurements, cluster.Name, false)
-		step.Name = describeCalls(step.Measurements)
+		step.Calls = l.resolveCalls(w.Measurements, cluster.Name, false)
+		step.Name = describeCalls(step.Calls)
 	}
 	step.Name = cmp.Or(w.Name, step.Name)
 	return step
+}
+
+// CheckProviders refuses the steps that their clusters cannot take. providerOf takes an index in Clusters.
+func (s *Scenario) CheckProviders(providerOf func(cluster int) string) error {
+	var problems []error
+	for _, step := range s.AllSteps() {
+		if checker, ok := step.Action.(steps.ProviderChecker); ok {
+			provider := providerOf(s.ClusterIndex(step.Cluster))
+			problems = append(problems, step.At.Wrap(checker.Supported(provider)))
+		}
+	}
+	if failure := s.ChaosMonkey.NodeFailure; failure != nil {
+		problems = append(problems, failure.At.Wrap(s.ChaosMonkey.Supported(providerOf(0))))
+	}
+	return errors.Join(problems...)
+}
+
+// CheckLikelyProviders is CheckProviders for the providers that can be told without reaching a cluster.
+func (s *Scenario) CheckLikelyProviders() error {
+	return s.CheckProviders(func(cluster int) string { return provision.Foresee(s.Clusters[cluster]) })
 }

@@ -1,19 +1,20 @@
 // Package plan turns what a scenario file says, a [File], into the plan that is run, a [Scenario].
-// It inlines modules, resolves measurements and has each step checked by its kind. It never reaches a cluster.
+// It inlines modules, has each step checked by its kind, and works out when each measurement starts and is gathered.
+// It never reaches a cluster.
 package plan
 
 import (
 	"slices"
 
-	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/clusters/prometheus"
+	"github.com/plimsoll/plimsoll/internal/redact"
 	"github.com/plimsoll/plimsoll/internal/userfile"
-	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/scenarios/internal/source"
 	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 )
 
-// APIVersion is the first line's value that makes a file strict.
+// APIVersion is the value of apiVersion that makes a file strict.
 const APIVersion = "plimsoll/v1"
 
 // Position is a place in a user's file.
@@ -34,10 +35,14 @@ type Scenario struct {
 	Seed   int64
 	// Nodes is the templates' .Nodes.
 	Nodes int
+	// Variables are those that the templates read, each with its default as written.
+	Variables map[string]string
 	// Values are the template variables that were set from outside, with credentials withheld.
 	Values map[string]string
 	// Warnings are ready to print.
 	Warnings []string
+	// Redactor knows the secrets that the scenario was given. All that a run prints or writes goes through it.
+	Redactor *redact.Redactor
 	// Skips are the measurements, or parts of them, that will not be measured.
 	Skips []Skip
 	// Monitors are for a Prometheus that the run starts.
@@ -50,68 +55,51 @@ type Scenario struct {
 	ChaosMonkey steps.ChaosMonkey
 	Record      []Recorded
 
+	// These are carried out in this order.
 	Setup []*Step
-	// Measurements start after Setup and are gathered after Steps. Their Action is [Once].
-	Measurements []*Call
-	Steps        []*Step
+	// Starts start the top-level measurements.
+	Starts []*Call
+	Steps  []*Step
+	// FinalGathers gather the top-level measurements, and those that would otherwise go unreported.
+	// A run that ends early makes [Scenario.GathersAfter] in their place.
+	FinalGathers []*Call
 	Teardown     []*Step
+	// TeardownGathers gather the measurements that teardown starts and leaves unreported.
+	TeardownGathers []*Call
 
-	// Variables are those that its templates read, each with its default as written.
-	Variables map[string]string
-
-	// file serves only [Scenario.Expanded].
-	file *File
+	// earlyGathers serves only [Scenario.GathersAfter], and file only [Scenario.Expanded].
+	earlyGathers []earlyGather
+	file         *File
 }
 
-// Step is a checked step. It has either an Action or Measurements.
+// Step is a checked step. It has either an Action or Calls.
 type Step struct {
 	At            Position
 	Name, Cluster string
 	Action        steps.Action
-	Measurements  []*Call
+	// Calls are made side by side.
+	Calls []*Call
 }
 
 // AllSteps lists the steps in the order in which they run.
 func (s *Scenario) AllSteps() []*Step { return slices.Concat(s.Setup, s.Steps, s.Teardown) }
 
-// Expanded returns the scenario as a file would hold it, with templates run, modules inlined and defaults filled in.
-func (s *Scenario) Expanded() *userfile.Node { return userfile.Encode(s.file) }
-
-// Skip is something that a scenario asks for and Plimsoll does not measure.
-type Skip struct {
-	At                 Position
-	Method, Identifier string
-	Reason             string
-	// Limit says that the skip is of a part that has a limit of its own.
-	Limit bool
+// Calls lists every mention of a measurement in the file.
+func (s *Scenario) Calls() []*Call {
+	calls := slices.Clone(s.Starts)
+	for _, step := range s.AllSteps() {
+		calls = append(calls, step.Calls...)
+	}
+	return calls
 }
 
-// The values of [Call.Action] that every method takes. Any other is one of Method.Actions.
-const (
-	// Once builds a new measurement, starts it and gathers it. It shares no state with other calls.
-	Once = ""
-	// Start starts the measurement, and does nothing if it is running, unless [Call.Anew] is set.
-	Start = "start"
-	// Gather gathers the measurement, and starts it first if it is not running.
-	Gather = "gather"
-	// Stop, for a method that has this action, also ends the measurement: a later Start builds a new one.
-	Stop = "stop"
-)
+// ClusterIndex returns the index in Clusters of the cluster with that name, or -1.
+func (s *Scenario) ClusterIndex(name string) int {
+	return slices.IndexFunc(s.Clusters, func(spec clusters.Spec) bool { return spec.Name == name })
+}
 
-// Call is one mention of a measurement. State is kept by method name, Identifier and Cluster.
-type Call struct {
-	At Position
-	// Method may have Skip set. Config is then nil.
-	Method     framework.Method
-	Identifier string
-	Cluster    string
-	Action     string
-	// Config is for Method.New, Gather and Act. After a start, it holds the start's params overridden by this call's.
-	Config any
-	// Expect is for the gather, and includes what the start expected.
-	Expect []reports.Expectation
-	// Anew is set for a start that ends the measurement of the same name.
-	Anew bool
-	// limited is set for a skipped method that was given a limit.
-	limited bool
+// Expanded returns the scenario as a file would hold it, with templates run, modules inlined and defaults filled in.
+// Secrets are withheld.
+func (s *Scenario) Expanded() *userfile.Node {
+	return source.Redacted(s.Redactor, userfile.Encode(s.file))
 }

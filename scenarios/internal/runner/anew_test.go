@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -50,8 +51,8 @@ func TestNodeHealthTrackerStops(t *testing.T) {
 
 func TestANewWindowKeepsTheFirstStartsLimits(t *testing.T) {
 	b := newBench(t)
-	b.methods = append(b.methods, framework.Define(framework.Method{Name: "Echo", Metrics: []framework.MetricInfo{echoValue}, StartsAnew: true},
-		func(c echoConfig) *echo { return &echo{config: c, starts: &atomic.Int32{}} }))
+	b.methods = append(b.methods, fold.Define[echoConfig](framework.Method{Name: "Echo", Metrics: []framework.MetricInfo{echoValue}, StartsAnew: true},
+		func() *echo { return &echo{starts: &atomic.Int32{}} }))
 	b.gathered(b.run(head+`steps:
 - measurements: [{method: Echo, action: start, params: {value: 3}, expect: [value < 5]}]
 - measurements: [{method: Echo, action: gather}]

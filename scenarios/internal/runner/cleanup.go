@@ -25,12 +25,17 @@ import (
 // runIDForm keeps an id from being taken for a path or a wider selector.
 var runIDForm = regexp.MustCompile(`^\d{8}-\d{6}-[a-z0-9]{6}$`)
 
-// CleanupOptions are documented at scenarios.CleanupOptions, which has the same fields.
+// CleanupOptions say how to clean up after a run.
 type CleanupOptions struct {
-	Cluster  *clusters.Spec
+	// Cluster is an existing cluster to clean, in place of the first one in the run's record.
+	// With it, a run that left no record on this machine is cleaned up by its label alone.
+	Cluster *clusters.Spec
+	// Provider holds the machine's settings. Records are kept in its CacheDir.
 	Provider clusters.Options
-	Timeout  time.Duration
-	Log      func(line string)
+	// Timeout bounds the wait until objects are gone. Default: 10 minutes.
+	Timeout time.Duration
+	// Log is told what has happened, a line at a time. It may be nil.
+	Log func(line string)
 }
 
 // Uncleaned lists the runs that have ended and still have a ledger.
@@ -47,6 +52,7 @@ func Uncleaned(options clusters.Options) ([]reports.Run, error) {
 	return runs, err
 }
 
+// cleanup finishes one run from its ledger.
 type cleanup struct {
 	CleanupOptions
 	id     string
@@ -81,7 +87,8 @@ func Cleanup(ctx context.Context, id string, options CleanupOptions) (left []str
 	var problems []error
 	for _, recorded := range c.ledger.Clusters() {
 		more, err := c.fromRecord(ctx, recorded, recorded.Spec.Name == c.ledger.Run().FirstCluster)
-		left, problems = append(left, more...), append(problems, err)
+		left = append(left, more...)
+		problems = append(problems, err)
 	}
 	if err := errors.Join(problems...); err != nil || len(left) > 0 {
 		return left, errors.Join(err, c.ledger.Close())
@@ -111,8 +118,10 @@ func (c *cleanup) byLabel(ctx context.Context) ([]string, error) {
 
 func (c *cleanup) sweep(ctx context.Context, client *objects.Client, scopes []sweep.Scope) []string {
 	// Workers that still run would create objects behind the sweep. What stays of them is named below.
-	if i := slices.IndexFunc(scopes, func(s sweep.Scope) bool { return s.Namespace == workers.Namespace(c.id) && s.Resource.Kind == "Job" }); i >= 0 {
-		sweep.Run(ctx, client, scopes[i:i+1], sweepOptions(min(cmp.Or(c.Timeout, stuckAfter), stuckAfter), c.Log))
+	holdsWorkers := func(s sweep.Scope) bool { return s.Namespace == workers.Namespace(c.id) && s.Resource.Kind == "Job" }
+	if i := slices.IndexFunc(scopes, holdsWorkers); i >= 0 {
+		timeout := min(cmp.Or(c.Timeout, stuckAfter), stuckAfter)
+		sweep.Run(ctx, client, scopes[i:i+1], sweepOptions(timeout, c.Log))
 	}
 	outcome := sweep.Run(ctx, client, scopes, sweepOptions(c.Timeout, c.Log))
 	c.Log(fmt.Sprintf("deleted %d objects, and what they held", outcome.Deleted))
@@ -135,6 +144,20 @@ func (c *cleanup) fromRecord(ctx context.Context, recorded ledger.Cluster, first
 	}
 	defer cluster.Close(ctx)
 
+	left, err = c.undoFaults(ctx, cluster, outstanding)
+	if err != nil {
+		return nil, err
+	}
+	client, err := objects.New(cluster.Config(), objects.Options{RunID: c.id, Register: c.ledger.Register(name, true)})
+	if err != nil {
+		return left, err
+	}
+	defer client.Close()
+	return append(left, c.sweep(ctx, client, scopes)...), nil
+}
+
+// undoFaults returns the faults that it could not undo.
+func (c *cleanup) undoFaults(ctx context.Context, cluster clusters.Cluster, outstanding []ledger.Fault) (left []string, err error) {
 	type numbered struct {
 		faults.Fault
 		number int
@@ -151,16 +174,10 @@ func (c *cleanup) fromRecord(ctx context.Context, recorded ledger.Cluster, first
 			left = append(left, fmt.Sprintf("fault %s: %v", &fault.Fault, err))
 			continue
 		}
-		c.ledger.Undone(fault.number)
-		c.Log("undone: " + fault.String())
+		c.ledger.RecordUndo(fault.number)
+		c.Log(fault.Aftermath())
 	}
-
-	client, err := objects.New(cluster.Config(), objects.Options{RunID: c.id, Register: c.ledger.Register(name, true)})
-	if err != nil {
-		return left, err
-	}
-	defer client.Close()
-	return append(left, c.sweep(ctx, client, scopes)...), nil
+	return left, nil
 }
 
 // reach returns no cluster and no error for a kept cluster that has since been deleted.
@@ -183,9 +200,11 @@ func (c *cleanup) reach(ctx context.Context, recorded ledger.Cluster, first bool
 		return nil, fmt.Errorf("cluster %s of run %s: %w (if it is gone for good, delete %s)", recorded.Spec.Name, c.id, err, c.ledger.Dir())
 	}
 	// Finding nothing in some other cluster must not count as having cleaned up.
-	if server := cluster.Config().Host; server != recorded.Server && !c.holdsRun(ctx, cluster, recorded) {
-		return nil, errors.Join(fmt.Errorf("run %s used the cluster at %s, but the kubeconfig leads to %s, which shows no sign of it (if that cluster is gone for good, delete %s)",
-			c.id, recorded.Server, server, c.ledger.Dir()), cluster.Close(ctx))
+	server := cluster.Config().Host
+	if server != recorded.Server && !c.holdsRun(ctx, cluster, recorded) {
+		err := fmt.Errorf("run %s used the cluster at %s, but the kubeconfig leads to %s, which shows no sign of it "+
+			"(if that cluster is gone for good, delete %s)", c.id, recorded.Server, server, c.ledger.Dir())
+		return nil, errors.Join(err, cluster.Close(ctx))
 	}
 	return cluster, nil
 }

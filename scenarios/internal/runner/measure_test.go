@@ -1,7 +1,6 @@
 package runner_test
 
 import (
-	"context"
 	"strings"
 	"testing"
 
@@ -44,26 +43,19 @@ func (m *madeMaps) Write(sheet *fold.Sheet, _ mapsConfig) {
 }
 
 // fragile panics at its first event, and would pass regardless.
-type fragile struct {
-	config mapsConfig
-	loop   *framework.Loop
+type fragile struct{}
+
+func (fragile) Attach(sources *fold.Sources, config mapsConfig) error {
+	fold.Watch(sources, mapNames, config.query(), func(fold.Change[string]) { panic("oops") })
+	return nil
 }
 
-func (f *fragile) Start(ctx context.Context, env *framework.Env) error {
-	f.loop = env.NewLoop()
-	framework.Watch(f.loop, mapNames, f.config.query(), func(framework.Event[string]) { panic("oops") })
-	return f.loop.Sync(ctx)
-}
-
-func (f *fragile) Gather(ctx context.Context) (reports.Result, error) {
-	_ = f.loop.CatchUp(ctx, framework.State)
-	return reports.Result{Verdict: reports.Pass}, nil
-}
+func (fragile) Write(sheet *fold.Sheet, _ mapsConfig) { sheet.Decide("", reports.Pass, "") }
 
 func (b *bench) addMaps() {
 	b.methods = append(b.methods,
 		fold.Define(framework.Method{Name: "Maps", Metrics: []framework.MetricInfo{mapsMetric}}, func() *madeMaps { return &madeMaps{} }),
-		framework.Define(framework.Method{Name: "Fragile"}, func(c mapsConfig) *fragile { return &fragile{config: c} }))
+		fold.Define(framework.Method{Name: "Fragile"}, func() fragile { return fragile{} }))
 }
 
 func (b *bench) makeCountedMap() {

@@ -2,11 +2,10 @@ package runner
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
@@ -15,24 +14,29 @@ import (
 	"github.com/plimsoll/plimsoll/scenarios/internal/plan"
 )
 
-// The report has the histories of this many objects, each with this many entries from its start and from its end.
-const mostHistories, historyEnds = 12, 15
+// The values of [Options.Record], beside the default.
+const (
+	recordOn  = "on"
+	recordOff = "off"
+)
 
-// taping is the run's recording. The zero value records nothing.
-type taping struct {
+// runRecording puts the marks of a run into its recording. The zero value records nothing.
+type runRecording struct {
 	recorder *recording.Recorder
-	begun    bool
-	prove    func(context.Context)
+	// begun is set once the recording has the mark at which a replay starts the measurements that it adds.
+	begun bool
+
+	mu sync.Mutex
+	// proveEnd proves the history up to the mark at which a replay reads those measurements. It is nil before that mark.
+	proveEnd func(context.Context)
 }
 
-func checkRecordOptions(options Options) error {
-	switch {
-	case !slices.Contains([]string{"", "auto", "on", "off"}, options.Record):
-		return fmt.Errorf("--record is %q: use auto, on or off", options.Record)
-	case options.Record == "on" && options.ReportDir == "":
-		return errors.New("a recording needs a report folder")
-	case options.RecordLimit < 0:
-		return errors.New("--record-limit must not be negative")
+func (o Options) mayRecord() bool { return o.ReportDir != "" && o.Record != recordOff }
+
+// otherFiles names what the run may write into the report's folder, beside the report and its renderings.
+func (o Options) otherFiles() []string {
+	if o.mayRecord() {
+		return []string{recording.FileName}
 	}
 	return nil
 }
@@ -41,97 +45,93 @@ func (r *run) recordingPath() string { return filepath.Join(r.options.ReportDir,
 
 // startRecording gives up the recording, and not the run, if it cannot be had.
 func (r *run) startRecording(ctx context.Context) {
-	othersCluster := slices.ContainsFunc(r.sites, func(s *site) bool { return s.Cluster.Info().Provider == clusters.Existing })
-	if r.options.ReportDir == "" || r.options.Record == "off" || othersCluster && r.options.Record != "on" {
-		if len(r.plan.Record) > 0 && r.options.ReportDir != "" && r.options.Record != "off" {
+	if !r.options.mayRecord() {
+		return
+	}
+	usesExisting := slices.ContainsFunc(r.clusters, func(c *cluster) bool { return c.Cluster.Info().Provider == clusters.Existing })
+	if usesExisting && r.options.Record != recordOn {
+		if len(r.plan.Record) > 0 {
 			r.Warnf("record has no effect on an existing cluster without --record on")
 		}
 		return
 	}
-	var err error
-	if r.taping.recorder, err = recording.Start(r.sites[0].Env, r.recordingPath(), recording.Options{RunID: r.id, Limit: r.options.RecordLimit}); err != nil {
+	recorder, err := recording.Start(r.clusters[0].Env, r.recordingPath(), recording.Options{RunID: r.id, Limit: r.options.RecordLimit})
+	if err != nil {
 		r.Warnf("the run is not recorded: %v", err)
 		return
 	}
-	for _, also := range r.plan.Record {
-		query := framework.Query{APIVersion: also.APIVersion, Kind: also.Kind, Namespace: also.Namespace, LabelSelector: also.LabelSelector, On: r.site(also.Cluster).Env}
-		if err := r.taping.recorder.Add(ctx, query); err != nil && ctx.Err() == nil {
-			r.Warnf("%v", also.At.Errorf("%s is not recorded: %w", also.Kind, err))
+	r.recording.recorder = recorder
+	for _, extra := range r.plan.Record {
+		err := recorder.Add(ctx, framework.Query{
+			APIVersion:    extra.APIVersion,
+			Kind:          extra.Kind,
+			Namespace:     extra.Namespace,
+			LabelSelector: extra.LabelSelector,
+			On:            r.cluster(extra.Cluster).Env,
+		})
+		if err != nil && ctx.Err() == nil {
+			r.Warnf("%v", extra.At.Errorf("%s is not recorded: %w", extra.Kind, err))
 		}
 	}
 }
 
-// before marks where a replay starts its own measurements: after those that the scenario starts before it does anything else.
-func (t *taping) before(step *plan.Step) {
-	onlyStarts := step != nil && step.Action == nil && !slices.ContainsFunc(step.Measurements, func(call *plan.Call) bool { return call.Action != plan.Start })
-	if t.recorder != nil && !t.begun && !onlyStarts {
-		t.begun = true
-		t.recorder.Begin()
+// beforeStep begins at the first step that does more than start measurements, so that a replay can use their watches too.
+func (rec *runRecording) beforeStep(step *plan.Step) {
+	doesMore := slices.ContainsFunc(step.Calls, func(call *plan.Call) bool { return call.Action != plan.Start })
+	if step.Action != nil || doesMore {
+		rec.begin()
 	}
 }
 
-func (t *taping) afterSteps() {
-	if t.before(nil); t.recorder != nil {
-		t.recorder.Acted()
+func (rec *runRecording) begin() {
+	if rec.recorder != nil && !rec.begun {
+		rec.begun = true
+		rec.recorder.Begin()
 	}
 }
 
-// finishRecording marks where a replay reads its own measurements.
+func (rec *runRecording) afterSteps() {
+	rec.begin()
+	if rec.recorder != nil {
+		rec.recorder.Acted()
+	}
+}
+
+// finishRecording marks where a replay reads the measurements that it adds.
 func (r *run) finishRecording() {
-	if r.taping.recorder == nil {
+	rec := &r.recording
+	if rec.recorder == nil {
 		return
 	}
-	ctx, cancel := r.Ending(hastyGather)
+	ctx, cancel := r.ending(briefGatherTimeout)
 	defer cancel()
-	r.proofs.mu.Lock()
-	defer r.proofs.mu.Unlock()
-	r.taping.prove = r.taping.recorder.Finish(ctx)
+	rec.mu.Lock()
+	defer rec.mu.Unlock()
+	rec.proveEnd = rec.recorder.Finish(ctx)
 }
 
+func (rec *runRecording) prove(ctx context.Context) {
+	rec.mu.Lock()
+	defer rec.mu.Unlock()
+	if rec.proveEnd != nil {
+		rec.proveEnd(ctx)
+	}
+}
+
+// closeRecording ends the file, and gives the report the histories that it holds.
 func (r *run) closeRecording() {
-	if r.taping.recorder == nil {
+	if r.recording.recorder == nil {
 		return
 	}
-	if err := r.taping.recorder.Close(); err != nil {
+	if err := r.recording.recorder.Close(); err != nil {
 		r.Warnf("the recording ended before the run, as %v: a replay past that point is inconclusive", err)
 	}
 	file, err := os.Open(r.recordingPath())
 	if err == nil {
 		defer file.Close()
-		r.record.edit(func(report *reports.Report) { err = addHistories(r.caller, report, file) })
+		r.reporter.edit(func(report *reports.Report) { report.Histories, err = shortHistories(r.caller, report, file) })
 	}
 	if err != nil && r.caller.Err() == nil {
 		r.Warnf("the recording cannot be read: %v", err)
 	}
-}
-
-// addHistories gives the report the short histories of the objects that its results name, those of failures first.
-func addHistories(ctx context.Context, report *reports.Report, file *os.File) error {
-	var named []reports.Object
-	for _, passed := range []bool{false, true} {
-		for _, result := range slices.Backward(report.Measurements) {
-			for _, object := range result.Objects {
-				if object.Cluster = result.Cluster; (result.Verdict == reports.Pass) == passed && !slices.Contains(named, object) {
-					named = append(named, object)
-				}
-			}
-		}
-	}
-	if report.Histories = nil; len(named) == 0 {
-		return nil
-	}
-	named = named[:min(len(named), mostHistories)]
-	histories, err := recording.Histories(ctx, file, report, recording.Inquiry{Objects: named, Discreet: true})
-	slices.SortStableFunc(histories, func(a, b reports.History) int { return slices.Index(named, a.Object) - slices.Index(named, b.Object) })
-	for _, h := range histories {
-		if more := len(h.Entries) - 2*historyEnds; more > 1 {
-			gap := reports.HistoryEntry{At: h.Entries[historyEnds].At, What: "more", Text: fmt.Sprintf("%d entries are left out", more)}
-			h.Entries = slices.Replace(h.Entries, historyEnds, historyEnds+more, gap)
-		}
-		report.Histories = append(report.Histories, h)
-	}
-	if errors.Is(err, recording.ErrCut) {
-		return nil
-	}
-	return err
 }

@@ -4,18 +4,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 
 	"github.com/plimsoll/plimsoll/framework"
-	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/framework/engine"
 	"github.com/plimsoll/plimsoll/framework/recording"
+	"github.com/plimsoll/plimsoll/internal/redact"
 	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/reports/store"
 	"github.com/plimsoll/plimsoll/scenarios/internal/plan"
+	"github.com/plimsoll/plimsoll/scenarios/internal/reportdir"
 )
 
 // Recorded is a report folder that has a recording.
@@ -37,53 +40,89 @@ func OpenRecorded(dir string) (Recorded, error) {
 	return Recorded{report, file}, err
 }
 
-// Replay judges the run again. added may be nil. Each of expect goes to the added measurements
-// that have its metric, or else to the recorded ones. With a reportDir, the new report is saved there.
-func (rec Recorded) Replay(ctx context.Context, methods []framework.Method, added *plan.Scenario, expect []string, reportDir string) (*reports.Report, error) {
-	replay, report := fold.Replay{Methods: methods}, *rec.Report
-	if added != nil {
-		report.Warnings = slices.Concat(report.Warnings, added.Warnings)
-		for _, call := range added.Measurements {
-			cluster, err := rec.clusterOf(call, added)
-			if err != nil {
-				return nil, err
-			}
-			replay.Added = append(replay.Added, fold.Call{Method: call.Method, Identifier: call.Identifier, Cluster: cluster, Config: call.Config, Expect: slices.Clone(call.Expect)})
-		}
+// Replay judges the run again. added has further measurements, and may be nil. Each of expect goes to the added
+// measurements that have its metric, or else to the recorded ones. With a reportDir, the new report is saved there.
+func (rec Recorded) Replay(
+	ctx context.Context, methods []framework.Method, added *plan.Scenario, expect []string, reportDir string,
+) (*reports.Report, error) {
+	if added == nil {
+		added = &plan.Scenario{}
 	}
-	for _, line := range expect {
-		if err := rec.place(line, &replay); err != nil {
-			return nil, err
-		}
-	}
-	replayed, err := replay.Run(ctx, rec.File, rec.Report)
-	if err == nil {
-		_, err = rec.File.Seek(0, 0)
-	}
-	if report.Measurements = replayed.Results; err == nil {
-		err = addHistories(ctx, &report, rec.File)
-	}
+	replay, err := rec.planReplay(methods, added, expect)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", rec.File.Name(), err)
+		return nil, added.Redactor.Error(err)
 	}
-	countOrdinals(report.Measurements)
-	if replayed.Cut != nil {
-		report.Findings = slices.Concat(report.Findings, []reports.Finding{{Verdict: reports.Inconclusive, Reason: replayed.Cut.Error()}})
-	} else if !report.Run.Finished {
-		report.Findings = slices.Concat(report.Findings, []reports.Finding{{Verdict: reports.Inconclusive, Reason: "the run did not end"}})
+	report, err := rec.judgeAgain(ctx, replay)
+	if err != nil {
+		return nil, added.Redactor.Error(fmt.Errorf("%s: %w", rec.File.Name(), err))
 	}
-	outcome := report.Outcome(report.Findings...)
-	report.Verdict, report.Reason = outcome.Verdict, outcome.Reason
+	report.Warnings = slices.Concat(report.Warnings, added.Warnings)
+	report = redact.Copy(added.Redactor, report)
 	if reportDir == "" {
-		return &report, nil
+		return report, nil
 	}
-	saved := &recorder{dir: reportDir, report: report}
-	if err := saved.claim(); err != nil {
+	dir, err := reportdir.Claim(reportDir, report)
+	if err != nil {
 		return nil, err
 	}
-	return &report, saved.renderAll()
+	return report, notSaved(dir.Render(report))
 }
 
+func (rec Recorded) planReplay(methods []framework.Method, added *plan.Scenario, expect []string) (engine.Replay, error) {
+	replay := engine.Replay{Methods: methods}
+	for _, call := range added.Starts {
+		cluster, err := rec.clusterOf(call, added)
+		if err != nil {
+			return replay, err
+		}
+		replay.Added = append(replay.Added, engine.Spec{
+			Method: call.Method, Identifier: call.Identifier, Cluster: cluster,
+			Params: call.Params, Expect: slices.Clone(call.Expect),
+		})
+	}
+	for _, line := range expect {
+		expectation, err := reports.ParseExpectation(line)
+		if err != nil {
+			return replay, err
+		}
+		if err := rec.addExpectation(&replay, expectation); err != nil {
+			return replay, err
+		}
+	}
+	return replay, nil
+}
+
+func (rec Recorded) judgeAgain(ctx context.Context, replay engine.Replay) (*reports.Report, error) {
+	replayed, err := replay.Run(ctx, rec.File, rec.Report)
+	if err != nil {
+		return nil, err
+	}
+	report := *rec.Report
+	report.Measurements = replayed.Results
+	counts := ordinals{} // they keep an added measurement apart from a recorded one of the same name
+	for i := range report.Measurements {
+		counts.assign(&report.Measurements[i])
+	}
+	if _, err := rec.File.Seek(0, io.SeekStart); err != nil {
+		return nil, err
+	}
+	report.Histories, err = shortHistories(ctx, &report, rec.File)
+	if err != nil {
+		return nil, err
+	}
+
+	report.Findings = slices.Clone(report.Findings)
+	if replayed.Cut != nil {
+		report.Findings = append(report.Findings, reports.Finding{Verdict: reports.Inconclusive, Reason: replayed.Cut.Error()})
+	} else if !report.Run.Finished {
+		report.Findings = append(report.Findings, reports.Finding{Verdict: reports.Inconclusive, Reason: "the run did not end"})
+	}
+	judged := report.Judge()
+	report.Verdict, report.Reason = judged.Verdict, judged.Reason
+	return &report, nil
+}
+
+// clusterOf lets added measurements that are all on one cluster mean the run's first, whatever they call it.
 func (rec Recorded) clusterOf(call *plan.Call, added *plan.Scenario) (string, error) {
 	var names []string
 	for _, cluster := range rec.Report.Run.Clusters {
@@ -98,46 +137,43 @@ func (rec Recorded) clusterOf(call *plan.Call, added *plan.Scenario) (string, er
 	return "", call.At.Errorf("the run had no cluster %q%s", call.Cluster, userfile.Hint(call.Cluster, names))
 }
 
-func (rec Recorded) place(line string, replay *fold.Replay) error {
-	e, err := reports.ParseExpectation(line)
-	if err != nil {
-		return err
-	}
-	var names []string
-	fits := func(method framework.Method) bool {
-		for _, info := range method.Metrics {
-			names = append(names, info.Names()...)
-		}
-		info, has := method.Metric(e.Metric())
-		if has && info.Unit != "" {
-			err = errors.Join(err, e.Fits(info.Unit))
-		}
-		return has
-	}
+func (rec Recorded) addExpectation(replay *engine.Replay, e reports.Expectation) error {
+	var candidates []framework.Method
 	placed := false
-	for i, call := range replay.Added {
-		if fits(call.Method) {
-			replay.Added[i].Expect, placed = append(call.Expect, e), true
+	for i := range replay.Added {
+		spec := &replay.Added[i]
+		candidates = append(candidates, spec.Method)
+		has, err := hasMetric(spec.Method, e)
+		if err != nil {
+			return err
+		}
+		if has {
+			spec.Expect = append(spec.Expect, e)
+			placed = true
 		}
 	}
 	if placed {
-		return err
+		return nil
 	}
 	for _, method := range replay.Methods {
-		if slices.ContainsFunc(rec.Report.Measurements, func(r reports.Result) bool { return r.Method == method.Name }) && fits(method) {
+		recorded := slices.ContainsFunc(rec.Report.Measurements, func(r reports.Result) bool { return r.Method == method.Name })
+		if !recorded {
+			continue
+		}
+		candidates = append(candidates, method)
+		if has, err := hasMetric(method, e); has {
 			replay.Expect = append(replay.Expect, e)
 			return err
 		}
 	}
-	return fmt.Errorf("no measurement has the metric %q%s", e.Metric(), userfile.Hint(e.Metric(), names))
+	return plan.NoSuchMetric(e, candidates)
 }
 
-// countOrdinals keeps an added measurement apart from a recorded one of the same name.
-func countOrdinals(results []reports.Result) {
-	counts := map[slotKey]int{}
-	for i, r := range results {
-		key := slotKey{r.Method, r.Identifier, r.Cluster}
-		counts[key]++
-		results[i].Ordinal = counts[key]
+// hasMetric returns an error if the method has the expectation's metric, but in another unit.
+func hasMetric(method framework.Method, e reports.Expectation) (bool, error) {
+	info, has := method.Metric(e.Metric())
+	if !has || info.Unit == "" {
+		return has, nil
 	}
+	return true, e.Fits(info.Unit)
 }

@@ -1,14 +1,13 @@
-// Package runner carries out a loaded scenario, and leaves a report and nothing else.
+// Package runner carries out the plan of a scenario, and leaves a report and nothing else.
+//
+// A run has four phases, each in the file of its name: open, setup, steps and close.
 package runner
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"slices"
-	"sync"
 	"time"
 
 	utilrand "k8s.io/apimachinery/pkg/util/rand"
@@ -20,43 +19,20 @@ import (
 	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 )
 
-// Options are documented at scenarios.RunOptions, which has the same fields.
-type Options struct {
-	Cluster            clusters.Cluster
-	Clusters           map[string]clusters.Cluster
-	Provider           clusters.Options
-	ReportDir          string
-	Timeout            time.Duration
-	CleanupTimeout     time.Duration
-	Keep               bool
-	FailOnSkip         bool
-	Record             string
-	RecordLimit        int64
-	PrometheusURL      string
-	Prometheus         bool
-	PrometheusInterval time.Duration
-	AllowSkip          []string
-	MetricsAddr        string
-	Workers            int
-	WorkerImage        string
-	WorkerContext      string
-	CommandOutput      io.Writer
-	Log                func(line string)
-	Status             func(line string)
-}
-
 // The limits on each part of a run's ending.
 const (
-	// hastyGather is for a run that was cut short: waits are pointless then, but catching up is not.
-	hastyGather     = 5 * time.Second
-	teardownTimeout = 15 * time.Minute
-	logsTimeout     = 2 * time.Minute
-	closeTimeout    = 2 * time.Minute
-	// afterInterrupt bounds each part once the caller has asked the run to end.
-	afterInterrupt = time.Minute
+	// briefGatherTimeout is for a run that was cut short. Waits are pointless then, but catching up is not.
+	briefGatherTimeout = 5 * time.Second
+	teardownTimeout    = 15 * time.Minute
+	logsTimeout        = 2 * time.Minute
+	closeTimeout       = 2 * time.Minute
+	// interruptGrace bounds each part once the caller has asked the run to end.
+	interruptGrace = time.Minute
 )
 
+// run is the state that the phases of one run share.
 type run struct {
+	*console
 	plan    *plan.Scenario
 	options Options
 	id      string
@@ -65,152 +41,160 @@ type run struct {
 	// abort cuts the steps short.
 	abort context.CancelCauseFunc
 
-	record       *recorder
-	ledger       *ledger.Ledger
-	sites        []*site
-	measurements *measurements
-	settings     *steps.Settings
-	background   background
-	proofs       proofs
-	taping       taping
-	staff        staff
-	// private holds credentials. It is made when a step first asks for it.
-	private     string
-	tearingDown bool
-	// prometheus is the program's path, if the run starts it.
-	prometheus string
+	reporter *reporter
+	ledger   *ledger.Ledger
+	settings *steps.Settings
+	// clusters are those that the run has got so far, in the scenario's order.
+	clusters []*cluster
+	// privateDir holds credentials. It is made when it is first asked for.
+	privateDir string
+	// prometheusPath is the program, if the run starts a Prometheus.
+	prometheusPath string
 
-	talking sync.Mutex
+	measurer   *measurer
+	background background
+	recording  runRecording
+	workers    workerPool
 }
 
 // Run runs the scenario. With no report, the error means bad usage and nothing was touched.
 // With one, it means that a cluster could not be had, or that the report could not be saved.
 func Run(ctx context.Context, scenario *plan.Scenario, options Options) (*reports.Report, error) {
-	r := &run{plan: scenario, options: options, caller: ctx, id: time.Now().UTC().Format("20060102-150405-") + utilrand.String(6)}
-	r.measurements = newMeasurements(r)
-	if err := errors.Join(r.checkClusters(), r.checkWorkers(), checkRecordOptions(options)); err != nil {
+	report, err := newRun(ctx, scenario, options).carryOut()
+	return report, scenario.Redactor.Error(err)
+}
+
+func newRun(ctx context.Context, scenario *plan.Scenario, options Options) *run {
+	r := &run{
+		console: &console{log: options.Log, status: options.Status, redactor: scenario.Redactor},
+		plan:    scenario,
+		options: options,
+		id:      time.Now().UTC().Format("20060102-150405-") + utilrand.String(6),
+		caller:  ctx,
+	}
+	r.measurer = newMeasurer(r)
+	scenario.Redactor.AddNamed("url", options.PrometheusURL)
+	scenario.Redactor.Keep(scenario.Namespace.Prefix)
+	scenario.Redactor.Keep(scenario.Namespace.Names()...)
+	for _, spec := range scenario.Clusters {
+		scenario.Redactor.Keep(spec.Name)
+	}
+	return r
+}
+
+func (r *run) carryOut() (*reports.Report, error) {
+	if err := r.options.check(r.plan); err != nil {
 		return nil, err
 	}
-	if err := r.findPrometheus(ctx); err != nil {
+	if err := r.findPrometheus(); err != nil {
 		return nil, err
 	}
-	metrics, err := r.listenForMetrics()
+	metrics, err := listenForMetrics(r.options.MetricsAddr, r.measurer.peek)
 	if err != nil {
 		return nil, err
 	}
 	defer metrics.close()
-	if r.record, err = newRecorder(r); err != nil {
+	if err := r.openRecords(); err != nil {
 		return nil, err
 	}
-	r.Logf("run %s: %s", r.id, scenario.Name)
-	r.openLedger()
-	r.settings = &steps.Settings{
-		ID: r.id, Seed: scenario.Seed, Strict: scenario.Strict, Dir: scenario.Dir, ReportDir: options.ReportDir, CommandOutput: options.CommandOutput, Ledger: r.ledger,
-		PrivateDir: sync.OnceValues(func() (_ string, err error) {
-			r.private, err = os.MkdirTemp(r.ledger.Dir(), "plimsoll-private-")
-			return r.private, err
-		}),
-	}
-	metrics.serve()
+	metrics.serve(r.console)
 
-	ctx, r.abort = context.WithCancelCause(ctx)
-	defer r.abort(nil)
-	stopSaving := r.record.keepSaved(r.abort) // a run that cannot keep its results does not go on
-	if limit := options.Timeout; limit > 0 {
-		defer time.AfterFunc(limit, func() { r.abort(fmt.Errorf("the run's timeout of %s passed", limit)) }).Stop()
-	}
+	ctx, release := r.stepsContext()
+	defer release()
+	stopSaving := r.reporter.keepSaved(r.abort) // a run that cannot keep its results does not go on
+	stopHeeding := r.heedInterruption()
 
-	unavailable := r.openSites(ctx)
+	openErr := r.openClusters(ctx)
 	switch {
-	case unavailable == nil:
-		stopWatching := r.watchSites()
-		r.play(ctx)
-		stopWatching()
+	case openErr == nil:
+		r.runScenario(ctx)
 	case ctx.Err() != nil:
-		unavailable = nil
-		r.record.interrupted(context.Cause(ctx))
-	case !errors.Is(unavailable, clusters.ErrUnavailable):
+		openErr = nil
+		r.reporter.interrupted(context.Cause(ctx))
+	case errors.Is(openErr, clusters.ErrUnavailable):
+		r.reporter.doubt(openErr.Error())
+	default:
 		// The request was at fault, and nothing was touched: there is no run to report on.
 		stopSaving()
-		r.record.withdraw()
+		stopHeeding()
+		r.reporter.withdraw()
 		r.options.ReportDir = ""
-		r.leave()
-		return nil, unavailable
-	default:
-		r.record.problem(reports.Inconclusive, unavailable.Error())
+		r.close()
+		return nil, openErr
 	}
-	r.listUnrun(scenario.AllSteps())
+	r.reporter.addStepsNotRun(r.plan.AllSteps())
 	metrics.close()
-	r.leave()
+	r.close()
 	stopSaving()
-	report, unsaved := r.record.finish()
-	return report, errors.Join(unavailable, unsaved)
+	stopHeeding()
+	report, saveErr := r.reporter.finish()
+	return report, errors.Join(openErr, saveErr)
 }
 
-// play runs everything that the scenario says, teardown included.
-func (r *run) play(ctx context.Context) {
-	r.startRecording(ctx)
-	r.taping.begun = true // not in the setup
-	whole := r.hireWorkers(ctx) && r.makeNamespaces(ctx) && r.runSteps(ctx, r.plan.Setup) && r.measurements.startTopLevel(ctx)
-	if r.taping.begun = false; whole {
-		if r.plan.ChaosMonkey.NodeFailure != nil {
-			_ = r.do(ctx, r.sites[0], &plan.Step{}, noEntry, r.plan.ChaosMonkey) // it only starts
+// stepsContext ends with the caller's context, at the run's timeout, or when the run is aborted.
+func (r *run) stepsContext() (ctx context.Context, release func()) {
+	ctx, r.abort = context.WithCancelCause(r.caller)
+	limit := r.options.Timeout
+	if limit <= 0 {
+		return ctx, func() { r.abort(nil) }
+	}
+	timer := time.AfterFunc(limit, func() { r.abort(fmt.Errorf("the run's timeout of %s passed", limit)) })
+	return ctx, func() {
+		timer.Stop()
+		r.abort(nil)
+	}
+}
+
+// heedInterruption does what is most urgent as soon as the caller's context ends, as a second signal may soon end the process.
+// It undoes the faults, and writes the report as it stands.
+func (r *run) heedInterruption() (stop func()) {
+	done := make(chan struct{})
+	cancel := context.AfterFunc(r.caller, func() {
+		defer close(done)
+		r.settings.UndoFaults()
+		r.reporter.checkpoint()
+	})
+	return func() {
+		if !cancel() {
+			<-done
 		}
-		whole = r.runSteps(ctx, r.plan.Steps)
 	}
-	if whole {
-		r.background.await(ctx)
-		whole = ctx.Err() == nil
-	}
-	r.listUnrun(slices.Concat(r.plan.Setup, r.plan.Steps))
-	r.background.end(steps.UntilLastStep)
-	r.taping.afterSteps()
-	r.measurements.gatherRest(ctx, whole)
-	r.finishRecording()
-	if cause := context.Cause(ctx); cause != nil && !errors.Is(cause, errInBackground) { // which its step tells of
-		r.record.interrupted(cause)
-	}
-	r.background.end(steps.UntilTeardown)
-
-	r.dismissWorkers()
-
-	r.tearingDown = true
-	teardown, cancel := r.Ending(teardownTimeout)
-	defer cancel()
-	r.runSteps(teardown, r.plan.Teardown)
-	r.background.await(teardown)
-	r.background.end(steps.UntilLastStep)
-	r.measurements.gatherRest(teardown, true)
-	if teardown.Err() != nil {
-		r.record.problem(reports.Inconclusive, "teardown was cut short: "+context.Cause(teardown).Error())
-	}
-	r.background.end(steps.UntilEnd)
 }
 
-// Ending returns a context for a part of the run's ending, which an interruption shortens but does not prevent.
-func (r *run) Ending(limit time.Duration) (context.Context, context.CancelFunc) {
-	graceful, release := steps.WithGrace(r.caller, afterInterrupt)
-	ctx, cancel := context.WithTimeoutCause(graceful, limit, fmt.Errorf("cut short, as the run was ending and allowed only %s", limit))
+// cutShort ends the steps for a cause outside the scenario.
+func (r *run) cutShort(cause error) {
+	r.Logf("%v", cause)
+	r.reporter.interrupted(cause)
+	r.abort(cause)
+}
+
+// ending returns a context for a part of the run's ending, which an interruption shortens but does not prevent.
+func (r *run) ending(limit time.Duration) (context.Context, context.CancelFunc) {
+	graceful, release := steps.WithGrace(r.caller, interruptGrace)
+	cause := fmt.Errorf("cut short, as the run was ending and allowed only %s", limit)
+	ctx, cancel := context.WithTimeoutCause(graceful, limit, cause)
 	return ctx, func() {
 		cancel()
 		release()
 	}
 }
 
-func (r *run) Logf(format string, args ...any) { r.tell(r.options.Log, format, args...) }
+func (r *run) cluster(name string) *cluster {
+	return r.clusters[slices.IndexFunc(r.clusters, func(c *cluster) bool { return c.Name == name })]
+}
 
-func (r *run) Statusf(format string, args ...any) { r.tell(r.options.Status, format, args...) }
-
-func (r *run) tell(listener func(string), format string, args ...any) {
-	if listener != nil {
-		r.talking.Lock()
-		defer r.talking.Unlock()
-		listener(fmt.Sprintf(format, args...))
+// Warnf adds a warning to the report, and logs it unless the report had it already.
+func (r *run) Warnf(format string, args ...any) {
+	text := fmt.Sprintf(format, args...)
+	if r.reporter.warn(text) {
+		r.Logf("warning: %s", text)
 	}
 }
 
-func (r *run) Warnf(format string, args ...any) {
-	if text := fmt.Sprintf(format, args...); r.record.warn(text) {
-		r.Logf("warning: %s", text)
+// leftOver names something that stays on a cluster after the run.
+func (r *run) leftOver(c *cluster, what string) {
+	if len(r.plan.Clusters) > 1 {
+		what = fmt.Sprintf("on %s, %s", c.Name, what)
 	}
+	r.reporter.addTrust(reports.Trust{LeftOver: []string{what}})
 }

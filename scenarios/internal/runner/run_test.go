@@ -1,7 +1,6 @@
 package runner_test
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/internal/promtext"
 	"github.com/plimsoll/plimsoll/internal/testing/faultproxy"
 	"github.com/plimsoll/plimsoll/reports"
@@ -24,7 +24,6 @@ import (
 
 // echo reports its params back, and fails unless its value is below 10.
 type echo struct {
-	config echoConfig
 	starts *atomic.Int32
 	bumps  int
 }
@@ -36,41 +35,39 @@ type echoConfig struct {
 
 var echoValue = framework.MetricInfo{Name: "value", Unit: reports.Count}
 
-func (e *echo) Start(context.Context, *framework.Env) error {
+func (e *echo) Attach(_ *fold.Sources, config echoConfig) error {
 	e.starts.Add(1)
-	if e.config.Break == "start" {
+	if config.Break == "start" {
 		return errors.New("no sight")
 	}
 	return nil
 }
 
-func (e *echo) Act(context.Context, string, echoConfig) error { e.bumps++; return nil }
-
-func (e *echo) Gather(ctx context.Context) (reports.Result, error) {
-	return e.GatherWith(ctx, e.config)
+func (e *echo) Act(string, echoConfig) (fold.Wait, error) {
+	e.bumps++
+	return fold.Wait{}, nil
 }
 
-func (e *echo) GatherWith(_ context.Context, config echoConfig) (result reports.Result, err error) {
+func (*echo) Adjust(_, next echoConfig) (echoConfig, error) { return next, nil }
+
+func (e *echo) Write(sheet *fold.Sheet, config echoConfig) {
 	if config.Break == "panic" {
 		panic("oops")
 	}
-	metric := echoValue.Of(float64(config.Value+e.bumps), 1)
-	metric.Labels = map[string]string{"odd-key": "a\"b\n"}
-	result.Add(metric)
+	sheet.With("odd-key", "a\"b\n").Given(echoValue.Of(float64(config.Value+e.bumps), 1))
 	if config.Break == "part" {
-		result.Checks = append(result.Checks, reports.Check{Metric: "constraints", Verdict: reports.Skipped, Reason: "it cannot be read"})
+		sheet.Decide("constraints", reports.Skipped, "it cannot be read")
 	}
 	if config.Break != "mute" {
-		result.Require("value < 10", "")
+		sheet.Require(fold.AtMost(echoValue.Name, 9), "")
 	}
-	return result, nil
 }
 
 func (b *bench) addEcho() (starts *atomic.Int32) {
 	starts = &atomic.Int32{}
-	build := func(c echoConfig) *echo { return &echo{config: c, starts: starts} }
+	build := func() *echo { return &echo{starts: starts} }
 	b.methods = append(b.methods,
-		framework.Define(framework.Method{Name: "Echo", Metrics: []framework.MetricInfo{echoValue}, Actions: []string{"bump", "stop"}}, build),
+		fold.Define[echoConfig](framework.Method{Name: "Echo", Metrics: []framework.MetricInfo{echoValue}, Actions: []string{"bump", "stop"}}, build),
 		framework.Method{Name: "Absent", Skip: "it needs a cloud"})
 	return starts
 }

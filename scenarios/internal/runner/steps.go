@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"slices"
 	"strings"
-	"time"
 
 	"github.com/plimsoll/plimsoll/internal/errs"
 	"github.com/plimsoll/plimsoll/reports"
@@ -14,103 +14,127 @@ import (
 	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 )
 
-// runSteps reports whether the run goes on after these steps. Teardown goes on whatever fails.
-func (r *run) runSteps(ctx context.Context, list []*plan.Step) bool {
-	for _, step := range list {
-		if ctx.Err() != nil || r.runStep(ctx, step) && !r.tearingDown {
+// runScenario does all that the scenario says, from its setup to its teardown.
+func (r *run) runScenario(ctx context.Context) {
+	defer r.superviseClusters()()
+	complete := r.setUp(ctx) && r.runSteps(ctx)
+	r.finishSteps(ctx, complete)
+	r.stopWorkers()
+	r.tearDown()
+}
+
+// runSteps reports whether all steps were run, and their work in the background has come to its end.
+func (r *run) runSteps(ctx context.Context) bool {
+	for _, step := range r.plan.Steps {
+		if ctx.Err() != nil {
+			return false
+		}
+		r.recording.beforeStep(step)
+		if !r.runStep(ctx, step, false) {
 			return false
 		}
 	}
+	r.background.await(ctx)
 	return ctx.Err() == nil
 }
 
-// listUnrun adds to the report those of the scenario's first steps, the given ones, that the run did not reach.
-func (r *run) listUnrun(due []*plan.Step) {
-	r.record.edit(func(report *reports.Report) {
-		for _, step := range due[len(report.Steps):] {
-			report.Steps = append(report.Steps, reports.Step{Name: step.Name, Cluster: step.Cluster, Verdict: reports.Skipped, Reason: reports.NotRun})
-		}
-	})
+// finishSteps ends the load, makes the final gathers and undoes the faults.
+func (r *run) finishSteps(ctx context.Context, complete bool) {
+	stepsRun := r.reporter.addStepsNotRun(slices.Concat(r.plan.Setup, r.plan.Steps))
+	r.background.end(steps.UntilLastStep)
+	r.recording.afterSteps()
+	if complete {
+		r.gatherFinally(ctx, r.plan.FinalGathers)
+	} else {
+		brief, cancel := r.ending(briefGatherTimeout)
+		r.gatherFinally(brief, r.plan.GathersAfter(stepsRun))
+		cancel()
+	}
+	cause := context.Cause(ctx)
+	if cause != nil && !errors.Is(cause, errInBackground) { // the step that failed tells of that cause
+		r.reporter.interrupted(cause)
+	}
+	if r.caller.Err() != nil { // a second signal may not wait for teardown and clean-up
+		r.reporter.checkpoint()
+	}
+	r.finishRecording()
+	r.background.end(steps.UntilTeardown)
 }
 
-// runStep reports whether the step ends the run.
-func (r *run) runStep(ctx context.Context, step *plan.Step) (ends bool) {
-	r.Statusf("%s", step.Name)
-	r.taping.before(step)
-	started, entry := time.Now(), 0
-	r.record.edit(func(report *reports.Report) {
-		entry = len(report.Steps)
-		report.Steps = append(report.Steps, reports.Step{Name: step.Name, Cluster: step.Cluster, Started: started, Verdict: reports.Inconclusive, Reason: unended})
-	})
-	outcome := reports.Finding{Verdict: reports.Pass}
-	if step.Action == nil {
-		outcome, ends = r.measurements.runCalls(ctx, entry, step.Measurements)
-	} else if err := r.do(ctx, r.site(step.Cluster), step, entry, step.Action); err != nil {
-		outcome = findingFor(ctx, step.At.Wrap(err))
-		ends = r.plan.Strict || errors.Is(err, objects.ErrNoAnswer)
-	}
-	seconds := time.Since(started).Seconds()
-	r.record.edit(func(report *reports.Report) {
-		done := &report.Steps[entry]
-		if done.Seconds = seconds; done.Reason == unended { // else its work in the background has failed already
-			done.Verdict, done.Reason = outcome.Verdict, outcome.Reason
+// tearDown runs every teardown step, whichever of them fail.
+func (r *run) tearDown() {
+	ctx, cancel := r.ending(teardownTimeout)
+	defer cancel()
+	for _, step := range r.plan.Teardown {
+		if ctx.Err() == nil {
+			r.runStep(ctx, step, true)
 		}
-		outcome = reports.Finding{Verdict: done.Verdict, Reason: done.Reason}
-	})
-	if entry < promptSteps {
-		if err := r.record.save(); err != nil {
+	}
+	r.background.await(ctx)
+	r.background.end(steps.UntilLastStep)
+	r.gatherFinally(ctx, r.plan.TeardownGathers)
+	if ctx.Err() != nil {
+		r.reporter.doubt("teardown was cut short: " + context.Cause(ctx).Error())
+	}
+	r.background.end(steps.UntilEnd)
+}
+
+// gatherFinally makes those of the plan's own gathers whose measurement is running.
+func (r *run) gatherFinally(ctx context.Context, gathers []*plan.Call) {
+	gathers = slices.DeleteFunc(slices.Clone(gathers), func(call *plan.Call) bool { return !r.measurer.canGather(call) })
+	if len(gathers) > 0 {
+		r.Statusf("gathering measurements")
+		r.measurer.makeCalls(ctx, gathers, nil)
+	}
+}
+
+// runStep reports whether the run may go on after the step.
+func (r *run) runStep(ctx context.Context, step *plan.Step, inTeardown bool) (goOn bool) {
+	r.Statusf("%s", step.Name)
+	entry := r.reporter.beginStep(step)
+	found, goOn := reports.Finding{Verdict: reports.Pass}, true
+	if step.Action == nil {
+		outcomes := r.measurer.makeCalls(ctx, step.Calls, entry)
+		found, goOn = weigh(outcomes), !endsRun(outcomes, r.plan.Strict)
+	} else {
+		host := stepHost{run: r, cluster: r.cluster(step.Cluster), entry: entry, inTeardown: inTeardown}
+		if err := host.do(ctx, step.Action); err != nil {
+			found = findingFor(ctx, step.At.Wrap(err))
+			goOn = !r.plan.Strict && !errors.Is(err, objects.ErrNoAnswer)
+		}
+	}
+	ended := r.reporter.endStep(entry, found)
+	if entry.index < stepsSavedAtOnce {
+		if _, err := r.reporter.save(); err != nil {
 			r.abort(err)
 		}
 	}
+	r.logStep(ended)
+	return goOn
+}
 
-	if took := reports.Seconds.Format(seconds); outcome.Reason == "" {
-		r.Logf("%s  %s (%s)", outcome.Verdict, step.Name, took)
+func (c *console) logStep(step reports.Step) {
+	took := reports.Seconds.Format(step.Seconds)
+	if step.Reason == "" {
+		c.Logf("%s  %s (%s)", step.Verdict, step.Name, took)
 	} else {
-		r.Logf("%s  %s (%s): %s", outcome.Verdict, step.Name, took, outcome.Reason)
+		c.Logf("%s  %s (%s): %s", step.Verdict, step.Name, took, step.Reason)
 	}
-	return ends
 }
 
-const (
-	// unended marks the step under way.
-	unended = "the step has not ended"
-	// noEntry is the place in the report of an action that is no step.
-	noEntry = -1
-)
-
-func (r *run) do(ctx context.Context, s *site, step *plan.Step, entry int, action steps.Action) error {
-	view := steps.Run{Runner: stage{r, s, step, entry}, Settings: r.settings, Site: &s.Site, Step: step.Name, TearingDown: r.tearingDown}
-	return view.Do(ctx, action)
-}
-
-// makeNamespaces reports whether every cluster has the run's namespaces.
-func (r *run) makeNamespaces(ctx context.Context) bool {
-	if r.plan.Namespace.Number == 0 {
-		return true
-	}
-	r.Statusf("making namespaces")
-	err := steps.Each(r.sites, func(_ int, s *site) error { return r.do(ctx, s, &plan.Step{}, noEntry, r.plan.Namespace) })
-	if err != nil && ctx.Err() == nil {
-		found := findingFor(ctx, err)
-		r.record.problem(found.Verdict, found.Reason)
-		r.Logf("%s  %s", found.Verdict, found.Reason)
-	}
-	return err == nil
-}
-
-// findingFor blames the cluster, or the scenario, only for what the cluster refused or a command failed at.
+// findingFor fails a step only for what the cluster refused or a command failed at. Any other error is inconclusive.
 func findingFor(ctx context.Context, err error) reports.Finding {
 	reason := strings.ReplaceAll(err.Error(), "\n", "; ")
-	_, ownFile := errs.As[*fs.PathError](err)
-	judged, isJudged := errs.As[steps.Judged](err)
+	_, aboutLocalFile := errs.As[*fs.PathError](err)
+	withVerdict, hasVerdict := errs.As[steps.VerdictError](err)
 	switch {
 	case ctx.Err() != nil:
 		return reports.Finding{Verdict: reports.Inconclusive, Reason: "cut short: " + context.Cause(ctx).Error()}
-	case isJudged:
-		return reports.Finding{Verdict: judged.Verdict, Reason: reason}
+	case hasVerdict:
+		return reports.Finding{Verdict: withVerdict.Verdict, Reason: reason}
 	case objects.Denied(err):
 		return reports.Finding{Verdict: reports.Inconclusive, Reason: reason + " (grant the run that right through RBAC)"}
-	case errors.Is(err, objects.ErrNoAnswer), errors.Is(err, steps.ErrClusterDied), ownFile:
+	case errors.Is(err, objects.ErrNoAnswer), errors.Is(err, steps.ErrClusterDied), aboutLocalFile:
 		return reports.Finding{Verdict: reports.Inconclusive, Reason: reason}
 	default:
 		return reports.Finding{Verdict: reports.Fail, Reason: reason}

@@ -22,14 +22,15 @@ import (
 	"github.com/plimsoll/plimsoll/scenarios/internal/workers"
 )
 
-// homeName is what the ledger calls the workers' own cluster. No scenario can.
-const homeName = "(workers)"
+// workersClusterName is what the ledger calls the workers' own cluster. No scenario can use that name.
+const workersClusterName = "(workers)"
 
-// staff is the run's workers. The zero value has none.
-type staff struct {
-	// home is set if they run in a cluster of their own, which is none of the run's sites.
-	home *site
-	crew *workers.Crew
+// workerPool is the run's workers. The zero value has none.
+type workerPool struct {
+	// cluster is set if they run in a cluster of their own, which is none of the scenario's.
+	cluster     *cluster
+	coordinator *workers.Coordinator
+	// lost is set once a worker has gone, and its share of the load with it.
 	lost atomic.Bool
 }
 
@@ -51,114 +52,123 @@ func ownCPU() float64 {
 	return seconds
 }
 
-func (r *run) checkWorkers() error {
-	o, first := r.options, r.plan.Clusters[0]
-	dealt := func(step *plan.Step) bool { return step.Cluster == first.Name && steps.Dealt(step.Action) }
+func (o Options) checkWorkers(scenario *plan.Scenario) error {
+	first := scenario.Clusters[0]
+	isTheirs := func(step *plan.Step) bool { return step.Cluster == first.Name && steps.RunsOnWorkers(step.Action) }
 	switch {
-	case o.Workers == 0 && o.WorkerImage+o.WorkerContext == "":
+	case o.Workers == 0 && o.WorkerImage == "" && o.WorkerContext == "":
 		return nil
 	case o.Workers < 1 || o.Workers > workers.Max:
 		return fmt.Errorf("--workers must be from 1 to %d", workers.Max)
 	case o.WorkerImage == "":
 		return errors.New("--workers needs --worker-image: make image builds one")
-	case !slices.ContainsFunc(slices.Concat(r.plan.Setup, r.plan.Steps), dealt):
-		return fmt.Errorf("--workers: scenario %s has no phases, requests or churn on cluster %s for them to send", r.plan.Name, first.Name)
+	case !slices.ContainsFunc(slices.Concat(scenario.Setup, scenario.Steps), isTheirs):
+		return fmt.Errorf("--workers: scenario %s has no phases, requests or churn on cluster %s for them to send", scenario.Name, first.Name)
 	}
-	if _, err := workers.NameOf(o.WorkerImage); err != nil {
+	if _, err := workers.ImageName(o.WorkerImage); err != nil {
 		return fmt.Errorf("--worker-image: %w", err)
 	}
-	if r.handedIn(0) != nil {
+	if o.borrowed(scenario, 0) != nil {
 		return nil
 	}
-	return r.checkWorkersReach(provision.Foresee(first))
+	return o.checkWorkersReach(provision.Foresee(first))
 }
 
 // checkWorkersReach takes the provider of the cluster that gets the load.
-func (r *run) checkWorkersReach(provider string) error {
+func (o Options) checkWorkersReach(provider string) error {
 	switch {
-	case r.options.Workers > 0 && provider == clusters.Local:
+	case o.Workers > 0 && provider == clusters.Local:
 		return errors.New("--workers: a local cluster runs no real pods, and none can reach it: use --cluster kind")
-	case r.options.WorkerContext != "" && provider == clusters.Kind:
+	case o.WorkerContext != "" && provider == clusters.Kind:
 		return errors.New("--worker-context: no other cluster can reach a kind cluster, so let the workers run in it")
 	}
 	return nil
 }
 
-// openHome comes before the other clusters, so that the clean-up after a kill comes to the workers first.
-func (r *run) openHome(ctx context.Context) (err error) {
+// openWorkersCluster comes before the other clusters, so that the clean-up after a kill stops the workers first.
+func (r *run) openWorkersCluster(ctx context.Context) (err error) {
 	if r.options.WorkerContext == "" {
 		return nil
 	}
-	spec := clusters.Spec{Name: homeName, Provider: clusters.Existing, Kubeconfig: kubeconfig.Absolute(r.plan.Clusters[0].Kubeconfig), Context: r.options.WorkerContext}
-	home := &site{Site: steps.Site{Name: homeName}}
-	if home.Cluster, err = provision.Start(ctx, spec, r.options.Provider); err != nil {
+	spec := clusters.Spec{
+		Name:       workersClusterName,
+		Provider:   clusters.Existing,
+		Kubeconfig: kubeconfig.Absolute(r.plan.Clusters[0].Kubeconfig),
+		Context:    r.options.WorkerContext,
+	}
+	reached, err := provision.Start(ctx, spec, r.options.Provider)
+	if err != nil {
 		return fmt.Errorf("--worker-context: %w", err)
 	}
-	home.Alive, home.kill = context.WithCancel(context.Background())
-	r.staff.home = home
-	if home.Client, err = objects.New(home.Cluster.Config(), objects.Options{RunID: r.id, Register: r.ledger.Register(homeName, true)}); err != nil {
+	r.plan.Redactor.AddConfig(reached.Config())
+	c := newCluster(spec.Name)
+	c.Cluster = reached
+	r.workers.cluster = c
+	c.Client, err = objects.New(reached.Config(), objects.Options{RunID: r.id, Register: r.ledger.Register(c.Name, true)})
+	if err != nil {
 		return err
 	}
-	return r.ledger.AddCluster(ledger.Cluster{Spec: spec, Server: home.Cluster.Config().Host})
+	return r.ledger.AddCluster(ledger.Cluster{Spec: spec, Server: reached.Config().Host})
 }
 
-// hireWorkers reports whether the run has all the workers that it wants.
-func (r *run) hireWorkers(ctx context.Context) bool {
+// startWorkers reports whether the run has all the workers that it wants.
+func (r *run) startWorkers(ctx context.Context) bool {
 	if r.options.Workers == 0 {
 		return true
 	}
 	r.Statusf("starting %d workers", r.options.Workers)
-	ground := func(s *site) workers.Ground {
-		return workers.Ground{Name: s.Name, Cluster: s.Cluster, Register: r.ledger.Register(s.Name, !s.Disposable)}
-	}
-	options := workers.Options{
-		RunID: r.id, Image: r.options.WorkerImage, Count: r.options.Workers, Target: ground(r.sites[0]), Home: ground(r.sites[0]), Logf: r.Logf,
-		Lost: func(err error) {
-			r.staff.lost.Store(true)
-			r.Logf("%v", err)
-			r.record.interrupted(err)
-			r.abort(err)
-		},
-	}
-	if r.staff.home != nil {
-		options.Home = ground(r.staff.home)
-	}
-	crew, err := workers.New(options)
+	coordinator, err := workers.New(r.workersOptions())
 	if err == nil {
-		r.staff.crew, r.sites[0].Dealer = crew, crew
-		err = crew.Hire(ctx)
+		r.workers.coordinator = coordinator
+		r.clusters[0].Workers = coordinator
+		r.clusters[0].Dealer = coordinator
+		err = coordinator.Start(ctx)
 	}
 	if err == nil {
 		r.Logf("%d workers are running in namespace %s", r.options.Workers, workers.Namespace(r.id))
 	} else if ctx.Err() == nil {
-		reason := "the workers could not start: " + err.Error()
-		r.record.problem(reports.Inconclusive, reason)
-		r.Logf("%s  %s", reports.Inconclusive, reason)
+		found := reports.Finding{Verdict: reports.Inconclusive, Reason: "the workers could not start: " + err.Error()}
+		r.reporter.addFinding(found)
+		r.logFinding(found)
 	}
 	return err == nil
 }
 
-// dismissWorkers removes them even from a run that keeps its objects.
-func (r *run) dismissWorkers() {
-	if r.staff.crew == nil {
+func (r *run) workersOptions() workers.Options {
+	describe := func(c *cluster) workers.Cluster {
+		return workers.Cluster{Name: c.Name, Cluster: c.Cluster, Register: r.ledger.Register(c.Name, !c.Disposable)}
+	}
+	target, home := r.clusters[0], r.clusters[0]
+	if r.workers.cluster != nil {
+		home = r.workers.cluster
+	}
+	return workers.Options{
+		RunID:  r.id,
+		Image:  r.options.WorkerImage,
+		Count:  r.options.Workers,
+		Target: describe(target),
+		Home:   describe(home),
+		Logf:   r.Logf,
+		Lost: func(err error) {
+			r.workers.lost.Store(true)
+			r.cutShort(err)
+		},
+	}
+}
+
+// stopWorkers removes them even from a run that keeps its objects.
+func (r *run) stopWorkers() {
+	if r.workers.coordinator == nil {
 		return
 	}
 	r.Statusf("removing the workers")
 	limit := closeTimeout
-	if r.sites[0].Alive.Err() != nil {
-		limit = signOfLife
+	if r.clusters[0].dead() {
+		limit = deadClusterTimeout
 	}
-	ctx, cancel := r.Ending(limit)
+	ctx, cancel := r.ending(limit)
 	defer cancel()
-	if err := r.staff.crew.Dismiss(ctx); err != nil {
+	if err := r.workers.coordinator.Stop(ctx); err != nil {
 		r.Warnf("the workers in namespace %s are left to the clean-up: %v", workers.Namespace(r.id), err)
-	}
-}
-
-// excuseLostLoad takes back a failure that is gathered after a worker was lost, as the missing load may be its cause.
-func (r *run) excuseLostLoad(result *reports.Result) {
-	if r.staff.lost.Load() && result.Verdict == reports.Fail {
-		result.Verdict, result.Reason, result.Checks = reports.Inconclusive, "with a worker lost, this may not be the cluster's doing: "+result.Reason, nil
-		result.Entry = 0 // the journal does not tell of the loss, so a replay must keep this result
 	}
 }

@@ -122,7 +122,7 @@ func TestARuleThatCannotSeeItsStepsIsRefused(t *testing.T) {
 func TestARuleOnALaterStartReachesTheGather(t *testing.T) {
 	t.Parallel()
 	s := calls(strict, "method: Timer, action: start", "method: Timer, action: start, expect: valid > 0", "method: Timer, action: gather").mustLoad(t, Options{})
-	NewWithT(t).Expect(s.Steps[2].Measurements[0].Expect).To(HaveLen(1))
+	NewWithT(t).Expect(s.Steps[2].Calls[0].Expect).To(HaveLen(1))
 }
 
 func TestASwitchTakesEveryWordForOff(t *testing.T) {
