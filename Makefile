@@ -4,7 +4,7 @@ TAGS ?=
 # How many packages are tested at once. They mostly wait, so three fit on two cores.
 AT_ONCE ?= 3
 
-.PHONY: build demo test lint compatible soak bench reference dist
+.PHONY: build demo test test-short lint soak bench reference dist
 
 build:
 	$(GO) build -o bin/plimsoll ./cmd/plimsoll
@@ -16,12 +16,12 @@ demo: build
 test:
 	$(GO) test -race -p $(AT_ONCE) -tags '$(TAGS)' -timeout 25m ./...
 
+# The tests that need no cluster.
+test-short:
+	$(GO) test -short ./...
+
 lint:
 	golangci-lint run ./...
-
-# Needs the clone's history.
-compatible: build
-	hack/check-released.sh
 
 soak:
 	$(GO) test -tags soak -timeout 2h -run Soak ./...
@@ -31,7 +31,7 @@ bench: build
 	$(GO) build -o bin/floor ./hack/bench/floor
 	$(GO) run ./hack/bench -cl2 '$(CL2)' -kube-burner '$(KUBE_BURNER)' -only '$(ONLY)'
 
-# Writes docs/reference.md and docs/scenario.schema.json from the code.
+# Writes docs/reference and docs/scenario.schema.json from the code.
 reference:
 	$(GO) test ./scenarios -run TestGeneratedDocsAreCurrent -update
 

@@ -42,6 +42,8 @@ func Observe(ctx context.Context, scenario *Scenario, window Window, options Run
 	planned.Dir = ""
 	step := &plan.Step{Cluster: planned.Clusters[0].Name}
 	switch {
+	case len(planned.AllSteps()) > 0:
+		return nil, errors.New("observe takes a scenario from LoadObservation, which has no steps")
 	case window.For < 0 || window.For > 0 && len(window.Command) > 0:
 		return nil, errors.New("observe either for a time above zero, or around a command")
 	case len(window.Command) > 0:

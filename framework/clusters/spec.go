@@ -9,12 +9,12 @@ type Spec struct {
 	Provider          string `json:"provider"          doc:"local, kind or existing. Default: local."`
 	Nodes             int    `json:"nodes"             providers:"local,kind" doc:"Simulated nodes on local, real workers on kind."`
 	KubernetesVersion string `json:"kubernetesVersion" providers:"local,kind" doc:"Such as 1.34. Default: the quickest to get."`
-	Zones             int    `json:"zones"             providers:"local,kind" doc:"How many zones the nodes are spread over. Default: 3."`
-	PodsPerNode       int    `json:"podsPerNode"       providers:"local,kind" doc:"The most pods that a node takes. Default: 110."`
-	ControllerQPS     int    `json:"controllerQPS"     providers:"local,kind" doc:"Request rate of the controller manager and the scheduler. Default: 2000 on local, Kubernetes' own on kind."`
+	Zones             int    `json:"zones"             providers:"local,kind" default:"3" doc:"How many zones the nodes are spread over."`
+	PodsPerNode       int    `json:"podsPerNode"       providers:"local,kind" default:"110" doc:"The most pods that a node takes."`
+	ControllerQPS     int    `json:"controllerQPS"     providers:"local,kind" default:"2000 on local, Kubernetes' own on kind" doc:"Request rate of the controller manager and the scheduler."`
 
 	PodStartupDelay time.Duration `json:"podStartupDelay" providers:"local,kind" doc:"How long a simulated pod takes from scheduled to Ready."`
-	JobDuration     time.Duration `json:"jobDuration"     providers:"local,kind" doc:"How long a simulated Job pod runs. Pods of a pause image never complete. Default: 1s."`
+	JobDuration     time.Duration `json:"jobDuration"     providers:"local,kind" default:"1s" doc:"How long a simulated Job pod runs. Pods of a pause image never complete."`
 	NodeGracePeriod time.Duration `json:"nodeGracePeriod" providers:"local,kind" doc:"How long a silent node stays Ready. Default: Kubernetes' own."`
 
 	FeatureGates  map[string]bool   `json:"featureGates,omitempty"  providers:"local,kind" doc:"local, kind: Kubernetes' feature gates to turn on or off."`

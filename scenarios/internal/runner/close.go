@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/plimsoll/plimsoll/framework/clusters/provision"
+	"github.com/plimsoll/plimsoll/internal/kube"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
 	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 	"github.com/plimsoll/plimsoll/scenarios/internal/sweep"
@@ -101,7 +102,7 @@ func (r *run) stillAnswers(c *cluster) bool {
 	defer cancel()
 	_, err := c.Client.Get(ctx, objects.Namespaces, "", metav1.NamespaceDefault)
 	timedOut := err != nil && ctx.Err() != nil
-	return !timedOut && !errors.Is(err, objects.ErrNoAnswer)
+	return !timedOut && !errors.Is(err, kube.ErrNoAnswer)
 }
 
 func sweepOptions(timeout time.Duration, progress func(string)) sweep.Options {

@@ -13,7 +13,7 @@ func TestAnExpectationOnAllQueriesIsALimitOnTheSkippedOnes(t *testing.T) {
 		report := &reports.Report{Measurements: []reports.Result{{Verdict: reports.Pass, Checks: []reports.Check{
 			{Default: true, Verdict: reports.Skipped, Reason: `query "b" has no sample`}, {Metric: "value", Expect: expect, Verdict: reports.Pass},
 		}}}}
-		if got := gates(Gates(&plan.Scenario{}, Options{Prometheus: true})).unjudged(report); len(got) != want {
+		if got := newSkipPolicy(&plan.Scenario{}, Options{Prometheus: true}).unjudgedLimits(report); len(got) != want {
 			t.Errorf("%s gave %v, want %d findings", expect, got, want)
 		}
 	}

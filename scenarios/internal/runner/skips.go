@@ -86,7 +86,7 @@ func (p skipPolicy) unjudgedLimits(report *reports.Report) []reports.Finding {
 	var names, methods []string
 	for _, result := range report.Measurements {
 		reason := result.Reason
-		part, inPart := result.UnjudgedPart()
+		part, inPart := unjudgedPart(result)
 		if inPart {
 			reason = part.Reason
 		}
@@ -148,4 +148,15 @@ func startsProcess(scenario *plan.Scenario) bool {
 		_, ok := step.Action.(*steps.Process)
 		return ok
 	})
+}
+
+// unjudgedPart returns a skipped part that has a limit. An expectation that names no query is a limit on the skipped ones too.
+func unjudgedPart(result reports.Result) (reports.Check, bool) {
+	onAll := slices.ContainsFunc(result.Checks, func(c reports.Check) bool { return !c.Default && !strings.Contains(c.Expect, "query=") })
+	for _, check := range result.Checks {
+		if check.Verdict == reports.Skipped && (check.Metric != "" || onAll) {
+			return check, true
+		}
+	}
+	return reports.Check{}, false
 }

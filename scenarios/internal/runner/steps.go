@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/plimsoll/plimsoll/internal/errs"
+	"github.com/plimsoll/plimsoll/internal/kube"
 	"github.com/plimsoll/plimsoll/reports"
-	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
 	"github.com/plimsoll/plimsoll/scenarios/internal/plan"
 	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 )
@@ -100,7 +100,7 @@ func (r *run) runStep(ctx context.Context, step *plan.Step, inTeardown bool) (go
 		host := stepHost{run: r, cluster: r.cluster(step.Cluster), entry: entry, inTeardown: inTeardown}
 		if err := host.do(ctx, step.Action); err != nil {
 			found = findingFor(ctx, step.At.Wrap(err))
-			goOn = !r.plan.Strict && !errors.Is(err, objects.ErrNoAnswer)
+			goOn = !r.plan.Strict && !errors.Is(err, kube.ErrNoAnswer)
 		}
 	}
 	ended := r.reporter.endStep(entry, found)
@@ -132,9 +132,9 @@ func findingFor(ctx context.Context, err error) reports.Finding {
 		return reports.Finding{Verdict: reports.Inconclusive, Reason: "cut short: " + context.Cause(ctx).Error()}
 	case hasVerdict:
 		return reports.Finding{Verdict: withVerdict.Verdict, Reason: reason}
-	case objects.Denied(err):
+	case kube.Denied(err):
 		return reports.Finding{Verdict: reports.Inconclusive, Reason: reason + " (grant the run that right through RBAC)"}
-	case errors.Is(err, objects.ErrNoAnswer), errors.Is(err, steps.ErrClusterDied), aboutLocalFile:
+	case errors.Is(err, kube.ErrNoAnswer), errors.Is(err, steps.ErrClusterDied), aboutLocalFile:
 		return reports.Finding{Verdict: reports.Inconclusive, Reason: reason}
 	default:
 		return reports.Finding{Verdict: reports.Fail, Reason: reason}
