@@ -38,12 +38,30 @@ func (c Config) Needs() framework.Needs { return framework.Needs{Process: c.Proc
 func (c Config) NeedsProcess() (name, port string) { return c.Process, "" }
 
 var (
-	callsMetric     = framework.MetricInfo{Name: "calls", Unit: reports.Count, Better: reports.Neutral, Doc: "Requests by verb, resource and code. An expectation is about the sum of those that it matches."}
-	totalMetric     = framework.MetricInfo{Name: "calls.total", Unit: reports.Count, Better: reports.Lower, Doc: "All requests. A watch is one."}
-	listsMetric     = framework.MetricInfo{Name: "lists", Unit: reports.Count, Better: reports.Lower, Doc: "Requests with the verb list."}
-	writesMetric    = framework.MetricInfo{Name: "writes", Unit: reports.Count, Better: reports.Lower, Doc: "Requests to create, update, patch or delete, whatever the answer."}
-	conflictsMetric = framework.MetricInfo{Name: "conflicts", Unit: reports.Count, Better: reports.Lower, Doc: "Requests that were answered with 409."}
-	bytesMetric     = framework.MetricInfo{Name: "bytes", Unit: reports.Bytes, Better: reports.Lower, Doc: "The bodies of requests, answers and watches."}
+	callsMetric = framework.MetricInfo{
+		Name: "calls", Unit: reports.Count, Better: reports.Neutral,
+		Doc: "Requests by verb, resource and code. An expectation is about the sum of those that it matches.",
+	}
+	totalMetric = framework.MetricInfo{
+		Name: "calls.total", Unit: reports.Count, Better: reports.Lower,
+		Doc: "All requests. A watch is one.",
+	}
+	listsMetric = framework.MetricInfo{
+		Name: "lists", Unit: reports.Count, Better: reports.Lower,
+		Doc: "Requests with the verb list.",
+	}
+	writesMetric = framework.MetricInfo{
+		Name: "writes", Unit: reports.Count, Better: reports.Lower,
+		Doc: "Requests to create, update, patch or delete, whatever the answer.",
+	}
+	conflictsMetric = framework.MetricInfo{
+		Name: "conflicts", Unit: reports.Count, Better: reports.Lower,
+		Doc: "Requests that were answered with 409.",
+	}
+	bytesMetric = framework.MetricInfo{
+		Name: "bytes", Unit: reports.Bytes, Better: reports.Lower,
+		Doc: "The bodies of requests, answers and watches.",
+	}
 )
 
 // Methods returns APICalls.
@@ -92,10 +110,14 @@ type counter struct {
 func (c *counter) Attach(sources *fold.Sources, config Config) error {
 	*c = counter{}
 	set := sources.Env().Options().Processes
-	probe := fold.Probe[tally]{Cumulative: true, Read: func(context.Context) (tally, error) { return read(set, config.Process), nil }}
+	probe := fold.Probe[tally]{
+		Cumulative: true,
+		Read:       func(context.Context) (tally, error) { return read(set, config.Process), nil },
+	}
 	fold.Poll(sources, probe, func(r fold.Reading[tally]) {
 		if r.Err == nil {
-			c.first, c.last = cmp.Or(c.first, &r.Value), r.Value
+			c.first = cmp.Or(c.first, &r.Value)
+			c.last = r.Value
 		}
 	})
 	return nil
@@ -120,7 +142,8 @@ func (c *counter) Write(sheet *fold.Sheet, config Config) {
 		if n == 0 {
 			continue
 		}
-		sheet.With("verb", call.Verb).With("resource", call.Resource).With("code", strconv.Itoa(call.Code)).Count(callsMetric.Of(n, int(n)))
+		labelled := sheet.With("verb", call.Verb).With("resource", call.Resource).With("code", strconv.Itoa(call.Code))
+		labelled.Count(callsMetric.Of(n, int(n)))
 		total += n
 		if call.Verb == "list" {
 			lists += n
@@ -137,7 +160,11 @@ func (c *counter) Write(sheet *fold.Sheet, config Config) {
 	}
 	samples := int(total)
 	all := totalMetric.Of(total, samples)
-	all.Split = map[string][]string{"verb": {"get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"}, "resource": {}, "code": {}}
+	all.Split = map[string][]string{
+		"verb":     {"get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"},
+		"resource": {},
+		"code":     {},
+	}
 	sheet.Count(all, listsMetric.Of(lists, samples), writesMetric.Of(writes, samples), conflictsMetric.Of(conflicts, samples),
 		bytesMetric.Of(float64(c.last.Bytes-c.first.Bytes), samples))
 	sheet.Decide("", reports.Pass, "")

@@ -54,7 +54,8 @@ func (c availabilityConfig) Warnings(expect []reports.Expectation) []string {
 
 func availabilityMethod() framework.Method {
 	return fold.Define[availabilityConfig](framework.Method{
-		Name: availabilityName, Summary: "Probes the API server, and gives the share of probes that succeeded.",
+		Name:     availabilityName,
+		Summary:  "Probes the API server, and gives the share of probes that succeeded.",
 		PassRule: "There was a probe, and the availability reaches the threshold.",
 		Metrics:  new(readiness.Share).Metrics(), Actions: []string{"pause", "unpause"}, NeedsStart: true, StartsAnew: true,
 	}, func() *availability { return &availability{} })

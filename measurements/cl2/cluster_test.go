@@ -123,7 +123,7 @@ func TestNamespaceRanges(t *testing.T) {
 	t.Parallel()
 	r := &namespaceRange{Min: 2, Max: 3}
 	for namespace, want := range map[string]bool{"run-2": true, "run-3": true, "run-1": false, "run-4": false, "run-02": false, "other-2": false, "": false} {
-		if r.holds(namespace, "run") != want {
+		if r.contains(namespace, "run") != want {
 			t.Errorf("%q: want %t", namespace, want)
 		}
 	}
@@ -155,9 +155,9 @@ func TestRealNodesClaimsAndServices(t *testing.T) {
 	begin(t, env, claimsName, "desiredPVCCount: 1, timeout: 2m, namespace: "+ns).gives(reports.Pass, "", nil)
 	begin(t, env, claimsName, "desiredPVCCount: 2, timeout: 50ms, namespace: "+ns).gives(reports.Fail, "found 1", nil)
 	begin(t, env, volumesName, "desiredPVCount: 1, timeout: 50ms, provisioner: nobody").gives(reports.Fail, "found 0", nil)
-	check(t, services.act(waitForReady, "waitTimeout: 2m"))
+	check(t, services.act("waitForReady", "waitTimeout: 2m"))
 	services.gives(reports.Pass, "", values{"unfinished": 0})
-	if services.act(waitForDeletion, "waitTimeout: 50ms") == nil {
+	if services.act("waitForDeletion", "waitTimeout: 50ms") == nil {
 		t.Error("the Service was taken for deleted")
 	}
 	services.gives(reports.Fail, "still exist: "+ns+"/web", nil)

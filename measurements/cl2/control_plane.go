@@ -1,7 +1,6 @@
 package cl2
 
 import (
-	"slices"
 	"strings"
 	"time"
 
@@ -9,22 +8,12 @@ import (
 	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/measurements/apiserver"
+	"github.com/plimsoll/plimsoll/measurements/internal/etcd"
+	"github.com/plimsoll/plimsoll/measurements/internal/params"
+	"github.com/plimsoll/plimsoll/measurements/pods"
 )
 
 const responsivenessName = "APIResponsivenessPrometheus"
-
-func controlPlaneMetrics(names ...string) []framework.MetricInfo {
-	return metricsOf(apiserver.Methods(), names...)
-}
-
-func metricsOf(methods []framework.Method, names ...string) (metrics []framework.MetricInfo) {
-	for _, method := range methods {
-		if slices.Contains(names, method.Name) {
-			metrics = append(metrics, method.Metrics...)
-		}
-	}
-	return metrics
-}
 
 type responsivenessConfig struct {
 	EnableViolations        bool          `json:"enableViolations"        doc:"Whether a broken limit fails."`
@@ -36,46 +25,107 @@ type responsivenessConfig struct {
 	PrometheusClient        string        `json:"prometheusClient"        doc:"No effect: the API server is read directly."`
 }
 
-func (c responsivenessConfig) native() (apiserver.ResponsivenessConfig, error) {
-	native := apiserver.ResponsivenessConfig{
-		SingleResourceThreshold: c.SingleResourceThreshold, AllowedSlowCalls: c.AllowedSlowCalls, ReportOnly: !c.EnableViolations,
-	}
+func (c responsivenessConfig) thresholds() (thresholds []apiserver.Threshold, err error) {
 	if strings.TrimSpace(c.CustomThresholds) != "" {
-		if err := userfile.Decode("customThresholds", []byte(c.CustomThresholds), &native.Thresholds); err != nil {
-			return native, err
-		}
+		err = userfile.Decode("customThresholds", []byte(c.CustomThresholds), &thresholds)
 	}
-	return native, native.Validate()
+	return thresholds, err
+}
+
+func (c responsivenessConfig) translate() apiserver.ResponsivenessConfig {
+	thresholds, _ := c.thresholds() // Validate reports the error
+	return apiserver.ResponsivenessConfig{
+		SingleResourceThreshold: c.SingleResourceThreshold,
+		Thresholds:              thresholds,
+		AllowedSlowCalls:        c.AllowedSlowCalls,
+		ReportOnly:              !c.EnableViolations,
+	}
 }
 
 func (c responsivenessConfig) Validate() error {
-	_, err := c.native()
-	return err
+	if _, err := c.thresholds(); err != nil {
+		return err
+	}
+	return c.translate().Validate()
 }
 
 func responsivenessMethod() framework.Method {
-	return fold.Define(framework.Method{
-		Name: responsivenessName, Summary: "APIResponsiveness with ClusterLoader2's params. It needs no Prometheus.",
-		PassRule: "There were calls, and with enableViolations each kind's p99 is within its limit.",
-		Metrics:  controlPlaneMetrics("APIResponsiveness"), NeedsStart: true, StartsAnew: true,
-	}, blank[responsiveness])
+	return fold.Define[responsivenessConfig](framework.Method{
+		Name:       responsivenessName,
+		Summary:    "APIResponsiveness with ClusterLoader2's params. It needs no Prometheus.",
+		PassRule:   "There were calls, and with enableViolations each kind's p99 is within its limit.",
+		Metrics:    metricsOf(apiserver.Methods(), "APIResponsiveness"),
+		NeedsStart: true,
+		StartsAnew: true,
+	}, func() responsiveness {
+		return responsiveness{adaptAdjustable[responsivenessConfig](apiserver.NewResponsiveness)}
+	})
 }
 
 type responsiveness struct {
-	native fold.Fold[apiserver.ResponsivenessConfig]
+	adjustableAdapter[responsivenessConfig, apiserver.ResponsivenessConfig]
 }
 
-func (m *responsiveness) Attach(sources *fold.Sources, _ responsivenessConfig) error {
-	m.native = apiserver.NewResponsiveness(apiserver.ResponsivenessConfig{}).Fold()
-	return m.native.Attach(sources, apiserver.ResponsivenessConfig{})
-}
-
-func (*responsiveness) Adjust(_, next responsivenessConfig) (responsivenessConfig, error) {
-	return next, nil
-}
-
-func (m *responsiveness) Write(sheet *fold.Sheet, config responsivenessConfig) {
-	native, _ := config.native() // the config was validated
-	m.native.Write(sheet, native)
+func (m responsiveness) Write(sheet *fold.Sheet, config responsivenessConfig) {
+	m.adapter.Write(sheet, config)
 	sheet.Summary(config.SummaryName, "")
+}
+
+func etcdMethod() framework.Method {
+	return fold.Define(framework.Method{
+		Name:     "EtcdMetrics",
+		Summary:  "Measures etcd's disk and peer latency, and its size. It is skipped on an existing cluster.",
+		PassRule: "etcd could be read.",
+		Metrics:  etcd.Metrics(),
+	}, blank[etcd.Fold])
+}
+
+// prometheusParams are taken by each Method that reads Prometheus in ClusterLoader2.
+type prometheusParams struct {
+	EnableViolations bool   `json:"enableViolations" doc:"Whether a broken limit fails."`
+	PrometheusClient string `json:"prometheusClient" doc:"No effect: no Prometheus is read."`
+}
+
+type schedulingConfig struct{ prometheusParams }
+
+func (schedulingConfig) translate() apiserver.SchedulingConfig { return apiserver.SchedulingConfig{} }
+
+type scheduling = adjustableAdapter[schedulingConfig, apiserver.SchedulingConfig]
+
+func newScheduling() scheduling {
+	return adaptAdjustable[schedulingConfig](apiserver.NewScheduling)
+}
+
+func schedulingMethod() framework.Method {
+	return fold.Define[schedulingConfig](framework.Method{
+		Name:       "PrometheusSchedulingMetrics",
+		Summary:    "SchedulingMetrics by another name. It needs no Prometheus.",
+		PassRule:   "The scheduler made an attempt.",
+		Metrics:    metricsOf(apiserver.Methods(), "SchedulingMetrics"),
+		StartsAnew: true,
+	}, newScheduling)
+}
+
+type throughputConfig struct {
+	prometheusParams
+	Namespace string  `json:"namespace" gather:"fixed" doc:"Read at the start. Default: all namespaces."`
+	Threshold float64 `json:"threshold" min:"0"        doc:"The least throughput.max, in pods per second."`
+}
+
+func (c throughputConfig) Validate() error { return params.Validate(c) }
+
+func (c throughputConfig) translate() pods.ThroughputConfig {
+	return pods.ThroughputConfig{Namespace: c.Namespace, Threshold: c.Threshold, EnableViolations: &c.EnableViolations}
+}
+
+func throughputMethod() framework.Method {
+	return fold.Define[throughputConfig](framework.Method{
+		Name:       "SchedulingThroughputPrometheus",
+		Summary:    "SchedulingThroughput of all pods. It needs no Prometheus.",
+		PassRule:   "Pods were scheduled, and with enableViolations the best five seconds reach the threshold.",
+		Metrics:    metricsOf(pods.Methods(), "SchedulingThroughput"),
+		StartsAnew: true,
+	}, func() fold.Fold[throughputConfig] {
+		return adaptAdjustable[throughputConfig](pods.NewSchedulingThroughput)
+	})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/measurements/internal/params"
+	"github.com/plimsoll/plimsoll/measurements/internal/selection"
 	"github.com/plimsoll/plimsoll/measurements/internal/workloads"
 )
 
@@ -19,11 +20,9 @@ const (
 )
 
 type controlledPodsConfig struct {
-	APIVersion    string `json:"apiVersion"    doc:"The workloads' API version."`
-	Kind          string `json:"kind"          doc:"The workloads' kind. Required at the start."`
-	Namespace     string `json:"namespace"     doc:"Default: all namespaces."`
-	LabelSelector string `json:"labelSelector" doc:"Selects workloads by label."`
-	FieldSelector string `json:"fieldSelector" doc:"Selects workloads by field."`
+	APIVersion string `json:"apiVersion"    doc:"The workloads' API version."`
+	Kind       string `json:"kind"          doc:"The workloads' kind. Required at the start."`
+	selection.Objects
 
 	OperationTimeout      *time.Duration `json:"operationTimeout"      default:"10m" min:"0" doc:"How long each workload has after it is created, changed or deleted. 0s is no limit."`
 	CheckIfPodsAreUpdated *bool          `json:"checkIfPodsAreUpdated" doc:"Whether only pods of the current revision count. Default: true."`
@@ -36,7 +35,9 @@ func (c controlledPodsConfig) Validate() error {
 }
 
 func (c controlledPodsConfig) query() framework.Query {
-	return framework.Query{APIVersion: c.APIVersion, Kind: c.Kind, Namespace: c.Namespace, LabelSelector: c.LabelSelector, FieldSelector: c.FieldSelector}
+	query := c.Query()
+	query.APIVersion, query.Kind = c.APIVersion, c.Kind
+	return query
 }
 
 func controlledPodsMethod() framework.Method {

@@ -39,18 +39,23 @@ type genericObjectsConfig struct {
 
 type namespaceRange struct {
 	Min           int    `json:"min"           doc:"The first namespace's number."`
-	Max           int    `json:"max"           doc:"The last one's."`
+	Max           int    `json:"max"           doc:"The last namespace's number."`
 	Prefix        string `json:"prefix"        doc:"Default: that of the run's namespaces."`
 	AllNamespaces bool   `json:"allNamespaces" doc:"Takes the place of the other keys."`
 }
 
-func (r *namespaceRange) holds(namespace, defaultPrefix string) bool {
-	if r == nil || r.AllNamespaces {
-		return r != nil || namespace == ""
+// contains reports whether a namespace is in the range. A nil range contains only cluster-scoped objects.
+func (r *namespaceRange) contains(namespace, defaultPrefix string) bool {
+	if r == nil {
+		return namespace == ""
 	}
-	suffix, found := strings.CutPrefix(namespace, cmp.Or(r.Prefix, defaultPrefix)+"-")
+	if r.AllNamespaces {
+		return true
+	}
+	suffix, hasPrefix := strings.CutPrefix(namespace, cmp.Or(r.Prefix, defaultPrefix)+"-")
 	number, err := strconv.Atoi(suffix)
-	return found && err == nil && strconv.Itoa(number) == suffix && r.Min <= number && number <= r.Max
+	isNumbered := hasPrefix && err == nil && strconv.Itoa(number) == suffix
+	return isNumbered && r.Min <= number && number <= r.Max
 }
 
 func (c genericObjectsConfig) Validate() error {
@@ -82,15 +87,22 @@ func (c genericObjectsConfig) Goal() census.ResourceGoal {
 	}
 	return census.ResourceGoal{
 		Resource:      schema.GroupVersionResource{Group: c.ObjectGroup, Version: c.ObjectVersion, Resource: c.ObjectResource},
-		LabelSelector: c.LabelSelector, InNamespace: c.NamespaceRange.holds, Good: parse(c.SuccessfulConditions), Bad: parse(c.FailedConditions),
-		Least: *c.MinDesiredObjectCount, MostFailed: c.MaxFailedObjectCount, Timeout: cmp.Or(c.Timeout, 30*time.Minute),
+		LabelSelector: c.LabelSelector,
+		InNamespace:   c.NamespaceRange.contains,
+		Good:          parse(c.SuccessfulConditions),
+		Bad:           parse(c.FailedConditions),
+		Least:         *c.MinDesiredObjectCount,
+		MostFailed:    c.MaxFailedObjectCount,
+		Timeout:       cmp.Or(c.Timeout, 30*time.Minute),
 	}
 }
 
 func genericObjectsMethod() framework.Method {
 	return fold.Define(framework.Method{
-		Name: genericObjectsName, Summary: "Waits until enough objects of any resource have a condition.",
-		PassRule: "Within the timeout minDesiredObjectCount have succeeded or failed, and no more than maxFailedObjectCount have failed.",
-		Metrics:  census.ResourceMetrics(), SingleCall: true,
+		Name:    genericObjectsName,
+		Summary: "Waits until enough objects of any resource have a condition.",
+		PassRule: "Within the timeout minDesiredObjectCount have succeeded or failed, and no more than maxFailedObjectCount " +
+			"have failed.",
+		Metrics: census.ResourceMetrics(), SingleCall: true,
 	}, blank[census.Resource[genericObjectsConfig]])
 }

@@ -21,10 +21,7 @@ type sleepConfig struct {
 }
 
 func (c sleepConfig) Validate() error {
-	if c.Duration == nil {
-		return errors.New("duration is required")
-	}
-	return params.Validate(c)
+	return errors.Join(required("duration", c.Duration), params.Validate(c))
 }
 
 func sleepMethod() framework.Method {
@@ -47,7 +44,10 @@ func (sleep) Wait(config sleepConfig) fold.Wait {
 
 func (sleep) Write(sheet *fold.Sheet, _ sleepConfig) { sheet.Decide("", reports.Pass, "") }
 
-var elapsedMetric = framework.MetricInfo{Name: "elapsed", Unit: reports.Seconds, Better: reports.Lower, Doc: "From start to stop, by the label `label`. Open-ended with no stop."}
+var elapsedMetric = framework.MetricInfo{
+	Name: "elapsed", Unit: reports.Seconds, Better: reports.Lower,
+	Doc: "The time from start to stop, by the label `label`. With no stop it has no upper bound.",
+}
 
 type timerConfig struct {
 	Label string `json:"label" doc:"Names the stretch of time. Required at start and stop."`
@@ -55,7 +55,8 @@ type timerConfig struct {
 
 func timerMethod() framework.Method {
 	return fold.Define(framework.Method{
-		Name: timerName, Summary: "Times labelled stretches of a run, each from an action start to an action stop.",
+		Name:     timerName,
+		Summary:  "Times labelled stretches of a run, each from an action start to an action stop.",
 		PassRule: "A stretch was timed.", Metrics: []framework.MetricInfo{elapsedMetric},
 		Actions: []string{"start", "stop"}, NeedsStart: true, Offline: true,
 	}, blank[timer])
@@ -68,24 +69,27 @@ type timer struct {
 }
 
 func (m *timer) Attach(sources *fold.Sources, _ timerConfig) error {
-	*m = timer{sources, map[string]time.Time{}, map[string]time.Duration{}}
+	*m = timer{sources: sources, running: map[string]time.Time{}, stopped: map[string]time.Duration{}}
 	return nil
 }
 
-func (m *timer) Act(action string, config timerConfig) (_ fold.Wait, err error) {
-	switch began, running := m.running[config.Label]; {
-	case config.Label == "":
-		err = errors.New("label is required")
-	case action == "start":
-		m.running[config.Label] = m.sources.Now()
-		delete(m.stopped, config.Label)
-	case !running:
-		err = fmt.Errorf("%q is not running", config.Label)
-	default:
-		m.stopped[config.Label] = m.sources.Now().Sub(began)
-		delete(m.running, config.Label)
+func (m *timer) Act(action string, config timerConfig) (fold.Wait, error) {
+	label := config.Label
+	if label == "" {
+		return fold.Wait{}, errors.New("label is required")
 	}
-	return fold.Wait{}, err
+	if action == "start" {
+		m.running[label] = m.sources.Now()
+		delete(m.stopped, label)
+		return fold.Wait{}, nil
+	}
+	began, running := m.running[label]
+	if !running {
+		return fold.Wait{}, fmt.Errorf("%q is not running", label)
+	}
+	m.stopped[label] = m.sources.Now().Sub(began)
+	delete(m.running, label)
+	return fold.Wait{}, nil
 }
 
 func (m *timer) Write(sheet *fold.Sheet, _ timerConfig) {

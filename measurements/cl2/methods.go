@@ -28,8 +28,21 @@ func Methods() []framework.Method {
 		timerMethod(),
 		sleepMethod(),
 		execMethod(),
-	}, jobMethods(), componentMethods(), skippedMethods())
+		finishedJobsMethod(),
+		jobLatencyMethod(),
+		etcdMethod(),
+		schedulingMethod(),
+		throughputMethod(),
+		restartsMethod(),
+		usageMethod(),
+		profileMethod("CPUProfile", "cpu"),
+		profileMethod("MemoryProfile", "heap"),
+		profileMethod("BlockProfile", "block"),
+	}, skippedMethods())
 }
+
+// blank returns a fold that needs no set-up before its Attach.
+func blank[F any]() *F { return new(F) }
 
 // skipping returns the needs of a config that leaves one part unmeasured.
 func skipping(reason string) framework.Needs {

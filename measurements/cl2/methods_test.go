@@ -206,7 +206,7 @@ func TestServiceCreationLatency(t *testing.T) {
 	c.Advance(2 * time.Second)
 	m.gives(reports.Inconclusive, "ready endpoint", values{"unfinished": 1})
 	c.Apply(slice("a", true), slice("b", true), &corev1.Service{ObjectMeta: named("n", "b"), Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeNodePort}})
-	check(t, m.act(waitForReady, ""))
+	check(t, m.act("waitForReady", ""))
 	m.gives(reports.Pass, "", values{"create_to_available.max{type=clusterip}": 2, "create_to_available.max{type=nodeport}": 0})
 }
 

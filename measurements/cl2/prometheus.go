@@ -4,19 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
-	"github.com/prometheus/common/model"
-
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
-	"github.com/plimsoll/plimsoll/measurements/internal/census"
 	"github.com/plimsoll/plimsoll/measurements/internal/params"
-	"github.com/plimsoll/plimsoll/measurements/internal/selection"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -26,7 +20,10 @@ const (
 	noQueries      = "it has no queries"
 )
 
-var valueMetric = framework.MetricInfo{Name: "value", Doc: "A query's result, in the given unit, by the label query and by each dimension."}
+var valueMetric = framework.MetricInfo{
+	Name: "value",
+	Doc:  "A query's result, in the given unit, by the label query and by each dimension.",
+}
 
 type prometheusConfig struct {
 	MetricName       string            `json:"metricName"       doc:"Names the PerfData file. Required."`
@@ -42,7 +39,7 @@ type prometheusQuery struct {
 	Name           string   `json:"name"           doc:"Required."`
 	Query          string   `json:"query"          doc:"An instant query, in which %v becomes the time since the start. Required."`
 	Threshold      *float64 `json:"threshold"      doc:"A value above this is a violation."`
-	LowerBound     bool     `json:"lowerBound"     doc:"Makes it a value below the threshold."`
+	LowerBound     bool     `json:"lowerBound"     doc:"Makes a value below the threshold the violation, not a value above it."`
 	RequireSamples bool     `json:"requireSamples" doc:"Makes an empty result a violation."`
 }
 
@@ -62,7 +59,7 @@ func (c prometheusConfig) Validate() error {
 	return errors.Join(problems...)
 }
 
-// Warnings speaks up for a config that ClusterLoader2 would judge with no flag that asks for Prometheus.
+// Warnings points out a managed Prometheus. ClusterLoader2 queries that without any flag, and Plimsoll does not.
 func (c prometheusConfig) Warnings([]reports.Expectation) []string {
 	if c.PrometheusClient == "managed" {
 		return []string{"prometheusClient has no effect: name the managed Prometheus with --prometheus-url"}
@@ -123,9 +120,12 @@ func (c prometheusConfig) Skips() []string {
 
 func prometheusMethod() framework.Method {
 	return fold.Define(framework.Method{
-		Name: prometheusName, Summary: "Runs instant queries against the Prometheus of --prometheus or --prometheus-url. It is skipped without one.",
-		PassRule: "Every query was answered, and with enableViolations none gave a violation. It is skipped if a threshold has nothing to judge, or all queries are empty and may be.",
-		Metrics:  []framework.MetricInfo{valueMetric}, NeedsStart: true, StartsAnew: true,
+		Name: prometheusName,
+		Summary: "Runs instant queries against the Prometheus of --prometheus or --prometheus-url. It is skipped without " +
+			"one.",
+		PassRule: "Every query was answered, and with enableViolations no query gave a violation. The result is skipped if " +
+			"a threshold has no value to judge, or if every query is empty and none requires samples.",
+		Metrics: []framework.MetricInfo{valueMetric}, NeedsStart: true, StartsAnew: true,
 	}, blank[prometheus])
 }
 
@@ -137,7 +137,9 @@ type prometheus struct {
 
 func (m *prometheus) Attach(sources *fold.Sources, _ prometheusConfig) error {
 	*m = prometheus{sources: sources, started: sources.Now()}
-	fold.Poll(sources, firstScrape(sources.Env()), func(r fold.Reading[baseline]) { m.started = cmp.Or(r.Value.At, m.started) })
+	fold.Poll(sources, firstScrape(sources.Env()), func(r fold.Reading[baseline]) {
+		m.started = cmp.Or(r.Value.At, m.started)
+	})
 	return nil
 }
 
@@ -149,132 +151,4 @@ func (m *prometheus) Wait(config prometheusConfig) fold.Wait {
 	var got answers
 	fold.Poll(m.sources, queries(m.sources.Env(), m.started, config.Queries), func(r fold.Reading[answers]) { got = r.Value })
 	return fold.Wait{Write: func(sheet *fold.Sheet) { judgeAnswers(sheet, config, got) }}
-}
-
-func judgeAnswers(sheet *fold.Sheet, config prometheusConfig, got answers) {
-	switch {
-	case len(config.Queries) == 0:
-		sheet.Decide("", reports.Skipped, noQueries)
-		return
-	case got.NoServer:
-		sheet.Decide("", reports.Skipped, "the run has no Prometheus: give --prometheus or --prometheus-url")
-		return
-	}
-	var breaches []string
-	var lacks shortfalls
-	known, unjudged := map[string]bool{}, false
-	for i, a := range got.Each {
-		q := config.Queries[i]
-		if a.Failure != "" {
-			sheet.Doubt(fmt.Sprintf("query %q: %s", q.Name, a.Failure))
-			continue
-		}
-		for _, warning := range a.Warnings {
-			sheet.Doubt(fmt.Sprintf("query %q may have a partial answer, as Prometheus warns: %s", q.Name, warning))
-		}
-		for _, note := range a.Notes {
-			sheet.Notef("query %q: %s", q.Name, note)
-		}
-		// NaN is what a quantile of nothing gives.
-		samples := slices.DeleteFunc(slices.Clone(a.Samples), func(s *model.Sample) bool { return math.IsNaN(float64(s.Value)) })
-		lack := ""
-		switch {
-		case len(a.Missing) > 0:
-			samples, lack = nil, fmt.Sprintf("has no sample to go by: it needs %s, which nothing provides", selection.FirstFew(a.Missing))
-			if a.Unscraped != "" {
-				lack += ", and " + a.Unscraped
-			}
-		case len(samples) == 0:
-			lack = "has no sample"
-		case a.Unscraped != "":
-			lack = "has only a part of its series, as " + a.Unscraped
-		}
-		breaches = append(breaches, addSamples(sheet, config, q, samples, a.Unscraped != "", known)...)
-		switch gate := config.EnableViolations && q.Threshold != nil; {
-		case lack == "":
-		case len(samples) == 0 && q.RequireSamples && config.EnableViolations:
-			lacks.add(q.Name, reports.Fail, lack)
-		case len(samples) == 0 && q.RequireSamples:
-			lacks.add(q.Name, reports.Inconclusive, lack)
-		case gate || len(a.Missing) > 0 || a.Unscraped != "":
-			unjudged = unjudged || gate
-			lacks.add(q.Name, reports.Skipped, lack)
-		default:
-			sheet.Notef("query %q %s", q.Name, lack)
-		}
-	}
-	lacks.decide(sheet)
-	if len(breaches) > 0 && config.EnableViolations || !unjudged && len(known)+len(breaches) > 0 {
-		census.Forbid(sheet, valueMetric.Name, selection.FirstFew(breaches), config.EnableViolations)
-	} else if len(got.Each) > 0 && len(lacks) == 0 {
-		sheet.Decide("", reports.Skipped, "no query had a sample, and none requires one")
-	}
-}
-
-// shortfalls gives each reason once, as most queries of a measurement read the same series.
-type shortfalls []shortfall
-
-type shortfall struct {
-	verdict reports.Verdict
-	reason  string
-	queries []string
-}
-
-func (all *shortfalls) add(query string, verdict reports.Verdict, reason string) {
-	at := slices.IndexFunc(*all, func(s shortfall) bool { return s.verdict == verdict && s.reason == reason })
-	if at < 0 {
-		at, *all = len(*all), append(*all, shortfall{verdict: verdict, reason: reason})
-	}
-	(*all)[at].queries = append((*all)[at].queries, strconv.Quote(query))
-}
-
-// decide names no metric, so that no expectation on the other queries' values can replace a verdict.
-func (all *shortfalls) decide(sheet *fold.Sheet) {
-	for _, s := range *all {
-		subject := "query"
-		if len(s.queries) > 1 {
-			subject = "each of the queries"
-		}
-		sheet.Decide("", s.verdict, fmt.Sprintf("%s %s %s", subject, strings.Join(s.queries, ", "), s.reason))
-	}
-}
-
-// addSamples returns the query's violations. known holds the IDs of the metrics so far.
-func addSamples(sheet *fold.Sheet, config prometheusConfig, q prometheusQuery, samples model.Vector, partial bool, known map[string]bool) (breaches []string) {
-	var metrics []reports.Metric
-	at := map[string]int{}
-	for _, sample := range samples {
-		metric := valueMetric.Of(float64(sample.Value), 1)
-		metric.Unit, metric.Labels = reports.Unit(cmp.Or(config.Unit, string(reports.Count))), map[string]string{queryLabel: q.Name}
-		for _, dimension := range config.Dimensions {
-			metric.Labels[dimension] = string(sample.Metric[model.LabelName(dimension)])
-		}
-		if q.Threshold != nil {
-			beyond, side := metric.Value > *q.Threshold, "above"
-			if metric.Better = reports.Lower; q.LowerBound {
-				// What was not scraped may make up the difference.
-				beyond, side, metric.Better = metric.Value < *q.Threshold && !partial, "below", reports.Higher
-			}
-			if beyond {
-				breaches = append(breaches, fmt.Sprintf("%s is %v, %s %v", metric.ID(), metric.Value, side, *q.Threshold))
-			}
-		}
-		if known[metric.ID()] {
-			breaches = append(breaches, metric.ID()+" has several samples: add a dimension")
-		}
-		switch first, own := at[metric.ID()]; {
-		case math.IsInf(metric.Value, 0):
-			sheet.Decide("", reports.Skipped, fmt.Sprintf("%s is %v", metric.ID(), metric.Value))
-		case own: // an expectation must hold for each of them
-			low, high := metrics[first].Bounds()
-			metrics[first] = metrics[first].Between(min(low, metric.Value), max(high, metric.Value))
-		case !known[metric.ID()]:
-			if known[metric.ID()], at[metric.ID()] = true, len(metrics); partial {
-				metric = metric.Between(min(metric.Value, 0), math.Inf(1))
-			}
-			metrics = append(metrics, metric)
-		}
-	}
-	sheet.Given(metrics...)
-	return breaches
 }

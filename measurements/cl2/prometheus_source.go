@@ -3,13 +3,9 @@ package cl2
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
+	"iter"
 	"math"
-	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -18,18 +14,16 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
-	"github.com/plimsoll/plimsoll/internal/errs"
 	"github.com/plimsoll/plimsoll/measurements/internal/selection"
 )
 
 const (
-	queryTimeout   = 2 * time.Minute
-	maxAnswerBytes = 32 << 20
 	// lookBack is how old a sample Prometheus takes as current.
 	lookBack        = 5 * time.Minute
 	controlPlaneJob = "master"
 )
 
+// answers and answer are recorded, so their fields keep their names.
 type answers struct {
 	NoServer bool
 	Each     []answer
@@ -60,25 +54,21 @@ func firstScrape(env *framework.Env) fold.Probe[baseline] {
 	}}
 }
 
+// queries returns the probe that sends a gather's queries.
 func queries(env *framework.Env, started time.Time, all []prometheusQuery) fold.Probe[answers] {
-	return fold.Probe[answers]{AtGather: true, Read: func(ctx context.Context) (got answers, err error) {
-		options := env.Options()
-		if got.NoServer = options.PrometheusURL == ""; got.NoServer || len(all) == 0 {
+	return fold.Probe[answers]{AtGather: true, Read: func(ctx context.Context) (answers, error) {
+		got := answers{NoServer: env.Options().PrometheusURL == ""}
+		if got.NoServer || len(all) == 0 {
 			return got, nil
 		}
-		q := querier{server: options.PrometheusURL, own: options.Prometheus != nil, known: map[string]model.Vector{}}
-		end := env.Now()
-		if q.own {
-			if q.scrapes, err = options.Prometheus.Await(ctx, started); err != nil {
-				return got, err
-			}
-			end = q.scrapes.Step
+		q, err := newQuerier(ctx, env, started)
+		if err != nil {
+			return got, err
 		}
-		q.seconds = max(int(math.Ceil(end.Sub(started).Seconds())), 1)
 		for _, query := range all {
 			a, err := q.answer(ctx, query.Query)
 			if err != nil {
-				a = answer{Failure: err.Error()}
+				a = answer{Failure: env.Redactor().Text(err.Error())}
 			}
 			got.Each = append(got.Each, a)
 		}
@@ -88,183 +78,202 @@ func queries(env *framework.Env, started time.Time, all []prometheusQuery) fold.
 
 // querier serves one gather.
 type querier struct {
-	server  string
-	own     bool
+	server string
+	// ownServer says that the run started the Prometheus. Only then is scrapes set.
+	ownServer bool
+	scrapes   framework.Scrapes
+	// seconds is the time since the start.
 	seconds int
-	scrapes framework.Scrapes
-	// known are the answers to its own questions.
-	known map[string]model.Vector
+	// cache has the answers to the querier's own queries about targets.
+	cache map[string]model.Vector
 }
 
-func (q querier) answer(ctx context.Context, query string) (a answer, err error) {
+// newQuerier waits until the run's own Prometheus, if there is one, has scraped the present.
+func newQuerier(ctx context.Context, env *framework.Env, started time.Time) (q querier, err error) {
+	options := env.Options()
+	env.Redactor().AddNamed("url", options.PrometheusURL)
+	q = querier{server: options.PrometheusURL, ownServer: options.Prometheus != nil, cache: map[string]model.Vector{}}
+	end := env.Now()
+	if q.ownServer {
+		q.scrapes, err = options.Prometheus.Await(ctx, started)
+		end = q.scrapes.Step
+	}
+	q.seconds = max(int(math.Ceil(end.Sub(started).Seconds())), 1)
+	return q, err
+}
+
+func (q querier) answer(ctx context.Context, query string) (answer, error) {
 	query = strings.ReplaceAll(query, "%v", fmt.Sprintf("%ds", q.seconds))
-	o := outlineOf(query)
-	// Another's server is asked no more than it takes to explain an answer that is empty or may be made up.
-	if a.Samples, a.Warnings, err = askPrometheus(ctx, q.server, query, q.scrapes.Step); err != nil || !q.own && len(a.Samples) > 0 && !o.constant {
-		return a, err
+	samples, warnings, err := askPrometheus(ctx, q.server, query, q.scrapes.Step)
+	if err != nil {
+		return answer{}, err
 	}
+	a := answer{Samples: samples, Warnings: warnings}
+	reads := outlineOf(query)
+	// Somebody else's server gets further queries only to explain an answer that is empty or may be a constant.
+	if q.ownServer || len(samples) == 0 || reads.constant {
+		err = q.checkSeries(ctx, &a, reads)
+	}
+	return a, err
+}
+
+// checkSeries adds to an answer which of the query's series are missing or out of date.
+func (q querier) checkSeries(ctx context.Context, a *answer, reads outline) error {
 	var found, missing []series
-	for _, s := range o.series {
+	for _, s := range reads.series {
 		providers, err := q.providers(ctx, s)
-		if err == nil && q.own && s.name != "up" && len(providers) > 0 {
-			err = q.checkScrapes(ctx, &a, s, providers)
+		if err != nil {
+			return err
 		}
-		switch {
-		case err != nil:
-			return a, err
-		case len(providers) == 0:
+		if len(providers) == 0 {
 			missing = append(missing, s)
-		default:
-			found = append(found, s)
+			continue
+		}
+		found = append(found, s)
+		if !q.ownServer || s.name == "up" {
+			continue
+		}
+		if err := q.checkScrapes(ctx, a, s, providers); err != nil {
+			return err
 		}
 	}
-	answered := slices.ContainsFunc(a.Samples, func(s *model.Sample) bool { return !math.IsNaN(float64(s.Value)) })
+	answered := len(withoutNaN(a.Samples)) > 0
 	for _, s := range missing {
-		if answered && o.canSpare(s, found) {
+		if answered && reads.canSpare(s, found) {
 			a.Notes = append(a.Notes, "nothing provides "+s.String())
 		} else {
 			a.Missing = append(a.Missing, s.String())
 		}
 	}
 	if len(a.Missing) > 0 && len(q.scrapes.Unscraped) > 0 {
-		var whys []string // any of them may be the target that has it
-		for _, u := range q.scrapes.Unscraped {
-			whys = append(whys, u.Why)
-		}
-		a.Unscraped = selection.FirstFew(whys)
+		a.Unscraped = q.describeUnscraped() // any of those targets may be the one that has the series
 	}
-	return a, nil
+	return nil
+}
+
+func (q querier) describeUnscraped() string {
+	var reasons []string
+	for _, target := range q.scrapes.Unscraped {
+		reasons = append(reasons, target.Why)
+	}
+	return selection.FirstFew(reasons)
 }
 
 // providers returns the jobs and endpoints that have a series.
 func (q querier) providers(ctx context.Context, s series) (model.Vector, error) {
-	return q.once(ctx, fmt.Sprintf("count by (job, endpoint) (last_over_time(%s[%ds]))", s, q.seconds+int(lookBack.Seconds())))
+	return q.cached(ctx, fmt.Sprintf("count by (job, endpoint) (last_over_time(%s[%ds]))", s, q.seconds+int(lookBack.Seconds())))
 }
 
-// checkScrapes adds to an answer what the targets behind one of its series have missed.
-func (q querier) checkScrapes(ctx context.Context, a *answer, s series, providers model.Vector) error {
-	all, err := q.providers(ctx, series{name: "up"})
-	if err != nil {
-		return err
+// origins are the scrape targets that a series may come from.
+type origins struct {
+	providers, allTargets model.Vector
+}
+
+func (q querier) originsOf(ctx context.Context, s series, providers model.Vector) (origins, error) {
+	allTargets, err := q.providers(ctx, series{name: "up"})
+	if err != nil || !s.common() {
+		return origins{providers, allTargets}, err
 	}
-	hasJob := func(among model.Vector, job model.LabelValue) bool {
-		return slices.ContainsFunc(among, func(p *model.Sample) bool { return p.Metric["job"] == job })
-	}
-	if s.common() {
-		// A job that was never reached may have it too, and so does each part of the control plane.
-		others, err := q.providers(ctx, series{"up", s.targets})
-		if err != nil {
-			return err
-		}
-		providers = slices.Concat(providers, slices.DeleteFunc(slices.Clone(others), func(other *model.Sample) bool {
-			return other.Metric["job"] != controlPlaneJob && hasJob(providers, other.Metric["job"])
-		}))
-	}
-	reads := func(job, endpoint string) bool {
-		return slices.ContainsFunc(providers, func(p *model.Sample) bool {
-			// A recorded or relabelled series may have lost the labels that say where it came from.
-			return (string(p.Metric["job"]) == job || !hasJob(all, p.Metric["job"])) && slices.Contains([]string{endpoint, ""}, string(p.Metric["endpoint"]))
-		})
-	}
-	for _, u := range q.scrapes.Unscraped {
-		if reads(u.Job, u.Endpoint) {
-			a.Unscraped = cmp.Or(a.Unscraped, u.Why)
-		}
-	}
-	// Scraping goes on during a gather, and a failure takes the target's series out of the answers from then on.
-	down, _, err := askPrometheus(ctx, q.server, "count by (job, endpoint) (up == 0)", q.scrapes.Step)
-	if err != nil {
-		return err
-	}
-	// A rate over a minute bridges a shorter outage.
-	outages, err := q.once(ctx, fmt.Sprintf("count by (job, endpoint) (count_over_time((max_over_time(up[1m]) == 0 and up offset 1m)[%ds:5s]))", q.seconds))
-	if err != nil {
-		return err
-	}
-	shares, err := q.once(ctx, fmt.Sprintf("1 - sum by (job, endpoint) (sum_over_time(up[%ds])) / sum by (job, endpoint) (count_over_time(up[%[1]ds])) > 0", q.seconds))
-	each := func(targets model.Vector, do func(target string, value model.SampleValue)) {
-		for _, t := range targets {
-			if job, endpoint := string(t.Metric["job"]), string(t.Metric["endpoint"]); reads(job, endpoint) {
-				do(fmt.Sprintf("job %s, endpoint %s", job, endpoint), t.Value)
+	// A job that was never reached may have a common series too, and so does each part of the control plane.
+	others, err := q.providers(ctx, series{"up", s.targets})
+	others = slices.DeleteFunc(slices.Clone(others), func(other *model.Sample) bool {
+		return other.Metric["job"] != controlPlaneJob && hasJob(providers, other.Metric["job"])
+	})
+	return origins{slices.Concat(providers, others), allTargets}, err
+}
+
+func hasJob(targets model.Vector, job model.LabelValue) bool {
+	return slices.ContainsFunc(targets, func(target *model.Sample) bool { return target.Metric["job"] == job })
+}
+
+func (o origins) include(job, endpoint string) bool {
+	return slices.ContainsFunc(o.providers, func(provider *model.Sample) bool {
+		// A recorded or relabelled series may have lost the labels that say where it came from.
+		labels := provider.Metric
+		jobFits := string(labels["job"]) == job || !hasJob(o.allTargets, labels["job"])
+		endpointFits := string(labels["endpoint"]) == endpoint || labels["endpoint"] == ""
+		return jobFits && endpointFits
+	})
+}
+
+// among yields a description and the value of each target that is one of the origins.
+func (o origins) among(targets model.Vector) iter.Seq2[string, model.SampleValue] {
+	return func(yield func(string, model.SampleValue) bool) {
+		for _, target := range targets {
+			job, endpoint := string(target.Metric["job"]), string(target.Metric["endpoint"])
+			if o.include(job, endpoint) && !yield(fmt.Sprintf("job %s, endpoint %s", job, endpoint), target.Value) {
+				return
 			}
 		}
 	}
-	each(outages, func(target string, _ model.SampleValue) {
+}
+
+// scrapeFailures lists targets by job and endpoint.
+type scrapeFailures struct {
+	// down failed their last scrape, and outages failed every scrape for a minute.
+	down, outages model.Vector
+	// shares has the share of each target's scrapes that failed, if any did.
+	shares model.Vector
+}
+
+func (q querier) scrapeFailures(ctx context.Context) (failures scrapeFailures, err error) {
+	const (
+		// A rate over a minute bridges a shorter outage.
+		outages = "count by (job, endpoint) (count_over_time((max_over_time(up[1m]) == 0 and up offset 1m)[%ds:5s]))"
+		shares  = "1 - sum by (job, endpoint) (sum_over_time(up[%ds])) / sum by (job, endpoint) (count_over_time(up[%[1]ds])) > 0"
+	)
+	// This is not cached: scraping goes on during a gather, and a failure takes the target's series out of later answers.
+	failures.down, _, err = askPrometheus(ctx, q.server, "count by (job, endpoint) (up == 0)", q.scrapes.Step)
+	if err != nil {
+		return failures, err
+	}
+	failures.outages, err = q.cached(ctx, fmt.Sprintf(outages, q.seconds))
+	if err != nil {
+		return failures, err
+	}
+	failures.shares, err = q.cached(ctx, fmt.Sprintf(shares, q.seconds))
+	return failures, err
+}
+
+// checkScrapes adds to an answer which scrapes failed, of the targets behind one of its series.
+func (q querier) checkScrapes(ctx context.Context, a *answer, s series, providers model.Vector) error {
+	from, err := q.originsOf(ctx, s, providers)
+	if err != nil {
+		return err
+	}
+	failures, err := q.scrapeFailures(ctx)
+	if err != nil {
+		return err
+	}
+	for _, target := range q.scrapes.Unscraped {
+		if from.include(target.Job, target.Endpoint) {
+			a.Unscraped = cmp.Or(a.Unscraped, target.Why)
+		}
+	}
+	for target := range from.among(failures.outages) {
 		a.Unscraped = cmp.Or(a.Unscraped, "a target of "+target+" failed every scrape for a minute")
-	})
-	each(shares, func(target string, share model.SampleValue) {
-		if text := fmt.Sprintf("%.0f%% of the scrapes of %s failed", 100*share, target); share > 0.5 {
+	}
+	for target, share := range from.among(failures.shares) {
+		text := fmt.Sprintf("%.0f%% of the scrapes of %s failed", 100*share, target)
+		if share > 0.5 {
 			a.Unscraped = cmp.Or(a.Unscraped, text)
 		} else if !slices.Contains(a.Notes, text) {
 			a.Notes = append(a.Notes, text)
 		}
-	})
-	each(down, func(target string, _ model.SampleValue) {
+	}
+	for target := range from.among(failures.down) {
 		a.Unscraped = cmp.Or(a.Unscraped, "a target of "+target+" failed its last scrape")
-	})
-	return err
+	}
+	return nil
 }
 
-func (q querier) once(ctx context.Context, query string) (vector model.Vector, err error) {
-	vector, asked := q.known[query]
-	if !asked {
-		if vector, _, err = askPrometheus(ctx, q.server, query, q.scrapes.Step); err == nil {
-			q.known[query] = vector
-		}
+func (q querier) cached(ctx context.Context, query string) (model.Vector, error) {
+	if vector, asked := q.cache[query]; asked {
+		return vector, nil
+	}
+	vector, _, err := askPrometheus(ctx, q.server, query, q.scrapes.Step)
+	if err == nil {
+		q.cache[query] = vector
 	}
 	return vector, err
-}
-
-// askPrometheus evaluates a query at a time, or with the zero time at the server's present.
-func askPrometheus(ctx context.Context, server, query string, at time.Time) (_ model.Vector, warnings []string, _ error) {
-	address, err := url.Parse(server)
-	if err != nil {
-		return nil, nil, errors.New("the Prometheus URL cannot be parsed")
-	}
-	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
-	defer cancel()
-	form := url.Values{"query": {query}}
-	if !at.IsZero() {
-		form.Set("time", at.UTC().Format(time.RFC3339Nano))
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address.JoinPath("api/v1/query").String(), strings.NewReader(form.Encode()))
-	if err != nil {
-		return nil, nil, err
-	}
-	request.Close = true // nothing would close an idle connection
-	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-	response, err := http.DefaultClient.Do(request)
-	if failure, ok := errs.As[*url.Error](err); ok {
-		return nil, nil, failure.Err // without the URL, which may hold credentials
-	} else if err != nil {
-		return nil, nil, err
-	}
-	defer response.Body.Close()
-
-	var answer struct {
-		Status, Error string
-		Warnings      []string
-		Data          struct {
-			ResultType string
-			Result     json.RawMessage
-		}
-	}
-	if err := json.NewDecoder(io.LimitReader(response.Body, maxAnswerBytes)).Decode(&answer); err != nil {
-		return nil, nil, fmt.Errorf("the answer (%s) is not Prometheus' JSON of at most %d MiB: %w", response.Status, maxAnswerBytes>>20, err)
-	}
-	if answer.Status != "success" {
-		return nil, nil, fmt.Errorf("%s: %s", response.Status, answer.Error)
-	}
-	switch answer.Data.ResultType {
-	case "vector":
-		var vector model.Vector
-		err = json.Unmarshal(answer.Data.Result, &vector)
-		return slices.DeleteFunc(vector, func(s *model.Sample) bool { return s == nil || s.Histogram != nil }), answer.Warnings, err
-	case "scalar":
-		var scalar model.Scalar
-		err = json.Unmarshal(answer.Data.Result, &scalar)
-		return model.Vector{{Value: scalar.Value}}, answer.Warnings, err
-	default:
-		return nil, nil, fmt.Errorf("the result is a %s, not an instant vector or a scalar", answer.Data.ResultType)
-	}
 }

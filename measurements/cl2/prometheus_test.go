@@ -37,6 +37,26 @@ func TestQueriesWithNoUsableServer(t *testing.T) {
 	}
 }
 
+func TestUnusableAnswersAreExplained(t *testing.T) {
+	t.Parallel()
+	for reason, answer := range map[string]struct {
+		code int
+		body string
+	}{
+		"503: query timed out": {http.StatusServiceUnavailable, `{"status":"error","errorType":"timeout","error":"query timed out"}`},
+		"parse error":          {http.StatusBadRequest, `{"status":"error","errorType":"bad_data","error":"parse error"}`},
+		"is a matrix":          {http.StatusOK, `{"status":"success","data":{"resultType":"matrix","result":[]}}`},
+		"over 32 MiB":          {http.StatusOK, strings.Repeat(" ", maxAnswerBytes+1)},
+	} {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.WriteHeader(answer.code)
+			fmt.Fprint(w, answer.body)
+		}))
+		t.Cleanup(server.Close)
+		querying(t, server.URL, "queries: [{name: q, query: up}]").gives(reports.Inconclusive, reason, nil)
+	}
+}
+
 func TestNoQueriesAreSkipped(t *testing.T) {
 	t.Parallel()
 	querying(t, "http://127.0.0.1:0", "enableViolations: true").gives(reports.Skipped, "no queries", nil)

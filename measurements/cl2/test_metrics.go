@@ -8,18 +8,20 @@ import (
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/measurements/apiserver"
 	"github.com/plimsoll/plimsoll/measurements/internal/etcd"
 	"github.com/plimsoll/plimsoll/measurements/internal/nodes"
 	"github.com/plimsoll/plimsoll/measurements/internal/params"
 	"github.com/plimsoll/plimsoll/measurements/internal/systempods"
-	"github.com/plimsoll/plimsoll/measurements/telemetry"
 )
 
 const (
-	testMetricsName                    = "TestMetrics"
-	pauseSystemPods, unpauseSystemPods = "pauseSystemPodMetrics", "unpauseSystemPodMetrics"
+	testMetricsName   = "TestMetrics"
+	pauseSystemPods   = systempods.Pause + systemPodsName
+	unpauseSystemPods = systempods.Unpause + systemPodsName
 )
 
+// Both types are embedded below, so each needs a name of its own.
 type (
 	systemPodsConfig = systempods.Config
 	oomsConfig       = nodes.OOMsConfig
@@ -47,12 +49,19 @@ func (c testMetricsConfig) Skips() []string {
 
 func testMetricsMethod() framework.Method {
 	return fold.Define(framework.Method{
-		Name: testMetricsName, Summary: "ResourceUsageSummary, SchedulingMetrics, EtcdMetrics, CPU and memory profiles, SystemPodMetrics and ClusterOOMsTracker in one.",
+		Name: testMetricsName,
+		Summary: "ResourceUsageSummary, SchedulingMetrics, EtcdMetrics, CPU and memory profiles, SystemPodMetrics and " +
+			"ClusterOOMsTracker in one.",
 		PassRule: "Usage, restarts and OOM kills each pass or are skipped. The other parts decide nothing.",
-		Metrics: slices.Concat(controlPlaneMetrics("ControlPlaneUsage", "SchedulingMetrics"), etcd.Metrics(),
-			metricsOf(telemetry.Methods(), "Profile")[:2], systempods.Metrics(), nodes.OOMsMetrics()),
+		Metrics: slices.Concat(
+			metricsOf(apiserver.Methods(), "ControlPlaneUsage", "SchedulingMetrics"),
+			etcd.Metrics(),
+			[]framework.MetricInfo{profileMetric("cpu"), profileMetric("heap")},
+			systempods.Metrics(),
+			nodes.OOMsMetrics(),
+		),
 		Actions: []string{pauseSystemPods, unpauseSystemPods}, NeedsStart: true, StartsAnew: true,
-	}, blank[testMetrics])
+	}, func() *testMetrics { return &testMetrics{usage: newUsage(), scheduling: newScheduling()} })
 }
 
 type testMetrics struct {
@@ -60,14 +69,20 @@ type testMetrics struct {
 	usage      usage
 	scheduling scheduling
 	etcd       etcd.Fold
-	profiles   [4]profiles
+	profiles   [4]componentProfiles
 	systemPods systempods.Restarts
 	ooms       nodes.OOMs
 }
 
 func (m *testMetrics) Attach(sources *fold.Sources, config testMetricsConfig) error {
-	err := errors.Join(m.usage.Attach(sources, config.usageConfig), m.scheduling.Attach(sources, prometheusParams{}), m.etcd.Attach(sources, etcd.Config{}),
-		m.systemPods.Attach(sources, config.systemPodsConfig), m.ooms.Attach(sources, config.oomsConfig))
+	// A recording knows the sources by their order.
+	err := errors.Join(
+		m.usage.Attach(sources, config.usageConfig),
+		m.scheduling.Attach(sources, schedulingConfig{}),
+		m.etcd.Attach(sources, etcd.Config{}),
+		m.systemPods.Attach(sources, config.systemPodsConfig),
+		m.ooms.Attach(sources, config.oomsConfig),
+	)
 	for i, component := range []clusters.Component{clusters.APIServer, clusters.ControllerManager, clusters.Scheduler, clusters.Etcd} {
 		err = errors.Join(err, m.profiles[i].attach(sources, component))
 	}
@@ -79,6 +94,7 @@ func (m *testMetrics) Act(action string, config testMetricsConfig) (fold.Wait, e
 }
 
 func (m *testMetrics) Write(sheet *fold.Sheet, config testMetricsConfig) {
+	// A part that is skipped must not make the whole result a skip.
 	part := func(name, skipped string) *fold.Sheet {
 		if skipped != "" {
 			return sheet.Aside(name)
@@ -86,7 +102,7 @@ func (m *testMetrics) Write(sheet *fold.Sheet, config testMetricsConfig) {
 		return sheet
 	}
 	m.usage.Write(sheet, config.usageConfig)
-	m.scheduling.Write(sheet.Aside("SchedulingMetrics"), prometheusParams{})
+	m.scheduling.Write(sheet.Aside("SchedulingMetrics"), schedulingConfig{})
 	m.etcd.Write(sheet.Aside("EtcdMetrics"), etcd.Config{})
 	m.systemPods.Write(part(systemPodsName, m.systemPods.Skipped()), config.systemPodsConfig)
 	m.ooms.Write(part(oomsName, m.ooms.Skipped()), config.oomsConfig)

@@ -14,9 +14,15 @@ import (
 	"github.com/plimsoll/plimsoll/measurements/internal/selection"
 )
 
-const runningPodsName, nodesName, claimsName, volumesName = "WaitForRunningPods", "WaitForNodes", "WaitForBoundPVCs", "WaitForAvailablePVs"
+const (
+	runningPodsName = "WaitForRunningPods"
+	nodesName       = "WaitForNodes"
+	claimsName      = "WaitForBoundPVCs"
+	volumesName     = "WaitForAvailablePVs"
+)
 
-func required(param string, value *int) error {
+// required returns an error that names the param if it was not given.
+func required[T any](param string, value *T) error {
 	if value == nil {
 		return errors.New(param + " is required")
 	}
@@ -24,10 +30,8 @@ func required(param string, value *int) error {
 }
 
 type runningPodsConfig struct {
-	DesiredPodCount *int   `json:"desiredPodCount" min:"0" doc:"Exactly how many pods must be Running and Ready. Required."`
-	Namespace       string `json:"namespace"       doc:"Default: all namespaces."`
-	LabelSelector   string `json:"labelSelector"   doc:"Selects pods by label."`
-	FieldSelector   string `json:"fieldSelector"   doc:"Selects pods by field."`
+	DesiredPodCount *int `json:"desiredPodCount" min:"0" doc:"Exactly how many pods must be Running and Ready. Required."`
+	selection.Objects
 
 	Timeout         time.Duration `json:"timeout"         default:"1m" min:"0" doc:""`
 	RefreshInterval time.Duration `json:"refreshInterval" doc:"No effect: the wait ends at the event that satisfies it."`
@@ -43,10 +47,6 @@ func (c runningPodsConfig) Needs() framework.Needs { return framework.Needs{Fata
 // Fatal tells the runner that a failure ends the run, even a lax one.
 func (c runningPodsConfig) Fatal() bool { return c.IsFatal }
 
-func (c runningPodsConfig) Query() framework.Query {
-	return framework.Query{Namespace: c.Namespace, LabelSelector: c.LabelSelector, FieldSelector: c.FieldSelector}
-}
-
 func (c runningPodsConfig) Goal() census.Goal {
 	return exactly(*c.DesiredPodCount, "ready "+selection.Describe("pods", c.Query())+" and no others", c.Timeout)
 }
@@ -57,7 +57,8 @@ func exactly(count int, what string, timeout time.Duration) census.Goal {
 
 func runningPodsMethod() framework.Method {
 	return fold.Define(framework.Method{
-		Name: runningPodsName, Summary: "Waits until exactly so many selected pods are Running and Ready.",
+		Name:     runningPodsName,
+		Summary:  "Waits until exactly so many selected pods are Running and Ready.",
 		PassRule: "Within the timeout desiredPodCount pods are ready, and any others have Succeeded or Failed.",
 		Metrics:  census.PodMetrics(), SingleCall: true,
 	}, blank[census.Pods[runningPodsConfig]])
@@ -91,7 +92,8 @@ func (c nodesConfig) Count(into *census.Census, sources *fold.Sources) {
 
 func nodesMethod() framework.Method {
 	return fold.Define(framework.Method{
-		Name: nodesName, Summary: "Waits for a number of nodes that are Ready, uncordoned and free of the built-in condition taints.",
+		Name:     nodesName,
+		Summary:  "Waits for a number of nodes that are Ready, uncordoned and free of the built-in condition taints.",
 		PassRule: "Within the timeout their number is within the bounds.",
 		Metrics:  census.Metrics(), SingleCall: true,
 	}, blank[census.Wait[nodesConfig]])
@@ -117,7 +119,8 @@ func (c claimsConfig) Count(into *census.Census, sources *fold.Sources) {
 
 func claimsMethod() framework.Method {
 	return fold.Define(framework.Method{
-		Name: claimsName, Summary: "Waits until exactly so many PersistentVolumeClaims are Bound.",
+		Name:     claimsName,
+		Summary:  "Waits until exactly so many PersistentVolumeClaims are Bound.",
 		PassRule: "Within the timeout desiredPVCCount claims are Bound, and any others are Pending.",
 		Metrics:  census.Metrics(), SingleCall: true,
 	}, blank[census.Wait[claimsConfig]])
@@ -131,15 +134,13 @@ type volumesConfig struct {
 }
 
 func (c volumesConfig) Validate() error {
-	err := errors.Join(required("desiredPVCount", c.DesiredPVCount), selection.Validate(c.Query()), params.Validate(c))
-	if c.Provisioner == nil {
-		err = errors.Join(err, errors.New("provisioner is required"))
-	}
-	return err
+	return errors.Join(required("desiredPVCount", c.DesiredPVCount), required("provisioner", c.Provisioner),
+		selection.Validate(c.Query()), params.Validate(c))
 }
 
 func (c volumesConfig) Goal() census.Goal {
-	return exactly(*c.DesiredPVCount, "available or bound "+selection.Describe("volumes of "+cmp.Or(*c.Provisioner, "any provisioner"), c.Query()), c.Timeout)
+	volumes := selection.Describe("volumes of "+cmp.Or(*c.Provisioner, "any provisioner"), c.Query())
+	return exactly(*c.DesiredPVCount, "available or bound "+volumes, c.Timeout)
 }
 
 func (c volumesConfig) Count(into *census.Census, sources *fold.Sources) {
@@ -148,7 +149,8 @@ func (c volumesConfig) Count(into *census.Census, sources *fold.Sources) {
 
 func volumesMethod() framework.Method {
 	return fold.Define(framework.Method{
-		Name: volumesName, Summary: "Waits until exactly so many PersistentVolumes of a provisioner are Available or Bound.",
+		Name:     volumesName,
+		Summary:  "Waits until exactly so many PersistentVolumes of a provisioner are Available or Bound.",
 		PassRule: "Within the timeout desiredPVCount volumes are Available or Bound, and any others are Pending.",
 		Metrics:  census.Metrics(), SingleCall: true,
 	}, blank[census.Wait[volumesConfig]])

@@ -14,7 +14,7 @@ import (
 // Standing is how an object counts.
 type Standing int
 
-// The standings. An Unclear object may be any of the three before it.
+// The standings. An Unclear object may be Wanted, Pending or Broken.
 const (
 	Uncounted Standing = iota
 	Wanted
@@ -35,21 +35,27 @@ type other struct {
 	why string
 }
 
-// Watch keeps a census of the selected objects. standingOf also says why an object is not as wanted.
-// If the query names the kind, such objects are blamed.
-func Watch[T any](c *Census, sources *fold.Sources, view framework.View[T], query framework.Query, standingOf func(*framework.Object[T]) (Standing, string)) {
+// Classifier says how an object counts. If the object is not as wanted, it also says why.
+type Classifier[T any] func(*framework.Object[T]) (standing Standing, why string)
+
+// Watch keeps a census of the selected objects. If the query names the kind, those that are not as wanted are blamed.
+func Watch[T any](c *Census, sources *fold.Sources, view framework.View[T], query framework.Query, classify Classifier[T]) {
 	*c = Census{others: map[types.UID]other{}}
 	fold.Watch(sources, view, query, func(change fold.Change[T]) {
 		if change.Old != nil {
-			was, _ := standingOf(change.Old)
-			c.Counts[was]--
+			standing, _ := classify(change.Old)
+			c.Counts[standing]--
 			delete(c.others, change.Old.UID)
 		}
-		if object := change.New; object != nil {
-			is, why := standingOf(object)
-			if c.Counts[is]++; is > Wanted {
-				c.others[object.UID] = other{fold.Ref{APIVersion: query.APIVersion, Kind: query.Kind, Namespace: object.Namespace, Name: object.Name}, why}
-			}
+		object := change.New
+		if object == nil {
+			return
+		}
+		standing, why := classify(object)
+		c.Counts[standing]++
+		if standing != Uncounted && standing != Wanted {
+			ref := fold.Ref{APIVersion: query.APIVersion, Kind: query.Kind, Namespace: object.Namespace, Name: object.Name}
+			c.others[object.UID] = other{ref, why}
 		}
 	})
 }

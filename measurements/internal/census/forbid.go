@@ -5,11 +5,13 @@ import (
 	"github.com/plimsoll/plimsoll/reports"
 )
 
-// Forbid fails on a breach, unless that is empty. If it is not enforced, the breach is only a note.
+// Forbid decides a rule. breach describes what broke the rule, and is empty if nothing did.
+// The breach of a rule that is not enforced is only noted.
 func Forbid(sheet *fold.Sheet, metric, breach string, enforced bool) {
 	switch {
 	case !enforced:
-		if sheet.Decide("", reports.Pass, ""); breach != "" {
+		sheet.Decide("", reports.Pass, "")
+		if breach != "" {
 			sheet.Notef("not counted as a failure: %s", breach)
 		}
 	case breach != "":

@@ -15,8 +15,14 @@ import (
 )
 
 var (
-	desiredPodsMetric = framework.MetricInfo{Name: "expected", Unit: reports.Count, Better: reports.Neutral, Doc: "desiredPodCount."}
-	readyPodsMetric   = framework.MetricInfo{Name: "ready", Unit: reports.Count, Better: reports.Higher, Exact: true, Doc: "Running, Ready, non-terminating pods when the wait ended."}
+	desiredPodsMetric = framework.MetricInfo{
+		Name: "expected", Unit: reports.Count, Better: reports.Neutral,
+		Doc: "desiredPodCount.",
+	}
+	readyPodsMetric = framework.MetricInfo{
+		Name: "ready", Unit: reports.Count, Better: reports.Higher, Exact: true,
+		Doc: "Running, Ready, non-terminating pods when the wait ended.",
+	}
 )
 
 // PodMetrics are those of [Pods].
@@ -35,18 +41,23 @@ type Pods[C interface {
 
 func (m *Pods[C]) Attach(sources *fold.Sources, config C) error {
 	*m = Pods[C]{unready: map[types.UID]*podview.Object{}}
-	fold.Watch(sources, podview.View, config.Query(), func(c podview.Change) {
-		if c.Old != nil {
-			m.pods.Count(&c.Old.Value, -1)
-			delete(m.unready, c.Old.UID)
-		}
-		if c.New != nil {
-			if m.pods.Count(&c.New.Value, 1); !c.New.Value.Available() && c.New.Value.Phase != podview.Succeeded {
-				m.unready[c.New.UID] = c.New
-			}
-		}
-	})
+	fold.Watch(sources, podview.View, config.Query(), m.onPod)
 	return nil
+}
+
+func (m *Pods[C]) onPod(c podview.Change) {
+	if c.Old != nil {
+		m.pods.Count(&c.Old.Value, -1)
+		delete(m.unready, c.Old.UID)
+	}
+	if c.New == nil {
+		return
+	}
+	pod := &c.New.Value
+	m.pods.Count(pod, 1)
+	if !pod.Available() && pod.Phase != podview.Succeeded {
+		m.unready[c.New.UID] = c.New
+	}
 }
 
 func (m *Pods[C]) met(want int) bool {
@@ -66,9 +77,11 @@ func (m *Pods[C]) Write(sheet *fold.Sheet, config C) {
 		sheet.Decide(readyPodsMetric.Name, reports.Pass, "")
 		return
 	}
-	headline := fmt.Sprintf("expected %s, found %d of %d after %v", goal.What, m.pods.Ready, m.pods.Active+m.pods.Terminating, sheet.Waited(goal.Timeout))
+	headline := fmt.Sprintf("expected %s, found %d of %d after %v",
+		goal.What, m.pods.Ready, m.pods.Active+m.pods.Terminating, sheet.Waited(goal.Timeout))
 	unready := slices.Collect(maps.Values(m.unready))
-	if podview.Blame(sheet, unready); m.pods.Active < goal.Least {
+	podview.Blame(sheet, unready)
+	if m.pods.Active < goal.Least {
 		sheet.BlameMissingPods(config.Query())
 	}
 	lines := append([]string{headline}, podview.Explain(unready)...)

@@ -14,12 +14,15 @@ import (
 	"github.com/plimsoll/plimsoll/reports"
 )
 
-var failedMetric = framework.MetricInfo{Name: "failed", Unit: reports.Count, Better: reports.Lower, Exact: true, Doc: "Objects with one of the failedConditions."}
+var failedMetric = framework.MetricInfo{
+	Name: "failed", Unit: reports.Count, Better: reports.Lower, Exact: true,
+	Doc: "Objects with one of the failedConditions.",
+}
 
 // ResourceMetrics are those of [Resource].
 func ResourceMetrics() []framework.MetricInfo { return append(Metrics(), failedMetric) }
 
-// ResourceGoal is Least objects with a good or a bad condition, of which MostFailed may have a bad one.
+// ResourceGoal asks for at least Least objects with a good or a bad condition. At most MostFailed may have a bad one.
 type ResourceGoal struct {
 	Resource      schema.GroupVersionResource
 	LabelSelector string
@@ -46,9 +49,12 @@ func (m *Resource[C]) Attach(sources *fold.Sources, config C) error {
 	prefix := sources.Env().Options().NamespacePrefix
 	var discovery *fold.Source
 	discovery = fold.Poll(sources, probe, func(r fold.Reading[discovered]) {
-		if m.found = r.Value; m.found.Kind != "" {
+		m.found = r.Value
+		if m.found.Kind != "" {
 			discovery.Stop()
-			Watch(&m.census, sources, status.View, m.query(), func(object *framework.Object[status.Status]) (Standing, string) { return m.standingOf(object, prefix) })
+			Watch(&m.census, sources, status.View, m.query(), func(object *framework.Object[status.Status]) (Standing, string) {
+				return m.standingOf(object, prefix)
+			})
 		}
 	})
 	return nil
@@ -88,12 +94,16 @@ func (m *Resource[C]) Write(sheet *fold.Sheet, _ C) {
 	if m.found.NoAnswer != "" {
 		sheet.Doubt("discovery gave no answer: " + m.found.NoAnswer)
 		return
-	} else if m.found.Kind == "" {
-		sheet.Decide("", reports.Fail, fmt.Sprintf("%s has no resource %q after %v", goal.Resource.GroupVersion(), goal.Resource.Resource, goal.Timeout))
+	}
+	if m.found.Kind == "" {
+		reason := fmt.Sprintf("%s has no resource %q after %v", goal.Resource.GroupVersion(), goal.Resource.Resource, goal.Timeout)
+		sheet.Decide("", reports.Fail, reason)
 		return
 	}
 	c.write(sheet)
-	if short := goal.Least - m.finished(); 0 < short && short <= c.Counts[Unclear] {
+	short := goal.Least - m.finished()
+	hangsOnUnclear := 0 < short && short <= c.Counts[Unclear]
+	if hangsOnUnclear {
 		sheet.Doubt("the status cannot be read with certainty: " + c.Others())
 	} else {
 		what := fmt.Sprintf("%d finished %s", goal.Least, selection.Describe(goal.Resource.Resource, m.query()))

@@ -12,7 +12,9 @@ import (
 type storage struct{ phase, provisioner string }
 
 var (
-	claimView  = framework.NewView(func(c *corev1.PersistentVolumeClaim) storage { return storage{phase: string(c.Status.Phase)} }, "status.phase")
+	claimView = framework.NewView(func(c *corev1.PersistentVolumeClaim) storage {
+		return storage{phase: string(c.Status.Phase)}
+	}, "status.phase")
 	volumeView = framework.NewView(func(v *corev1.PersistentVolume) storage {
 		return storage{string(v.Status.Phase), v.Annotations["pv.kubernetes.io/provisioned-by"]}
 	}, "metadata.annotations", "status.phase")
@@ -29,7 +31,7 @@ func (c *Census) CountVolumes(sources *fold.Sources, query framework.Query, prov
 	Watch(c, sources, volumeView, query, storageOf(provisioner))
 }
 
-func storageOf(provisioner string) func(*framework.Object[storage]) (Standing, string) {
+func storageOf(provisioner string) Classifier[storage] {
 	return func(object *framework.Object[storage]) (Standing, string) {
 		switch phase := cmp.Or(object.Value.phase, "Pending"); {
 		case provisioner != "" && object.Value.provisioner != provisioner:

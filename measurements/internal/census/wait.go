@@ -11,14 +11,20 @@ import (
 )
 
 var (
-	readyMetric   = framework.MetricInfo{Name: "ready", Unit: reports.Count, Better: reports.Higher, Exact: true, Doc: "Objects that were as wanted when the wait ended."}
-	unreadyMetric = framework.MetricInfo{Name: "unready", Unit: reports.Count, Better: reports.Lower, Doc: "Other selected objects."}
+	readyMetric = framework.MetricInfo{
+		Name: "ready", Unit: reports.Count, Better: reports.Higher, Exact: true,
+		Doc: "Objects that were as wanted when the wait ended.",
+	}
+	unreadyMetric = framework.MetricInfo{
+		Name: "unready", Unit: reports.Count, Better: reports.Lower,
+		Doc: "Other selected objects.",
+	}
 )
 
 // Metrics are those of a [Wait].
 func Metrics() []framework.MetricInfo { return []framework.MetricInfo{readyMetric, unreadyMetric} }
 
-// Goal is from Least to Most objects as wanted, and none broken.
+// Goal asks that between Least and Most objects are as wanted, and that none is broken.
 type Goal struct {
 	// What completes "expected ...".
 	What        string
@@ -79,6 +85,7 @@ func (c *Census) decide(sheet *fold.Sheet, goal Goal, met bool) {
 	if c.Counts[Wanted] > goal.Most {
 		rule = fold.AtMost(readyMetric.Name, goal.Most)
 	}
-	reason := fmt.Sprintf("expected %s, found %d of %d after %v: %s", goal.What, c.Counts[Wanted], c.Total(), sheet.Waited(goal.Timeout), c.Others())
+	reason := fmt.Sprintf("expected %s, found %d of %d after %v: %s",
+		goal.What, c.Counts[Wanted], c.Total(), sheet.Waited(goal.Timeout), c.Others())
 	sheet.Unmet(rule, strings.TrimSuffix(reason, ": "))
 }

@@ -15,7 +15,10 @@ import (
 
 const sizeFamily = "etcd_mvcc_db_total_size_in_bytes"
 
-var sizeMetric = framework.MetricInfo{Name: "etcd.size.max", Unit: reports.Bytes, Better: reports.Lower, Doc: "The largest that the database was at any scrape."}
+var sizeMetric = framework.MetricInfo{
+	Name: "etcd.size.max", Unit: reports.Bytes, Better: reports.Lower,
+	Doc: "The largest that the database was at any scrape.",
+}
 
 type histogram struct {
 	family string
@@ -24,7 +27,8 @@ type histogram struct {
 
 func histograms() []histogram {
 	of := func(family, name, doc string) histogram {
-		return histogram{"etcd_" + family + "_seconds", framework.MetricInfo{Name: "etcd." + name, Unit: reports.Seconds, Better: reports.Lower, Distribution: true, Doc: doc}}
+		metric := framework.MetricInfo{Name: "etcd." + name, Unit: reports.Seconds, Better: reports.Lower, Distribution: true, Doc: doc}
+		return histogram{"etcd_" + family + "_seconds", metric}
 	}
 	return []histogram{
 		of("disk_backend_commit_duration", "commit", "A commit to the database."),
@@ -65,17 +69,20 @@ func (m *Fold) Attach(sources *fold.Sources, config Config) error {
 	for _, h := range histograms() {
 		families = append(families, scrape.Family{Name: h.family, By: []string{}})
 	}
-	m.poll = fold.Poll(sources, scrape.Components(sources.Env(), cmp.Or(config.WaitTime, time.Minute), families, clusters.Etcd), func(r fold.Reading[scrape.Round]) {
-		m.totals.Add(r.Value.Pages...)
-		for _, page := range r.Value.Pages {
-			m.size = max(m.size, page.Series[sizeFamily].Value)
-		}
-		if len(r.Value.Unread) > 0 {
-			m.unread = r.Value.Unread[0]
-			m.poll.Stop()
-		}
-	}).Optional(time.Minute)
+	probe := scrape.Components(sources.Env(), cmp.Or(config.WaitTime, time.Minute), families, clusters.Etcd)
+	m.poll = fold.Poll(sources, probe, m.onRound).Optional(time.Minute)
 	return nil
+}
+
+func (m *Fold) onRound(r fold.Reading[scrape.Round]) {
+	m.totals.Add(r.Value.Pages...)
+	for _, page := range r.Value.Pages {
+		m.size = max(m.size, page.Series[sizeFamily].Value)
+	}
+	if len(r.Value.Unread) > 0 {
+		m.unread = r.Value.Unread[0]
+		m.poll.Stop()
+	}
 }
 
 func (m *Fold) Write(sheet *fold.Sheet, _ Config) {
@@ -83,7 +90,8 @@ func (m *Fold) Write(sheet *fold.Sheet, _ Config) {
 		sheet.Decide("", reports.Skipped, m.unread)
 		return
 	}
-	if sheet = sheet.From(m.poll); m.size > 0 {
+	sheet = sheet.From(m.poll)
+	if m.size > 0 {
 		sheet.Max(sizeMetric.Of(m.size, m.totals.Scrapes))
 	}
 	for _, h := range histograms() {

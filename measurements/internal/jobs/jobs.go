@@ -22,12 +22,30 @@ import (
 )
 
 var (
-	completeMetric   = framework.MetricInfo{Name: "complete", Unit: reports.Count, Better: reports.Higher, Exact: true, Doc: "Jobs that completed, deleted ones included."}
-	failedMetric     = framework.MetricInfo{Name: "failed", Unit: reports.Count, Better: reports.Lower, Exact: true, Doc: "Jobs that failed or are bound to, deleted ones included."}
-	unfinishedMetric = framework.MetricInfo{Name: "unfinished", Unit: reports.Count, Better: reports.Lower, Exact: true, Doc: "Jobs that are neither Complete nor Failed when the wait ends."}
-	abandonedMetric  = framework.MetricInfo{Name: "abandoned", Unit: reports.Count, Better: reports.Lower, Doc: "Jobs that were deleted unfinished."}
-	toStartMetric    = framework.MetricInfo{Name: "create_to_start", Unit: reports.Seconds, Better: reports.Lower, Distribution: true, Doc: "From a Job's first sighting to the first with a startTime."}
-	toCompleteMetric = framework.MetricInfo{Name: "start_to_complete", Unit: reports.Seconds, Better: reports.Lower, Distribution: true, Doc: "From there to the Complete condition."}
+	completeMetric = framework.MetricInfo{
+		Name: "complete", Unit: reports.Count, Better: reports.Higher, Exact: true,
+		Doc: "Jobs that completed, deleted ones included.",
+	}
+	failedMetric = framework.MetricInfo{
+		Name: "failed", Unit: reports.Count, Better: reports.Lower, Exact: true,
+		Doc: "Jobs that failed or are bound to, deleted ones included.",
+	}
+	unfinishedMetric = framework.MetricInfo{
+		Name: "unfinished", Unit: reports.Count, Better: reports.Lower, Exact: true,
+		Doc: "Jobs that are neither Complete nor Failed when the wait ends.",
+	}
+	abandonedMetric = framework.MetricInfo{
+		Name: "abandoned", Unit: reports.Count, Better: reports.Lower,
+		Doc: "Jobs that were deleted unfinished.",
+	}
+	toStartMetric = framework.MetricInfo{
+		Name: "create_to_start", Unit: reports.Seconds, Better: reports.Lower, Distribution: true,
+		Doc: "From a Job's first sighting to the first with a startTime.",
+	}
+	toCompleteMetric = framework.MetricInfo{
+		Name: "start_to_complete", Unit: reports.Seconds, Better: reports.Lower, Distribution: true,
+		Doc: "From a Job's start to its Complete condition.",
+	}
 )
 
 // Metrics are those of [Finished].
@@ -112,14 +130,15 @@ func (m *Finished) onJob(c fold.Change[job]) {
 	uid, j := object.UID, object.Value
 	if c.Old == nil {
 		m.seen++
-		if m.running[uid] = fold.Name(object.Namespace, object.Name); c.Initial {
+		m.running[uid] = fold.Name(object.Namespace, object.Name)
+		if c.Initial {
 			m.earlier++
 		} else {
 			m.toStart.Start(uid, c.When)
 		}
 	}
 	if m.running[uid] == "" {
-		return
+		return // it has finished, and was counted then
 	}
 	if j.started && m.toStart.Running(uid) {
 		m.toStart.Stop(uid, object.Namespace, object.Name, c.When)
@@ -149,7 +168,8 @@ func (m *Finished) onJob(c fold.Change[job]) {
 
 func (m *Finished) Write(sheet *fold.Sheet, config Config) {
 	m.writeCounts(sheet)
-	switch none := "no " + selection.Describe("Job", config.Query()) + " was seen to finish"; m.seen {
+	none := "no " + selection.Describe("Job", config.Query()) + " was seen to finish"
+	switch m.seen {
 	case 0:
 		sheet.NothingToAwait(none)
 	case m.abandoned:
@@ -189,7 +209,8 @@ func (m *Latency) Write(sheet *fold.Sheet, config Config) {
 		sheet.Notef("%s", m.unfinished(config))
 	}
 	timed, _, _ := m.toComplete.Counts()
-	selection.NoteUnsampled(sheet, m.seen, "Jobs", timed, toCompleteMetric.Name, selection.Unsampled{Count: m.earlier, Why: "existed already"},
+	selection.NoteUnsampled(sheet, m.seen, "Jobs", timed, toCompleteMetric.Name,
+		selection.Unsampled{Count: m.earlier, Why: "existed already"},
 		selection.Unsampled{Count: m.seen - m.earlier - timed, Why: "failed, were deleted or are unfinished"})
 	if !sheet.Has(toStartMetric.Name + ".max") {
 		sheet.Doubt("no " + selection.Describe("Job", config.Query()) + " was created and timed after the start")

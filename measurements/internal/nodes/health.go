@@ -14,7 +14,10 @@ import (
 	"github.com/plimsoll/plimsoll/reports"
 )
 
-var unhealthyMetric = framework.MetricInfo{Name: "unhealthy.max", Unit: reports.Count, Better: reports.Lower, Exact: true, Doc: "The most nodes that were not Ready at one time."}
+var unhealthyMetric = framework.MetricInfo{
+	Name: "unhealthy.max", Unit: reports.Count, Better: reports.Lower, Exact: true,
+	Doc: "The most nodes that were not Ready at one time.",
+}
 
 // HealthMetrics are those of [Health].
 func HealthMetrics() []framework.MetricInfo { return []framework.MetricInfo{unhealthyMetric} }
@@ -23,17 +26,11 @@ func HealthMetrics() []framework.MetricInfo { return []framework.MetricInfo{unhe
 type HealthConfig struct {
 	Threshold *int     `json:"threshold" default:"4" min:"0" doc:"How many nodes may be unhealthy at once."`
 	Ratio     *float64 `json:"ratio"     default:"0.01" min:"0" doc:"The share of the nodes that may be, if that is more."`
-
-	LabelSelector string `json:"labelSelector" doc:"Selects nodes by label."`
-	FieldSelector string `json:"fieldSelector" doc:"Selects nodes by field."`
-}
-
-func (c HealthConfig) query() framework.Query {
-	return framework.Query{LabelSelector: c.LabelSelector, FieldSelector: c.FieldSelector}
+	selection.Selectors
 }
 
 func (c HealthConfig) Validate() error {
-	return errors.Join(selection.Validate(c.query()), params.Validate(c))
+	return errors.Join(selection.Validate(c.Query()), params.Validate(c))
 }
 
 // Health is the fold that follows how many nodes are not Ready.
@@ -46,16 +43,21 @@ type Health struct {
 
 func (m *Health) Attach(sources *fold.Sources, config HealthConfig) error {
 	*m = Health{unhealthy: sources.NewGauge()}
-	census.Watch(&m.nodes, sources, nodeView, config.query(), health)
-	sources.OnWhole(func(fold.Moment) {
-		total := m.nodes.Total()
-		m.seen, m.unhealthy.Value = max(m.seen, total), m.nodes.Counts[census.Pending]
-		allowed := max(float64(ptr.Deref(config.Threshold, 4)), ptr.Deref(config.Ratio, 0.01)*float64(total))
-		if float64(m.unhealthy.Value) > allowed && m.breach == "" {
-			m.breach = fmt.Sprintf("%d of %d nodes were unhealthy, with %d allowed: %s", m.unhealthy.Value, total, int(allowed), m.nodes.Others())
-		}
-	})
+	census.Watch(&m.nodes, sources, nodeView, config.Query(), health)
+	sources.OnWhole(func(fold.Moment) { m.check(config) })
 	return nil
+}
+
+// check records the present count, and keeps the first breach of the limit.
+func (m *Health) check(config HealthConfig) {
+	total := m.nodes.Total()
+	unhealthy := m.nodes.Counts[census.Pending]
+	m.seen = max(m.seen, total)
+	m.unhealthy.Value = unhealthy
+	allowed := max(float64(ptr.Deref(config.Threshold, 4)), ptr.Deref(config.Ratio, 0.01)*float64(total))
+	if float64(unhealthy) > allowed && m.breach == "" {
+		m.breach = fmt.Sprintf("%d of %d nodes were unhealthy, with %d allowed: %s", unhealthy, total, int(allowed), m.nodes.Others())
+	}
 }
 
 // Act takes stop, which leaves nothing to do here: the run closes the measurement.

@@ -27,9 +27,13 @@ var builtInTaints = []string{
 
 var nodeView = framework.NewView(func(object *corev1.Node) (n node) {
 	for _, c := range object.Status.Conditions {
-		n.ready = n.ready || c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-		n.detectsOOMs = n.detectsOOMs || c.Type == "KernelDeadlock"
-		if c.Type == corev1.NodeNetworkUnavailable && c.Status == corev1.ConditionTrue {
+		holds := c.Status == corev1.ConditionTrue
+		switch {
+		case c.Type == "KernelDeadlock":
+			n.detectsOOMs = true
+		case c.Type == corev1.NodeReady && holds:
+			n.ready = true
+		case c.Type == corev1.NodeNetworkUnavailable && holds:
 			n.unusable = "no network"
 		}
 	}

@@ -20,9 +20,18 @@ import (
 const oomsOff = "clusterOOMsTrackerEnabled is not set, so OOM kills are not counted"
 
 var (
-	oomsMetric        = framework.MetricInfo{Name: "ooms", Unit: reports.Count, Better: reports.Lower, Exact: true, Doc: "OOM kills since the start, of processes that are not ignored."}
-	ignoredOOMsMetric = framework.MetricInfo{Name: "ooms_ignored", Unit: reports.Count, Doc: "Those of ignored processes."}
-	pastOOMsMetric    = framework.MetricInfo{Name: "ooms_past", Unit: reports.Count, Doc: "Those from before the start."}
+	oomsMetric = framework.MetricInfo{
+		Name: "ooms", Unit: reports.Count, Better: reports.Lower, Exact: true,
+		Doc: "OOM kills since the start, of processes that are not ignored.",
+	}
+	ignoredOOMsMetric = framework.MetricInfo{
+		Name: "ooms_ignored", Unit: reports.Count,
+		Doc: "OOM kills of ignored processes.",
+	}
+	pastOOMsMetric = framework.MetricInfo{
+		Name: "ooms_past", Unit: reports.Count,
+		Doc: "OOM kills from before the start.",
+	}
 
 	killedProcess = regexp.MustCompile(`Kill(?:ed)? process \d+ \((.+?)\)`)
 )
@@ -76,16 +85,21 @@ type OOMs struct {
 	params.Adjuster[OOMsConfig]
 	events *fold.Source
 	// kills are counted by node and process.
-	kills    map[oomKill]int
-	past     int
+	kills map[oomKill]int
+	past  int
+	// detector is set once node-problem-detector is known to run somewhere.
 	detector bool
 }
 
 func (m *OOMs) Attach(sources *fold.Sources, config OOMsConfig) error {
-	if *m = (OOMs{kills: map[oomKill]int{}}); config.ClusterOOMsTrackerEnabled {
-		m.events = fold.Watch(sources, oomView, framework.Query{FieldSelector: "reason=OOMKilling"}, m.onEvent)
-		fold.Watch(sources, nodeView, framework.Query{}, func(c fold.Change[node]) { m.detector = m.detector || c.Object().Value.detectsOOMs })
+	*m = OOMs{kills: map[oomKill]int{}}
+	if !config.ClusterOOMsTrackerEnabled {
+		return nil
 	}
+	m.events = fold.Watch(sources, oomView, framework.Query{FieldSelector: "reason=OOMKilling"}, m.onEvent)
+	fold.Watch(sources, nodeView, framework.Query{}, func(c fold.Change[node]) {
+		m.detector = m.detector || c.Object().Value.detectsOOMs
+	})
 	return nil
 }
 
@@ -97,7 +111,8 @@ func (m *OOMs) onEvent(e fold.Change[oomKill]) {
 	if e.Old != nil {
 		kill.count -= e.Old.Value.count
 	}
-	if m.detector = true; e.Initial {
+	m.detector = true
+	if e.Initial {
 		m.past += kill.count
 	} else if kill.count > 0 {
 		m.kills[oomKill{node: kill.node, process: kill.process}] += kill.count
@@ -108,7 +123,8 @@ func (m *OOMs) onEvent(e fold.Change[oomKill]) {
 func (m *OOMs) Skipped() string {
 	if m.events == nil {
 		return oomsOff
-	} else if !m.detector {
+	}
+	if !m.detector {
 		return "no node runs node-problem-detector, so OOM kills would go unreported"
 	}
 	return ""
@@ -130,7 +146,11 @@ func (m *OOMs) Write(sheet *fold.Sheet, config OOMsConfig) {
 		counted += times
 		names = append(names, fmt.Sprintf("%s was killed on %s", kill.process, kill.node))
 	}
-	// Events outlive a gap by far, so the present state has them all.
-	sheet.From(m.events).Current(oomsMetric.Of(float64(counted), 1), ignoredOOMsMetric.Of(float64(ignored), 1), pastOOMsMetric.Of(float64(m.past), 1))
+	// Events are kept for much longer than a gap in a watch lasts, so the present state has them all.
+	sheet.From(m.events).Current(
+		oomsMetric.Of(float64(counted), 1),
+		ignoredOOMsMetric.Of(float64(ignored), 1),
+		pastOOMsMetric.Of(float64(m.past), 1),
+	)
 	census.Forbid(sheet, oomsMetric.Name, selection.FirstFew(names), ptr.Deref(config.ClusterOOMsFailureEnabled, true))
 }

@@ -28,10 +28,23 @@ const WaitForReady, WaitForDeletion = "waitForReady", "waitForDeletion"
 const toFirstEndpoint = "a Service counts as available at its first ready endpoint: nothing connects to it"
 
 var (
-	availableMetric   = framework.MetricInfo{Name: "create_to_available", Unit: reports.Seconds, Better: reports.Lower, Distribution: true, Doc: "From a Service's first sighting to its first ready endpoint, by the label type: clusterip, nodeport or loadbalancer."}
-	assignedMetric    = framework.MetricInfo{Name: "create_to_assigned", Unit: reports.Seconds, Better: reports.Lower, Distribution: true, Doc: "From there to a load balancer's address, where one was assigned."}
-	unavailableMetric = framework.MetricInfo{Name: "unfinished", Unit: reports.Count, Better: reports.Lower, Exact: true, Doc: "Services that have had no ready endpoint yet."}
-	abandonedMetric   = framework.MetricInfo{Name: "abandoned", Unit: reports.Count, Better: reports.Lower, Doc: "Services that were deleted before they had one."}
+	availableMetric = framework.MetricInfo{
+		Name: "create_to_available", Unit: reports.Seconds, Better: reports.Lower, Distribution: true,
+		Doc: "From a Service's first sighting to its first ready endpoint, by the label type: clusterip, nodeport or " +
+			"loadbalancer.",
+	}
+	assignedMetric = framework.MetricInfo{
+		Name: "create_to_assigned", Unit: reports.Seconds, Better: reports.Lower, Distribution: true,
+		Doc: "From a Service's first sighting to its load balancer's address, where one was assigned.",
+	}
+	unavailableMetric = framework.MetricInfo{
+		Name: "unfinished", Unit: reports.Count, Better: reports.Lower, Exact: true,
+		Doc: "Services that have had no ready endpoint yet.",
+	}
+	abandonedMetric = framework.MetricInfo{
+		Name: "abandoned", Unit: reports.Count, Better: reports.Lower,
+		Doc: "Services that were deleted before they had one.",
+	}
 )
 
 type service struct {
@@ -46,7 +59,8 @@ type sliceState struct {
 
 var (
 	serviceView = framework.NewView(func(s *corev1.Service) service {
-		return service{strings.ToLower(string(cmp.Or(s.Spec.Type, corev1.ServiceTypeClusterIP))), len(s.Status.LoadBalancer.Ingress) > 0}
+		kind := cmp.Or(s.Spec.Type, corev1.ServiceTypeClusterIP)
+		return service{kind: strings.ToLower(string(kind)), assigned: len(s.Status.LoadBalancer.Ingress) > 0}
 	}, "spec.type", "status.loadBalancer")
 	sliceView = framework.NewView(func(s *discoveryv1.EndpointSlice) sliceState {
 		isReady := func(e discoveryv1.Endpoint) bool { return ptr.Deref(e.Conditions.Ready, true) }
@@ -118,28 +132,16 @@ func (m *Latency) Attach(sources *fold.Sources, config Config) error {
 func (m *Latency) onService(c fold.Change[service]) {
 	object := c.Object()
 	key := types.NamespacedName{Namespace: object.Namespace, Name: object.Name}
-	s := m.services[key]
-	switch {
-	case c.New == nil || object.Value.kind == "externalname":
-		if m.waiting[key] != nil {
-			if m.abandoned++; !s.created.IsZero() {
-				m.available[s.kind].AddAbandoned(c.When.Since(s.created))
-			}
-		}
-		m.assigned.Abandon(key, c.When)
-		delete(m.services, key)
-		delete(m.waiting, key)
+	if c.New == nil || object.Value.kind == "externalname" { // such a Service has no endpoints
+		m.drop(key, c.When)
 		return
-	case s == nil:
-		if s = (&timedService{}); c.Initial {
-			m.earlier++
-		} else {
-			s.created = c.When
-		}
-		m.seen++
-		m.services[key], m.waiting[key] = s, s
 	}
-	if s.kind = object.Value.kind; m.available[s.kind] == nil {
+	s := m.services[key]
+	if s == nil {
+		s = m.add(key, c)
+	}
+	s.kind = object.Value.kind
+	if m.available[s.kind] == nil {
 		m.available[s.kind] = &fold.Durations{}
 	}
 	if s.kind != "loadbalancer" {
@@ -147,16 +149,43 @@ func (m *Latency) onService(c fold.Change[service]) {
 	} else if !s.assigned && !s.created.IsZero() {
 		m.assigned.Start(key, s.created)
 	}
-	if s.assigned = s.assigned || object.Value.assigned; s.assigned {
+	s.assigned = s.assigned || object.Value.assigned
+	if s.assigned {
 		m.assigned.Stop(key, key.Namespace, key.Name, c.When)
 	}
 	m.checkAvailable(key, c.When)
 }
 
+func (m *Latency) add(key types.NamespacedName, c fold.Change[service]) *timedService {
+	s := &timedService{}
+	if c.Initial {
+		m.earlier++
+	} else {
+		s.created = c.When
+	}
+	m.seen++
+	m.services[key] = s
+	m.waiting[key] = s
+	return s
+}
+
+func (m *Latency) drop(key types.NamespacedName, when fold.Moment) {
+	if s := m.waiting[key]; s != nil {
+		m.abandoned++
+		if !s.created.IsZero() {
+			m.available[s.kind].AddAbandoned(when.Since(s.created))
+		}
+	}
+	m.assigned.Abandon(key, when)
+	delete(m.services, key)
+	delete(m.waiting, key)
+}
+
 func (m *Latency) onSlice(e fold.Change[sliceState]) {
 	if e.Old != nil && e.Old.Value.ready {
 		key := types.NamespacedName{Namespace: e.Old.Namespace, Name: e.Old.Value.service}
-		if m.readySlices[key]--; m.readySlices[key] == 0 {
+		m.readySlices[key]--
+		if m.readySlices[key] == 0 {
 			delete(m.readySlices, key)
 		}
 	}
@@ -172,7 +201,8 @@ func (m *Latency) checkAvailable(key types.NamespacedName, at fold.Moment) {
 	if s == nil || m.readySlices[key] == 0 {
 		return
 	}
-	if delete(m.waiting, key); !s.created.IsZero() {
+	delete(m.waiting, key)
+	if !s.created.IsZero() {
 		m.available[s.kind].Add(at.Since(s.created))
 	}
 }
@@ -218,10 +248,12 @@ func (m *Latency) Write(sheet *fold.Sheet, config Config) {
 	}
 	sheet.Current(unavailableMetric.Of(float64(len(m.waiting)), m.seen))
 	sheet.Count(abandonedMetric.Of(float64(m.abandoned), m.seen))
-	if sheet.Notef(toFirstEndpoint); len(m.waiting) > 0 {
+	sheet.Notef(toFirstEndpoint)
+	if len(m.waiting) > 0 {
 		sheet.Notef("no ready endpoint yet: %s", serviceNames(m.waiting))
 	}
-	selection.NoteUnsampled(sheet, m.seen, "Services", timed, availableMetric.Name, selection.Unsampled{Count: m.earlier, Why: "existed already"},
+	selection.NoteUnsampled(sheet, m.seen, "Services", timed, availableMetric.Name,
+		selection.Unsampled{Count: m.earlier, Why: "existed already"},
 		selection.Unsampled{Count: m.seen - m.earlier - timed, Why: "have had no ready endpoint"})
 	switch {
 	case len(m.timeouts) > 0:

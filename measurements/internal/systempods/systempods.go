@@ -25,7 +25,10 @@ const Pause, Unpause = "pause", "unpause"
 
 const off = "systemPodMetricsEnabled is not set, so restarts in kube-system are not counted"
 
-var restartsMetric = framework.MetricInfo{Name: "container_restarts", Unit: reports.Count, Better: reports.Lower, Exact: true, Doc: "The most restarts since the start of any one container in kube-system, by the label container."}
+var restartsMetric = framework.MetricInfo{
+	Name: "container_restarts", Unit: reports.Count, Better: reports.Lower, Exact: true,
+	Doc: "The most restarts since the start of any one container in kube-system, by the label container.",
+}
 
 type containerState struct {
 	name, lastReason string
@@ -106,26 +109,38 @@ func (m *Restarts) onPod(e fold.Change[[]containerState]) {
 	if e.New == nil {
 		return
 	}
-	for _, c := range e.New.Value {
-		m.names[c.name] = true
-		if e.Old != nil {
-			if at := slices.IndexFunc(e.Old.Value, func(old containerState) bool { return old.name == c.name }); at >= 0 {
-				c.restarts -= e.Old.Value[at].restarts
-			}
+	for _, container := range e.New.Value {
+		m.names[container.name] = true
+		added := container.restarts - restartsOf(e.Old, container.name)
+		if e.Initial || added <= 0 {
+			continue
 		}
-		if key := (containerKey{e.New.Name, c.name}); c.restarts > 0 && !e.Initial {
-			c.restarts += m.restarts[key].restarts
-			m.restarts[key] = c
-		}
+		key := containerKey{e.New.Name, container.name}
+		container.restarts = m.restarts[key].restarts + added
+		m.restarts[key] = container
 	}
 }
 
+// restartsOf is 0 for a nil pod, and for a container that has no status yet.
+func restartsOf(pod *framework.Object[[]containerState], name string) int32 {
+	if pod == nil {
+		return 0
+	}
+	for _, container := range pod.Value {
+		if container.name == name {
+			return container.restarts
+		}
+	}
+	return 0
+}
+
+// Act catches up at an unpause, and then forgets the restarts so far.
 func (m *Restarts) Act(action string, _ Config) (fold.Wait, error) {
 	before := m.pods
 	if before == nil || action != Unpause {
 		return fold.Wait{}, nil
 	}
-	m.watch() // a new source, as the gaps so far are forgiven too
+	m.watch() // a new source, so that the gaps so far are forgotten too
 	before.Stop()
 	return fold.Wait{Done: func() bool { return true }, Write: func(*fold.Sheet) { clear(m.restarts) }}, nil
 }
@@ -134,7 +149,8 @@ func (m *Restarts) Act(action string, _ Config) (fold.Wait, error) {
 func (m *Restarts) Skipped() string {
 	if m.pods == nil {
 		return off
-	} else if len(m.names) == 0 {
+	}
+	if len(m.names) == 0 {
 		return "kube-system has no containers whose restarts could be counted"
 	}
 	return ""
@@ -150,7 +166,7 @@ func (m *Restarts) Write(sheet *fold.Sheet, config Config) {
 	})
 }
 
-// Judge is Write with any limits.
+// Judge is Write with the caller's own limits. If they are not enforced, a breach is only noted.
 func (m *Restarts) Judge(sheet *fold.Sheet, enforced bool, limitOf func(pod, container string) int) {
 	if why := m.Skipped(); why != "" {
 		sheet.Decide("", reports.Skipped, why)
@@ -161,7 +177,11 @@ func (m *Restarts) Judge(sheet *fold.Sheet, enforced bool, limitOf func(pod, con
 	for key, c := range m.restarts {
 		most[c.name] = max(most[c.name], c.restarts)
 		if limit := limitOf(key.pod, c.name); int(c.restarts) > limit {
-			over = append(over, strings.TrimSuffix(fmt.Sprintf("%s/%s restarted %d times with %d allowed: %s", key.pod, c.name, c.restarts, limit, c.lastReason), ": "))
+			text := fmt.Sprintf("%s/%s restarted %d times with %d allowed", key.pod, c.name, c.restarts, limit)
+			if c.lastReason != "" {
+				text += ": " + c.lastReason
+			}
+			over = append(over, text)
 		}
 	}
 	sheet = sheet.From(m.pods)
