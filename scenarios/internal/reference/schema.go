@@ -26,7 +26,7 @@ func Schema(methods []framework.Method) ([]byte, error) {
 
 	step := structSchema(reflect.TypeFor[plan.WrittenStep](), 0)
 	step.Properties["patch"].Properties["type"].Enum = []any{steps.StrategicPatch, steps.MergePatch, steps.JSONPatch}
-	measurement := structSchema(reflect.TypeFor[plan.Measurement](), 0)
+	measurement := structSchema(reflect.TypeFor[plan.WrittenMeasurement](), 0)
 	measurement.Required = []string{"method"}
 	for _, method := range byName(methods) {
 		measurement.Properties["method"].Enum = append(measurement.Properties["method"].Enum, method.Name)
@@ -57,7 +57,7 @@ func schemaOf(t reflect.Type, depth int) *jsonschema.Schema {
 	switch {
 	case t == reflect.TypeFor[plan.WrittenStep]():
 		return &jsonschema.Schema{Ref: "#/definitions/step"}
-	case t == reflect.TypeFor[plan.Measurement]():
+	case t == reflect.TypeFor[plan.WrittenMeasurement]():
 		return &jsonschema.Schema{Ref: "#/definitions/measurement"}
 	case anyShape(t) || depth > deepest:
 		return &jsonschema.Schema{}
