@@ -34,11 +34,11 @@ var (
 	}
 	errorsMetric = framework.MetricInfo{
 		Name: "errors", Unit: reports.Count, Better: reports.Lower,
-		Doc: "Attempts that failed, retried or not, by HTTP code, which is none if there was no reply.",
+		Doc: "Failed attempts, retried or not, by the label code. The code is none if there was no reply.",
 	}
 	retriesMetric = framework.MetricInfo{
 		Name: "retries", Unit: reports.Count, Better: reports.Lower,
-		Doc: "Attempts after a write's first. Reads are never retried.",
+		Doc: "Attempts at a write after the first attempt. Reads are never retried.",
 	}
 	starvedMetric = framework.MetricInfo{
 		Name: "starved", Unit: reports.Count, Better: reports.Neutral,
@@ -50,11 +50,11 @@ var (
 	}
 	rateMetric = framework.MetricInfo{
 		Name: "rate", Unit: reports.PerSecond, Better: reports.Higher,
-		Doc: "Requests of phases, requests and churn steps, per second in which any of those ran.",
+		Doc: "Requests per second of phases, requests and churn steps, over the time in which any of those ran.",
 	}
 	achievedMetric = framework.MetricInfo{
 		Name: "rate.achieved", Unit: reports.Ratio, Better: reports.Higher,
-		Doc: "The rate reached as a share of the rate asked for, by the load that did worst.",
+		Doc: "The rate reached as a share of the rate asked for. With several loads, the lowest share.",
 	}
 )
 

@@ -109,22 +109,26 @@ func TestALoadThatEndsLateNamesTheCause(t *testing.T) {
 	})
 }
 
-func TestReadsKeepTheirRateOnAMachineWhoseTimersAreLate(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, taking(ms), idle)
-		var woke time.Duration
-		result := r.runStalled(pacing.Steady(100).Open(load.MaxReads), 1000, func(since time.Duration) time.Duration {
-			if since == woke {
-				return 0 // the pacer has not slept since
-			}
-			woke = since + 150*ms
-			return 150 * ms
+func TestALoadKeepsItsRateOnAMachineWhoseTimersAreLate(t *testing.T) {
+	for name, pace := range map[string]pacing.Pace{"a phase": pacing.Steady(20), "reads": pacing.Steady(100).Open(load.MaxReads)} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				r := newRig(t, taking(ms), idle)
+				var woke time.Duration
+				result := r.runStalled(pace, 1000, func(since time.Duration) time.Duration {
+					if since == woke {
+						return 0 // the pacer has not slept since
+					}
+					woke = since + 150*ms
+					return 150 * ms
+				})
+				r.judge(reports.Pass, "", "latency.max < 200ms")
+				if result.Pace.Behind {
+					t.Errorf("the load fell behind: %+v", result.Pace)
+				}
+			})
 		})
-		r.judge(reports.Pass, "", "latency.max < 200ms")
-		if result.Pace.Behind {
-			t.Errorf("the load fell behind: %+v", result.Pace)
-		}
-	})
+	}
 }
 
 func TestAFreezeDuringARequestIsNotBlamedOnTheServer(t *testing.T) {

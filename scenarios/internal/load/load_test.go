@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/internal/times"
 	"github.com/plimsoll/plimsoll/measurements/requests"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/scenarios/internal/load"
@@ -47,13 +48,14 @@ func newRig(t testing.TB, config *rest.Config, cpu func() float64) *rig {
 	t.Cleanup(env.Close)
 	client, err := objects.New(config, objects.Options{})
 	must(t, err)
-	client, err = client.Apart()
+	reads, err := client.NewReadClient()
 	must(t, err)
-	t.Cleanup(client.Close)
-	reader, err := client.Reader(objects.Nodes, "", nil)
+	t.Cleanup(reads.Close)
+	reader, err := reads.Reader(objects.Nodes, "", nil)
 	must(t, err)
-	method := requests.Methods()[0]
-	r := &rig{TB: t, meter: load.NewMeter(env, cpu), measurement: method.New(method.NewConfig())}
+	params, err := requests.Methods()[0].Bind(framework.ParamSource{})
+	must(t, err)
+	r := &rig{TB: t, meter: load.NewMeter(env, cpu), measurement: params.New()}
 	r.mix.Add(reader, []string{"a", "b"}, 1)
 	must(t, r.measurement.Start(t.Context(), env))
 	return r
@@ -100,7 +102,7 @@ func (server) CloseIdleConnections() {}
 
 func (s server) RoundTrip(r *http.Request) (*http.Response, error) {
 	takes, code := s.answer(time.Since(s.began))
-	return &http.Response{StatusCode: code, Body: io.NopCloser(strings.NewReader("reply"))}, objects.Sleep(r.Context(), takes)
+	return &http.Response{StatusCode: code, Body: io.NopCloser(strings.NewReader("reply"))}, times.Wait(r.Context(), takes)
 }
 
 func idle() float64 { return 0 }

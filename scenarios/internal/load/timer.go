@@ -27,7 +27,7 @@ type timer struct {
 }
 
 // Start implements [objects.Timer].
-func (t *timer) Start(verb, resource string) func(objects.Outcome) {
+func (t *timer) Start(verb, resource string) func(objects.RequestResult) {
 	r := &timedRequest{timer: t, verb: verb, resource: resource, began: time.Now()}
 	r.alarm = t.meter.afterFunc(slowAfter, r.announceSlow)
 	return r.end
@@ -58,7 +58,7 @@ func (r *timedRequest) announceSlow() {
 	})
 }
 
-func (r *timedRequest) end(outcome objects.Outcome) {
+func (r *timedRequest) end(outcome objects.RequestResult) {
 	now := time.Now()
 	r.alarm.Stop()
 	r.first.Do(func() { r.frozen = now.Sub(r.began) > frozenAfter })

@@ -7,10 +7,11 @@ const (
 	catchUpGap = 0.8
 	// maxDebt is the most lateness that a phase makes up. The rest moves its schedule.
 	maxDebt = 2 * time.Second
-	// An open load starts up to smallBurst late actions at once, if they were planned within maxBurstSpan.
-	// So few do a server no harm, and without them a machine whose timers are often late could never catch up.
-	smallBurst   = 32
-	maxBurstSpan = time.Second
+	// A few late actions start at once, if they were planned within maxBurstSpan. So few do a server no harm,
+	// and without them a machine whose timers are often late could never catch up.
+	// A phase gets fewer than an open load, as one of its actions can be a whole workload.
+	phaseBurst, openBurst = 5, 32
+	maxBurstSpan          = time.Second
 )
 
 // timetable keeps an absolute schedule, so that delays do not add up, and bounds how fast lateness is made up.
@@ -28,8 +29,12 @@ type timetable struct {
 
 func newTimetable(p Pace, began time.Time) timetable {
 	t := timetable{origin: began, floor: began, slack: Jitter, fixed: p.open}
-	if p.open && p.asked > 0 {
-		t.slack = max(Jitter, min(seconds(smallBurst/p.asked), maxBurstSpan))
+	burst := float64(phaseBurst)
+	if p.open {
+		burst = openBurst
+	}
+	if p.asked > 0 {
+		t.slack = max(Jitter, min(seconds(burst/p.asked), maxBurstSpan))
 	}
 	return t
 }

@@ -26,18 +26,13 @@ import (
 	"github.com/plimsoll/plimsoll/scenarios"
 )
 
-// timed allows any rate, as the machine may be busy.
-const timed = head + "measurements: [{method: RequestLatency, expect: ['rate.achieved >= 0', 'errors < 100']}]\n"
+// timed has RequestLatency judge the run by its own rules: no request fails, and every load reaches its rate.
+const timed = head + "measurements: [{method: RequestLatency}]\n"
 
-// runLoad is run for a scenario that should pass, but may also find that a busy machine starved it.
+// runLoad runs a scenario that must pass.
 func (b *bench) runLoad(text string) *reports.Report {
 	b.Helper()
-	report, err := scenarios.Run(b.Context(), b.load(text), b.options)
-	b.must(err)
-	if report.Verdict != reports.Pass && !strings.Contains(report.Reason, "load generator could not keep up") {
-		b.Fatalf("got %s (%s)", report.Verdict, report.Reason)
-	}
-	return report
+	return b.run(text, reports.Pass)
 }
 
 func (b *bench) figure(report *reports.Report, id string) float64 {
@@ -89,7 +84,7 @@ func TestRequestsSendTheirMix(t *testing.T) {
 `)
 	n, lists := sent.counts, sent.counts["configmaps?labelSelector=x%3Dz&limit=5&resourceVersion=0"]
 	actions := report.Steps[1].Rates[0].Actions
-	if len(n) != 4 || n["configmaps?watch=true"] != 3 || n["a-0?"]+n["a-1?"]+lists != actions || actions == 200 && (lists < 20 || lists > 85) {
+	if len(n) != 4 || n["configmaps?watch=true"] != 3 || actions != 200 || n["a-0?"]+n["a-1?"]+lists != 200 || lists < 20 || lists > 85 {
 		t.Errorf("%d actions sent %v", actions, n)
 	}
 	if b.figure(report, "requests") != float64(actions+3) || b.figure(report, "bytes") == 0 || b.figure(report, "latency.p99{resource=configmaps,verb=list}") == 0 {
@@ -103,14 +98,14 @@ func TestAFrozenServerShowsInTheLatency(t *testing.T) {
 	var reads atomic.Int64
 	var frozen sync.RWMutex
 	b.through(func(r *http.Request) {
-		if path.Base(r.URL.Path) == "a-0" && reads.Add(1) == 20 {
+		if path.Base(r.URL.Path) == "a-0" && reads.Add(1) == 5 {
 			frozen.Lock()
 			time.AfterFunc(2*time.Second, frozen.Unlock)
 		}
 		frozen.RLock()
 		defer frozen.RUnlock()
 	})
-	report := b.runLoad(timed + "setup:\n" + phase("1", "a", "cm.yaml", "") + "steps:\n- requests: {rate: 20, duration: 10s, mix: [{verb: get, kind: ConfigMap, name: a-0}]}")
+	report := b.runLoad(timed + "setup:\n" + phase("1", "a", "cm.yaml", "") + "steps:\n- requests: {rate: 20, duration: 3s, mix: [{verb: get, kind: ConfigMap, name: a-0}]}")
 	if p99 := b.figure(report, "latency.p99{resource=configmaps,verb=get}"); p99 < 1.8 || report.Steps[1].Rates[0].LatencyP99 != p99 {
 		t.Errorf("the p99 is %v, and the step's %+v", p99, report.Steps[1].Rates)
 	}
@@ -240,11 +235,49 @@ func TestChurnTouchesOnlyTheRunsOwn(t *testing.T) {
 	}
 }
 
+func TestAPhaseSparesWhatHasTakenTheNameOfItsOwn(t *testing.T) {
+	b := newBench(t)
+	b.write("cm.yaml", "{apiVersion: v1, kind: ConfigMap, data: {v: '{{.V}}'}}")
+	// The run itself replaces a-0, and somebody else replaces a-1 with a copy that has the run's label.
+	replaced := phase("3", "a", "cm.yaml", ", templateFillMap: {V: old}") + "- delete: {kind: ConfigMap, name: a-0}\n" +
+		applying("{apiVersion: v1, kind: ConfigMap, metadata: {name: a-0}, data: {v: applied}}") + b.probe(func() {
+		backup := b.get(configMaps, b.ns, "a-1")
+		b.must(b.resource(configMaps, b.ns).Delete(t.Context(), "a-1", metav1.DeleteOptions{}))
+		b.restore(configMaps, backup, "a-1")
+	})
+	oneAtATime := strings.Replace(head, "parallelismLimit: 8", "parallelismLimit: 1", 1)
+	b.run(oneAtATime+"steps:\n"+replaced+phase("3", "a", "cm.yaml", ", templateFillMap: {V: new}")+"teardown:\n"+
+		b.probe(func() {
+			for name, want := range map[string]string{"a-0": "map[v:new]", "a-1": "map[v:old]"} {
+				if got := fmt.Sprint(b.get(configMaps, b.ns, name).Object["data"]); got != want {
+					t.Errorf("after the update, %s has %s", name, got)
+				}
+			}
+			b.must(b.resource(configMaps, b.ns).Delete(t.Context(), "a-2", metav1.DeleteOptions{}))
+		})+phase("0", "a", "cm.yaml", "")+b.probe(func() { b.holds(configMaps, "data.v", "a-1=old") }),
+		reports.Fail, "update ConfigMap $NS/a-1", "this run did not create it")
+	b.holds(configMaps, "data.v", "a-1=old")
+}
+
+func TestAPhaseDoesNotDeleteANamespaceThatHoldsAnothersObject(t *testing.T) {
+	b := newBench(t)
+	b.write("ns.yaml", "{apiVersion: v1, kind: Namespace}")
+	namespaces := func(count string) string {
+		return "- phases: [{replicasPerNamespace: " + count + ", tuningSet: fast, objectBundle: [{basename: $P-own, objectTemplatePath: ns.yaml}]}]\n"
+	}
+	b.run(head+"steps:\n"+namespaces("1")+b.probe(func() {
+		b.create(configMaps, "$P-own-0", "{apiVersion: v1, kind: ConfigMap, metadata: {name: $P-theirs}}")
+	})+namespaces("0"), reports.Fail, "$P-own-0", "$P-theirs")
+	if namespace := b.get("v1/namespaces", "", "$P-own-0"); namespace == nil || namespace.GetDeletionTimestamp() != nil {
+		t.Errorf("the namespace is now %v", namespace)
+	}
+}
+
 func TestChurnInTheBackgroundWaitsForPodsToGo(t *testing.T) {
 	b := newBench(t)
 	var uids tally
 	b.runLoad(timed + "steps:\n" + applying("{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {nodeName: node-0, containers: [{name: c, image: pause}]}}") + `
-- churn: {kind: Pod, rate: 2/s, background: true}
+- churn: {kind: Pod, rate: 30/m, background: true}
 - requests: {background: true, watchers: [{kind: Pod}]}
 ` + b.probe(func() {
 		testcluster.Eventually(t, func() error {

@@ -166,22 +166,17 @@ func TestWorkersMakeTheSameObjects(t *testing.T) {
 			made[item.GetName()] = fmt.Sprint(item.Object["data"], item.GetLabels()["x"], len(item.GetAnnotations()))
 		}
 	})
-	// A stall of the test machine makes a run give up turns, so such a run is repeated.
-	run := func(prepare func()) *reports.Report {
-		for try := 1; ; try++ {
-			prepare()
-			scenario, err := scenarios.Load(b.write("scenario.yaml", text), scenarios.LoadOptions{Methods: b.methods, Seed: 7})
-			b.must(err)
-			report, err := scenarios.Run(t.Context(), scenario, b.options)
-			if b.must(err); report.Verdict == reports.Pass {
-				return report
-			}
-			if try == 3 || !strings.Contains(report.Reason, "load generator could not keep up") {
-				t.Fatalf("got %s (%s)", report.Verdict, report.Reason)
-			}
+	run := func() *reports.Report {
+		scenario, err := scenarios.Load(b.write("scenario.yaml", text), scenarios.LoadOptions{Methods: b.methods, Seed: 7})
+		b.must(err)
+		report, err := scenarios.Run(t.Context(), scenario, b.options)
+		b.must(err)
+		if report.Verdict != reports.Pass {
+			t.Fatalf("got %s (%s)", report.Verdict, report.Reason)
 		}
+		return report
 	}
-	alone := run(func() {})
+	alone := run()
 	want := made
 
 	var sent tally
@@ -190,19 +185,18 @@ func TestWorkersMakeTheSameObjects(t *testing.T) {
 			t.Errorf("the run itself sent %s %s", r.Method, r.URL)
 		}
 	})
-	var k *kubelet
+	k := b.withWorkers()
+	b.options.ReportDir = t.TempDir()
 	checkRights := sync.OnceFunc(func() {
 		if k.may("delete", "configmaps", b.ns) || k.may("create", "configmaps", "default") || k.may("get", "secrets", b.ns) || !k.may("create", "configmaps", b.ns) {
 			t.Error("a worker's rights are not those of a phase that creates ConfigMaps")
 		}
 	})
-	dealt := run(func() {
-		k, b.options.ReportDir = b.withWorkers(), t.TempDir()
-		k.sees = func(worker int, r *http.Request) {
-			checkRights()
-			sent.add(fmt.Sprint(worker, r.Method, r.URL.Query().Get("watch")))
-		}
-	})
+	k.sees = func(worker int, r *http.Request) {
+		checkRights()
+		sent.add(fmt.Sprint(worker, r.Method, r.URL.Query().Get("watch")))
+	}
+	shared := run()
 	if len(want) != 13 || !reflect.DeepEqual(made, want) {
 		t.Errorf("workers made %.900s, and one process %.900s", fmt.Sprint(made), fmt.Sprint(want))
 	}
@@ -210,19 +204,19 @@ func TestWorkersMakeTheSameObjects(t *testing.T) {
 		t.Errorf("not every worker sent every kind of request: %v", sent.counts)
 	}
 	for i, step := range alone.Steps[:7] {
-		if got, want := dealt.Steps[i].Rates[0], step.Rates[0]; got.Actions != want.Actions || got.Asked != want.Asked || got.LatencyP99 == 0 {
+		if got, want := shared.Steps[i].Rates[0], step.Rates[0]; got.Actions != want.Actions || got.Asked != want.Asked || got.LatencyP99 == 0 {
 			t.Errorf("step %d: got %+v, want %+v", i, got, want)
 		}
 	}
-	if got, want := b.figure(dealt, "requests"), b.figure(alone, "requests"); got != want {
+	if got, want := b.figure(shared, "requests"), b.figure(alone, "requests"); got != want {
 		t.Errorf("%v requests were counted, want %v", got, want)
 	}
 	k.leftNothing()
 
 	replayed, err := scenarios.Replay(t.Context(), b.options.ReportDir, scenarios.ReplayOptions{Load: scenarios.LoadOptions{Methods: b.methods}})
 	b.must(err)
-	if last := len(dealt.Measurements) - 1; !reflect.DeepEqual(replayed.Measurements[last].Metrics, dealt.Measurements[last].Metrics) {
-		t.Errorf("the replay has %+v, and the run %+v", replayed.Measurements[last], dealt.Measurements[last])
+	if last := len(shared.Measurements) - 1; !reflect.DeepEqual(replayed.Measurements[last].Metrics, shared.Measurements[last].Metrics) {
+		t.Errorf("the replay has %+v, and the run %+v", replayed.Measurements[last], shared.Measurements[last])
 	}
 }
 
@@ -294,7 +288,7 @@ func TestAWorkersChurnSparesWhatHasTakenTheNameOfItsOwn(t *testing.T) {
 			replace()
 		}
 	}
-	b.run(head+"steps:\n"+phase("3", "a", "cm.yaml", "")+"- churn: {kind: ConfigMap, rate: 6/s, duration: 1m}\n", reports.Inconclusive, "every ConfigMap that it was dealt")
+	b.run(head+"steps:\n"+phase("3", "a", "cm.yaml", "")+"- churn: {kind: ConfigMap, rate: 6/s, duration: 1m}\n", reports.Inconclusive, "every ConfigMap that it was given")
 	if left := b.get(configMaps, b.ns, "a-2"); left == nil || left.GetResourceVersion() != theirs.Load() {
 		t.Errorf("what was at version %v is now %v", theirs.Load(), left)
 	}

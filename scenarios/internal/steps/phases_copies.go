@@ -10,93 +10,133 @@ import (
 	"sync/atomic"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
 	"github.com/plimsoll/plimsoll/scenarios/internal/source"
 )
 
-// member is one entry of a bundle in one namespace.
-type member struct {
+// bundleMember is one entry of a bundle in one namespace.
+type bundleMember struct {
 	*Entry
 	*copies
-	// checked is set once the phase has sent the entry as JSON. Only then does the server
+	// sentAsJSON is set once the phase has sent one copy of the entry as JSON. Only in JSON does the server
 	// name a field that it does not know: in protobuf, it would drop the field in silence.
-	checked *atomic.Bool
+	sentAsJSON *atomic.Bool
 }
 
-func nameOf(entry *Entry, index int) string {
-	return entry.Basename + "-" + strconv.Itoa(index)
-}
+func (e *Entry) nameOf(index int) string { return e.Basename + "-" + strconv.Itoa(index) }
 
-func kindIn(ctx context.Context, r *Run, apiVersion, kind, namespace string) (*objects.Resource, error) {
-	resource, err := r.Client.AwaitKind(ctx, apiVersion, kind, kindTimeout)
-	if err == nil && resource.Namespaced && namespace == "" {
-		return nil, fmt.Errorf("a %s needs a namespace: give the phase a namespaceRange or a namespaceList", kind)
+// refTo looks up the kind of an object in the span's namespace.
+func (sp *span) refTo(ctx context.Context, r *Run, kind metav1.TypeMeta, name string) (ObjectRef, error) {
+	resource, err := r.Client.Kinds().Await(ctx, kind.APIVersion, kind.Kind, kindTimeout)
+	if err != nil {
+		return ObjectRef{}, err
 	}
-	return resource, err
+	if resource.Namespaced && sp.namespace == "" {
+		return ObjectRef{}, fmt.Errorf("a %s needs a namespace: give the phase a namespaceRange or a namespaceList", kind.Kind)
+	}
+	return refTo(resource, sp.namespace, name), nil
 }
 
-// part is one object of a copy.
-type part struct {
+// newObject is one object of a copy that is to be created.
+type newObject struct {
 	*source.Object
+	copies *copies
 	asJSON bool
+	// isListItem says that the object has a name of its own, and not that of its index.
+	isListItem bool
 }
 
-func createCopy(ctx context.Context, r *Run, sp *span, index int, send sender) error {
-	var parts []part
-	whole := make([]bool, len(sp.members))
+func (sp *span) createCopy(ctx context.Context, r *Run, index int, send sender) error {
+	var all []newObject
+	// complete says of each member that it gives an object of each of its kinds under the index's name.
+	complete := make([]bool, len(sp.members))
 	for i, m := range sp.members {
 		manifests, err := m.Render(sp.namespace, index)
 		if err != nil {
 			return err
 		}
-		asJSON, plain := len(manifests) > 0 && !m.checked.Swap(true), 0
+		asJSON := len(manifests) > 0 && !m.sentAsJSON.Swap(true)
+		name, withName := m.nameOf(index), 0
 		for _, manifest := range manifests {
-			if parts = append(parts, part{manifest, asJSON}); manifest.Name == nameOf(m.Entry, index) {
-				plain++
+			all = append(all, newObject{Object: manifest, copies: m.copies, asJSON: asJSON, isListItem: manifest.Name != name})
+			if manifest.Name == name {
+				withName++
 			} else {
-				m.addNamed(index, named{manifest.TypeMeta, manifest.Name})
+				m.addListItem(index, listItem{manifest.TypeMeta, manifest.Name})
 			}
 		}
-		whole[i] = plain == len(m.Kinds)
+		complete[i] = withName == len(m.Kinds)
 	}
-	slices.SortStableFunc(parts, func(a, b part) int { return turnOf(a.Object) - turnOf(b.Object) })
-	for _, p := range parts {
-		if err := sp.create(ctx, r, p, send); err != nil {
+	slices.SortStableFunc(all, func(a, b newObject) int { return turnOf(a.Object) - turnOf(b.Object) })
+	for _, object := range all {
+		if err := sp.create(ctx, r, index, object, send); err != nil {
 			return err
 		}
 	}
 	for i, m := range sp.members {
-		m.setOurs(index, whole[i])
+		if complete[i] && r.madeByRun() {
+			m.trust(index)
+		}
 	}
 	return nil
 }
 
-func (sp *span) create(ctx context.Context, r *Run, p part, send sender) error {
-	kind, err := kindIn(ctx, r, p.APIVersion, p.Kind, sp.namespace)
+func (sp *span) create(ctx context.Context, r *Run, index int, object newObject, send sender) error {
+	ref, err := sp.refTo(ctx, r, object.TypeMeta, object.Name)
 	if err != nil {
 		return err
 	}
-	write := Write{Place: placeOf(kind, sp.namespace, p.Name), Verb: verbCreate}
-	if !p.asJSON {
-		write.object = p.New()
-	} else if write.object, err = unstructuredOf(p.Object); err != nil {
+	if err := r.checkAdoption(ctx, ref.Kind, ref.Namespace, object.Object); err != nil {
 		return err
 	}
-	if err = send(ctx, write); err == nil && sp.recreated.has(kind.Kind) {
-		r.Client.Remember(kind, write.meta(), p.JSON())
+	write := phaseWrite{ObjectRef: ref, Verb: verbCreate}
+	if object.asJSON {
+		write.object, err = unstructuredOf(object.Object)
+	} else {
+		write.object = object.New()
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	uid, err := send(ctx, write)
+	switch {
+	case err != nil:
+		return err
+	case sp.recreated.has(ref.Kind.Kind): // churn will change the UID
+		r.Client.Remember(ref.Kind, ref.meta(), object.JSON())
+	case !object.isListItem && !r.madeByRun():
+		object.copies.setUID(index, object.TypeMeta, uid)
+	}
+	return nil
 }
 
-func updateCopy(ctx context.Context, r *Run, sp *span, index int, send sender) error {
+// lookUpOwner asks the cluster for an object. Its error is [objects.ErrForeign] if the run did not create the object.
+func lookUpOwner(ctx context.Context, r *Run, ref ObjectRef) (knownOwner, error) {
+	live, err := r.Client.Get(ctx, ref.Kind, ref.Namespace, ref.Name)
+	if err != nil {
+		return knownOwner{}, err
+	}
+	if !r.Client.Owns(ref.Kind, live) {
+		return knownOwner{uid: live.UID}, objects.ErrForeign
+	}
+	return knownOwner{uid: live.UID}, nil
+}
+
+func (sp *span) updateCopy(ctx context.Context, r *Run, index int, send sender) error {
 	for _, m := range sp.members {
 		manifests, err := m.Render(sp.namespace, index)
 		if err != nil {
 			return err
 		}
 		for _, manifest := range manifests {
-			if err := sp.update(ctx, r, manifest, m.isOurs(index) && manifest.Name == nameOf(m.Entry, index), send); err != nil {
+			var known knownOwner
+			if manifest.Name == m.nameOf(index) {
+				known = m.ownerOf(index, manifest.TypeMeta)
+			}
+			if err := sp.update(ctx, r, manifest, known, send); err != nil {
 				return err
 			}
 		}
@@ -104,39 +144,56 @@ func updateCopy(ctx context.Context, r *Run, sp *span, index int, send sender) e
 	return nil
 }
 
-func (sp *span) update(ctx context.Context, r *Run, manifest *source.Object, ours bool, send sender) error {
-	namespace := sp.namespace
-	kind, err := kindIn(ctx, r, manifest.APIVersion, manifest.Kind, namespace)
+// update patches an object of the run's, and refuses any other object of that name.
+func (sp *span) update(ctx context.Context, r *Run, manifest *source.Object, known knownOwner, send sender) error {
+	ref, err := sp.refTo(ctx, r, manifest.TypeMeta, manifest.Name)
 	if err != nil {
 		return err
 	}
-	if !ours {
-		if live, err := r.Client.Get(ctx, kind, namespace, manifest.Name); err != nil {
-			return err
-		} else if !r.Client.Owns(kind, live) {
-			return fmt.Errorf("update %s: %w", kind.Describe(namespace, manifest.Name), objects.ErrForeign)
+	patch, err := unstructuredOf(manifest)
+	if err != nil {
+		return err
+	}
+	if !ref.Kind.Namespaced {
+		patch.SetNamespace("")
+	}
+	dropNulls(patch.Object)
+
+	var refusal error
+	if known.known() {
+		refusal = sp.patch(ctx, r, ref, patch, known, send)
+		mayBeReplaced := known.uid != "" && (apierrors.IsConflict(refusal) || apierrors.IsInvalid(refusal))
+		if !mayBeReplaced {
+			return refusal
 		}
 	}
-	object, err := unstructuredOf(manifest)
+	live, err := lookUpOwner(ctx, r, ref)
+	switch {
+	case refusal != nil && live.uid == known.uid: // the patch was refused for what it holds
+		return refusal
+	case errors.Is(err, objects.ErrForeign):
+		return fmt.Errorf("update %s: %w", ref.Kind.Describe(ref.Namespace, ref.Name), err)
+	case err != nil:
+		return err
+	}
+	return sp.patch(ctx, r, ref, patch, live, send)
+}
+
+// patch sends a merge patch. With a UID in it, the server refuses to apply it to any other object.
+func (sp *span) patch(ctx context.Context, r *Run, ref ObjectRef, patch *unstructured.Unstructured, of knownOwner, send sender) error {
+	patch.SetUID(of.uid)
+	body, err := json.Marshal(patch)
 	if err != nil {
 		return err
 	}
-	if !kind.Namespaced {
-		object.SetNamespace("")
-	}
-	dropNulls(object.Object)
-	body, err := json.Marshal(object)
-	if err != nil {
-		return err
-	}
-	write := Write{Place: placeOf(kind, namespace, manifest.Name), Verb: verbPatch, Body: body}
-	if err = send(ctx, write); err == nil && sp.recreated.has(kind.Kind) {
-		r.Client.Remember(kind, write.meta(), body)
+	_, err = send(ctx, phaseWrite{ObjectRef: ref, Verb: verbPatch, Body: body})
+	if err == nil && sp.recreated.has(ref.Kind.Kind) {
+		r.Client.Remember(ref.Kind, ref.meta(), body)
 	}
 	return err
 }
 
-// dropNulls keeps a key with no value, which a merge patch takes for a removal, from removing anything.
+// dropNulls removes each key that has no value, which a merge patch would take for a removal.
 func dropNulls(fields map[string]any) {
 	for key, value := range fields {
 		switch value := value.(type) {
@@ -148,39 +205,63 @@ func dropNulls(fields map[string]any) {
 	}
 }
 
-func deleteCopy(ctx context.Context, r *Run, sp *span, index int, send sender) error {
+func (sp *span) deleteCopy(ctx context.Context, r *Run, index int, send sender) error {
 	var problems []error
 	for _, m := range slices.Backward(sp.members) {
-		drop := func(object named, ours bool) {
-			kind, err := kindIn(ctx, r, object.APIVersion, object.Kind, sp.namespace)
-			if err == nil {
-				err = remove(ctx, r, kind, sp.namespace, object.name, ours, send)
-			}
-			problems = append(problems, err)
-		}
-		for _, object := range slices.Backward(m.takeNamed(index)) {
-			drop(object, false)
+		for _, item := range slices.Backward(m.takeListItems(index)) {
+			problems = append(problems, sp.delete(ctx, r, item.TypeMeta, item.name, knownOwner{}, send))
 		}
 		for _, kind := range slices.Backward(m.Kinds) {
-			drop(named{kind, nameOf(m.Entry, index)}, m.isOurs(index))
+			problems = append(problems, sp.delete(ctx, r, kind, m.nameOf(index), m.ownerOf(index, kind), send))
 		}
-		m.setOurs(index, false)
+		m.forget(index)
 	}
 	return errors.Join(problems...)
 }
 
-// remove spares an object that only has the name of one that the run failed to create.
-func remove(ctx context.Context, r *Run, kind *objects.Resource, namespace, name string, ours bool, send sender) error {
-	write := Write{Place: placeOf(kind, namespace, name), Verb: verbDelete}
-	if !ours {
-		live, err := r.Client.Get(ctx, kind, namespace, name)
-		if apierrors.IsNotFound(err) || err == nil && !r.Client.Owns(kind, live) {
-			return nil
-		}
-		if err != nil {
+// delete deletes an object of the run's, and spares any other object of that name.
+func (sp *span) delete(ctx context.Context, r *Run, kind metav1.TypeMeta, name string, known knownOwner, send sender) error {
+	ref, err := sp.refTo(ctx, r, kind, name)
+	if err != nil {
+		return err
+	}
+	if ref.Kind.IsFoundation() && !r.madeByRun() {
+		return deleteFoundation(ctx, r, ref, known, send)
+	}
+	if known.known() {
+		_, err := send(ctx, phaseWrite{ObjectRef: ref, Verb: verbDelete, UID: known.uid, mustExist: known.uid != ""})
+		if !errors.Is(err, objects.ErrGone) {
 			return err
 		}
-		write.UID = live.UID
+		// Another step of the run may have replaced the object.
 	}
-	return send(ctx, write)
+	live, err := lookUpOwner(ctx, r, ref)
+	if apierrors.IsNotFound(err) || errors.Is(err, objects.ErrForeign) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	_, err = send(ctx, phaseWrite{ObjectRef: ref, Verb: verbDelete, UID: live.uid})
+	return err
+}
+
+// deleteFoundation deletes a Namespace or a definition of the run's, unless that would take somebody else's objects along.
+func deleteFoundation(ctx context.Context, r *Run, ref ObjectRef, known knownOwner, send sender) error {
+	live, err := r.Client.Get(ctx, ref.Kind, ref.Namespace, ref.Name)
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	adopted := known.trusted && (known.uid == "" || known.uid == live.UID)
+	if !adopted && !r.Client.Owns(ref.Kind, live) {
+		return nil
+	}
+	if err := r.checkDeletion(ctx, ref.Kind, live); err != nil {
+		return err
+	}
+	_, err = send(ctx, phaseWrite{ObjectRef: ref, Verb: verbDelete, UID: live.UID})
+	return err
 }

@@ -7,122 +7,149 @@ import (
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
+	"github.com/plimsoll/plimsoll/internal/kube"
 	"github.com/plimsoll/plimsoll/scenarios/internal/pacing"
 )
 
-// PhaseShare is one worker's part of a phase.
-type PhaseShare struct {
-	Timing
-	// Writes has those of each action that the worker takes, by the action's index.
-	Writes map[int][]Write
+// phaseShare is one worker's part of a phase.
+type phaseShare struct {
+	Timing phaseTiming
+	// Writes has the writes of each action that the worker takes, by the action's index.
+	Writes map[int][]phaseWrite
 }
 
-func kindsOf(planned []*work) (kinds []metav1.TypeMeta) {
-	for _, w := range planned {
-		for _, entry := range w.Bundle {
+func kindsOf(phases []*phaseRun) (kinds []metav1.TypeMeta) {
+	for _, phase := range phases {
+		for _, entry := range phase.Bundle {
 			kinds = append(kinds, entry.Kinds...)
 		}
 	}
 	return kinds
 }
 
-// dealPhases works out every write as if it were sent here and succeeded, and has the workers send them.
-func dealPhases(ctx context.Context, r *Run, planned []*work, shares []*Share) ([]Outcome, error) {
-	r.Statusf("%s: dealing to %d workers", r.Step, len(shares))
-	outcomes, unwritten := make([]Outcome, len(planned)), make([]error, len(planned))
+// assignPhases works out every write as if the run sent it and it succeeded, and then has the workers send the writes.
+func assignPhases(ctx context.Context, r *Run, phases []*phaseRun, shares []*Share) (results []LoadResult, err error) {
+	r.Statusf("%s: preparing the shares of %d workers", r.Step, len(shares))
 	defer func() {
-		for i, w := range planned {
-			if outcomes[i].Err != nil || outcomes[i].Started < w.Actions {
-				w.doubtCreates()
+		for i, phase := range phases {
+			complete := i < len(results) && results[i].Err == nil && results[i].Started >= phase.timing.Actions
+			if !complete {
+				phase.forgetCreates()
 			}
 		}
 	}()
-	dealt := 0
-	for i, w := range planned {
+	// unprepared has, for each phase, the error of an action whose writes could not be worked out.
+	unprepared := make([]error, len(phases))
+	actions := 0
+	for i, phase := range phases {
 		for _, share := range shares {
-			err := w.deal(ctx, r, share, share.Hand.After(dealt))
-			if share.Halts(err) || errors.Is(err, objects.ErrNotServed) || ctx.Err() != nil {
-				return nil, w.At.Wrap(err)
+			err := phase.addTo(ctx, r, share, share.Shard.After(actions))
+			if stopsPreparing(share, err) || ctx.Err() != nil {
+				return nil, phase.At.Wrap(err)
 			}
-			unwritten[i] = cmp.Or(unwritten[i], err)
+			unprepared[i] = cmp.Or(unprepared[i], err)
 		}
-		dealt += w.Actions
+		actions += phase.timing.Actions
 	}
-	wait, err := r.Dealer.Assign(ctx, r, shares)
+	await, err := r.Workers.Assign(ctx, r, shares)
 	if err != nil {
 		return nil, err
 	}
-	r.Statusf("%s: %d actions on %d workers", r.Step, dealt, len(shares))
-	merged, err := wait(ctx)
-	for i := range merged {
-		outcomes[i] = Outcome{merged[i].Result, errors.Join(unwritten[i], merged[i].Err)}
+	r.Statusf("%s: %d actions on %d workers", r.Step, actions, len(shares))
+	results, err = await(ctx)
+	for i := range results {
+		results[i].Err = errors.Join(unprepared[i], results[i].Err)
 	}
-	return outcomes[:len(merged)], err
+	return results, err
 }
 
-// deal adds a hand's actions to its share, and returns the error of one that could not be worked out.
-func (w *work) deal(ctx context.Context, r *Run, share *Share, hand pacing.Shard) (failed error) {
-	pace := w.pace.ForShard(hand)
-	indices := make([]int, pace.Count(w.Actions))
+func stopsPreparing(share *Share, err error) bool {
+	return share.StopsAll(err) || errors.Is(err, kube.ErrNotServed)
+}
+
+// addTo adds a shard's actions to a share. It returns the error of an action whose writes could not be worked out.
+func (p *phaseRun) addTo(ctx context.Context, r *Run, share *Share, shard pacing.Shard) (failed error) {
+	pace := p.pace.ForShard(shard)
+	indices := make([]int, pace.Count(p.timing.Actions))
 	for i := range indices {
 		indices[i] = pace.Index(i)
 	}
-	part := &PhaseShare{w.Timing, map[int][]Write{}}
+	part := &phaseShare{Timing: p.timing, Writes: map[int][]phaseWrite{}}
 	share.Phases = append(share.Phases, part)
+
 	var mu sync.Mutex
-	_ = forAll(ctx, indices, func(ctx context.Context, index int) error { // its error is in failed, or the context's
-		err := w.act(ctx, r, index, func(_ context.Context, write Write) error {
-			if err := write.pack(); err != nil {
-				return err
-			}
-			mu.Lock()
-			defer mu.Unlock()
-			if part.Writes[index] = append(part.Writes[index], write); write.Verb == verbCreate {
-				share.create(write.Place)
-			}
-			share.need(write.Place, write.Verb)
-			return nil
-		})
+	keep := func(index int, write phaseWrite) error {
+		if err := write.encode(); err != nil {
+			return err
+		}
 		mu.Lock()
 		defer mu.Unlock()
-		if failed = cmp.Or(failed, err); share.Halts(err) || errors.Is(err, objects.ErrNotServed) {
+		part.Writes[index] = append(part.Writes[index], write)
+		share.allow(write.ObjectRef, write.Verb)
+		if write.Verb == verbCreate {
+			share.allowCreate(write.ObjectRef)
+		}
+		return nil
+	}
+	_ = forAll(ctx, indices, func(ctx context.Context, index int) error { // its error is in failed, or is the context's
+		err := p.act(ctx, r, index, func(_ context.Context, write phaseWrite) (types.UID, error) { return "", keep(index, write) })
+		mu.Lock()
+		defer mu.Unlock()
+		if stopsPreparing(share, err) {
 			failed = err
 			return err
 		}
+		failed = cmp.Or(failed, err)
 		return nil
 	})
 	return failed
 }
 
-// doubtCreates makes later phases ask whose each object is that this one was to create.
-func (w *work) doubtCreates() {
-	for _, sp := range w.spans {
-		for i := 0; sp.creates && i < sp.end-sp.start; i++ {
+// forgetCreates makes later phases look up the owner of each object that this phase was to create.
+func (p *phaseRun) forgetCreates() {
+	for _, sp := range p.spans {
+		if !sp.creates {
+			continue
+		}
+		for i := range sp.end - sp.start {
 			for _, m := range sp.members {
-				m.setOurs(sp.first+i, false)
+				m.forget(sp.first + i)
 			}
 		}
 	}
 }
 
-func preparePhases(r *Run, parts []*PhaseShare, hand pacing.Shard) Work {
-	var loads []paced
-	buckets, dealt := map[string]pacing.Pace{}, 0
+// preparePhases is a worker's side of assignPhases.
+func preparePhases(r *Run, parts []*phaseShare, shard pacing.Shard) PreparedLoad {
+	var loads []phaseLoad
+	buckets := map[string]pacing.Pace{}
+	actions := 0
 	for _, part := range parts {
-		loads = append(loads, paced{part.Timing, part.paceOf(r.Seed, buckets, hand.Of), hand.After(dealt), func(ctx context.Context, _ *Run, index int, send sender) error {
-			var problems []error
-			for _, write := range part.Writes[index] {
-				if err := send(ctx, write); err != nil {
-					if problems = append(problems, err); write.Verb != verbDelete {
-						break
-					}
-				}
-			}
-			return errors.Join(problems...)
-		}})
-		dealt += part.Actions
+		loads = append(loads, phaseLoad{
+			timing: part.Timing,
+			pace:   part.Timing.pace(r.Seed, buckets, shard.Of),
+			shard:  shard.After(actions),
+			act:    part.act,
+		})
+		actions += part.Timing.Actions
 	}
-	return func(ctx context.Context) []Outcome { return performAll(ctx, r, loads) }
+	return func(ctx context.Context) []LoadResult { return sendPhases(ctx, r, loads) }
+}
+
+// act sends an action's writes in order. As in the run's own process, only a delete lets the action go on after it fails.
+func (s *phaseShare) act(ctx context.Context, _ *Run, index int, send sender) error {
+	var problems []error
+	for _, write := range s.Writes[index] {
+		_, err := send(ctx, write)
+		if err == nil {
+			continue
+		}
+		problems = append(problems, err)
+		if write.Verb != verbDelete {
+			break
+		}
+	}
+	return errors.Join(problems...)
 }

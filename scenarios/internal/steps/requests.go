@@ -16,6 +16,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/framework/sent"
+	"github.com/plimsoll/plimsoll/internal/kube"
 	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/scenarios/internal/load"
@@ -51,14 +52,14 @@ type Read struct {
 	Name            string   `json:"name"            doc:"The object to get. Default: any of those that exist when the step begins."`
 	Limit           int      `json:"limit"           doc:"The size of the one page that a list asks for. Default: everything."`
 	ResourceVersion string   `json:"resourceVersion" doc:"0 lets the server answer from its cache, however old. Default: a consistent read."`
-	Weight          *float64 `json:"weight"          doc:"Its share of the reads, against the other weights. Default: 1."`
+	Weight          *float64 `json:"weight"          default:"1" doc:"Its share of the reads, against the other weights."`
 }
 
 // Watchers is one entry of watchers.
 type Watchers struct {
 	At Position `json:"-"`
 	Selecting
-	Count *int `json:"count" doc:"How many watches. Default: 1."`
+	Count *int `json:"count" default:"1" doc:"How many watches."`
 }
 
 // Check implements [Kind].
@@ -71,7 +72,8 @@ func (q *Requests) Check(c *Check) (string, Action) {
 	}
 	for _, w := range q.Watchers {
 		w.check(c, w.At)
-		if w.Count = cmp.Or(w.Count, ptr.To(1)); *w.Count < 0 || *w.Count > MaxWatchers-watches {
+		w.Count = cmp.Or(w.Count, ptr.To(1))
+		if *w.Count < 0 || *w.Count > MaxWatchers-watches {
 			c.Failf(w.At, "count must be from 0 to the limit of %d for the step's watchers together", MaxWatchers)
 			continue
 		}
@@ -80,7 +82,8 @@ func (q *Requests) Check(c *Check) (string, Action) {
 	if len(q.Mix) == 0 && q.Rate == "" && watches > 0 {
 		return fmt.Sprintf("requests: %d watches", watches), q
 	}
-	if q.checkRate(c, "requests"); weights == 0 {
+	q.checkRate(c, "requests")
+	if weights == 0 {
 		c.Failf(c.Source.Of("requests", "mix"), "the mix selects nothing: give it a read with a weight above zero")
 	}
 	return "requests at " + reports.PerSecond.Format(q.perSecond), q
@@ -108,7 +111,9 @@ func (s *Selecting) check(c *Check, at Position) {
 func (read *Read) check(c *Check) {
 	read.Selecting.check(c, read.At)
 	const heaviest = 1e9
-	if read.Weight = cmp.Or(read.Weight, ptr.To(1.0)); !(*read.Weight >= 0 && *read.Weight <= heaviest) {
+	read.Weight = cmp.Or(read.Weight, ptr.To(1.0))
+	inRange := *read.Weight >= 0 && *read.Weight <= heaviest // false for NaN
+	if !inRange {
 		c.Failf(read.At, "weight must be from 0 to %.0f", heaviest)
 	}
 	switch get := read.Verb == "get"; {
@@ -129,27 +134,27 @@ func (s *Selecting) query() url.Values {
 	return query
 }
 
-// Do implements [Action]. What is wrong with the step is found before it goes into the background.
+// Do implements [Action]. Whatever is wrong with the step is found before the step goes into the background.
 func (q *Requests) Do(ctx context.Context, r *Run) error {
-	reading, err := q.resolve(ctx, r)
+	reads, err := q.resolve(ctx, r)
 	if err != nil {
 		return err
 	}
-	wait, err := reading.start(ctx, r)
+	await, err := reads.start(ctx, r)
 	if err != nil {
 		return err
 	}
 	return q.run(ctx, r, func(ctx context.Context) error {
-		outcomes, err := wait(ctx)
-		if len(outcomes) > 0 {
-			q.report(r, outcomes[0].Result)
-			err = cmp.Or(err, failedReads(r, outcomes[0].Result))
+		results, err := await(ctx)
+		if len(results) > 0 {
+			q.report(r, results[0].Result)
+			err = cmp.Or(err, failedReads(r, results[0].Result))
 		}
 		return cmp.Or(err, ctx.Err())
 	})
 }
 
-// failedReads leaves some failures to RequestLatency's rules, with a warning, but not those of every read.
+// failedReads returns an error if every read failed. If only some failed, it warns, and leaves the verdict to RequestLatency.
 func failedReads(r *Run, result load.Result) error {
 	var counts []string
 	failed := 0
@@ -158,7 +163,8 @@ func failedReads(r *Run, result load.Result) error {
 		if code == sent.NoReply {
 			answer = "no reply"
 		}
-		counts, failed = append(counts, fmt.Sprintf("%d got %s", result.Errors[code], answer)), failed+result.Errors[code]
+		counts = append(counts, fmt.Sprintf("%d got %s", result.Errors[code], answer))
+		failed += result.Errors[code]
 	}
 	err := fmt.Errorf("%d of %d reads failed: %s", failed, result.Started, strings.Join(counts, ", "))
 	switch {
@@ -166,7 +172,7 @@ func failedReads(r *Run, result load.Result) error {
 	case failed < result.Started:
 		r.Warnf("step %q: %v", r.Step, err)
 	case result.Errors[sent.NoReply] == failed:
-		return fmt.Errorf("%w: %w", objects.ErrNoAnswer, err)
+		return fmt.Errorf("%w: %w", kube.ErrNoAnswer, err)
 	default:
 		return err
 	}
@@ -174,70 +180,102 @@ func failedReads(r *Run, result load.Result) error {
 }
 
 // resolve finds what each read and watch will ask for.
-func (q *Requests) resolve(ctx context.Context, r *Run) (*Reading, error) {
-	reading := &Reading{PerSecond: q.perSecond, Duration: q.Duration}
-	var empty []error
-	selects := false
+func (q *Requests) resolve(ctx context.Context, r *Run) (*readShare, error) {
+	mix, err := q.resolveMix(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	reads := &readShare{PerSecond: q.perSecond, Duration: q.Duration, Mix: mix}
+	for _, w := range q.Watchers {
+		kind, err := r.Client.Kinds().Await(ctx, w.APIVersion, w.Kind, kindTimeout)
+		if err != nil {
+			return nil, w.At.Wrap(err)
+		}
+		from := collection{At: w.At, ObjectRef: refTo(kind, w.Namespace, ""), Query: w.query()}
+		reads.Watches = append(reads.Watches, resolvedWatch{From: from, Count: *w.Count})
+	}
+	return reads, nil
+}
+
+func (q *Requests) resolveMix(ctx context.Context, r *Run) (mix []resolvedRead, err error) {
+	var emptyLists []error
 	for _, read := range q.Mix {
 		if *read.Weight == 0 {
 			continue
 		}
-		asking, err := read.resolve(ctx, r.Client)
-		switch {
-		case errors.Is(err, errNoMatch) && read.Verb == "list":
-			empty = append(empty, read.At.Wrap(err))
-		case err != nil:
+		resolved, err := read.resolve(ctx, r.Client)
+		if errors.Is(err, errNoMatch) && read.Verb == "list" {
+			emptyLists = append(emptyLists, read.At.Wrap(err))
+		} else if err != nil {
 			return nil, read.At.Wrap(err)
-		default:
-			selects = true
 		}
-		reading.Mix = append(reading.Mix, asking)
+		mix = append(mix, resolved)
 	}
-	// In the background, later steps may make what is listed.
-	if err := errors.Join(empty...); err != nil && !q.Background {
-		if !selects {
-			return nil, err
-		}
-		r.Warnf("%v", empty[0])
+	switch {
+	case len(emptyLists) == 0:
+	case q.Background: // later steps may create what is listed
+	case len(emptyLists) == len(mix):
+		return nil, errors.Join(emptyLists...)
+	default:
+		r.Warnf("%v", emptyLists[0])
 	}
-	for _, w := range q.Watchers {
-		kind, err := r.Client.AwaitKind(ctx, w.APIVersion, w.Kind, kindTimeout)
-		if err != nil {
-			return nil, w.At.Wrap(err)
-		}
-		reading.Watches = append(reading.Watches, Asking{At: w.At, Place: placeOf(kind, w.Namespace, ""), Query: w.query(), Count: *w.Count})
-	}
-	return reading, nil
+	return mix, nil
 }
 
-// resolve returns a list even if it selects nothing, and then errNoMatch too.
-func (read *Read) resolve(ctx context.Context, client *objects.Client) (asking Asking, err error) {
-	kind, err := client.AwaitKind(ctx, read.APIVersion, read.Kind, kindTimeout)
+// resolve looks up a read's kind and objects. For a list that selects nothing, it returns both the read and errNoMatch.
+func (read *Read) resolve(ctx context.Context, client *objects.Client) (resolvedRead, error) {
+	kind, err := client.Kinds().Await(ctx, read.APIVersion, read.Kind, kindTimeout)
 	if err != nil {
-		return asking, err
+		return resolvedRead{}, err
 	}
-	asking = Asking{At: read.At, Place: placeOf(kind, read.Namespace, ""), Query: url.Values{}, Weight: *read.Weight}
-	if read.Verb == "get" {
-		chosen, err := choose(ctx, client, Target{kind.APIVersion, kind.Kind, read.Namespace, read.Name, read.LabelSelector})
-		if err != nil {
-			return asking, fmt.Errorf("the read selects nothing: %w", err)
-		}
-		for _, object := range chosen.found {
-			asking.Names = append(asking.Names, object.Name)
-		}
-	} else if asking.Query = read.query(); read.Limit > 0 {
-		asking.Query.Set("limit", strconv.Itoa(read.Limit))
+	resolved := resolvedRead{
+		From:   collection{At: read.At, ObjectRef: refTo(kind, read.Namespace, ""), Query: read.fullQuery()},
+		Weight: *read.Weight,
+	}
+	if read.Verb == "list" {
+		return resolved, checkListSelects(ctx, client, resolved.From)
+	}
+	target := Target{
+		APIVersion: kind.APIVersion, Kind: kind.Kind, Namespace: read.Namespace, Name: read.Name, LabelSelector: read.LabelSelector,
+	}
+	chosen, err := choose(ctx, client, target)
+	if err != nil {
+		return resolved, fmt.Errorf("the read selects nothing: %w", err)
+	}
+	for _, object := range chosen.found {
+		resolved.Names = append(resolved.Names, object.Name)
+	}
+	return resolved, nil
+}
+
+// fullQuery returns the query of each of the read's requests. A get has no selector, as it names its object.
+func (read *Read) fullQuery() url.Values {
+	query := url.Values{}
+	if read.Verb == "list" {
+		query = read.query()
+	}
+	if read.Limit > 0 {
+		query.Set("limit", strconv.Itoa(read.Limit))
 	}
 	if read.ResourceVersion != "" {
-		asking.Query.Set("resourceVersion", read.ResourceVersion)
+		query.Set("resourceVersion", read.ResourceVersion)
 	}
-	reader, err := asking.reader(client)
-	if err != nil || asking.Names != nil {
-		return asking, err
+	return query
+}
+
+func checkListSelects(ctx context.Context, client *objects.Client, list collection) error {
+	reads, err := client.NewReadClient()
+	if err != nil {
+		return err
+	}
+	defer reads.Close()
+	reader, err := list.reader(reads)
+	if err != nil {
+		return err
 	}
 	found, _, err := reader.Peek(ctx)
 	if err == nil && !found {
-		err = fmt.Errorf("the read selects nothing: %w %s to list", errNoMatch, kind.Describe(read.Namespace, "*"))
+		return fmt.Errorf("the read selects nothing: %w %s to list", errNoMatch, list.Kind.Describe(list.Namespace, "*"))
 	}
-	return asking, err
+	return err
 }

@@ -37,7 +37,8 @@ func (s *Schedule) checkRate(c *Check, key string) {
 		seconds = 1
 	}
 	value, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
-	switch s.perSecond = value / seconds; {
+	s.perSecond = value / seconds
+	switch {
 	case s.Rate == "":
 		c.Failf(at, "%s needs a rate, such as 200/s", key)
 	case err != nil || seconds == 0:
@@ -82,7 +83,8 @@ func rateOf(r *Run, result load.Result) reports.Rate {
 		if pace.Unsent > 0 {
 			cause += fmt.Sprintf(", and %d actions were given up", pace.Unsent)
 		}
-		r.Warnf("step %q fell %s behind its schedule: it reached %s of the %s asked for, as %s", r.Step, reports.Seconds.Format(result.Late.Seconds()),
+		r.Warnf("step %q fell %s behind its schedule: it reached %s of the %s asked for, as %s",
+			r.Step, reports.Seconds.Format(result.Late.Seconds()),
 			reports.PerSecond.Format(result.Achieved), reports.PerSecond.Format(result.Asked), cause)
 	}
 	return reports.Rate{

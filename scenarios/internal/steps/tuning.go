@@ -95,26 +95,38 @@ func (set *TuningSet) checkPace(c *Check) {
 			continue
 		}
 		for _, setting := range userfile.Fields(kind.Type.Elem()) {
-			v := setting.In(settings)
-			if isTime := v.Type() == reflect.TypeFor[time.Duration](); !isTime && (v.CanInt() && v.Int() <= 0 || v.CanFloat() && v.Float() <= 0) {
+			if lacksRateOrCount(setting.In(settings)) {
 				c.Failf(set.At, "tuning set %s: %s.%s must be above zero", set.Name, kind.Key, setting.Key)
 			}
 		}
 	}
 }
 
-// Timing says when a phase's actions start, so that any process can work out the same times.
-type Timing struct {
+// lacksRateOrCount reports whether a setting is a number that is not above zero. A duration may be zero.
+func lacksRateOrCount(v reflect.Value) bool {
+	switch {
+	case v.Type() == reflect.TypeFor[time.Duration]():
+		return false
+	case v.CanInt():
+		return v.Int() <= 0
+	}
+	return v.CanFloat() && v.Float() <= 0
+}
+
+// phaseTiming says when a phase's actions start, so that any process can work out the same times.
+type phaseTiming struct {
 	Set     *TuningSet
 	Actions int
 	// Ordinal numbers the phases of a run, each of which draws random times of its own.
-	Ordinal       uint64
+	Ordinal uint64
+	// MakesAccounts says that the phase creates ServiceAccounts, which the pods of other phases may wait for.
 	MakesAccounts bool
 }
 
-// paceOf keeps the buckets by the name of their set. Each of the hands has an equal part of one.
-func (t *Timing) paceOf(seed int64, buckets map[string]pacing.Pace, hands int) pacing.Pace {
-	set, actions, random := t.Set, t.Actions, rand.New(rand.NewPCG(uint64(seed), t.Ordinal))
+// pace returns the phase's pace. Token buckets are kept in buckets by their set's name, and each of the shards gets an equal part.
+func (t *phaseTiming) pace(seed int64, buckets map[string]pacing.Pace, shards int) pacing.Pace {
+	set, actions := t.Set, t.Actions
+	random := rand.New(rand.NewPCG(uint64(seed), t.Ordinal))
 	switch {
 	case set.QPSLoad != nil:
 		return pacing.Steady(set.QPSLoad.QPS)
@@ -132,7 +144,7 @@ func (t *Timing) paceOf(seed int64, buckets map[string]pacing.Pace, hands int) p
 		return pacing.Poisson(set.PoissonLoad.ExpectedActionsPerSecond, random)
 	}
 	if _, made := buckets[set.Name]; !made {
-		buckets[set.Name] = pacing.Bucket(set.GlobalQPSLoad.QPS/float64(hands), set.GlobalQPSLoad.Burst/hands)
+		buckets[set.Name] = pacing.Bucket(set.GlobalQPSLoad.QPS/float64(shards), set.GlobalQPSLoad.Burst/shards)
 	}
 	return buckets[set.Name]
 }

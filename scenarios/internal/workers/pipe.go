@@ -6,7 +6,6 @@ import (
 	"compress/gzip"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"sync"
 
@@ -30,12 +29,14 @@ type pipe[T any] struct {
 	client          *objects.Client
 	namespace, name string
 
-	mu   sync.Mutex
+	mu sync.Mutex
+	// next numbers the next part to send or to read. A long message has several parts.
 	next int
 }
 
-// pipes returns one end of each of a worker's two.
+// pipes returns the pipe to a worker and the pipe from it. Each side uses one end of each.
 func pipes(client *objects.Client, runID string, worker int) (*pipe[order], *pipe[report]) {
+	client = client.Within(anyOutage)
 	return &pipe[order]{client: client, namespace: Namespace(runID), name: fmt.Sprint("to-", worker)},
 		&pipe[report]{client: client, namespace: Namespace(runID), name: fmt.Sprint("from-", worker)}
 }
@@ -59,17 +60,24 @@ func (p *pipe[T]) send(ctx context.Context, message *T) error {
 		if packed.Len() > 0 {
 			secret.Data["more"] = nil
 		}
-		patient, cancel := context.WithTimeout(ctx, silence)
-		err := persist(patient, func() error { _, err := p.client.Create(patient, secrets, secret); return err })
-		if cancel(); err != nil {
+		if err := p.create(ctx, secret); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// ignored reports whether the part that was sent n parts ago is still unread.
-func (p *pipe[T]) ignored(ctx context.Context, n int) bool {
+func (p *pipe[T]) create(ctx context.Context, secret *corev1.Secret) error {
+	ctx, cancel := context.WithTimeout(ctx, maxSilence)
+	defer cancel()
+	_, err := p.client.Create(ctx, secrets, secret)
+	return err
+}
+
+// isUnread reports whether the part that was sent n parts ago is still unread.
+func (p *pipe[T]) isUnread(ctx context.Context, n int) bool {
+	ctx, cancel := context.WithTimeout(ctx, maxSilence/2)
+	defer cancel()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	_, err := p.client.Get(ctx, secrets, p.namespace, p.part(p.next-n))
@@ -79,45 +87,45 @@ func (p *pipe[T]) ignored(ctx context.Context, n int) bool {
 // receive calls handle with each message, until ctx ends or the pipe breaks.
 func (p *pipe[T]) receive(ctx context.Context, handle func(*T)) error {
 	var packed bytes.Buffer
-	take := func(name string) error {
-		var secret corev1.Secret
-		if err := persist(ctx, func() error { return p.client.Read(ctx, secrets, p.namespace, name, &secret) }); err != nil {
-			return err
+	var broken error
+	selector := objects.Selector{Labels: pipeLabel + "=" + p.name}
+	_, err := p.client.Await(ctx, secrets, p.namespace, selector, func(present objects.Present) bool {
+		names := map[string]bool{}
+		for _, secret := range present {
+			names[secret.Name] = true
 		}
-		packed.Write(secret.Data["part"])
-		if _, more := secret.Data["more"]; !more {
-			var message T
-			unpacker, err := gzip.NewReader(&packed)
-			if err == nil {
-				err = json.NewDecoder(unpacker).Decode(&message)
-			}
-			if packed = (bytes.Buffer{}); err != nil {
-				return fmt.Errorf("message %s cannot be read: %w", name, err)
-			}
-			handle(&message)
+		for broken == nil && names[p.part(p.next)] {
+			broken = p.take(ctx, p.part(p.next), &packed, handle)
+			p.next++
 		}
-		return persist(ctx, func() error { return p.client.Delete(ctx, secrets, p.namespace, name, objects.Deletion{}) })
-	}
-	return persist(ctx, func() (broken error) {
-		_, err := p.client.Await(ctx, secrets, p.namespace, objects.Selector{Labels: pipeLabel + "=" + p.name}, func(present objects.Present) bool {
-			names := map[string]bool{}
-			for _, secret := range present {
-				names[secret.Name] = true
-			}
-			for ; broken == nil && names[p.part(p.next)]; p.next++ {
-				broken = take(p.part(p.next))
-			}
-			return broken != nil
-		})
-		return cmp.Or(broken, err)
+		return broken != nil
 	})
+	return cmp.Or(broken, err)
 }
 
-// persist outlasts the client's own patience with a cluster that gives no answer, which may be a fault of the scenario's.
-func persist(ctx context.Context, try func() error) error {
-	for {
-		if err := try(); !errors.Is(err, objects.ErrNoAnswer) || ctx.Err() != nil {
-			return err
-		}
+// take adds a part to packed, handles the message if the part was its last, and deletes the part.
+func (p *pipe[T]) take(ctx context.Context, name string, packed *bytes.Buffer, handle func(*T)) error {
+	var secret corev1.Secret
+	if err := p.client.Read(ctx, secrets, p.namespace, name, &secret); err != nil {
+		return err
 	}
+	packed.Write(secret.Data["part"])
+	if _, more := secret.Data["more"]; !more {
+		message, err := unpack[T](packed)
+		if err != nil {
+			return fmt.Errorf("message %s cannot be read: %w", name, err)
+		}
+		*packed = bytes.Buffer{}
+		handle(message)
+	}
+	return p.client.Delete(ctx, secrets, p.namespace, name, objects.Deletion{})
+}
+
+func unpack[T any](packed *bytes.Buffer) (*T, error) {
+	unpacker, err := gzip.NewReader(packed)
+	if err != nil {
+		return nil, err
+	}
+	message := new(T)
+	return message, json.NewDecoder(unpacker).Decode(message)
 }

@@ -10,10 +10,12 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/ptr"
 
+	"github.com/plimsoll/plimsoll/internal/kube"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
 	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 )
@@ -21,11 +23,12 @@ import (
 const (
 	// account is the name of the workers' ServiceAccount.
 	account = "worker"
-	// rightsPatience is how long the API server gets to learn of a new role.
-	rightsPatience = 20 * time.Second
+	// rightsLimit is how long the API server gets to learn of a new role, and rightsPeriod how often it is asked meanwhile.
+	rightsLimit, rightsPeriod = 20 * time.Second, 50 * time.Millisecond
 	// tokenLife bounds a load on another cluster. Deleting the account ends a token sooner.
-	tokenLife  = 24 * time.Hour
-	sideBySide = 16
+	tokenLife = 24 * time.Hour
+	// parallelWrites bounds the requests that grant or remove rights.
+	parallelWrites = 16
 )
 
 func rbacKind(kind, plural string, namespaced bool) *objects.Resource {
@@ -33,70 +36,109 @@ func rbacKind(kind, plural string, namespaced bool) *objects.Resource {
 }
 
 var (
-	roles, roleBindings               = rbacKind("Role", "roles", true), rbacKind("RoleBinding", "rolebindings", true)
-	clusterRoles, clusterRoleBindings = rbacKind("ClusterRole", "clusterroles", false), rbacKind("ClusterRoleBinding", "clusterrolebindings", false)
-	accessReviews                     = &objects.Resource{APIVersion: "authorization.k8s.io/v1", Kind: "SelfSubjectAccessReview", Plural: "selfsubjectaccessreviews"}
+	roles               = rbacKind("Role", "roles", true)
+	roleBindings        = rbacKind("RoleBinding", "rolebindings", true)
+	clusterRoles        = rbacKind("ClusterRole", "clusterroles", false)
+	clusterRoleBindings = rbacKind("ClusterRoleBinding", "clusterrolebindings", false)
+	accessReviews       = &objects.Resource{
+		APIVersion: "authorization.k8s.io/v1", Kind: "SelfSubjectAccessReview", Plural: "selfsubjectaccessreviews",
+	}
 )
 
 // grant gives the workers a role of that name in each namespace that needs one.
-func (k *kit) grant(ctx context.Context, runID, name string, needs []steps.Need) error {
+func (s *objectSet) grant(ctx context.Context, runID, name string, permissions []steps.Permission) error {
 	rules := map[string][]rbacv1.PolicyRule{}
-	for _, n := range needs {
-		rules[n.Namespace] = append(rules[n.Namespace], rbacv1.PolicyRule{APIGroups: []string{n.Group}, Resources: []string{n.Resource}, Verbs: []string{n.Verb}})
+	for _, p := range permissions {
+		rule := rbacv1.PolicyRule{APIGroups: []string{p.Group}, Resources: []string{p.Resource}, Verbs: []string{p.Verb}}
+		rules[p.Namespace] = append(rules[p.Namespace], rule)
 	}
-	subjects := []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: Namespace(runID), Name: account}}
 	var grants errgroup.Group
-	grants.SetLimit(sideBySide)
+	grants.SetLimit(parallelWrites)
 	for namespace, rules := range rules {
 		meta := metav1.ObjectMeta{Namespace: namespace, Name: name}
-		grants.Go(func() error {
-			if namespace == "" {
-				return k.create(ctx, piece{clusterRoles, &rbacv1.ClusterRole{ObjectMeta: meta, Rules: rules}},
-					piece{clusterRoleBindings, &rbacv1.ClusterRoleBinding{ObjectMeta: meta, Subjects: subjects, RoleRef: rbacv1.RoleRef{Kind: clusterRoles.Kind, Name: name}}})
-			}
-			return k.create(ctx, piece{roles, &rbacv1.Role{ObjectMeta: meta, Rules: rules}},
-				piece{roleBindings, &rbacv1.RoleBinding{ObjectMeta: meta, Subjects: subjects, RoleRef: rbacv1.RoleRef{Kind: roles.Kind, Name: name}}})
-		})
+		grants.Go(func() error { return s.create(ctx, boundRole(runID, meta, rules)...) })
 	}
 	return grants.Wait()
 }
 
-// awaitRights keeps the first requests of a load from being refused. Rights have no watch, so it asks again.
-func awaitRights(ctx context.Context, client *objects.Client, needs []steps.Need) error {
-	deadline, asked := time.Now().Add(rightsPatience), map[string]bool{}
-	for _, n := range needs {
-		// A namespace's rights all come with one role.
-		for pause := 5 * time.Millisecond; !asked[n.Namespace]; pause = min(2*pause, time.Second) {
-			review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{
-				ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: n.Namespace, Group: n.Group, Resource: n.Resource, Verb: n.Verb},
-			}}
-			if err := client.Ask(ctx, accessReviews, review); err != nil {
-				return err
+// boundRole returns a role and its binding to the workers. With no namespace, both are for the whole cluster.
+func boundRole(runID string, meta metav1.ObjectMeta, rules []rbacv1.PolicyRule) []typedObject {
+	subjects := []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: Namespace(runID), Name: account}}
+	if meta.Namespace == "" {
+		ref := rbacv1.RoleRef{Kind: clusterRoles.Kind, Name: meta.Name}
+		return []typedObject{
+			{clusterRoles, &rbacv1.ClusterRole{ObjectMeta: meta, Rules: rules}},
+			{clusterRoleBindings, &rbacv1.ClusterRoleBinding{ObjectMeta: meta, Subjects: subjects, RoleRef: ref}},
+		}
+	}
+	ref := rbacv1.RoleRef{Kind: roles.Kind, Name: meta.Name}
+	return []typedObject{
+		{roles, &rbacv1.Role{ObjectMeta: meta, Rules: rules}},
+		{roleBindings, &rbacv1.RoleBinding{ObjectMeta: meta, Subjects: subjects, RoleRef: ref}},
+	}
+}
+
+// awaitRights waits until the API server honours a worker's new roles, so that it does not refuse the load's first requests.
+// Rights cannot be watched, so it polls.
+func awaitRights(ctx context.Context, client *objects.Client, permissions []steps.Permission) error {
+	deadline := time.Now().Add(rightsLimit)
+	checked := map[string]bool{}
+	for _, p := range permissions {
+		if checked[p.Namespace] { // all rights in a namespace come with one role
+			continue
+		}
+		checked[p.Namespace] = true
+		err := wait.PollUntilContextCancel(ctx, rightsPeriod, true, func(ctx context.Context) (bool, error) {
+			allowed, err := isAllowed(ctx, client, p)
+			if err == nil && !allowed && time.Now().After(deadline) {
+				err = inconclusive(fmt.Errorf("it has no right to %s %s: the cluster does not honour its role", p.Verb, p.Resource))
 			}
-			if asked[n.Namespace] = review.Status.Allowed; review.Status.Allowed {
-				break
-			}
-			if time.Now().After(deadline) {
-				return inconclusive(fmt.Errorf("it has no right to %s %s: the cluster does not honour its role", n.Verb, n.Resource))
-			}
-			if err := objects.Sleep(ctx, pause); err != nil {
-				return err
-			}
+			return allowed, err
+		})
+		if err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// accessTo lets workers elsewhere reach a cluster as their account, and never with the run's own credentials.
+func isAllowed(ctx context.Context, client *objects.Client, p steps.Permission) (bool, error) {
+	asked := &authorizationv1.ResourceAttributes{Namespace: p.Namespace, Group: p.Group, Resource: p.Resource, Verb: p.Verb}
+	review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: asked}}
+	err := client.Ask(ctx, accessReviews, review)
+	return review.Status.Allowed, err
+}
+
+// accessTo lets workers in another cluster reach a cluster as their own account. They never get the run's credentials.
 func accessTo(ctx context.Context, config *rest.Config, runID string) (*access, error) {
-	core, err := corev1client.NewForConfig(config)
+	token, err := requestToken(ctx, config, runID)
 	if err != nil {
 		return nil, err
 	}
-	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: ptr.To(int64(tokenLife.Seconds()))}}
-	if request, err = core.ServiceAccounts(Namespace(runID)).CreateToken(ctx, account, request, metav1.CreateOptions{}); err != nil {
+	if err := rest.LoadTLSFiles(config); err != nil {
 		return nil, err
 	}
-	err = rest.LoadTLSFiles(config)
-	return &access{Host: config.Host, ServerName: config.ServerName, Token: request.Status.Token, CA: config.CAData, Insecure: config.Insecure}, err
+	return &access{Host: config.Host, ServerName: config.ServerName, Token: token, CA: config.CAData, Insecure: config.Insecure}, nil
+}
+
+func requestToken(ctx context.Context, config *rest.Config, runID string) (token string, err error) {
+	api, err := kube.New(config, kube.Options{})
+	if err != nil {
+		return "", err
+	}
+	defer api.Close()
+	core, err := kube.Typed(api, corev1client.NewForConfigAndClient)
+	if err != nil {
+		return "", err
+	}
+	request := &authenticationv1.TokenRequest{}
+	request.Spec.ExpirationSeconds = ptr.To(int64(tokenLife.Seconds()))
+	err = kube.Retry(ctx, kube.DefaultRetryTime, func() error {
+		granted, err := core.ServiceAccounts(Namespace(runID)).CreateToken(ctx, account, request, metav1.CreateOptions{})
+		if err == nil {
+			token = granted.Status.Token
+		}
+		return err
+	})
+	return token, err
 }

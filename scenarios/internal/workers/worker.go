@@ -9,7 +9,6 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/plimsoll/plimsoll/framework/sent"
-	"github.com/plimsoll/plimsoll/scenarios/internal/ledger"
 	"github.com/plimsoll/plimsoll/scenarios/internal/load"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
 	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
@@ -25,12 +24,6 @@ type Worker struct {
 	CPU func() float64
 }
 
-// turn is a share that the worker has been dealt.
-type turn struct {
-	start func()
-	stop  context.CancelFunc
-}
-
 // Serve takes orders until ctx ends, or the run is out of reach.
 func (w Worker) Serve(ctx context.Context) error {
 	client, err := objects.New(w.Home, objects.Options{RunID: w.RunID})
@@ -42,93 +35,138 @@ func (w Worker) Serve(ctx context.Context) error {
 	defer running.Wait()
 	ctx, quit := context.WithCancelCause(ctx)
 	defer quit(nil)
+
 	orders, reports := pipes(client, w.RunID, w.Index)
 	if err := reports.send(ctx, &report{Protocol: protocol}); err != nil {
 		return err
 	}
-	turns := map[int]turn{}
+	tasks := map[int]*task{}
+	begin := func(first *order) {
+		working, stop := context.WithCancel(ctx)
+		t := newTask(w, first, stop)
+		tasks[first.Assignment] = t
+		running.Go(func() { t.progress <- t.run(working, first) })
+		running.Go(func() {
+			defer stop()
+			if err := t.keepReporting(ctx, reports); err != nil {
+				quit(err)
+			}
+		})
+	}
 	quit(orders.receive(ctx, func(o *order) {
-		switch t, known := turns[o.Deal]; {
+		switch t := tasks[o.Assignment]; {
 		case o.Share != nil:
-			working, stop := context.WithCancel(ctx)
-			started := make(chan struct{})
-			turns[o.Deal] = turn{sync.OnceFunc(func() { close(started) }), stop}
-			running.Go(func() {
-				defer stop()
-				book := &notebook{Register: ledger.InMemory(ledger.Run{}).Register("", false), pending: map[uint64]slow{}}
-				news := make(chan *report, 2)
-				running.Go(func() { news <- w.work(working, o, book, news, started) })
-				if err := keepReporting(ctx, reports, o.Deal, book, news); err != nil {
-					quit(err)
-				}
-			})
-		case known && o.Start:
+			begin(o)
+		case t != nil && o.Start:
 			t.start()
-		case known && o.Stop:
+		case t != nil && o.Stop:
 			t.stop()
 		}
 	}))
 	return context.Cause(ctx)
 }
 
-// keepReporting sends news at once, and the evidence at intervals, until the share is done.
-func keepReporting(ctx context.Context, reports *pipe[report], deal int, book *notebook, news <-chan *report) error {
-	const unheard = int(silence / sent.BatchEvery)
+// task is a worker's side of an assignment.
+type task struct {
+	worker     Worker
+	assignment int
+	evidence   *evidenceBuffer
+	// progress has the report that is Ready, and the one that is Done.
+	progress chan *report
+	// start closes started.
+	started     chan struct{}
+	start, stop func()
+}
+
+func newTask(w Worker, first *order, stop func()) *task {
+	started := make(chan struct{})
+	return &task{
+		worker:     w,
+		assignment: first.Assignment,
+		evidence:   newEvidenceBuffer(),
+		progress:   make(chan *report, 2),
+		started:    started,
+		start:      sync.OnceFunc(func() { close(started) }),
+		stop:       stop,
+	}
+}
+
+// keepReporting sends the task's progress at once, and its evidence at intervals, until the task is done.
+func (t *task) keepReporting(ctx context.Context, reports *pipe[report]) error {
+	const (
+		mostUnread = int(maxSilence / sent.BatchEvery)
+		checkEvery = mostUnread / 6
+	)
 	ticker := time.NewTicker(sent.BatchEvery)
 	defer ticker.Stop()
 	for n := 1; ; n++ {
 		next := &report{}
 		select {
-		case next = <-news:
+		case next = <-t.progress:
 		case <-ticker.C:
 		}
-		// A worker that is being ended must not pass its share off as done.
+		// A worker that is being ended must not report its share as done.
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		next.Deal, next.evidence = deal, book.tear()
+		next.Assignment = t.assignment
+		next.evidence = t.evidence.flush()
 		if err := reports.send(ctx, next); err != nil || next.Done {
 			return err
 		}
-		if n%(unheard/6) == 0 && reports.ignored(ctx, unheard) {
+		if n%checkEvery == 0 && reports.isUnread(ctx, mostUnread) {
 			return errors.New("the run no longer reads this worker's reports")
 		}
 	}
 }
 
-// work returns the share's last report.
-func (w Worker) work(ctx context.Context, o *order, book *notebook, news chan<- *report, started <-chan struct{}) *report {
-	config := w.Home
-	if a := o.Access; a != nil {
-		config = &rest.Config{Host: a.Host, BearerToken: a.Token, TLSClientConfig: rest.TLSClientConfig{CAData: a.CA, ServerName: a.ServerName, Insecure: a.Insecure}}
-	}
-	client, err := objects.New(config, objects.Options{
-		RunID: w.RunID, Lax: !o.Share.Strict, Register: book, Wrote: book.wrote, Warn: func(text string) { book.Warnf("%s", text) },
-	})
+// run prepares the order's share, sends it once the task is started, and returns the task's last report.
+func (t *task) run(ctx context.Context, first *order) *report {
+	client, err := t.connect(first)
 	if err != nil {
-		return &report{Done: true, Refusal: w.failureOf(err)}
+		return t.refusal(err)
 	}
 	defer client.Close()
-	run := &steps.Run{
-		Runner: book, Step: o.Share.Step,
-		Settings: &steps.Settings{ID: w.RunID, Seed: o.Share.Seed, Strict: o.Share.Strict},
-		Site:     &steps.Site{Client: client, Meter: load.NewMeterFor(book, w.CPU)},
+	if err := awaitRights(ctx, client, first.Permissions); err != nil {
+		return t.refusal(err)
 	}
-	var work steps.Work
-	if err = awaitRights(ctx, client, o.Needs); err == nil {
-		work, err = o.Share.Prepare(run.Meter.Unpaced(ctx), run)
-	}
+	share := first.Share
+	settings := &steps.Settings{ID: t.worker.RunID, Seed: share.Seed, Strict: share.Strict}
+	meter := load.NewMeterFor(t.evidence, t.worker.CPU)
+	run := steps.NewRun(t.evidence, settings, &steps.Connection{Client: client, Meter: meter}, share.Step)
+	send, err := share.Prepare(meter.Unpaced(ctx), run)
 	if err != nil {
-		return &report{Done: true, Refusal: w.failureOf(err)}
+		return t.refusal(err)
 	}
-	news <- &report{Ready: true}
+
+	t.progress <- &report{Ready: true}
 	select {
-	case <-started:
+	case <-t.started:
 	case <-ctx.Done():
 	}
 	last := &report{Done: true}
-	for _, result := range work(ctx) {
-		last.Outcomes = append(last.Outcomes, outcome{result, w.failureOf(result.Err)})
+	for _, result := range send(ctx) {
+		last.Results = append(last.Results, loadResult{result, t.worker.failureOf(result.Err)})
 	}
 	return last
+}
+
+// refusal returns the last report of a task that could not start.
+func (t *task) refusal(err error) *report {
+	return &report{Done: true, Refusal: t.worker.failureOf(err)}
+}
+
+// connect returns a client for the cluster that gets the load.
+func (t *task) connect(first *order) (*objects.Client, error) {
+	config := t.worker.Home
+	if first.Access != nil {
+		config = first.Access.config()
+	}
+	return objects.New(config, objects.Options{
+		RunID:    t.worker.RunID,
+		Lax:      !first.Share.Strict,
+		Register: t.evidence,
+		Wrote:    t.evidence.wrote,
+		Warn:     func(text string) { t.evidence.Warnf("%s", text) },
+	})
 }
