@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/plimsoll/plimsoll/hack/testcluster"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/scenarios"
 )
@@ -42,6 +43,7 @@ func TestALimitShorterThanThePeriodIsWarnedOf(t *testing.T) {
 }
 
 func TestAnOutageThatTheRunCausedIsSeenBetweenTwoProbes(t *testing.T) {
+	testcluster.SkipIfShort(t)
 	t.Parallel()
 	scenario := loadMeasuring(t, `{method: ClusterReadiness, params: {period: 1h, timeout: 1m}, expect: ["outage.max < 100ms"]},
   {method: APIAvailability, params: {pollFrequency: 1h, threshold: 100}}`,

@@ -54,7 +54,8 @@ func History(ctx context.Context, dir string, object reports.Object) ([]reports.
 		return nil, reports.Run{}, err
 	}
 	defer recorded.File.Close()
-	histories, err := recording.Histories(ctx, recorded.File, recorded.Report, recording.Inquiry{Objects: []reports.Object{object}, Children: true})
+	inquiry := recording.Inquiry{Objects: []reports.Object{object}, Children: true}
+	histories, err := recording.Histories(ctx, recorded.File, recorded.Report, inquiry)
 	if len(histories) == 0 && (err == nil || errors.Is(err, recording.ErrCut)) {
 		err = fmt.Errorf("it has no %s: only what a measurement watched, or the scenario's record named, is recorded", object)
 	}

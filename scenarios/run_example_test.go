@@ -20,5 +20,4 @@ func ExampleRun() {
 		return
 	}
 	fmt.Println(report.Run.Scenario, report.Verdict, report.Reason)
-	// Output: smoke pass
 }

@@ -120,17 +120,17 @@ var _ = Describe("One control plane and two workers", Ordered, ContinueOnFailure
 	})
 
 	It("stops and starts the scheduler and the controller manager, and reads their metrics", func(ctx context.Context) {
-		stopper, source := cluster.(clusters.ComponentStopper), cluster.(clusters.MetricsSource)
-		Expect(source.ComponentMetrics(ctx, clusters.APIServer)).To(ContainSubstring("apiserver_request_total"))
+		stopper, source := cluster.(clusters.ComponentStopper), cluster.(clusters.ComponentReader)
+		Expect(source.ReadComponent(ctx, clusters.APIServer, "/metrics")).To(ContainSubstring("apiserver_request_total"))
 		for _, component := range []clusters.Component{clusters.Scheduler, clusters.ControllerManager} {
 			for range 2 {
 				Expect(stopper.StopComponent(ctx, component)).To(Succeed())
 			}
-			Expect(source.ComponentMetrics(ctx, component)).Error().To(MatchError(ContainSubstring("refused")))
+			Expect(source.ReadComponent(ctx, component, "/metrics")).Error().To(MatchError(ContainSubstring("refused")))
 			for range 2 {
 				Expect(stopper.StartComponent(ctx, component)).To(Succeed())
 			}
-			Expect(source.ComponentMetrics(ctx, component)).To(ContainSubstring("process_cpu_seconds_total"))
+			Expect(source.ReadComponent(ctx, component, "/metrics")).To(ContainSubstring("process_cpu_seconds_total"))
 		}
 	})
 })

@@ -66,12 +66,7 @@ type ComponentStopper interface {
 	StartComponent(ctx context.Context, component Component) error
 }
 
-// MetricsSource can read a component's own metrics, in Prometheus' text format.
-type MetricsSource interface {
-	ComponentMetrics(ctx context.Context, component Component) ([]byte, error)
-}
-
-// ComponentReader can read any path of a component's own port, such as that of a profile.
+// ComponentReader can read a path on a component's own port, such as /metrics or that of a profile.
 type ComponentReader interface {
 	ReadComponent(ctx context.Context, component Component, path string) ([]byte, error)
 }

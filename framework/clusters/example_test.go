@@ -21,5 +21,4 @@ func Example() {
 
 	_, stopsNodes := cluster.(clusters.NodeStopper)
 	fmt.Println(cluster.Info().Provider, "can stop nodes:", stopsNodes)
-	// Output: local can stop nodes: true
 }

@@ -35,7 +35,8 @@ func (s Spec) Validate() error {
 	}
 	for _, api := range slices.Sorted(maps.Keys(s.RuntimeConfig)) {
 		if _, err := strconv.ParseBool(s.RuntimeConfig[api]); err != nil || !regexp.MustCompile(`^[\w./-]+$`).MatchString(api) {
-			problems = append(problems, fmt.Errorf("runtimeConfig: %q: %q must be an API, such as resource.k8s.io/v1beta1, with true or false", api, s.RuntimeConfig[api]))
+			problems = append(problems, fmt.Errorf("runtimeConfig: %q: %q must be an API, such as resource.k8s.io/v1beta1, with true or false",
+				api, s.RuntimeConfig[api]))
 		}
 	}
 	taken := []string{"node", "simulated"} // by the nodes that are in no group

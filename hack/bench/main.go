@@ -39,7 +39,8 @@ func main() {
 func (b *bench) run(only string) (err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	if b.scratch, err = os.MkdirTemp("", "plimsoll-bench-"); err != nil {
+	b.scratch, err = os.MkdirTemp("", "plimsoll-bench-")
+	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(b.scratch)

@@ -71,7 +71,8 @@ func (b *bench) runPlimsoll(ctx context.Context, kubeconfig, scenario string, fl
 	if err := os.RemoveAll(dir); err != nil {
 		return cost{}, nil, err
 	}
-	used, err := b.timed(ctx, append([]string{b.plimsoll, "run", filepath.Join(b.scenarios, scenario), "--kubeconfig", kubeconfig, "--report-dir", dir}, flags...)...)
+	command := []string{b.plimsoll, "run", filepath.Join(b.scenarios, scenario), "--kubeconfig", kubeconfig, "--report-dir", dir}
+	used, err := b.timed(ctx, append(command, flags...)...)
 	if err != nil {
 		return cost{}, nil, err
 	}

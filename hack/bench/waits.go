@@ -23,7 +23,8 @@ func (b *bench) waits(ctx context.Context) error {
 			event := ready.Points[slices.IndexFunc(ready.Points, func(p [2]float64) bool { return p[1] == last })][0]
 			delays = append(delays, step.Started.Sub(ready.Started).Seconds()+step.Seconds-event)
 		}
-		if slices.Sort(delays); len(delays) == 0 {
+		slices.Sort(delays)
+		if len(delays) == 0 {
 			return errors.New("the report has no wait")
 		}
 		atMost("ms from an event to its step's end, p90", delays[(len(delays)*9+9)/10-1]*1000, 100)

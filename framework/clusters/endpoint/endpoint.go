@@ -53,9 +53,11 @@ func NewClient(config *rest.Config, cluster clusters.Cluster) (*Client, error) {
 	c := &Client{cluster: cluster, server: strings.TrimSuffix(server.String(), "/")}
 	// A program's own certificate is self-signed, and only this machine can be on loopback.
 	c.loopback = &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
-	if c.api, err = rest.HTTPClientFor(config); err == nil {
-		c.Core, err = corev1client.NewForConfigAndClient(config, c.api)
+	c.api, err = rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, err
 	}
+	c.Core, err = corev1client.NewForConfigAndClient(config, c.api)
 	return c, err
 }
 
@@ -78,12 +80,11 @@ func (c *Client) Component(component clusters.Component) Get {
 // Provided reaches a component through the provider of a cluster, which may be nil.
 func Provided(cluster clusters.Cluster, component clusters.Component) Get {
 	return func(ctx context.Context, path string) (io.ReadCloser, error) {
-		body, err := []byte(nil), ErrNoAccess
-		if reader, ok := cluster.(clusters.ComponentReader); ok {
-			body, err = reader.ReadComponent(ctx, component, path)
-		} else if source, ok := cluster.(clusters.MetricsSource); ok && path == "/metrics" && component != clusters.Etcd {
-			body, err = source.ComponentMetrics(ctx, component)
+		reader, ok := cluster.(clusters.ComponentReader)
+		if !ok {
+			return nil, ErrNoAccess
 		}
+		body, err := reader.ReadComponent(ctx, component, path)
 		return io.NopCloser(bytes.NewReader(body)), err
 	}
 }
@@ -131,7 +132,8 @@ func Open(ctx context.Context, client *http.Client, address, token string) (io.R
 	if err != nil {
 		return nil, errors.New("the address is no URL")
 	}
-	if request.Header.Set("Accept", "text/plain;version=0.0.4, */*;q=0.1"); token != "" {
+	request.Header.Set("Accept", "text/plain;version=0.0.4, */*;q=0.1")
+	if token != "" {
 		request.Header.Set("Authorization", "Bearer "+token)
 	}
 	direct := *client
@@ -144,10 +146,19 @@ func Open(ctx context.Context, client *http.Client, address, token string) (io.R
 	}
 	if response.StatusCode != http.StatusOK {
 		defer response.Body.Close()
-		detail, _ := io.ReadAll(io.LimitReader(response.Body, 300)) // the status is the news
-		return nil, fmt.Errorf("%s gave %s: %q", request.URL.Path, response.Status, bytes.TrimSpace(detail))
+		return nil, fmt.Errorf("%s gave %s: %q", request.URL.Path, response.Status, firstWords(response.Body))
 	}
 	return response.Body, nil
+}
+
+// firstWords returns the start of a reply. It leaves no half word, as the redactor would not know half a secret.
+func firstWords(body io.Reader) []byte {
+	const limit = 300
+	text, _ := io.ReadAll(io.LimitReader(body, limit)) // the status matters more than a broken body
+	if len(text) == limit {
+		text = text[:bytes.LastIndexAny(text, " \t\n")+1]
+	}
+	return bytes.TrimSpace(text)
 }
 
 // PortOf returns the number of a pod's port, which is given by number or by name. It is 0 if there is none.

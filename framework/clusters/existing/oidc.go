@@ -18,7 +18,8 @@ func (s tokenSaver) Persist(settings map[string]string) error {
 	user := c.file.AuthInfos[name]
 	user.AuthProvider.Config = settings
 	// An error would fail the request, and a file that cannot be written, such as a mounted Secret, is no reason for that.
-	if err := clientcmd.PersisterForUser(&clientcmd.ClientConfigLoadingRules{ExplicitPath: user.LocationOfOrigin}, name).Persist(settings); err != nil {
+	file := &clientcmd.ClientConfigLoadingRules{ExplicitPath: user.LocationOfOrigin}
+	if err := clientcmd.PersisterForUser(file, name).Persist(settings); err != nil {
 		klog.Warningf("the refreshed OIDC tokens were not saved in %s: %v", user.LocationOfOrigin, err)
 	}
 	return nil

@@ -45,7 +45,6 @@ var _ interface {
 	clusters.NodeStopper
 	clusters.NodeAdder
 	clusters.ComponentStopper
-	clusters.MetricsSource
 	clusters.ComponentReader
 	clusters.LogCollector
 } = (*cluster)(nil)
@@ -61,11 +60,13 @@ func (c *cluster) connect(ctx context.Context) error {
 		return err
 	}
 	c.kubeconfig = []byte(text)
-	if c.config, err = clientcmd.RESTConfigFromKubeConfig(c.kubeconfig); err != nil {
+	c.config, err = clientcmd.RESTConfigFromKubeConfig(c.kubeconfig)
+	if err != nil {
 		return err
 	}
 	c.config.QPS = -1
-	if c.core, err = corev1client.NewForConfig(c.config); err != nil {
+	c.core, err = corev1client.NewForConfig(c.config)
+	if err != nil {
 		return err
 	}
 	c.apps, err = appsv1client.NewForConfig(c.config)

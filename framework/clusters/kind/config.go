@@ -38,10 +38,12 @@ const (
 func validate(spec clusters.Spec) error {
 	var errs []error
 	if spec.Nodes < 0 || spec.Nodes > maxWorkers {
-		errs = append(errs, fmt.Errorf("nodes is %d, but on kind each is a container, from 1 to %d: for more, use simulatedNodes", spec.Nodes, maxWorkers))
+		errs = append(errs, fmt.Errorf("nodes is %d, but on kind each is a container, from 1 to %d: for more, use simulatedNodes",
+			spec.Nodes, maxWorkers))
 	}
 	if min(spec.SimulatedNodes, spec.Zones) < 0 || max(spec.SimulatedNodes, spec.Zones) > maxSimulatedNodes {
-		errs = append(errs, fmt.Errorf("simulatedNodes (%d) and zones (%d) must be between 0 and %d", spec.SimulatedNodes, spec.Zones, maxSimulatedNodes))
+		errs = append(errs, fmt.Errorf("simulatedNodes (%d) and zones (%d) must be between 0 and %d",
+			spec.SimulatedNodes, spec.Zones, maxSimulatedNodes))
 	}
 	if spec.PodsPerNode < 0 || spec.PodsPerNode > maxPodsPerNode {
 		errs = append(errs, fmt.Errorf("podsPerNode is %d, but must be between 0 and %d", spec.PodsPerNode, maxPodsPerNode))
@@ -68,7 +70,8 @@ func kindConfig(spec clusters.Spec) (*v1alpha4.Cluster, error) {
 	config := &v1alpha4.Cluster{TypeMeta: v1alpha4.TypeMeta{Kind: "Cluster", APIVersion: configAPIVersion}}
 	if path := cmp.Or(spec.KindConfig, os.Getenv(configVariable)); path != "" {
 		var err error
-		if config, err = readConfig(path); err != nil {
+		config, err = readConfig(path)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -91,11 +94,14 @@ func kindConfig(spec clusters.Spec) (*v1alpha4.Cluster, error) {
 		}
 		workers++
 	}
-	if net := &config.Networking; net.PodSubnet == "" && cmp.Or(net.IPFamily, v1alpha4.IPv4Family) == v1alpha4.IPv4Family &&
-		len(config.Nodes)+spec.SimulatedNodes+spec.GroupedNodes() > 1<<(nodeMask(spec)-16) {
-		net.PodSubnet = widePodSubnet
+	network := &config.Networking
+	usesDefaultSubnet := network.PodSubnet == "" && cmp.Or(network.IPFamily, v1alpha4.IPv4Family) == v1alpha4.IPv4Family
+	rangesInDefaultSubnet := 1 << (nodeMask(spec) - 16)
+	if usesDefaultSubnet && len(config.Nodes)+spec.SimulatedNodes+spec.GroupedNodes() > rangesInDefaultSubnet {
+		network.PodSubnet = widePodSubnet
 	}
-	config.FeatureGates, config.RuntimeConfig = merged(config.FeatureGates, spec.FeatureGates), merged(config.RuntimeConfig, spec.RuntimeConfig)
+	config.FeatureGates = merged(config.FeatureGates, spec.FeatureGates)
+	config.RuntimeConfig = merged(config.RuntimeConfig, spec.RuntimeConfig)
 	patches, err := tuning(spec)
 	config.KubeadmConfigPatches = append(config.KubeadmConfigPatches, patches...)
 	return config, err
@@ -160,43 +166,6 @@ func withWorkers(listed []v1alpha4.Node, count int) []v1alpha4.Node {
 		workers = append(workers, *model.DeepCopy())
 	}
 	return append(nodes, workers[:count]...)
-}
-
-// releaseImages are the node images that were published with the kind release in go.mod, the default first.
-// A tag alone may lead to an image that was built for another release.
-func releaseImages() []string {
-	return []string{
-		"kindest/node:v1.37.0@sha256:a1ed56cfb0e7b93589bdf97c8cd566405a265939e3620fc4f5de89adff580ae5",
-		"kindest/node:v1.36.4@sha256:099e049362a1526b2db71494e1947aae99bd16290d7c895f2b7ea312e3cbfaed",
-		"kindest/node:v1.35.8@sha256:07b2536e30b803ed61d1677a79df6115f798ce64c80f9e22f6ed45afd09323c0",
-		"kindest/node:v1.34.11@sha256:44e222ee2132dab25ff87301682f89eb82c7880ea3a1bf543bfe9708fd08d67d",
-	}
-}
-
-const officialPrefix = "kindest/node:v"
-
-func versionOf(official string) string {
-	version, _, _ := strings.Cut(strings.TrimPrefix(official, officialPrefix), "@")
-	return version
-}
-
-// officialImage is kind's image of a Kubernetes version. For one that this release of kind has none of, it is a tag that may not exist.
-func officialImage(version string) string {
-	for _, image := range releaseImages() {
-		if isVersion(versionOf(image), version) {
-			return image
-		}
-	}
-	if strings.Count(version, ".") == 1 {
-		version += ".0"
-	}
-	return officialPrefix + strings.TrimPrefix(version, "v")
-}
-
-// isVersion reports whether a full version is what was asked for, such as 1.34 or v1.34.3, if anything was.
-func isVersion(full, asked string) bool {
-	full, _, _ = strings.Cut(strings.TrimPrefix(full, "v"), "-")
-	return asked == "" || strings.HasPrefix(full+".", strings.TrimPrefix(asked, "v")+".")
 }
 
 // nodeMask is the prefix length of a node's pod range, in which three addresses are not for pods.

@@ -8,21 +8,15 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
-	"sync/atomic"
 	"time"
-	"unicode"
 
-	"github.com/gofrs/flock"
 	"sigs.k8s.io/kind/pkg/apis/config/v1alpha4"
-	kindcluster "sigs.k8s.io/kind/pkg/cluster"
-	kindexec "sigs.k8s.io/kind/pkg/exec"
-	kindlog "sigs.k8s.io/kind/pkg/log"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/clusters/internal/poll"
 	"github.com/plimsoll/plimsoll/framework/clusters/internal/programs"
 	"github.com/plimsoll/plimsoll/framework/clusters/internal/simnodes"
-	"github.com/plimsoll/plimsoll/internal/times"
+	"github.com/plimsoll/plimsoll/internal/logdir"
 )
 
 const (
@@ -62,7 +56,7 @@ func Create(ctx context.Context, spec clusters.Spec, opts clusters.Options) (clu
 		programs.Say(opts, "warning: %s", limits)
 	}
 	if err := c.start(ctx, config); err != nil {
-		err = c.withEvidence(ctx, err, limits)
+		err = c.withLogs(ctx, err, limits)
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), removeLimit)
 		defer cancel()
 		if left := c.destroy(ctx); left != nil {
@@ -74,8 +68,8 @@ func Create(ctx context.Context, spec clusters.Spec, opts clusters.Options) (clu
 	return c, nil
 }
 
-// withEvidence saves the logs of a creation that failed once it had nodes, which are about to go.
-func (c *cluster) withEvidence(ctx context.Context, failure error, limits string) error {
+// withLogs saves the logs of a creation that failed once it had nodes, which are about to go.
+func (c *cluster) withLogs(ctx context.Context, failure error, limits string) error {
 	ctx, cancel := context.WithTimeout(ctx, removeLimit)
 	defer cancel()
 	if nodes, _ := c.Engine.containers(ctx, c.KindName); len(nodes) == 0 { // also after an interruption
@@ -85,8 +79,8 @@ func (c *cluster) withEvidence(ctx context.Context, failure error, limits string
 		failure = fmt.Errorf("%w; %s", failure, limits)
 	}
 	cache, _ := programs.CacheDir(c.opts) // it holds the record
-	dir := cmp.Or(c.opts.LogDir, filepath.Join(cache, "kind", "logs", c.KindName))
-	_ = c.CollectLogs(ctx, dir) // a broken node gives only some
+	wanted := cmp.Or(c.opts.LogDir, filepath.Join(cache, "kind", "logs", c.KindName))
+	dir, _ := logdir.Save(nil, c.dir, wanted, func(dir string) error { return c.CollectLogs(ctx, dir) }) // a broken node gives only some
 	if saved, _ := os.ReadDir(dir); len(saved) == 0 {
 		return failure
 	}
@@ -149,136 +143,13 @@ func (c *cluster) start(ctx context.Context, config *v1alpha4.Cluster) error {
 	return c.save()
 }
 
-// runKind runs kind's Create, which takes no context. To cancel it, the containers are pulled from under it.
-func (c *cluster) runKind(ctx context.Context, config *v1alpha4.Cluster) error {
-	// Clusters take turns to make their containers: on Podman, two that both create kind's network clash.
-	turn := flock.New(filepath.Dir(c.dir) + ".lock")
-	defer turn.Close()
-	if _, err := turn.TryLockContext(ctx, 100*time.Millisecond); err != nil {
-		return cmp.Or(context.Cause(ctx), err)
-	}
-	stages := &stageLogger{opts: c.opts, turn: turn}
-	done := make(chan error, 1)
-	go func() {
-		done <- c.Engine.provider(stages).Create(c.KindName,
-			kindcluster.CreateWithV1Alpha4Config(config),
-			kindcluster.CreateWithKubeconfigPath(filepath.Join(c.dir, kubeconfigFile)),
-			kindcluster.CreateWithRetain(true))
-	}()
-	var err error
-	select {
-	case err = <-done:
-	case <-ctx.Done():
-		c.abort(ctx, stages, done)
-	}
-	if ctx.Err() != nil {
-		err = context.Cause(ctx)
-	}
-	if err != nil && !stages.nodesMade.Load() {
-		c.outwaitStragglers(ctx)
-	}
-	return oneLine(err)
-}
-
-// abort makes kind give up, and waits until it has.
-func (c *cluster) abort(ctx context.Context, stages *stageLogger, done <-chan error) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), removeLimit)
-	defer cancel()
-	for {
-		// A failure any earlier would leave kind's other goroutines making containers.
-		if stages.nodesMade.Load() {
-			_, _ = c.Engine.remove(ctx, c.KindName) // Create removes them again, and reports what stays
-		}
-		select {
-		case <-done:
-			return
-		case <-ctx.Done():
-			return
-		case <-time.After(200 * time.Millisecond):
-		}
-	}
-}
-
-// outwaitStragglers removes containers until no more appear.
-// kind returns at the first node that fails, while it is still making the others.
-func (c *cluster) outwaitStragglers(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), removeLimit)
-	defer cancel()
-	for quiet := 0; quiet < 4 && ctx.Err() == nil; quiet++ {
-		time.Sleep(500 * time.Millisecond)
-		if found, _ := c.Engine.remove(ctx, c.KindName); found {
-			quiet = 0
-		}
-	}
-}
-
-// stageLogger passes on the stages that kind announces, and notes when all containers exist.
-type stageLogger struct {
-	kindlog.NoopLogger
-	kindlog.NoopInfoLogger
-	opts      clusters.Options
-	turn      *flock.Flock
-	nodesMade atomic.Bool
-}
-
-func (l *stageLogger) V(level kindlog.Level) kindlog.InfoLogger {
-	if level > 0 {
-		return kindlog.NoopInfoLogger{}
-	}
-	return l
-}
-
-func (l *stageLogger) Infof(format string, args ...any) {
-	line := strings.TrimSpace(fmt.Sprintf(format, args...))
-	if strings.HasPrefix(line, "✓ Preparing nodes") {
-		l.nodesMade.Store(true)
-		_ = l.turn.Unlock() // runKind closes it too
-	}
-	if stage, starts := strings.CutPrefix(line, "• "); starts {
-		stage = strings.TrimRightFunc(stage, func(r rune) bool { return r > unicode.MaxASCII || r == ' ' || r == '.' })
-		programs.Say(l.opts, "kind: %s", stage)
-	}
-}
-
-// oneLine cuts one of kind's errors down to what failed and what the command said of it.
-func oneLine(err error) error {
-	if err == nil {
-		return nil
-	}
-	text := err.Error()
-	if failed := kindexec.RunErrorForError(err); failed != nil {
-		text = strings.Replace(text, failed.Error(), cmp.Or(tellingLine(string(failed.Output)), failed.Inner.Error()), 1)
-	} else if !strings.Contains(text, "\n") {
-		return err
-	}
-	return errors.New(strings.Join(strings.Fields(text), " "))
-}
-
-// untilCancelled waits for a call into kind that takes no context, or leaves it behind when ctx ends.
-func untilCancelled(ctx context.Context, call func() error) error {
-	done := make(chan error, 1)
-	go func() { done <- call() }()
-	select {
-	case err := <-done:
-		return err
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
 // await polls check until it returns nil.
 func await(ctx context.Context, check func(context.Context) error) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, readyLimit, fmt.Errorf("gave up after %s", readyLimit))
 	defer cancel()
-	for {
+	return poll.Until(ctx, 250*time.Millisecond, func(ctx context.Context) error {
 		attempt, cancel := context.WithTimeout(ctx, 30*time.Second)
-		err := check(attempt)
-		cancel()
-		if err == nil {
-			return nil
-		}
-		if !times.Sleep(ctx, 250*time.Millisecond) {
-			return fmt.Errorf("%w: %w", context.Cause(ctx), err)
-		}
-	}
+		defer cancel()
+		return check(attempt)
+	})
 }

@@ -98,8 +98,8 @@ func (e engine) run(ctx context.Context, args ...string) ([]byte, error) {
 		return out, nil
 	case ctx.Err() != nil:
 		err = context.Cause(ctx)
-	case tellingLine(stderr.String()) != "":
-		err = errors.New(tellingLine(stderr.String()))
+	case causeLine(stderr.String()) != "":
+		err = errors.New(causeLine(stderr.String()))
 	}
 	return nil, fmt.Errorf("%s %s: %w", e, args[0], err)
 }
@@ -110,12 +110,13 @@ func (e engine) words(ctx context.Context, args ...string) ([]string, error) {
 	return strings.Fields(string(out)), err
 }
 
-// tellingLine picks the line of a command's output that best says why it failed.
-func tellingLine(output string) string {
+// causeLine picks the line of a command's output that best says why it failed.
+func causeLine(output string) string {
 	const longest = 300
 	var last, lastError string
 	for line := range strings.Lines(output) {
-		if line = strings.Join(strings.Fields(line), " "); line == "" || strings.Contains(line, "--help") {
+		line = strings.Join(strings.Fields(line), " ")
+		if line == "" || strings.Contains(line, "--help") {
 			continue
 		}
 		last = line

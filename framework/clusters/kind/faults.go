@@ -32,7 +32,8 @@ func (c *cluster) switchNodes(ctx context.Context, names []string, status, verb 
 	if err != nil {
 		return err
 	}
-	if due = slices.DeleteFunc(due, func(name string) bool { return !slices.Contains(names, name) }); len(due) > 0 {
+	due = slices.DeleteFunc(due, func(name string) bool { return !slices.Contains(names, name) })
+	if len(due) > 0 {
 		if _, err := c.Engine.run(ctx, append([]string{verb}, due...)...); err != nil {
 			return err
 		}
@@ -142,22 +143,18 @@ func (c *cluster) get(ctx context.Context, node string, component clusters.Compo
 	return body, nil
 }
 
-// ComponentMetrics reads the metrics of the leading instance, or of the first API server.
-func (c *cluster) ComponentMetrics(ctx context.Context, component clusters.Component) ([]byte, error) {
-	return c.ReadComponent(ctx, component, "/metrics")
-}
-
-// ReadComponent is ComponentMetrics for any path.
+// ReadComponent reads from the leading instance, or from the first API server.
 func (c *cluster) ReadComponent(ctx context.Context, component clusters.Component, path string) ([]byte, error) {
 	node := c.ControlPlanes[0]
 	if len(c.ControlPlanes) == 1 && component == clusters.APIServer {
 		return c.core.RESTClient().Get().RequestURI(path).DoRaw(ctx)
 	}
 	if len(c.ControlPlanes) > 1 && component != clusters.APIServer && component != clusters.Etcd {
-		var err error
-		if node, err = c.leader(ctx, component); err != nil {
+		leader, err := c.leader(ctx, component)
+		if err != nil {
 			return nil, err
 		}
+		node = leader
 	}
 	return c.get(ctx, node, component, path)
 }

@@ -24,5 +24,6 @@ func lowLimits(settings fs.FS) string {
 	if len(low) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("%s, so nodes and pods may fail with \"too many open files\": run `sudo sysctl %s`", strings.Join(low, " and "), strings.Join(remedy, " "))
+	return fmt.Sprintf("%s, so nodes and pods may fail with \"too many open files\": run `sudo sysctl %s`",
+		strings.Join(low, " and "), strings.Join(remedy, " "))
 }

@@ -78,7 +78,8 @@ func claim(e engine, spec clusters.Spec, opts clusters.Options) (_ *cluster, err
 	if name == "" {
 		name = c.KindName
 	}
-	if c.dir, err = recordDir(name, opts); err != nil {
+	c.dir, err = recordDir(name, opts)
+	if err != nil {
 		return nil, err
 	}
 	if err := errors.Join(os.MkdirAll(filepath.Dir(c.dir), 0o700), os.Mkdir(c.dir, 0o700)); err != nil {

@@ -74,7 +74,8 @@ func (c *cluster) startKwok(ctx context.Context) (*process.Group, error) {
 		return nil, err
 	}
 	if c.kwok == nil && c.Disposable() {
-		if c.kwok, err = process.Scratch(filepath.Join(c.dir, "running")); err != nil {
+		c.kwok, err = process.Scratch(filepath.Join(c.dir, "running"))
+		if err != nil {
 			return nil, err
 		}
 	} else if c.kwok == nil {

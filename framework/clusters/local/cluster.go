@@ -39,7 +39,6 @@ var _ interface {
 	clusters.NodeStopper
 	clusters.NodeAdder
 	clusters.ComponentStopper
-	clusters.MetricsSource
 	clusters.ComponentReader
 	clusters.LogCollector
 	clusters.Supervised
@@ -49,10 +48,12 @@ var _ interface {
 func connect(group *process.Group, s state) (*cluster, error) {
 	c := &cluster{group: group, state: s, died: make(chan error, 1)}
 	var err error
-	if c.kubeconfig, err = os.ReadFile(filepath.Join(group.Dir(), adminKubeconfig)); err != nil {
+	c.kubeconfig, err = os.ReadFile(filepath.Join(group.Dir(), adminKubeconfig))
+	if err != nil {
 		return nil, err
 	}
-	if c.config, err = clientcmd.RESTConfigFromKubeConfig(c.kubeconfig); err != nil {
+	c.config, err = clientcmd.RESTConfigFromKubeConfig(c.kubeconfig)
+	if err != nil {
 		return nil, err
 	}
 	c.config.QPS = -1

@@ -110,7 +110,7 @@ func TestMetricsAndLogs(t *testing.T) {
 	for component, metric := range map[clusters.Component]string{
 		clusters.APIServer: "apiserver_request_total", clusters.ControllerManager: "workqueue_adds_total", clusters.Scheduler: "scheduler_pending_pods",
 	} {
-		if text := must(cluster.(clusters.MetricsSource).ComponentMetrics(t.Context(), component))(t); !strings.Contains(string(text), metric) {
+		if text := must(cluster.(clusters.ComponentReader).ReadComponent(t.Context(), component, "/metrics"))(t); !strings.Contains(string(text), metric) {
 			t.Errorf("the %s has no %s", component, metric)
 		}
 	}
@@ -174,6 +174,7 @@ func TestDelayRestartAndDeath(t *testing.T) {
 }
 
 func TestNothingSurvivesSIGKILL(t *testing.T) {
+	testcluster.SkipIfShort(t)
 	t.Parallel()
 	const role = "PLIMSOLL_TEST_OWNER"
 	if os.Getenv(role) != "" {

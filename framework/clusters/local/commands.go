@@ -86,7 +86,8 @@ func commands(spec clusters.Spec, paths programs.Paths, a addresses) map[string]
 	}
 	args := map[string][]string{
 		programs.Etcd: {
-			"--data-dir=etcd", "--unsafe-no-fsync", "--log-level=warn", "--quota-backend-bytes=8589934592", "--enable-grpc-gateway=false", "--enable-pprof",
+			"--data-dir=etcd", "--unsafe-no-fsync", "--log-level=warn", "--quota-backend-bytes=8589934592",
+			"--enable-grpc-gateway=false", "--enable-pprof",
 			"--listen-client-urls=" + a.url(programs.Etcd), "--advertise-client-urls=" + a.url(programs.Etcd),
 			"--listen-peer-urls=" + a.url(etcdPeer), "--initial-advertise-peer-urls=" + a.url(etcdPeer),
 			"--initial-cluster=default=" + a.url(etcdPeer),

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"path/filepath"
-	"slices"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,9 +15,6 @@ import (
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/clusters/internal/programs"
 )
-
-// A leader that ends more often than this in a minute is not coming back.
-const maxRestarts = 5
 
 func allPrograms() []string {
 	return []string{programs.Etcd, programs.APIServer, programs.ControllerManager, programs.Scheduler, programs.Kwok}
@@ -45,24 +40,30 @@ func (c *cluster) serves(program string) func(context.Context) error {
 	return c.answers(program, "/readyz")
 }
 
-func (c *cluster) ComponentMetrics(ctx context.Context, component clusters.Component) ([]byte, error) {
-	return c.ReadComponent(ctx, component, "/metrics")
-}
-
 // ReadComponent keeps no connection, which would outlive the measurement that asked.
 func (c *cluster) ReadComponent(ctx context.Context, component clusters.Component, path string) (_ []byte, err error) {
-	program, credentials := programs.Etcd, c.config
-	if component == clusters.Etcd {
-		file := func(name string) string { return filepath.Join(c.group.Dir(), name) }
-		credentials = &rest.Config{TLSClientConfig: rest.TLSClientConfig{CAFile: file("etcd-ca.crt"), CertFile: file("etcd.crt"), KeyFile: file("etcd.key")}}
-	} else if program, err = programOf(component); err != nil {
-		return nil, err
+	program, credentials := programs.Etcd, c.etcdCredentials()
+	if component != clusters.Etcd {
+		credentials = c.config
+		program, err = programOf(component)
+		if err != nil {
+			return nil, err
+		}
 	}
 	config, err := rest.TLSConfigFor(credentials)
 	if err != nil {
 		return nil, err
 	}
 	return c.getWith(ctx, &http.Client{Transport: &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}}, program, path)
+}
+
+func (c *cluster) etcdCredentials() *rest.Config {
+	dir := c.group.Dir()
+	return &rest.Config{TLSClientConfig: rest.TLSClientConfig{
+		CAFile:   filepath.Join(dir, "etcd-ca.crt"),
+		CertFile: filepath.Join(dir, "etcd.crt"),
+		KeyFile:  filepath.Join(dir, "etcd.key"),
+	}}
 }
 
 // StopComponent kills outright, since open watches hold up a graceful stop of the API server for a minute.
@@ -118,63 +119,4 @@ func (c *cluster) releaseLease(ctx context.Context, program string) error {
 		return nil
 	}
 	return err
-}
-
-// revive restarts a leader that has ended unasked, as a kubelet would, provided that the API server is ready.
-func (c *cluster) revive(ctx context.Context, program string) (restarted bool, err error) {
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
-	defer cancel()
-	if c.serves(programs.APIServer)(ctx) != nil {
-		return false, nil //nolint:nilerr // it would only exit again, so the next round tries
-	}
-	return c.group.Revive(program, func() {
-		_ = c.releaseLease(ctx, program) // at worst the program waits for the lease to expire
-	})
-}
-
-// supervise watches the programs until Close. It polls, because those of a kept cluster are not this process's children.
-func (c *cluster) supervise() {
-	ctx, cancel := context.WithCancel(context.Background())
-	done := make(chan struct{})
-	c.stopSupervisor = func() {
-		cancel()
-		<-done
-	}
-	go func() {
-		defer close(done)
-		restarts := map[string][]time.Time{}
-		tick := time.NewTicker(250 * time.Millisecond)
-		defer tick.Stop()
-		for {
-			select {
-			case <-ctx.Done():
-				return
-			case <-tick.C:
-			}
-			if err := c.checkPrograms(ctx, restarts); err != nil {
-				c.died <- unavailable(fmt.Errorf("local cluster %s: %w", c.state.Spec.Name, err))
-				return
-			}
-		}
-	}()
-}
-
-func (c *cluster) checkPrograms(ctx context.Context, restarts map[string][]time.Time) error {
-	for _, name := range allPrograms() {
-		if !c.group.Died(name) {
-			continue
-		}
-		restarts[name] = slices.DeleteFunc(restarts[name], func(t time.Time) bool { return time.Since(t) > time.Minute })
-		if !leads(name) || len(restarts[name]) >= maxRestarts {
-			return c.group.Obituary(name)
-		}
-		restarted, err := c.revive(ctx, name)
-		if err != nil {
-			return err
-		}
-		if restarted {
-			restarts[name] = append(restarts[name], time.Now())
-		}
-	}
-	return nil
 }

@@ -65,7 +65,8 @@ func Create(ctx context.Context, spec clusters.Spec, opts clusters.Options) (clu
 
 // refusedSetting matches the last words of a component that was given a gate or an API that it does not have.
 func refusedSetting() *regexp.Regexp {
-	return regexp.MustCompile(`(unrecognized feature gate|cannot set feature gate|group version \S+ that has not been registered|unknown key api/|invalid value of \S+/)[^"\n]*`)
+	return regexp.MustCompile(`(unrecognized feature gate|cannot set feature gate|` +
+		`group version \S+ that has not been registered|unknown key api/|invalid value of \S+/)[^"\n]*`)
 }
 
 func unavailable(err error) error { return fmt.Errorf("%w: %w", clusters.ErrUnavailable, err) }
@@ -151,7 +152,8 @@ func (c *cluster) boot(ctx context.Context, paths programs.Paths) error {
 	if err := c.readVersion(ctx); err != nil {
 		return err
 	}
-	if c.Nodes, err = c.simulation().Nodes(c.config); err != nil {
+	c.Nodes, err = c.simulation().Nodes(c.config)
+	if err != nil {
 		return err
 	}
 	plain := []clusters.NodeGroup{{Name: "node", Count: c.state.Spec.Nodes}}

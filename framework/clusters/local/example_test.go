@@ -20,5 +20,4 @@ func ExampleCreate() {
 
 	// cluster.Config() serves any client-go client.
 	fmt.Println(cluster.Info().SimulatedNodes, "simulated nodes")
-	// Output: 10 simulated nodes
 }

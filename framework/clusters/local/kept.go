@@ -105,14 +105,15 @@ func Attach(ctx context.Context, name string, opts clusters.Options) (clusters.C
 	}
 	for _, program := range allPrograms() {
 		if !leads(program) && group.Died(program) {
-			return nil, unavailable(fmt.Errorf("local cluster %s is no longer running: %w", name, group.Obituary(program)))
+			return nil, unavailable(fmt.Errorf("local cluster %s is no longer running: %w", name, group.ExitError(program)))
 		}
 	}
 	c, err := connect(group, s)
 	if err != nil {
 		return nil, unavailable(err)
 	}
-	if c.Nodes, err = c.simulation().Nodes(c.config); err != nil {
+	c.Nodes, err = c.simulation().Nodes(c.config)
+	if err != nil {
 		return nil, unavailable(err)
 	}
 	c.recount(ctx)

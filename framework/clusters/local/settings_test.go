@@ -29,7 +29,7 @@ func TestGatesAPIsAndNodeGroups(t *testing.T) {
 	})
 	core := corev1client.NewForConfigOrDie(cluster.Config())
 	for _, component := range []clusters.Component{clusters.APIServer, clusters.ControllerManager, clusters.Scheduler} {
-		metrics := string(must(cluster.(clusters.MetricsSource).ComponentMetrics(t.Context(), component))(t))
+		metrics := string(must(cluster.(clusters.ComponentReader).ReadComponent(t.Context(), component, "/metrics"))(t))
 		if !strings.Contains(metrics, `{name="ContextualLogging",stage="BETA"} 0`) || !strings.Contains(metrics, `{name="LoggingAlphaOptions",stage="ALPHA"} 1`) {
 			t.Errorf("the %s did not get the gates", component)
 		}
@@ -48,6 +48,7 @@ func TestGatesAPIsAndNodeGroups(t *testing.T) {
 }
 
 func TestWhatKubernetesDoesNotHaveIsBadInput(t *testing.T) {
+	testcluster.SkipIfShort(t)
 	t.Parallel()
 	for want, spec := range map[string]clusters.Spec{
 		"NoSuchGate": {FeatureGates: map[string]bool{"NoSuchGate": true}},

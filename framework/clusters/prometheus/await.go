@@ -14,6 +14,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters/endpoint"
+	"github.com/plimsoll/plimsoll/framework/clusters/internal/poll"
 )
 
 // patience comes on top of the intervals. Prometheus takes up to 10 s to learn of a target.
@@ -32,7 +33,8 @@ func (s *Server) Await(ctx context.Context, since time.Time) (none framework.Scr
 		}
 	}
 	limit := patience + 4*s.config.Interval
-	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("Prometheus had no fresh scrape of each target within %v", limit)) //nolint:staticcheck // a name
+	late := fmt.Errorf("Prometheus had no fresh scrape of each target within %v", limit) //nolint:staticcheck // a name
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, late)
 	defer cancel()
 	var expected []string
 	for job := range s.relay.jobs {
@@ -44,19 +46,20 @@ func (s *Server) Await(ctx context.Context, since time.Time) (none framework.Scr
 	}
 	client := &http.Client{Transport: &http.Transport{}}
 	defer client.CloseIdleConnections()
-	for {
-		latest, err := s.look(ctx, client, expected, after, least)
-		if err == nil {
-			return s.describe(ctx, latest), nil
+	var latest []status
+	var exitErr error
+	err := poll.Until(ctx, 100*time.Millisecond, func(ctx context.Context) (err error) {
+		latest, err = s.freshTargets(ctx, client, expected, after, least)
+		if err != nil && s.ended.Err() != nil {
+			exitErr = context.Cause(s.ended)
+			return nil // there is nothing more to wait for
 		}
-		select {
-		case <-s.ended.Done():
-			return none, context.Cause(s.ended)
-		case <-ctx.Done():
-			return none, fmt.Errorf("%w: %w", context.Cause(ctx), err)
-		case <-time.After(100 * time.Millisecond):
-		}
+		return err
+	})
+	if err := cmp.Or(exitErr, err); err != nil {
+		return none, err
 	}
+	return s.describe(ctx, latest), nil
 }
 
 // status is what Prometheus says of a target.
@@ -66,8 +69,11 @@ type status struct {
 	LastScrape               time.Time
 }
 
-// look returns the targets, or an error while one lacks a stored scrape that began after a time, or has fewer than least.
-func (s *Server) look(ctx context.Context, client *http.Client, expected []string, after time.Time, least int) (latest []status, _ error) {
+// freshTargets returns the targets once each has least scrapes stored, the last of which began after the given time.
+// Until then it returns an error that says what is missing.
+func (s *Server) freshTargets(
+	ctx context.Context, client *http.Client, expected []string, after time.Time, least int,
+) (latest []status, _ error) {
 	var targets struct{ ActiveTargets, DroppedTargets []status }
 	if err := s.ask(ctx, client, "targets", &targets); err != nil {
 		return nil, err
@@ -83,7 +89,8 @@ func (s *Server) look(ctx context.Context, client *http.Client, expected []strin
 		} else if !t.LastScrape.After(after) {
 			return nil, fmt.Errorf("%s has had none", t.Labels["instance"])
 		}
-		known[id], latest = true, append(latest, t)
+		known[id] = true
+		latest = append(latest, t)
 	}
 	for _, id := range expected {
 		if t, current := s.relay.lookUp(id); current && !known[id] {
@@ -92,8 +99,8 @@ func (s *Server) look(ctx context.Context, client *http.Client, expected []strin
 	}
 	// A scrape is listed a moment before it can be queried, and rules are later still.
 	times := "timestamp(up)"
-	if s.ruled {
-		times = ruledSeries
+	if s.hasRules {
+		times = rulesSeenSeries
 	}
 	distinct := map[string]bool{} // two paths of one port have one series up
 	for _, t := range latest {
@@ -146,10 +153,15 @@ func (s *Server) explain(ctx context.Context, down []status) (all []framework.Un
 				why = err.Error()
 			}
 		}
-		all = append(all, framework.Unscraped{Job: d.Labels["job"], Endpoint: d.Labels["endpoint"], Why: d.Labels["instance"] + " could not be scraped: " + why})
+		all = append(all, framework.Unscraped{
+			Job:      d.Labels["job"],
+			Endpoint: d.Labels["endpoint"],
+			Why:      d.Labels["instance"] + " could not be scraped: " + why,
+		})
 	}
 	if servers, _ := endpoint.LiveServers(ctx, s.relay.client.Core.RESTClient()); servers > 1 { // with no count, there is no sign of others
-		all = append(all, framework.Unscraped{Job: masterJob, Endpoint: apiServerEndpoint, Why: fmt.Sprintf("only one of %d API servers is scraped", servers)})
+		why := fmt.Sprintf("only one of %d API servers is scraped", servers)
+		all = append(all, framework.Unscraped{Job: masterJob, Endpoint: apiServerEndpoint, Why: why})
 	}
 	return all
 }

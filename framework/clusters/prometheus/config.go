@@ -18,8 +18,8 @@ const (
 	configFile, rulesFile = "prometheus.yml", "rules.yml"
 	// idLabel tells the relay which target a scrape is of.
 	idLabel = "__param_target"
-	// ruledSeries is recorded last, and says up to when the rules have seen each target's scrapes.
-	ruledSeries = "plimsoll:rules:seen"
+	// rulesSeenSeries is recorded last, and says up to when the rules have seen each target's scrapes.
+	rulesSeenSeries = "plimsoll:rules:seen"
 )
 
 // relabeling is spelt as Prometheus' config has it.
@@ -73,8 +73,9 @@ func (s *Server) writeFiles() error {
 	for i, j := range s.relay.jobs {
 		file.Scrapes = append(file.Scrapes, scrapeConfig{
 			Name: fmt.Sprint("job-", i), HonorLabels: j.honorLabels, Authorization: auth, Proxy: s.relay.url,
-			Discovery:   []discovery{{fmt.Sprintf("%s/targets/%d", s.relay.url, i), interval, auth}},
-			Relabelings: append(slices.Clone(j.relabelings), relabeling{TargetLabel: "__scheme__", Replacement: ptr.To("http")}), MetricRelabeling: j.metricRelabelings,
+			Discovery:        []discovery{{fmt.Sprintf("%s/targets/%d", s.relay.url, i), interval, auth}},
+			Relabelings:      append(slices.Clone(j.relabelings), relabeling{TargetLabel: "__scheme__", Replacement: ptr.To("http")}),
+			MetricRelabeling: j.metricRelabelings,
 		})
 	}
 	type group struct {
@@ -83,8 +84,8 @@ func (s *Server) writeFiles() error {
 	}
 	var groups []group
 	if rules := rulesFor(s.config); len(rules) > 0 {
-		s.ruled, file.RuleFiles = true, []string{rulesFile}
-		groups = []group{{"all", append(rules, rule{Record: ruledSeries, Expr: "timestamp(up)"})}}
+		s.hasRules, file.RuleFiles = true, []string{rulesFile}
+		groups = []group{{"all", append(rules, rule{Record: rulesSeenSeries, Expr: "timestamp(up)"})}}
 	}
 	write := func(name string, content any) error {
 		text, err := yaml.Marshal(content)
@@ -99,7 +100,8 @@ func rulesFor(config Config) []rule {
 	asked := strings.Join(config.Queries, " ")
 	for _, m := range config.Monitors {
 		for _, r := range m.rules {
-			own, asked = append(own, r), asked+" "+r.Expr
+			own = append(own, r)
+			asked += " " + r.Expr
 		}
 	}
 	return append(slices.DeleteFunc(builtInRules(), func(r rule) bool { return !strings.Contains(asked, r.Record) }), own...)

@@ -33,14 +33,17 @@ func (c *counters) copy(to io.Writer, page io.Reader, asked time.Time) error {
 	defer c.mu.Unlock()
 	lines, out, fresh := bufio.NewScanner(page), bufio.NewWriter(to), map[uint64]bool{}
 	lines.Buffer(nil, maxLineBytes)
+	knownZero := !c.absent.IsZero() && c.absent.Before(asked)
 	var family, kind []byte
 	for lines.Scan() {
 		line := lines.Bytes()
 		if declared, ok := bytes.CutPrefix(line, []byte("# TYPE ")); ok {
 			family, kind, _ = bytes.Cut(bytes.Clone(declared), []byte(" "))
 		} else if series := counterOf(line, family, kind); series != nil {
-			if hash := maphash.Bytes(c.seed, series); !c.seen[hash] {
-				if fresh[hash] = true; !c.absent.IsZero() && c.absent.Before(asked) {
+			hash := maphash.Bytes(c.seed, series)
+			if !c.seen[hash] {
+				fresh[hash] = true
+				if knownZero {
 					fmt.Fprintf(out, "%s 0 %d\n", respelt(series), c.absent.UnixMilli())
 				}
 			}
@@ -61,7 +64,8 @@ func (c *counters) copy(to io.Writer, page io.Reader, asked time.Time) error {
 // counterOf returns a line's name and labels, if it is a sample of the family that only grows and has no time of its own.
 func counterOf(line, family, kind []byte) []byte {
 	name, end := bytes.IndexAny(line, "{ "), bytes.LastIndexByte(line, '}')+1
-	if end = max(name, end); name < 0 || !bytes.HasPrefix(line, family) || bytes.ContainsAny(bytes.TrimSpace(line[end:]), " \t") {
+	end = max(name, end)
+	if name < 0 || !bytes.HasPrefix(line, family) || bytes.ContainsAny(bytes.TrimSpace(line[end:]), " \t") {
 		return nil
 	}
 	switch string(kind) + string(line[min(len(family), name):name]) {

@@ -44,7 +44,9 @@ func fixed(targets []target) job {
 func controlPlane(cluster clusters.Cluster, client *endpoint.Client) (targets []target) {
 	endpoints := map[clusters.Component]string{clusters.APIServer: apiServerEndpoint}
 	if _, ok := cluster.(clusters.ComponentReader); ok {
-		endpoints[clusters.Scheduler], endpoints[clusters.ControllerManager], endpoints[clusters.Etcd] = "kube-scheduler", "kube-controller-manager", "etcd-2379"
+		endpoints[clusters.Scheduler] = "kube-scheduler"
+		endpoints[clusters.ControllerManager] = "kube-controller-manager"
+		endpoints[clusters.Etcd] = "etcd-2379"
 	}
 	for component, name := range endpoints {
 		labels := map[string]string{"job": masterJob, "service": masterJob, "namespace": "monitoring", "endpoint": name}
@@ -78,7 +80,10 @@ func kubelets(client *endpoint.Client, path string) func(context.Context) ([]tar
 		}
 		for i := range nodes.Items {
 			if node := &nodes.Items[i]; !endpoint.Simulated(node) {
-				labels := map[string]string{"job": "kubelet", "service": "kubelet", "namespace": metav1.NamespaceSystem, "endpoint": "https-metrics", "node": node.Name, "metrics_path": path}
+				labels := map[string]string{
+					"job": "kubelet", "service": "kubelet", "namespace": metav1.NamespaceSystem,
+					"endpoint": "https-metrics", "node": node.Name, "metrics_path": path,
+				}
 				targets = append(targets, target{instance: node.Name, labels: labels, get: client.Node(node.Name), path: path})
 			}
 		}

@@ -45,13 +45,12 @@ type Config struct {
 
 // Server is a running Prometheus. It does not outlive this process.
 type Server struct {
-	config Config
-	url    string
-	relay  *relay
-	// ruled says that there are recording rules.
-	ruled bool
-	stop  context.CancelFunc
-	// ended says why, once it has.
+	config   Config
+	url      string
+	relay    *relay
+	hasRules bool
+	stop     context.CancelFunc
+	// ended is done once the program has ended, and its cause says why.
 	ended context.Context
 }
 
@@ -63,7 +62,8 @@ func Start(config Config) (_ *Server, err error) {
 		return nil, err
 	}
 	s := &Server{config: config, url: "http://" + loopback.Address(ports[0])}
-	if s.relay, err = startRelay(config); err != nil {
+	s.relay, err = startRelay(config)
+	if err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -90,9 +90,10 @@ func Start(config Config) (_ *Server, err error) {
 	ended, end := context.WithCancelCause(context.Background())
 	s.stop, s.ended = stop, ended
 	go func() {
-		status := process.Wait(wanted)
-		said, _ := os.ReadFile(log.Name())                                                                                                                     // the status is the news
-		end(fmt.Errorf("Prometheus has ended (%w): %s", cmp.Or(status, errors.New("exit status 0")), strings.TrimSpace(string(said[max(len(said)-600, 0):])))) //nolint:staticcheck // a name
+		status := cmp.Or(process.Wait(wanted), errors.New("exit status 0"))
+		logged, _ := os.ReadFile(log.Name()) // the status matters more than a lost log
+		tail := strings.TrimSpace(string(logged[max(len(logged)-600, 0):]))
+		end(fmt.Errorf("Prometheus has ended (%w): %s", status, tail)) //nolint:staticcheck // a name
 	}()
 	return s, nil
 }

@@ -57,7 +57,13 @@ func startRelay(config Config) (*relay, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &relay{client: client, jobs: jobsFor(config, client), url: "http://" + listener.Addr().String(), token: rand.Text(), began: time.Now()}
+	r := &relay{
+		client: client,
+		jobs:   jobsFor(config, client),
+		url:    "http://" + listener.Addr().String(),
+		token:  rand.Text(),
+		began:  time.Now(),
+	}
 	r.targets = make([]map[string]target, len(r.jobs))
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /targets/{job}", r.serveTargets)
@@ -89,8 +95,10 @@ func (r *relay) refresh(ctx context.Context, job int) (map[string]target, error)
 	targets := map[string]target{}
 	for _, t := range found {
 		id := fmt.Sprintf("%d/%s%s", job, t.instance, t.path)
-		if t.counters = r.targets[job][id].counters; t.counters == nil {
-			if t.counters = newCounters(); t.born.After(r.began) {
+		t.counters = r.targets[job][id].counters
+		if t.counters == nil {
+			t.counters = newCounters()
+			if t.born.After(r.began) {
 				t.counters.absent = time.Now() // all that it has counted is the run's doing
 			}
 		}

@@ -150,7 +150,8 @@ func (l *loader) countNodes() (_ int, err error) {
 	if l.nodes == nil {
 		nodes := cmp.Or(l.first.Nodes, defaultNodes)
 		if l.first.Provider == clusters.Existing && l.options.Cluster.Nodes == 0 && l.options.CountNodes != nil {
-			if nodes, err = l.options.CountNodes(l.first); err != nil {
+			nodes, err = l.options.CountNodes(l.first)
+			if err != nil {
 				return 0, err
 			}
 		}

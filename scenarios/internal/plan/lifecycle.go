@@ -62,11 +62,14 @@ func (c *lifecycles) plan(m mention) bool {
 	}
 	if m.Method.Skip != "" {
 		c.planSkipped(m, life)
-		return true
+	} else if c.checkAction(m, life) {
+		c.planMeasured(m, life)
 	}
-	if !c.checkAction(m, life) {
-		return true
-	}
+	return true
+}
+
+// planMeasured takes a call whose action is valid. life is nil unless its measurement is running.
+func (c *lifecycles) planMeasured(m mention, life *lifecycle) {
 	switch {
 	case m.Action == Once && !m.topLevel:
 		c.planOnce(m)
@@ -81,7 +84,6 @@ func (c *lifecycles) plan(m mention) bool {
 	default:
 		c.planAction(m, life)
 	}
-	return true
 }
 
 // mayLackStart reports whether a ClusterLoader2 config may make the call with no start before it.

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 )
 
@@ -78,7 +79,7 @@ func TestEveryKindOfStep(t *testing.T) {
 func TestTheSameWorkHasTheSameDigest(t *testing.T) {
 	t.Parallel()
 	s := everyFile().mustLoad(t, Options{})
-	rendered, err := s.Expanded().YAML()
+	rendered, err := userfile.Encode(s.file).YAML() // Expanded would withhold the token
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -240,7 +240,8 @@ func (c *cleanup) destroy(ctx context.Context, recorded ledger.Cluster) (left []
 	// One that never came up, or has stopped, has no address to tell whose it is.
 	for _, kept := range all {
 		if kept.Provider == clusters.Kind && kept.Server == "" {
-			left = append(left, fmt.Sprintf("perhaps kind cluster %s, which plimsoll cluster down --name %[1]s deletes: %s", kept.Name, kept.Problem))
+			const hint = "perhaps kind cluster %s, which plimsoll cluster down --name %[1]s deletes: %s"
+			left = append(left, fmt.Sprintf(hint, kept.Name, kept.Problem))
 		}
 	}
 	return left, nil

@@ -89,15 +89,6 @@ func (r *run) makePrivateDir() (_ string, err error) {
 	return r.privateDir, err
 }
 
-// privateSubdir makes a new folder that is removed with the run.
-func (r *run) privateSubdir(prefix string) (string, error) {
-	private, err := r.settings.PrivateDir()
-	if err != nil {
-		return "", err
-	}
-	return os.MkdirTemp(private, prefix)
-}
-
 // openClusters starts or reaches all clusters side by side. Those that it got are in r.clusters even after an error.
 func (r *run) openClusters(ctx context.Context) error {
 	if err := r.openWorkersCluster(ctx); err != nil {

@@ -1,6 +1,8 @@
 package runner
 
 import (
+	"os"
+
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters/prometheus"
 )
@@ -28,7 +30,11 @@ func (r *run) startPrometheus(c *cluster, env *framework.EnvOptions) error {
 	if r.prometheusPath == "" || !wanted {
 		return nil
 	}
-	dir, err := r.privateSubdir("prometheus-")
+	private, err := r.settings.PrivateDir()
+	if err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp(private, "prometheus-")
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@
 package process
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,6 +13,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -19,8 +21,10 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/plimsoll/plimsoll/framework/clusters/internal/poll"
 	"github.com/plimsoll/plimsoll/internal/filelock"
-	"github.com/plimsoll/plimsoll/internal/times"
 )
 
 // Program is a command line. It runs in its group's folder, with its output in NAME.log.
@@ -195,12 +199,11 @@ func (g *Group) kill(name string) error {
 		_ = p.Kill() // the wait below tells whether it worked
 		_ = p.Release()
 	}
-	for deadline := time.Now().Add(30 * time.Second); g.Running(name); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			return fmt.Errorf("%s (process %d) does not end", name, pid)
-		}
+	gone := func(context.Context) (bool, error) { return !g.Running(name), nil }
+	if wait.PollUntilContextTimeout(context.Background(), 2*time.Millisecond, 30*time.Second, true, gone) != nil {
+		return fmt.Errorf("%s (process %d) does not end", name, pid)
 	}
-	g.exitStatus(name) // the lock goes before the ports do
+	g.exitStatus(name) // a dying program frees its lock before its ports
 	return nil
 }
 
@@ -220,8 +223,8 @@ func (g *Group) exitStatus(name string) string {
 	}
 }
 
-// Obituary describes the end of a program, with the last lines of its log.
-func (g *Group) Obituary(name string) error {
+// ExitError describes the end of a program, with the last lines of its log.
+func (g *Group) ExitError(name string) error {
 	status := g.exitStatus(name)
 	if status == "signal: killed" { // its log knows nothing of that
 		return fmt.Errorf("%s ended unasked (%s), as happens when the machine runs out of memory", name, status)
@@ -234,20 +237,19 @@ func (g *Group) Obituary(name string) error {
 
 // Await polls ready until it returns nil. It gives up when ctx ends or one of the named programs dies.
 func (g *Group) Await(ctx context.Context, ready func(context.Context) error, names ...string) error {
-	for pause := 10 * time.Millisecond; ; pause = min(pause+5*time.Millisecond, 50*time.Millisecond) {
+	var exitErr error
+	err := poll.Until(ctx, 50*time.Millisecond, func(ctx context.Context) error {
 		err := ready(ctx)
 		if err == nil {
 			return nil
 		}
-		for _, name := range names {
-			if g.Died(name) {
-				return g.Obituary(name)
-			}
+		if i := slices.IndexFunc(names, g.Died); i >= 0 {
+			exitErr = g.ExitError(names[i])
+			return nil // there is nothing more to wait for
 		}
-		if !times.Sleep(ctx, pause) {
-			return fmt.Errorf("%w: %w", context.Cause(ctx), err)
-		}
-	}
+		return err
+	})
+	return cmp.Or(exitErr, err)
 }
 
 // Destroy kills every program and removes the folder. It may be repeated.

@@ -2,14 +2,14 @@ package process
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/plimsoll/plimsoll/internal/ownfile"
 )
 
 // LogTail returns a clause that quotes the end of a program's log.
@@ -45,9 +45,6 @@ func (g *Group) CopyLogs(dir string) error {
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(dir, 0o750); err != nil {
-		return err
-	}
 	for _, entry := range entries {
 		if filepath.Ext(entry.Name()) == ".log" {
 			if err := copyFile(filepath.Join(g.dir, entry.Name()), filepath.Join(dir, entry.Name())); err != nil {
@@ -64,7 +61,7 @@ func copyFile(from, to string) error {
 		return err
 	}
 	defer in.Close()
-	out, err := os.Create(to)
+	out, err := ownfile.Create(to, ownfile.Private)
 	if err != nil {
 		return err
 	}
@@ -73,29 +70,4 @@ func copyFile(from, to string) error {
 		return err
 	}
 	return out.Close()
-}
-
-// Run runs a command to its end. It and its children are killed when ctx or this process ends.
-// An error quotes the end of its output.
-func Run(ctx context.Context, cmd *exec.Cmd) error {
-	leash, err := newLeash("")
-	if err != nil {
-		return err
-	}
-	defer leash.Release()
-	var output bytes.Buffer
-	cmd.Stdout, cmd.Stderr = &output, &output
-	leash.Hold(cmd)
-	if err := cmd.Start(); err != nil {
-		return err
-	}
-	defer context.AfterFunc(ctx, leash.Release)()
-	switch err := cmd.Wait(); {
-	case err == nil:
-		return nil
-	case ctx.Err() != nil:
-		return context.Cause(ctx)
-	default:
-		return fmt.Errorf("%s: %w:%s", filepath.Base(cmd.Path), err, lastLines(output.Bytes()))
-	}
 }

@@ -44,7 +44,8 @@ func All(ctx context.Context, version string, opts clusters.Options) (Paths, err
 		return nil, err
 	}
 	for _, name := range []string{Etcd, Kwok} {
-		if paths[name], err = Support(ctx, name, opts); err != nil {
+		paths[name], err = Support(ctx, name, opts)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -89,6 +90,7 @@ func kubernetes(ctx context.Context, version string, opts clusters.Options) (Pat
 	conda, built := condaSource(), kubernetesSource()
 	switch {
 	case version == "":
+		return quickest(ctx, conda, built, opts)
 	case covers(version, condaVersion):
 		paths, err := conda.get(ctx, opts)
 		if err != nil {
@@ -101,6 +103,10 @@ func kubernetes(ctx context.Context, version string, opts clusters.Options) (Pat
 		return nil, fmt.Errorf("the local cluster has Kubernetes %s and %s, not %q; give the programs of another version with --bin-dir",
 			condaVersion, builtVersion, version)
 	}
+}
+
+// quickest takes a version that is in the cache, else the one that can be fetched, and else builds one.
+func quickest(ctx context.Context, conda, built source, opts clusters.Options) (Paths, error) {
 	for _, s := range []source{conda, built} {
 		if paths, ok := s.cached(opts); ok {
 			return paths, nil

@@ -63,11 +63,17 @@ func (c Config) Program(path, dir, kubeconfig string) (process.Program, error) {
 		PodStartupDelay, JobDuration                    time.Duration
 		Volumes                                         bool
 	}{
-		Label + "=true,!" + nodeinfo.StoppedLabel, podCIDR, manualAnnotation, Provisioner,
-		nodeinfo.StopRequest, pointer.Replace(nodeinfo.StopRequest), pointer.Replace(nodeinfo.StoppedLabel),
-		max(1, int(lease.Seconds())),
-		c.Spec.PodStartupDelay, cmp.Or(c.Spec.JobDuration, time.Second),
-		c.Volumes,
+		Selector:           Label + "=true,!" + nodeinfo.StoppedLabel,
+		PodCIDR:            podCIDR,
+		Manual:             manualAnnotation,
+		Provisioner:        Provisioner,
+		StopRequest:        nodeinfo.StopRequest,
+		StopRequestPointer: pointer.Replace(nodeinfo.StopRequest),
+		StoppedPointer:     pointer.Replace(nodeinfo.StoppedLabel),
+		LeaseSeconds:       max(1, int(lease.Seconds())),
+		PodStartupDelay:    c.Spec.PodStartupDelay,
+		JobDuration:        cmp.Or(c.Spec.JobDuration, time.Second),
+		Volumes:            c.Volumes,
 	}
 	var text bytes.Buffer
 	tmpl, err := template.New("kwok").Delims("[[", "]]").Parse(kwokTemplate)
@@ -81,5 +87,6 @@ func (c Config) Program(path, dir, kubeconfig string) (process.Program, error) {
 		return process.Program{}, fmt.Errorf("configuring kwok: %w", err)
 	}
 	// The name is relative to the group's folder, because kwok splits this flag at commas.
-	return process.Program{Name: programs.Kwok, Path: path, Args: []string{"--config=kwok.yaml", "--kubeconfig=" + kubeconfig, "--v=WARN"}}, nil
+	args := []string{"--config=kwok.yaml", "--kubeconfig=" + kubeconfig, "--v=WARN"}
+	return process.Program{Name: programs.Kwok, Path: path, Args: args}, nil
 }

@@ -21,9 +21,12 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/clusters/internal/poll"
 	"github.com/plimsoll/plimsoll/framework/internal/nodeinfo"
-	"github.com/plimsoll/plimsoll/internal/times"
 )
+
+// longestPause is the most time between two looks at nodes that are to change.
+const longestPause = 500 * time.Millisecond
 
 // Nodes manages the simulated nodes of one cluster. It is a clusters.NodeStopper and a clusters.NodeAdder.
 type Nodes struct {
@@ -57,20 +60,7 @@ func (n *Nodes) AddNodes(ctx context.Context, names []string, labels map[string]
 	if err := n.Register(ctx, names, clusters.NodeGroup{Labels: labels}); err != nil {
 		return err
 	}
-	return poll(ctx, func() error { return n.Ready(ctx, names) })
-}
-
-// poll calls check, less and less often, until it returns nil.
-func poll(ctx context.Context, check func() error) error {
-	for pause := 10 * time.Millisecond; ; pause = min(pause*3/2, 500*time.Millisecond) {
-		err := check()
-		if err == nil {
-			return nil
-		}
-		if !times.Sleep(ctx, pause) {
-			return fmt.Errorf("%w: %w", context.Cause(ctx), err)
-		}
-	}
+	return poll.Until(ctx, longestPause, func(ctx context.Context) error { return n.Ready(ctx, names) })
 }
 
 // RegisterGroups creates the nodes of each group, and returns their names.
@@ -86,7 +76,7 @@ func (n *Nodes) RegisterGroups(ctx context.Context, groups []clusters.NodeGroup)
 }
 
 // Register creates the nodes that do not exist yet, each in the emptiest zone, with a valid group's labels, taints and capacity.
-func (n *Nodes) Register(ctx context.Context, names []string, like clusters.NodeGroup) error {
+func (n *Nodes) Register(ctx context.Context, names []string, group clusters.NodeGroup) error {
 	n.adding.Lock()
 	defer n.adding.Unlock()
 	list, err := n.client.List(ctx, metav1.ListOptions{LabelSelector: Label})
@@ -108,14 +98,15 @@ func (n *Nodes) Register(ctx context.Context, names []string, like clusters.Node
 		if known.Has(name) {
 			continue
 		}
-		for address = address.Next(); addresses.Has(address.String()); {
+		address = address.Next()
+		for addresses.Has(address.String()) {
 			address = address.Next()
 		}
 		zone := slices.MinFunc(zones, func(a, b string) int { return load[a] - load[b] })
 		load[zone]++
-		nodes[name] = n.config.node(name, zone, address, like)
+		nodes[name] = n.config.node(name, zone, address, group)
 	}
-	return each(ctx, names, "creating", func(ctx context.Context, name string) error {
+	return forEachNode(ctx, names, "creating", func(ctx context.Context, name string) error {
 		if nodes[name] == nil {
 			return nil
 		}
@@ -125,18 +116,18 @@ func (n *Nodes) Register(ctx context.Context, names []string, like clusters.Node
 }
 
 // node has no conditions: kwok sets them once it holds the lease, so Ready proves that pods will be served.
-func (c Config) node(name, zone string, address netip.Addr, like clusters.NodeGroup) *corev1.Node {
+func (c Config) node(name, zone string, address netip.Addr, group clusters.NodeGroup) *corev1.Node {
 	size := corev1.ResourceList{
 		corev1.ResourceCPU:              resource.MustParse("32"),
 		corev1.ResourceMemory:           resource.MustParse("256Gi"),
 		corev1.ResourceEphemeralStorage: resource.MustParse("1Ti"),
 		corev1.ResourcePods:             *resource.NewQuantity(int64(cmp.Or(c.Spec.PodsPerNode, 110)), resource.DecimalSI),
 	}
-	for name, amount := range like.Capacity {
+	for name, amount := range group.Capacity {
 		size[corev1.ResourceName(name)] = resource.MustParse(amount)
 	}
 	taints := slices.Clone(c.Taints)
-	for _, text := range like.Taints {
+	for _, text := range group.Taints {
 		taint, _ := nodeinfo.ParseTaint(text) // validated
 		taints = append(taints, taint)
 	}
@@ -158,7 +149,7 @@ func (c Config) node(name, zone string, address netip.Addr, like clusters.NodeGr
 			},
 		},
 	}
-	maps.Copy(node.Labels, like.Labels)
+	maps.Copy(node.Labels, group.Labels)
 	if !c.NoAddress {
 		node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: address.String()}}
 	}
@@ -191,7 +182,7 @@ func takesPods(node *corev1.Node) bool {
 	})
 }
 
-func each(ctx context.Context, names []string, doing string, do func(ctx context.Context, name string) error) error {
+func forEachNode(ctx context.Context, names []string, doing string, do func(ctx context.Context, name string) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(16)
 	for _, name := range names {

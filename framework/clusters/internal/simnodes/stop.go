@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/plimsoll/plimsoll/framework/clusters/internal/poll"
 	"github.com/plimsoll/plimsoll/framework/internal/nodeinfo"
 )
 
@@ -18,7 +19,7 @@ import (
 // while its watch is down, as it is for a while after an API outage, and would renew that lease for ever.
 func (n *Nodes) StopNodes(ctx context.Context, names []string) error {
 	request := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"true"}}}`, nodeinfo.StopRequest)
-	return each(ctx, names, "stopping", func(ctx context.Context, name string) error {
+	return forEachNode(ctx, names, "stopping", func(ctx context.Context, name string) error {
 		node, err := n.client.Get(ctx, name, metav1.GetOptions{})
 		switch {
 		case err != nil:
@@ -31,7 +32,7 @@ func (n *Nodes) StopNodes(ctx context.Context, names []string) error {
 		if _, err := n.client.Patch(ctx, name, types.MergePatchType, request, metav1.PatchOptions{}); err != nil {
 			return err
 		}
-		return poll(ctx, func() error {
+		return poll.Until(ctx, longestPause, func(ctx context.Context) error {
 			node, err := n.client.Get(ctx, name, metav1.GetOptions{})
 			if err == nil && node.Labels[nodeinfo.StoppedLabel] == "" {
 				return errors.New("kwok has not let go of it")
@@ -44,7 +45,7 @@ func (n *Nodes) StopNodes(ctx context.Context, names []string) error {
 // StartNodes brings stopped nodes back. A node that has been deleted meanwhile is passed over.
 func (n *Nodes) StartNodes(ctx context.Context, names []string) error {
 	patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:null},"annotations":{%q:null}}}`, nodeinfo.StoppedLabel, nodeinfo.StopRequest)
-	return each(ctx, names, "starting", func(ctx context.Context, name string) error {
+	return forEachNode(ctx, names, "starting", func(ctx context.Context, name string) error {
 		_, err := n.client.Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
 		return ignoreNotFound(err)
 	})
