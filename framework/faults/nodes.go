@@ -2,11 +2,8 @@ package faults
 
 import (
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,61 +18,13 @@ import (
 	"github.com/plimsoll/plimsoll/framework/internal/nodeinfo"
 )
 
-// edit is a reversible change to a node. The same write annotates the node with the fault that made it,
-// so that Undo never reverses what a user or another run did.
-type edit struct {
-	mark  string // the annotation's key
-	state string // what a node that can take the edit is called
-	has   func(*corev1.Node) bool
-	set   func(node *corev1.Node, on bool)
-}
+// fieldManager differs from that of a scenario's steps, so that a cordon by a patch step is told from a fault's.
+const fieldManager = "plimsoll-fault"
 
-const markPrefix = "plimsoll.dev/fault-"
+// signature is the value of the fault's annotation on a node.
+func (f *Fault) signature() string { return f.Run + "/" + f.ID }
 
-// stopMark only claims the node: the provider does the stopping.
-func stopMark() edit {
-	return edit{markPrefix + "stop", "running", func(*corev1.Node) bool { return false }, func(*corev1.Node, bool) {}}
-}
-
-func cordon() edit {
-	return edit{
-		markPrefix + "cordon", "uncordoned",
-		func(n *corev1.Node) bool { return n.Spec.Unschedulable },
-		func(n *corev1.Node, on bool) { n.Spec.Unschedulable = on },
-	}
-}
-
-func tainting(taint corev1.Taint) edit {
-	same := func(t corev1.Taint) bool { return t.MatchTaint(&taint) }
-	digest := sha256.Sum256([]byte(taint.Key + ":" + string(taint.Effect)))
-	return edit{
-		fmt.Sprintf("%staint-%x", markPrefix, digest[:4]), "untainted",
-		func(n *corev1.Node) bool { return slices.ContainsFunc(n.Spec.Taints, same) },
-		func(n *corev1.Node, on bool) {
-			if n.Spec.Taints = slices.DeleteFunc(n.Spec.Taints, same); on {
-				n.Spec.Taints = append(n.Spec.Taints, taint)
-			}
-		},
-	}
-}
-
-func (e edit) fits(node *corev1.Node) bool { return node.Annotations[e.mark] == "" && !e.has(node) }
-
-func (a *action) edit() edit {
-	switch a.Spec.Type {
-	case CordonNodes, DrainNodes:
-		return cordon()
-	case TaintNodes:
-		taint, _ := a.Spec.taint() // validated
-		return tainting(taint)
-	default:
-		return stopMark()
-	}
-}
-
-func (f *Fault) owner() string { return f.Run + "/" + f.ID }
-
-// chooseNodes picks among the workers that fit, real ones first.
+// chooseNodes picks among the worker nodes that fit, real ones first. An error describes those nodes by state.
 func (a *action) chooseNodes(ctx context.Context, state string, fits func(*corev1.Node) bool) ([]*corev1.Node, error) {
 	list, err := a.core.Nodes().List(ctx, a.Spec.listOptions())
 	if err != nil {
@@ -83,7 +32,8 @@ func (a *action) chooseNodes(ctx context.Context, state string, fits func(*corev
 	}
 	var machines, simulated []*corev1.Node
 	for i := range list.Items {
-		switch node := &list.Items[i]; {
+		node := &list.Items[i]
+		switch {
 		case nodeinfo.ControlPlane(node) || !fits(node):
 		case nodeinfo.Simulated(node):
 			simulated = append(simulated, node)
@@ -95,8 +45,8 @@ func (a *action) chooseNodes(ctx context.Context, state string, fits func(*corev
 }
 
 func (a *action) planEdit(ctx context.Context) ([]Target, error) {
-	e := a.edit()
-	nodes, err := a.chooseNodes(ctx, e.state, e.fits)
+	e := a.Spec.nodeEdit()
+	nodes, err := a.chooseNodes(ctx, e.eligible, e.fits)
 	targets := make([]Target, len(nodes))
 	for i, node := range nodes {
 		targets[i] = Target{Name: node.Name}
@@ -112,13 +62,14 @@ func (a *action) updateNode(ctx context.Context, name string, change func(*corev
 			return err
 		}
 		before := node.DeepCopy()
-		if changed, err := change(node); !changed {
+		changed, err := change(node)
+		if !changed {
 			return err
 		}
 		before.ResourceVersion = "" // so that the patch names the version, and fails if that is no longer the latest
 		patch, err := mergePatch(before, node)
 		if err == nil {
-			_, err = a.core.Nodes().Patch(ctx, name, types.StrategicMergePatchType, patch, metav1.PatchOptions{})
+			_, err = a.core.Nodes().Patch(ctx, name, types.StrategicMergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
 		}
 		return err
 	})
@@ -134,31 +85,31 @@ func mergePatch(before, after *corev1.Node) ([]byte, error) {
 }
 
 func (a *action) editNodes(ctx context.Context) error {
-	e := a.edit()
-	return a.each(func(t Target) error {
+	e := a.Spec.nodeEdit()
+	return a.forEachTarget(func(t Target) error {
 		return a.updateNode(ctx, t.Name, func(node *corev1.Node) (bool, error) {
-			if node.Annotations[e.mark] == a.owner() {
+			if node.Annotations[e.annotation] == a.signature() {
 				return false, nil
 			}
 			if !e.fits(node) {
 				return false, errors.New("someone else has just done the same to this node")
 			}
-			metav1.SetMetaDataAnnotation(&node.ObjectMeta, e.mark, a.owner())
-			e.set(node, true)
+			metav1.SetMetaDataAnnotation(&node.ObjectMeta, e.annotation, a.signature())
+			e.apply(node)
 			return true, nil
 		})
 	})
 }
 
 func (a *action) restoreNodes(ctx context.Context) error {
-	e := a.edit()
-	return a.each(func(t Target) error {
+	e := a.Spec.nodeEdit()
+	return a.forEachTarget(func(t Target) error {
 		err := a.updateNode(ctx, t.Name, func(node *corev1.Node) (bool, error) {
-			if node.Annotations[e.mark] != a.owner() {
+			if node.Annotations[e.annotation] != a.signature() {
 				return false, nil
 			}
-			delete(node.Annotations, e.mark)
-			e.set(node, false)
+			delete(node.Annotations, e.annotation)
+			e.revert(node)
 			return true, nil
 		})
 		if apierrors.IsNotFound(err) {
@@ -169,14 +120,14 @@ func (a *action) restoreNodes(ctx context.Context) error {
 }
 
 func (a *action) planStop(ctx context.Context) ([]Target, error) {
-	if _, err := can[clusters.NodeStopper](a); err != nil {
+	if _, err := clusterAs[clusters.NodeStopper](a); err != nil {
 		return nil, err
 	}
 	return a.planEdit(ctx)
 }
 
 func (a *action) stopNodes(ctx context.Context) error {
-	stopper, err := can[clusters.NodeStopper](a)
+	stopper, err := clusterAs[clusters.NodeStopper](a)
 	if err != nil {
 		return err
 	}
@@ -187,7 +138,7 @@ func (a *action) stopNodes(ctx context.Context) error {
 }
 
 func (a *action) startNodes(ctx context.Context) error {
-	stopper, err := can[clusters.NodeStopper](a)
+	stopper, err := clusterAs[clusters.NodeStopper](a)
 	if err != nil {
 		return err
 	}
@@ -197,7 +148,8 @@ func (a *action) startNodes(ctx context.Context) error {
 	}
 	var ours []string
 	for i := range list.Items {
-		if node := &list.Items[i]; node.Annotations[stopMark().mark] == a.owner() {
+		node := &list.Items[i]
+		if node.Annotations[stopAnnotation] == a.signature() {
 			ours = append(ours, node.Name)
 		}
 	}

@@ -66,7 +66,7 @@ func processFaults(r rig) {
 		return all
 	}
 	apply := func(spec faults.Spec) *faults.Fault {
-		fault, err := faults.PlanWith(r.Context(), r.cluster, set, spec, "run")
+		fault, err := faults.Plan(r.Context(), r.cluster, spec, "run", faults.WithProcesses(set))
 		r.check(err)
 		r.check(fault.Apply(r.Context(), r.cluster))
 		return fault
@@ -83,7 +83,8 @@ func processFaults(r rig) {
 	}
 
 	r.refuses(faults.Spec{Type: faults.KillProcess, Process: "idle"}, `no process named "idle"`)
-	if _, err := faults.PlanWith(r.Context(), r.cluster, set, faults.Spec{Type: faults.KillProcess, Process: "idle", Replica: ptr.To(2)}, "run"); err == nil {
+	third := faults.Spec{Type: faults.KillProcess, Process: "idle", Replica: ptr.To(2)}
+	if _, err := faults.Plan(r.Context(), r.cluster, third, "run", faults.WithProcesses(set)); err == nil {
 		r.Error("a third replica of two was planned")
 	}
 }

@@ -11,23 +11,27 @@ import (
 	"github.com/plimsoll/plimsoll/framework/processes"
 )
 
-// processFault is the part of a fault on a process that cannot be saved.
+// processFault is the part of a fault on a process that cannot be saved. The process ends with the program that started it.
 type processFault struct {
-	set      *processes.Set
 	process  *processes.Process
 	replicas []int
-	// struck is closed when the kill that waited for writes has come.
-	struck   chan struct{}
-	struckAt time.Time
-	victim   int
-	disarm   func()
+
+	// disarm cancels a kill that waits for writes. killed is closed once that kill has come.
+	disarm        func()
+	killed        chan struct{}
+	killedAt      time.Time
+	killedReplica int
 
 	mu    sync.Mutex
-	undos []func(context.Context) error
+	undos []undoFunc
 }
 
+// undoFunc reverses a fault on one replica.
+type undoFunc = func(context.Context) error
+
 func (s Spec) validateProcess() error {
-	switch _, err := processes.ParseName(s.Lease); {
+	_, err := processes.ParseName(s.Lease)
+	switch {
 	case s.Process == "":
 		return fmt.Errorf("%s needs a process", s.Type)
 	case s.Replica != nil && s.Lease != "":
@@ -42,7 +46,7 @@ func (s Spec) validateProcess() error {
 
 func (s Spec) validateTraffic() error {
 	switch {
-	case !(s.FailRate >= 0 && s.FailRate <= 1): // also refuses NaN
+	case !isShare(s.FailRate):
 		return fmt.Errorf("failRate is %v, but must be above 0 and at most 1", s.FailRate)
 	case s.Code != 0 && (s.Code < http.StatusBadRequest || s.Code > 599):
 		return fmt.Errorf("code is %d, but must be from 400 to 599", s.Code)
@@ -54,95 +58,112 @@ func (s Spec) validateTraffic() error {
 	return nil
 }
 
-func (a *action) planReplicas(ctx context.Context) (targets []Target, err error) {
-	on := a.onProcess
-	if on.process, err = on.set.Process(a.Spec.Process); err != nil {
+func (a *action) planReplicas(ctx context.Context) ([]Target, error) {
+	process, err := a.processes.Process(a.Spec.Process)
+	if err != nil {
 		return nil, err
 	}
-	switch count := on.process.Replicas(); {
-	case a.Spec.Lease != "":
-		holder, err := on.process.Holder(ctx, a.Spec.Lease)
-		if err != nil {
-			return nil, err
-		}
-		on.replicas = []int{holder}
-	case a.Spec.Replica == nil:
-		for replica := range count {
-			on.replicas = append(on.replicas, replica)
-		}
-	case *a.Spec.Replica >= count:
-		return nil, fmt.Errorf("replica is %d, but process %s has %d, counted from 0", *a.Spec.Replica, a.Spec.Process, count)
-	default:
-		on.replicas = []int{*a.Spec.Replica}
+	replicas, err := a.Spec.chooseReplicas(ctx, process)
+	if err != nil {
+		return nil, err
 	}
-	for _, replica := range on.replicas {
-		targets = append(targets, a.Spec.replica(replica))
+	a.onProcess = &processFault{process: process, replicas: replicas, killed: make(chan struct{})}
+	var targets []Target
+	for _, replica := range replicas {
+		targets = append(targets, a.Spec.replicaTarget(replica))
 	}
 	return targets, nil
 }
 
-func (on *processFault) note(undo func(context.Context) error, err error) error {
-	on.mu.Lock()
-	defer on.mu.Unlock()
-	on.undos = append(on.undos, undo)
+func (s Spec) chooseReplicas(ctx context.Context, process *processes.Process) ([]int, error) {
+	count := process.Replicas()
+	switch {
+	case s.Lease != "":
+		holder, err := process.Holder(ctx, s.Lease)
+		return []int{holder}, err
+	case s.Replica == nil:
+		all := make([]int, count)
+		for i := range all {
+			all[i] = i
+		}
+		return all, nil
+	case *s.Replica >= count:
+		return nil, fmt.Errorf("replica is %d, but process %s has %d, counted from 0", *s.Replica, s.Process, count)
+	}
+	return []int{*s.Replica}, nil
+}
+
+// replicaFault acts on one replica. It returns an undo even with an error.
+type replicaFault func(process *processes.Process, replica int) (undoFunc, error)
+
+// applyTo acts on one replica, and keeps the undo.
+func (p *processFault) applyTo(replica int, fault replicaFault) error {
+	undo, err := fault(p.process, replica)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.undos = append(p.undos, undo)
 	return err
 }
 
-func (on *processFault) strikeAll(strike func(*processes.Process, int) (func(context.Context) error, error)) error {
-	if on == nil {
-		return errNoProcess
+func (p *processFault) applyToAll(fault replicaFault) error {
+	if p == nil {
+		return errors.New("a fault on a process can be applied only by the program that planned it")
 	}
 	var problems []error
-	for _, replica := range on.replicas {
-		problems = append(problems, on.note(strike(on.process, replica)))
+	for _, replica := range p.replicas {
+		problems = append(problems, p.applyTo(replica, fault))
 	}
 	return errors.Join(problems...)
 }
 
-var errNoProcess = errors.New("a fault on a process can be applied only by the program that planned it")
-
 func (a *action) pauseProcess(context.Context) error {
-	return a.onProcess.strikeAll((*processes.Process).Pause)
+	return a.onProcess.applyToAll((*processes.Process).Pause)
 }
 
 func (a *action) killProcess(context.Context) (err error) {
-	on := a.onProcess
-	if on == nil || a.Spec.AfterWrites == 0 {
-		return on.strikeAll((*processes.Process).Kill)
+	p := a.onProcess
+	if p == nil || a.Spec.AfterWrites == 0 {
+		return p.applyToAll((*processes.Process).Kill)
 	}
-	on.disarm, err = on.process.AfterWrites(a.Spec.AfterWrites, on.replicas, func(replica int) {
-		if on.note(on.process.Kill(replica)) == nil {
-			on.struckAt, on.victim = time.Now(), replica
-			close(on.struck)
+	p.disarm, err = p.process.AfterWrites(a.Spec.AfterWrites, p.replicas, func(replica int) {
+		if err := p.applyTo(replica, (*processes.Process).Kill); err != nil {
+			return // Missed reports that the kill never came
 		}
+		p.killedAt, p.killedReplica = time.Now(), replica
+		close(p.killed)
 	})
 	return err
 }
 
 func (a *action) disturbTraffic(context.Context) error {
 	s := a.Spec
-	return a.onProcess.strikeAll(func(p *processes.Process, replica int) (func(context.Context) error, error) {
-		undo := p.Disturb(processes.Traffic{
+	return a.onProcess.applyToAll(func(process *processes.Process, replica int) (undoFunc, error) {
+		stop := process.Disturb(processes.Traffic{
 			Replica: replica, Delay: s.Delay, FailRate: s.FailRate, Code: s.Code, CutWatches: s.CutWatches, WatchDelay: s.WatchDelay,
 		})
-		return func(context.Context) error { undo(); return nil }, nil
+		return func(context.Context) error {
+			stop()
+			return nil
+		}, nil
 	})
 }
 
 func (a *action) restoreProcess(ctx context.Context) error {
-	on := a.onProcess
-	if on == nil {
+	p := a.onProcess
+	if p == nil {
 		return nil
 	}
-	if on.disarm != nil {
-		on.disarm()
+	if p.disarm != nil {
+		p.disarm()
 	}
-	on.mu.Lock()
-	undos := on.undos
-	on.undos = nil
-	on.mu.Unlock()
+	p.mu.Lock()
+	undos := p.undos
+	p.undos = nil
+	p.mu.Unlock()
+
+	// Side by side, as each undo waits until its replica is ready.
 	problems := make([]error, len(undos))
-	var undoing sync.WaitGroup // side by side, as each waits until its replica is ready
+	var undoing sync.WaitGroup
 	for i, undo := range undos {
 		undoing.Go(func() { problems[i] = undo(ctx) })
 	}
@@ -150,25 +171,28 @@ func (a *action) restoreProcess(ctx context.Context) error {
 	return errors.Join(problems...)
 }
 
-// Strike says when a fault with AfterWrites acted, and on which of its targets, once it has.
-func (f *Fault) Strike() (at time.Time, on Target, struck bool) {
+// DelayedKill says when a fault with AfterWrites killed a replica, and which replica, once the kill has come.
+func (f *Fault) DelayedKill() (at time.Time, replica Target, happened bool) {
 	if f.onProcess == nil {
-		return at, on, false
+		return time.Time{}, Target{}, false
 	}
 	select {
-	case <-f.onProcess.struck:
-		return f.onProcess.struckAt, f.Spec.replica(f.onProcess.victim), true
+	case <-f.onProcess.killed:
+		return f.onProcess.killedAt, f.Spec.replicaTarget(f.onProcess.killedReplica), true
 	default:
-		return at, on, false
+		return time.Time{}, Target{}, false
 	}
 }
 
 // Missed returns an error if the writes that a fault waited for have not come, so that it has tested nothing.
 func (f *Fault) Missed() error {
-	if _, _, struck := f.Strike(); struck || f.Spec.AfterWrites == 0 {
+	_, _, happened := f.DelayedKill()
+	if happened || f.Spec.AfterWrites == 0 {
 		return nil
 	}
 	return fmt.Errorf("%s never happened: afterWrites is %d, and the process made fewer", f, f.Spec.AfterWrites)
 }
 
-func (s Spec) replica(index int) Target { return Target{Name: fmt.Sprintf("%s-%d", s.Process, index)} }
+func (s Spec) replicaTarget(index int) Target {
+	return Target{Name: fmt.Sprintf("%s-%d", s.Process, index)}
+}

@@ -17,25 +17,6 @@ import (
 	"github.com/plimsoll/plimsoll/framework/internal/nodeinfo"
 )
 
-// Type names a kind of fault.
-type Type string
-
-// The kinds of fault.
-const (
-	StopNodes         Type = "stopNodes"
-	CordonNodes       Type = "cordonNodes"
-	TaintNodes        Type = "taintNodes"
-	AddNodes          Type = "addNodes"
-	RemoveNodes       Type = "removeNodes"
-	DeletePods        Type = "deletePods"
-	DeleteLeaseHolder Type = "deleteLeaseHolder"
-	StopComponent     Type = "stopComponent"
-	DrainNodes        Type = "drainNodes"
-	KillProcess       Type = "killProcess"
-	PauseProcess      Type = "pauseProcess"
-	APITraffic        Type = "apiTraffic"
-)
-
 const (
 	defaultTaint  = "plimsoll.dev/fault:NoSchedule"
 	maxAddedNodes = 10000
@@ -53,7 +34,7 @@ type Spec struct {
 	Namespace     string  `json:"namespace,omitempty"     doc:"deletePods, deleteLeaseHolder: where the pods or leases are. Required."`
 
 	PodNamespace string             `json:"podNamespace,omitempty" doc:"deleteLeaseHolder: where the holder runs. Default: the lease's namespace."`
-	Force        bool               `json:"force,omitempty"        doc:"deletePods, deleteLeaseHolder: give the pods no grace period."`
+	Force        bool               `json:"force,omitempty"        doc:"deletePods, deleteLeaseHolder: give the pods no grace period. drainNodes, taintNodes, stopNodes, addNodes, removeNodes: go ahead even if other people's pods are lost for good."`
 	Taint        string             `json:"taint,omitempty"        doc:"taintNodes: KEY=VALUE:EFFECT or KEY:EFFECT. Default: plimsoll.dev/fault:NoSchedule."`
 	Labels       map[string]string  `json:"labels,omitempty"       doc:"addNodes: labels of the new nodes, beside the usual ones."`
 	Component    clusters.Component `json:"component,omitempty"    doc:"stopComponent: apiserver, controller-manager or scheduler."`
@@ -62,7 +43,7 @@ type Spec struct {
 	Process     string `json:"process,omitempty" doc:"killProcess, pauseProcess, apiTraffic: the name that a process step gave. Required."`
 	Replica     *int   `json:"replica,omitempty" doc:"One replica of the process, counted from 0. With neither replica nor lease, all of them."`
 	Lease       string `json:"lease,omitempty" doc:"The replica that holds this Lease, as NAMESPACE/NAME."`
-	AfterWrites int    `json:"afterWrites,omitempty" doc:"killProcess: the steps go on, and the kill comes when the server has taken this many more writes, before the process hears of the last. Leases and Events do not count."`
+	AfterWrites int    `json:"afterWrites,omitempty" doc:"killProcess: kill the process once the server has accepted this many more of its writes, before the last reply reaches it. The next steps run meanwhile. Leases and Events do not count."`
 
 	Delay      time.Duration `json:"delay,omitempty" doc:"apiTraffic: hold each request back this long."`
 	FailRate   float64       `json:"failRate,omitempty" doc:"apiTraffic: the share of requests to fail, above 0 and at most 1."`
@@ -75,20 +56,24 @@ type Spec struct {
 	Background bool          `json:"background,omitempty" doc:"Go on with the next steps while the duration passes."`
 }
 
-// Blocks reports whether what follows the fault waits until it has been undone.
-// It cannot with AfterWrites, as what follows is what brings the writes about.
+// Blocks reports whether the steps after the fault wait until it has been undone.
+// With AfterWrites they cannot wait, since those steps cause the writes.
 func (s Spec) Blocks() bool { return s.Duration > 0 && !s.Background && s.AfterWrites == 0 }
+
+// DeletesPods reports whether the fault only deletes pods, and so has nothing to undo.
+func (s Spec) DeletesPods() bool { return s.Type == DeletePods || s.Type == DeleteLeaseHolder }
 
 // Validate returns all that is wrong with the spec.
 func (s Spec) Validate() error {
-	kind, err := kindOf(s.Type)
+	behavior, err := behaviorOf(s.Type)
 	if err != nil {
 		return err
 	}
+	takes := func(key string) bool { return slices.Contains(behavior.keys, key) }
 	var problems []error
-	for _, field := range s.fieldsSet() {
-		if !slices.Contains(kind.fields, field) {
-			problems = append(problems, fmt.Errorf("%s takes no %s", s.Type, field))
+	for _, key := range s.keysSet() {
+		if !takes(key) {
+			problems = append(problems, fmt.Errorf("%s takes no %s", s.Type, key))
 		}
 	}
 	if s.Duration < 0 {
@@ -97,15 +82,20 @@ func (s Spec) Validate() error {
 	if min(s.Timeout, s.Delay, s.WatchDelay) < 0 || s.AfterWrites < 0 {
 		problems = append(problems, errors.New("timeout, afterWrites, delay and watchDelay must not be negative"))
 	}
-	if slices.Contains(kind.fields, "process") {
+	if takes("process") {
 		problems = append(problems, s.validateProcess())
 	}
-	if slices.Contains(kind.fields, "selector") {
+	if takes("selector") {
 		problems = append(problems, s.validateChoice())
 	}
-	if slices.Contains(kind.fields, "namespace") {
+	if takes("namespace") {
 		problems = append(problems, s.validateNamespaces())
 	}
+	return errors.Join(append(problems, s.validateOwnKeys())...)
+}
+
+// validateOwnKeys checks the keys that only one type takes.
+func (s Spec) validateOwnKeys() (err error) {
 	switch s.Type {
 	case TaintNodes:
 		_, err = s.taint()
@@ -117,16 +107,17 @@ func (s Spec) Validate() error {
 		err = s.validateTraffic()
 	default:
 	}
-	return errors.Join(append(problems, err)...)
+	return err
 }
 
-func (s Spec) fieldsSet() []string {
+func (s Spec) keysSet() []string {
 	set := map[string]bool{
 		"count": s.Count != 0, "fraction": s.Fraction != 0, "selector": s.selector() != "", "name": s.Name != "",
 		"namespace": s.Namespace != "", "podNamespace": s.PodNamespace != "", "force": s.Force,
 		"taint": s.Taint != "", "labels": len(s.Labels) > 0, "component": s.Component != "", "timeout": s.Timeout != 0,
 		"process": s.Process != "", "replica": s.Replica != nil, "lease": s.Lease != "", "afterWrites": s.AfterWrites != 0,
-		"delay": s.Delay != 0, "failRate": s.FailRate != 0, "code": s.Code != 0, "cutWatches": s.CutWatches, "watchDelay": s.WatchDelay != 0,
+		"delay": s.Delay != 0, "failRate": s.FailRate != 0, "code": s.Code != 0,
+		"cutWatches": s.CutWatches, "watchDelay": s.WatchDelay != 0,
 	}
 	maps.DeleteFunc(set, func(_ string, isSet bool) bool { return !isSet })
 	return slices.Sorted(maps.Keys(set))
@@ -139,7 +130,7 @@ func (s Spec) validateChoice() error {
 	switch {
 	case s.Count < 0:
 		return errors.New("count must not be negative")
-	case !(s.Fraction >= 0 && s.Fraction <= 1): // also refuses NaN
+	case !isShare(s.Fraction):
 		return fmt.Errorf("fraction is %v, but must be above 0 and at most 1", s.Fraction)
 	case s.Count != 0 && s.Fraction != 0:
 		return errors.New("give count or fraction, not both")
@@ -155,6 +146,9 @@ func (s Spec) validateChoice() error {
 	}
 	return nil
 }
+
+// isShare is false for NaN.
+func isShare(x float64) bool { return x >= 0 && x <= 1 }
 
 func (s Spec) validateNamespaces() error {
 	if s.Namespace == "" {
@@ -207,16 +201,4 @@ func (s Spec) String() string {
 		words = append(words, "for", s.Duration.String())
 	}
 	return strings.Join(slices.DeleteFunc(words, func(w string) bool { return w == "" }), " ")
-}
-
-// Supported returns an error if clusters of the named provider cannot have the fault.
-func Supported(spec Spec, provider string) error {
-	kind, err := kindOf(spec.Type)
-	if err != nil {
-		return err
-	}
-	if kind.needsMachines && provider == clusters.Existing {
-		return fmt.Errorf("%s needs a cluster that Plimsoll made, local or kind, not an existing one", spec.Type)
-	}
-	return nil
 }

@@ -1,0 +1,173 @@
+package steps
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/plimsoll/plimsoll/framework/faults"
+	"github.com/plimsoll/plimsoll/reports"
+)
+
+const undoTimeout = 5 * time.Minute
+
+// activeFault is a fault that may have acted.
+type activeFault struct {
+	*faults.Fault
+	run          *Run
+	ledgerNumber int
+	// reportIndex is the fault's place among the report's faults.
+	reportIndex int
+	// waiting ends when the fault no longer waits for its duration to pass.
+	waiting     context.Context
+	stopWaiting context.CancelFunc
+
+	// mu is held while the fault is applied or undone.
+	mu     sync.Mutex
+	undone bool
+	// undoErr is why the latest undo failed.
+	undoErr error
+}
+
+func newActiveFault(r *Run, planned *faults.Fault) *activeFault {
+	fault := &activeFault{Fault: planned, run: r}
+	fault.waiting, fault.stopWaiting = context.WithCancel(context.Background())
+	return fault
+}
+
+// undoAfterDuration returns at once. A fault with no duration stays until the run undoes it.
+func (f *activeFault) undoAfterDuration() {
+	stateOf[activeFaults](f.run).timers.Go(func() {
+		if err := f.Hold(f.waiting); err != nil {
+			return
+		}
+		if err := f.undo(); err != nil {
+			f.run.Doubt("a fault outlasted its duration: " + err.Error())
+		}
+	})
+}
+
+// undo may be repeated. It does nothing once it has succeeded.
+func (f *activeFault) undo() error {
+	f.stopWaiting()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.undone {
+		return nil
+	}
+	r := f.run
+	r.Statusf("undoing %s", f)
+	ctx, cancel := r.Ending(undoTimeout)
+	defer cancel()
+	stopWatchingCluster := context.AfterFunc(r.Alive, cancel)
+	defer stopWatchingCluster()
+
+	f.undoErr = f.Undo(ctx, r.Cluster)
+	f.undone = f.undoErr == nil
+	r.Record(func(report *reports.Report, _ *reports.Step) { f.describeEnd(&report.Faults[f.reportIndex]) })
+	if !f.undone {
+		return f.undoErr
+	}
+	if err := f.Missed(); err != nil {
+		r.Doubt(err.Error())
+	}
+	r.Ledger.RecordUndo(f.ledgerNumber)
+	r.Logf("%s", f.Aftermath())
+	return nil
+}
+
+func (f *activeFault) describeEnd(entry *reports.Fault) {
+	at, replica, killed := f.DelayedKill()
+	if killed {
+		entry.Started = at
+		entry.Targets = []string{replica.Name}
+	}
+	entry.Seconds = time.Since(entry.Started).Seconds()
+	entry.Undone = f.undone
+}
+
+// activeFaults holds the faults of a run, until the run ends them before or after teardown.
+type activeFaults struct {
+	mu          sync.Mutex
+	oldestFirst []*activeFault
+	timers      sync.WaitGroup
+}
+
+func (a *activeFaults) add(fault *activeFault) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if len(a.oldestFirst) == 0 {
+		fault.run.after(UntilTeardown, a.finish)
+	}
+	a.oldestFirst = append(a.oldestFirst, fault)
+}
+
+// UndoFaults undoes every fault of the run that is still in force. It may be repeated, and called while a step runs.
+// A fault that cannot be undone is tried again before teardown, and only then named as left over.
+func (s *Settings) UndoFaults() {
+	active := stateOf[activeFaults](s)
+	active.mu.Lock()
+	all := slices.Clone(active.oldestFirst)
+	active.mu.Unlock()
+	undoTogether(all)
+}
+
+// finish undoes the faults that are still in force, and names those that it cannot undo as left over.
+func (a *activeFaults) finish() {
+	a.mu.Lock()
+	all := a.oldestFirst
+	a.oldestFirst = nil
+	a.mu.Unlock()
+
+	undoTogether(all)
+	a.timers.Wait()
+	for _, fault := range all {
+		fault.mu.Lock()
+		if !fault.undone && !fault.run.Disposable {
+			fault.run.LeftOver(fmt.Sprintf("fault %s: %v", fault, fault.undoErr))
+		}
+		fault.mu.Unlock()
+	}
+}
+
+// undoTogether undoes faults side by side where it can, so that a cordon need not wait until a process or a node has restarted.
+func undoTogether(oldestFirst []*activeFault) {
+	var sideBySide sync.WaitGroup
+	var onCluster, onProcesses []*activeFault
+	for _, fault := range InUndoOrder(oldestFirst, func(fault *activeFault) faults.Type { return fault.Spec.Type }) {
+		fault.stopWaiting()
+		switch {
+		case undoesInAnyOrder(fault.Spec.Type):
+			sideBySide.Go(func() { _ = fault.undo() }) // the fault keeps its error
+		case fault.Spec.Process != "":
+			onProcesses = append(onProcesses, fault)
+		default:
+			onCluster = append(onCluster, fault)
+		}
+	}
+	// Processes come last: they end with the run in any case, and may need the cluster to be whole before they are ready.
+	for _, fault := range slices.Concat(onCluster, onProcesses) {
+		_ = fault.undo() // the fault keeps its error
+	}
+	sideBySide.Wait()
+}
+
+// undoesInAnyOrder picks the faults that are undone by one patch of each node. That undo waits out a stopped API server.
+func undoesInAnyOrder(t faults.Type) bool {
+	return t == faults.CordonNodes || t == faults.DrainNodes || t == faults.TaintNodes
+}
+
+// InUndoOrder puts the newest fault first, but stopped components before all, since undoing the others needs the components.
+func InUndoOrder[T any](oldestFirst []T, typeOf func(T) faults.Type) []T {
+	var components, others []T
+	for _, fault := range slices.Backward(oldestFirst) {
+		if typeOf(fault) == faults.StopComponent {
+			components = append(components, fault)
+		} else {
+			others = append(others, fault)
+		}
+	}
+	return append(components, others...)
+}
