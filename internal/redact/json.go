@@ -51,7 +51,8 @@ func (p *jsonParser) parse() bool {
 			if len(open) == 0 {
 				return false
 			}
-			p.values[open[len(open)-1]].next = len(p.values)
+			closed := &p.values[open[len(open)-1]]
+			closed.end, closed.next = end, len(p.values)
 			open = open[:len(open)-1]
 		default:
 			end = p.endOfScalar(at)
@@ -79,15 +80,17 @@ func (p *jsonParser) endOfScalar(at int) int {
 		}
 		return -1
 	}
-	for i := at + 1; i < len(p.text); i++ {
-		switch p.text[i] {
-		case '\\':
-			i++
-		case '"':
-			return i + 1
+	for end := at + 1; ; end++ {
+		quote := strings.IndexByte(p.text[end:], '"')
+		if quote < 0 {
+			return -1
+		}
+		end += quote
+		backslashes := end - skipBack(p.text, end, func(c byte) bool { return c == '\\' })
+		if backslashes%2 == 0 {
+			return end + 1
 		}
 	}
-	return -1
 }
 
 // jsonEditor copies a document to out, from its first change on.
@@ -104,7 +107,15 @@ func (e *jsonEditor) visit(i int, at position) {
 	raw := e.text[e.values[i].start:e.values[i].end]
 	switch raw[0] {
 	case '{':
-		e.visitObject(i, at)
+		if at.inSecret || at.aboutSecret {
+			e.visitObject(i, at)
+			return
+		}
+		e.redactor.unlessClean(at.key, raw, func() bool {
+			before := e.done
+			e.visitObject(i, at)
+			return e.done != before
+		})
 	case '[':
 		for item := i + 1; item < e.values[i].next; item = e.values[item].next {
 			e.visit(item, at)

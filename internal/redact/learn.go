@@ -162,6 +162,7 @@ func (r *Redactor) insert(value string, sure confidence) bool {
 	}
 	value = strings.Clone(value)
 	r.secrets[value] = sure
+	r.clean.generation.Add(1)
 	if before == 0 {
 		for _, f := range formsOf(value) {
 			r.index.insert(f)

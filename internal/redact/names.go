@@ -57,12 +57,9 @@ func lastWord(name string) string {
 
 // isStrongWord reports whether a word marks a credential wherever it stands in a name. It allows for names such as PGPASSWORD.
 func isStrongWord(word string) bool {
-	for _, suffix := range [...]string{"password", "passwd", "passphrase", "secret", "token", "credential", "credentials", "apikey"} {
-		if strings.HasSuffix(word, suffix) {
-			return true
-		}
-	}
-	return false
+	return strings.HasSuffix(word, "password") || strings.HasSuffix(word, "passwd") || strings.HasSuffix(word, "passphrase") ||
+		strings.HasSuffix(word, "secret") || strings.HasSuffix(word, "token") || strings.HasSuffix(word, "apikey") ||
+		strings.HasSuffix(word, "credential") || strings.HasSuffix(word, "credentials")
 }
 
 // isCredentialWord reports whether a word marks a credential at the end of a name.
@@ -95,8 +92,9 @@ func isSettingWord(word string) bool {
 		"url", "uri", "host", "hostname", "port", "addr", "address", "endpoint", "server", "domain", "registry", "repository", "repo",
 		"user", "username", "account", "database", "cluster", "context", "node", "service", "region", "zone", "provider",
 		"image", "tag", "version", "branch", "commit", "revision", "selector", "label", "labels", "gates", "features",
-		"count", "total", "sum", "bucket", "bytes", "min", "max", "size", "length", "limit", "rate", "qps", "burst", "replicas", "ttl", "timeout", "interval", "period", "duration",
-		"seconds", "expiry", "expiration", "time", "timestamp", "audience", "audiences", "issuer", "scope",
+		"count", "total", "sum", "bucket", "bytes", "min", "max", "size", "length", "limit", "rate", "qps", "burst", "replicas",
+		"ttl", "timeout", "interval", "period", "duration", "seconds", "expiry", "expiration", "time", "timestamp",
+		"audience", "audiences", "issuer", "scope",
 		"mode", "level", "format", "method", "policy", "strategy", "profile", "enabled", "disabled", "required":
 		return true
 	}
@@ -119,7 +117,10 @@ func isPath(value string) bool {
 }
 
 // ordinary matches a short word, a number, a duration, a quantity or a version.
-var ordinary = regexp.MustCompile(`^([A-Za-z][a-z]{0,11}|[A-Z]{1,12}|[-+]?([\d.]{1,9}([a-zA-Zµ]{1,2}|%)?){1,3}|v?\d+(\.\d+)+(-[a-z]+\.?\d*)?|v\d+)$`)
+var ordinary = regexp.MustCompile(`^(` +
+	`[A-Za-z][a-z]{0,11}|[A-Z]{1,12}|` +
+	`[-+]?([\d.]{1,9}([a-zA-Zµ]{1,2}|%)?){1,3}|` +
+	`v?\d+(\.\d+)+(-[a-z]+\.?\d*)?|v\d+)$`)
 
 // isOrdinary reports whether a value reads like a setting: an ordinary word, or a list of those or of switches such as Gate=true.
 func isOrdinary(value string) bool {
@@ -176,10 +177,10 @@ func looksRandom(value string) bool {
 	return false
 }
 
-func isLower(c byte) bool        { return 'a' <= c && c <= 'z' }
-func isUpper(c byte) bool        { return 'A' <= c && c <= 'Z' }
-func isDigit(c byte) bool        { return '0' <= c && c <= '9' }
-func isLetter(c byte) bool       { return isLower(c) || isUpper(c) }
+func isLower(c byte) bool        { return c-'a' < 26 }
+func isUpper(c byte) bool        { return c-'A' < 26 }
+func isDigit(c byte) bool        { return c-'0' < 10 }
+func isLetter(c byte) bool       { return isLower(c | 0x20) }
 func isAlphanumeric(c byte) bool { return isLetter(c) || isDigit(c) }
 func isWordByte(c byte) bool     { return isAlphanumeric(c) || c == '-' || c == '_' }
 func isNameByte(c byte) bool     { return isWordByte(c) || c == '.' }

@@ -22,35 +22,49 @@ type position struct {
 
 // inObject returns a string of an object as it may be shown. It learns the secrets that their position gives away.
 func (r *Redactor) inObject(at position, value string) string {
-	name := at.key
 	switch {
 	case value == "":
 		return value
 	case at.inSecret:
 		return r.secretData(at, value)
-	case at.parent == "metadata" && (name == "name" || name == "namespace"):
-		return r.objectName(value, name == "namespace")
-	case at.parent == "labels" || at.parent == "matchLabels" || at.parent == "selector" || at.parent == "nodeSelector":
+	case at.parent == "metadata" && (at.key == "name" || at.key == "namespace"):
+		return r.objectName(value, at.key == "namespace")
+	case isLabelSet(at.parent):
 		return r.Text(value)
-	case at.entryName != "":
-		name = at.entryName
-	case isCredentialFlag(at.previous) && value[0] != '-':
-		name = at.previous
-	}
-	if r.isCredential(name, value) {
-		r.addFromObject(name, value)
+	case r.isCredential(at.nameOf(value), value):
+		r.addFromObject(at.nameOf(value), value)
 		return Mark
-	}
-	if strings.HasPrefix(value, `{"`) {
+	case strings.HasPrefix(value, `{"`):
 		return string(r.JSON([]byte(value))) // such as the annotation in which kubectl keeps a manifest
-	}
-	if at.aboutSecret && readsData.MatchString(value) {
+	case at.aboutSecret && readsData.MatchString(value):
 		return r.Text(r.withoutLiterals(value))
 	}
+	return r.freeText(at, value)
+}
+
+// isLabelSet reports whether a key is that of labels, whose keys say nothing of secrets: anybody who can list can select by them.
+func isLabelSet(key string) bool {
+	return key == "labels" || key == "matchLabels" || key == "selector" || key == "nodeSelector"
+}
+
+// nameOf returns what a string is called: the name in its entry, the flag before it, or else its key.
+func (at position) nameOf(value string) string {
+	switch {
+	case at.entryName != "":
+		return at.entryName
+	case isCredentialFlag(at.previous) && value[0] != '-':
+		return at.previous
+	}
+	return at.key
+}
+
+// freeText handles a string whose name does not make it a secret.
+func (r *Redactor) freeText(at position, value string) string {
 	redacted := r.Text(value)
-	if redacted != value {
+	switch {
+	case redacted != value:
 		r.addPartsFromObject(value)
-	} else if at.parent == "env" && at.entryName != "" && looksLikePassword(name, value) {
+	case at.parent == "env" && at.entryName != "" && looksLikePassword(at.entryName, value):
 		return Mark
 	}
 	return redacted

@@ -56,30 +56,36 @@ func afterColon(text string, at int) span {
 	switch {
 	case value.empty() || quoted || isEntry:
 		return value
-	case strings.EqualFold(name, "pass") || isFigureOf(name, text[value.start:value.end]):
-		return span{} // a test's verdict, or a count
-	case strings.HasSuffix(strings.ToLower(name), "cookie"):
+	case lastWord(name) == "cookie":
 		return span{value.start, skip(text, value.start, func(c byte) bool { return c >= ' ' && !isQuoteByte(c) })}
-	case start == at+1 && (place.start == 0 || strings.IndexByte(" [{", text[place.start-1]) < 0):
-		return span{} // an image's tag, a port, or a name such as system:auth:reader
-	case isProse(text, place, value):
+	case start == at+1 && !startsMapEntry(text, place), isProse(text, place, value):
 		return span{}
 	}
 	return value
 }
 
+// startsMapEntry tells map[token:abc] from an image's tag, a port, or a name such as system:auth:reader.
+func startsMapEntry(text string, name span) bool {
+	return name.start > 0 && strings.IndexByte(" [{", text[name.start-1]) >= 0
+}
+
 // isProse tells a message such as "invalid token: expired" from a line of YAML or a header.
 func isProse(text string, name, value span) bool {
-	word := strings.TrimRight(text[value.start:value.end], ".:")
-	namesObject := mayNameObject(text[name.start:name.end], word[strings.IndexByte(word, '/')+1:])
-	if !isOrdinary(word) && !isPath(word) && !namesObject {
-		return false
+	key, word := text[name.start:name.end], strings.TrimRight(text[value.start:value.end], ".:")
+	if strings.EqualFold(key, "pass") || isFigureOf(key, word) {
+		return true // a test's verdict, or a count
 	}
-	indent := skipBack(text, name.start, func(c byte) bool { return isBlank(c) || c == '-' })
-	startsLine := indent == 0 || text[indent-1] == '\n'
-	endsLine := value.end == len(text) || text[value.end] == '\n' || text[value.end] == '\r'
+	isPlain := isOrdinary(word) || isPath(word) || mayNameObject(key, word[strings.IndexByte(word, '/')+1:])
 	hasScheme := isScheme(lastWord(text[name.end:value.start]))
-	return !hasScheme && (!startsLine || !endsLine || word == "")
+	return isPlain && !hasScheme && !fillsLine(text, span{name.start, value.end})
+}
+
+// fillsLine reports whether a span has its line to itself, but for an indent.
+func fillsLine(text string, s span) bool {
+	indent := skipBack(text, s.start, func(c byte) bool { return isBlank(c) || c == '-' })
+	startsLine := indent == 0 || text[indent-1] == '\n'
+	endsLine := s.end == len(text) || text[s.end] == '\n' || text[s.end] == '\r'
+	return startsLine && endsLine
 }
 
 // entryName matches the first half of an entry of a pod's env, in JSON, YAML or Go's syntax.

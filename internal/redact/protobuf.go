@@ -152,7 +152,12 @@ func (r *Redactor) inField(body []byte, layout *message, number protowire.Number
 		at.entryName = previous
 	}
 	if f.message != nil {
-		return r.inMessage(body, f.message, at)
+		var redacted []byte
+		r.unlessClean(at.key, asString(body), func() bool {
+			redacted = r.inMessage(body, f.message, at)
+			return redacted != nil
+		})
+		return redacted
 	}
 	text := asString(body)
 	if redacted := r.inObject(at, text); redacted != text {

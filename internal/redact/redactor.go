@@ -11,6 +11,7 @@
 package redact
 
 import (
+	"hash/maphash"
 	"slices"
 	"strings"
 	"sync"
@@ -32,11 +33,12 @@ type Redactor struct {
 	objectBytes int
 	// messages has the layout of each protobuf type that has been redacted, by its reflect.Type.
 	messages sync.Map
+	clean    cleanCache
 }
 
 // New returns a redactor that knows no values yet.
 func New() *Redactor {
-	return &Redactor{secrets: map[string]confidence{}, names: map[string]bool{}}
+	return &Redactor{secrets: map[string]confidence{}, names: map[string]bool{}, clean: cleanCache{seed: maphash.MakeSeed()}}
 }
 
 // span is the place of a secret in a text. The zero span is no secret.

@@ -10,24 +10,23 @@ import (
 // It is written by hand because it reads all that is recorded, for which regular expressions are too slow.
 func findShapes(text string) []span {
 	var spans []span
-	inWord := false
-	for i := 0; i < len(text); i++ {
-		c := text[i]
+	for i := 0; i < len(text); {
 		var found span
-		if isAlphanumeric(c) {
-			if inWord {
-				continue
-			}
-			inWord = i == 0 || text[i-1] != '\\' // a word can follow an escape such as \n
+		next := i + 1
+		if isAlphanumeric(text[i]) {
 			found = tokenAt(text, i)
+			isEscape := i > 0 && text[i-1] == '\\' // a word can follow an escape such as \n
+			for !isEscape && next < len(text) && isAlphanumeric(text[next]) {
+				next++
+			}
 		} else {
-			inWord = false
 			found = shapeAt(text, i)
 		}
 		if !found.empty() && !isPlaceholder(text[found.start:found.end]) {
 			spans = append(spans, found)
-			i = max(i, found.end-1)
+			next = max(next, found.end)
 		}
+		i = next
 	}
 	return spans
 }
@@ -73,6 +72,9 @@ func tokenAt(text string, at int) span {
 	case "LS0t":
 		return encodedKeyAt(text, at)
 	default:
+		if rest[:3] != "eyJ" {
+			return span{}
+		}
 		return jwtAt(text, at)
 	}
 	end := skip(text, at, isBody)
@@ -92,9 +94,6 @@ func hasAnyPrefix(text string, prefixes ...string) bool {
 }
 
 func jwtAt(text string, at int) span {
-	if !strings.HasPrefix(text[at:], "eyJ") {
-		return span{}
-	}
 	token := strings.TrimRight(text[at:skip(text, at, isNameByte)], ".")
 	if strings.Count(token, ".") < 2 {
 		return span{}
