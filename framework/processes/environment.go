@@ -50,19 +50,12 @@ func (r *replica) prepare(token string) (*exec.Cmd, error) {
 		variables[name] = expand(value, known)
 	}
 
-	namespace, _, _ := strings.Cut(p.spec.ServiceAccount, "/")
-	name := p.spec.Name
 	err := errors.Join(
 		os.MkdirAll(variables["CERT_DIR"], 0o700),
 		os.MkdirAll(variables["FILES_DIR"], 0o700),
 		p.serving.Save(variables["CERT_DIR"], "tls"),
 		os.WriteFile(filepath.Join(variables["CERT_DIR"], "ca.crt"), p.authority.CertPEM, 0o600),
-		clientcmd.WriteToFile(clientcmdapi.Config{
-			Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: p.proxy.URL(), CertificateAuthorityData: p.authority.CertPEM}},
-			AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: token}},
-			Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name, Namespace: cmp.Or(namespace, p.set.options.Namespace)}},
-			CurrentContext: name,
-		}, variables["KUBECONFIG"]))
+		clientcmd.WriteToFile(p.kubeconfig(token), variables["KUBECONFIG"]))
 	for file, content := range p.spec.Files {
 		err = errors.Join(err, os.WriteFile(filepath.Join(variables["FILES_DIR"], file), []byte(expand(content, variables)), 0o600))
 	}
@@ -81,6 +74,19 @@ func (r *replica) prepare(token string) (*exec.Cmd, error) {
 		command.Env = append(command.Env, name+"="+value)
 	}
 	return command, err
+}
+
+// kubeconfig leads to the process's proxy, which knows a replica by its token.
+func (p *Process) kubeconfig(token string) clientcmdapi.Config {
+	name := p.spec.Name
+	accountNamespace, _, _ := strings.Cut(p.spec.ServiceAccount, "/")
+	namespace := cmp.Or(accountNamespace, p.set.options.Namespace)
+	return clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: p.proxy.URL(), CertificateAuthorityData: p.authority.CertPEM}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: token}},
+		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name, Namespace: namespace}},
+		CurrentContext: name,
+	}
 }
 
 // asServiceAccount returns a configuration with an account's own token and none of the run's credentials.

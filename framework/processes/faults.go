@@ -8,11 +8,11 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	coordinationv1client "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/framework/processes/internal/apiproxy"
-	"github.com/plimsoll/plimsoll/internal/times"
 )
 
 // This file has what package faults works with. Replicas are numbered from 0, and must exist.
@@ -23,10 +23,10 @@ type Traffic = apiproxy.Traffic
 // Disturb begins a fault in the traffic between the process and the API server.
 func (p *Process) Disturb(traffic Traffic) (undo func()) { return p.proxy.Disturb(traffic) }
 
-// AfterWrites calls strike once the server has taken that many more writes of the replicas, before the one that made
-// the last hears so. Leases, Events, access reviews and dry runs do not count. After disarm, strike does not run.
-func (p *Process) AfterWrites(count int, replicas []int, strike func(replica int)) (disarm func(), err error) {
-	return p.proxy.AfterWrites(count, replicas, strike)
+// AfterWrites calls action once the server has accepted count more writes of the replicas, before the last reply is passed on.
+// Leases, Events, access reviews and dry runs do not count. After disarm, action does not run.
+func (p *Process) AfterWrites(count int, replicas []int, action func(replica int)) (disarm func(), err error) {
+	return p.proxy.AfterWrites(count, replicas, action)
 }
 
 // Kill sends a replica SIGKILL, and waits until it is gone. It stays down until undo, which waits until it is ready.
@@ -50,15 +50,16 @@ func (p *Process) Pause(replica int) (undo func(context.Context) error, err erro
 	})
 }
 
-// hold counts a fault among those that keep the replica from running, and has it strike. Call undo once, even after an error.
-func (r *replica) hold(faults *int, strike func(*run) error) (undo func(context.Context) error, err error) {
+// hold counts a fault among those that keep the replica from running, and applies action to the current run.
+// Call undo once, even after an error.
+func (r *replica) hold(faults *int, action func(*run) error) (undo func(context.Context) error, err error) {
 	r.acting.Lock()
 	defer r.acting.Unlock()
 	p := r.process
 	p.set.edit(func() { *faults++ })
 	undo = func(ctx context.Context) error {
 		p.set.edit(func() { *faults-- })
-		if err := errors.Join(r.resume(), r.revive()); err != nil {
+		if err := errors.Join(r.resume(), r.start()); err != nil {
 			return err
 		}
 		if faults == &r.pauses {
@@ -75,7 +76,7 @@ func (r *replica) hold(faults *int, strike func(*run) error) (undo func(context.
 			run.State = Stopping
 		}
 	})
-	return undo, strike(run)
+	return undo, action(run)
 }
 
 // resume lets a paused run go on, once no fault holds it.
@@ -87,7 +88,9 @@ func (r *replica) resume() (err error) {
 			if run.State != Paused || r.pauses > 0 {
 				return
 			}
-			if run.State, err = Starting, run.child.Pause(false); run.probed {
+			err = run.child.Pause(false)
+			run.State = Starting
+			if run.probed {
 				run.State = Ready
 			}
 		})
@@ -108,22 +111,24 @@ func (p *Process) Holder(ctx context.Context, lease string) (replica int, err er
 	if err != nil {
 		return 0, err
 	}
-	waiting, cancel := context.WithTimeout(ctx, electionLimit)
-	defer cancel()
-	for {
+	// notHeld is why the last look found no holder.
+	var notHeld error
+	err = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, electionLimit, true, func(context.Context) (bool, error) {
 		live, err := client.Leases(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
-		if err != nil && !apierrors.IsNotFound(err) {
-			return 0, err
+		if apierrors.IsNotFound(err) {
+			notHeld = err
+			return false, nil
 		}
-		if err == nil {
-			identity := ptr.Deref(live.Spec.HolderIdentity, "")
-			if last, ok := p.proxy.Holder(lease); ok && identity != "" && last.Identity == identity {
-				return last.Replica, nil
-			}
-			err = fmt.Errorf("its holder is %q", identity)
+		if err != nil {
+			return false, err
 		}
-		if !times.Sleep(waiting, 100*time.Millisecond) {
-			return 0, fmt.Errorf("no running replica of process %s holds Lease %s: %w", p.spec.Name, lease, err)
-		}
+		identity := ptr.Deref(live.Spec.HolderIdentity, "")
+		last, isRunning := p.proxy.Holder(lease)
+		replica, notHeld = last.Replica, fmt.Errorf("its holder is %q", identity)
+		return isRunning && identity != "" && last.Identity == identity, nil
+	})
+	if wait.Interrupted(err) && notHeld != nil {
+		return 0, fmt.Errorf("no running replica of process %s holds Lease %s: %w", p.spec.Name, lease, notHeld)
 	}
+	return replica, err
 }

@@ -80,12 +80,13 @@ func (s *Set) Start(ctx context.Context, spec Spec) (*Process, error) {
 }
 
 func (p *Process) start(ctx context.Context) error {
-	if err := p.equip(ctx); err != nil {
+	if err := p.setUp(ctx); err != nil {
 		return err
 	}
 	var taken bool
 	p.set.edit(func() {
-		if _, taken = p.set.processes[p.spec.Name]; !taken {
+		_, taken = p.set.processes[p.spec.Name]
+		if !taken {
 			p.set.processes[p.spec.Name] = p
 		}
 	})
@@ -97,7 +98,7 @@ func (p *Process) start(ctx context.Context) error {
 		return err
 	}
 	for _, r := range p.replicas {
-		if err := r.revive(); err != nil {
+		if err := r.start(); err != nil {
 			return err
 		}
 	}
@@ -107,39 +108,51 @@ func (p *Process) start(ctx context.Context) error {
 	return p.webhooks.settle(ctx)
 }
 
-// equip gets all that the replicas need, and changes nothing in the cluster.
-func (p *Process) equip(ctx context.Context) (err error) {
-	if p.program, err = p.spec.Program(p.set.options.Dir); err != nil {
-		return err
-	}
+// setUp gets all that the replicas need, and changes nothing in the cluster.
+func (p *Process) setUp(ctx context.Context) (err error) {
 	for name, value := range p.spec.Env {
 		p.set.options.Redactor.AddNamed(name, value)
 	}
 	p.set.options.Redactor.AddCommand(p.spec.Command)
-	config := p.set.cluster.Config()
-	if p.spec.ServiceAccount != "" {
-		if config, err = asServiceAccount(ctx, config, p.spec.ServiceAccount); err != nil {
-			return err
-		}
-	}
-	if p.dir, err = os.MkdirTemp(p.set.options.PrivateDir, "plimsoll-process-"); err != nil {
+	p.program, err = p.spec.Program(p.set.options.Dir)
+	if err != nil {
 		return err
 	}
-	if p.authority, err = loopback.Issue(loopback.Authority("plimsoll-process"), nil); err != nil {
+	p.dir, err = os.MkdirTemp(p.set.options.PrivateDir, "plimsoll-process-")
+	if err != nil {
 		return err
 	}
-	if p.serving, err = loopback.Issue(loopback.Server(p.spec.Name, x509.ExtKeyUsageServerAuth), p.authority); err != nil {
-		return err
-	}
-	if p.proxy, err = apiproxy.Start(config, p.serving, p.set.token); err != nil {
+	if err := p.startProxy(ctx); err != nil {
 		return err
 	}
 	if p.spec.Webhook != nil {
-		if p.webhooks, err = newWebhooks(p); err != nil {
-			return err
-		}
+		p.webhooks, err = newWebhooks(p)
+	}
+	if err != nil {
+		return err
 	}
 	return p.makeReplicas()
+}
+
+// startProxy issues the process's certificates, and starts its way to the API server.
+func (p *Process) startProxy(ctx context.Context) (err error) {
+	config := p.set.cluster.Config()
+	if p.spec.ServiceAccount != "" {
+		config, err = asServiceAccount(ctx, config, p.spec.ServiceAccount)
+	}
+	if err != nil {
+		return err
+	}
+	p.authority, err = loopback.Issue(loopback.Authority("plimsoll-process"), nil)
+	if err != nil {
+		return err
+	}
+	p.serving, err = loopback.Issue(loopback.Server(p.spec.Name, x509.ExtKeyUsageServerAuth), p.authority)
+	if err != nil {
+		return err
+	}
+	p.proxy, err = apiproxy.Start(config, p.serving, p.set.token)
+	return err
 }
 
 func (p *Process) makeReplicas() error {
@@ -163,7 +176,8 @@ func (p *Process) makeReplicas() error {
 			}
 		}
 		logPath := filepath.Join(cmp.Or(p.set.options.LogDir, p.dir), LogName(p.spec.Name, index))
-		if r.log, err = child.CreateLog(logPath, p.set.options.Redactor); err != nil {
+		r.log, err = child.CreateLog(logPath, p.set.options.Redactor)
+		if err != nil {
 			return err
 		}
 		p.replicas = append(p.replicas, r)
@@ -185,7 +199,7 @@ func (p *Process) awaitReady(ctx context.Context, replicas []*replica) error {
 		if p.failure != nil {
 			return false, p.failure
 		}
-		i := slices.IndexFunc(replicas, func(r *replica) bool { return r.kills+r.pauses == 0 && (r.current == nil || r.current.State != Ready) })
+		i := slices.IndexFunc(replicas, (*replica).isAwaited)
 		if i < 0 || p.alive.Err() != nil {
 			return true, nil
 		}

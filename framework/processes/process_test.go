@@ -141,12 +141,12 @@ func TestFaultsAreNoCrashes(t *testing.T) {
 	if !answers(time.Minute) {
 		t.Error("it did not go on")
 	}
-	revive, err := p.Kill(0)
+	start, err := p.Kill(0)
 	r.check(err)
 	if answers(time.Minute) {
 		t.Error("a killed replica answers")
 	}
-	r.check(revive(t.Context()))
+	r.check(start(t.Context()))
 
 	runs := r.Runs("toy")
 	if len(runs) != 2 || runs[0].Crashed || runs[0].CPU == 0 || !answers(time.Minute) || p.Err() != nil {

@@ -83,6 +83,12 @@ func (r *replica) update(run *run, change func()) {
 	}
 }
 
+// isAwaited reports whether the replica should be ready and is not. It needs the set's lock.
+func (r *replica) isAwaited() bool {
+	isHeld := r.kills+r.pauses > 0
+	return !isHeld && (r.current == nil || r.current.State != Ready)
+}
+
 // running returns the current run, or nil if that has ended.
 func (r *replica) running() *run {
 	r.process.set.mu.Lock()
@@ -93,8 +99,8 @@ func (r *replica) running() *run {
 	return r.current
 }
 
-// revive starts the replica, unless it runs, or a fault or Stop keeps it down.
-func (r *replica) revive() error {
+// start starts the replica, unless it runs, or a fault or Stop keeps it down.
+func (r *replica) start() error {
 	r.acting.Lock()
 	defer r.acting.Unlock()
 	p := r.process
@@ -119,12 +125,12 @@ func (r *replica) revive() error {
 		run.Run = Run{ID: len(p.runs), Replica: r.index, PID: command.Process.Pid, Ports: r.ports, State: Starting}
 		r.current, p.runs = run, append(p.runs, run)
 	})
-	p.working.Go(func() { r.attend(run, command, dismiss) })
+	p.working.Go(func() { r.supervise(run, command, dismiss) })
 	return nil
 }
 
-// attend follows a run to its end, and decides what comes after.
-func (r *replica) attend(run *run, command *exec.Cmd, dismiss func()) {
+// supervise follows a run to its end, and decides what comes after.
+func (r *replica) supervise(run *run, command *exec.Cmd, dismiss func()) {
 	p, began := r.process, time.Now()
 	probing, stopProbing := context.WithCancel(p.alive)
 	p.working.Go(func() { r.probe(probing, run) })
@@ -137,11 +143,13 @@ func (r *replica) attend(run *run, command *exec.Cmd, dismiss func()) {
 	var backoff time.Duration
 	r.update(run, func() {
 		crashed = !run.killed && p.alive.Err() == nil
-		run.State, run.Crashed, run.CPU = Ended, crashed, command.ProcessState.UserTime()+command.ProcessState.SystemTime()
+		run.State, run.Crashed = Ended, crashed
+		run.CPU = command.ProcessState.UserTime() + command.ProcessState.SystemTime()
 		if time.Since(began) > longestBackoff || !crashed {
 			r.backoff = 0
 		}
-		r.backoff, r.trouble = min(max(2*r.backoff, firstBackoff), longestBackoff), "it "+exit
+		r.backoff = min(max(2*r.backoff, firstBackoff), longestBackoff)
+		r.trouble = "it " + exit
 		backoff = r.backoff
 	})
 	close(run.ended)
@@ -150,13 +158,13 @@ func (r *replica) attend(run *run, command *exec.Cmd, dismiss func()) {
 	case p.spec.Restart != restartAlways:
 		p.fail(r.failure(exit))
 	case times.Sleep(p.alive, backoff):
-		if err := r.revive(); err != nil {
+		if err := r.start(); err != nil {
 			p.fail(r.failure(fmt.Sprintf("%s, and could not be started again (%v)", exit, err)))
 		}
 	}
 }
 
-// release lets a paused replica hear that it is to end. Once it returns, no new run begins.
+// release lets a paused replica go on, so that it gets the signal to end. Once it returns, no new run begins.
 func (r *replica) release() {
 	r.acting.Lock()
 	defer r.acting.Unlock()
@@ -170,7 +178,8 @@ func (r *replica) probe(ctx context.Context, run *run) {
 	for wait := probePeriod; ; wait = min(wait+time.Millisecond, time.Second) {
 		err := r.check(ctx)
 		r.update(run, func() {
-			if run.probed = err == nil; err != nil {
+			run.probed = err == nil
+			if err != nil {
 				r.trouble = err.Error()
 			} else if run.State == Starting {
 				run.State = Ready

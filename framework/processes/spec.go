@@ -33,7 +33,7 @@ type Spec struct {
 	Files    map[string]string `json:"files,omitempty"    doc:"Files to write into $(FILES_DIR) for each replica, by name, such as a configuration that names its ports."`
 	Replicas int               `json:"replicas,omitempty" default:"1" doc:"How many copies to run."`
 	Ports    []string          `json:"ports,omitempty"    doc:"Names of free loopback ports to pick for each replica. NAME=NUMBER names a port that the program has fixed."`
-	Ready    *Probe            `json:"ready,omitempty"    doc:"How to tell that a replica is ready. Default: it is once it has started."`
+	Ready    *Probe            `json:"ready,omitempty"    doc:"How to tell that a replica is ready. Default: a replica is ready once it has started."`
 	Restart  string            `json:"restart,omitempty"  doc:"never: an exit that no fault caused fails the run. always: the replica is started again. Default: never."`
 
 	ServiceAccount string   `json:"serviceAccount,omitempty" doc:"NAMESPACE/NAME of the account whose rights it has. Default: the run's own rights."`
@@ -50,7 +50,7 @@ type Probe struct {
 // Webhook names the Service that a process stands in for.
 type Webhook struct {
 	Service string `json:"service" doc:"NAMESPACE/NAME, as the webhooks name it. The Service need not exist."`
-	Port    string `json:"port"    doc:"The one of ports that serves HTTPS with the certificate in $(CERT_DIR)."`
+	Port    string `json:"port"    doc:"The name, from ports, of the port that serves HTTPS with the certificate in $(CERT_DIR)."`
 }
 
 // Validate returns all that is wrong with the spec.
@@ -76,29 +76,34 @@ func (s Spec) Validate() error {
 	if err != nil {
 		return errors.Join(append(problems, err)...)
 	}
-	needsPort := func(key, name string) {
-		if _, ok := ports[name]; !ok {
-			fail("%s is %q, which is not among ports %q", key, name, slices.Sorted(maps.Keys(ports)))
-		}
-	}
-	if probe := s.Ready; probe != nil {
-		needsPort("ready.port", probe.Port)
-		if probe.Path != "" && probe.Path[0] != '/' || probe.Timeout < 0 {
-			fail("ready.path must begin with a slash, and ready.timeout must not be negative")
-		}
-	}
-	if s.Webhook != nil {
-		needsPort("webhook.port", s.Webhook.Port)
-		if _, err := ParseName(s.Webhook.Service); err != nil {
-			fail("webhook.service %w", err)
-		}
-	}
 	for _, name := range slices.Sorted(maps.Keys(s.Files)) {
 		if len(validation.IsConfigMapKey(name)) > 0 {
 			fail("files: %q is not a plain file name", name)
 		}
 	}
-	return errors.Join(append(problems, s.validateVariables(ports))...)
+	return errors.Join(slices.Concat(problems, s.validateUsesOf(ports), []error{s.validateVariables(ports)})...)
+}
+
+// validateUsesOf checks the probe and the webhook, each of which names a port.
+func (s Spec) validateUsesOf(ports map[string]int) (problems []error) {
+	needsPort := func(key, name string) {
+		if _, ok := ports[name]; !ok {
+			problems = append(problems, fmt.Errorf("%s is %q, which is not among ports %q", key, name, slices.Sorted(maps.Keys(ports))))
+		}
+	}
+	if probe := s.Ready; probe != nil {
+		needsPort("ready.port", probe.Port)
+		if probe.Path != "" && probe.Path[0] != '/' || probe.Timeout < 0 {
+			problems = append(problems, errors.New("ready.path must begin with a slash, and ready.timeout must not be negative"))
+		}
+	}
+	if s.Webhook != nil {
+		needsPort("webhook.port", s.Webhook.Port)
+		if _, err := ParseName(s.Webhook.Service); err != nil {
+			problems = append(problems, fmt.Errorf("webhook.service %w", err))
+		}
+	}
+	return problems
 }
 
 // validateVariables refuses a port that was never declared. Any other unknown $(NAME) stays as it is, as in a pod.
@@ -158,10 +163,11 @@ func (s Spec) Supported(provider string) error {
 func (s Spec) Program(dir string) (string, error) {
 	name := expand(s.Command[0], s.Env)
 	if filepath.Base(name) != name && !filepath.IsAbs(name) {
-		var err error
-		if name, err = filepath.Abs(filepath.Join(dir, name)); err != nil {
+		absolute, err := filepath.Abs(filepath.Join(dir, name))
+		if err != nil {
 			return "", err
 		}
+		name = absolute
 	}
 	path, err := exec.LookPath(name)
 	if err != nil {

@@ -15,12 +15,13 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/retry"
 	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/framework/internal/loopback"
-	"github.com/plimsoll/plimsoll/internal/times"
 )
 
 // originalsAnnotation keeps the client configurations that were replaced, by webhook, so that
@@ -112,9 +113,7 @@ func (w *webhooks) begin(ctx context.Context) error {
 	}
 	for _, kind := range webhookKinds() {
 		w.process.working.Go(func() {
-			for w.follow(w.process.alive, kind); times.Sleep(w.process.alive, time.Second); {
-				w.follow(w.process.alive, kind)
-			}
+			wait.UntilWithContext(w.process.alive, func(ctx context.Context) { w.follow(ctx, kind) }, time.Second)
 		})
 	}
 	return nil
@@ -128,7 +127,11 @@ func (w *webhooks) follow(ctx context.Context, kind webhookKind) {
 	}
 	defer watch.Stop()
 	for event := range watch.ResultChan() {
-		if object, ok := event.Object.(*unstructured.Unstructured); !ok || w.edit(ctx, kind, object, w.redirect) != nil {
+		object, isObject := event.Object.(*unstructured.Unstructured)
+		if !isObject {
+			return
+		}
+		if err := editWebhooks(ctx, w.client, kind, object, w.redirect); err != nil {
 			return
 		}
 	}
@@ -143,14 +146,54 @@ func (w *webhooks) close(ctx context.Context) error {
 	return w.editAll(ctx, w.restore)
 }
 
-func (w *webhooks) editAll(ctx context.Context, change func(*unstructured.Unstructured) bool) error {
+// RestoreWebhooks gives their Services back to the webhooks that still point at a process of a run that was killed.
+// It leaves those whose process still listens.
+func RestoreWebhooks(ctx context.Context, config *rest.Config) error {
+	client, err := dynamic.NewForConfig(config)
+	if err != nil {
+		return err
+	}
+	return editAllWebhooks(ctx, client, func(object *unstructured.Unstructured) bool {
+		return rewrite(object, func(now, original clientConfig) *clientConfig {
+			if original.Service == nil || !isDeadFront(ctx, ptr.Deref(now.URL, "")) {
+				return nil
+			}
+			return &original
+		})
+	})
+}
+
+// isDeadFront reports whether a URL is on this machine's loopback, with nothing listening there.
+func isDeadFront(ctx context.Context, url string) bool {
+	var port int
+	if _, err := fmt.Sscanf(url, "https://127.0.0.1:%d/", &port); err != nil {
+		return false
+	}
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", loopback.Address(port))
+	if err == nil {
+		_ = conn.Close() // nothing was sent
+	}
+	return err != nil && ctx.Err() == nil
+}
+
+// webhookEdit changes an object in place, and reports whether it did.
+type webhookEdit func(*unstructured.Unstructured) bool
+
+func (w *webhooks) editAll(ctx context.Context, change webhookEdit) error {
+	if err := editAllWebhooks(ctx, w.client, change); err != nil {
+		return fmt.Errorf("process %s: %w", w.process.spec.Name, err)
+	}
+	return nil
+}
+
+func editAllWebhooks(ctx context.Context, client dynamic.Interface, change webhookEdit) error {
 	for _, kind := range webhookKinds() {
-		list, err := w.client.Resource(kind.GroupVersionResource).List(ctx, metav1.ListOptions{})
+		list, err := client.Resource(kind.GroupVersionResource).List(ctx, metav1.ListOptions{})
 		if err != nil {
-			return fmt.Errorf("looking for the webhooks of process %s: %w", w.process.spec.Name, err)
+			return fmt.Errorf("looking for webhooks: %w", err)
 		}
 		for i := range list.Items {
-			if err := w.edit(ctx, kind, &list.Items[i], change); err != nil {
+			if err := editWebhooks(ctx, client, kind, &list.Items[i], change); err != nil {
 				return fmt.Errorf("changing the webhooks of %s %s: %w", kind.kind, list.Items[i].GetName(), err)
 			}
 		}
@@ -158,19 +201,23 @@ func (w *webhooks) editAll(ctx context.Context, change func(*unstructured.Unstru
 	return nil
 }
 
-// edit writes an object back if change returns true.
-func (w *webhooks) edit(ctx context.Context, kind webhookKind, object *unstructured.Unstructured, change func(*unstructured.Unstructured) bool) error {
-	client, name := w.client.Resource(kind.GroupVersionResource), object.GetName()
+// editWebhooks writes an object back if it was changed. The write names the object's version, so it undoes nobody's later change.
+func editWebhooks(ctx context.Context, api dynamic.Interface, kind webhookKind,
+	object *unstructured.Unstructured, change webhookEdit,
+) error {
+	client, name := api.Resource(kind.GroupVersionResource), object.GetName()
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
 		if object == nil {
-			if object, err = client.Get(ctx, name, metav1.GetOptions{}); err != nil {
-				return err
-			}
+			object, err = client.Get(ctx, name, metav1.GetOptions{})
 		}
-		if change(object) {
+		if err != nil {
+			return err
+		}
+		isChanged := change(object)
+		if isChanged {
 			_, err = client.Update(ctx, object, metav1.UpdateOptions{FieldManager: "plimsoll-webhooks"})
 		}
-		object = nil
+		object = nil // after a conflict, the next attempt reads it afresh
 		return err
 	})
 	if apierrors.IsNotFound(err) {
@@ -216,7 +263,8 @@ func rewrite(object *unstructured.Unstructured, change func(now, original client
 	_ = json.Unmarshal([]byte(object.GetAnnotations()[originalsAnnotation]), &originals) // most objects have none
 	for name, holder := range webhooksOf(object) {
 		var now clientConfig
-		if fields, _ := holder["clientConfig"].(map[string]any); runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &now) != nil {
+		fields, _ := holder["clientConfig"].(map[string]any)
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &now); err != nil {
 			continue // the API server will say what is wrong with it
 		}
 		original, known := originals[name]
@@ -228,7 +276,9 @@ func rewrite(object *unstructured.Unstructured, change func(now, original client
 			continue
 		}
 		holder["clientConfig"], _ = runtime.DefaultUnstructuredConverter.ToUnstructured(next) // plain data
-		if originals[name], changed = original, true; next.Service != nil {
+		changed = true
+		originals[name] = original
+		if next.Service != nil {
 			delete(originals, name)
 		}
 	}

@@ -90,10 +90,10 @@ func TestAWebhookFromBeforeFollowsTheReadyReplica(t *testing.T) {
 			return nil
 		})
 	}
-	revive, err := p.Kill(0)
+	start, err := p.Kill(0)
 	r.check(err)
 	deniedBy(1)
-	r.check(revive(ctx))
+	r.check(start(ctx))
 	_, err = p.Pause(1)
 	r.check(err)
 	deniedBy(0)

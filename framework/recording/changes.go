@@ -8,9 +8,11 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/plimsoll/plimsoll/framework/internal/hub"
 	"github.com/plimsoll/plimsoll/framework/internal/tape"
+	"github.com/plimsoll/plimsoll/internal/redact"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -20,9 +22,9 @@ var ErrCut = tape.ErrCut
 // change is one recorded change of an object.
 type change struct {
 	reports.Object
-	resourceVersion       string
-	at                    time.Time
-	deleted, initial, net bool
+	resourceVersion           string
+	at                        time.Time
+	deleted, initial, partial bool
 	// These decode the object. They must be called before the next change is read.
 	metadata func() (metav1.ObjectMeta, error)
 	object   func() (*unstructured.Unstructured, error)
@@ -30,6 +32,7 @@ type change struct {
 
 func changes(ctx context.Context, recording io.Reader, each func(change) error) error {
 	streams := map[int]hub.Opening{}
+	redactor := redact.New() // a recording of an older release was not redacted
 	return tape.Read(recording, func(e tape.Entry) error {
 		stream, open := streams[e.ID]
 		switch e.Kind {
@@ -50,11 +53,14 @@ func changes(ctx context.Context, recording io.Reader, each func(change) error) 
 			err = each(change{
 				Object:          reports.Object{Cluster: stream.Cluster, Kind: stream.Kind, Namespace: changed.Namespace, Name: changed.Name},
 				resourceVersion: changed.ResourceVersion, at: e.At,
-				deleted: e.Kind == tape.Deleted, initial: e.Flags&tape.Initial != 0, net: e.Flags&tape.Partial != 0,
+				deleted: e.Kind == tape.Deleted, initial: e.Flags&tape.Initial != 0, partial: e.Flags&tape.Partial != 0,
 				metadata: func() (metav1.ObjectMeta, error) { return hub.Metadata(e) },
 				object: func() (*unstructured.Unstructured, error) {
 					object, err := stream.Unstructured(e.Data, e.Flags&tape.Protobuf != 0)
-					return &unstructured.Unstructured{Object: object}, err
+					if err != nil {
+						return nil, err
+					}
+					return redacted(redactor, object)
 				},
 			})
 			if err != nil {
@@ -63,4 +69,14 @@ func changes(ctx context.Context, recording io.Reader, each func(change) error) 
 		}
 		return ctx.Err()
 	})
+}
+
+func redacted(redactor *redact.Redactor, object map[string]any) (*unstructured.Unstructured, error) {
+	data, err := json.Marshal(object)
+	if err != nil {
+		return nil, err
+	}
+	var result unstructured.Unstructured
+	err = kjson.Unmarshal(redactor.JSON(data), &result.Object)
+	return &result, err
 }

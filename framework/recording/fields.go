@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/plimsoll/plimsoll/internal/wording"
 )
 
 const mostFieldsTold, longestValue = 8, 120
@@ -82,7 +84,8 @@ func (f fields) since(before fields, discreet bool) string {
 	for _, path := range append(first, slices.Sorted(maps.Keys(all))...) {
 		old, had := before[path]
 		now, has := f[path]
-		switch _, untold := all[path]; {
+		_, untold := all[path]
+		switch {
 		case !untold || had == has && old == now:
 		case !has:
 			told = append(told, path+" removed")
@@ -95,8 +98,5 @@ func (f fields) since(before fields, discreet bool) string {
 		}
 		delete(all, path)
 	}
-	if more := len(told) - mostFieldsTold; more > 0 {
-		told = append(told[:mostFieldsTold], fmt.Sprintf("and %d more", more))
-	}
-	return strings.Join(told, "; ")
+	return wording.Some(told, mostFieldsTold, "; ")
 }

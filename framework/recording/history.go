@@ -58,7 +58,7 @@ type life struct {
 	changed bool
 }
 
-// version is the last that was told of an object. Watches that overlap each tell of every change.
+// version is the latest of an object. Its number spots repeats, as each of several overlapping watches records every change.
 type version struct {
 	number uint64
 	fields fields
@@ -83,54 +83,84 @@ func matches(asked, object reports.Object) bool {
 		cmp.Or(asked.Namespace, object.Namespace) == object.Namespace && cmp.Or(asked.Cluster, object.Cluster) == object.Cluster
 }
 
+// take adds a recorded change to the life that it belongs to, if any.
 func (t *tracer) take(c change) error {
-	own, last := t.lifeOf(c.Object), t.seen[c.Object]
-	of := own
-	if last != nil {
-		of = last.of
-	}
-	if of == nil && t.Children && !c.deleted && len(t.owners) > 0 {
-		meta, err := c.metadata()
-		if err != nil {
-			return err
-		}
-		for _, owner := range meta.OwnerReferences {
-			of = cmp.Or(of, t.owners[owner.UID])
-		}
+	last := t.seen[c.Object]
+	of, err := t.lifeFor(c, last)
+	if err != nil {
+		return err
 	}
 	number, _ := strconv.ParseUint(c.resourceVersion, 10, 64) // 0 where versions cannot be compared
-	if of == nil && c.Kind != "Event" || last != nil && number != 0 && number <= last.number {
+	isRepeat := last != nil && number != 0 && number <= last.number
+	isOfNoInterest := of == nil && c.Kind != "Event"
+	if isRepeat || isOfNoInterest {
 		return nil
 	}
 	next := &version{number: number, of: of}
 	if c.deleted {
-		if last != nil && last.fields != nil {
-			next.number = max(number, last.number)
-			t.seen[c.Object] = next
-			of.add(c, own != nil, "deleted, or no longer selected")
-		}
+		t.takeDeletion(c, last, next)
 		return nil
 	}
 	object, err := c.object()
 	if err != nil {
 		return err
 	}
-	if own == nil && c.Kind == "Event" {
+	if c.Kind == "Event" && !t.isTraced(c) {
 		t.takeEvent(c, object, next)
-		return nil
-	}
-	t.seen[c.Object], t.owners[object.GetUID()], next.fields = next, of, fieldsOf(object)
-	if own == nil {
-		next.fields = next.fields.milestones()
-	}
-	switch {
-	case last == nil || last.fields == nil:
-		appeared := map[bool]string{true: "there already", false: "created"}[c.initial]
-		of.add(c, own != nil, strings.TrimSuffix(appeared+": "+next.fields.milestones().since(nil, t.Discreet), ": "))
-	case next.fields.since(last.fields, t.Discreet) != "":
-		of.add(c, own != nil, next.fields.since(last.fields, t.Discreet))
+	} else {
+		t.takeVersion(c, object, last, next)
 	}
 	return nil
+}
+
+// isTraced reports whether the changed object was itself asked for.
+func (t *tracer) isTraced(c change) bool { return t.lifeOf(c.Object) != nil }
+
+// lifeFor returns the changed object's own life, or that of its owner, or nil.
+func (t *tracer) lifeFor(c change, last *version) (*life, error) {
+	of := t.lifeOf(c.Object)
+	if last != nil {
+		of = last.of
+	}
+	mayBeChild := t.Children && !c.deleted && len(t.owners) > 0
+	if of != nil || !mayBeChild {
+		return of, nil
+	}
+	meta, err := c.metadata()
+	for _, owner := range meta.OwnerReferences {
+		of = cmp.Or(of, t.owners[owner.UID])
+	}
+	return of, err
+}
+
+func (t *tracer) takeDeletion(c change, last, next *version) {
+	if last == nil || last.fields == nil {
+		return
+	}
+	next.number = max(next.number, last.number)
+	t.seen[c.Object] = next
+	next.of.add(c, t.isTraced(c), "deleted, or no longer selected")
+}
+
+func (t *tracer) takeVersion(c change, object *unstructured.Unstructured, last, next *version) {
+	t.seen[c.Object] = next
+	t.owners[object.GetUID()] = next.of
+	next.fields = fieldsOf(object)
+	if !t.isTraced(c) {
+		next.fields = next.fields.milestones()
+	}
+	var text string
+	switch {
+	case last != nil && last.fields != nil:
+		text = next.fields.since(last.fields, t.Discreet)
+	case c.initial:
+		text = "there already: " + next.fields.milestones().since(nil, t.Discreet)
+	default:
+		text = "created: " + next.fields.milestones().since(nil, t.Discreet)
+	}
+	if text != "" {
+		next.of.add(c, t.isTraced(c), strings.TrimSuffix(text, ": "))
+	}
 }
 
 func (t *tracer) takeEvent(c change, event *unstructured.Unstructured, next *version) {
@@ -138,21 +168,26 @@ func (t *tracer) takeEvent(c change, event *unstructured.Unstructured, next *ver
 		value, _, _ := unstructured.NestedString(event.Object, path...)
 		return value
 	}
-	about := reports.Object{Cluster: c.Cluster, Kind: text("involvedObject", "kind"), Namespace: text("involvedObject", "namespace"), Name: text("involvedObject", "name")}
-	if next.of = cmp.Or(t.lifeOf(about), t.owners[types.UID(text("involvedObject", "uid"))]); next.of != nil {
-		t.seen[c.Object] = next
-		next.of.Entries = append(next.of.Entries, reports.HistoryEntry{
-			At: c.at, What: "event", Text: fmt.Sprintf("%s %s of %s/%s: %s", text("type"), text("reason"), about.Kind, about.Name, text("message")),
-		})
+	involved := func(key string) string { return text("involvedObject", key) }
+	about := reports.Object{Cluster: c.Cluster, Kind: involved("kind"), Namespace: involved("namespace"), Name: involved("name")}
+	next.of = cmp.Or(t.lifeOf(about), t.owners[types.UID(involved("uid"))])
+	if next.of == nil {
+		return
 	}
+	t.seen[c.Object] = next
+	summary := fmt.Sprintf("%s %s of %s/%s: %s", text("type"), text("reason"), about.Kind, about.Name, text("message"))
+	next.of.Entries = append(next.of.Entries, reports.HistoryEntry{At: c.at, What: "event", Text: summary})
 }
 
-func (l *life) add(c change, own bool, text string) {
+// add appends a change of the object itself, or else of a child.
+func (l *life) add(c change, isOwn bool, text string) {
 	entry := reports.HistoryEntry{At: c.at, What: "change", Text: text}
-	if c.net {
+	if c.partial {
 		entry.Text += " (found by a list: changes before it went unseen)"
 	}
-	if l.changed = l.changed || own; !own {
+	if isOwn {
+		l.changed = true
+	} else {
 		entry.What, entry.Text = "child", c.Kind+"/"+c.Name+" "+entry.Text
 	}
 	l.Entries = append(l.Entries, entry)

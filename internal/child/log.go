@@ -1,6 +1,7 @@
 package child
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"os"
@@ -46,12 +47,9 @@ func (l *Log) Close() error {
 	return errors.Join(l.err, l.file.Close())
 }
 
-// Tail returns the last lines of the log.
-func (l *Log) Tail() []string { return Tail(l.Path()) }
-
-// Tail returns the last lines of a file, or as much of them as can be read.
-func Tail(path string) []string {
-	log, err := os.Open(path)
+// Tail returns the last lines of the log, or as much of them as can be read.
+func (l *Log) Tail() []string {
+	log, err := os.Open(l.Path())
 	if err != nil {
 		return nil
 	}
@@ -68,9 +66,8 @@ type sink struct{ log *Log }
 func (s sink) Write(p []byte) (int, error) {
 	s.log.mu.Lock()
 	defer s.log.mu.Unlock()
-	if _, err := s.log.file.Write(p); s.log.err == nil {
-		s.log.err = err
-	}
+	_, err := s.log.file.Write(p)
+	s.log.err = cmp.Or(s.log.err, err)
 	if s.log.Echo != nil {
 		_, _ = s.log.Echo.Write(p) // the file has the output
 	}

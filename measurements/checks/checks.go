@@ -20,11 +20,13 @@ func Methods() []framework.Method {
 			Metrics:  []framework.MetricInfo{violationsMetric, longestMetric, checkedMetric},
 		}, func() *invariant { return &invariant{} }),
 		fold.Define(framework.Method{
-			Name:     countName,
-			Summary:  "Counts objects of any kind and their changes, by CEL expressions.",
-			PassRule: "The kind is served, the expressions could always be evaluated, and if count is given, it is reached within the timeout.",
+			Name:    countName,
+			Summary: "Counts objects of any kind and their changes, by CEL expressions.",
+			PassRule: "The kind is served, the expressions could always be evaluated, " +
+				"and if count is given, it is reached within the timeout.",
 			Metrics: []framework.MetricInfo{
-				countMetric, leastMetric, mostMetric, createdMetric, deletedMetric, updatesMetric, busiestMetric, largestGroupMetric, smallestGroupMetric,
+				countMetric, leastMetric, mostMetric, createdMetric, deletedMetric, updatesMetric, busiestMetric,
+				largestGroupMetric, smallestGroupMetric,
 			},
 		}, func() *counter { return &counter{} }),
 	}

@@ -5,48 +5,73 @@ import (
 	"errors"
 	"time"
 
-	"k8s.io/utils/ptr"
-
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/measurements/internal/expr"
-	"github.com/plimsoll/plimsoll/measurements/internal/selection"
+	"github.com/plimsoll/plimsoll/measurements/internal/params"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
 const countName = "ObjectCount"
 
 var (
-	countMetric         = framework.MetricInfo{Name: "count", Unit: reports.Count, Better: reports.Neutral, Exact: true, Doc: "Objects that count at the gather."}
-	leastMetric         = framework.MetricInfo{Name: "count.min", Unit: reports.Count, Better: reports.Neutral, Doc: "The fewest that counted at one time."}
-	mostMetric          = framework.MetricInfo{Name: "count.max", Unit: reports.Count, Better: reports.Neutral, Doc: "The most that counted at one time."}
-	createdMetric       = framework.MetricInfo{Name: "created", Unit: reports.Count, Better: reports.Neutral, Doc: "Objects that were created after the start, and have counted at some time."}
-	deletedMetric       = framework.MetricInfo{Name: "deleted", Unit: reports.Count, Better: reports.Neutral, Doc: "Objects that were deleted while they counted."}
-	updatesMetric       = framework.MetricInfo{Name: "updates", Unit: reports.Count, Better: reports.Lower, Doc: "Writes to an existing object after which it counted."}
-	busiestMetric       = framework.MetricInfo{Name: "updates.max", Unit: reports.Count, Better: reports.Lower, Doc: "The most such writes to any one object. Absent if no object was selected."}
-	largestGroupMetric  = framework.MetricInfo{Name: "group.max", Unit: reports.Count, Better: reports.Neutral, Doc: "With groupBy, the most members that a group has had at one time. Absent if none has had any."}
-	smallestGroupMetric = framework.MetricInfo{Name: "group.min", Unit: reports.Count, Better: reports.Neutral, Doc: "With groupBy, the fewest members that a group has had while it had any."}
+	countMetric = framework.MetricInfo{
+		Name: "count", Unit: reports.Count, Better: reports.Neutral, Exact: true,
+		Doc: "Objects that count at the gather.",
+	}
+	leastMetric = framework.MetricInfo{
+		Name: "count.min", Unit: reports.Count, Better: reports.Neutral,
+		Doc: "The fewest that counted at one time.",
+	}
+	mostMetric = framework.MetricInfo{
+		Name: "count.max", Unit: reports.Count, Better: reports.Neutral,
+		Doc: "The most that counted at one time.",
+	}
+	createdMetric = framework.MetricInfo{
+		Name: "created", Unit: reports.Count, Better: reports.Neutral,
+		Doc: "Objects that were created after the start, and have counted at some time.",
+	}
+	deletedMetric = framework.MetricInfo{
+		Name: "deleted", Unit: reports.Count, Better: reports.Neutral,
+		Doc: "Objects that were deleted while they counted.",
+	}
+	updatesMetric = framework.MetricInfo{
+		Name: "updates", Unit: reports.Count, Better: reports.Lower,
+		Doc: "Updates that left an object counting.",
+	}
+	busiestMetric = framework.MetricInfo{
+		Name: "updates.max", Unit: reports.Count, Better: reports.Lower,
+		Doc: "The most updates to any one object. Absent if no object was selected.",
+	}
+	largestGroupMetric = framework.MetricInfo{
+		Name: "group.max", Unit: reports.Count, Better: reports.Neutral,
+		Doc: "With groupBy, the largest size that any group reached. Absent if no group had a member.",
+	}
+	smallestGroupMetric = framework.MetricInfo{
+		Name: "group.min", Unit: reports.Count, Better: reports.Neutral,
+		Doc: "With groupBy, the smallest size of any group while that group had members.",
+	}
 )
 
 // CountConfig selects objects, and says which of them count.
 type CountConfig struct {
-	APIVersion    string `json:"apiVersion"    doc:"Such as v1 or example.com/v1. Required."`
-	Kind          string `json:"kind"          doc:"Any kind. Required."`
-	Namespace     string `json:"namespace"     doc:"Default: all namespaces."`
-	LabelSelector string `json:"labelSelector" doc:"Selects objects by label."`
+	APIVersion    string `json:"apiVersion"    doc:"Such as v1 or example.com/v1. Required." gather:"fixed"`
+	Kind          string `json:"kind"          doc:"Any kind. Required." gather:"fixed"`
+	Namespace     string `json:"namespace"     doc:"Default: all namespaces." gather:"fixed"`
+	LabelSelector string `json:"labelSelector" doc:"Selects objects by label." gather:"fixed"`
 
-	Where   string `json:"where"   doc:"A CEL expression that is true of the objects that count. Default: all do." syntax:"cel"`
-	GroupBy string `json:"groupBy" doc:"A CEL expression. Objects for which it gives the same value form a group." syntax:"cel"`
-	Orphans bool   `json:"orphans" doc:"Count only objects whose controller is gone."`
+	Where   string `json:"where"   doc:"A CEL expression that is true of the objects that count. Default: all do." syntax:"cel" gather:"fixed"`
+	GroupBy string `json:"groupBy" doc:"A CEL expression. Objects for which it gives the same value form a group." syntax:"cel" gather:"fixed"`
+	Orphans bool   `json:"orphans" doc:"Count only objects whose controller is gone." gather:"fixed"`
 
-	Count   *int          `json:"count"   doc:"Exactly how many objects a gather waits for. Default: it does not wait."`
-	Timeout time.Duration `json:"timeout" default:"5m" doc:"How long a gather waits for count."`
+	Count   *int          `json:"count"   doc:"Exactly how many objects a gather waits for. Default: it does not wait." min:"0"`
+	Timeout time.Duration `json:"timeout" default:"5m" doc:"How long a gather waits for count." min:"0"`
 }
 
 // Validate reports all that is wrong with the config, and compiles the expressions to do so.
 func (c CountConfig) Validate() error {
 	set, _, _ := c.compile()
-	return errors.Join(validateQuery(c.query()), selection.NotNegative("count", ptr.Deref(c.Count, 0)), selection.NotNegative("timeout", c.Timeout), set.Err())
+	return errors.Join(validateQuery(c.query()), params.Validate(c), set.Err())
 }
 
 func (c CountConfig) compile() (set *expr.Set, where, groupBy *expr.Expr) {
@@ -60,12 +85,12 @@ func (c CountConfig) query() framework.Query {
 
 func (c CountConfig) timeout() time.Duration { return cmp.Or(c.Timeout, 5*time.Minute) }
 
-// ObjectCount counts objects from Start on. The kind need not be served by then. GatherWith takes another count or timeout.
-type ObjectCount struct{ countHost }
+// ObjectCount counts objects from Start on. The kind need not be served by then.
+type ObjectCount struct{ countMeasurement }
 
-type countHost = fold.Adjustable[CountConfig]
+type countMeasurement = *fold.Measurement[CountConfig]
 
 // NewObjectCount returns a measurement that is not yet started.
 func NewObjectCount(config CountConfig) *ObjectCount {
-	return &ObjectCount{fold.NewAdjustable(countName, config, &counter{})}
+	return &ObjectCount{fold.New(countName, config, &counter{})}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/measurements/internal/expr"
+	"github.com/plimsoll/plimsoll/measurements/internal/params"
 	"github.com/plimsoll/plimsoll/measurements/internal/selection"
 	"github.com/plimsoll/plimsoll/reports"
 )
@@ -30,7 +31,7 @@ type member struct {
 	// matches is what where said, and key is what groupBy did.
 	matches bool
 	key     string
-	// unsure is set while it would count, but for an owner that may yet be seen.
+	// unsure is set while the member would count as an orphan, but its owner may yet be seen.
 	counts, unsure bool
 	// fresh is set for a new object until it first counts.
 	fresh   bool
@@ -45,6 +46,7 @@ type member struct {
 func (o *member) String() string { return fold.Name(o.namespace, o.name) }
 
 type counter struct {
+	params.Adjuster[CountConfig]
 	where, groupBy *expr.Expr
 	// owners is nil unless orphans are counted.
 	owners  *owners
@@ -55,7 +57,7 @@ type counter struct {
 	errors  expr.Errors
 
 	seen, unsure, created, deleted, updates int
-	// latest is the last to have begun to count, and peakBy was that when the count reached its peak.
+	// latest is the last member that began to count. peakBy is the member that took the count to its peak.
 	busiest, firstCreated, latest, peakBy *member
 	peak                                  int
 	peakAt                                time.Time
@@ -75,18 +77,12 @@ func (m *counter) Attach(sources *fold.Sources, config CountConfig) error {
 	source := fold.Watch(sources, view, config.query(), m.onChange)
 	source.Observe(func() { m.served = m.served || source.Served() })
 	sources.OnWhole(func(when fold.Moment) {
-		if m.groups.sample(when); m.count.Value > m.peak {
+		m.groups.sample(when)
+		if m.count.Value > m.peak {
 			m.peak, m.peakAt, m.peakBy = m.count.Value, when.At, m.latest
 		}
 	})
 	return nil
-}
-
-func (*counter) Adjust(start, next CountConfig) (CountConfig, error) {
-	return selection.Unchanged(start, next, func(c CountConfig) CountConfig {
-		c.Count, c.Timeout = nil, 0
-		return c
-	})
 }
 
 func (m *counter) onChange(c fold.Change[candidate]) {
@@ -97,7 +93,8 @@ func (m *counter) onChange(c fold.Change[candidate]) {
 	}
 	o := m.members[object.UID]
 	if c.New == nil {
-		if o.matches = false; o.counts {
+		o.matches = false
+		if o.counts {
 			m.deleted++
 		}
 		m.recount(o)
@@ -109,9 +106,11 @@ func (m *counter) onChange(c fold.Change[candidate]) {
 	if ref := object.Value.controller; m.owners != nil && ref != nil {
 		m.owners.adopt(o, ref, c.Initial)
 	}
-	if m.recount(o); c.Old != nil && o.counts {
+	m.recount(o)
+	if c.Old != nil && o.counts {
 		m.updates++
-		if o.updates++; o.updates > m.busiest.updates {
+		o.updates++
+		if o.updates > m.busiest.updates {
 			m.busiest = o
 		}
 	}
@@ -120,7 +119,8 @@ func (m *counter) onChange(c fold.Change[candidate]) {
 func (m *counter) evaluate(o *member, c fold.Change[candidate]) {
 	pair := expr.PairOf(c, func(object *framework.Object[candidate]) *expr.Snapshot { return &object.Value.Snapshot })
 	var err error
-	if o.matches = true; m.where != nil {
+	o.matches = true
+	if m.where != nil {
 		o.matches, err = m.where.Holds(pair)
 		m.errors.Add(err, "where", o.namespace, o.name)
 	}
@@ -142,7 +142,9 @@ func (m *counter) recount(o *member) {
 		m.latest = o
 	}
 	if o.counts && o.fresh {
-		m.created, m.firstCreated, o.fresh = m.created+1, cmp.Or(m.firstCreated, o), false
+		m.created++
+		m.firstCreated = cmp.Or(m.firstCreated, o)
+		o.fresh = false
 	}
 	m.groups.place(o)
 }
@@ -156,9 +158,12 @@ func one(is bool) int {
 
 func (m *counter) Wait(config CountConfig) fold.Wait {
 	if config.Count == nil {
-		return fold.Wait{Timeout: 2 * ownerPatience, Done: func() bool { return m.unsure == 0 }}
+		return fold.Wait{Timeout: 2 * ownerDelay, Done: func() bool { return m.unsure == 0 }}
 	}
-	return fold.Wait{Timeout: config.timeout(), Done: func() bool { return m.errors.Count > 0 || m.unsure == 0 && m.count.Value == *config.Count }}
+	return fold.Wait{Timeout: config.timeout(), Done: func() bool {
+		isReached := m.unsure == 0 && m.count.Value == *config.Count
+		return isReached || m.errors.Count > 0
+	}}
 }
 
 func (m *counter) Write(sheet *fold.Sheet, config CountConfig) {
@@ -186,10 +191,12 @@ func (m *counter) Write(sheet *fold.Sheet, config CountConfig) {
 	}
 	names := m.names()
 	m.explain(sheet, names)
-	if m.errors.Write(sheet); config.Count == nil {
+	m.errors.Write(sheet)
+	if config.Count == nil {
 		sheet.Decide("", reports.Pass, "")
 	} else if m.errors.Count == 0 {
-		sheet.Require(fold.Exactly(countMetric.Name, *config.Count), strings.TrimSuffix(fmt.Sprintf("after %v: %s", config.timeout(), names), ": "))
+		detail := strings.TrimSuffix(fmt.Sprintf("after %v: %s", config.timeout(), names), ": ")
+		sheet.Require(fold.Exactly(countMetric.Name, *config.Count), detail)
 	}
 }
 

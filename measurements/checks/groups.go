@@ -32,7 +32,8 @@ func (gs *groups) place(o *member) {
 	if g := o.group; g != nil && (!belongs || g.key != o.key) {
 		g.members.Remove(o.inGroup)
 		o.group = nil
-		if gs.touch(g); g.members.Len() == 0 {
+		gs.touch(g)
+		if g.members.Len() == 0 {
 			delete(gs.byKey, g.key)
 		}
 	}
@@ -55,7 +56,7 @@ func (gs *groups) touch(g *group) {
 	}
 }
 
-// sample takes the sizes of a picture that is whole, so that a leader which moved in a gap is not seen twice.
+// sample takes the groups' sizes. Call it only when the watch has caught up, so that a leader which moved in a gap is not seen twice.
 func (gs *groups) sample(when fold.Moment) {
 	for _, g := range gs.changed {
 		g.changed = false

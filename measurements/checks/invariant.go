@@ -11,6 +11,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/measurements/internal/expr"
+	"github.com/plimsoll/plimsoll/measurements/internal/params"
 	"github.com/plimsoll/plimsoll/measurements/internal/selection"
 	"github.com/plimsoll/plimsoll/reports"
 )
@@ -18,9 +19,18 @@ import (
 const invariantName = "Invariant"
 
 var (
-	violationsMetric = framework.MetricInfo{Name: "violations", Unit: reports.Count, Better: reports.Lower, Exact: true, Doc: "Times that an object broke the rule for longer than grace."}
-	longestMetric    = framework.MetricInfo{Name: "violation.max", Unit: reports.Seconds, Better: reports.Lower, Doc: "How long the longest of them lasted."}
-	checkedMetric    = framework.MetricInfo{Name: "checked", Unit: reports.Count, Better: reports.Neutral, Doc: "Objects that the rule was checked on."}
+	violationsMetric = framework.MetricInfo{
+		Name: "violations", Unit: reports.Count, Better: reports.Lower, Exact: true,
+		Doc: "Times that an object broke the rule for longer than grace.",
+	}
+	longestMetric = framework.MetricInfo{
+		Name: "violation.max", Unit: reports.Seconds, Better: reports.Lower,
+		Doc: "How long the longest violation lasted.",
+	}
+	checkedMetric = framework.MetricInfo{
+		Name: "checked", Unit: reports.Count, Better: reports.Neutral,
+		Doc: "Objects that the rule was checked on.",
+	}
 
 	errStepsUnseen = errors.New("it was false across changes that went unseen, so oldObject was not the version just before")
 )
@@ -32,14 +42,14 @@ type InvariantConfig struct {
 	Namespace     string `json:"namespace"     doc:"Default: all namespaces."`
 	LabelSelector string `json:"labelSelector" doc:"Selects objects by label."`
 
-	Rule  string        `json:"rule"  doc:"A CEL expression on object and oldObject that is always true. Required." syntax:"cel"`
-	Grace time.Duration `json:"grace" doc:"How long an object may break the rule. Default: not even for one write."`
+	Rule  string        `json:"rule"  doc:"A CEL expression on object and oldObject that must always be true. Required." syntax:"cel"`
+	Grace time.Duration `json:"grace" doc:"How long an object may break the rule. Default: not even for one write." min:"0"`
 }
 
 // Validate reports all that is wrong with the config, and compiles the rule to do so.
 func (c InvariantConfig) Validate() error {
 	set, _ := c.compile()
-	err := errors.Join(validateQuery(c.query()), selection.NotNegative("grace", c.Grace), set.Err())
+	err := errors.Join(validateQuery(c.query()), params.Validate(c), set.Err())
 	if c.Rule == "" {
 		err = errors.Join(err, errors.New("rule is required"))
 	}
@@ -56,9 +66,9 @@ func (c InvariantConfig) query() framework.Query {
 }
 
 // Invariant checks a rule from Start on. The kind need not be served by then.
-type Invariant struct{ invariantHost }
+type Invariant struct{ invariantMeasurement }
 
-type invariantHost = *fold.Measurement[InvariantConfig]
+type invariantMeasurement = *fold.Measurement[InvariantConfig]
 
 // NewInvariant returns a measurement that is not yet started.
 func NewInvariant(config InvariantConfig) *Invariant {
@@ -86,7 +96,8 @@ func (m *invariant) Attach(sources *fold.Sources, config InvariantConfig) error 
 		return s
 	})
 	fold.Watch(sources, view, config.query(), func(c fold.Change[expr.Snapshot]) {
-		if c.New == nil || !m.breaks(c, config.Kind) {
+		isBroken := c.New != nil && m.check(c, config.Kind)
+		if !isBroken {
 			m.episodes.End(c.Object().UID, c.When)
 		}
 		m.breaking.Value = m.episodes.Open()
@@ -94,9 +105,10 @@ func (m *invariant) Attach(sources *fold.Sources, config InvariantConfig) error 
 	return nil
 }
 
-// breaks checks a version, and opens an episode if it breaks the rule.
-func (m *invariant) breaks(c fold.Change[expr.Snapshot], kind string) bool {
-	if m.events++; c.Old == nil {
+// check judges a version, and opens an episode if the version breaks the rule.
+func (m *invariant) check(c fold.Change[expr.Snapshot], kind string) (isBroken bool) {
+	m.events++
+	if c.Old == nil {
 		m.checked++
 	}
 	pair := expr.PairOf(c, func(object *framework.Object[expr.Snapshot]) *expr.Snapshot { return &object.Value })
@@ -104,11 +116,15 @@ func (m *invariant) breaks(c fold.Change[expr.Snapshot], kind string) bool {
 	if !holds && err == nil && c.Net && m.rule.ReadsOld() {
 		err = errStepsUnseen
 	}
-	if m.errors.Add(err, "rule", c.New.Namespace, c.New.Name) || holds {
+	failed := m.errors.Add(err, "rule", c.New.Namespace, c.New.Name)
+	if failed || holds {
 		return false
 	}
-	if violation, fresh := m.episodes.Begin(c.New.UID, c.When); fresh {
-		violation.Kind, violation.Object, violation.Detail = "broken rule", kind+" "+fold.Name(c.New.Namespace, c.New.Name), m.rule.Values(pair)
+	violation, isNew := m.episodes.Begin(c.New.UID, c.When)
+	if isNew {
+		violation.Kind = "broken rule"
+		violation.Object = kind + " " + fold.Name(c.New.Namespace, c.New.Name)
+		violation.Detail = m.rule.Values(pair)
 	}
 	return true
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/plimsoll/plimsoll/measurements/internal/expr"
 )
 
-// ownerPatience is how long an owner may take to show on its own watch after an object has named it.
-const ownerPatience = 2 * time.Second
+// ownerDelay is how long an owner may take to show on its own watch after an object has named it.
+const ownerDelay = 2 * time.Second
 
 type ownerState int
 
@@ -38,12 +38,15 @@ type owners struct {
 	recount   func(*member)
 	watched   map[framework.Query]bool
 	byUID     map[types.UID]*owner
-	// listed were named by objects that predate the owners' watches, so the first whole picture settles them.
+	// listed were named by objects that predate the owners' watches, so those that the watches' first lists lack are gone.
 	listed []*owner
 }
 
 func newOwners(sources *fold.Sources, namespace string, recount func(*member)) *owners {
-	all := &owners{sources: sources, namespace: namespace, recount: recount, watched: map[framework.Query]bool{}, byUID: map[types.UID]*owner{}}
+	all := &owners{
+		sources: sources, namespace: namespace, recount: recount,
+		watched: map[framework.Query]bool{}, byUID: map[types.UID]*owner{},
+	}
 	sources.OnWhole(func(fold.Moment) {
 		for _, o := range all.listed {
 			all.giveUp(o)
@@ -73,10 +76,11 @@ func (all *owners) adopt(m *member, ref *metav1.OwnerReference, initial bool) {
 	o := all.byUID[ref.UID]
 	if o == nil {
 		o = &owner{uid: ref.UID}
-		if all.byUID[o.uid] = o; initial {
+		all.byUID[o.uid] = o
+		if initial {
 			all.listed = append(all.listed, o)
 		} else {
-			all.sources.After(ownerPatience, func() { all.giveUp(o) })
+			all.sources.After(ownerDelay, func() { all.giveUp(o) })
 		}
 	}
 	o.name = ref.Kind + " " + ref.Name
@@ -87,7 +91,7 @@ func (m *member) leaveOwner(all *owners) {
 	if o := m.owner; o != nil {
 		o.members.Remove(m.inOwner)
 		m.owner = nil
-		all.tidy(o)
+		all.forgetIfUnused(o)
 	}
 }
 
@@ -96,37 +100,42 @@ func (all *owners) watch(query framework.Query) {
 		return
 	}
 	all.watched[query] = true
-	identity := expr.NewView(expr.NewSet(query.APIVersion, query.Kind), func(*unstructured.Unstructured, expr.Snapshot) (_ struct{}) { return })
+	keepNothing := func(*unstructured.Unstructured, expr.Snapshot) struct{} { return struct{}{} }
+	identity := expr.NewView(expr.NewSet(query.APIVersion, query.Kind), keepNothing)
 	fold.Watch(all.sources, identity, query, func(c fold.Change[struct{}]) {
 		uid := c.Object().UID
 		if all.byUID[uid] == nil {
 			all.byUID[uid] = &owner{uid: uid}
 		}
 		if c.New == nil {
-			all.become(all.byUID[uid], gone)
+			all.setState(all.byUID[uid], gone)
 		} else if c.Old == nil {
-			all.become(all.byUID[uid], alive)
+			all.setState(all.byUID[uid], alive)
 		}
 	})
 }
 
+// giveUp takes an owner that has not been seen for gone, unless a watch is behind.
 func (all *owners) giveUp(o *owner) {
-	if _, behind := all.sources.Behind(); o.state == unseen && (behind || !all.sources.Whole()) {
-		all.sources.After(ownerPatience, func() { all.giveUp(o) })
-	} else if o.state == unseen {
-		all.become(o, gone)
+	_, isBehind := all.sources.Behind()
+	switch {
+	case o.state != unseen:
+	case isBehind || !all.sources.Whole():
+		all.sources.After(ownerDelay, func() { all.giveUp(o) })
+	default:
+		all.setState(o, gone)
 	}
 }
 
-func (all *owners) become(o *owner, state ownerState) {
+func (all *owners) setState(o *owner, state ownerState) {
 	o.state = state
 	for e := o.members.Front(); e != nil; e = e.Next() {
 		all.recount(e.Value.(*member))
 	}
-	all.tidy(o)
+	all.forgetIfUnused(o)
 }
 
-func (all *owners) tidy(o *owner) {
+func (all *owners) forgetIfUnused(o *owner) {
 	if o.state == gone && o.members.Len() == 0 {
 		delete(all.byUID, o.uid)
 	}

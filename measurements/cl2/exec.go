@@ -5,33 +5,36 @@ import (
 	"errors"
 	"time"
 
-	"k8s.io/utils/ptr"
-
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/measurements/internal/census"
-	"github.com/plimsoll/plimsoll/measurements/internal/selection"
+	"github.com/plimsoll/plimsoll/measurements/internal/params"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
 const execName = "Exec"
 
 var (
-	attemptsMetric = framework.MetricInfo{Name: "attempts", Unit: reports.Count, Better: reports.Lower, Doc: "How often the command was run."}
-	durationMetric = framework.MetricInfo{Name: "duration", Unit: reports.Seconds, Better: reports.Lower, Doc: "How long the last attempt took."}
+	attemptsMetric = framework.MetricInfo{
+		Name: "attempts", Unit: reports.Count, Better: reports.Lower,
+		Doc: "How often the command was run.",
+	}
+	durationMetric = framework.MetricInfo{
+		Name: "duration", Unit: reports.Seconds, Better: reports.Lower,
+		Doc: "How long the last attempt took.",
+	}
 )
 
 type execConfig struct {
 	Command      []string       `json:"command"      doc:"The program and its arguments, with $VARIABLES expanded and no shell. Required." recorded:"no"`
-	Timeout      time.Duration  `json:"timeout"      default:"1h" doc:"For each attempt."`
-	Retries      int            `json:"retries"      default:"1" doc:"Attempts in all."`
-	BackoffDelay *time.Duration `json:"backoffDelay" default:"1s" doc:"Between attempts."`
+	Timeout      time.Duration  `json:"timeout"      default:"1h" doc:"For each attempt." min:"0"`
+	Retries      int            `json:"retries"      default:"1" doc:"Attempts in all." min:"0"`
+	BackoffDelay *time.Duration `json:"backoffDelay" default:"1s" doc:"Between attempts." min:"0"`
 	StreamOutput bool           `json:"streamOutput" doc:"No effect: output is kept beside the report."`
 }
 
 func (c execConfig) Validate() error {
-	err := errors.Join(selection.NotNegative("timeout", c.Timeout), selection.NotNegative("retries", c.Retries),
-		selection.NotNegative("backoffDelay", ptr.Deref(c.BackoffDelay, 0)))
+	err := params.Validate(c)
 	if len(c.Command) == 0 || c.Command[0] == "" {
 		err = errors.Join(err, errors.New("command is required"))
 	}

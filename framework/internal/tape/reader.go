@@ -120,10 +120,11 @@ func (r *reader) next() (Entry, error) {
 	}
 	var numbers [4]uint64
 	for i := range numbers {
-		var err error
-		if numbers[i], err = binary.ReadUvarint(r.in); err != nil {
+		number, err := binary.ReadUvarint(r.in)
+		if err != nil {
 			return Entry{}, err
 		}
+		numbers[i] = number
 	}
 	kind, id, elapsed, late, size := Kind(head[0]), numbers[0], numbers[1], numbers[2], numbers[3]
 	switch {

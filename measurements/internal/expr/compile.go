@@ -50,10 +50,9 @@ type Set struct {
 
 // NewSet returns an empty set. It costs next to nothing until an expression is added.
 func NewSet(apiVersion, kind string) *Set {
-	s := &Set{kind: schema.FromAPIVersionAndKind(apiVersion, kind)}
-	var err error
-	if s.example, err = scheme.Scheme.New(s.kind); err != nil {
-		s.example = &unstructured.Unstructured{}
+	s := &Set{kind: schema.FromAPIVersionAndKind(apiVersion, kind), example: &unstructured.Unstructured{}}
+	if builtIn, err := scheme.Scheme.New(s.kind); err == nil {
+		s.example = builtIn
 	}
 	return s
 }
@@ -96,7 +95,8 @@ func (s *Set) add(text string, keys []string, boolean bool) *Expr {
 		return nil
 	}
 	e := &Expr{set: s, index: len(s.exprs), text: text, boolean: boolean}
-	if problem := s.compile(e); problem != nil {
+	problem := s.compile(e)
+	if problem != nil {
 		problem.Keys = keys
 		s.err = errors.Join(s.err, problem)
 		return nil
@@ -127,8 +127,10 @@ func (s *Set) compile(e *Expr) *userfile.TextError {
 	estimate, err := s.env.EstimateCost(ast, sizes(assumedSize))
 	if err != nil {
 		return atStart(err)
-	} else if estimate.Max > costLimit && estimate.Max < unknownCost {
-		return atStart(fmt.Errorf("the expression is over the cost limit of %d, even for lists of %d items: nest fewer loops", costLimit, assumedSize))
+	}
+	if estimate.Max > costLimit && estimate.Max < unknownCost {
+		return atStart(fmt.Errorf(
+			"the expression is over the cost limit of %d, even for lists of %d items: nest fewer loops", costLimit, assumedSize))
 	}
 	e.reads = readsOf(ast.NativeRep().Expr())
 	e.readsOld = e.reads.find(oldObjectName) != nil
@@ -142,7 +144,8 @@ func (s *Set) compile(e *Expr) *userfile.TextError {
 	if worst, err := s.env.EstimateCost(ast, sizes(largestSize)); err != nil || worst.Max > costLimit {
 		options = append(options, cel.CostLimit(costLimit))
 	}
-	if e.program, err = s.env.Program(ast, options...); err != nil {
+	e.program, err = s.env.Program(ast, options...)
+	if err != nil {
 		return atStart(err)
 	}
 	return nil

@@ -62,6 +62,10 @@ func quantities() []cel.EnvOption {
 		}
 		return q
 	})
+	parses := cel.UnaryBinding(func(value ref.Val) ref.Val {
+		_, err := toQuantity(value)
+		return types.Bool(err == nil)
+	})
 	sign := cel.UnaryBinding(func(value ref.Val) ref.Val {
 		q := value.(quantity)
 		return types.Int(q.Sign())
@@ -82,11 +86,9 @@ func quantities() []cel.EnvOption {
 	return []cel.EnvOption{
 		cel.Function("quantity", cel.Overload("string_to_quantity", []*cel.Type{cel.StringType}, self, parse),
 			cel.Overload("int_to_quantity", []*cel.Type{cel.IntType}, self, parse)),
-		cel.Function("isQuantity", cel.Overload("is_quantity", []*cel.Type{cel.StringType}, cel.BoolType, cel.UnaryBinding(func(value ref.Val) ref.Val {
-			_, err := toQuantity(value)
-			return types.Bool(err == nil)
-		}))),
-		cel.Function("sign", cel.Overload("sign_of_quantity", []*cel.Type{self}, cel.IntType, sign), cel.MemberOverload("quantity_sign", []*cel.Type{self}, cel.IntType, sign)),
+		cel.Function("isQuantity", cel.Overload("is_quantity", []*cel.Type{cel.StringType}, cel.BoolType, parses)),
+		cel.Function("sign", cel.Overload("sign_of_quantity", []*cel.Type{self}, cel.IntType, sign),
+			cel.MemberOverload("quantity_sign", []*cel.Type{self}, cel.IntType, sign)),
 		unary("asApproximateFloat", cel.DoubleType, func(q quantity) ref.Val { return types.Double(q.AsApproximateFloat64()) }),
 		unary("isInteger", cel.BoolType, func(q quantity) ref.Val {
 			_, whole := q.AsInt64()

@@ -2,6 +2,7 @@ package expr
 
 import (
 	"maps"
+	"strings"
 
 	"cel.dev/cel-go/common/ast"
 	"cel.dev/cel-go/common/operators"
@@ -82,16 +83,10 @@ func (s scope) use(e ast.Expr) {
 func (s scope) follow(e ast.Expr) *fields {
 	switch e.Kind() {
 	case ast.IdentKind:
-		name := e.AsIdent()
-		if f, bound := s.variables[name]; bound {
-			return f
-		} else if name == objectName || name == oldObjectName {
-			return s.root.child(name)
-		} else if name == "."+objectName || name == "."+oldObjectName {
-			return s.root.child(name[1:])
-		}
+		return s.variable(e.AsIdent())
 	case ast.SelectKind:
-		if f := s.step(e.AsSelect().Operand(), e.AsSelect().FieldName()); !e.AsSelect().IsTestOnly() {
+		f := s.step(e.AsSelect().Operand(), e.AsSelect().FieldName())
+		if !e.AsSelect().IsTestOnly() {
 			return f
 		}
 	case ast.CallKind:
@@ -113,6 +108,18 @@ func (s scope) follow(e ast.Expr) *fields {
 		}
 	}
 	return nil
+}
+
+// variable returns the field that a name stands for, or nil. A leading dot passes over the loop variables.
+func (s scope) variable(name string) *fields {
+	if f, isBound := s.variables[name]; isBound {
+		return f
+	}
+	name = strings.TrimPrefix(name, ".")
+	if name != objectName && name != oldObjectName {
+		return nil
+	}
+	return s.root.child(name)
 }
 
 func (s scope) step(operand ast.Expr, name string) *fields {

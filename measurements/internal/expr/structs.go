@@ -23,7 +23,8 @@ type structs struct {
 }
 
 func (s *structs) typeOf(t reflect.Type) *types.Type {
-	switch t = userfile.Elem(t); {
+	t = userfile.Elem(t)
+	switch {
 	case hasOwnForm(t):
 		return types.DynType
 	case t.Kind() == reflect.String || t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Uint8:

@@ -45,7 +45,7 @@ func NewView[T any](s *Set, slim func(*unstructured.Unstructured, Snapshot) T) f
 
 // bindFields decides how objects are decoded, and returns the paths of the fields that are read.
 func (s *Set) bindFields() []string {
-	if s.builtIn() && s.kept.beyond(reflect.TypeOf(s.example)) {
+	if s.builtIn() && s.kept.readsNewerField(reflect.TypeOf(s.example)) {
 		s.example = &unstructured.Unstructured{} // with a path named, this asks for the server's own JSON
 	}
 	readsAll := s.kept.whole || s.kept.each != nil
@@ -86,13 +86,14 @@ func (s *Set) Light(snapshot Snapshot) Snapshot {
 	return snapshot
 }
 
-// beyond reports whether the tree reads a field that this build's type lacks, and that protobuf would lose.
-func (f *fields) beyond(t reflect.Type) bool {
-	switch t = userfile.Elem(t); {
+// readsNewerField reports whether the tree reads a field that this build's type lacks, and that protobuf would lose.
+func (f *fields) readsNewerField(t reflect.Type) bool {
+	t = userfile.Elem(t)
+	switch {
 	case f.deep || f.each != nil && t.Kind() != reflect.Slice:
 		return newer.Incomplete(t)
 	case t.Kind() == reflect.Slice:
-		return f.each != nil && f.each.beyond(t.Elem())
+		return f.each != nil && f.each.readsNewerField(t.Elem())
 	case t.Kind() == reflect.Map:
 		return len(f.children) > 0 && newer.Incomplete(t)
 	case t.Kind() != reflect.Struct:
@@ -101,7 +102,7 @@ func (f *fields) beyond(t reflect.Type) bool {
 	all := jsonFields(t)
 	return slices.ContainsFunc(f.children, func(child *fields) bool {
 		if field, found := all[child.name]; found {
-			return child.beyond(field.Type)
+			return child.readsNewerField(field.Type)
 		}
 		return newer.Field(t, child.name)
 	})
@@ -109,7 +110,8 @@ func (f *fields) beyond(t reflect.Type) bool {
 
 // bind ties the tree to a built-in type, and returns the paths that must be decoded. It returns none for a whole object.
 func (f *fields) bind(t reflect.Type, path string) (paths []string) {
-	switch t = userfile.Elem(t); {
+	t = userfile.Elem(t)
+	switch {
 	case f.whole || hasOwnForm(t):
 		f.whole = true
 	case t.Kind() == reflect.Slice && f.each != nil:
@@ -121,19 +123,27 @@ func (f *fields) bind(t reflect.Type, path string) (paths []string) {
 	case t.Kind() == reflect.Struct && f.each != nil:
 		f.whole = true
 	case t.Kind() == reflect.Struct:
-		all := jsonFields(t)
-		for _, child := range f.children {
-			if field, found := all[child.name]; found {
-				child.index, child.omitEmpty = field.Index, strings.Contains(field.Tag.Get("json"), ",omit")
-				below := child.bind(field.Type, strings.TrimPrefix(path+"."+child.name, "."))
-				if field.Tag.Get("protobuf") != "" && (path != "" || child.name != "kind" && child.name != "apiVersion") {
-					paths = append(paths, below...)
-				}
-			}
-		}
+		paths = f.bindStruct(t, path)
 	}
 	if len(paths) == 0 && path != "" {
 		return []string{path}
+	}
+	return paths
+}
+
+func (f *fields) bindStruct(t reflect.Type, path string) (paths []string) {
+	all := jsonFields(t)
+	for _, child := range f.children {
+		field, found := all[child.name]
+		if !found {
+			continue
+		}
+		child.index, child.omitEmpty = field.Index, strings.Contains(field.Tag.Get("json"), ",omit")
+		below := child.bind(field.Type, strings.TrimPrefix(path+"."+child.name, "."))
+		isInEnvelope := path == "" && (child.name == "kind" || child.name == "apiVersion")
+		if field.Tag.Get("protobuf") != "" && !isInEnvelope {
+			paths = append(paths, below...)
+		}
 	}
 	return paths
 }

@@ -62,11 +62,8 @@ func (o *Output) Fill(document *userfile.Node) {
 	}
 	document.Walk(func(n *userfile.Node) {
 		key, text := o.fill(n.Key), o.fill(n.Text)
-		if text != n.Text && n.Plain() && len(text) > 1 && strings.ContainsAny(text[:1], `"'`) && text[0] == text[len(text)-1] {
-			// The value brings its own quotes, as from printf "%q".
-			if quoted, err := (userfile.Parser{}).ParseOne("", []byte(text)); err == nil && quoted.Kind == userfile.Scalar {
-				text = quoted.Text
-			}
+		if text != n.Text && n.Plain() {
+			text = withoutOwnQuotes(text)
 		}
 		if key != n.Key {
 			n.Key, o.Filled = key, append(o.Filled, key)
@@ -75,6 +72,19 @@ func (o *Output) Fill(document *userfile.Node) {
 			n.Text, o.Filled = text, append(o.Filled, text)
 		}
 	})
+}
+
+// withoutOwnQuotes reads a value that brings its own quotes, as from printf "%q". Any other value stays as it is.
+func withoutOwnQuotes(text string) string {
+	isQuoted := len(text) > 1 && strings.ContainsAny(text[:1], `"'`) && text[0] == text[len(text)-1]
+	if !isQuoted {
+		return text
+	}
+	parsed, err := userfile.Parser{}.ParseOne("", []byte(text))
+	if err != nil || parsed.Kind != userfile.Scalar {
+		return text
+	}
+	return parsed.Text
 }
 
 func (o *Output) fill(text string) string {
@@ -129,21 +139,24 @@ func (r *render) Write(text []byte) (int, error) {
 }
 
 func (r *render) spendOutput(size int) error {
-	if r.Budget.output += size; r.Budget.output > MaxOutput {
+	r.Budget.output += size
+	if r.Budget.output > MaxOutput {
 		return fmt.Errorf("the template's output is over the limit of %d MiB", MaxOutput>>20)
 	}
 	return nil
 }
 
 func (r *render) work(cost int) (string, error) {
-	if r.Budget.work += cost; r.Budget.work > MaxWork {
+	r.Budget.work += cost
+	if r.Budget.work > MaxWork {
 		return "", fmt.Errorf("loops and template calls are over the limit of %d operations", MaxWork)
 	}
 	return "", nil
 }
 
 func (r *render) spendText(size int) error {
-	if r.Budget.text += min(size, maxText+1); r.Budget.text > maxText {
+	r.Budget.text += min(size, maxText+1)
+	if r.Budget.text > maxText {
 		return fmt.Errorf("the text that functions make is over the limit of %d MiB", maxText>>20)
 	}
 	return nil

@@ -80,7 +80,7 @@ func Parse(path string, source []byte) (*Template, error) {
 	if len(source) > MaxSource || bytes.Count(source, []byte("{{")) > maxActions {
 		return nil, t.at(0).Errorf("the file is over the limit of %d MiB or %d template actions", MaxSource>>20, maxActions)
 	}
-	if line := crowdedLine(source); line > 0 {
+	if line := lineOverWordLimit(source); line > 0 {
 		return nil, t.at(line).Errorf("the template's actions are over the limit of %d words", MaxWork/4)
 	}
 	for i, c := range source {
@@ -94,7 +94,8 @@ func Parse(path string, source []byte) (*Template, error) {
 		functions[name] = t.render.followed(name, function)
 	}
 	var err error
-	if t.parsed, err = template.New("_file").Funcs(functions).Parse(string(source)); err != nil {
+	t.parsed, err = template.New("_file").Funcs(functions).Parse(string(source))
+	if err != nil {
 		return nil, t.place(err)
 	}
 	t.parsed.Funcs(template.FuncMap{"_print": t.render.print, "_work": t.render.work, "_test": t.render.test})
@@ -104,8 +105,8 @@ func Parse(path string, source []byte) (*Template, error) {
 	return t, nil
 }
 
-// crowdedLine bounds the parser's memory: it returns the line where actions pass the limit on words, or 0.
-func crowdedLine(source []byte) int {
+// lineOverWordLimit bounds the parser's memory: it returns the line where actions pass the limit on words, or 0.
+func lineOverWordLimit(source []byte) int {
 	words, line, inAction := 0, 1, false
 	for i, c := range source {
 		switch {
@@ -117,9 +118,10 @@ func crowdedLine(source []byte) int {
 			inAction = false
 		}
 		if inAction && (c <= ' ' || c == '|' || c == '(') {
-			if words++; words > MaxWork/4 {
-				return line
-			}
+			words++
+		}
+		if words > MaxWork/4 {
+			return line
 		}
 	}
 	return 0
@@ -132,7 +134,7 @@ func (t *Template) lineOf(node parse.Node) int {
 	return before + 1
 }
 
-// meter instruments a body that can run many times, and has it pay for each turn.
+// meter instruments a body that can run many times, so that each run of it counts toward MaxWork.
 func (t *Template) meter(body *parse.ListNode, cost int) {
 	cost += t.instrument(body)
 	pipe := &parse.PipeNode{NodeType: parse.NodePipe, Pos: body.Pos, Cmds: []*parse.CommandNode{call("_work", cost, body.Pos)}}
@@ -160,7 +162,7 @@ func (t *Template) instrument(list *parse.ListNode) (cost int) {
 			}
 		case *parse.IfNode:
 			cost += t.survey(n.Pipe) + t.instrument(n.List) + t.instrument(n.ElseList)
-			t.watch(n.Pipe)
+			t.instrumentCondition(n.Pipe)
 		case *parse.WithNode:
 			cost += t.survey(n.Pipe) + t.instrument(n.List) + t.instrument(n.ElseList)
 		case *parse.RangeNode:
@@ -173,17 +175,18 @@ func (t *Template) instrument(list *parse.ListNode) (cost int) {
 	return cost
 }
 
-// watch sends a condition through _test, and so the operands of its and, or and not.
-func (t *Template) watch(pipe *parse.PipeNode) {
+// instrumentCondition sends a condition through _test, and likewise the operands of its and, or and not.
+func (t *Template) instrumentCondition(pipe *parse.PipeNode) {
 	words := pipe.Cmds[0].Args
 	if function, ok := words[0].(*parse.IdentifierNode); ok && slices.Contains([]string{"and", "or", "not"}, function.Ident) {
 		for i, word := range words[1:] {
 			switch word.(type) {
 			case *parse.FieldNode, *parse.VariableNode:
-				word = &parse.PipeNode{NodeType: parse.NodePipe, Pos: word.Position(), Cmds: []*parse.CommandNode{{NodeType: parse.NodeCommand, Args: []parse.Node{word}}}}
+				command := &parse.CommandNode{NodeType: parse.NodeCommand, Args: []parse.Node{word}}
+				word = &parse.PipeNode{NodeType: parse.NodePipe, Pos: word.Position(), Cmds: []*parse.CommandNode{command}}
 			}
 			if operand, ok := word.(*parse.PipeNode); ok {
-				t.watch(operand)
+				t.instrumentCondition(operand)
 				words[i+1] = operand
 			}
 		}
@@ -202,40 +205,52 @@ func (t *Template) survey(pipe *parse.PipeNode) (words int) {
 		return 0
 	}
 	for _, command := range pipe.Cmds {
-		function := ""
-		for i, word := range command.Args {
-			words++
-			variable := ""
-			switch w := word.(type) {
-			case *parse.PipeNode:
-				words += t.survey(w)
-			case *parse.ChainNode:
-				if inner, ok := w.Node.(*parse.PipeNode); ok {
-					words += t.survey(inner)
-				}
-			case *parse.IdentifierNode:
-				function = w.Ident
-				t.Random = t.Random || strings.HasPrefix(function, "Rand") && function != "RandDataWithSeed"
-			case *parse.FieldNode:
-				variable = w.Ident[0]
-			case *parse.VariableNode:
-				if len(w.Ident) > 1 && w.Ident[0] == "$" {
-					variable = w.Ident[1]
-				}
-			case *parse.StringNode:
-				if function == "index" && i == 2 {
-					variable = w.Text
-				}
-			}
-			if variable != "" && t.Variables[variable] == "" {
-				t.Variables[variable] = ""
-				if function == "DefaultParam" && i == 1 && len(command.Args) == 3 {
-					t.Variables[variable] = command.Args[2].String()
-				}
-			}
+		words += t.surveyCommand(command)
+	}
+	return words
+}
+
+func (t *Template) surveyCommand(command *parse.CommandNode) (words int) {
+	function := ""
+	for i, word := range command.Args {
+		words++
+		switch w := word.(type) {
+		case *parse.PipeNode:
+			words += t.survey(w)
+		case *parse.ChainNode:
+			inner, _ := w.Node.(*parse.PipeNode)
+			words += t.survey(inner)
+		case *parse.IdentifierNode:
+			function = w.Ident
+			t.Random = t.Random || strings.HasPrefix(function, "Rand") && function != "RandDataWithSeed"
+		}
+		variable := variableOf(word, function == "index" && i == 2)
+		if variable == "" || t.Variables[variable] != "" {
+			continue
+		}
+		t.Variables[variable] = ""
+		if function == "DefaultParam" && i == 1 && len(command.Args) == 3 {
+			t.Variables[variable] = command.Args[2].String()
 		}
 	}
 	return words
+}
+
+// variableOf returns the variable that a word reads, as in .NAME, $.NAME or index . "NAME", or nothing.
+func variableOf(word parse.Node, isIndexKey bool) string {
+	switch w := word.(type) {
+	case *parse.FieldNode:
+		return w.Ident[0]
+	case *parse.VariableNode:
+		if len(w.Ident) > 1 && w.Ident[0] == "$" {
+			return w.Ident[1]
+		}
+	case *parse.StringNode:
+		if isIndexKey {
+			return w.Text
+		}
+	}
+	return ""
 }
 
 // Render runs the template.

@@ -34,13 +34,9 @@ func eachManifest(n *userfile.Node, visit func(manifest *userfile.Node)) {
 
 // parseManifests also takes JSON values that follow one another, as jq prints them, which YAML does not allow.
 func parseManifests(parser userfile.Parser, file string, data []byte) ([]*userfile.Node, error) {
-	var ends []int
-	for stream := json.NewDecoder(bytes.NewReader(data)); ; ends = append(ends, int(stream.InputOffset())) {
-		if err := stream.Decode(new(json.RawMessage)); errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return parser.Parse(file, data)
-		}
+	ends, isJSON := endsOfJSONValues(data)
+	if !isJSON {
+		return parser.Parse(file, data)
 	}
 	var documents []*userfile.Node
 	start, linesBefore := 0, 0
@@ -54,4 +50,14 @@ func parseManifests(parser userfile.Parser, file string, data []byte) ([]*userfi
 		start, linesBefore = end, linesBefore+bytes.Count(data[start:end], []byte("\n"))
 	}
 	return documents, nil
+}
+
+func endsOfJSONValues(data []byte) (ends []int, isJSON bool) {
+	stream := json.NewDecoder(bytes.NewReader(data))
+	for {
+		if err := stream.Decode(new(json.RawMessage)); err != nil {
+			return ends, errors.Is(err, io.EOF)
+		}
+		ends = append(ends, int(stream.InputOffset()))
+	}
 }

@@ -81,17 +81,18 @@ func newObject(n *userfile.Node, decoder *userfile.Decoder) (*Object, error) {
 	o := &Object{At: n.At, TypeMeta: kind, node: n}
 	gvk := kind.GroupVersionKind()
 	typed, _ := scheme.Scheme.New(gvk) // an error means that the kind is not built in
-	var meta metav1.Object
-	var err error
-	if o.typed, ok = typed.(KubeObject); ok {
-		if meta, err = o.typed, decoder.Decode(n, o.typed); decoder.Kept {
-			o.typed = nil
-		}
-	} else {
-		meta = &metav1.ObjectMeta{}
-		err = cmp.Or(misspeltKind(n, gvk), decoder.Decode(n.Get("metadata"), meta))
+	builtIn, isBuiltIn := typed.(KubeObject)
+	if !isBuiltIn {
+		var meta metav1.ObjectMeta
+		err := cmp.Or(misspeltKind(n, gvk), decoder.Decode(n.Get("metadata"), &meta))
+		o.Name, o.Namespace = meta.Name, meta.Namespace
+		return o, err
 	}
-	o.Name, o.Namespace = meta.GetName(), meta.GetNamespace()
+	err := decoder.Decode(n, builtIn)
+	o.Name, o.Namespace = builtIn.GetName(), builtIn.GetNamespace()
+	if !decoder.Kept { // otherwise the manifest has fields that the type lacks
+		o.typed = builtIn
+	}
 	return o, err
 }
 
@@ -144,22 +145,30 @@ func (r *Reader) ReadManifests(name string, values map[string]any) ([]*Object, e
 	}
 	var all []*Object
 	for _, file := range files {
-		objects, read := r.manifests[file]
-		if !read || values != nil {
-			documents, err := r.manifestDocuments(file, values)
-			if err != nil {
-				return nil, err
-			}
-			if objects, err = r.ManifestsIn(documents); err != nil {
-				return nil, err
-			}
-			if values == nil {
-				r.manifests[file] = objects
-			}
+		objects, err := r.manifestsOf(file, values)
+		if err != nil {
+			return nil, err
 		}
 		all = append(all, objects...)
 	}
 	return all, nil
+}
+
+// manifestsOf reads one file. A file that is no template is read only once.
+func (r *Reader) manifestsOf(file string, values map[string]any) ([]*Object, error) {
+	isTemplate := values != nil
+	if objects, isRead := r.manifests[file]; isRead && !isTemplate {
+		return objects, nil
+	}
+	documents, err := r.manifestDocuments(file, values)
+	if err != nil {
+		return nil, err
+	}
+	objects, err := r.ManifestsIn(documents)
+	if err == nil && !isTemplate {
+		r.manifests[file] = objects
+	}
+	return objects, err
 }
 
 func (r *Reader) manifestDocuments(file string, values map[string]any) ([]*userfile.Node, error) {
@@ -172,7 +181,7 @@ func (r *Reader) manifestDocuments(file string, values map[string]any) ([]*userf
 		if err != nil {
 			return nil, err
 		}
-		documents, out, err := r.render(t, expand.Input{Variables: values, Missing: func(err error) error { return r.doubt(unset(err)) }}, parser)
+		documents, out, err := r.render(t, expand.Input{Variables: values, Missing: r.doubtUnset}, parser)
 		for _, document := range documents {
 			out.Fill(document)
 		}
@@ -186,7 +195,8 @@ func (r *Reader) manifestDocuments(file string, values map[string]any) ([]*userf
 	if err != nil {
 		return nil, err
 	}
-	if r.manifestBytes += len(data); r.manifestBytes > MaxManifestSize {
+	r.manifestBytes += len(data)
+	if r.manifestBytes > MaxManifestSize {
 		return nil, Position{File: file}.Errorf("the manifests are over the limit of %d MiB together", MaxManifestSize>>20)
 	}
 	documents, err := parseManifests(parser, file, data)

@@ -19,7 +19,7 @@ type Position = userfile.Position
 
 // Problems collects what is wrong with a scenario, so that all of it is reported together.
 type Problems struct {
-	// Strict makes an error of each doubt.
+	// Strict makes an error of each doubt: a slip that ClusterLoader2 lets pass, such as an unknown key.
 	Strict bool
 	// Warnings are ready to print.
 	Warnings []string
@@ -38,15 +38,21 @@ func (p *Problems) Full() bool { return len(p.errors) >= maxProblems }
 
 // Fail records each error that err joins, placed at at if it has no place, and reports whether there was one.
 func (p *Problems) Fail(at Position, err error) bool {
+	if err == nil {
+		return false
+	}
 	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		for _, each := range joined.Unwrap() {
 			p.Fail(at, each)
 		}
-	} else if err = at.Wrap(err); err != nil && !p.Full() &&
-		!slices.ContainsFunc(p.errors, func(seen error) bool { return seen.Error() == err.Error() }) {
-		p.errors = append(p.errors, err)
+		return true
 	}
-	return err != nil
+	placed := at.Wrap(err)
+	isKnown := slices.ContainsFunc(p.errors, func(seen error) bool { return seen.Error() == placed.Error() })
+	if !isKnown && !p.Full() {
+		p.errors = append(p.errors, placed)
+	}
+	return true
 }
 
 // Failf records an error.
@@ -78,7 +84,7 @@ func (p *Problems) doubt(err error) error {
 	return nil
 }
 
-// lenience returns what takes the warnings that are errors in a strict file, and there nil.
+// lenience returns the function that takes a decoder's doubts as warnings. In a strict file it is nil, and they are errors.
 func (p *Problems) lenience() func(error) {
 	if p.Strict {
 		return nil

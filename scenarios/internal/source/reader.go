@@ -76,7 +76,8 @@ func (r *Reader) Rewind() {
 
 // Locate finds the scenario, from whose folder all other paths then start. A bundled one has no dir.
 func (r *Reader) Locate(pathOrName string, bundled fs.FS, bundledOnly bool) (file, dir string, err error) {
-	if r.folder, file, err = locate(pathOrName, bundled, bundledOnly); err == nil && r.folder.bundled == nil {
+	r.folder, file, err = locate(pathOrName, bundled, bundledOnly)
+	if err == nil && r.folder.bundled == nil {
 		dir, err = filepath.Abs(r.folder.dir)
 	}
 	return file, dir, err
@@ -112,7 +113,8 @@ func (r *Reader) Template(file string) (*expand.Template, error) {
 // render runs a template at load time, and parses what it gives. The documents are not yet filled.
 func (r *Reader) render(t *expand.Template, in expand.Input, parser userfile.Parser) ([]*userfile.Node, *expand.Output, error) {
 	var err error
-	if in.Variables, err = r.variablesFor(t, in.Variables); err != nil {
+	in.Variables, err = r.variablesFor(t, in.Variables)
+	if err != nil {
 		return nil, nil, err
 	}
 	r.Seeded = r.Seeded || t.Random
@@ -138,7 +140,8 @@ func (r *Reader) Documents(file string) ([]*userfile.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	documents, out, err := r.render(t, expand.Input{Missing: func(err error) error { return r.doubt(unset(err)) }}, userfile.Parser{Warn: r.Warn, Budget: &r.manifestValues})
+	parser := userfile.Parser{Warn: r.Warn, Budget: &r.manifestValues}
+	documents, out, err := r.render(t, expand.Input{Missing: r.doubtUnset}, parser)
 	for _, document := range documents {
 		out.Fill(document)
 		document.TakeOldBooleans()
@@ -146,6 +149,9 @@ func (r *Reader) Documents(file string) ([]*userfile.Node, error) {
 	}
 	return documents, err
 }
+
+// doubtUnset takes the error of a variable that has no value.
+func (r *Reader) doubtUnset(err error) error { return r.doubt(unset(err)) }
 
 func unset(err error) error {
 	return fmt.Errorf("%w: set it, or give it a default with DefaultParam", err)
@@ -178,7 +184,8 @@ func (r *Reader) Draft(file string, params map[string]any, persist bool) (*Draft
 	if len(documents) > 1 {
 		d.doubt(documents[1].At.Errorf("a second YAML document starts here, but only the first is read"))
 	}
-	if d.out = out; len(documents) > 0 {
+	d.out = out
+	if len(documents) > 0 {
 		d.Root = documents[0]
 	}
 	return d, err

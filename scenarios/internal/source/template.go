@@ -69,8 +69,11 @@ func (r *Reader) ObjectTemplate(file, basename string, fill map[string]any) (*Ob
 func (t *ObjectTemplate) Render(namespace string, index int) ([]*Object, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	ignore := func(error) {} // the samples have given the warnings
-	return t.objects(namespace, index, t.seedFor(t.seed, namespace, index), ignore, t.learnSecret)
+	return t.objects(copyOptions{
+		namespace: namespace, index: index, seed: t.seedFor(t.seed, namespace, index),
+		warn:  func(error) {}, // the samples have given the warnings
+		learn: t.learnSecret,
+	})
 }
 
 // learnSecret tells the redactor of a copy that is a Secret, whose data may differ from that of the samples.
@@ -89,65 +92,87 @@ func (t *ObjectTemplate) seedFor(seed uint64, namespace string, index int) [2]ui
 
 // Sample renders a copy for checking and for the digest, with a fixed seed.
 func (r *Reader) Sample(t *ObjectTemplate, namespace string, index int) ([]*Object, error) {
-	objects, err := t.objects(namespace, index, [2]uint64{1, uint64(index)}, r.Warn, r.learnSecrets)
+	objects, err := t.objects(copyOptions{
+		namespace: namespace, index: index, seed: [2]uint64{1, uint64(index)}, warn: r.Warn, learn: r.learnSecrets,
+	})
 	r.addToDigest(objects)
 	return objects, err
 }
 
-func (t *ObjectTemplate) objects(namespace string, index int, seed [2]uint64, warn func(error), learn func(*userfile.Node)) ([]*Object, error) {
-	name := t.basename + "-" + strconv.Itoa(index)
-	t.source.Seed(seed[0], seed[1])
-	out, err := t.render(name, namespace, index, warn, func(err error) error {
+// copyOptions say which copy of a template to render, and what to do on the way.
+type copyOptions struct {
+	namespace string
+	index     int
+	seed      [2]uint64
+	warn      func(error)
+	// learn is shown each manifest before it is checked, as an error may quote a secret.
+	learn func(*userfile.Node)
+}
+
+func (t *ObjectTemplate) objects(o copyOptions) ([]*Object, error) {
+	name := t.basename + "-" + strconv.Itoa(o.index)
+	t.source.Seed(o.seed[0], o.seed[1])
+	out, err := t.render(name, o.namespace, o.index, o.warn, func(err error) error {
 		if t.strict {
 			return err
 		}
-		warn(err)
+		o.warn(err)
 		return nil
 	})
 	if err != nil {
 		return nil, err
 	}
-	repeated := out.Same(t.last)
-	if repeated && t.models != nil && namespace != "" {
+	isRepeat := out.Same(t.last) && o.namespace != ""
+	if isRepeat && t.models != nil {
 		objects := make([]*Object, len(t.models))
 		for i, model := range t.models {
-			objects[i] = model.renamed(name, namespace)
+			objects[i] = model.renamed(name, o.namespace)
 		}
 		return objects, nil
 	}
-	documents, err := t.parse(out, warn)
+	documents, err := t.parse(out, o.warn)
 	if err != nil {
 		return nil, err
 	}
-	if t.decoder.Warn, t.decoder.Notice = warn, warn; t.strict {
+	objects, err := t.check(documents, name, o)
+	if err == nil && isRepeat && !slices.ContainsFunc(t.documents, variesBeyondPlace) {
+		t.models = objects
+	}
+	return objects, err
+}
+
+// check turns the documents of one copy into objects, with the copy's name and namespace.
+func (t *ObjectTemplate) check(documents []*userfile.Node, name string, o copyOptions) ([]*Object, error) {
+	t.decoder.Warn, t.decoder.Notice = o.warn, o.warn
+	if t.strict {
 		t.decoder.Warn = nil
 	}
 	objects := make([]*Object, 0, len(documents))
-	add := func(n *userfile.Node, listed bool) error {
+	add := func(n *userfile.Node, isListed bool) error {
 		// An item of a list keeps a name that is made from the copy's, so that the list can hold several of a kind.
 		own := n.Get("metadata").Get("name").String()
-		if !listed || !strings.Contains(own, name) {
+		if !isListed || !strings.Contains(own, name) {
 			own = name
 		}
-		place(n, own, namespace)
-		learn(n)
+		place(n, own, o.namespace)
+		o.learn(n)
 		object, err := newObject(n, t.decoder)
 		if err != nil {
 			return err
 		}
 		if slices.ContainsFunc(objects, func(other *Object) bool { return other.TypeMeta == object.TypeMeta && other.Name == own }) {
-			return n.At.Errorf("the template has a second %s, which would get the same name: make them items of a List, with names such as {{.Name}}-a", object.Kind)
+			return n.At.Errorf("the template has a second %s, which would get the same name: "+
+				"make them items of a List, with names such as {{.Name}}-a", object.Kind)
 		}
 		objects = append(objects, object)
 		return nil
 	}
 	for _, document := range documents {
-		if eachManifest(document, func(n *userfile.Node) { err = cmp.Or(err, add(n, n != document)) }); err != nil {
+		var err error
+		eachManifest(document, func(n *userfile.Node) { err = cmp.Or(err, add(n, n != document)) })
+		if err != nil {
 			return nil, err
 		}
-	}
-	if repeated && namespace != "" && !slices.ContainsFunc(t.documents, variesBeyondPlace) {
-		t.models = objects
 	}
 	return objects, nil
 }
@@ -163,7 +188,8 @@ func variesBeyondPlace(document *userfile.Node) (varies bool) {
 
 func (t *ObjectTemplate) render(name, namespace string, index int, warn func(error), missing func(error) error) (*expand.Output, error) {
 	in := t.input
-	in.Variables["Name"], in.Variables["Namespace"], in.Variables["Index"], in.Missing, in.Odd = name, namespace, index, missing, warn
+	in.Variables["Name"], in.Variables["Namespace"], in.Variables["Index"] = name, namespace, index
+	in.Missing, in.Odd = missing, warn
 	for _, word := range []string{name, namespace} {
 		if word >= "a" && strings.Contains(word, "-") { // so it is text to YAML
 			in.Defer = append(in.Defer, word)
@@ -243,7 +269,8 @@ func kindsOf(documents []*userfile.Node) []metav1.TypeMeta {
 	for _, document := range documents {
 		eachManifest(document, func(n *userfile.Node) {
 			kind, ok := kindOf(n)
-			if whole = whole && ok; !slices.Contains(kinds, kind) {
+			whole = whole && ok
+			if !slices.Contains(kinds, kind) {
 				kinds = append(kinds, kind)
 			}
 		})

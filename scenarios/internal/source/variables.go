@@ -25,24 +25,8 @@ func (r *Reader) ReadVariables(overrides, environ, set []string, registry string
 	// Commands inherit the process's environment. A message about a wrong --set may quote it.
 	r.Redactor.AddEnviron(slices.Concat(os.Environ(), environ, set))
 	for _, file := range overrides {
-		data, err := userfile.Read(file)
-		if err != nil {
+		if err := r.readOverrides(file); err != nil {
 			return err
-		}
-		root, err := userfile.Parser{Warn: r.Warn}.ParseOne(file, data)
-		if err != nil {
-			return err
-		} else if root.Kind != userfile.Map && !root.IsNull() {
-			return root.At.Errorf("an overrides file is a map of variables: %w", userfile.WrongShape(root, userfile.Map))
-		}
-		root.TakeOldBooleans()
-		for _, entry := range root.Children {
-			value := expand.Variable(entry.Value())
-			// A number is the same in quotes or not, and prints as it was written.
-			if _, isNumber := userfile.Number(entry.Text); isNumber && !strings.ContainsAny(entry.Text, "eE_") {
-				value = typed(entry.Text)
-			}
-			r.set(setting{entry.Key, entry.At, fromFile}, value)
 		}
 	}
 	for _, pair := range environ {
@@ -51,22 +35,56 @@ func (r *Reader) ReadVariables(overrides, environ, set []string, registry string
 		}
 	}
 	for _, pair := range set {
-		key, value, ok := strings.Cut(pair, "=")
-		if !ok || key == "" {
-			return fmt.Errorf("--set %q is not KEY=VALUE", pair)
-		} else if key == NodesVariable {
-			return fmt.Errorf("--set %s: use --nodes", pair)
+		if err := r.readFlag(pair); err != nil {
+			return err
 		}
-		if slices.Contains(r.settings, setting{name: key, from: fromFlag}) && r.outside[key] != typed(value) {
-			r.Warn(fmt.Errorf("--set %s is given twice, and the last one counts", key))
-		}
-		r.set(setting{name: key, from: fromFlag}, typed(value))
 	}
 	if registry != "" {
 		r.outside[registryVariable] = registry
 	}
 	delete(r.outside, NodesVariable)
 	r.untrusted.Add(r.outside)
+	return nil
+}
+
+func (r *Reader) readOverrides(file string) error {
+	data, err := userfile.Read(file)
+	if err != nil {
+		return err
+	}
+	root, err := userfile.Parser{Warn: r.Warn}.ParseOne(file, data)
+	if err != nil {
+		return err
+	}
+	if root.Kind != userfile.Map && !root.IsNull() {
+		return root.At.Errorf("an overrides file is a map of variables: %w", userfile.WrongShape(root, userfile.Map))
+	}
+	root.TakeOldBooleans()
+	for _, entry := range root.Children {
+		value := expand.Variable(entry.Value())
+		// A number is the same in quotes or not, and prints as it was written.
+		if _, isNumber := userfile.Number(entry.Text); isNumber && !strings.ContainsAny(entry.Text, "eE_") {
+			value = typed(entry.Text)
+		}
+		r.set(setting{entry.Key, entry.At, fromFile}, value)
+	}
+	return nil
+}
+
+// readFlag takes the KEY=VALUE of one --set.
+func (r *Reader) readFlag(pair string) error {
+	key, value, hasValue := strings.Cut(pair, "=")
+	if !hasValue || key == "" {
+		return fmt.Errorf("--set %q is not KEY=VALUE", pair)
+	}
+	if key == NodesVariable {
+		return fmt.Errorf("--set %s: use --nodes", pair)
+	}
+	flag := setting{name: key, from: fromFlag}
+	if slices.Contains(r.settings, flag) && r.outside[key] != typed(value) {
+		r.Warn(fmt.Errorf("--set %s is given twice, and the last one counts", key))
+	}
+	r.set(flag, typed(value))
 	return nil
 }
 
@@ -110,17 +128,23 @@ func (r *Reader) variablesFor(t *expand.Template, more map[string]any, builtIn .
 		if fallback, err := strconv.Unquote(t.Variables[name]); err == nil {
 			r.Redactor.AddNamed(name, fallback)
 		}
-		// A variable whose default is true or false is a switch.
-		text, _ := variables[name].(string)
-		if fallback := t.Variables[name]; text == "" || fallback != "true" && fallback != "false" {
-			continue
-		} else if on, ok := expand.Switch(text); ok {
-			variables[name] = on
-		} else {
-			r.Warn(fmt.Errorf("%s is a switch, and any text but off, no or false counts as true", name))
-		}
+		r.readSwitch(variables, name, t.Variables[name])
 	}
 	return variables, err
+}
+
+// readSwitch turns a text such as "off" into a boolean, if the variable's default is true or false.
+func (r *Reader) readSwitch(variables map[string]any, name, fallback string) {
+	text, _ := variables[name].(string)
+	isSwitch := fallback == "true" || fallback == "false"
+	if !isSwitch || text == "" {
+		return
+	}
+	if on, ok := expand.Switch(text); ok {
+		variables[name] = on
+	} else {
+		r.Warn(fmt.Errorf("%s is a switch, and any text but off, no or false counts as true", name))
+	}
 }
 
 // Variables lists those that the templates so far read, each with its default as written.

@@ -55,7 +55,8 @@ func (p *Proxy) inspect(req *request, response *http.Response) error {
 			User: authenticationv1.UserInfo{Username: "plimsoll", Groups: []string{"system:masters"}},
 		}
 		object.SetGroupVersionKind(authenticationv1.SchemeGroupVersion.WithKind("TokenReview"))
-		if body, err = json.Marshal(object); err != nil {
+		body, err = json.Marshal(object)
+		if err != nil {
 			return err
 		}
 		response.Header.Set("Content-Type", "application/json")

@@ -36,7 +36,7 @@ type Proxy struct {
 	server   *http.Server
 	forward  *httputil.ReverseProxy
 	upstream upstream
-	// readerToken is vouched for when the process asks the API server whose it is.
+	// readerToken is the token with which Plimsoll reads the process's metrics. The proxy itself answers a TokenReview of it.
 	readerToken string
 	bytes       atomic.Int64
 
@@ -45,10 +45,10 @@ type Proxy struct {
 	counts  map[Call]int64
 	leases  map[string]Holder
 	watches map[*watch]struct{}
-	faults  []*disturbance
+	faults  []*fault
 	// faultsChanged is closed and replaced whenever faults is.
 	faultsChanged chan struct{}
-	tripwire      *tripwire
+	writeTrigger  *writeTrigger
 }
 
 // caller is one run of a replica.
@@ -71,7 +71,8 @@ func Start(config *rest.Config, serving *loopback.Credential, readerToken string
 		readerToken: readerToken, callers: map[[sha256.Size]byte]*caller{}, counts: map[Call]int64{},
 		leases: map[string]Holder{}, watches: map[*watch]struct{}{}, faultsChanged: make(chan struct{}),
 	}
-	if p.upstream, err = newUpstream(config); err != nil {
+	p.upstream, err = newUpstream(config)
+	if err != nil {
 		return nil, err
 	}
 	silent := log.New(io.Discard, "", 0) // a killed process breaks its connections, which is no news
@@ -87,7 +88,9 @@ func Start(config *rest.Config, serving *loopback.Credential, readerToken string
 		return nil, err
 	}
 	p.url = "https://" + listener.Addr().String()
-	p.server = &http.Server{Handler: http.HandlerFunc(p.serve), TLSConfig: &tls.Config{Certificates: []tls.Certificate{certificate}}, ErrorLog: silent}
+	p.server = &http.Server{
+		Handler: http.HandlerFunc(p.serve), TLSConfig: &tls.Config{Certificates: []tls.Certificate{certificate}}, ErrorLog: silent,
+	}
 	go func() { _ = p.server.ServeTLS(listener, "", "") }() // it ends with Close
 	return p, nil
 }
@@ -143,7 +146,8 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 	r = r.WithContext(context.WithValue(r.Context(), requestKey{}, &req))
 	r.Body = &countedBody{r.Body, &p.bytes}
 
-	if code := p.hinder(r.Context(), req.caller); code != 0 {
+	code := p.applyFaults(r.Context(), req.caller)
+	if code != 0 {
 		p.count(&req, code)
 		refuse(w, code, "the fault apiTraffic failed this request")
 		return
@@ -154,10 +158,10 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 // RoundTrip is the reverse proxy's way to the server.
 func (p *Proxy) RoundTrip(r *http.Request) (*http.Response, error) {
 	p.mu.Lock()
-	wire := p.tripwire
+	trigger := p.writeTrigger
 	p.mu.Unlock()
-	if wire.covers(requestOf(r)) {
-		return wire.pass(r, p.send)
+	if trigger.covers(requestOf(r)) {
+		return trigger.pass(r, p.send)
 	}
 	return p.send(r)
 }
@@ -233,7 +237,8 @@ func newUpstream(config *rest.Config) (u upstream, err error) {
 	config = rest.CopyConfig(config)
 	config.DisableCompression = true          // that is between the process and the server
 	config.Dial = new(net.Dialer).DialContext // or client-go would share the run's own connection
-	if u.plain, err = rest.TransportFor(config); err != nil {
+	u.plain, err = rest.TransportFor(config)
+	if err != nil {
 		return u, err
 	}
 	config.NextProtos = []string{"http/1.1"}

@@ -2,6 +2,7 @@ package apiproxy
 
 import (
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 )
@@ -51,28 +52,35 @@ func classify(r *http.Request) request {
 		return req
 	}
 
-	query := r.URL.Query()
-	req.dryRun = query.Has("dryRun")
-	watches := query.Has("watch") && query.Get("watch") != "0" && !strings.EqualFold(query.Get("watch"), "false")
+	req.dryRun = r.URL.Query().Has("dryRun")
+	req.readResourcePath(parts, asksToWatch(r.URL.Query()))
+	return req
+}
+
+func asksToWatch(query url.Values) bool {
+	return query.Has("watch") && query.Get("watch") != "0" && !strings.EqualFold(query.Get("watch"), "false")
+}
+
+// readResourcePath takes the parts of a path after its group and version.
+func (r *request) readResourcePath(parts []string, watches bool) {
 	if parts[0] == "watch" && len(parts) > 1 {
-		req.Verb, parts = "watch", parts[1:]
+		r.Verb, parts = "watch", parts[1:]
 	}
 	if parts[0] == "namespaces" && len(parts) > 2 && parts[2] != "status" && parts[2] != "finalize" {
 		parts = parts[2:]
 	}
-	req.Resource = parts[0]
+	r.Resource = parts[0]
 	switch {
 	case len(parts) > 2:
-		req.Resource += "/" + parts[2]
+		r.Resource += "/" + parts[2]
 	case len(parts) == 2:
-	case req.Verb == "delete":
-		req.Verb = "deletecollection"
-	case req.Verb == "get" && watches:
-		req.Verb = "watch"
-	case req.Verb == "get":
-		req.Verb = "list"
+	case r.Verb == "delete":
+		r.Verb = "deletecollection"
+	case r.Verb == "get" && watches:
+		r.Verb = "watch"
+	case r.Verb == "get":
+		r.Verb = "list"
 	}
-	return req
 }
 
 // doesWork reports whether a write is part of what the process is for. Leases, Events and

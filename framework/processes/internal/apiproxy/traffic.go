@@ -26,14 +26,14 @@ type Traffic struct {
 	WatchDelay time.Duration
 }
 
-type disturbance struct {
+type fault struct {
 	Traffic
 	random *rand.Rand
 }
 
 // Disturb begins a fault. Delays add up with those of other faults, and what they hold back goes on at the undo.
 func (p *Proxy) Disturb(traffic Traffic) (undo func()) {
-	d := &disturbance{traffic, rand.New(rand.NewPCG(1, 1))} // the same requests fail in every run
+	d := &fault{traffic, rand.New(rand.NewPCG(1, 1))} // the same requests fail in every run
 	edit := func(change func()) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -50,12 +50,12 @@ func (p *Proxy) Disturb(traffic Traffic) (undo func()) {
 		}
 	})
 	return func() {
-		edit(func() { p.faults = slices.DeleteFunc(p.faults, func(other *disturbance) bool { return other == d }) })
+		edit(func() { p.faults = slices.DeleteFunc(p.faults, func(other *fault) bool { return other == d }) })
 	}
 }
 
 // delay sums one kind of delay over the faults that a caller is under.
-func (p *Proxy) delay(c *caller, of func(*disturbance) time.Duration) (sum time.Duration, changed <-chan struct{}) {
+func (p *Proxy) delay(c *caller, of func(*fault) time.Duration) (sum time.Duration, changed <-chan struct{}) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, d := range p.faults {
@@ -66,11 +66,11 @@ func (p *Proxy) delay(c *caller, of func(*disturbance) time.Duration) (sum time.
 	return sum, p.faultsChanged
 }
 
-func requestDelay(d *disturbance) time.Duration { return d.Delay }
-func eventDelay(d *disturbance) time.Duration   { return d.WatchDelay }
+func requestDelay(d *fault) time.Duration { return d.Delay }
+func eventDelay(d *fault) time.Duration   { return d.WatchDelay }
 
 // holdBack returns once what arrived at some time is as late as the faults in force want it, or ctx ends.
-func (p *Proxy) holdBack(ctx context.Context, c *caller, arrived time.Time, of func(*disturbance) time.Duration) {
+func (p *Proxy) holdBack(ctx context.Context, c *caller, arrived time.Time, of func(*fault) time.Duration) {
 	for ctx.Err() == nil {
 		delay, changed := p.delay(c, of)
 		left := delay - time.Since(arrived)
@@ -85,8 +85,8 @@ func (p *Proxy) holdBack(ctx context.Context, c *caller, arrived time.Time, of f
 	}
 }
 
-// hinder delays a request, and returns the code to fail it with, or 0.
-func (p *Proxy) hinder(ctx context.Context, c *caller) int {
+// applyFaults delays a request, and returns the code to fail it with, or 0.
+func (p *Proxy) applyFaults(ctx context.Context, c *caller) int {
 	p.holdBack(ctx, c, time.Now(), requestDelay)
 	p.mu.Lock()
 	defer p.mu.Unlock()
