@@ -3,6 +3,7 @@ package processes_test
 import (
 	"context"
 	"fmt"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -126,4 +127,32 @@ func TestWebhooksThatComeLater(t *testing.T) {
 		}
 		return err
 	})
+}
+
+func TestOnlyTheWebhooksOfAKilledRunAreRestored(t *testing.T) {
+	t.Parallel()
+	r, ctx := newRig(t), t.Context()
+	const plural = "validatingwebhookconfigurations"
+	served, abandoned := r.object(denial, "Validating", r.namespace), r.object(denial, "Validating", r.namespace+"-killed")
+	r.install(served, plural)
+	r.startWebhook(1)
+
+	// A killed run leaves an address on which nothing listens any more.
+	gone := httptest.NewServer(nil)
+	gone.Close()
+	webhook := abandoned.Object["webhooks"].([]any)[0].(map[string]any)
+	webhook["clientConfig"] = map[string]any{"url": "https://" + gone.Listener.Addr().String() + "/deny"}
+	abandoned.SetAnnotations(map[string]string{
+		"plimsoll.dev/webhook-services": `{"deny.example.com": {"service": {"namespace": "theirs", "name": "hooks"}}}`,
+	})
+	r.install(abandoned, plural)
+
+	r.check(processes.RestoreWebhooks(ctx, r.cluster.Config()))
+	for object, want := range map[*unstructured.Unstructured]string{served: "url:https://127.0.0.1", abandoned: "namespace:theirs"} {
+		live, err := r.resource(object, plural).Get(ctx, object.GetName(), metav1.GetOptions{})
+		r.check(err)
+		if got := fmt.Sprint(live.Object["webhooks"]); !strings.Contains(got, want) {
+			t.Errorf("%s has %s, want %s", object.GetName(), got, want)
+		}
+	}
 }

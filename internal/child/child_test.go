@@ -9,11 +9,15 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/onsi/gomega"
+
 	"github.com/plimsoll/plimsoll/internal/errs"
+	"github.com/plimsoll/plimsoll/internal/redact"
 )
 
 // start runs a script that prints a line when it is ready. The reader ends only once every process of the script has.
@@ -96,4 +100,24 @@ func TestAPausedCommandDoesNotOutliveAKilledOwner(t *testing.T) {
 	if err := owner.Wait(); err == nil || err.Error() != "signal: killed" {
 		t.Errorf("the owner ended with %v", err)
 	}
+}
+
+func TestALogIsPrivateAndRedactedAndReplacesNothing(t *testing.T) {
+	t.Parallel()
+	g, redactor := gomega.NewWithT(t), redact.New()
+	redactor.Add("hunter2-canary")
+	taken := filepath.Join(t.TempDir(), "a.log")
+	g.Expect(os.WriteFile(taken, []byte("theirs"), 0o644)).To(gomega.Succeed())
+	log, err := CreateLog(taken, redactor)
+	g.Expect(err).NotTo(gomega.HaveOccurred())
+
+	// The sleep holds the output's pipe open after the command has ended.
+	process, err := StartLogged(exec.Command("sh", "-c", "printf hunter2; echo -canary >&2; sleep 600 & printf last"), log)
+	g.Expect(err).NotTo(gomega.HaveOccurred())
+	g.Expect(process.Wait(t.Context())).To(gomega.Succeed())
+	g.Expect(log.Close()).To(gomega.Succeed())
+
+	g.Expect(log.Tail()).To(gomega.Equal([]string{"(withheld)", "last"}))
+	g.Expect(os.Stat(log.Path())).To(gomega.HaveField("Mode().Perm()", os.FileMode(0o600)))
+	g.Expect(os.ReadFile(taken)).To(gomega.BeEquivalentTo("theirs"))
 }

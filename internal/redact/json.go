@@ -127,7 +127,7 @@ func (e *jsonEditor) visit(i int, at position) {
 	default:
 		// A password may be all digits. Any other number is a figure.
 		isLongNumber := len(raw) > shortestSearched && skip(raw, 0, isDigit) == len(raw)
-		if isLongNumber && (at.inSecret || isCredentialWord(lastWord(at.key)) || IsCredentialName(at.entryName)) {
+		if at.inSecret || isLongNumber && (isCredentialWord(lastWord(at.key)) || IsCredentialName(at.entryName)) {
 			e.set(i, raw, e.redactor.inObject(at, raw))
 		}
 	}

@@ -2,6 +2,7 @@ package checks_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -157,4 +158,30 @@ func ExampleInvariantConfig_Validate() {
 	config := checks.InvariantConfig{APIVersion: "apps/v1", Kind: "Deployment", Rule: "object.spec.replcas >= 2"}
 	fmt.Println(config.Validate())
 	// Output: rule, column 12: undefined field 'replcas' in DeploymentSpec; did you mean "replicas"?
+}
+
+func TestCredentialsAreNotPrinted(t *testing.T) {
+	c := frameworktest.New(t)
+	c.Env().Redactor().Add("known-" + strings.Repeat("swordfish", 30))
+	object := db("a", 1)
+	object.Object["spec"] = map[string]any{
+		"env":      []any{map[string]any{"name": "X", "value": "swordfish"}, map[string]any{"name": "LOG_LEVEL", "value": "debug"}},
+		"password": "swordfish",
+		"note":     "known-" + strings.Repeat("swordfish", 30),
+	}
+	says := map[*checks.Invariant]string{
+		invariantOn(c, "object.spec.env.all(e, e.value == '')", 0):          `object.spec.env=[{"value":"(withheld)"},{"value":"(withheld)"}]`,
+		invariantOn(c, "object.spec.env.all(e, e.name + e.value == '')", 0): `{"name":"LOG_LEVEL","value":"debug"}`,
+		invariantOn(c, "object.spec.password == ''", 0):                     `object.spec.password="(withheld)"`,
+		invariantOn(c, "object.spec.note == ''", 0):                         `object.spec.note="(withheld)"`,
+		invariantOn(c, "{'a': true}[object.spec.env[0].value]", 0):          "may quote a credential",
+	}
+	c.Apply(object)
+	for m, want := range says {
+		result := c.Gather(m)
+		resulttest.Says(t, result, want)
+		if text := fmt.Sprintf("%+v", result); strings.Contains(text, "swordfish") {
+			t.Errorf("the result has the password: %s", text)
+		}
+	}
 }

@@ -118,3 +118,16 @@ func FuzzRead(f *testing.F) {
 		}
 	})
 }
+
+func TestARecordingThatPacksVeryWellStillOpens(t *testing.T) {
+	same := Entry{Kind: Put, At: time.Unix(1, 0), Data: make([]byte, maxEntry)}
+	const count = freeBytes/maxEntry + 3
+	var file bytes.Buffer
+	if err := write(&file, 1<<20, slices.Repeat([]Entry{same}, count)); err != nil {
+		t.Fatal(err)
+	}
+	got := 0
+	if err := Read(&file, func(Entry) error { got++; return nil }); err != nil || got != count {
+		t.Errorf("read %d of %d entries: %v", got, count, err)
+	}
+}
