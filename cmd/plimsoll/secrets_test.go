@@ -260,7 +260,7 @@ func TestNoSecretLeavesARun(t *testing.T) {
 	g.Expect(placesOf(lineOfKey, outputs)).To(BeEmpty())
 	for name := range outputs {
 		if strings.HasSuffix(name, ".log") || strings.HasSuffix(name, ".zst") {
-			g.Expect(os.Stat(d.path(name))).To(HaveField("Mode().Perm()", fs.FileMode(0o600)), name)
+			g.Expect(os.Stat(d.path(name))).To(HaveField("Mode()", fs.FileMode(0o600)), name)
 		}
 	}
 

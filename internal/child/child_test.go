@@ -118,6 +118,6 @@ func TestALogIsPrivateAndRedactedAndReplacesNothing(t *testing.T) {
 	g.Expect(log.Close()).To(gomega.Succeed())
 
 	g.Expect(log.Tail()).To(gomega.Equal([]string{"(withheld)", "last"}))
-	g.Expect(os.Stat(log.Path())).To(gomega.HaveField("Mode().Perm()", os.FileMode(0o600)))
+	g.Expect(os.Stat(log.Path())).To(gomega.HaveField("Mode()", os.FileMode(0o600)))
 	g.Expect(os.ReadFile(taken)).To(gomega.BeEquivalentTo("theirs"))
 }

@@ -74,11 +74,20 @@ func (r *Redactor) secretData(at position, value string) string {
 	if isPlaceholder(value) {
 		return value
 	}
+	r.addSecretData(at.key, value)
 	if decoded, err := base64.StdEncoding.DecodeString(value); err == nil && at.parent == "data" {
-		value = string(decoded)
+		r.addSecretData(at.key, string(decoded))
 	}
-	r.addFromObject(at.key, value)
 	return Mark
+}
+
+// addSecretData learns one value of a Secret. There, even a plain word is a password if it is long enough.
+func (r *Redactor) addSecretData(key, value string) {
+	isLongWord := len(value) >= shortestInsideWord && skip(value, 0, isLetter) == len(value)
+	if isLongWord && !IsSettingName(key) {
+		key = "password"
+	}
+	r.addFromObject(key, value)
 }
 
 var (

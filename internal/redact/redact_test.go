@@ -257,7 +257,8 @@ func TestASecretsDataIsLearned(t *testing.T) {
 	g, r := NewWithT(t), redact.New()
 	g.Expect(string(r.JSON([]byte(`{"data": {"a": "aHVudGVyMi1jYW5hcnk=", "namespace": "dGVhbTctcHJvZA=="}, "kind": "Secret", "n": 123456}`)))).
 		To(Equal(`{"data": {"a": "(withheld)", "namespace": "(withheld)"}, "kind": "Secret", "n": 123456}`))
-	g.Expect(r.Text("hunter2-canary in team7-prod")).To(Equal("(withheld) in team7-prod"))
+	r.AddObject([]byte(`{"kind": "Secret", "stringData": {"a": "swordfish", "b": "mysql", "username": "postgres"}}`))
+	g.Expect(r.Text("hunter2-canary swordfish mysql postgres team7-prod")).To(Equal("(withheld) (withheld) mysql postgres team7-prod"))
 	g.Expect(string(r.JSON([]byte(`{"kind":"Secret","rule":"'a' in object.data && object.data['a'] == 'abc'"}`)))).
 		To(Equal(`{"kind":"Secret","rule":"'a' in object.data && object.data['a'] == '(withheld)'"}`))
 }

@@ -151,7 +151,7 @@ func TestOrphans(t *testing.T) {
 	c.Apply(childOf(ghost, "e"))
 	result := c.Gather(m)
 	resulttest.Check(t, result, reports.Pass, "count == 4")
-	resulttest.Says(t, result, "shop/b (of Database dropped), shop/c (of Database dropped), shop/d (of Database never) and 1 more")
+	resulttest.Says(t, result, "shop/b (of Database dropped), shop/c (of Database dropped), shop/d (of Database never), and 1 more")
 }
 
 func ExampleInvariantConfig_Validate() {

@@ -78,8 +78,9 @@ func (g *group) newest() string {
 	for e := g.members.Front(); e != nil && len(names) < named; e = e.Next() {
 		names = append(names, e.Value.(*member).String())
 	}
+	// This runs at each new peak, so it does not spell the names of the whole group for wording.Some.
 	if more := g.members.Len() - named; more > 0 {
-		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), more)
+		names = append(names, fmt.Sprintf("and %d more", more))
 	}
 	return strings.Join(names, ", ")
 }

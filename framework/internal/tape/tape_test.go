@@ -45,7 +45,7 @@ func read(data []byte) (all []Entry, err error) {
 }
 
 func packed(plain []byte) []byte {
-	encoder, _ := zstd.NewWriter(nil, zstd.WithWindowSize(window), zstd.WithSingleSegment(false), nil)
+	encoder, _ := zstd.NewWriter(nil, zstd.WithWindowSize(window), zstd.WithSingleSegment(false))
 	return encoder.EncodeAll(plain, nil)
 }
 
