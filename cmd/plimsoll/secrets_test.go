@@ -172,7 +172,7 @@ measurements:
     rule: object.spec.containers.all(c, c.?env.orValue([]).all(e, e.?value.orValue("") == ""))
 - {method: ObjectCount, identifier: pods, params: {apiVersion: v1, kind: Pod, namespace: $PREFIX-1, where: has(object.spec.containers)}}
 - method: Scrape
-  params: {url: "http://me:` + inURL + `@$SERVER/metrics?token=` + inURL + `", metrics: [sessions]}
+  params: {url: "http://$SERVER/metrics?token=` + inURL + `", metrics: [sessions]}
 steps:
 - apply: {path: secret.yaml}
 - process:
@@ -224,7 +224,7 @@ func (s *leakSearch) plantInCluster(namespace string) {
 	_, err = s.core.Events(namespace).Create(ctx, &corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{Name: "theirs"}, Type: corev1.EventTypeWarning, Reason: "Failed",
 		InvolvedObject: corev1.ObjectReference{Kind: "Pod", Namespace: namespace, Name: "theirs"},
-		Message:        "cannot reach postgres://app:" + inWatchedPod + "@db as " + inVariable,
+		Message:        "cannot reach postgres://app:" + inWatchedPod + "@db as " + inCL2Environment,
 	}, metav1.CreateOptions{})
 	s.must(err)
 }
