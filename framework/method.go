@@ -45,6 +45,10 @@ type Method struct {
 	DefaultLimit bool
 	// Offline marks a method that looks at no cluster, such as a timer. Its pass is no evidence of one.
 	Offline bool
+	// OnlyWithPrometheus marks a method that ClusterLoader2 itself skips in a run with no Prometheus.
+	OnlyWithPrometheus bool
+	// MeasuresLoad marks a method whose metrics describe the run's own load. An expectation on one is a limit on that load.
+	MeasuresLoad bool
 	// Fault is set for a skipped method that a fault can stand in for. decode fills a struct from the method's params.
 	Fault func(decode func(config any) error) (faults.Spec, error)
 

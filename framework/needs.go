@@ -12,6 +12,8 @@ type Needs struct {
 	Skips []Skip
 	// HasLimit says that the config sets a limit, which goes unjudged if the whole measurement is skipped.
 	HasLimit bool
+	// LimitsOff says that the config's limits are only reported, as with enableViolations: false.
+	LimitsOff bool
 	// RunsCommand says that the measurement runs a command of the user's, which may create objects.
 	RunsCommand bool
 	// Fatal makes a failure end the run, even in a scenario that is not strict.

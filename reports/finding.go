@@ -42,12 +42,15 @@ func Weigh(findings ...Finding) Finding {
 }
 
 // Judge returns the run's verdict: the worst of its Findings, its Steps and its Measurements. It changes nothing.
-// A run in which everything was skipped is inconclusive.
+// If those all pass, an unmet claim makes the run inconclusive. A run in which everything was skipped is inconclusive.
 func (r *Report) Judge() Finding {
 	findings := r.allFindings()
 	judged := Weigh(findings...)
 	if len(findings) == 0 || judged.Verdict == Skipped {
 		return Finding{Inconclusive, "nothing was tested"}
+	}
+	if judged.Verdict == Pass {
+		return r.judgeClaims()
 	}
 	// A failure outranks the interruption, but the reader still has to learn that steps are missing.
 	failedAndCutShort := judged.Verdict == Fail && r.Run.Interrupted && len(r.Findings) > 0
@@ -55,6 +58,14 @@ func (r *Report) Judge() Finding {
 		judged.Reason += "; " + r.Findings[0].Reason
 	}
 	return judged
+}
+
+func (r *Report) judgeClaims() Finding {
+	findings := []Finding{{Verdict: Pass}}
+	for _, claim := range r.UnmetClaims() {
+		findings = append(findings, Finding{Inconclusive, claim.String()})
+	}
+	return Weigh(findings...)
 }
 
 // allFindings lists everything that counts toward the run's verdict, each thing once.

@@ -21,6 +21,8 @@ type Report struct {
 	// Findings count toward the verdict, and belong to no step and no measurement.
 	// If the run was interrupted, the first finding says why.
 	Findings []Finding `json:"findings,omitempty"`
+	// Claims are all that the scenario asked for. The run passes only if none is unmet.
+	Claims []Claim `json:"claims,omitempty"`
 	// Histories are those of the objects that the results name, if the run was recorded.
 	Histories []History `json:"histories,omitempty"`
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework/clusters/prometheus"
 	"github.com/plimsoll/plimsoll/internal/redact"
 	"github.com/plimsoll/plimsoll/internal/userfile"
+	"github.com/plimsoll/plimsoll/scenarios/internal/claims"
 	"github.com/plimsoll/plimsoll/scenarios/internal/source"
 	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 )
@@ -43,6 +44,8 @@ type Scenario struct {
 	Warnings []string
 	// Redactor knows the secrets that the scenario was given. All that a run prints or writes goes through it.
 	Redactor *redact.Redactor
+	// Claims are all that has to happen before a run can pass.
+	Claims claims.List
 	// Skips are the measurements, or parts of them, that will not be measured.
 	Skips []Skip
 	// Monitors are for a Prometheus that the run starts.

@@ -66,6 +66,7 @@ func (r *run) openRecords() (err error) {
 		ReportDir:     r.options.ReportDir,
 		CommandOutput: r.options.CommandOutput,
 		Ledger:        r.ledger,
+		Evidence:      &r.reporter.evidence,
 		PrivateDir:    sync.OnceValues(r.makePrivateDir),
 	}
 	return nil

@@ -8,6 +8,7 @@ import (
 	"github.com/plimsoll/plimsoll/internal/redact"
 	"github.com/plimsoll/plimsoll/internal/version"
 	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/scenarios/internal/claims"
 	"github.com/plimsoll/plimsoll/scenarios/internal/plan"
 	"github.com/plimsoll/plimsoll/scenarios/internal/reportdir"
 )
@@ -20,6 +21,8 @@ type reporter struct {
 	dir      *reportdir.Dir
 	redactor *redact.Redactor
 	skips    skipPolicy
+	claims   claims.List
+	evidence claims.Evidence
 	// changed says that the report is newer than its file.
 	changed chan struct{}
 
@@ -47,6 +50,7 @@ func newReporter(scenario *plan.Scenario, options Options, runID string) (_ *rep
 	p := &reporter{
 		redactor: scenario.Redactor,
 		skips:    newSkipPolicy(scenario, options),
+		claims:   scenario.Claims,
 		changed:  make(chan struct{}, 1),
 		ordinals: ordinals{},
 		pending:  map[int]bool{},

@@ -20,7 +20,9 @@ const (
 
 // snapshot returns a redacted copy of the report, with no verdict. The caller holds the lock.
 func (p *reporter) snapshot() *reports.Report {
-	report := redact.Copy(p.redactor, p.report)
+	report := p.report
+	report.Claims = p.evidence.Report(p.claims)
+	report = redact.Copy(p.redactor, report)
 	report.Run.Seconds = time.Since(p.report.Run.Started).Seconds()
 	report.Trust.CPUSeconds, report.Trust.PeakMemoryBytes = ownUsage()
 	return &report

@@ -11,6 +11,8 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/internal/userfile"
+	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/scenarios/internal/claims"
 	"github.com/plimsoll/plimsoll/scenarios/internal/source"
 )
 
@@ -115,6 +117,14 @@ type Check struct {
 	Cluster    clusters.Spec
 	Namespaces Namespaces
 	TuningSets []*TuningSet
+	// Claims is the plan's list.
+	Claims *claims.List
+}
+
+// Claim lists something that the step has to show before the run can pass.
+// The step's action keeps the claim, and gives its evidence to [Settings.Evidence].
+func (c *Check) Claim(kind reports.ClaimKind, what string) *claims.Claim {
+	return c.Claims.Add(kind, c.At, what)
 }
 
 // namespace checks a step's namespace, which by default is the run's first.

@@ -9,6 +9,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/scenarios/internal/claims"
 	"github.com/plimsoll/plimsoll/scenarios/internal/ledger"
 	"github.com/plimsoll/plimsoll/scenarios/internal/load"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
@@ -85,6 +86,8 @@ type Settings struct {
 	CommandOutput io.Writer
 	// Ledger records what clean-up must remove or undo.
 	Ledger *ledger.Ledger
+	// Evidence takes what the steps show of their claims. It is nil in a worker.
+	Evidence *claims.Evidence
 }
 
 // Connection is one cluster of the run, with the run's clients for it.
