@@ -219,6 +219,9 @@ func (send senderTransport) RoundTrip(request *http.Request) (*http.Response, er
 	if err != nil {
 		return nil, finalError{err}
 	}
+	if !strings.HasPrefix(reply.ContentType, JSON) {
+		reply.ContentType = JSON // only JSON was asked for
+	}
 	return &http.Response{
 		StatusCode: http.StatusOK,
 		Header:     http.Header{"Content-Type": {reply.ContentType}},

@@ -90,7 +90,7 @@ func TestEventsAfterAnOldNudgeAreLateToo(t *testing.T) {
 
 	happened := time.Now()
 	version.Store(102)
-	sub.stream.feed.(*reflector).nudges <- serverMark{"101", happened.Add(-time.Second)}
+	sub.stream.feed.(*reflector).replaceRequests <- versionReading{"101", happened.Add(-time.Second)}
 	g.Expect(loop.Wait(t.Context(), func() bool { return last.New == "102" })).To(Succeed())
 	g.Expect(last.Earliest).To(BeTemporally("<", happened))
 }
@@ -143,8 +143,8 @@ func TestEmptyWatchesNeverSkipABacklog(t *testing.T) {
 	s.Replace(nil, "10", time.Now())
 	s.Ready(true)
 	s.BeginSpell(Resume, time.Now())
-	r := &reflector{stream: s, resourceVersion: "10", backlog: "99", cleared: make(chan struct{})}
-	for range quietEndsForProof {
+	r := &reflector{stream: s, resourceVersion: "10", backlogEnd: "99", backlogDone: make(chan struct{})}
+	for range emptyWatchesForProof {
 		g.Expect(s.openSpell()).To(HaveLen(1))
 		r.endedOnTime("10", time.Now())
 		g.Expect(r.resourceVersion).To(Equal("10"))

@@ -25,15 +25,15 @@ type Decoder struct {
 
 // NewDecoder checks the view's fields against its type.
 func NewDecoder(key Key) (*Decoder, error) {
-	d := &Decoder{key: key}
 	object := key.View.New()
-	if _, ok := object.(protobufObject); ok {
-		var err error
-		if d.mask, err = newMask(reflect.TypeOf(object), key.View.Fields); err != nil {
-			return nil, err
-		}
+	if _, hasProtobuf := object.(protobufObject); !hasProtobuf {
+		return &Decoder{key: key}, nil
 	}
-	return d, nil
+	mask, err := newMask(reflect.TypeOf(object), key.View.Fields)
+	if err != nil {
+		return nil, err
+	}
+	return &Decoder{key: key, mask: mask}, nil
 }
 
 // Decoder returns a decoder for the stream's feed.
@@ -68,16 +68,7 @@ func (d *Decoder) record(p payload) (_ Record, err error) {
 		}
 	}()
 	object := d.key.View.New()
-	if loose, ok := object.(*unstructured.Unstructured); ok {
-		err = kjson.Unmarshal(p.data, &loose.Object)
-		// The items of a built-in kind's list do not name their kind.
-		loose.SetAPIVersion(d.key.APIVersion)
-		loose.SetKind(d.key.Kind)
-	} else if !p.protobuf || d.mask == nil {
-		err = kjson.Unmarshal(p.data, object)
-	} else if d.scratch, err = d.mask.apply(d.scratch[:0], p.data); err == nil {
-		err = object.(protobufObject).Unmarshal(d.scratch)
-	}
+	err = d.decode(p, object)
 	meta, ok := object.(metav1.Object)
 	if err != nil || !ok {
 		return Record{}, fmt.Errorf("decoding a %s as %T: %w", d.key.Kind, object, err)
@@ -89,6 +80,25 @@ func (d *Decoder) record(p payload) (_ Record, err error) {
 		record.whole, err = d.key.forRecording(p)
 	}
 	return record, err
+}
+
+func (d *Decoder) decode(p payload, into runtime.Object) error {
+	if untyped, ok := into.(*unstructured.Unstructured); ok {
+		err := kjson.Unmarshal(p.data, &untyped.Object)
+		// The items of a built-in kind's list do not name their kind.
+		untyped.SetAPIVersion(d.key.APIVersion)
+		untyped.SetKind(d.key.Kind)
+		return err
+	}
+	if !p.protobuf || d.mask == nil {
+		return kjson.Unmarshal(p.data, into)
+	}
+	masked, err := d.mask.apply(d.scratch[:0], p.data)
+	if err != nil {
+		return err
+	}
+	d.scratch = masked
+	return into.(protobufObject).Unmarshal(masked)
 }
 
 // header reads only an object's name and version.
@@ -106,6 +116,17 @@ func (p payload) header() (Record, error) {
 	err := json.Unmarshal(p.data, &object)
 	meta := object.Metadata
 	return Record{Identity: Identity{Namespace: meta.Namespace, Name: meta.Name}, ResourceVersion: meta.ResourceVersion}, err
+}
+
+func (p payload) metadata() (metav1.ObjectMeta, error) {
+	var object metav1.PartialObjectMetadata
+	var err error
+	if p.protobuf {
+		err = object.ObjectMeta.Unmarshal(fieldAt(p.data, objectMetadata))
+	} else {
+		err = json.Unmarshal(p.data, &object)
+	}
+	return object.ObjectMeta, err
 }
 
 func (p payload) status() (metav1.Status, error) {

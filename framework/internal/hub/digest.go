@@ -1,19 +1,19 @@
 package hub
 
-// digest sums up a set of object versions, so that a stream and a list are compared in constant time.
+// digest sums up the fingerprints of a set of object versions, so that a stream and a list are compared in constant time.
 type digest struct {
 	count int
 	sum   uint64
 }
 
-func (d *digest) add(print uint64) {
+func (d *digest) add(version uint64) {
 	d.count++
-	d.sum += print
+	d.sum += version
 }
 
-func (d *digest) remove(print uint64) {
+func (d *digest) remove(version uint64) {
 	d.count--
-	d.sum -= print
+	d.sum -= version
 }
 
 // fingerprint hashes a resourceVersion or a UID. The last rounds spread the bits, as

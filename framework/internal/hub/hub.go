@@ -1,11 +1,6 @@
-// Package hub owns every watch of one cluster and hands its events to loops.
-//
-// A Stream holds the slim records of one selection and fans changes out. A Feed fills it: from an API
-// server, or by hand in tests. The Journal orders what all streams tell. A Loop runs one measurement's handlers.
 package hub
 
 import (
-	"context"
 	"maps"
 	"slices"
 	"sync"
@@ -13,66 +8,55 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/plimsoll/plimsoll/framework/internal/tape"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
-// Feed keeps a Stream filled.
-type Feed interface {
-	// CatchUp returns once the stream has passed through the state that the cluster had at the call.
-	CatchUp(ctx context.Context) (Mark, error)
-	// Prove returns once the stream has had every event up to the mark, also of objects that came and went.
-	Prove(ctx context.Context, mark Mark) error
-	Stop()
-}
-
-// Mark is how far the cluster had come at a catch-up.
-type Mark struct {
-	// Version is 0 where versions cannot be compared.
-	Version uint64
-	served  bool
-	server  serverMark
-}
-
-// Hub shares streams between subscribers.
+// Hub shares the streams of one cluster between subscribers.
 type Hub struct {
 	// Cluster is what the run calls the cluster.
 	Cluster string
-	// player is set in a replay.
-	player *Player
 
 	journal *Journal
-	feed    func(*Stream) Feed
-	// client is nil on a manual hub.
+	source  source
+	// client is nil unless the hub has an API server.
 	client *client
-	// wake, if set, stands in for the loops' goroutines, so that tests decide when handlers run.
-	wake    func(*Loop)
-	release func()
-	starved starvation
-	workers sync.WaitGroup
+	// wake, if set, stands in for the loops' goroutines, so that a test or a replay decides when handlers run.
+	wake func(*Loop)
+	// disconnect ends what Connect started.
+	disconnect func()
+	starvation starvation
+	workers    sync.WaitGroup
 
 	mu      sync.Mutex
 	closed  bool
 	streams map[Key]*Stream
 	loops   map[*Loop]struct{}
 
-	// listeners is guarded by the journal's lock.
+	// listeners are by topic. The journal's lock guards them.
 	listeners map[string][]listener
 
 	trustMu sync.Mutex
-	spells  spells
-	lag     time.Duration
+	// spells are the blind spells that have ended, and lag is the longest lag of any event.
+	spells spells
+	lag    time.Duration
 }
 
-// NewManual returns a hub with no goroutines. wake is told of each loop that has work for Loop.Do.
-func NewManual(journal *Journal, feed func(*Stream) Feed, wake func(*Loop)) *Hub {
-	h := newHub(journal)
-	h.feed, h.wake = feed, wake
+// NewManual returns a hub with no goroutines. wake is told of each loop that has work for [Loop.Do].
+func NewManual(journal *Journal, newFeed func(*Stream) Feed, wake func(*Loop)) *Hub {
+	h := newHub(journal, liveSource{newFeed})
+	h.wake = wake
 	return h
 }
 
-func newHub(journal *Journal) *Hub {
-	return &Hub{journal: journal, release: func() {}, streams: map[Key]*Stream{}, loops: map[*Loop]struct{}{}, listeners: map[string][]listener{}}
+func newHub(journal *Journal, source source) *Hub {
+	return &Hub{
+		journal:    journal,
+		source:     source,
+		disconnect: func() {},
+		streams:    map[Key]*Stream{},
+		loops:      map[*Loop]struct{}{},
+		listeners:  map[string][]listener{},
+	}
 }
 
 // Journal returns the journal that the hub shares with the run's other clusters.
@@ -81,38 +65,24 @@ func (h *Hub) Journal() *Journal { return h.journal }
 // Now reads the journal's clock.
 func (h *Hub) Now() time.Time { return h.journal.clock.Now() }
 
-// Subscribe has handle called on loop for the stream's snapshot, and then for its changes.
+// Subscribe has handle called on loop: first for each object that key selects, and then for every change.
+// If key is not valid, or the hub is closed, every wait for the subscription fails.
 func (h *Hub) Subscribe(loop *Loop, key Key, handle func(Event)) *Subscription {
-	sub := &Subscription{loop: loop, handle: handle}
 	stream, err := newStream(h, key)
-	sub.stream = stream
+	sub := &Subscription{loop: loop, stream: stream, handle: handle}
 
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if err == nil && h.closed {
 		err = errClosed
 	}
-	if err == nil && h.player != nil {
-		if loop.adopt(sub) {
-			h.player.subscribe(h, sub)
-		}
+	if err == nil {
+		h.source.attach(h, sub)
 		return sub
 	}
-	if err != nil {
-		stream.Refuse(err)
-	} else if shared, ok := h.streams[stream.key]; ok {
-		sub.stream = shared
-	} else {
-		h.streams[stream.key] = stream
-		if stream.id = h.journal.NextID(); stream.id != 0 {
-			h.journal.Note(tape.Opened, stream.id, Opening{h.Cluster, stream.key})
-		}
-		stream.feed = h.feed(stream)
-	}
-	if loop.adopt(sub) {
-		sub.stream.add(sub)
-	} else {
-		h.dropIfUnused(sub.stream)
+	stream.Refuse(err)
+	if loop.addSubscription(sub) {
+		stream.add(sub)
 	}
 	return sub
 }
@@ -121,17 +91,7 @@ func (h *Hub) unsubscribe(sub *Subscription) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	sub.stream.remove(sub)
-	if h.player != nil && sub.stream.feed != nil {
-		sub.stream.feed.Stop()
-	}
-	h.dropIfUnused(sub.stream)
-}
-
-func (h *Hub) dropIfUnused(s *Stream) {
-	if h.streams[s.key] == s && s.unused() {
-		delete(h.streams, s.key)
-		s.stop()
-	}
+	h.source.detach(h, sub)
 }
 
 // Write is an object as a write returned it.
@@ -140,7 +100,8 @@ type Write struct {
 	Labels                                             map[string]string
 }
 
-// Wrote makes each stream that selects the object owe that write.
+// Wrote tells the streams that select an object of the run's write to it. A catch-up then waits for that write,
+// and the time until a watch shows the write is the watch's lag.
 func (h *Hub) Wrote(w Write) {
 	kind := schema.FromAPIVersionAndKind(w.APIVersion, w.Kind).GroupKind()
 	h.Announce(WritesTopic, w.Kind)
@@ -148,7 +109,7 @@ func (h *Hub) Wrote(w Write) {
 	defer h.mu.Unlock()
 	for _, s := range h.streams {
 		if s.key.FieldSelector == "" && s.Selects(kind, w.Namespace, w.Name, w.Labels) {
-			s.owe(parseVersion(w.ResourceVersion))
+			s.expectWrite(parseVersion(w.ResourceVersion))
 		}
 	}
 }
@@ -195,7 +156,7 @@ func (h *Hub) Close() {
 	for loop := range loops {
 		loop.Close()
 	}
-	h.release()
+	h.disconnect()
 	h.workers.Wait()
 }
 

@@ -37,14 +37,15 @@ func (*systemClock) AfterFunc(d time.Duration, f func()) func() bool {
 	return time.AfterFunc(d, f).Stop
 }
 
-// Journal puts all that the loops of a run are told into one order. An entry is stamped and queued
-// under its lock, so each loop sees a part of one sequence, whose time never goes back.
+// Journal puts the entries of a run, such as events, polls and timers, into one order. An entry gets its time and
+// joins its loop's queue under the journal's lock. So each loop sees a part of one sequence, whose time never goes back.
 type Journal struct {
 	clock Clock
 	mu    sync.Mutex
-	last  time.Time
-	// owed counts the readings that are being taken.
-	owed atomic.Int64
+	// last is the time of the latest entry.
+	last time.Time
+	// expected counts the entries that are on their way, such as a poll that is being read.
+	expected atomic.Int64
 	// tape is set while the journal is recorded.
 	tape atomic.Pointer[tape.Writer]
 	ids  atomic.Int32
@@ -91,14 +92,14 @@ func (j *Journal) Enter(turns ...Turn) {
 
 // Expect notes that an entry is on its way, until arrived is called.
 func (j *Journal) Expect() (arrived func()) {
-	j.owed.Add(1)
-	return func() { j.owed.Add(-1) }
+	j.expected.Add(1)
+	return func() { j.expected.Add(-1) }
 }
 
 // Idle reports whether no entry is on its way. A fake clock must not jump past one that is.
-func (j *Journal) Idle() bool { return j.owed.Load() == 0 }
+func (j *Journal) Idle() bool { return j.expected.Load() == 0 }
 
-// WritesTopic has the kind of each of the run's own writes.
+// WritesTopic is the topic on which the kind of each of the run's own writes is announced.
 const WritesTopic = "writes"
 
 type listener struct {
@@ -116,14 +117,10 @@ func (h *Hub) Listen(loop *Loop, topic string, handle func(any)) {
 		open := slices.DeleteFunc(h.listeners[topic], func(l listener) bool { return l.loop.isClosed() })
 		h.listeners[topic] = append(open, listener{loop, handle})
 	}
-	if h.player != nil {
-		h.player.listen(h, loop, topic, begin)
-	} else {
-		begin()
-	}
+	h.source.listen(h, loop, topic, begin)
 }
 
-// Announce enters one of the run's own acts. It is recorded once anything has listened to its topic.
+// Announce tells the listeners of a topic of something that the run did. It is recorded only if the topic has had a listener.
 func (h *Hub) Announce(topic string, value any) {
 	h.journal.mu.Lock()
 	defer h.journal.mu.Unlock()

@@ -13,12 +13,15 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 )
 
-// View turns a decoded object into the record that is kept.
+// View says which parts of an object a measurement needs, and turns the object into the value that is kept.
 type View struct {
+	// New returns an empty object of the watched type.
 	New func() runtime.Object
-	// Fields are all that is decoded of a typed object. An unstructured view that names any is never fed by way of a Go type.
+	// Fields are the JSON paths that are decoded of a typed object. With none, the whole object is decoded.
+	// An unstructured view that names fields is never fed by way of a Go type, which might lack those fields.
 	Fields []string
-	Slim   func(runtime.Object, Identity) any
+	// Slim returns the value that is kept of an object.
+	Slim func(runtime.Object, Identity) any
 }
 
 // Identity names an object.
@@ -27,16 +30,16 @@ type Identity struct {
 	UID             types.UID
 }
 
-// Record is one version of an object, slimmed.
+// Record is one version of an object, as a [View] has slimmed it.
 type Record struct {
 	Identity
 	ResourceVersion string
 	Value           any
-	// whole is the object as it is recorded, if it is.
+	// whole is the object for the recording. It is empty if the stream is not recorded.
 	whole payload
 }
 
-// Key identifies a stream.
+// Key identifies a stream: a selection of objects, and the view of them. Recordings store it as JSON.
 type Key struct {
 	View                         *View `json:"-"`
 	APIVersion, Kind             string
@@ -89,6 +92,13 @@ func isTyped(object runtime.Object) bool {
 }
 
 func formatVersion(version uint64) string { return strconv.FormatUint(version, 10) }
+
+func laterVersion(a, b string) string {
+	if parseVersion(b) > parseVersion(a) {
+		return b
+	}
+	return a
+}
 
 // parseVersion reads a resourceVersion as a number. An aggregated API may use other
 // forms: those read as 0, which is never taken to be ahead of anything.

@@ -29,12 +29,16 @@ type Loop struct {
 	// id is the loop's number in the recording, or 0.
 	id         int
 	queueLimit int
-	pending    chan struct{}
-	closed     chan struct{}
+	// pending wakes the loop's goroutine.
+	pending chan struct{}
+	closed  chan struct{}
+	// replay is nil in a live run.
+	replay *loopReplay
 
-	// running is held while anything runs on the loop.
+	// running is held while anything runs on the loop. It guards the fields of this group.
 	running sync.Mutex
 	now     time.Time
+	// spare is the memory of the last batch, which becomes the next queue.
 	spare   []task
 	waiters []*loopWaiter
 
@@ -43,7 +47,9 @@ type Loop struct {
 	subs       []*Subscription
 	timers     timers
 	timersMade int
-	nextTimer  atomic.Pointer[timer]
+
+	// nextTimer is the first of timers, so that an event can check it without the lock.
+	nextTimer atomic.Pointer[timer]
 	// broken is the panic that ended the loop.
 	broken atomic.Pointer[PanicError]
 }
@@ -89,9 +95,11 @@ func (l *Loop) enqueue(t task) {
 	l.push(t)
 }
 
+// push queues a task. The loop's lock must be held.
 func (l *Loop) push(t task) {
-	if l.queue = append(l.queue, t); len(l.queue) > 1 {
-		return
+	l.queue = append(l.queue, t)
+	if len(l.queue) > 1 {
+		return // the first task has woken the loop
 	}
 	if l.hub.wake != nil {
 		l.hub.wake(l)
@@ -152,17 +160,25 @@ func (l *Loop) wakeWaiters() {
 func (l *Loop) Do(f func()) {
 	l.running.Lock()
 	defer l.running.Unlock()
+	// Under the journal's lock, no entry can come between the batch and the time that f sees.
 	journal := l.hub.journal
 	journal.mu.Lock()
-	batch, idle := l.takeQueue(), task{at: journal.now(), run: func() {}}
+	batch := l.takeQueue()
+	tick := task{at: journal.now(), run: func() {}}
 	journal.mu.Unlock()
+
 	l.runBatch(batch)
-	l.runTask(&idle)
+	l.runTask(&tick) // fires the timers that are due
 	f()
-	l.runTask(&idle)
-	for l.hub.wake != nil && l.runQueued() { //nolint:revive // a manual hub has no goroutine to finish the queue
+	l.runTask(&tick) // ends the waits that f has satisfied
+	// A manual hub has no goroutine to run what was queued meanwhile.
+	for more := l.hub.wake != nil; more; {
+		more = l.runQueued()
 	}
 }
+
+// drain runs what is queued.
+func (l *Loop) drain() { l.Do(func() {}) }
 
 // Wait returns nil after the turn in which holds becomes true.
 func (l *Loop) Wait(ctx context.Context, holds func() bool) error {
@@ -181,13 +197,14 @@ func (l *Loop) Wait(ctx context.Context, holds func() bool) error {
 		if i := slices.Index(l.waiters, w); i >= 0 {
 			l.waiters = slices.Delete(l.waiters, i, i+1)
 		} else {
-			err = nil
+			err = nil // the condition came to hold meanwhile
 		}
 	})
 	return err
 }
 
-func (l *Loop) adopt(sub *Subscription) bool {
+// addSubscription returns false if the loop is closed.
+func (l *Loop) addSubscription(sub *Subscription) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.isClosed() {
@@ -197,7 +214,7 @@ func (l *Loop) adopt(sub *Subscription) bool {
 	return true
 }
 
-func (l *Loop) disown(sub *Subscription) {
+func (l *Loop) removeSubscription(sub *Subscription) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.subs = slices.DeleteFunc(l.subs, func(other *Subscription) bool { return other == sub })
@@ -226,14 +243,7 @@ func (l *Loop) BlindSpells() []reports.BlindSpell {
 	return all
 }
 
-func (l *Loop) isClosed() bool {
-	select {
-	case <-l.closed:
-		return true
-	default:
-		return false
-	}
-}
+func (l *Loop) isClosed() bool { return isClosed(l.closed) }
 
 // Close ends the loop's subscriptions and timers.
 func (l *Loop) Close() {

@@ -22,7 +22,8 @@ type mask struct {
 // newMask resolves JSON paths against a Kubernetes type's struct tags. With no paths it keeps everything.
 func newMask(t reflect.Type, paths []string) (*mask, error) {
 	root := &mask{whole: len(paths) == 0}
-	for _, path := range append([]string{"metadata.name", "metadata.namespace", "metadata.uid", "metadata.resourceVersion"}, paths...) {
+	identity := []string{"metadata.name", "metadata.namespace", "metadata.uid", "metadata.resourceVersion"}
+	for _, path := range append(identity, paths...) {
 		at, inside := root, t
 		for name := range strings.SplitSeq(path, ".") {
 			numbers, next, ok := findField(inside, name)
@@ -69,7 +70,8 @@ func findField(t reflect.Type, name string) ([]protowire.Number, reflect.Type, b
 			continue
 		}
 		here := []protowire.Number{protowire.Number(number)}
-		switch jsonName, _, _ := strings.Cut(field.Tag.Get("json"), ","); jsonName {
+		jsonName, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		switch jsonName {
 		case name:
 			return here, field.Type, true
 		case "":
@@ -93,24 +95,36 @@ func (m *mask) apply(out, message []byte) ([]byte, error) {
 		}
 		field := message[:size]
 		message = message[size:]
-		switch inner := m.fields[number]; {
+		inner := m.fields[number]
+		switch {
 		case inner == nil:
 		case inner.whole || wireType != protowire.BytesType:
 			out = append(out, field...)
 		default:
-			_, _, tagSize := protowire.ConsumeTag(field)
-			body, _ := protowire.ConsumeBytes(field[tagSize:])
-			// The length is not known yet, so it gets a varint padded to four bytes.
-			out = append(append(out, field[:tagSize]...), 0, 0, 0, 0)
-			start := len(out)
 			var err error
-			if out, err = inner.apply(out, body); err != nil {
+			out, err = inner.applyToField(out, field)
+			if err != nil {
 				return nil, err
 			}
-			n := len(out) - start
-			copy(out[start-4:], []byte{byte(n) | 0x80, byte(n>>7) | 0x80, byte(n>>14) | 0x80, byte(n >> 21)})
 		}
 	}
+	return out, nil
+}
+
+// applyToField appends a field that holds a message, with only those parts of the message that the mask keeps.
+func (m *mask) applyToField(out, field []byte) ([]byte, error) {
+	_, _, tagSize := protowire.ConsumeTag(field)
+	message, _ := protowire.ConsumeBytes(field[tagSize:])
+	out = append(out, field[:tagSize]...)
+	// The length is not known yet, so it gets a varint that is padded to four bytes.
+	out = append(out, 0, 0, 0, 0)
+	start := len(out)
+	out, err := m.apply(out, message)
+	if err != nil {
+		return nil, err
+	}
+	n := len(out) - start
+	copy(out[start-4:], []byte{byte(n) | 0x80, byte(n>>7) | 0x80, byte(n>>14) | 0x80, byte(n >> 21)})
 	return out, nil
 }
 

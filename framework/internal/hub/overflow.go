@@ -11,14 +11,40 @@ import (
 
 const queueLimit = 1 << 18
 
-// spill keeps one merged change an object once a loop's queue is full, so that a slow
-// handler costs bounded memory and never holds up the reader. States in between are lost.
-type spill struct {
-	since   time.Time
-	changes map[uint64]Event
+// mergedEvents keeps one net change for each object once a loop's queue is full. So a slow handler
+// costs bounded memory, and never holds up the watch. The states in between are lost.
+type mergedEvents struct {
+	since time.Time
+	byUID map[uint64]Event
 }
 
-// Overflow makes every loop's queue count as full while changes runs.
+func (m *mergedEvents) add(event Event) {
+	if first, ok := m.byUID[event.uid]; ok {
+		event.Old, event.Earliest = first.Old, first.Earliest
+	}
+	event.Partial = true
+	cameAndWent := event.Old == nil && event.New == nil
+	if cameAndWent {
+		delete(m.byUID, event.uid)
+	} else {
+		m.byUID[event.uid] = event
+	}
+}
+
+// inOrder puts the deletions first, so that an object that was created again ends up present.
+func (m *mergedEvents) inOrder() []Event {
+	var deletions, others []Event
+	for _, uid := range slices.Sorted(maps.Keys(m.byUID)) {
+		if event := m.byUID[uid]; event.New == nil {
+			deletions = append(deletions, event)
+		} else {
+			others = append(others, event)
+		}
+	}
+	return append(deletions, others...)
+}
+
+// Overflow makes every loop's queue count as full while changes runs. It is for tests.
 func (h *Hub) Overflow(changes func()) {
 	limit := func(n int) {
 		for _, l := range h.allLoops() {
@@ -36,50 +62,43 @@ func (h *Hub) Overflow(changes func()) {
 func (l *Loop) deliver(sub *Subscription, event Event) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if sub.spill == nil {
-		// A snapshot or a relist is bounded by the number of objects already.
-		if len(l.queue) < l.queueLimit || event.Initial || event.Partial {
+	if sub.merged == nil {
+		// The events of a list are never merged, as the number of objects bounds them already.
+		fromList := event.Initial || event.Partial
+		if len(l.queue) < l.queueLimit || fromList {
 			l.push(task{at: event.At, sub: sub, event: event})
 			return
 		}
 		if l.id != 0 {
 			sub.stream.hub.journal.note(tape.Lost, l.id, event.At, nil)
 		}
-		sub.spill = &spill{since: event.Earliest, changes: map[uint64]Event{}}
-		l.push(task{at: event.At, sub: sub, run: sub.drainSpill})
+		sub.merged = &mergedEvents{since: event.Earliest, byUID: map[uint64]Event{}}
+		l.push(task{at: event.At, sub: sub, run: sub.handleMerged})
 	}
-	if first, ok := sub.spill.changes[event.uid]; ok {
-		event.Old, event.Earliest = first.Old, first.Earliest
-	}
-	if event.Partial = true; event.Old == nil && event.New == nil {
-		delete(sub.spill.changes, event.uid)
-		return
-	}
-	sub.spill.changes[event.uid] = event
+	sub.merged.add(event)
 }
 
-func (s *Subscription) drainSpill() {
+// handleMerged hands the merged events to the handler, inside a lossy blind spell.
+func (s *Subscription) handleMerged() {
 	s.loop.mu.Lock()
-	spilt := s.spill
-	s.spill = nil
+	merged := s.merged
+	s.merged = nil
 	s.loop.mu.Unlock()
 
 	now := s.loop.hub.Now()
-	s.loop.reach(now)
-	usual, blind := s.state, s.state
-	blind.spell = &reports.BlindSpell{Stream: s.stream.key.String(), Cause: overflow, Started: spilt.since, Lossy: true}
-	s.become(blind, now)
-	// Deletions go first, so that a re-created object ends up present.
-	for _, deletions := range []bool{true, false} {
-		for _, uid := range slices.Sorted(maps.Keys(spilt.changes)) {
-			if event := spilt.changes[uid]; (event.New == nil) == deletions && !s.stopped.Load() {
-				s.handle(event)
-			}
+	s.loop.setTime(now)
+	spell := reports.BlindSpell{Stream: s.stream.key.String(), Cause: overflow, Started: merged.since, Lossy: true}
+	before, blind := s.state, s.state
+	blind.spell = &spell
+	s.setState(blind, now)
+	for _, event := range merged.inOrder() {
+		if !s.stopped.Load() {
+			s.handle(event)
 		}
 	}
-	if usual.spell != nil {
-		s.spells.add(endedAt(*blind.spell, now))
+	if before.spell != nil {
+		s.spells.add(endedAt(spell, now)) // setState records a spell only if no other takes its place
 	}
-	s.become(usual, now)
-	s.stream.hub.recordSpell(endedAt(*blind.spell, now))
+	s.setState(before, now)
+	s.stream.hub.recordSpell(endedAt(spell, now))
 }

@@ -1,112 +1,126 @@
 package hub
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/plimsoll/plimsoll/framework/internal/tape"
 )
 
-// maxHeld bounds the objects that a replay keeps, which are those that existed at one time.
-const maxHeld = 4 << 30
+// maxReplayBytes bounds the objects that a replay keeps, which are the objects that existed at one time.
+const maxReplayBytes = 4 << 30
 
 // Player feeds loops from a recording, one entry at a time and with no goroutine.
 type Player struct {
+	// Lasting holds the numbers of the recorded streams that are open at the checkpoint.
+	// A loop that was added for the replay is lost if it uses any other stream, as that stream ends too early.
+	Lasting map[int]bool
+
 	journal *Journal
 	now     time.Time
-	woken   []*Loop
 	hubs    map[string]*Hub
-	tracks  map[int]*track
-	held    int
-	// casts are by loop, and recorded has them by the recording's number.
-	casts    map[*Loop]*cast
-	recorded map[int]*cast
-	// topics holds the topics that are recorded, by cluster and name.
-	topics map[[2]string]bool
-	// Lasting names the streams that are open at the checkpoint. A loop that the recording does not know is lost when any other ends under it.
-	Lasting map[int]bool
+	// busy are the loops that have work in their queues.
+	busy []*Loop
+	// streams and loops are by their numbers in the recording.
+	streams map[int]*recordedStream
+	loops   map[int]*Loop
+	// recordedTopics holds the topics that the recording has so far.
+	recordedTopics map[clusterTopic]bool
+	// heldBytes is the size of all the objects of streams.
+	heldBytes int
 }
 
-// cast is a loop's part in a replay.
-type cast struct {
-	loop  *Loop
+type clusterTopic struct{ cluster, topic string }
+
+// loopReplay is the state of a loop in a replay.
+type loopReplay struct {
+	// added is set for a loop that the recorded run did not have.
 	added bool
-	// waiting have asked for a stream or a topic, and get it when the recording says so.
-	waiting   []*follower
-	listening []func()
-	lost      error
+	// waitingFeeds and waitingTopics are what the loop has asked for. Each begins when the recording says that it did.
+	waitingFeeds  []*replayFeed
+	waitingTopics []func()
+	// lost says what the recording lacks that the loop needs.
+	lost error
 }
 
 // NewPlayer returns a player at the start of a recording.
 func NewPlayer() *Player {
-	p := &Player{hubs: map[string]*Hub{}, tracks: map[int]*track{}, casts: map[*Loop]*cast{}, recorded: map[int]*cast{}, topics: map[[2]string]bool{}}
+	p := &Player{
+		hubs:           map[string]*Hub{},
+		streams:        map[int]*recordedStream{},
+		loops:          map[int]*Loop{},
+		recordedTopics: map[clusterTopic]bool{},
+	}
 	p.journal = NewJournal(playerClock{p})
 	return p
 }
 
-// playerClock needs no timers of its own: a loop's fire before its next entry.
-type playerClock struct{ *Player }
+// playerClock tells the time of the entry that is being played. It needs no timers of its own,
+// because a loop fires its timers before it takes a later entry.
+type playerClock struct{ player *Player }
 
-func (c playerClock) Now() time.Time { return c.now }
+func (c playerClock) Now() time.Time { return c.player.now }
 
 func (playerClock) AfterFunc(time.Duration, func()) func() bool { return func() bool { return true } }
 
 // Hub returns a cluster's hub.
 func (p *Player) Hub(cluster string) *Hub {
 	if p.hubs[cluster] == nil {
-		h := NewManual(p.journal, nil, func(l *Loop) { p.woken = append(p.woken, l) })
-		h.Cluster, h.player, p.hubs[cluster] = cluster, p, h
+		h := newHub(p.journal, p)
+		h.Cluster = cluster
+		h.wake = func(l *Loop) { p.busy = append(p.busy, l) }
+		p.hubs[cluster] = h
 	}
 	return p.hubs[cluster]
 }
 
 // Replaying reports whether the hub's entries come from a recording.
-func (h *Hub) Replaying() bool { return h.player != nil }
+func (h *Hub) Replaying() bool {
+	_, replaying := h.source.(*Player)
+	return replaying
+}
 
-// Cast gives a loop the part of a recorded one. With the number 0 it is new to the run.
+// Cast has a loop stand in for the loop of that number in the recording. The number 0 means that the loop is new to the run.
 func (p *Player) Cast(loop *Loop, number int) {
-	c := &cast{loop: loop, added: number == 0}
-	if p.casts[loop] = c; !c.added {
-		p.recorded[number] = c
+	loop.replay = &loopReplay{added: number == 0}
+	if number != 0 {
+		p.loops[number] = loop
 	}
 }
 
-// Lose notes that a loop cannot be told all that it needs.
+// Lose notes that the recording lacks something that a replayed loop needs. Only the first reason is kept.
 func (l *Loop) Lose(why error) {
-	if c := l.hub.player.casts[l]; c != nil && c.lost == nil {
-		c.lost = why
+	if l.replay != nil && l.replay.lost == nil {
+		l.replay.lost = why
 	}
 }
 
-// Lost says what a replayed loop is missing, if anything.
-func (l *Loop) Lost() error { return l.hub.player.casts[l].lost }
+// Lost says what the recording lacks for a replayed loop, if anything.
+func (l *Loop) Lost() error { return l.replay.lost }
 
 // Added reports whether a replayed loop is new to the run.
-func (l *Loop) Added() bool { return l.hub.player.casts[l].added }
+func (l *Loop) Added() bool { return l.replay.added }
 
-// Play moves the time on to an entry, and hands it on if it is about a stream or a topic.
-func (p *Player) Play(e tape.Entry) (err error) {
+// Play moves the time on to an entry, and hands the entry on if it is about a stream or a topic.
+func (p *Player) Play(e tape.Entry) error {
 	p.now = e.At
 	defer p.Flush()
-	switch t := p.tracks[e.ID]; e.Kind {
+	switch e.Kind {
 	case tape.Opened:
-		t = &track{player: p, id: e.ID, objects: map[objectName]payload{}}
-		p.tracks[e.ID] = t
-		return json.Unmarshal(e.Data, &t.Opening)
+		stream := &recordedStream{player: p, id: e.ID, objects: map[objectName]payload{}}
+		p.streams[e.ID] = stream
+		return json.Unmarshal(e.Data, &stream.Opening)
 	case tape.Put, tape.Deleted, tape.State, tape.Called, tape.Closed, tape.Attached, tape.Caught, tape.Proved:
-		if t == nil {
-			return nil // it has been closed
+		if stream, open := p.streams[e.ID]; open {
+			return stream.play(e)
 		}
-		return t.play(e)
 	case tape.Listening, tape.Announced:
-		return p.playAct(e)
+		return p.playTopic(e)
 	case tape.Lost:
-		if c := p.recorded[e.ID]; c != nil {
-			c.loop.Lose(errors.New("not all that it was told is in the recording"))
+		if loop := p.loops[e.ID]; loop != nil {
+			loop.Lose(errors.New("not all that it was told is in the recording"))
 		}
 	}
 	return nil
@@ -114,135 +128,104 @@ func (p *Player) Play(e tape.Entry) (err error) {
 
 // Flush runs handlers until no loop has work left.
 func (p *Player) Flush() {
-	for len(p.woken) > 0 {
-		loop := p.woken[0]
-		p.woken = p.woken[1:]
-		loop.Do(func() {})
+	for len(p.busy) > 0 {
+		loop := p.busy[0]
+		p.busy = p.busy[1:]
+		loop.drain()
 	}
 }
 
-func (p *Player) playAct(e tape.Entry) error {
+func (p *Player) playTopic(e tape.Entry) error {
 	var act json.RawMessage
-	n := actNote{Act: &act}
-	if err := json.Unmarshal(e.Data, &n); err != nil {
+	note := actNote{Act: &act}
+	if err := json.Unmarshal(e.Data, &note); err != nil {
 		return err
 	}
 	if e.Kind == tape.Announced {
-		p.Hub(n.Cluster).Announce(n.Topic, act)
+		p.Hub(note.Cluster).Announce(note.Topic, act)
 		return nil
 	}
-	p.topics[[2]string{n.Cluster, n.Topic}] = true
-	if c := p.recorded[e.ID]; c != nil {
-		if c.loop.Do(func() {}); len(c.listening) > 0 {
-			c.listening[0]()
-			c.listening = c.listening[1:]
-		}
+	p.recordedTopics[clusterTopic{note.Cluster, note.Topic}] = true
+	loop := p.loops[e.ID]
+	if loop == nil {
+		return nil
+	}
+	loop.drain()
+	if waiting := loop.replay.waitingTopics; len(waiting) > 0 {
+		loop.replay.waitingTopics = waiting[1:]
+		waiting[0]()
 	}
 	return nil
 }
 
 func (p *Player) listen(h *Hub, loop *Loop, topic string, begin func()) {
-	switch c := p.casts[loop]; {
-	case !c.added:
-		c.listening = append(c.listening, begin)
-	case p.topics[[2]string{h.Cluster, topic}]:
+	switch {
+	case !loop.Added():
+		loop.replay.waitingTopics = append(loop.replay.waitingTopics, begin)
+	case p.recordedTopics[clusterTopic{h.Cluster, topic}]:
 		begin()
 	default:
 		loop.Lose(fmt.Errorf("the run's %s were not recorded, as no measurement asked for them", topic))
 	}
 }
 
-func (p *Player) subscribe(h *Hub, sub *Subscription) {
-	s, c := sub.stream, p.casts[sub.loop]
-	f := &follower{sub: sub}
-	s.feed = f
-	var err error
-	if f.decoder, err = NewDecoder(s.key); err == nil && s.key.readsWithheld() {
-		err = fmt.Errorf("the data and annotations of a %s are never recorded", s.key.Kind)
-	}
-	if err != nil {
-		sub.loop.Lose(err)
+// attach shares no streams: each subscription keeps its own, with a feed from a recorded stream.
+func (p *Player) attach(h *Hub, sub *Subscription) {
+	loop, key := sub.loop, sub.stream.key
+	if !loop.addSubscription(sub) {
 		return
 	}
-	if !c.added {
-		c.waiting = append(c.waiting, f)
-		return
+	decoder, err := NewDecoder(key)
+	feed := &replayFeed{sub: sub, decoder: decoder}
+	sub.stream.feed = feed
+	switch {
+	case err != nil:
+		loop.Lose(err)
+	case key.readsWithheld():
+		loop.Lose(fmt.Errorf("the data and annotations of a %s are never recorded", key.Kind))
+	case !loop.Added():
+		loop.replay.waitingFeeds = append(loop.replay.waitingFeeds, feed)
+	default:
+		p.attachAdded(h.Cluster, feed)
 	}
-	var best *track
-	for _, t := range p.tracks {
-		if t.Cluster == h.Cluster && t.covers(s.key) && (best == nil || p.prefers(t, best)) {
-			best = t
+}
+
+// attachAdded gives a loop that is new to the run the best recorded stream that has all that the loop selects.
+func (p *Player) attachAdded(cluster string, feed *replayFeed) {
+	key := feed.sub.stream.key
+	var best *recordedStream
+	for _, stream := range p.streams {
+		suits := stream.Cluster == cluster && stream.covers(key)
+		if suits && (best == nil || p.prefers(stream, best)) {
+			best = stream
 		}
 	}
 	if best == nil {
-		sub.loop.Lose(s.key.unrecorded())
+		feed.sub.loop.Lose(notRecorded(key))
 		return
 	}
-	f.filters = !best.same(s.key)
-	best.attach(f)
+	feed.filters = !best.hasKey(key)
+	best.attach(feed)
 }
 
-func (p *Player) prefers(t, other *track) bool {
-	if p.Lasting[t.id] != p.Lasting[other.id] {
-		return p.Lasting[t.id]
-	}
-	return t.id < other.id
-}
-
-func (k Key) unrecorded() error {
-	line := fmt.Sprintf("record: [{apiVersion: %s, kind: %s", k.APIVersion, k.Kind)
-	if k.LabelSelector != "" {
-		line += fmt.Sprintf(", labelSelector: %q", k.LabelSelector)
-	}
-	return fmt.Errorf("%s was not recorded for the whole run: add this to the scenario: %s}]", k, line)
-}
-
-// follower feeds one subscription's own stream from a track.
-type follower struct {
-	sub     *Subscription
-	decoder *Decoder
-	track   *track
-	// filters is set if the track holds more than the subscription selects.
-	filters bool
-}
-
-var errUnproved = errors.New("the recording does not show that it missed nothing")
-
-// CatchUp gives the mark of the recording's checkpoint.
-func (f *follower) CatchUp(context.Context) (Mark, error) {
-	if f.track == nil || f.track.caught == nil {
-		return Mark{}, fmt.Errorf("%s: %w", f.sub.stream.key, errUnproved)
-	}
-	return Mark{Version: f.track.caught.Version}, nil
-}
-
-// Prove goes by what has been played so far.
-func (f *follower) Prove(_ context.Context, mark Mark) error {
-	if f.track == nil || f.track.proved < mark.Version || f.track.proved == 0 && !f.track.vouched {
-		return fmt.Errorf("%s: %w", f.sub.stream.key, errUnproved)
-	}
-	return nil
-}
-
-func (f *follower) Stop() {
-	if f.track != nil {
-		f.track.followers = slices.DeleteFunc(slices.Clone(f.track.followers), func(other *follower) bool { return other == f })
+func (p *Player) detach(_ *Hub, sub *Subscription) {
+	if feed := sub.stream.feed; feed != nil {
+		feed.Stop()
 	}
 }
 
-// Replayed is CatchUp on the feed alone, for a replay: it never waits. began is when the run's own catch-up did.
-func (s *Subscription) Replayed() (mark Mark, began time.Time, err error) {
-	f, ok := s.stream.feed.(*follower)
-	if !ok {
-		return Mark{}, s.loop.now, s.state.refusal
+// prefers puts the streams that last until the checkpoint first, and then the older ones.
+func (p *Player) prefers(stream, other *recordedStream) bool {
+	if p.Lasting[stream.id] != p.Lasting[other.id] {
+		return p.Lasting[stream.id]
 	}
-	if mark, err = f.CatchUp(context.Background()); err == nil {
-		began = f.track.caught.Began
-	}
-	return mark, began, err
+	return stream.id < other.id
 }
 
-// ProvedInReplay is Prove on the feed alone.
-func (s *Subscription) ProvedInReplay(mark Mark) error {
-	return s.stream.feed.Prove(context.Background(), mark)
+func notRecorded(key Key) error {
+	line := fmt.Sprintf("record: [{apiVersion: %s, kind: %s", key.APIVersion, key.Kind)
+	if key.LabelSelector != "" {
+		line += fmt.Sprintf(", labelSelector: %q", key.LabelSelector)
+	}
+	return fmt.Errorf("%s was not recorded for the whole run: add this to the scenario: %s}]", key, line)
 }

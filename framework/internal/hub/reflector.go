@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 
 	"github.com/plimsoll/plimsoll/internal/errs"
+	"github.com/plimsoll/plimsoll/internal/kube"
 )
 
 // reflector feeds a stream from an API server: it lists, watches, resumes, and lists again when it must.
@@ -23,45 +24,50 @@ type reflector struct {
 	stream  *Stream
 	decoder *Decoder
 	cancel  context.CancelFunc
-	// nudges ask for the watch to be replaced.
-	nudges chan serverMark
-	// heardAt is the last time that the stream was known to be current.
-	heardAt atomic.Pointer[time.Time]
-	// witnessed is a version up to which the open watch is known to have nothing to tell.
-	witnessed atomic.Pointer[string]
+	// replaceRequests ask for the open watch to be replaced by a short one, which ends with a bookmark.
+	replaceRequests chan versionReading
+	// currentAt is the last time at which the stream was known to be up to date.
+	currentAt atomic.Pointer[time.Time]
+	// probedVersion is a version up to which a probe has shown that the open watch has no event to send.
+	probedVersion atomic.Pointer[string]
 
-	// The rest belongs to the goroutine of run.
+	// Only the goroutine of run uses the fields below.
+
+	// resourceVersion is where the next watch starts. It is empty if a list must come first.
 	resourceVersion string
-	// backlog is the server's version just before the watch was replaced. Events up to it are late.
-	backlog string
-	// cleared is closed when the open watch has come through its backlog. It is nil if there was none.
-	cleared chan struct{}
-	// broken means that the last watch did not end as planned.
-	broken bool
-	// awaited means that the kind was not served at the last answer.
-	awaited bool
-	// unwatchedSince is when the last watch or list ended.
+	// backlogEnd is the version that the server had reached when the last watch was replaced, or broke.
+	// Events up to that version are late. It is empty once they have all arrived.
+	backlogEnd string
+	// backlogDone is closed when the open watch has sent its backlog. It is nil if the watch has no backlog.
+	backlogDone chan struct{}
+	// failed is set if the last watch did not end as planned.
+	failed bool
+	// kindMissing is set if the cluster did not serve the kind at the last list.
+	kindMissing bool
+	// unwatchedSince is when the last watch ended, or the last list began.
 	unwatchedSince time.Time
-	// bookmarks is set once the server has shown that it sends them for this kind.
-	bookmarks bool
-	quietEnds int
+	// sawBookmark is set once the server has shown that it sends bookmarks for this kind.
+	sawBookmark bool
+	// emptyWatches counts the short watches in a row that ended with neither an event nor a bookmark.
+	emptyWatches int
 }
 
-// serverMark is the server's version as of a time.
-type serverMark struct {
+// versionReading is the version that the server had at a time.
+type versionReading struct {
 	version string
 	at      time.Time
 }
 
 func startReflector(c *client, s *Stream) Feed {
 	ctx, cancel := context.WithCancel(context.Background())
-	r := &reflector{client: c, stream: s, cancel: cancel, nudges: make(chan serverMark, 1)}
-	r.hear(r.now())
-	var err error
-	if r.decoder, err = s.Decoder(); err != nil {
+	r := &reflector{client: c, stream: s, cancel: cancel, replaceRequests: make(chan versionReading, 1)}
+	r.setCurrentAt(r.now())
+	decoder, err := s.Decoder()
+	if err != nil {
 		s.Refuse(err)
 		return r
 	}
+	r.decoder = decoder
 	s.hub.workers.Go(func() { r.run(ctx) })
 	return r
 }
@@ -72,64 +78,73 @@ func (r *reflector) now() time.Time { return r.stream.hub.Now() }
 
 func (r *reflector) since(t time.Time) time.Duration { return r.now().Sub(t) }
 
-func (r *reflector) hear(at time.Time) { r.heardAt.Store(&at) }
+func (r *reflector) setCurrentAt(at time.Time) { r.currentAt.Store(&at) }
 
-func (r *reflector) heard() time.Time { return *r.heardAt.Load() }
+func (r *reflector) lastCurrent() time.Time { return *r.currentAt.Load() }
 
 func (r *reflector) run(ctx context.Context) {
-	var retry backoff
+	var retry streamRetry
 	for {
 		started := r.now()
-		err := r.step(ctx)
+		err := r.listAndWatch(ctx)
 		if ctx.Err() != nil {
 			return
-		}
-		if err == nil || r.since(started) > time.Second {
-			retry = backoff{}
-		}
-		if err == nil {
-			continue
 		}
 		if p, panicked := errs.As[*PanicError](err); panicked {
 			r.stream.breakLoops(p)
 			return
 		}
-		if apierrors.IsNotFound(err) {
-			r.unserved(started)
-			retry.wait(ctx, nil, kindPollLimit, r.nudges)
-			continue
+		workedForAWhile := r.since(started) > time.Second
+		if err == nil || workedForAWhile {
+			retry = streamRetry{}
 		}
-		// The first list of a new kind is refused while its cache fills, which takes far less than the second asked for.
-		if r.awaited && apierrors.IsTooManyRequests(err) && r.since(r.heard()) < cacheFillLimit {
-			retry.wait(ctx, nil, firstDelay, nil)
-			continue
+		switch {
+		case err == nil:
+		case apierrors.IsNotFound(err):
+			r.kindNotServed(started)
+			retry.pause(ctx, nil, kindPollPeriod, r.replaceRequests)
+		case r.cacheIsFilling(err):
+			retry.pause(ctx, nil, kube.FirstPause, nil)
+		default:
+			r.fail(err)
+			if retry.permanent(err, r.client.serverRestarting()) {
+				r.stream.Refuse(err)
+			}
+			retry.pause(ctx, err, kube.LongestPause, nil)
 		}
-		r.broken = true
-		r.stream.failed(err)
-		r.stream.BeginSpell(Resume, r.heard())
-		if mustRelist(err) {
-			r.resourceVersion = ""
-		}
-		if retry.hopeless(err, r.client.restarting()) {
-			r.stream.Refuse(err)
-		}
-		retry.wait(ctx, err, retryLimit, nil)
 	}
 }
 
-// step lists if there is nothing to resume from, and then sees one watch through.
-func (r *reflector) step(ctx context.Context) (err error) {
+// listAndWatch lists if there is no version to resume from, and then follows one watch to its end.
+func (r *reflector) listAndWatch(ctx context.Context) error {
+	var err error
 	switch {
 	case r.resourceVersion == "":
 		err = r.list(ctx)
-	case r.broken:
-		r.backlog, err = r.serverVersion(ctx)
+	case r.failed:
+		r.backlogEnd, err = r.serverVersion(ctx)
 	}
 	if err != nil {
 		return err
 	}
-	r.broken = false
+	r.failed = false
 	return r.watch(ctx)
+}
+
+// cacheIsFilling recognises the 429 that answers the first list of a new kind.
+// The server asks for a pause of a second, but its cache fills in far less.
+func (r *reflector) cacheIsFilling(err error) bool {
+	return r.kindMissing && apierrors.IsTooManyRequests(err) && r.since(r.lastCurrent()) < cacheFillTime
+}
+
+// fail starts a blind spell, which lasts until a later watch or list has caught up.
+func (r *reflector) fail(err error) {
+	r.failed = true
+	r.stream.setLastError(err)
+	r.stream.BeginSpell(Resume, r.lastCurrent())
+	if mustRelist(err) {
+		r.resourceVersion = ""
+	}
 }
 
 func mustRelist(err error) bool {
@@ -137,13 +152,14 @@ func mustRelist(err error) bool {
 		apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge)
 }
 
-// unserved treats a kind that the cluster does not have as an empty one.
-func (r *reflector) unserved(at time.Time) {
-	r.client.forget(r.stream.key)
-	r.stream.Replace(nil, "", r.heard())
+// kindNotServed treats a kind that the cluster does not have as a kind with no objects.
+func (r *reflector) kindNotServed(at time.Time) {
+	r.client.discovery.Forget(r.stream.key.APIVersion, r.stream.key.Kind)
+	r.stream.Replace(nil, "", r.lastCurrent())
 	r.stream.Ready(false)
-	r.resourceVersion, r.awaited = "", true
-	r.hear(at)
+	r.resourceVersion = ""
+	r.kindMissing = true
+	r.setCurrentAt(at)
 }
 
 func (r *reflector) list(ctx context.Context) error {
@@ -157,9 +173,12 @@ func (r *reflector) list(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.stream.Replace(records, resourceVersion, r.heard())
-	r.resourceVersion, r.backlog, r.unwatchedSince, r.awaited = resourceVersion, "", started, false
-	r.hear(started)
+	r.stream.Replace(records, resourceVersion, r.lastCurrent())
+	r.resourceVersion = resourceVersion
+	r.backlogEnd = ""
+	r.unwatchedSince = started
+	r.kindMissing = false
+	r.setCurrentAt(started)
 	return nil
 }
 
@@ -169,43 +188,46 @@ func (r *reflector) serverVersion(ctx context.Context) (string, error) {
 	if name := r.nameSelector(); name != "" {
 		query.Set("fieldSelector", name) // RBAC may allow only that name
 	}
-	return r.readList(ctx, query, acceptMetadata, func(payload) error { return nil })
+	return r.readList(ctx, query, kube.AcceptMetadataList, func(payload) error { return nil })
 }
 
-func (r *reflector) readList(ctx context.Context, query url.Values, accept string, item func(payload) error) (resourceVersion string, err error) {
+// readList calls item for each object of a list, and returns the list's resourceVersion.
+func (r *reflector) readList(ctx context.Context, query url.Values, accept string, item func(payload) error) (string, error) {
 	started := r.now()
-	path, err := r.client.collection(ctx, r.stream.key)
+	resource, err := r.client.resource(ctx, r.stream.key)
 	if apierrors.IsNotFound(err) {
 		return "", err
 	}
+	var resourceVersion string
 	if err == nil {
 		started = r.now()
-		err = r.client.read(ctx, path, query, accept, func(body io.Reader, protobuf bool) (err error) {
-			resourceVersion, err = newReply(body, protobuf).eachItem(item)
+		request := getRequest(resource.Path(r.stream.key.Namespace, ""), query, accept)
+		err = r.client.read(ctx, request, func(body io.Reader, contentType string) (err error) {
+			resourceVersion, err = newReply(body, isProtobuf(contentType)).eachItem(item)
 			return err
 		})
 	}
 	if ctx.Err() == nil {
-		r.count("list", started, err)
+		r.reportRequest("list", started, err)
 	}
 	return resourceVersion, err
 }
 
-func (r *reflector) count(verb string, started time.Time, err error) {
-	call := Call{Verb: verb, Duration: r.since(started)}
-	if err == nil {
-		call.Code = http.StatusOK
-	} else if refused, ok := errs.As[*apierrors.StatusError](err); ok {
-		call.Code, call.Reason = int(refused.ErrStatus.Code), string(refused.ErrStatus.Reason)
+// reportRequest tells the stream's subscribers how a request went.
+func (r *reflector) reportRequest(verb string, started time.Time, err error) {
+	request := Call{Verb: verb, Code: http.StatusOK, Duration: r.since(started)}
+	if err != nil {
+		request.Code = kube.StatusCode(err)
+		request.Reason = string(apierrors.ReasonForError(err))
 	}
-	r.stream.Called(call)
+	r.stream.Called(request)
 }
 
 func (r *reflector) accept() string {
 	if r.decoder.mask == nil {
-		return acceptJSON
+		return kube.JSON
 	}
-	return acceptProtobuf
+	return kube.AcceptObject
 }
 
 func (r *reflector) nameSelector() string {

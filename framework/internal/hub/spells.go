@@ -27,11 +27,14 @@ func (s *spells) add(spell reports.BlindSpell) {
 		return
 	}
 	last := &(*s)[maxSpells-1]
-	end := max(last.Seconds, spell.Started.Sub(last.Started).Seconds()+spell.Seconds)
-	if earlier := last.Started.Sub(spell.Started).Seconds(); earlier > 0 {
-		last.Started, end = spell.Started, end+earlier
-	}
+	// Both ends are in seconds from the start of the last spell.
+	start := spell.Started.Sub(last.Started).Seconds()
+	end := max(last.Seconds, start+spell.Seconds)
 	last.Seconds = end
+	if start < 0 {
+		last.Started = spell.Started
+		last.Seconds = end - start
+	}
 	if spell.Lossy {
 		last.Lossy, last.Cause = true, spell.Cause
 	}

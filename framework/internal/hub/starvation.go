@@ -9,25 +9,27 @@ import (
 )
 
 const (
-	pulsePeriod = 100 * time.Millisecond
-	// starvedAfter is how long the process may go without a pulse before arrival stamps are in doubt.
+	heartbeatPeriod = 100 * time.Millisecond
+	// starvedAfter is how long the process may go without a heartbeat before the arrival times of events are in doubt.
 	starvedAfter = 250 * time.Millisecond
 )
 
 // starvation notices when this process got no CPU. Events pile up unread
 // meanwhile, and their arrival says little of when they happened.
 type starvation struct {
-	mu           sync.Mutex
-	pulse        time.Time
+	mu       sync.Mutex
+	lastBeat time.Time
+	// An event that is read between since and until may have been waiting from since on.
 	since, until time.Time
 }
 
 func (h *Hub) watchForStarvation(ctx context.Context) {
-	ticker := time.NewTicker(pulsePeriod)
+	ticker := time.NewTicker(heartbeatPeriod)
 	defer ticker.Stop()
 	for {
 		now := h.Now()
-		if since := h.starved.beat(now); !since.IsZero() {
+		since := h.starvation.beat(now)
+		if !since.IsZero() {
 			h.recordSpell(endedAt(reports.BlindSpell{Stream: "all streams", Cause: starvedCPU, Started: since}, now))
 			h.recordLag(now.Sub(since))
 		}
@@ -39,12 +41,12 @@ func (h *Hub) watchForStarvation(ctx context.Context) {
 	}
 }
 
-// beat records a pulse, and returns the time of the one before if that was too long ago.
+// beat records a heartbeat. If the previous heartbeat was too long ago, beat returns its time.
 func (s *starvation) beat(now time.Time) (missedSince time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	last := s.pulse
-	s.pulse = now
+	last := s.lastBeat
+	s.lastBeat = now
 	if last.IsZero() || now.Sub(last) <= starvedAfter {
 		return time.Time{}
 	}
@@ -55,15 +57,15 @@ func (s *starvation) beat(now time.Time) (missedSince time.Time) {
 	return last
 }
 
-// earliest is how long ago an event that is read now may have reached the machine.
+// earliest is the earliest time at which an event that is read now may have reached the machine.
 func (s *starvation) earliest(now time.Time) time.Time {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
 	case now.Before(s.until) && !now.Before(s.since): // an event may have been read before the spell began
 		return s.since
-	case !s.pulse.IsZero() && now.Sub(s.pulse) > starvedAfter:
-		return s.pulse
+	case !s.lastBeat.IsZero() && now.Sub(s.lastBeat) > starvedAfter:
+		return s.lastBeat
 	default:
 		return now
 	}

@@ -2,7 +2,6 @@ package hub
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -11,19 +10,25 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/plimsoll/plimsoll/framework/internal/tape"
-	"github.com/plimsoll/plimsoll/reports"
 )
 
 var errClosed = errors.New("the environment is closed")
 
-// Event is one change to a stream. Old and New are values made by the View, or nil.
+// Event is one change to a stream.
 type Event struct {
-	Old, New         any
-	At, Earliest     time.Time
-	Initial, Partial bool
+	// Old and New are values made by the [View]. Old is nil for a new object, and New is nil for a deletion.
+	Old, New any
+	// At is when the event arrived. Earliest is the earliest time at which the change may have happened.
+	At, Earliest time.Time
+	// Initial marks an object that existed when the subscription began.
+	Initial bool
+	// Partial marks the net effect of changes that were not seen one by one.
+	Partial bool
 	// Version is 0 unless the event came from a watch, with a version that can be compared.
 	Version uint64
-	uid     uint64
+
+	// uid is the fingerprint of the object's UID.
+	uid uint64
 }
 
 // Stream holds the current records of one selection, and tells its subscribers of every change.
@@ -38,31 +43,28 @@ type Stream struct {
 
 	// mu is the journal's lock.
 	mu      *sync.Mutex
-	objects holdings
+	objects store
 	digest  digest
 	subs    []*Subscription
+	// listed is set after the first list.
 	listed  bool
 	stopped bool
 	state   streamState
-	// lastError explains a stream that is behind.
+	// lastError is the feed's latest failure, which explains a stream that is behind.
 	lastError error
 	progress
-}
-
-// streamState is what subscribers are told beside events.
-type streamState struct {
-	synced, served bool
-	// spell is the open blind spell. It is replaced, never changed.
-	spell *reports.BlindSpell
-	// refusal is an error that trying again will not mend.
-	refusal error
+	lagEstimate
 }
 
 func newStream(h *Hub, key Key) (*Stream, error) {
 	key, selector, err := key.normalize()
 	return &Stream{
-		hub: h, mu: &h.journal.mu, key: key, selector: selector, objects: holdings{},
-		kind: schema.FromAPIVersionAndKind(key.APIVersion, key.Kind).GroupKind(),
+		hub:      h,
+		key:      key,
+		kind:     schema.FromAPIVersionAndKind(key.APIVersion, key.Kind).GroupKind(),
+		selector: selector,
+		mu:       &h.journal.mu,
+		objects:  store{},
 	}, err
 }
 
@@ -83,10 +85,10 @@ func (s *Stream) add(sub *Subscription) {
 	s.subs = append(s.subs, sub)
 	now := s.hub.journal.now()
 	s.noteAttached(sub.loop, now)
-	for _, e := range s.objects.sorted() {
-		sub.loop.deliver(sub, Event{New: e.value, At: now, Earliest: now, Initial: true, uid: e.uid})
+	for _, object := range s.objects.sorted() {
+		sub.loop.deliver(sub, Event{New: object.value, At: now, Earliest: now, Initial: true, uid: object.uid})
 	}
-	sub.tell(s.state, now)
+	sub.queueState(s.state, now)
 }
 
 func (s *Stream) remove(sub *Subscription) {
@@ -118,33 +120,34 @@ func (s *Stream) stop() {
 func (s *Stream) Put(r Record, at, lateSince time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.put(r, s.stamp(r.ResourceVersion, at, lateSince))
-	s.reached(r.ResourceVersion)
+	s.put(r, s.newEvent(r.ResourceVersion, at, lateSince))
+	s.advanceTo(r.ResourceVersion)
 }
 
 // Delete removes an object. See Put.
 func (s *Stream) Delete(r Record, at, lateSince time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.delete(objectName{r.Namespace, r.Name}, s.stamp(r.ResourceVersion, at, lateSince))
-	s.reached(r.ResourceVersion)
+	s.delete(objectName{r.Namespace, r.Name}, s.newEvent(r.ResourceVersion, at, lateSince))
+	s.advanceTo(r.ResourceVersion)
 }
 
 func (s *Stream) put(r Record, event Event) {
 	name := objectName{r.Namespace, r.Name}
-	next := entry{uid: fingerprint(string(r.UID)), print: fingerprint(r.ResourceVersion), value: r.Value}
-	switch held, ok := s.objects.get(name); {
-	case !ok:
-	case held.uid != next.uid:
+	next := storedObject{uid: fingerprint(string(r.UID)), version: fingerprint(r.ResourceVersion), value: r.Value}
+	old, exists := s.objects.get(name)
+	switch {
+	case !exists:
+	case old.uid != next.uid: // another object has taken the name
 		s.delete(name, event)
-	case held.print == next.print && r.ResourceVersion != "":
+	case old.version == next.version && r.ResourceVersion != "": // a list repeats what the stream has
 		return
 	default:
-		s.digest.remove(held.print)
-		event.Old = held.value
+		s.digest.remove(old.version)
+		event.Old = old.value
 	}
 	s.objects.set(name, next)
-	s.digest.add(next.print)
+	s.digest.add(next.version)
 	if s.recorded() {
 		s.noteChange(tape.Put, r.whole, event)
 	}
@@ -153,15 +156,17 @@ func (s *Stream) put(r Record, event Event) {
 }
 
 func (s *Stream) delete(name objectName, event Event) {
-	if old, ok := s.objects.get(name); ok {
-		s.objects.remove(name)
-		s.digest.remove(old.print)
-		if s.recorded() {
-			s.noteDeletion(name, event)
-		}
-		event.Old, event.uid = old.value, old.uid
-		s.publish(event)
+	old, exists := s.objects.get(name)
+	if !exists {
+		return
 	}
+	s.objects.remove(name)
+	s.digest.remove(old.version)
+	if s.recorded() {
+		s.noteDeletion(name, event)
+	}
+	event.Old, event.uid = old.value, old.uid
+	s.publish(event)
 }
 
 func (s *Stream) publish(event Event) {
@@ -175,19 +180,27 @@ func (s *Stream) publish(event Event) {
 func (s *Stream) Replace(records []Record, resourceVersion string, since time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	event := Event{Initial: !s.listed}
-	if s.listed {
-		// A kind that has only just come to be served had no history to lose, unless the look-out for it was blind.
-		if s.state.served || s.state.spell != nil && resourceVersion != "" {
-			s.beginSpell(relist, since, true)
-		}
+	// A kind that has only just come to be served had no history to lose, unless the stream was blind while it appeared.
+	appearedUnseen := s.state.spell != nil && resourceVersion != ""
+	if s.listed && (s.state.served || appearedUnseen) {
+		s.beginSpell(relist, since, true)
 	}
-	event.At = s.hub.journal.now()
-	if event.Earliest = event.At; s.listed {
-		event.Earliest, event.Partial = since, true
+	now := s.hub.journal.now()
+	event := Event{At: now, Earliest: now, Initial: true}
+	if s.listed {
+		event = Event{At: now, Earliest: since, Partial: true}
 	}
 	s.listed = true
 
+	s.deleteAllBut(records, event)
+	for _, r := range records {
+		s.put(r, event)
+	}
+	s.endSpell()
+	s.advanceTo(resourceVersion)
+}
+
+func (s *Stream) deleteAllBut(records []Record, event Event) {
 	present := make(map[objectName]bool, min(len(records), s.digest.count))
 	for _, r := range records {
 		name := objectName{r.Namespace, r.Name}
@@ -200,110 +213,4 @@ func (s *Stream) Replace(records []Record, resourceVersion string, since time.Ti
 			s.delete(name, event)
 		}
 	}
-	for _, r := range records {
-		s.put(r, event)
-	}
-	s.endSpell()
-	s.reached(resourceVersion)
-}
-
-// Ready tells subscribers that they have the initial state, and whether the cluster serves the kind.
-func (s *Stream) Ready(served bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.lastError = nil
-	s.setState(streamState{synced: true, served: served, spell: s.state.spell})
-}
-
-// Refuse reports an error that ends waits at once.
-func (s *Stream) Refuse(err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	next := s.state
-	next.refusal = fmt.Errorf("watching %s: %w", s.key, err)
-	s.setState(next)
-}
-
-// BeginSpell marks the stream as behind since that time, unless it is so already.
-func (s *Stream) BeginSpell(cause string, since time.Time) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.state.spell == nil && s.state.synced {
-		s.beginSpell(cause, since, false)
-	}
-}
-
-// EndSpell marks the stream as caught up.
-func (s *Stream) EndSpell() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.endSpell()
-}
-
-func (s *Stream) beginSpell(cause string, since time.Time, lossy bool) {
-	next := s.state
-	if next.spell != nil {
-		since = next.spell.Started
-	}
-	next.spell = &reports.BlindSpell{Stream: s.key.String(), Cause: cause, Started: since, Lossy: lossy}
-	s.setState(next)
-}
-
-func (s *Stream) endSpell() {
-	if s.state.spell == nil {
-		return
-	}
-	s.hub.recordSpell(endedAt(*s.state.spell, s.hub.journal.now()))
-	next := s.state
-	next.spell = nil
-	s.setState(next)
-}
-
-func (s *Stream) openSpell() []reports.BlindSpell {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.state.spell == nil {
-		return nil
-	}
-	return []reports.BlindSpell{endedAt(*s.state.spell, s.hub.journal.now())}
-}
-
-func (s *Stream) setState(next streamState) {
-	if next == s.state {
-		return
-	}
-	s.state = next
-	now := s.hub.journal.now()
-	s.noteState(now)
-	for _, sub := range s.subs {
-		sub.tell(next, now)
-	}
-	s.wakeWaiters()
-}
-
-// Called tells subscribers of a request made for the stream.
-func (s *Stream) Called(call Call) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	now := s.hub.journal.now()
-	s.note(tape.Called, now, call)
-	for _, sub := range s.subs {
-		sub.called(call, now)
-	}
-}
-
-func (s *Stream) failed(err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.lastError = err
-}
-
-// explain adds the stream's name and last error to the reason why a wait for it ended.
-func (s *Stream) explain(what string, cause error) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.lastError != nil {
-		return fmt.Errorf("%s %s: %w (last error: %w)", what, s.key, cause, s.lastError)
-	}
-	return fmt.Errorf("%s %s: %w", what, s.key, cause)
 }

@@ -16,18 +16,25 @@ const (
 	catchUpLimit = 20 * time.Second
 )
 
-// ErrNoAnswer is the one reason for a stale view that waiting longer may mend.
+// ErrNoAnswer marks a wait for the cluster that ran out of time. Unlike after a refusal, a later wait may succeed.
 var ErrNoAnswer = errors.New("the cluster did not confirm it in time")
 
-// Sight is how well a subscription sees.
+// Sight is the state of a subscription's stream.
 type Sight struct {
-	Synced, Served, Blind bool
-	Spells                []reports.BlindSpell
+	// Synced is set once the handler has seen the initial objects.
+	Synced bool
+	// Served is set while the cluster serves the kind.
+	Served bool
+	// Blind is set during a blind spell.
+	Blind bool
+	// Spells are the blind spells so far, with the open one last.
+	Spells []reports.BlindSpell
 }
 
-// Call is a request made for a stream.
+// Call is a list or a watch that was requested for a stream. Recordings store it as JSON.
 type Call struct {
-	Verb     string
+	Verb string
+	// Code is 0 if there was no reply.
 	Code     int
 	Reason   string
 	Duration time.Duration
@@ -39,24 +46,24 @@ type Subscription struct {
 	stream  *Stream
 	handle  func(Event)
 	stopped atomic.Bool
-	// spill holds the events that did not fit in the loop's queue, whose lock guards it.
-	spill *spill
+	// merged holds the events that did not fit in the loop's queue. The loop's lock guards it.
+	merged *mergedEvents
 
-	// The rest belongs to the loop, so it is in step with the events handled.
-	state   streamState
-	spells  spells
-	onSight func(Sight)
-	onCall  func(Call)
+	// Only the loop uses the fields below, so they are in step with the events that have been handled.
+	state     streamState
+	spells    spells
+	onSight   func(Sight)
+	onRequest func(Call)
 }
 
-// Kind is that of the watched objects.
+// Kind is the kind of the watched objects.
 func (s *Subscription) Kind() string { return s.stream.key.Kind }
 
 // OnSight sets the observer of Sight.
 func (s *Subscription) OnSight(changed func(Sight)) { s.onSight = changed }
 
 // OnCall sets the observer of requests.
-func (s *Subscription) OnCall(observe func(Call)) { s.onCall = observe }
+func (s *Subscription) OnCall(observe func(Call)) { s.onRequest = observe }
 
 // Sight returns the state as of the events handled.
 func (s *Subscription) Sight() Sight {
@@ -70,11 +77,11 @@ func (s *Subscription) Sight() Sight {
 // Refused reports whether the server has refused the first read for good. Call it on the loop.
 func (s *Subscription) Refused() bool { return !s.state.synced && s.state.refusal != nil }
 
-func (s *Subscription) tell(state streamState, at time.Time) {
-	s.loop.enqueue(task{at: at, sub: s, run: func() { s.become(state, at) }})
+func (s *Subscription) queueState(state streamState, at time.Time) {
+	s.loop.enqueue(task{at: at, sub: s, run: func() { s.setState(state, at) }})
 }
 
-func (s *Subscription) become(state streamState, at time.Time) {
+func (s *Subscription) setState(state streamState, at time.Time) {
 	before := s.state
 	s.state = state
 	if before.spell != nil && state.spell == nil {
@@ -86,10 +93,10 @@ func (s *Subscription) become(state streamState, at time.Time) {
 	}
 }
 
-func (s *Subscription) called(call Call, at time.Time) {
+func (s *Subscription) queueRequest(request Call, at time.Time) {
 	s.loop.enqueue(task{at: at, sub: s, run: func() {
-		if s.onCall != nil {
-			s.onCall(call)
+		if s.onRequest != nil {
+			s.onRequest(request)
 		}
 	}})
 }
@@ -98,7 +105,7 @@ func (s *Subscription) called(call Call, at time.Time) {
 func (s *Subscription) Stop() {
 	if s.stopped.CompareAndSwap(false, true) {
 		s.stream.hub.unsubscribe(s)
-		s.loop.disown(s)
+		s.loop.removeSubscription(s)
 	}
 }
 
@@ -131,7 +138,7 @@ func (s *Subscription) CatchUp(ctx context.Context, history bool) error {
 
 // Reach waits until the handler has seen the objects as they were at the call, and the run's own writes.
 func (s *Subscription) Reach(ctx context.Context) (mark Mark, err error) {
-	err = s.afterFeed(ctx, func(ctx context.Context) (err error) {
+	err = s.waitForFeed(ctx, func(ctx context.Context) (err error) {
 		mark, err = s.stream.feed.CatchUp(ctx)
 		return err
 	})
@@ -140,7 +147,7 @@ func (s *Subscription) Reach(ctx context.Context) (mark Mark, err error) {
 
 // Prove waits until the handler has seen every event up to a mark that Reach gave.
 func (s *Subscription) Prove(ctx context.Context, mark Mark) error {
-	return s.afterFeed(ctx, func(ctx context.Context) error {
+	return s.waitForFeed(ctx, func(ctx context.Context) error {
 		err := s.stream.feed.Prove(ctx, mark)
 		if err == nil {
 			s.stream.noteMark(tape.Proved, markNote{Version: mark.Version})
@@ -149,14 +156,15 @@ func (s *Subscription) Prove(ctx context.Context, mark Mark) error {
 	})
 }
 
-func (s *Subscription) afterFeed(ctx context.Context, wait func(context.Context) error) error {
+// waitForFeed runs wait once the subscription has synced, and then lets the handler see all that is queued.
+func (s *Subscription) waitForFeed(ctx context.Context, wait func(context.Context) error) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, catchUpLimit, ErrNoAnswer)
 	defer cancel()
 	err := s.Sync(ctx)
 	if err == nil && !s.stopped.Load() {
 		err = wait(ctx)
 	}
-	s.loop.Do(func() {})
+	s.loop.drain()
 	if s.stopped.Load() || s.loop.isClosed() {
 		return s.loop.Err()
 	}

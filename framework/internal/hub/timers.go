@@ -8,7 +8,8 @@ import (
 // timer fires on the journal's time: before the first entry that is stamped at or after due.
 // The clock only makes sure that there is such an entry.
 type timer struct {
-	due         time.Time
+	due time.Time
+	// order counts the loop's timers, and slot is the index in the heap, or -1.
 	order, slot int
 	fire        func()
 	stopClock   func() bool
@@ -35,7 +36,8 @@ func (h *timers) Push(t any) {
 
 func (h *timers) Pop() any {
 	t := (*h)[len(*h)-1]
-	*h, t.slot = (*h)[:len(*h)-1], -1
+	*h = (*h)[:len(*h)-1]
+	t.slot = -1
 	return t
 }
 
@@ -51,7 +53,8 @@ func (l *Loop) At(due time.Time, f func()) (stop func()) {
 	}
 	l.timersMade++
 	t := &timer{due: due, order: l.timersMade, fire: f}
-	t.stopClock = l.hub.journal.clock.AfterFunc(due.Sub(l.hub.Now()), func() { l.hub.journal.Enter(Turn{Loop: l, Run: func() {}}) })
+	journal := l.hub.journal
+	t.stopClock = journal.clock.AfterFunc(due.Sub(l.hub.Now()), func() { journal.Enter(Turn{Loop: l, Run: func() {}}) })
 	heap.Push(&l.timers, t)
 	l.nextTimer.Store(l.timers[0])
 	return func() {
@@ -82,15 +85,16 @@ func (l *Loop) advance(to time.Time) {
 		pending := l.dropTimer(t)
 		l.mu.Unlock()
 		if pending {
-			l.reach(t.due)
+			l.setTime(t.due)
 			t.fire()
 			l.wakeWaiters()
 		}
 	}
-	l.reach(to)
+	l.setTime(to)
 }
 
-func (l *Loop) reach(t time.Time) {
+// setTime never moves the time back.
+func (l *Loop) setTime(t time.Time) {
 	if t.After(l.now) {
 		l.now = t
 	}

@@ -10,109 +10,117 @@ import (
 	"sync"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/plimsoll/plimsoll/internal/errs"
+	"github.com/plimsoll/plimsoll/internal/kube"
 )
 
 const (
 	longWatch = 10 * time.Minute
-	// shortWatch is the shortest that earns a bookmark, which the server sends two seconds before the end.
-	// That bookmark is the only proof that a quiet watch has nothing more to tell.
+	// shortWatch is the shortest watch that gets a bookmark, which the server sends two seconds before the end.
 	shortWatch = 3 * time.Second
-	// quietEndsForProof is how many short watches in a row must be empty before a server is taken to send no bookmarks.
-	quietEndsForProof = 3
+	// emptyWatchesForProof is how many short watches in a row must be empty before a server is taken to send no bookmarks.
+	emptyWatchesForProof = 3
 )
 
 var (
 	errUndecodable = errors.New("unreadable event")
 	errEndedEarly  = errors.New("the server ended the watch early")
+	errNotOpened   = errors.New("opening a watch")
 )
 
-// watch sees one watch through, and returns nil if it ended as planned.
-func (r *reflector) watch(parent context.Context) error {
+// watch follows one watch to its end, and returns nil if the watch ended as planned.
+// A watch with a backlog is short, so that a bookmark soon shows where the backlog ends.
+func (r *reflector) watch(ctx context.Context) error {
 	length := longWatch
-	var cleared chan struct{}
-	if r.backlog != "" {
-		length, cleared = shortWatch, make(chan struct{})
+	r.backlogDone = nil
+	if r.backlogEnd != "" {
+		length = shortWatch
+		r.backlogDone = make(chan struct{})
 	}
-	r.cleared = cleared
-	ctx, cancel := context.WithCancelCause(parent)
-	var guards sync.WaitGroup
-	guards.Go(func() { cancel(r.awaitNudge(ctx, cleared)) })
-	useWitness := r.backlog == "" && !r.uncached()
-	guards.Go(func() { cancel(r.awaitStall(ctx, useWitness)) })
-
 	opened, from := r.now(), r.resourceVersion
-	err := r.follow(ctx, length, opened)
-	cause := context.Cause(ctx)
-	cancel(nil)
-	guards.Wait()
-	if parent.Err() != nil {
-		return parent.Err() // to be stopped is no stall
+	interruption, err := r.followUntilInterrupted(ctx, length, opened)
+	if ctx.Err() != nil {
+		return ctx.Err() // a stream that is stopped has not stalled
 	}
 	r.unwatchedSince = r.now()
-	if witnessed := r.witnessed.Swap(nil); witnessed != nil {
-		r.resourceVersion = laterVersion(r.resourceVersion, *witnessed)
+	if probed := r.probedVersion.Swap(nil); probed != nil {
+		r.resourceVersion = laterVersion(r.resourceVersion, *probed)
 	}
 
-	if _, fromServer := errs.As[*apierrors.StatusError](err); cause != nil && !fromServer {
-		version, ok := errs.As[replaced](cause)
-		if ok && version != "" {
-			r.backlog = laterVersion(string(version), r.backlog)
-			return nil
-		}
-		r.stream.BeginSpell(Stall, r.heard())
-		return cause
-	}
-	if !errors.Is(err, io.EOF) || errors.Is(err, errNotOpened) {
+	refusedByServer := kube.StatusCode(err) != 0
+	endedCleanly := errors.Is(err, io.EOF) && !errors.Is(err, errNotOpened)
+	switch {
+	case interruption != nil && !refusedByServer:
+		return r.interrupted(interruption)
+	case !endedCleanly:
 		return err
-	}
-	if r.since(opened) < length-inFlight {
+	case r.since(opened) < length-transitTime:
 		return errEndedEarly
 	}
 	r.endedOnTime(from, opened)
-	if r.backlog == "" {
+	if r.backlogEnd == "" {
 		return nil
 	}
-	// No bookmark comes while the server's cache stands where the watch began, or at an event
-	// that the watch passed over. A consistent read moves the cache on.
-	_, err = r.serverVersion(parent)
+	// The server sends no bookmark while its cache is at the version where the watch began, or at an event
+	// that the watch did not select. A consistent read moves the cache on, so that the next watch gets a bookmark.
+	_, err = r.serverVersion(ctx)
 	return err
 }
 
-// endedOnTime weighs a watch that ended cleanly with no bookmark. Where there is no watch cache that is
-// all the proof to be had, but an overloaded server ends a watch in the same way with its backlog unsent.
+// followUntilInterrupted reads the watch while two goroutines look for a reason to replace it.
+// interruption is that reason, if one of them ended the watch.
+func (r *reflector) followUntilInterrupted(ctx context.Context, length time.Duration, opened time.Time) (interruption, err error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	backlogDone := r.backlogDone
+	canProbe := r.backlogEnd == "" && !r.hasNoWatchCache()
+	var monitors sync.WaitGroup
+	monitors.Go(func() { cancel(r.awaitReplaceRequest(ctx, backlogDone)) })
+	monitors.Go(func() { cancel(r.awaitStall(ctx, canProbe)) })
+
+	err = r.follow(ctx, length, opened)
+	interruption = context.Cause(ctx)
+	cancel(nil)
+	monitors.Wait()
+	return interruption, err
+}
+
+// interrupted prepares the next watch after the reflector itself has ended one.
+func (r *reflector) interrupted(reason error) error {
+	if replaced, ok := errs.As[watchReplaced](reason); ok && replaced.serverVersion != "" {
+		r.backlogEnd = laterVersion(replaced.serverVersion, r.backlogEnd)
+		return nil
+	}
+	r.stream.BeginSpell(Stall, r.lastCurrent())
+	return reason
+}
+
+// endedOnTime decides what a watch has shown that ended cleanly and without a bookmark.
+// For a kind with no watch cache, such an end is the only evidence that the backlog is empty.
+// But an overloaded server ends a watch in the same way with its backlog unsent.
 func (r *reflector) endedOnTime(from string, opened time.Time) {
-	if r.bookmarks || r.backlog == "" || r.resourceVersion != from {
-		r.quietEnds = 0
+	hadEvents := r.resourceVersion != from
+	if r.sawBookmark || r.backlogEnd == "" || hadEvents {
+		r.emptyWatches = 0
 		return
 	}
-	r.quietEnds++
+	r.emptyWatches++
 	switch {
-	case r.uncached():
-		r.vouch(laterVersion(from, r.backlog), opened, r.now())
-	case r.quietEnds >= quietEndsForProof:
-		r.vouch(from, opened, r.now()) // the version stays, so a catch-up must still find the same state
+	case r.hasNoWatchCache():
+		r.assumeBacklogSent(laterVersion(from, r.backlogEnd), opened, r.now())
+	case r.emptyWatches >= emptyWatchesForProof:
+		// The version stays where it is, so a catch-up must still find that the objects match a list.
+		r.assumeBacklogSent(from, opened, r.now())
 	}
 }
 
-// uncached reports whether the kind is known to have no watch cache, and so no bookmarks.
-func (r *reflector) uncached() bool { return r.stream.key.Kind == "Event" }
+// hasNoWatchCache reports whether the server is known to watch the kind straight from etcd, and so to send no bookmarks.
+func (r *reflector) hasNoWatchCache() bool { return r.stream.key.Kind == "Event" }
 
-var errNotOpened = errors.New("opening a watch")
-
-func laterVersion(a, b string) string {
-	if parseVersion(b) > parseVersion(a) {
-		return b
-	}
-	return a
-}
-
-func (r *reflector) open(ctx context.Context, from string, length time.Duration) (*http.Response, error) {
+func (r *reflector) openWatch(ctx context.Context, from string, length time.Duration) (*http.Response, error) {
 	started := r.now()
-	path, err := r.client.collection(ctx, r.stream.key)
+	resource, err := r.client.resource(ctx, r.stream.key)
 	if err != nil {
 		return nil, err
 	}
@@ -121,103 +129,121 @@ func (r *reflector) open(ctx context.Context, from string, length time.Duration)
 	query.Set("allowWatchBookmarks", "true")
 	query.Set("resourceVersion", from)
 	query.Set("timeoutSeconds", strconv.Itoa(int(length.Seconds())))
-	response, err := r.client.open(ctx, path, query, r.accept())
+	response, err := r.client.open(ctx, getRequest(resource.Path(r.stream.key.Namespace, ""), query, r.accept()))
 	if err == nil || ctx.Err() == nil {
-		r.count("watch", started, err)
+		r.reportRequest("watch", started, err)
 	}
 	return response, err
 }
 
+func eventsOf(response *http.Response) *reply {
+	return newReply(response.Body, isProtobuf(response.Header.Get("Content-Type")))
+}
+
+// follow opens a watch and handles its events. It returns io.EOF if the server ends the watch cleanly.
 func (r *reflector) follow(ctx context.Context, length time.Duration, opened time.Time) error {
-	response, err := r.open(ctx, r.resourceVersion, length)
+	response, err := r.openWatch(ctx, r.resourceVersion, length)
 	if err != nil {
 		return fmt.Errorf("%w: %w", errNotOpened, err)
 	}
 	defer response.Body.Close()
-	r.stream.reopened(r.since(r.unwatchedSince), r.now())
+	r.stream.watchOpened(r.since(r.unwatchedSince), r.now())
 	r.stream.Ready(true)
 
-	events := newReply(response.Body, isProtobuf(response))
+	events := eventsOf(response)
 	for {
-		kind, object, err := events.nextEvent()
-		if err == nil {
-			err = r.handle(watch.EventType(kind), object, opened, r.now())
-		}
+		eventType, object, err := events.nextEvent()
 		if err != nil {
+			return err
+		}
+		if err := r.handle(watch.EventType(eventType), object, opened, r.now()); err != nil {
 			return err
 		}
 	}
 }
 
-func (r *reflector) handle(kind watch.EventType, object payload, opened, at time.Time) error {
+// handle takes one event, which arrived at that time on a watch that was opened at opened.
+func (r *reflector) handle(eventType watch.EventType, object payload, opened, at time.Time) error {
 	var record Record
 	var err error
-	switch kind {
+	switch eventType {
 	case watch.Added, watch.Modified:
 		record, err = r.decoder.record(object)
 	case watch.Deleted, watch.Bookmark:
 		record, err = object.header()
 	case watch.Error:
-		status, decodeErr := object.status()
-		if err = decodeErr; err == nil {
-			err = statusError(status)
-			r.count("watch", opened, err)
-			return err
-		}
+		return r.handleError(object, opened)
 	default:
-		err = fmt.Errorf("type %q", kind)
+		err = fmt.Errorf("type %q", eventType)
 	}
 	if err != nil {
 		return fmt.Errorf("%w: %w", errUndecodable, err)
 	}
-	if kind == watch.Bookmark {
-		r.bookmarked(record.ResourceVersion, opened, at)
-		return nil
+	if eventType == watch.Bookmark {
+		r.handleBookmark(record.ResourceVersion, opened, at)
+	} else {
+		r.handleChange(eventType, record, at)
 	}
+	return nil
+}
 
+func (r *reflector) handleError(object payload, opened time.Time) error {
+	status, err := object.status()
+	if err != nil {
+		return fmt.Errorf("%w: %w", errUndecodable, err)
+	}
+	err = statusError(status)
+	r.reportRequest("watch", opened, err)
+	return err
+}
+
+func (r *reflector) handleChange(eventType watch.EventType, record Record, at time.Time) {
+	hasBacklog := r.backlogEnd != ""
+	version, backlogEnd := parseVersion(record.ResourceVersion), parseVersion(r.backlogEnd)
 	var lateSince time.Time
-	version, backlog := parseVersion(record.ResourceVersion), parseVersion(r.backlog)
-	if r.backlog != "" && version <= backlog {
-		lateSince = r.heard()
+	if hasBacklog && version <= backlogEnd {
+		lateSince = r.lastCurrent()
 		r.stream.BeginSpell(Stall, lateSince)
 	}
-	if kind == watch.Deleted {
+	if eventType == watch.Deleted {
 		r.stream.Delete(record, at, lateSince)
 	} else {
 		r.stream.Put(record, at, lateSince)
 	}
 	r.resourceVersion = record.ResourceVersion
-	if r.backlog == "" || backlog != 0 && version >= backlog {
-		r.current(at)
+	endsBacklog := backlogEnd != 0 && version >= backlogEnd
+	if !hasBacklog || endsBacklog {
+		r.becomeCurrent(at)
 	}
-	return nil
 }
 
-// bookmarked takes a bookmark as proof up to its own version only: it may come from one of several servers that lags.
-func (r *reflector) bookmarked(resourceVersion string, opened, at time.Time) {
-	r.bookmarks = true
+// handleBookmark takes a bookmark as proof only up to its own version, as it may come from a server that lags.
+func (r *reflector) handleBookmark(resourceVersion string, opened, at time.Time) {
+	r.sawBookmark = true
 	if parseVersion(resourceVersion) == 0 {
-		r.vouch(resourceVersion, opened, at)
+		r.assumeBacklogSent(resourceVersion, opened, at) // the server's versions cannot be compared
 		return
 	}
 	r.resourceVersion = laterVersion(resourceVersion, r.resourceVersion)
-	r.stream.vouch(r.resourceVersion, time.Time{})
-	if parseVersion(r.resourceVersion) >= parseVersion(r.backlog) {
-		r.current(at)
+	r.stream.confirm(r.resourceVersion)
+	if parseVersion(r.resourceVersion) >= parseVersion(r.backlogEnd) {
+		r.becomeCurrent(at)
 	}
 }
 
-func (r *reflector) vouch(resourceVersion string, opened, at time.Time) {
+// assumeBacklogSent takes the watch that was opened at opened to have sent its whole backlog, although no version shows that.
+func (r *reflector) assumeBacklogSent(resourceVersion string, opened, at time.Time) {
 	r.resourceVersion = resourceVersion
-	r.stream.vouch(resourceVersion, opened)
-	r.current(at)
+	r.stream.confirmAsOf(resourceVersion, opened)
+	r.becomeCurrent(at)
 }
 
-func (r *reflector) current(at time.Time) {
-	if r.backlog != "" {
-		r.backlog = ""
+// becomeCurrent notes that the stream was up to date at that time. That ends any backlog, and its blind spell.
+func (r *reflector) becomeCurrent(at time.Time) {
+	if r.backlogEnd != "" {
+		r.backlogEnd = ""
 		r.stream.EndSpell()
-		close(r.cleared)
+		close(r.backlogDone)
 	}
-	r.hear(at)
+	r.setCurrentAt(at)
 }

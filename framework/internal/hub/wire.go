@@ -13,7 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// Field numbers of Kubernetes' envelopes, which are read here without building them.
+// Field numbers of Kubernetes' protobuf messages. The hub reads lists and events in place,
+// as apimachinery's serializer would copy each object, and hold a whole list in memory.
 const (
 	unknownRaw      = 2 // runtime.Unknown.Raw
 	listMetadata    = 1
@@ -83,6 +84,7 @@ func (r *reply) nextEvent() (string, payload, error) {
 	return string(fieldAt(frame, eventType)), payload{data: object, protobuf: true}, err
 }
 
+// unwrap returns the object inside a protobuf envelope.
 func unwrap(envelope []byte) ([]byte, error) {
 	unknown, ok := bytes.CutPrefix(envelope, []byte(protobufMagic))
 	if !ok {
@@ -91,6 +93,7 @@ func unwrap(envelope []byte) ([]byte, error) {
 	return fieldAt(unknown, unknownRaw), nil
 }
 
+// unexpected keeps an end in the middle of a message from passing for a clean end.
 func unexpected(err error) error {
 	if err == io.EOF { //nolint:errorlint // readers return it bare
 		return io.ErrUnexpectedEOF
@@ -116,21 +119,18 @@ func (r *reply) eachProtobufItem(item func(payload) error) (resourceVersion stri
 	if string(magic) != protobufMagic {
 		return "", errBadProtobuf
 	}
-	for inList, left := false, 1; left > 0; {
+	left, err := r.skipToList()
+	if err != nil {
+		return "", err
+	}
+	for left > 0 {
 		number, size, headerSize, err := r.fieldHeader()
 		if err != nil {
 			return "", err
 		}
-		if !inList && number == unknownRaw {
-			inList, left = true, int(size)
-			continue
-		}
 		data, err := r.read(size)
 		if err != nil {
 			return "", err
-		}
-		if !inList {
-			continue
 		}
 		left -= headerSize + len(data)
 		switch number {
@@ -143,6 +143,19 @@ func (r *reply) eachProtobufItem(item func(payload) error) (resourceVersion stri
 		}
 	}
 	return resourceVersion, nil
+}
+
+// skipToList reads the envelope up to the list inside it, and returns the size of the list.
+func (r *reply) skipToList() (int, error) {
+	for {
+		number, size, _, err := r.fieldHeader()
+		if err != nil || number == unknownRaw {
+			return int(size), err
+		}
+		if _, err := r.read(size); err != nil {
+			return 0, err
+		}
+	}
 }
 
 func (r *reply) fieldHeader() (number protowire.Number, size uint64, headerSize int, err error) {

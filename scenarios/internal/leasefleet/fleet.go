@@ -33,6 +33,8 @@ type Options struct {
 	Labels map[string]string
 	// Creating comes before each create, and can refuse it. It may be nil.
 	Creating func(namespace, name string) error
+	// Refused follows a create that is known to have made nothing. It may be nil.
+	Refused func(namespace, name string)
 	// Created is given each lease as the server made it, with apiVersion and kind.
 	// It is called from several goroutines, and only during Apply. It may be nil.
 	Created func(*coordinationv1.Lease)
@@ -220,6 +222,9 @@ func (f *Fleet) send(ctx context.Context, want *coordinationv1.Lease) (*coordina
 		},
 	})
 	if err != nil {
+		if !created.Uncertain && f.options.Refused != nil {
+			f.options.Refused(want.Namespace, want.Name)
+		}
 		return nil, err
 	}
 	var lease coordinationv1.Lease

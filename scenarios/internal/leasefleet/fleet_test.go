@@ -96,12 +96,20 @@ func TestFleet(t *testing.T) {
 		t.Errorf("abandoning more than are held gave %v", err)
 	}
 
-	other, err := leasefleet.New(cluster.Config(), leasefleet.Options{Created: func(l *coordinationv1.Lease) { t.Errorf("another fleet claimed %s", l.Name) }})
+	var claimed, refused atomic.Int32
+	other, err := leasefleet.New(cluster.Config(), leasefleet.Options{
+		Creating: func(string, string) error { claimed.Add(1); return nil },
+		Refused:  func(string, string) { refused.Add(1) },
+		Created:  func(l *coordinationv1.Lease) { t.Errorf("another fleet claimed %s", l.Name) },
+	})
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer other.Close()
 	if err := other.Apply(t.Context(), hold); !apierrors.IsAlreadyExists(err) {
 		t.Errorf("holding another fleet's leases gave %v", err)
+	}
+	if claimed.Load() != refused.Load() {
+		t.Errorf("%d creates were announced, and %d reported as refused", claimed.Load(), refused.Load())
 	}
 }

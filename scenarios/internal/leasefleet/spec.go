@@ -35,15 +35,14 @@ type Spec struct {
 // Validate returns all that is wrong with the step.
 func (s Spec) Validate() error {
 	var problems []error
-	report := func(format string, args ...any) { problems = append(problems, fmt.Errorf(format, args...)) }
 	check := func(what, value string, faults []string) {
 		if len(faults) > 0 {
-			report("%s %q is not valid: %s", what, value, strings.Join(faults, "; "))
+			problems = append(problems, fmt.Errorf("%s %q is not valid: %s", what, value, strings.Join(faults, "; ")))
 		}
 	}
 
 	if s.Namespace == "" {
-		report("namespace is required")
+		problems = append(problems, errors.New("namespace is required"))
 	} else {
 		check("namespace", s.Namespace, validation.IsDNS1123Label(s.Namespace))
 	}
@@ -54,26 +53,37 @@ func (s Spec) Validate() error {
 		check("label key", key, validation.IsQualifiedName(key))
 		check("label value", s.Labels[key], validation.IsValidLabelValue(s.Labels[key]))
 	}
+	return errors.Join(append(problems, cmp.Or(s.validateCounts(), s.validateTimes()))...)
+}
 
+func (s Spec) validateCounts() error {
+	hasHoldKeys := len(s.Labels) > 0 || s.Duration > 0 || s.RenewEvery > 0
 	switch {
-	case s.Count < 0 || s.Abandon < 0 || s.Duration < 0 || s.RenewEvery < 0 || s.After < 0:
-		report("count, abandon, duration, renewEvery and after must not be negative")
+	case min(s.Count, s.Abandon) < 0 || min(s.Duration, s.RenewEvery, s.After) < 0:
+		return errors.New("count, abandon, duration, renewEvery and after must not be negative")
 	case s.Count == 0 && s.Abandon == 0:
-		report("give count, to hold leases, or abandon, to stop renewing some")
+		return errors.New("give count, to hold leases, or abandon, to stop renewing some")
 	case s.Count > maxCount:
-		report("count is %d, above the limit of %d", s.Count, maxCount)
+		return fmt.Errorf("count is %d, above the limit of %d", s.Count, maxCount)
 	case s.Count > 0 && s.Abandon > s.Count:
-		report("abandon is %d, but count is only %d", s.Abandon, s.Count)
-	case s.Count == 0 && (len(s.Labels) > 0 || s.Duration > 0 || s.RenewEvery > 0):
-		report("labels, duration and renewEvery apply only to a step with a count")
-	case s.After > 0 && s.Abandon == 0:
-		report("after needs abandon")
-	case s.Duration%time.Second != 0 || s.Duration.Seconds() > math.MaxInt32:
-		report("duration is %s, but a lease holds a whole number of seconds, of 32 bits", s.Duration)
-	case s.withDefaults().RenewEvery >= s.withDefaults().Duration:
-		report("renewEvery (%s) must be shorter than duration (%s)", s.RenewEvery, s.withDefaults().Duration)
+		return fmt.Errorf("abandon is %d, but count is only %d", s.Abandon, s.Count)
+	case s.Count == 0 && hasHoldKeys:
+		return errors.New("labels, duration and renewEvery apply only to a step with a count")
 	}
-	return errors.Join(problems...)
+	return nil
+}
+
+func (s Spec) validateTimes() error {
+	filled := s.withDefaults()
+	switch {
+	case s.After > 0 && s.Abandon == 0:
+		return errors.New("after needs abandon")
+	case s.Duration%time.Second != 0 || s.Duration.Seconds() > math.MaxInt32:
+		return fmt.Errorf("duration is %s, but a lease holds a whole number of seconds, of 32 bits", s.Duration)
+	case filled.RenewEvery >= filled.Duration:
+		return fmt.Errorf("renewEvery (%s) must be shorter than duration (%s)", s.RenewEvery, filled.Duration)
+	}
+	return nil
 }
 
 // String describes the step, for progress lines and reports.
