@@ -19,8 +19,8 @@ type Decoder struct {
 	// mask is nil for a type that has no protobuf form.
 	mask    *mask
 	scratch []byte
-	// records says that whole objects are wanted too.
-	records bool
+	// scrubber is set if whole objects are recorded too.
+	scrubber *scrubber
 }
 
 // NewDecoder checks the view's fields against its type.
@@ -40,7 +40,7 @@ func NewDecoder(key Key) (*Decoder, error) {
 func (s *Stream) Decoder() (*Decoder, error) {
 	d, err := NewDecoder(s.key)
 	if err == nil {
-		d.records = s.id != 0
+		d.scrubber = s.newScrubber()
 	}
 	return d, err
 }
@@ -76,8 +76,8 @@ func (d *Decoder) record(p payload) (_ Record, err error) {
 	meta.SetManagedFields(nil)
 	id := Identity{Namespace: meta.GetNamespace(), Name: meta.GetName(), UID: meta.GetUID()}
 	record := Record{Identity: id, ResourceVersion: meta.GetResourceVersion(), Value: d.key.View.Slim(object, id)}
-	if d.records {
-		record.whole, err = d.key.forRecording(p)
+	if d.scrubber != nil {
+		record.whole, err = d.scrubber.scrub(p)
 	}
 	return record, err
 }

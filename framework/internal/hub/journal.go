@@ -128,7 +128,7 @@ func (h *Hub) Announce(topic string, value any) {
 		return
 	}
 	at := h.journal.now()
-	h.journal.note(tape.Announced, 0, at, actNote{h.Cluster, topic, value})
+	h.noteAct(at, topic, value)
 	for _, l := range h.listeners[topic] {
 		if !l.loop.isClosed() {
 			l.loop.enqueue(task{at: at, run: func() { l.handle(value) }})

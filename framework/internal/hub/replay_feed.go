@@ -80,6 +80,9 @@ func (f *replayFeed) decode(object payload) (record Record, selected bool, err e
 	if object.data == nil {
 		return Record{}, false, nil
 	}
+	if err := f.decoder.checkWithheld(object, f.filters); err != nil {
+		return Record{}, false, err
+	}
 	if f.filters {
 		meta, err := object.metadata()
 		if err != nil || !s.Selects(s.kind, meta.Namespace, meta.Name, meta.Labels) {

@@ -40,9 +40,6 @@ func (k Key) readsWithheld() bool {
 	}))
 }
 
-// forRecording returns a copy of an object as it may be recorded.
-func (k Key) forRecording(p payload) (payload, error) { return (&scrubber{key: k}).scrub(p) }
-
 // scrubber makes the copies of a stream's objects that are recorded.
 type scrubber struct {
 	key      Key
