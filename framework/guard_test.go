@@ -2,7 +2,7 @@ package framework_test
 
 import (
 	"net/http"
-	"slices"
+	"path"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -17,30 +17,25 @@ import (
 	"github.com/plimsoll/plimsoll/internal/testing/faultproxy"
 )
 
-func TestIdleWatchingCostsNoLists(t *testing.T) {
+// No test writes LimitRanges, so the kind is idle. Its cache may then stand still, so that no bookmark comes, and the hub
+// asks for the server's version with a list of one name. The hub's own tests count those lists on a fake clock.
+func TestAnIdleWatchNeverListsItsObjectsAgain(t *testing.T) {
 	r, g := newRig(t), NewWithT(t)
-	for try := 1; ; try++ { // a stall of the test machine can lose a bookmark
-		env := r.newEnv(r.proxy.Config())
-		rec := record(env, values, r.query())
-		count := func(verb string) (n int) {
-			rec.Do(func() {
-				n = len(slices.DeleteFunc(slices.Clone(rec.calls), func(c framework.Call) bool { return c.Verb != verb }))
-			})
-			return n
+	var watches, lists atomic.Int64
+	env := r.newEnv(faultproxy.Before(r.direct, func(request *http.Request) error {
+		query := request.URL.Query()
+		switch {
+		case query.Has("watch"):
+			watches.Add(1)
+		case path.Base(request.URL.Path) == "limitranges" && query.Get("limit") != "1":
+			lists.Add(1)
 		}
-		// Bookmarks come only while the kind's cache moves, and nothing else is sure to move it here.
-		g.Eventually(func() int {
-			_, err := r.maps.Create(r.ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "not-selected-"}}, metav1.CreateOptions{})
-			r.must(err)
-			return count("watch")
-		}).WithContext(r.ctx).WithPolling(100*time.Millisecond).Should(BeNumerically(">=", 3), "the watch itself, and two that tested its silence")
-		g.Expect(rec.sight().Spells).To(BeEmpty())
-		if count("list") == 1 {
-			return
-		}
-		g.Expect(try).To(BeNumerically("<", 3), "a quiet watch led to a list")
-		env.Close()
-	}
+		return nil
+	}))
+	rec := record(env, framework.NewView(func(*corev1.LimitRange) string { return "" }), r.query())
+	g.Eventually(watches.Load).WithContext(r.ctx).Should(BeNumerically(">=", 3), "the watch itself, and two that tested its silence")
+	g.Expect(lists.Load()).To(BeEquivalentTo(1))
+	g.Expect(rec.sight().Spells).To(BeEmpty())
 }
 
 // No other test reads PodTemplates, as that would move their cache on.
