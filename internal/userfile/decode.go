@@ -7,12 +7,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"reflect"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 )
 
 // Decode reads one YAML document into a struct, by its `json` tags. Keys may have any letter case.
@@ -25,23 +23,27 @@ func Decode(path string, data []byte, into any) error {
 	return new(Decoder).Decode(n, into)
 }
 
+var errOnlyFromGo = errors.New("this can be set only from Go")
+
 // maxProblems is how many mistakes are reported together.
 const maxProblems = 20
 
 // Decoder fills Go values from nodes. It reads a quoted number as a number, and a number as text, where the field
-// asks for that, and changes the node to match. A struct's fields At [Position] and Source [Source] are told where it is.
-// A Decoder is not safe for concurrent use.
+// asks for that, and changes the node to match. If a struct has a field At of type [Position], or a field Source of
+// type [Source], the decoder sets it to where the struct was written. A Decoder is not safe for concurrent use.
 type Decoder struct {
-	// Warn, if set, makes an unknown key a warning and removes it from its node, and cuts a fraction where a whole number is needed.
+	// Warn, if set, makes some mistakes into warnings. An unknown key is then removed from its node,
+	// and a fraction is cut off where a whole number is needed.
 	Warn func(error)
-	// Notice, if set, is told of a key whose value gives way to the default that its `default` tag names.
+	// Notice, if set, is told of a zero value that gives way to the default in its field's `default` tag.
 	Notice func(error)
 	// ExactCase refuses a key in another letter case.
 	ExactCase bool
-	// Newer, if set, says that the types are a server's, and whether it may have gained a key in one. Such a key stays
-	// in its node. So does any other that is not a slip for a known one, and Notice is told of it.
+	// Newer is set when the types are an API server's, which may be newer than this build. It reports whether
+	// a later Kubernetes is known to have that key in type t. Such a key stays in its node. Any other unknown key
+	// stays too, and Notice is told of it, unless it looks like a typo for a known key.
 	Newer func(t reflect.Type, key string) bool
-	// Kept is set if the last Decode left a key in its node for which the value had no place.
+	// Kept is set if the last Decode left a key in its node that the Go type has no field for.
 	Kept bool
 
 	structs  map[reflect.Type]*structInfo
@@ -79,7 +81,7 @@ func (d *Decoder) warnOrFail(err error) {
 	}
 }
 
-// decode calls the value name in errors, unless it has a key.
+// decode fills v. Errors call the value by its key, or by name if it has no key.
 func (d *Decoder) decode(n *Node, v reflect.Value, name string) {
 	if n.IsNull() || len(d.problems) >= maxProblems {
 		return
@@ -91,7 +93,7 @@ func (d *Decoder) decode(n *Node, v reflect.Value, name string) {
 		v.Set(reflect.ValueOf(n))
 		return
 	}
-	if err := d.decodeValue(n, filled(v), name); err != nil {
+	if err := d.decodeValue(n, allocated(v), name); err != nil {
 		d.fail(n.At.Errorf("%s: %w", name, err))
 	}
 }
@@ -108,51 +110,60 @@ func (d *Decoder) decodeValue(n *Node, v reflect.Value, name string) error {
 		}
 		return target.UnmarshalText([]byte(n.Text))
 	case *[]byte:
-		var err error
-		if *target, err = base64.StdEncoding.DecodeString(n.Text); err != nil || n.Kind != Scalar {
-			return errors.New("the value is not base64")
-		}
-		n.set(n.Text)
-		return nil
+		return decodeBase64(n, target)
 	}
 	switch v.Kind() {
 	case reflect.Interface:
 		if v.NumMethod() > 0 {
-			return errors.New("this can be set only from Go")
+			return errOnlyFromGo
 		}
 		v.Set(reflect.ValueOf(n.Value()))
+		return nil
 	case reflect.Struct:
-		if n.Kind != Map {
-			return WrongShape(n, Map)
-		}
-		d.decodeStruct(n, v)
+		return d.decodeStruct(n, v)
 	case reflect.Map:
-		if n.Kind != Map || v.Type().Key().Kind() != reflect.String {
-			return WrongShape(n, Map)
-		}
-		v.Set(reflect.MakeMapWithSize(v.Type(), len(n.Children)))
-		for _, child := range n.Children {
-			item := reflect.New(v.Type().Elem()).Elem()
-			d.decode(child, item, name)
-			v.SetMapIndex(reflect.ValueOf(child.Key).Convert(v.Type().Key()), item)
-		}
+		return d.decodeMap(n, v, name)
 	case reflect.Slice:
-		if n.Kind != List {
-			return WrongShape(n, List)
-		}
-		// A bare dash is what a template's condition leaves behind.
-		if Elem(v.Type().Elem()).Kind() == reflect.Struct {
-			n.Children = slices.DeleteFunc(n.Children, (*Node).IsNull)
-		}
-		v.Set(reflect.MakeSlice(v.Type(), len(n.Children), len(n.Children)))
-		for i, child := range n.Children {
-			d.decode(child, v.Index(i), name)
-		}
+		return d.decodeSlice(n, v, name)
 	default:
-		if n.Kind != Scalar {
-			return WrongShape(n, Scalar)
-		}
 		return d.decodeScalar(n, v)
+	}
+}
+
+func decodeBase64(n *Node, target *[]byte) error {
+	data, err := base64.StdEncoding.DecodeString(n.Text)
+	if err != nil || n.Kind != Scalar {
+		return errors.New("the value is not base64")
+	}
+	*target = data
+	n.set(n.Text)
+	return nil
+}
+
+func (d *Decoder) decodeMap(n *Node, v reflect.Value, name string) error {
+	if n.Kind != Map || v.Type().Key().Kind() != reflect.String {
+		return WrongShape(n, Map)
+	}
+	v.Set(reflect.MakeMapWithSize(v.Type(), len(n.Children)))
+	for _, child := range n.Children {
+		item := reflect.New(v.Type().Elem()).Elem()
+		d.decode(child, item, name)
+		v.SetMapIndex(reflect.ValueOf(child.Key).Convert(v.Type().Key()), item)
+	}
+	return nil
+}
+
+func (d *Decoder) decodeSlice(n *Node, v reflect.Value, name string) error {
+	if n.Kind != List {
+		return WrongShape(n, List)
+	}
+	// A bare dash is what a template's condition leaves behind.
+	if Elem(v.Type().Elem()).Kind() == reflect.Struct {
+		n.Children = slices.DeleteFunc(n.Children, (*Node).IsNull)
+	}
+	v.Set(reflect.MakeSlice(v.Type(), len(n.Children), len(n.Children)))
+	for i, child := range n.Children {
+		d.decode(child, v.Index(i), name)
 	}
 	return nil
 }
@@ -177,7 +188,10 @@ func decodeJSON(n *Node, target json.Unmarshaler) error {
 	return target.UnmarshalJSON(n.JSON())
 }
 
-func (d *Decoder) decodeStruct(n *Node, v reflect.Value) {
+func (d *Decoder) decodeStruct(n *Node, v reflect.Value) error {
+	if n.Kind != Map {
+		return WrongShape(n, Map)
+	}
 	info := d.describe(v.Type())
 	if info.at != nil {
 		v.FieldByIndex(info.at).Set(reflect.ValueOf(n.At))
@@ -204,6 +218,7 @@ func (d *Decoder) decodeStruct(n *Node, v reflect.Value) {
 		kept = append(kept, child)
 	}
 	n.Children = kept
+	return nil
 }
 
 // fieldIndex returns -1 for an unknown key.
@@ -235,7 +250,7 @@ func (d *Decoder) keepUnknownKey(n *Node, t reflect.Type, fields []Field) bool {
 	for i, f := range fields {
 		keys[i] = f.Key
 	}
-	if _, edits := nearestTo(n.Key, keys); d.Newer != nil && edits > slipEdits {
+	if _, edits := nearestTo(n.Key, keys); d.Newer != nil && edits > typoEdits {
 		d.Notice(n.At.Errorf("%s has no key %q as far as Plimsoll knows, so the API server will judge it", t.Name(), n.Key))
 		return true
 	}
@@ -259,78 +274,4 @@ func (d *Decoder) describe(t reflect.Type) *structInfo {
 	}
 	d.structs[t] = info
 	return info
-}
-
-func (d *Decoder) decodeScalar(n *Node, v reflect.Value) error {
-	switch {
-	case v.Type() == reflect.TypeFor[time.Duration]():
-		duration, err := parseDuration(n.Text)
-		v.SetInt(int64(duration))
-		return err
-	case v.Kind() == reflect.String:
-		n.set(n.Text)
-		v.SetString(n.Text)
-	case v.Kind() == reflect.Bool:
-		value, ok := oldBoolean(n.Text)
-		if !ok {
-			var err error
-			if value, err = strconv.ParseBool(n.Text); err != nil {
-				return fmt.Errorf("%q is not true or false", n.Text)
-			}
-		}
-		n.set(value)
-		v.SetBool(value)
-	case v.CanInt() || v.CanUint() || v.CanFloat():
-		return d.decodeNumber(n, v)
-	default:
-		return errors.New("this can be set only from Go")
-	}
-	return nil
-}
-
-func parseDuration(text string) (time.Duration, error) {
-	duration, err := time.ParseDuration(text)
-	if _, bare := Number(text); err != nil && bare {
-		return 0, fmt.Errorf("the duration %s has no unit: write %[1]ss, %[1]sm or %[1]sms", text)
-	} else if err != nil {
-		return 0, fmt.Errorf("%q is not a duration such as 500ms, 30s, 5m or 1h30m", text)
-	} else if duration < 0 {
-		return 0, fmt.Errorf("the duration %s is negative", text)
-	}
-	return duration, nil
-}
-
-func (d *Decoder) decodeNumber(n *Node, v reflect.Value) error {
-	number := n.value
-	if _, isBool := number.(bool); number == nil || isBool {
-		var ok bool
-		if number, ok = Number(strings.TrimSpace(n.Text)); !ok {
-			return fmt.Errorf("%q is not a number", n.Text)
-		}
-	}
-	if v.CanFloat() {
-		n.set(number)
-		v.Set(reflect.ValueOf(number).Convert(v.Type()))
-		return nil
-	}
-	whole, isWhole := number.(int64)
-	if !isWhole {
-		fraction := number.(float64)
-		if math.Abs(fraction) >= math.MaxInt64 {
-			return fmt.Errorf("%s is out of range", n.Text)
-		}
-		if whole = int64(fraction); float64(whole) != fraction {
-			d.warnOrFail(n.At.Errorf("%s: %s is not a whole number", n.Key, n.Text))
-		}
-	}
-	switch {
-	case v.CanInt() && !v.OverflowInt(whole):
-		v.SetInt(whole)
-	case v.CanUint() && whole >= 0 && !v.OverflowUint(uint64(whole)):
-		v.SetUint(uint64(whole))
-	default:
-		return fmt.Errorf("%s is out of range", n.Text)
-	}
-	n.set(whole)
-	return nil
 }

@@ -16,7 +16,8 @@ import (
 func Encode(value any) *Node { return encode(reflect.ValueOf(value)) }
 
 func encode(v reflect.Value) *Node {
-	if !v.IsValid() || (v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface) && v.IsNil() {
+	isIndirect := v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface
+	if !v.IsValid() || isIndirect && v.IsNil() {
 		return &Node{}
 	}
 	switch value := v.Interface().(type) {
@@ -29,42 +30,56 @@ func encode(v reflect.Value) *Node {
 		return NewScalar(string(text))
 	}
 	switch {
-	case v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface:
+	case isIndirect:
 		return encode(v.Elem())
 	case v.Kind() == reflect.Struct:
-		n := &Node{Kind: Map}
-		for _, f := range Fields(v.Type()) {
-			if value, err := v.FieldByIndexErr(f.Index); err == nil && (f.Always || !isEmpty(value)) {
-				n.Put(f.Key, encode(value))
-			}
-		}
-		return n
+		return encodeStruct(v)
 	case v.Kind() == reflect.Map:
-		n := &Node{Kind: Map}
-		for key, value := range v.Seq2() {
-			child := encode(value)
-			child.Key = key.String()
-			n.Children = append(n.Children, child)
-		}
-		slices.SortFunc(n.Children, func(a, b *Node) int { return strings.Compare(a.Key, b.Key) })
-		return n
+		return encodeMap(v)
 	case v.Kind() == reflect.Slice:
 		n := &Node{Kind: List}
 		for _, item := range v.Seq2() {
 			n.Children = append(n.Children, encode(item))
 		}
 		return n
-	case v.Kind() == reflect.Bool:
-		return NewScalar(v.Bool())
-	case v.CanInt():
-		return NewScalar(v.Int())
-	case v.CanUint():
-		return NewScalar(int64(v.Uint()))
-	case v.CanFloat():
-		return NewScalar(v.Float())
-	default:
-		return NewScalar(fmt.Sprint(v.Interface()))
 	}
+	return NewScalar(scalarOf(v))
+}
+
+func encodeStruct(v reflect.Value) *Node {
+	n := &Node{Kind: Map}
+	for _, f := range Fields(v.Type()) {
+		value, err := v.FieldByIndexErr(f.Index) // it fails inside an embedded struct that is nil
+		if err == nil && (f.Always || !isEmpty(value)) {
+			n.Put(f.Key, encode(value))
+		}
+	}
+	return n
+}
+
+func encodeMap(v reflect.Value) *Node {
+	n := &Node{Kind: Map}
+	for key, value := range v.Seq2() {
+		child := encode(value)
+		child.Key = key.String()
+		n.Children = append(n.Children, child)
+	}
+	slices.SortFunc(n.Children, func(a, b *Node) int { return strings.Compare(a.Key, b.Key) })
+	return n
+}
+
+func scalarOf(v reflect.Value) any {
+	switch {
+	case v.Kind() == reflect.Bool:
+		return v.Bool()
+	case v.CanInt():
+		return v.Int()
+	case v.CanUint():
+		return int64(v.Uint())
+	case v.CanFloat():
+		return v.Float()
+	}
+	return fmt.Sprint(v.Interface())
 }
 
 func isEmpty(v reflect.Value) bool { return v.IsZero() || v.Kind() == reflect.Slice && v.Len() == 0 }

@@ -77,12 +77,13 @@ func Elem(t reflect.Type) reflect.Type {
 // In returns the field of a struct, and makes the embedded structs that lead to it.
 func (f Field) In(v reflect.Value) reflect.Value {
 	for _, i := range f.Index {
-		v = filled(v).Field(i)
+		v = allocated(v).Field(i)
 	}
 	return v
 }
 
-func filled(v reflect.Value) reflect.Value {
+// allocated follows pointers, and first allocates each that is nil.
+func allocated(v reflect.Value) reflect.Value {
 	for v.Kind() == reflect.Pointer {
 		if v.IsNil() {
 			v.Set(reflect.New(v.Type().Elem()))

@@ -36,8 +36,9 @@ type Node struct {
 	Text     string
 	Children []*Node
 	// value is a scalar's bool, int64 or float64, and nil for text.
-	value   any
-	written written
+	value any
+	// start is where a scalar starts in the text that was parsed.
+	start textStart
 }
 
 // NewScalar returns a node that holds a string, a bool, an int64 or a float64.

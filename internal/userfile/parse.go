@@ -58,9 +58,11 @@ func (p Parser) Parse(path string, data []byte) ([]*Node, error) {
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	for {
 		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+		err := decoder.Decode(&document)
+		if errors.Is(err, io.EOF) {
 			return documents, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, b.syntaxError(data, err)
 		}
 		n, err := b.build(document.Content[0], 0)
@@ -158,14 +160,15 @@ func (b *builder) build(y *yaml.Node, depth int) (*Node, error) {
 	case yaml.SequenceNode:
 		n.Kind, n.Children = List, make([]*Node, len(y.Content))
 		for i, item := range y.Content {
-			var err error
-			if n.Children[i], err = b.build(item, depth+1); err != nil {
+			child, err := b.build(item, depth+1)
+			if err != nil {
 				return nil, err
 			}
+			n.Children[i] = child
 		}
 	default:
 		setScalar(n, y)
-		n.written = written{b, int32(y.Line), int32(y.Column)}
+		n.start = textStart{b, int32(y.Line), int32(y.Column)}
 	}
 	return n, nil
 }
@@ -247,7 +250,7 @@ var (
 )
 
 // syntaxError names the first line at which the text stops being YAML. The library gives the line
-// where the enclosing block began, or none, so this looks for the shortest start that fails alike.
+// where the enclosing block began, or none, so this searches for the fewest lines that fail with the same error.
 func (b *builder) syntaxError(data []byte, err error) error {
 	const searchedSize = 256 << 10
 	prefix := syntaxPrefix.FindStringSubmatch(err.Error())
@@ -269,13 +272,14 @@ func (b *builder) syntaxError(data []byte, err error) error {
 		}
 	}
 	text := lines[high-1]
-	switch indent := text[:len(text)-len(bytes.TrimLeft(text, " \t-"))]; {
+	indent := text[:len(text)-len(bytes.TrimLeft(text, " \t-"))]
+	switch {
 	case bytes.Contains(indent, []byte("\t")):
 		return b.at(high).Errorf("the line is indented with a tab: YAML takes only spaces")
 	case bytes.HasPrefix(text, []byte("```")):
 		return b.at(high).Errorf("the line is a Markdown fence: remove it")
 	}
-	// One after a colon makes a key into text, which shows only on the next line.
+	// A no-break space after a colon makes the key into text, and the parser notices only on the next line.
 	for line := high; line > max(high-2, 0); line-- {
 		if bytes.Contains(lines[line-1], []byte("\u00a0")) {
 			return b.at(line).Wrap(errNoBreakSpace)

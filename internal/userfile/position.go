@@ -2,11 +2,12 @@
 package userfile
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
+
+	"github.com/plimsoll/plimsoll/internal/errs"
 )
 
 // Position is a place in a user's file. Line is 0 when the whole file is meant.
@@ -29,7 +30,7 @@ func (p Position) Errorf(format string, args ...any) error {
 
 // Wrap places err here, unless it is nil or has a position already.
 func (p Position) Wrap(err error) error {
-	if placed := (*Error)(nil); err == nil || errors.As(err, &placed) {
+	if _, placed := errs.As[*Error](err); err == nil || placed {
 		return err
 	}
 	return &Error{At: p, Err: err}
@@ -38,7 +39,7 @@ func (p Position) Wrap(err error) error {
 // Source remembers where a struct's keys were written.
 type Source struct{ node *Node }
 
-// Of returns the place of a key, or of a key below it. Where that is absent, it is the place of what would hold it.
+// Of returns the position of a key, or of a path of keys. If a key is absent, it returns the position of the map that lacks it.
 func (s Source) Of(keys ...string) Position {
 	n := s.node
 	if n == nil {
@@ -73,7 +74,7 @@ func (e *Error) Error() string {
 
 func (e *Error) Unwrap() error { return e.Err }
 
-// Near reports whether a word is likely a slip for another.
+// Near reports whether a word is likely a typo for another.
 func Near(word, other string) bool {
 	const longestWord = 200
 	return max(len(word), len(other)) <= longestWord &&
@@ -86,7 +87,9 @@ func Hint(word string, valid []string) string {
 	if len(valid) == 0 {
 		return ""
 	}
-	if nearest, edits := nearestTo(word, valid); edits <= max(slipEdits, min(len(word), longestWord)/2) || len(valid) > longestList {
+	nearest, edits := nearestTo(word, valid)
+	isNear := edits <= max(typoEdits, min(len(word), longestWord)/2)
+	if isNear || len(valid) > longestList {
 		return fmt.Sprintf("; did you mean %q?", nearest)
 	}
 	return "; use one of " + strings.Join(valid, ", ")
@@ -94,8 +97,8 @@ func Hint(word string, valid []string) string {
 
 const (
 	longestWord = 100
-	// slipEdits is how far a slip of the finger takes a word.
-	slipEdits = 2
+	// typoEdits is the largest edit distance that counts as a typo.
+	typoEdits = 2
 )
 
 func nearestTo(word string, valid []string) (nearest string, edits int) {

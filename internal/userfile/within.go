@@ -2,8 +2,10 @@ package userfile
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"strings"
 	"unicode"
 
@@ -28,13 +30,14 @@ func (e *TextError) Error() string {
 
 func (e *TextError) Unwrap() error { return e.Err }
 
-// written is where a scalar starts in the text that was parsed.
-type written struct {
-	parse        *builder
+// textStart is where a scalar starts in the text that was parsed.
+type textStart struct {
+	parsed       *builder
 	line, column int32
 }
 
-// Place gives each [*TextError] that err joins its line and column in the file. Its keys start at n.
+// Place turns each [*TextError] in err into an [*Error] with a line and a column in the file.
+// The keys of a TextError lead from n to its value.
 func (n *Node) Place(err error) error {
 	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		var all []error
@@ -48,10 +51,7 @@ func (n *Node) Place(err error) error {
 		return err
 	}
 	for _, key := range inner.Keys {
-		exact := n.Get(key)
-		if n = n.GetFold(key); exact != nil {
-			n = exact
-		}
+		n = cmp.Or(n.Get(key), n.GetFold(key))
 	}
 	if n == nil {
 		return err
@@ -62,37 +62,71 @@ func (n *Node) Place(err error) error {
 	return n.At.Wrap(inner)
 }
 
-// locate finds a character of a scalar in the file, by matching the two up to there. Only quoting and white space may differ.
+// locate finds a character of a scalar in the file. It matches the scalar, up to that character, against the file's
+// text. Only quoting and white space may differ.
 func (n *Node) locate(line, column int) (at Position, fileColumn int, found bool) {
 	lines := strings.SplitAfter(n.Text, "\n")
-	if n.written.parse == nil || line < 1 || line > len(lines) {
-		return at, 0, false
+	if n.start.parsed == nil || line < 1 || line > len(lines) {
+		return Position{}, 0, false
 	}
 	last := []rune(lines[line-1])
-	want := strings.Join(lines[:line-1], "") + string(last[:min(max(column, 1), len(last))])
-	rest := []rune(strings.Join(strings.Fields(want), ""))
-	fileLine := 0
-	for text := range bytes.Lines(n.written.parse.data) {
-		if fileLine++; fileLine < int(n.written.line) {
-			continue
+	upToThere := strings.Join(lines[:line-1], "") + string(last[:min(max(column, 1), len(last))])
+	unmatched := []rune(strings.Join(strings.Fields(upToThere), ""))
+	if len(unmatched) == 0 {
+		return Position{}, 0, false
+	}
+	for c := range n.start.characters() {
+		isQuoting := unicode.IsSpace(c.value) || c.value == '\'' || c.value == '\\'
+		switch {
+		case c.value == unmatched[0] && len(unmatched) == 1:
+			return n.start.parsed.at(c.line), c.column, true
+		case c.value == unmatched[0]:
+			unmatched = unmatched[1:]
+		case !isQuoting:
+			return Position{}, 0, false
 		}
-		for i, c := range []rune(string(text)) {
-			first := fileLine == int(n.written.line)
-			if first && i+1 == int(n.written.column) && (c == '|' || c == '>') {
-				break
+	}
+	return Position{}, 0, false
+}
+
+// character is a character of the parsed text. Its line and column count from 1.
+type character struct {
+	value        rune
+	line, column int
+}
+
+// characters yields the text from the scalar's content on. It leaves out an opening quote, and the header of a block.
+func (s textStart) characters() iter.Seq[character] {
+	return func(yield func(character) bool) {
+		line := 0
+		for text := range bytes.Lines(s.parsed.data) {
+			line++
+			if line < int(s.line) {
+				continue
 			}
-			switch {
-			case len(rest) == 0:
-				return at, 0, false
-			case first && i+1 < int(n.written.column), first && i+1 == int(n.written.column) && (c == '"' || c == '\''):
-			case c == rest[0]:
-				if rest = rest[1:]; len(rest) == 0 {
-					return n.written.parse.at(fileLine), i + 1, true
+			runes, first := []rune(string(text)), 0
+			if line == int(s.line) {
+				first = contentStart(runes, int(s.column)-1)
+			}
+			for i := first; i < len(runes); i++ {
+				if !yield(character{runes[i], line, i + 1}) {
+					return
 				}
-			case !unicode.IsSpace(c) && c != '\'' && c != '\\':
-				return at, 0, false
 			}
 		}
 	}
-	return at, 0, false
+}
+
+// contentStart is the index in a line at which the content begins of a scalar that starts at the index start.
+func contentStart(line []rune, start int) int {
+	if start >= len(line) {
+		return len(line)
+	}
+	switch line[start] {
+	case '|', '>':
+		return len(line)
+	case '"', '\'':
+		return start + 1
+	}
+	return start
 }

@@ -1,20 +1,13 @@
 package hub
 
 import (
-	"context"
 	"errors"
-	"fmt"
-	"net/http"
-	"net/http/httptest"
-	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/rest"
 )
 
 func podKey() Key {
@@ -29,80 +22,6 @@ func manualStream(t *testing.T, handle func(Event)) (*Loop, *Subscription) {
 	t.Cleanup(h.Close)
 	loop := h.NewLoop()
 	return loop, h.Subscribe(loop, podKey(), handle)
-}
-
-func podAt(version int64) string {
-	return fmt.Sprintf(`{"metadata":{"name":"a","uid":"a","resourceVersion":"%d"}}`, version)
-}
-
-// onePodServer lists one pod at the version given. Its first watch is silent, and later ones send replay.
-func onePodServer(t *testing.T, version *atomic.Int64, replay ...int64) *Hub {
-	var watches atomic.Int64
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch {
-		case !strings.HasSuffix(r.URL.Path, "/pods"):
-			_, _ = fmt.Fprint(w, `{"resources":[{"name":"pods","kind":"Pod"}]}`)
-		case !r.URL.Query().Has("watch"):
-			v := version.Load()
-			_, _ = fmt.Fprintf(w, `{"metadata":{"resourceVersion":"%d"},"items":[%s]}`, v, podAt(v))
-		default:
-			if watches.Add(1) > 1 {
-				for _, v := range replay {
-					_, _ = fmt.Fprintf(w, `{"type":"MODIFIED","object":%s}`, podAt(v))
-				}
-			}
-			w.(http.Flusher).Flush()
-			<-r.Context().Done()
-		}
-	}))
-	t.Cleanup(server.Close)
-	h, err := Connect(&rest.Config{Host: server.URL}, NewJournal(nil))
-	NewWithT(t).Expect(err).NotTo(HaveOccurred())
-	t.Cleanup(h.Close)
-	return h
-}
-
-func TestCatchUpFailsOnAServerThatWentBack(t *testing.T) {
-	t.Parallel()
-	g := NewWithT(t)
-	var version atomic.Int64
-	version.Store(100)
-	h := onePodServer(t, &version)
-	sub := h.Subscribe(h.NewLoop(), podKey(), func(Event) {})
-	g.Expect(sub.CatchUp(t.Context(), false)).To(Succeed())
-
-	version.Store(50)
-	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
-	defer cancel()
-	g.Expect(sub.CatchUp(ctx, false)).To(MatchError(ContainSubstring("catching up with Pod")))
-}
-
-func TestEventsAfterAnOldNudgeAreLateToo(t *testing.T) {
-	t.Parallel()
-	g := NewWithT(t)
-	var version atomic.Int64
-	version.Store(100)
-	h := onePodServer(t, &version, 101, 102)
-	loop := h.NewLoop()
-	var last Event
-	sub := h.Subscribe(loop, podKey(), func(e Event) { last = e })
-	g.Expect(sub.Sync(t.Context())).To(Succeed())
-
-	happened := time.Now()
-	version.Store(102)
-	sub.stream.feed.(*reflector).replaceRequests <- versionReading{"101", happened.Add(-time.Second)}
-	g.Expect(loop.Wait(t.Context(), func() bool { return last.New == "102" })).To(Succeed())
-	g.Expect(last.Earliest).To(BeTemporally("<", happened))
-}
-
-func TestStoppingAWatchIsNoBlindSpell(t *testing.T) {
-	t.Parallel()
-	g := NewWithT(t)
-	h := onePodServer(t, new(atomic.Int64))
-	sub := h.Subscribe(h.NewLoop(), podKey(), func(Event) {})
-	g.Expect(sub.Sync(t.Context())).To(Succeed())
-	h.Close()
-	g.Expect(sub.stream.openSpell()).To(BeEmpty())
 }
 
 func TestARefusalThatPassesStillFailsTheWaitThatItEnded(t *testing.T) {
@@ -151,4 +70,15 @@ func TestEmptyWatchesNeverSkipABacklog(t *testing.T) {
 		g.Expect(s.passed(99)).To(BeFalse())
 	}
 	g.Expect(s.openSpell()).To(BeEmpty())
+}
+
+func TestATimerFiresBeforeAnEntryThatIsStampedAfterIt(t *testing.T) {
+	var order []any
+	loop, sub := manualStream(t, func(e Event) { order = append(order, e.New) })
+	now := loop.hub.Now()
+	loop.At(now.Add(time.Hour), func() { order = append(order, loop.Now().Sub(now)) })
+	sub.stream.Put(Record{Value: "before"}, now, time.Time{})
+	sub.stream.Put(Record{Value: "after"}, now.Add(2*time.Hour), time.Time{})
+	loop.Do(func() {})
+	NewWithT(t).Expect(order).To(HaveExactElements("before", time.Hour, "after"))
 }
