@@ -52,7 +52,7 @@ func BenchmarkMask(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			key := podKey()
 			key.View.Fields = fields
-			decoder, err := NewDecoder(key)
+			decoder, err := newDecoder(key)
 			if err != nil {
 				b.Fatal(err)
 			}

@@ -23,8 +23,8 @@ type Decoder struct {
 	scrubber *scrubber
 }
 
-// NewDecoder checks the view's fields against its type.
-func NewDecoder(key Key) (*Decoder, error) {
+// newDecoder checks the view's fields against its type.
+func newDecoder(key Key) (*Decoder, error) {
 	object := key.View.New()
 	if _, hasProtobuf := object.(protobufObject); !hasProtobuf {
 		return &Decoder{key: key}, nil
@@ -38,7 +38,7 @@ func NewDecoder(key Key) (*Decoder, error) {
 
 // Decoder returns a decoder for the stream's feed.
 func (s *Stream) Decoder() (*Decoder, error) {
-	d, err := NewDecoder(s.key)
+	d, err := newDecoder(s.key)
 	if err == nil {
 		d.scrubber = s.newScrubber()
 	}

@@ -175,7 +175,7 @@ func (p *Player) attach(h *Hub, sub *Subscription) {
 	if !loop.addSubscription(sub) {
 		return
 	}
-	decoder, err := NewDecoder(key)
+	decoder, err := newDecoder(key)
 	feed := &replayFeed{sub: sub, decoder: decoder}
 	sub.stream.feed = feed
 	switch {

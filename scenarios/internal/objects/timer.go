@@ -4,6 +4,9 @@ import (
 	"context"
 	"net/http"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/plimsoll/plimsoll/internal/kube"
 )
 
@@ -49,5 +52,11 @@ func startTimer(ctx context.Context, verb, resource string) func(kube.Attempts) 
 // isRoutine picks the refusals that a healthy cluster gives, and that the caller knows what to do with.
 func isRoutine(err error) bool {
 	code := kube.StatusCode(err)
-	return code == http.StatusNotFound || code == http.StatusConflict || kube.Racing(err)
+	return code == http.StatusNotFound || code == http.StatusConflict || kube.Racing(err) || isOtherObject(err)
+}
+
+// isOtherObject picks the refusal of a patch whose UID is not that of the object which now has the name.
+func isOtherObject(err error) bool {
+	cause, found := apierrors.StatusCause(err, metav1.CauseTypeFieldValueInvalid)
+	return found && cause.Field == "metadata.uid"
 }
