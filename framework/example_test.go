@@ -3,64 +3,51 @@ package framework_test
 import (
 	"context"
 	"fmt"
-
-	corev1 "k8s.io/api/core/v1"
+	"os"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
-type cordonsConfig struct {
-	LabelSelector string `json:"labelSelector" doc:"Which nodes to count."`
+type dumpsConfig struct {
+	Dir string `json:"dir" doc:"The folder that crash dumps go to."`
 }
 
-// cordons counts the nodes that take no new pods.
-type cordons struct {
-	config          cordonsConfig
-	loop            *framework.Loop
-	nodes, cordoned int
-}
+var dumpCount = framework.MetricInfo{Name: "dumps", Unit: reports.Count, Better: reports.Lower, Exact: true}
 
-var (
-	unschedulable = framework.NewView(func(n *corev1.Node) bool { return n.Spec.Unschedulable }, "spec.unschedulable")
-	cordoned      = framework.MetricInfo{Name: "cordoned", Unit: reports.Count, Better: reports.Lower, Exact: true}
-)
+// dumps counts the files in a folder. It watches nothing, so it need not be a fold.
+type dumps struct{ dir string }
 
-func (c *cordons) Start(ctx context.Context, env *framework.Env) error {
-	count := func(node *framework.Object[bool], by int) {
-		if node != nil {
-			c.nodes += by
-			if node.Value {
-				c.cordoned += by
-			}
-		}
+func (d *dumps) Start(context.Context, *framework.Env) error { return nil }
+
+func (d *dumps) Gather(context.Context) (reports.Result, error) {
+	var result reports.Result
+	files, err := os.ReadDir(d.dir)
+	if err != nil {
+		result.Doubt("the dumps cannot be listed")
+		return result, nil
 	}
-	c.loop = env.NewLoop()
-	framework.Watch(c.loop, unschedulable, framework.Query{LabelSelector: c.config.LabelSelector}, func(e framework.Event[bool]) {
-		count(e.Old, -1)
-		count(e.New, 1)
-	})
-	return c.loop.Sync(ctx)
-}
-
-func (c *cordons) Gather(ctx context.Context) (result reports.Result, _ error) {
-	c.loop.Settle(ctx, framework.State, 0, nil, func(stale error) {
-		if stale != nil {
-			result.Doubt(stale.Error())
-		} else if c.nodes > 0 {
-			result.Add(cordoned.Of(float64(c.cordoned), c.nodes))
-		}
-		result.Require("cordoned == 0", "")
-	})
+	result.Add(dumpCount.Of(float64(len(files)), 1))
+	if len(files) > 0 {
+		result.Decide(dumpCount.Name, reports.Fail, "found "+files[0].Name())
+	} else {
+		result.Decide(dumpCount.Name, reports.Pass, "")
+	}
 	return result, nil
 }
 
 func ExampleDefine() {
 	method := framework.Define(
-		framework.Method{Name: "Cordons", PassRule: "No node is cordoned.", Metrics: []framework.MetricInfo{cordoned}},
-		func(config cordonsConfig) *cordons { return &cordons{config: config} },
+		framework.Method{Name: "CrashDumps", PassRule: "There is no dump.", Metrics: []framework.MetricInfo{dumpCount}},
+		func(config dumpsConfig) *dumps { return &dumps{dir: config.Dir} },
 	)
-	info, known := method.Metric("cordoned")
-	fmt.Println(method.Name, known, info.Unit, method.TakesGatherParams())
-	// Output: Cordons true count false
+
+	// Pass the method to cli.Main or scenarios.Load. For each mention in a scenario, they do this:
+	params, err := method.Bind(framework.FromConfig(dumpsConfig{Dir: "no-such-folder"}))
+	if err != nil {
+		panic(err)
+	}
+	result, err := params.New().Gather(context.Background())
+	fmt.Println(result.Verdict, result.Reason, err)
+	// Output: inconclusive the dumps cannot be listed <nil>
 }

@@ -13,6 +13,7 @@ import (
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/hack/testobjects"
 	"github.com/plimsoll/plimsoll/internal/testing/faultproxy"
 )
@@ -32,10 +33,11 @@ func TestAnIdleWatchNeverListsItsObjectsAgain(t *testing.T) {
 		}
 		return nil
 	}))
-	rec := record(env, framework.NewView(func(*corev1.LimitRange) string { return "" }), r.query())
+	watcher := observe(env, framework.NewView(func(*corev1.LimitRange) string { return "" }), r.query())
+	r.must(watcher.start(r.ctx))
 	g.Eventually(watches.Load).WithContext(r.ctx).Should(BeNumerically(">=", 3), "the watch itself, and two that tested its silence")
 	g.Expect(lists.Load()).To(BeEquivalentTo(1))
-	g.Expect(rec.sight().Spells).To(BeEmpty())
+	g.Expect(watcher.health().Spells).To(BeEmpty())
 }
 
 // No other test reads PodTemplates, as that would move their cache on.
@@ -53,35 +55,37 @@ func TestASpellEndsWhenTheKindsLastChangeIsNotSelected(t *testing.T) {
 		}
 		return err
 	}))
-	rec := record(env, framework.NewView(func(*corev1.PodTemplate) string { return "" }), r.query())
-	r.must(rec.Sync(r.ctx))
+	watcher := observe(env, framework.NewView(func(*corev1.PodTemplate) string { return "" }), r.query())
+	r.must(watcher.start(r.ctx))
 	r.create("moves-the-version-on", "")
-	r.must(rec.CatchUp(r.ctx, framework.History))
+	r.must(watcher.proveHistory(r.ctx))
 
 	cut.Store(true)
 	r.proxy.CutWatches()
-	r.must(rec.Wait(r.ctx, func() bool { return len(rec.sub.Sight().Spells) > 0 && !rec.sub.Sight().Blind }))
-	g.Expect(rec.sight().Spells).To(HaveEach(HaveField("Lossy", false)))
+	g.Eventually(watcher.health).WithContext(r.ctx).Should(And(HaveField("Spells", Not(BeEmpty())), HaveField("Behind", false)))
+	g.Expect(watcher.health().Spells).To(HaveEach(HaveField("Lossy", false)))
 	g.Expect(resumed.Load()).To(BeNumerically("<", 8), "left alone, the cache moves on once a minute, which is 20 short watches")
 }
 
 func TestA403FromAServerThatIsStartingIsRiddenOut(t *testing.T) {
 	r, g := newRig(t), NewWithT(t)
-	rec := r.watch()
+	watcher := r.watch()
 	r.proxy.Refuse(http.StatusForbidden, 5)
 	r.proxy.CutWatches()
 	r.create("a", "1")
-	r.must(rec.CatchUp(r.ctx, framework.State))
-	g.Expect(rec.changes()).To(Equal([]string{"+a=1"}))
+	r.must(watcher.catchUp(r.ctx))
+	g.Expect(watcher.changes()).To(Equal([]string{"+a=1"}))
 }
 
 func TestAPanicInAHandlerOrAViewEndsOnlyItsLoop(t *testing.T) {
 	r, g := newRig(t), NewWithT(t)
-	healthy, inHandler, inView := r.watch(), r.env.NewLoop(), r.env.NewLoop()
-	framework.Watch(inHandler, values, r.query(), func(framework.Event[string]) { panic("in the handler") })
-	framework.Watch(inView, framework.NewView(func(*corev1.ConfigMap) string { panic("in the view") }), r.query(), func(framework.Event[string]) {})
+	healthy, inHandler := r.watch(), observe(r.env, values, r.query())
+	inHandler.onChange = func(fold.Change[string]) { panic("in the handler") }
+	r.must(inHandler.start(r.ctx))
+	inView := observe(r.env, framework.NewView(func(*corev1.ConfigMap) string { panic("in the view") }), r.query())
+	r.must(inView.start(r.ctx))
 	r.create("a", "1")
-	g.Expect(inHandler.CatchUp(r.ctx, framework.State)).To(MatchError("panic: in the handler"))
-	g.Expect(inView.CatchUp(r.ctx, framework.State)).To(MatchError("panic: in the view"))
-	g.Expect(healthy.CatchUp(r.ctx, framework.State)).To(Succeed())
+	g.Expect(inHandler.catchUp(r.ctx)).To(MatchError("panic: in the handler"))
+	g.Expect(inView.catchUp(r.ctx)).To(MatchError("panic: in the view"))
+	g.Expect(healthy.catchUp(r.ctx)).To(Succeed())
 }

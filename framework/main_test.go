@@ -11,8 +11,10 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/hack/testcluster"
 	"github.com/plimsoll/plimsoll/internal/testing/faultproxy"
+	"github.com/plimsoll/plimsoll/reports"
 )
 
 func TestMain(m *testing.M) { testcluster.Main(m) }
@@ -87,62 +89,117 @@ func (r *rig) query() framework.Query {
 	return framework.Query{Namespace: r.namespace, LabelSelector: "watched=yes"}
 }
 
-// recorder is the simplest measurement: it keeps what it is told.
-type recorder struct {
-	*framework.Loop
-	sub    *framework.Subscription
-	state  map[string]string
-	events []framework.Event[string]
-	calls  []framework.Call
+// observer is the simplest fold: it keeps what one watch tells it.
+type observer struct {
+	measurement *fold.Measurement[struct{}]
+	env         *framework.Env
+	view        framework.View[string]
+	query       framework.Query
+	// onChange, if set, is called first with each change.
+	onChange func(fold.Change[string])
+
+	source   *fold.Source
+	state    map[string]string
+	seen     []fold.Change[string]
+	requests []framework.WatchRequest
 }
 
-func record(env *framework.Env, view framework.View[string], query framework.Query) *recorder {
-	rec := &recorder{Loop: env.NewLoop(), state: map[string]string{}}
-	rec.Do(func() {
-		rec.sub = framework.Watch(rec.Loop, view, query, func(e framework.Event[string]) {
-			rec.events = append(rec.events, e)
-			if e.New == nil {
-				delete(rec.state, e.Old.Name)
-			} else {
-				rec.state[e.New.Name] = e.New.Value
-			}
-		})
-		rec.sub.OnCall(func(call framework.Call) { rec.calls = append(rec.calls, call) })
+// observe returns an observer that is not yet started.
+func observe(env *framework.Env, view framework.View[string], query framework.Query) *observer {
+	o := &observer{env: env, view: view, query: query}
+	o.measurement = fold.New("Observer", struct{}{}, o)
+	return o
+}
+
+func (o *observer) Attach(sources *fold.Sources, _ struct{}) error {
+	o.state = map[string]string{}
+	o.source = fold.Watch(sources, o.view, o.query, func(c fold.Change[string]) {
+		if o.onChange != nil {
+			o.onChange(c)
+		}
+		o.seen = append(o.seen, c)
+		if c.New == nil {
+			delete(o.state, c.Old.Name)
+		} else {
+			o.state[c.New.Name] = c.New.Value
+		}
 	})
-	return rec
+	o.source.OnRequest(func(request framework.WatchRequest) { o.requests = append(o.requests, request) })
+	return nil
 }
 
-func (r *rig) watch() *recorder {
+func (o *observer) Write(*fold.Sheet, struct{}) {}
+
+func (o *observer) start(ctx context.Context) error { return o.measurement.Start(ctx, o.env) }
+
+// watch returns a started observer of the rig's ConfigMaps.
+func (r *rig) watch() *observer {
 	r.Helper()
-	rec := record(r.env, values, r.query())
-	r.must(rec.Sync(r.ctx))
-	return rec
+	o := observe(r.env, values, r.query())
+	r.must(o.start(r.ctx))
+	return o
 }
 
-// changes spells the events after the initial state, such as "+a=1", "a=2" and "-a".
-func (rec *recorder) changes() (changes []string) {
-	rec.Do(func() {
-		for _, e := range rec.events {
+// peek runs read among the handlers of a started observer.
+func (o *observer) peek(read func()) {
+	if err := fold.Peek(o.measurement, read); err != nil {
+		panic(err)
+	}
+}
+
+// catchUp returns nil once the observer has seen the objects as they are.
+func (o *observer) catchUp(ctx context.Context) error {
+	return fold.Confirm(ctx, o.measurement, func() {})
+}
+
+// proveHistory is catchUp, and also proves that no object came and went unseen.
+func (o *observer) proveHistory(ctx context.Context) error {
+	return o.wait(ctx, fold.Wait{Done: func() bool { return true }, Prove: true})
+}
+
+// await returns nil once done holds. It makes no catch-up before that, so only the watch itself can end the wait.
+func (o *observer) await(ctx context.Context, done func() bool) error {
+	return o.wait(ctx, fold.Wait{Done: done, Timeout: time.Hour})
+}
+
+func (o *observer) wait(ctx context.Context, wait fold.Wait) error {
+	return fold.Act(ctx, o.measurement, func() (fold.Wait, error) { return wait, nil })
+}
+
+// changes spells the changes after the initial state, such as "+a=1", "a=2" and "-a".
+func (o *observer) changes() (changes []string) {
+	o.peek(func() {
+		for _, c := range o.seen {
 			switch {
-			case e.Initial:
-			case e.New == nil:
-				changes = append(changes, "-"+e.Old.Name)
-			case e.Old == nil:
-				changes = append(changes, "+"+e.New.Name+"="+e.New.Value)
+			case c.Initial:
+			case c.New == nil:
+				changes = append(changes, "-"+c.Old.Name)
+			case c.Old == nil:
+				changes = append(changes, "+"+c.New.Name+"="+c.New.Value)
 			default:
-				changes = append(changes, e.New.Name+"="+e.New.Value)
+				changes = append(changes, c.New.Name+"="+c.New.Value)
 			}
 		}
 	})
 	return changes
 }
 
-func (rec *recorder) sight() (sight framework.Sight) {
-	rec.Do(func() { sight = rec.sub.Sight() })
-	return sight
+func (o *observer) last() (change fold.Change[string]) {
+	o.peek(func() { change = o.seen[len(o.seen)-1] })
+	return change
 }
 
-func (rec *recorder) last() (event framework.Event[string]) {
-	rec.Do(func() { event = rec.events[len(rec.events)-1] })
-	return event
+// health is the state of a watch. Spells are those of its whole environment, an open one included.
+type health struct {
+	Whole, Served, Behind bool
+	Spells                []reports.BlindSpell
+}
+
+func (o *observer) health() (h health) {
+	o.peek(func() {
+		h.Whole, h.Served = o.source.Whole(), o.source.Served()
+		_, h.Behind = o.source.Behind()
+	})
+	h.Spells = o.env.Trust().BlindSpells
+	return h
 }

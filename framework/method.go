@@ -78,9 +78,6 @@ func Define[C any, M Measurement](method Method, build func(C) M) Method {
 			return measurement.(ActionHandler[C]).Act(ctx, action, *config.(*C))
 		}
 	}
-	if _, old := reflect.TypeFor[M]().MethodByName("GatherWith"); old { // LEGACY
-		code.Adjust = func(_, given any) (any, error) { return given, nil } // LEGACY
-	} // LEGACY
 	hidden.Set(&method, code)
 	return method
 }

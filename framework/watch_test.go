@@ -21,11 +21,12 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/hack/testcluster"
 	"github.com/plimsoll/plimsoll/internal/times"
 )
 
-func TestSyncWaitsForASlowHandlerToSeeEverything(t *testing.T) {
+func TestStartWaitsForASlowHandlerToSeeEverything(t *testing.T) {
 	r, g := newRig(t), NewWithT(t)
 	var creates errgroup.Group
 	creates.SetLimit(8)
@@ -37,14 +38,14 @@ func TestSyncWaitsForASlowHandlerToSeeEverything(t *testing.T) {
 	}
 	r.must(creates.Wait())
 
-	loop, seen := r.env.NewLoop(), 0
-	framework.Watch(loop, values, r.query(), func(e framework.Event[string]) {
+	watcher, seen := observe(r.env, values, r.query()), 0
+	watcher.onChange = func(c fold.Change[string]) {
 		time.Sleep(100 * time.Microsecond)
-		if e.Initial {
+		if c.Initial {
 			seen++
 		}
-	})
-	r.must(loop.Sync(r.ctx))
+	}
+	r.must(watcher.start(r.ctx))
 	g.Expect(seen).To(Equal(1000))
 }
 
@@ -52,33 +53,33 @@ func TestLateSubscriberSharesTheStream(t *testing.T) {
 	r, g := newRig(t), NewWithT(t)
 	first := r.watch()
 	r.create("a", "1")
-	r.must(first.CatchUp(r.ctx, framework.State))
+	r.must(first.catchUp(r.ctx))
 
 	r.proxy.Refuse(http.StatusForbidden, 1000) // a stream of its own could not even list
 	second := r.watch()
 	g.Expect(second.last()).To(HaveField("Initial", true))
 	r.proxy.Heal()
 
-	first.Close()
+	first.measurement.Close()
 	r.update("a", "2")
-	r.must(second.CatchUp(r.ctx, framework.State))
+	r.must(second.catchUp(r.ctx))
 	g.Expect(second.changes()).To(Equal([]string{"a=2"}))
 }
 
 func TestLeavingTheSelectorIsADeletion(t *testing.T) {
 	r, g := newRig(t), NewWithT(t)
 	created := r.create("a", "1")
-	rec := r.watch()
+	watcher := r.watch()
 	created.Labels = nil
 	_, err := r.maps.Update(r.ctx, created, metav1.UpdateOptions{})
 	r.must(err)
-	r.must(rec.CatchUp(r.ctx, framework.State))
-	g.Expect(rec.changes()).To(Equal([]string{"-a"}))
+	r.must(watcher.catchUp(r.ctx))
+	g.Expect(watcher.changes()).To(Equal([]string{"-a"}))
 }
 
 func TestCutWatchResumesAndLosesNothing(t *testing.T) {
 	r, g := newRig(t), NewWithT(t)
-	rec := r.watch()
+	watcher := r.watch()
 	r.proxy.StallAllWatches()
 	before := time.Now()
 	r.create("a", "1")
@@ -87,10 +88,10 @@ func TestCutWatchResumesAndLosesNothing(t *testing.T) {
 	r.proxy.Heal()
 	r.proxy.CutWatches()
 
-	r.must(rec.CatchUp(r.ctx, framework.History))
-	g.Expect(rec.changes()).To(Equal([]string{"+a=1", "a=2", "-a"}))
-	g.Expect(rec.last().Earliest).To(BeTemporally("<=", before), "a replayed event is a range")
-	g.Expect(rec.sight()).To(And(HaveField("Blind", false), HaveField("Spells", HaveEach(HaveField("Lossy", false)))))
+	r.must(watcher.proveHistory(r.ctx))
+	g.Expect(watcher.changes()).To(Equal([]string{"+a=1", "a=2", "-a"}))
+	g.Expect(watcher.last().When.NotBefore()).To(BeTemporally("<=", before), "a replayed event is a range")
+	g.Expect(watcher.health()).To(And(HaveField("Behind", false), HaveField("Spells", HaveEach(HaveField("Lossy", false)))))
 	g.Expect(r.env.Trust().BlindSpells).To(ContainElement(HaveField("Stream", ContainSubstring("ConfigMap in "+r.namespace))))
 }
 
@@ -99,7 +100,7 @@ func TestRelistYieldsTheRightChanges(t *testing.T) {
 	for _, name := range []string{"deleted", "recreated", "changed", "same"} {
 		r.create(name, "1")
 	}
-	rec := r.watch()
+	watcher := r.watch()
 	r.proxy.StallAllWatches()
 	r.remove("deleted")
 	r.remove("recreated")
@@ -108,88 +109,88 @@ func TestRelistYieldsTheRightChanges(t *testing.T) {
 	r.proxy.Heal()
 	r.proxy.ExpireWatches()
 
-	r.must(rec.CatchUp(r.ctx, framework.State))
-	g.Expect(rec.changes()).To(ConsistOf("-deleted", "-recreated", "+recreated=2", "changed=2"))
-	g.Expect(rec.last().Partial).To(BeTrue())
-	g.Expect(rec.sight().Spells).To(ContainElement(And(HaveField("Cause", "relist"), HaveField("Lossy", true))))
-	rec.Do(func() {
-		g.Expect(rec.state).To(Equal(map[string]string{"recreated": "2", "changed": "2", "same": "1"}))
-		g.Expect(rec.calls).To(ContainElement(And(HaveField("Verb", "watch"), HaveField("Code", 410), HaveField("Reason", "Expired"))))
+	r.must(watcher.catchUp(r.ctx))
+	g.Expect(watcher.changes()).To(ConsistOf("-deleted", "-recreated", "+recreated=2", "changed=2"))
+	g.Expect(watcher.last().Net).To(BeTrue())
+	g.Expect(watcher.health().Spells).To(ContainElement(And(HaveField("Cause", "relist"), HaveField("Lossy", true))))
+	watcher.peek(func() {
+		g.Expect(watcher.state).To(Equal(map[string]string{"recreated": "2", "changed": "2", "same": "1"}))
+		g.Expect(watcher.requests).To(ContainElement(And(HaveField("Verb", "watch"), HaveField("Code", 410), HaveField("Reason", "Expired"))))
 	})
 }
 
 func TestCatchUpRevivesAStalledWatch(t *testing.T) {
 	r, g := newRig(t), NewWithT(t)
 	r.create("a", "1")
-	rec := r.watch()
+	watcher := r.watch()
 	r.proxy.StallWatches()
 	r.update("a", "2")
-	r.must(rec.CatchUp(r.ctx, framework.State))
-	g.Expect(rec.changes()).To(Equal([]string{"a=2"}))
-	g.Expect(rec.sight().Spells).To(ContainElement(HaveField("Cause", "stall")))
+	r.must(watcher.catchUp(r.ctx))
+	g.Expect(watcher.changes()).To(Equal([]string{"a=2"}))
+	g.Expect(watcher.health().Spells).To(ContainElement(HaveField("Cause", "stall")))
 }
 
 func TestWaitOutlivesAStall(t *testing.T) {
 	r, g := newRig(t), NewWithT(t)
-	rec := r.watch()
+	watcher := r.watch()
 	r.proxy.StallWatches()
 	before := time.Now()
 	r.create("a", "1")
-	r.must(rec.Wait(r.ctx, func() bool { return rec.state["a"] == "1" }))
-	g.Expect(rec.last().Earliest).To(BeTemporally("<=", before))
+	r.must(watcher.await(r.ctx, func() bool { return watcher.state["a"] == "1" }))
+	g.Expect(watcher.last().When.NotBefore()).To(BeTemporally("<=", before))
 }
 
 func TestHistoryFindsWhatCameAndWentInAStall(t *testing.T) {
 	r, g := newRig(t), NewWithT(t)
-	rec := r.watch()
+	watcher := r.watch()
 	r.proxy.StallWatches()
 	r.create("brief", "1")
 	r.remove("brief")
-	r.must(rec.CatchUp(framework.WithHistory(r.ctx), framework.State))
-	g.Expect(rec.changes()).To(Equal([]string{"+brief=1", "-brief"}))
+	r.must(watcher.proveHistory(r.ctx))
+	g.Expect(watcher.changes()).To(Equal([]string{"+brief=1", "-brief"}))
 }
 
 func TestQuietWatchIsVouchedForWithNoBlindSpell(t *testing.T) {
 	r, g := newRig(t), NewWithT(t)
-	rec := r.watch()
+	watcher := r.watch()
 	other := configMap("other", "")
 	other.Labels = nil
 	_, err := r.maps.Create(r.ctx, other, metav1.CreateOptions{})
 	r.must(err)
-	r.must(rec.CatchUp(r.ctx, framework.History))
-	g.Expect(rec.sight().Spells).To(BeEmpty())
+	r.must(watcher.proveHistory(r.ctx))
+	g.Expect(watcher.health().Spells).To(BeEmpty())
 }
 
 func TestKindWithNoBookmarksCanProveItsHistory(t *testing.T) {
 	r, g := newRig(t), NewWithT(t)
 	reasons := framework.NewView(func(e *corev1.Event) string { return e.Reason }, "reason")
-	rec := record(r.env, reasons, framework.Query{Namespace: r.namespace})
-	r.must(rec.Sync(r.ctx))
+	watcher := observe(r.env, reasons, framework.Query{Namespace: r.namespace})
+	r.must(watcher.start(r.ctx))
 	r.create("moves-the-version-on", "")
-	g.Expect(rec.CatchUp(r.ctx, framework.History)).To(Succeed())
+	g.Expect(watcher.proveHistory(r.ctx)).To(Succeed())
 }
 
 func TestProofsOfOneStreamDoNotStarveEachOther(t *testing.T) {
 	r := newRig(t)
 	reasons := framework.NewView(func(e *corev1.Event) string { return e.Reason }, "reason")
-	rec := record(r.env, reasons, framework.Query{Namespace: r.namespace})
-	r.must(rec.Sync(r.ctx))
+	watcher := observe(r.env, reasons, framework.Query{Namespace: r.namespace})
+	r.must(watcher.start(r.ctx))
 	var later sync.WaitGroup
 	defer later.Wait()
 	ctx, stop := context.WithCancel(r.ctx)
 	defer stop()
 	later.Go(func() {
 		for times.Sleep(ctx, time.Second) {
-			later.Go(func() { _ = rec.CatchUp(ctx, framework.History) })
+			later.Go(func() { _ = watcher.proveHistory(ctx) })
 		}
 	})
 	r.create("moves-the-version-on", "")
-	NewWithT(t).Expect(rec.CatchUp(r.ctx, framework.History)).To(Succeed())
+	NewWithT(t).Expect(watcher.proveHistory(r.ctx)).To(Succeed())
 }
 
 func TestOwnWriteIsOwedEvenWhenTheObjectIsGone(t *testing.T) {
 	r, g := newRig(t), NewWithT(t)
-	rec := r.watch()
+	watcher := r.watch()
 	r.proxy.DelayWatches(time.Second)
 	created := r.create("brief", "1")
 	r.env.Wrote(framework.Write{
@@ -197,33 +198,34 @@ func TestOwnWriteIsOwedEvenWhenTheObjectIsGone(t *testing.T) {
 		ResourceVersion: created.ResourceVersion, Labels: created.Labels,
 	})
 	r.remove("brief")
-	r.must(rec.CatchUp(r.ctx, framework.State))
-	g.Expect(rec.changes()).To(Equal([]string{"+brief=1", "-brief"}))
+	r.must(watcher.catchUp(r.ctx))
+	g.Expect(watcher.changes()).To(Equal([]string{"+brief=1", "-brief"}))
 	g.Expect(r.env.Trust().WatchLagSeconds).To(BeNumerically(">", 0))
 }
 
-func TestSettleIsNotFooledByADelayedWatch(t *testing.T) {
+func TestAWaitIsNotFooledByADelayedWatch(t *testing.T) {
 	r, g := newRig(t), NewWithT(t)
 	r.create("a", "done")
-	rec := r.watch()
+	watcher := r.watch()
 	r.proxy.DelayWatches(time.Second)
 	r.update("a", "undone")
 	var found string
-	rec.Settle(r.ctx, framework.State, time.Millisecond, func() bool { return rec.state["a"] == "done" }, func(stale error) {
-		g.Expect(stale).NotTo(HaveOccurred())
-		found = rec.state["a"]
-	})
+	r.must(watcher.wait(r.ctx, fold.Wait{
+		Timeout: time.Millisecond,
+		Done:    func() bool { return watcher.state["a"] == "done" },
+		Write:   func(*fold.Sheet) { found = watcher.state["a"] },
+	}))
 	g.Expect(found).To(Equal("undone"))
 }
 
 func TestCatchUpFailsWhileWatchesAreSilent(t *testing.T) {
 	r, g := newRig(t), NewWithT(t)
-	rec := r.watch()
+	watcher := r.watch()
 	r.proxy.StallAllWatches()
 	r.create("a", "1")
 	ctx, cancel := context.WithTimeout(r.ctx, 2*time.Second)
 	defer cancel()
-	g.Expect(rec.CatchUp(ctx, framework.State)).To(MatchError(ContainSubstring("catching up with ConfigMap")))
+	g.Expect(watcher.catchUp(ctx)).To(MatchError(ContainSubstring("catching up with ConfigMap")))
 }
 
 func TestPassingRefusalsAreRiddenOutAndCounted(t *testing.T) {
@@ -232,10 +234,10 @@ func TestPassingRefusalsAreRiddenOutAndCounted(t *testing.T) {
 			r, g := newRig(t), NewWithT(t)
 			r.create("a", "1")
 			r.proxy.Refuse(code, 3)
-			rec := r.watch()
-			rec.Do(func() {
-				g.Expect(rec.state).To(HaveLen(1))
-				g.Expect(slices.DeleteFunc(rec.calls, func(c framework.Call) bool { return c.Code != code })).To(HaveLen(3))
+			watcher := r.watch()
+			watcher.peek(func() {
+				g.Expect(watcher.state).To(HaveLen(1))
+				g.Expect(slices.DeleteFunc(watcher.requests, func(c framework.WatchRequest) bool { return c.Code != code })).To(HaveLen(3))
 			})
 		})
 	}
@@ -244,26 +246,27 @@ func TestPassingRefusalsAreRiddenOutAndCounted(t *testing.T) {
 func TestForbiddenListIsAnErrorAndNotAnEmptySelection(t *testing.T) {
 	r, g := newRig(t), NewWithT(t)
 	r.direct.Impersonate.UserName = "nobody"
-	rec := record(r.newEnv(r.direct), values, r.query())
-	g.Expect(rec.Sync(r.ctx)).To(MatchError(And(ContainSubstring("403"), ContainSubstring("nobody"))))
-	g.Expect(rec.CatchUp(r.ctx, framework.State)).To(MatchError(ContainSubstring("403")))
+	watcher := observe(r.newEnv(r.direct), values, r.query())
+	g.Expect(watcher.start(r.ctx)).To(MatchError(And(ContainSubstring("403"), ContainSubstring("nobody"))))
+	g.Expect(watcher.catchUp(r.ctx)).To(MatchError(fold.ErrNotStarted))
 }
 
 func TestBadQueriesAndViewsAreErrors(t *testing.T) {
 	r, g := newRig(t), NewWithT(t)
 	misspelt := framework.NewView(func(*corev1.Pod) string { return "" }, "spec.nodName")
-	g.Expect(record(r.env, misspelt, r.query()).Sync(r.ctx)).To(MatchError(ContainSubstring(`has no "nodName"`)))
-	g.Expect(record(r.env, values, framework.Query{LabelSelector: "a in"}).Sync(r.ctx)).To(MatchError(ContainSubstring("label selector")))
-	g.Expect(record(r.env, values, framework.Query{FieldSelector: "no.such=field"}).Sync(r.ctx)).To(MatchError(ContainSubstring("400")))
+	g.Expect(observe(r.env, misspelt, r.query()).start(r.ctx)).To(MatchError(ContainSubstring(`has no "nodName"`)))
+	g.Expect(observe(r.env, values, framework.Query{LabelSelector: "a in"}).start(r.ctx)).To(MatchError(ContainSubstring("label selector")))
+	g.Expect(observe(r.env, values, framework.Query{FieldSelector: "no.such=field"}).start(r.ctx)).To(MatchError(ContainSubstring("400")))
 }
 
 func TestKindIsWatchedFromWhenItIsServedUntilItIsGone(t *testing.T) {
 	r, g := newRig(t), NewWithT(t)
 	group := r.namespace + ".plimsoll.test"
 	kinds := framework.NewView(func(u *unstructured.Unstructured) string { return u.GetKind() })
-	rec := record(r.env, kinds, framework.Query{APIVersion: group + "/v1", Kind: "Mouse", Namespace: r.namespace})
-	r.must(rec.CatchUp(r.ctx, framework.History))
-	g.Expect(rec.sight()).To(And(HaveField("Synced", true), HaveField("Served", false)))
+	watcher := observe(r.env, kinds, framework.Query{APIVersion: group + "/v1", Kind: "Mouse", Namespace: r.namespace})
+	r.must(watcher.start(r.ctx))
+	r.must(watcher.proveHistory(r.ctx))
+	g.Expect(watcher.health()).To(And(HaveField("Whole", true), HaveField("Served", false)))
 
 	client := dynamic.NewForConfigOrDie(r.direct)
 	create := func(resource dynamic.ResourceInterface, manifest string) error {
@@ -281,21 +284,21 @@ func TestKindIsWatchedFromWhenItIsServedUntilItIsGone(t *testing.T) {
 		return create(mice, fmt.Sprintf("{apiVersion: %s/v1, kind: Mouse, metadata: {name: jerry}}", group))
 	}).WithContext(r.ctx).Should(Succeed())
 
-	r.must(rec.Wait(r.ctx, func() bool { return len(rec.state) == 1 }))
-	r.must(rec.CatchUp(r.ctx, framework.State))
-	g.Expect(rec.changes()).To(Equal([]string{"+jerry=Mouse"}), "it was made after the start, so it is not initial")
+	r.must(watcher.await(r.ctx, func() bool { return len(watcher.state) == 1 }))
+	r.must(watcher.catchUp(r.ctx))
+	g.Expect(watcher.changes()).To(Equal([]string{"+jerry=Mouse"}), "it was made after the start, so it is not initial")
 
 	r.must(definitions.Delete(r.ctx, "mice."+group, metav1.DeleteOptions{}))
-	r.must(rec.Wait(r.ctx, func() bool { return len(rec.state) == 0 && !rec.sub.Sight().Served }))
+	r.must(watcher.await(r.ctx, func() bool { return len(watcher.state) == 0 && !watcher.source.Served() }))
 }
 
 func TestLookOutForAKindGoesBlindWhenRefusalsLast(t *testing.T) {
 	r, g := newRig(t), NewWithT(t)
 	kinds := framework.NewView(func(u *unstructured.Unstructured) string { return u.GetKind() })
-	rec := record(r.env, kinds, framework.Query{APIVersion: "absent.plimsoll.test/v1", Kind: "Mouse"})
-	r.must(rec.Sync(r.ctx))
+	watcher := observe(r.env, kinds, framework.Query{APIVersion: "absent.plimsoll.test/v1", Kind: "Mouse"})
+	r.must(watcher.start(r.ctx))
 	r.proxy.Refuse(http.StatusTooManyRequests, math.MaxInt)
-	g.Eventually(rec.sight).WithContext(r.ctx).Should(HaveField("Blind", true))
+	g.Eventually(watcher.health).WithContext(r.ctx).Should(HaveField("Behind", true))
 }
 
 func TestCloseLeavesNoGoroutine(t *testing.T) {
@@ -304,11 +307,12 @@ func TestCloseLeavesNoGoroutine(t *testing.T) {
 	before := goleak.IgnoreCurrent()
 	env, err := framework.NewEnv(config, framework.EnvOptions{})
 	g.Expect(err).NotTo(HaveOccurred())
-	rec := record(env, values, framework.Query{})
-	g.Expect(rec.CatchUp(t.Context(), framework.State)).To(Succeed())
-	rec.After(time.Hour, func() {})
+	watcher := observe(env, values, framework.Query{})
+	g.Expect(watcher.start(t.Context())).To(Succeed())
+	g.Expect(watcher.catchUp(t.Context())).To(Succeed())
+	g.Expect(fold.New("Timers", []time.Duration{time.Hour}, &timers{}).Start(t.Context(), env)).To(Succeed())
 	env.Go(func(ctx context.Context) { <-ctx.Done() })
 	env.Close()
 	goleak.VerifyNone(t, before)
-	g.Expect(rec.CatchUp(t.Context(), framework.State)).To(MatchError(ContainSubstring("closed")))
+	g.Expect(watcher.catchUp(t.Context())).To(MatchError(ContainSubstring("closed")))
 }

@@ -29,6 +29,9 @@ const (
 
 // NewExpectation returns the expectation that a line would spell. The unit is Seconds, or empty for a bare number.
 func NewExpectation(metric string, filter map[string]string, op Comparison, value float64, unit Unit) Expectation {
+	if len(filter) == 0 {
+		filter = nil
+	}
 	text := fmt.Sprintf("%s %s %s", Metric{Name: metric, Labels: filter}.ID(), op, strconv.FormatFloat(value, 'f', -1, 64))
 	if unit == Seconds {
 		text += "s"
@@ -46,7 +49,7 @@ func (e Expectation) String() string { return e.text }
 func (e Expectation) Equal(other Expectation) bool { return e.text == other.text }
 
 // Allows reports whether an exact value would meet the expectation.
-func (e Expectation) Allows(value float64) bool { return e.judge(value, value) == Pass }
+func (e Expectation) Allows(value float64) bool { return e.onRange(value, value) == Pass }
 
 // Fits reports why the expectation's value cannot be compared with a metric of that unit.
 func (e Expectation) Fits(unit Unit) error {
@@ -66,49 +69,55 @@ func namesSeconds(metric string) bool {
 	return slices.Contains(strings.FieldsFunc(metric, func(c rune) bool { return c == '.' || c == '_' }), "seconds")
 }
 
-// Check judges the expectation on every metric that it matches. No match is inconclusive.
-func (e Expectation) Check(metrics []Metric) Check {
-	check := Check{Metric: e.metric, Expect: e.text, Rule: &e}
-	if i := slices.IndexFunc(metrics, func(m Metric) bool { return m.Split != nil && m.Name == e.metric+".total" }); i >= 0 {
-		sum, err := e.sum(metrics[i], metrics)
-		if err != nil {
-			check.Verdict, check.Reason = Inconclusive, fmt.Sprintf("expected %s, but %v", e.text, err)
-			return check
-		}
-		metrics = []Metric{sum}
+// Check is Judge, with the reason as text.
+func (e Expectation) Check(metrics []Metric) Check { return e.Judge(metrics).Check() }
+
+// Judge holds every metric that the expectation matches against it. The worst one decides. No match is inconclusive.
+func (e Expectation) Judge(metrics []Metric) Judgement {
+	undecided := func(reason Reason) Judgement {
+		return Judgement{Metric: e.metric, Rule: &e, Verdict: Inconclusive, Reason: reason}
 	}
+	metrics, err := e.sumParts(metrics)
+	if err != nil {
+		return undecided(Reason{Kind: BadFilter, Rule: e.text, Text: err.Error()})
+	}
+	var verdict Verdict
 	var decisive *Metric
 	for i, m := range metrics {
 		if !e.matches(m) {
 			continue
 		}
 		if err := e.Fits(m.Unit); err != nil {
-			check.Verdict, check.Reason = Inconclusive, err.Error()
-			return check
+			return undecided(Reason{Text: err.Error()})
 		}
-		if v := e.judge(m.Bounds()); decisive == nil || Worst(v, check.Verdict) != check.Verdict {
-			decisive, check.Verdict = &metrics[i], v
+		own := e.onRange(m.Bounds())
+		if decisive == nil || Worst(own, verdict) != verdict {
+			decisive, verdict = &metrics[i], own
 		}
 	}
 	if decisive == nil {
-		check.Verdict, check.Reason = Inconclusive, fmt.Sprintf("expected %s, but it was not measured", e.text)
-		return check
+		return undecided(Reason{Kind: NotMeasured, Rule: e.text})
 	}
-	check.Found = decisive.Text()
-	if len(decisive.Labels) > 0 && !onlyCluster(*decisive, metrics) {
-		check.Found += " for " + strings.TrimPrefix(decisive.ID(), decisive.Name)
+	judgement := Judgement{Metric: e.metric, Rule: &e, Verdict: verdict, Found: describeFound(*decisive, metrics)}
+	if verdict != Pass {
+		judgement.Reason = Reason{Kind: Unmet, Rule: e.text, Found: judgement.Found}
 	}
-	if check.Verdict != Pass {
-		check.Reason = fmt.Sprintf("expected %s, found %s", e.text, check.Found)
+	return judgement
+}
+
+// describeFound spells a metric's value, with its labels if they tell it apart.
+func describeFound(m Metric, all []Metric) string {
+	if len(m.Labels) == 0 || onlyCluster(m, all) {
+		return m.Text()
 	}
-	return check
+	return m.Text() + " for " + Metric{Labels: m.Labels}.ID()
 }
 
 // onlyCluster reports whether a metric's labels say no more than that it is of the one cluster that was measured.
 func onlyCluster(m Metric, all []Metric) bool {
 	cluster := m.Labels["cluster"]
-	return cluster != "" && len(m.Labels) == 1 &&
-		!slices.ContainsFunc(all, func(other Metric) bool { return other.Labels["cluster"] != "" && other.Labels["cluster"] != cluster })
+	ofAnotherCluster := func(other Metric) bool { return other.Labels["cluster"] != "" && other.Labels["cluster"] != cluster }
+	return cluster != "" && len(m.Labels) == 1 && !slices.ContainsFunc(all, ofAnotherCluster)
 }
 
 func (e Expectation) matches(m Metric) bool {
@@ -120,40 +129,49 @@ func (e Expectation) matches(m Metric) bool {
 	return m.Name == e.metric
 }
 
-// replaces reports whether e takes the place of a default rule. A filtered
-// expectation does so only if it covers every value that the rule judged.
-func (e Expectation) replaces(rule Check, metrics []Metric) bool {
+// Replaces reports whether e takes the place of a default rule. It has to do so for every metric that the rule judged.
+func (e Expectation) Replaces(rule Judgement, metrics []Metric) bool {
 	if !rule.Default || rule.Metric != e.metric {
 		return false
 	}
-	judged, err := ParseExpectation(rule.Expect)
-	if err != nil {
-		judged = Expectation{metric: rule.Metric}
-	}
 	for _, m := range metrics {
-		if judged.matches(m) && (!e.matches(m) || sawNothing(rule, m) && e.judge(1, 1) == Pass || e.leavesOpen(judged, m)) {
+		judgedByRule := m.Name == rule.Metric && (rule.Rule == nil || rule.Rule.matches(m))
+		if judgedByRule && !e.replacesOn(rule, m) {
 			return false
 		}
 	}
 	return true
 }
 
-// leavesOpen reports whether e agrees with a rule, and bounds only the metric's good side. "ready <= 5"
-// adds a ceiling to "ready == 2": it does not say that no ready pod at all is good enough.
-func (e Expectation) leavesOpen(rule Expectation, m Metric) bool {
-	goodSide := m.Better == Higher && e.op[0] == '<' || m.Better == Lower && e.op[0] == '>' || e.op == "!="
-	return goodSide && rule.op != "" && e.judge(rule.value, rule.value) == Pass
-}
-
-// sawNothing reports whether a rule doubts a count of zero, as for an empty selection.
-// Only an expectation that asks for zero answers that: "valid <= 1" holds for a misspelt selector too.
-func sawNothing(rule Check, m Metric) bool {
+func (e Expectation) replacesOn(rule Judgement, m Metric) bool {
+	if !e.matches(m) {
+		return false
+	}
+	// The doubt of an empty selection is answered only by an expectation that asks for zero,
+	// because "valid <= 1" holds for a misspelt selector too.
 	_, high := m.Bounds()
-	return rule.Verdict == Inconclusive && m.Unit == Count && high == 0
+	doubtsEmptySelection := rule.Verdict == Inconclusive && m.Unit == Count && high == 0
+	if doubtsEmptySelection && e.Allows(1) {
+		return false
+	}
+	// "ready <= 5" only adds a ceiling to the rule "ready == 2". It does not say that no ready pod is good enough.
+	agreesWithRule := rule.Rule != nil && e.Allows(rule.Rule.value)
+	return !agreesWithRule || !e.boundsOnlyGoodSide(m.Better)
 }
 
-// judge passes if the comparison holds over the whole range, and fails if it holds nowhere in it.
-func (e Expectation) judge(low, high float64) Verdict {
+func (e Expectation) boundsOnlyGoodSide(better Direction) bool {
+	switch e.op {
+	case "<", "<=":
+		return better == Higher
+	case ">", ">=":
+		return better == Lower
+	default:
+		return e.op == "!="
+	}
+}
+
+// onRange passes if the comparison holds over the whole range, and fails if it holds nowhere in it.
+func (e Expectation) onRange(low, high float64) Verdict {
 	var always, never bool
 	switch v := e.value; e.op {
 	case "<":

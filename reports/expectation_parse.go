@@ -32,7 +32,8 @@ func ParseExpectation(line string) (Expectation, error) {
 		return Expectation{}, fmt.Errorf("expectation %q: %q is not one of <, <=, >, >=, == and !=", line, e.op)
 	}
 	var err error
-	if e.filter, err = parseFilter(parts[2]); err == nil {
+	e.filter, err = parseFilter(parts[2])
+	if err == nil {
 		e.value, e.unit, err = ParseQuantity(parts[4])
 	}
 	if err != nil {
@@ -42,6 +43,9 @@ func ParseExpectation(line string) (Expectation, error) {
 }
 
 func parseFilter(text string) (map[string]string, error) {
+	if strings.TrimSpace(text) == "" {
+		return nil, nil
+	}
 	filter := map[string]string{}
 	for strings.TrimSpace(text) != "" {
 		pair := filterPattern.FindStringSubmatch(text)
@@ -50,10 +54,11 @@ func parseFilter(text string) (map[string]string, error) {
 		}
 		key, value := pair[1], pair[2]
 		if strings.HasPrefix(value, `"`) {
-			var err error
-			if value, err = strconv.Unquote(value); err != nil {
-				return nil, fmt.Errorf("filter value %s is badly quoted", pair[2])
+			unquoted, err := strconv.Unquote(value)
+			if err != nil {
+				return nil, fmt.Errorf("filter value %s is badly quoted", value)
 			}
+			value = unquoted
 		}
 		if _, twice := filter[key]; twice {
 			return nil, fmt.Errorf("filter names %q twice", key)

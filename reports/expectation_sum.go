@@ -8,37 +8,55 @@ import (
 	"strings"
 )
 
-// sum adds up the parts of a total that the expectation matches. As the count is complete, no part means zero.
-// But a misspelt filter has no part either, so zero counts only if the filter is known to make sense.
-func (e Expectation) sum(total Metric, metrics []Metric) (Metric, error) {
+// sumParts returns the metrics to hold against the expectation. If its metric is a part of a total (see [Metric.Split]),
+// that is one metric: the sum of the parts that the expectation matches. The total is complete, so no part means zero.
+func (e Expectation) sumParts(metrics []Metric) ([]Metric, error) {
+	at := slices.IndexFunc(metrics, func(m Metric) bool { return m.Split != nil && m.Name == e.metric+".total" })
+	if at < 0 {
+		return metrics, nil
+	}
+	total := metrics[at]
+	for _, label := range slices.Sorted(maps.Keys(e.filter)) {
+		if err := e.checkLabel(label, total, metrics); err != nil {
+			return nil, err
+		}
+	}
 	var low, high float64
-	seen := map[string]bool{}
 	for _, m := range metrics {
-		if m.Name != e.metric {
-			continue
-		}
-		for key, want := range e.filter {
-			seen[key] = seen[key] || m.Labels[key] == want
-		}
 		if e.matches(m) {
 			from, to := m.Bounds()
-			low, high = low+from, high+to
+			low += from
+			high += to
 		}
 	}
-	for _, key := range slices.Sorted(maps.Keys(e.filter)) {
-		values, known := total.Split[key]
-		_, notNumber := strconv.Atoi(e.filter[key])
-		asksForNone := e.judge(0, 0) == Pass && e.judge(1, 1) != Pass
-		switch want := e.filter[key]; {
-		case !known:
-			return Metric{}, fmt.Errorf("%s has no label %s, only %s", e.metric, key, strings.Join(slices.Sorted(maps.Keys(total.Split)), ", "))
-		case len(values) > 0 && !slices.Contains(values, want):
-			return Metric{}, fmt.Errorf("%s is one of %s", key, strings.Join(values, ", "))
-		case len(values) == 0 && !seen[key] && notNumber != nil && !asksForNone && e.judge(0, 0) == Pass:
-			return Metric{}, fmt.Errorf("nothing at all had %s=%s: if that is right, expect == 0", key, want)
-		}
+	// What the total may have missed could belong to any part.
+	totalLow, totalHigh := total.Bounds()
+	high = max(high, low+totalHigh-totalLow)
+	sum := Metric{Name: e.metric, Labels: e.filter, Unit: total.Unit, Value: low}
+	return []Metric{sum.Between(low, high)}, nil
+}
+
+// checkLabel refuses a label of the filter that may be misspelt, as such a filter has no parts and would sum to zero.
+func (e Expectation) checkLabel(label string, total Metric, metrics []Metric) error {
+	want := e.filter[label]
+	values, known := total.Split[label]
+	if !known {
+		labels := slices.Sorted(maps.Keys(total.Split))
+		return fmt.Errorf("%s has no label %s, only %s", e.metric, label, strings.Join(labels, ", "))
 	}
-	least, most := total.Bounds()
-	high = max(high, low+most-least) // what the total may have missed could be any part's
-	return Metric{Name: e.metric, Labels: e.filter, Unit: total.Unit, Value: low}.Between(low, high), nil
+	if len(values) > 0 {
+		if !slices.Contains(values, want) {
+			return fmt.Errorf("%s is one of %s", label, strings.Join(values, ", "))
+		}
+		return nil
+	}
+	// The label can have any value. One that never occurred is trusted if it is a number, such as a status code.
+	occurred := slices.ContainsFunc(metrics, func(m Metric) bool { return m.Name == e.metric && m.Labels[label] == want })
+	_, err := strconv.Atoi(want)
+	isNumber := err == nil
+	passesOnTypo := e.Allows(0) && e.Allows(1)
+	if !occurred && !isNumber && passesOnTypo {
+		return fmt.Errorf("nothing at all had %s=%s: if that is right, expect == 0", label, want)
+	}
+	return nil
 }

@@ -21,9 +21,7 @@ func TestParseExpectation(t *testing.T) {
 		"availability{cluster=east} >= 99.9%":  {metric: "availability", op: ">=", value: 0.999, unit: Ratio, filter: map[string]string{"cluster": "east"}},
 		`calls{ verb = GET, path="a,}b" } > 0`: {metric: "calls", op: ">", filter: map[string]string{"verb": "GET", "path": "a,}b"}},
 	} {
-		if want.text = strings.TrimSpace(line); want.filter == nil {
-			want.filter = map[string]string{}
-		}
+		want.text = strings.TrimSpace(line)
 		if got, err := ParseExpectation(line); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%q: got %#v and %v, want %#v", line, got, err, want)
 		}

@@ -59,8 +59,6 @@ type Cluster struct {
 	SimulatedNodes int `json:"simulatedNodes,omitempty"`
 }
 
-const NotRun = notRunReason // LEGACY
-
 // Step is one step of a scenario.
 type Step struct {
 	Name    string    `json:"name"`

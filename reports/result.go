@@ -7,7 +7,7 @@ import (
 )
 
 // Result is what one Gather found. A measurement adds metrics, then states its
-// pass rules with Require, Decide and Doubt, which keep Verdict and Reason up to date.
+// pass rules with Decide, Doubt and Expect, which keep Verdict and Reason up to date.
 type Result struct {
 	Method     string `json:"method"`
 	Identifier string `json:"identifier"`
@@ -32,8 +32,6 @@ type Result struct {
 	Notes []string `json:"notes,omitempty"`
 	// Unsampled repeats those notes that say what gave no sample.
 	Unsampled []string `json:"unsampled,omitempty"`
-	// Empty is the doubt of a wait that rightly had nothing to wait for. A ClusterLoader2 config takes that for a pass.
-	Empty string `json:"-"`
 	// Objects are the few whose history is worth a look: those that held the measurement up, and the slowest.
 	Objects []Object `json:"objects,omitempty"`
 	// SummaryName and SummaryVersion are what a config asks the result's PerfData file to have, if anything.
@@ -65,8 +63,6 @@ type Violation struct {
 	Seconds float64   `json:"seconds"`
 	Healed  bool      `json:"healed"`
 }
-
-const NotSampled = unsampledPrefix // LEGACY
 
 const unsampledPrefix = "not sampled: "
 
@@ -115,6 +111,38 @@ func (r *Result) Require(line, detail string) {
 	r.AddCheck(check)
 }
 
+// partLabel tells apart the parts of a measurement that can be skipped one by one.
+const partLabel = "query"
+
+// SkippedPartUnder returns the first skipped part of the result that an expectation is about.
+// An expectation that names its query is about no other.
+func (r Result) SkippedPartUnder(e Expectation) (Check, bool) {
+	at := slices.IndexFunc(r.Checks, func(c Check) bool { return c.Verdict == Skipped })
+	_, namesItsPart := e.filter[partLabel]
+	if at < 0 || namesItsPart {
+		return Check{}, false
+	}
+	return r.Checks[at], true
+}
+
+// UnjudgedPart returns a skipped part of the result that has a limit: its own, or an expectation of the user's.
+func (r Result) UnjudgedPart() (Check, bool) {
+	for _, check := range r.Checks {
+		if check.Verdict == Skipped && check.Metric != "" {
+			return check, true
+		}
+	}
+	for _, check := range r.Checks {
+		if check.Default || check.Rule == nil {
+			continue
+		}
+		if part, skipped := r.SkippedPartUnder(*check.Rule); skipped {
+			return part, true
+		}
+	}
+	return Check{}, false
+}
+
 // Decide adds a default rule that the measurement judged itself. A user's
 // expectation on the same metric replaces it; one with no metric always stands.
 func (r *Result) Decide(metric string, verdict Verdict, reason string) {
@@ -130,27 +158,31 @@ func (r *Result) Expect(expectations ...Expectation) {
 	if r.Verdict == Skipped {
 		return
 	}
-	r.keepBareVerdict()
+	r.keepManualVerdict()
 	for _, e := range expectations {
-		r.Checks = slices.DeleteFunc(slices.Clone(r.Checks), func(c Check) bool { return e.replaces(c, r.Metrics) })
+		replaced := func(c Check) bool {
+			return e.Replaces(Judgement{Metric: c.Metric, Rule: c.Rule, Default: c.Default, Verdict: c.Verdict}, r.Metrics)
+		}
+		r.Checks = slices.DeleteFunc(slices.Clone(r.Checks), replaced)
 		r.Checks = append(r.Checks, e.Check(r.Metrics))
-		r.judge()
+		r.sumUpChecks()
 	}
 }
 
 // AddCheck adds a rule that has been judged.
 func (r *Result) AddCheck(check Check) {
-	r.keepBareVerdict()
+	r.keepManualVerdict()
 	r.Checks = append(r.Checks, check)
-	r.judge()
+	r.sumUpChecks()
 }
 
-// keepBareVerdict turns a verdict that was set by hand into a check, so that later checks cannot erase it.
-func (r *Result) keepBareVerdict() {
+// keepManualVerdict turns a verdict that was set by hand into a check, so that later checks cannot erase it.
+func (r *Result) keepManualVerdict() {
 	if r.Verdict == "" {
 		return
 	}
-	if len(r.Checks) == 0 || Worst(r.Verdict, r.worstCheck()) != r.worstCheck() {
+	worseThanChecks := Worst(r.Verdict, r.worstCheck()) != r.worstCheck()
+	if len(r.Checks) == 0 || worseThanChecks {
 		r.Checks = append(r.Checks, Check{Default: true, Verdict: r.Verdict, Reason: r.Reason})
 	}
 }
@@ -163,11 +195,13 @@ func (r *Result) worstCheck() Verdict {
 	return Worst(verdicts...)
 }
 
-func (r *Result) judge() {
+// sumUpChecks gives the result the worst verdict of its checks, and their reasons for it, each once.
+func (r *Result) sumUpChecks() {
 	r.Verdict = r.worstCheck()
 	var reasons []string
 	for _, c := range r.Checks {
-		if r.Verdict != Pass && c.Verdict == r.Verdict && c.Reason != "" && !slices.Contains(reasons, c.Reason) {
+		explainsVerdict := r.Verdict != Pass && c.Verdict == r.Verdict && c.Reason != ""
+		if explainsVerdict && !slices.Contains(reasons, c.Reason) {
 			reasons = append(reasons, c.Reason)
 		}
 	}

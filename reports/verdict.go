@@ -11,6 +11,9 @@ const (
 	Skipped      Verdict = "skipped"
 )
 
+// Known reports whether v is one of the four verdicts.
+func (v Verdict) Known() bool { return v == Pass || v == Fail || v == Inconclusive || v == Skipped }
+
 // Worst combines verdicts: fail outranks inconclusive, then pass, then skipped.
 // No verdict at all, or an unknown one, is inconclusive.
 func Worst(verdicts ...Verdict) Verdict {

@@ -20,7 +20,7 @@ func (w *world) addedTo(s subject, part func(*recording.Recorder)) reports.Resul
 	part(recorder)
 	w.run(func(ctx context.Context) { recorder.Finish(ctx)(ctx) })
 	w.must(recorder.Close())
-	return w.replay(path, &reports.Report{Run: reports.Run{Finished: true}}, s.call(w))[0]
+	return w.replay(path, &reports.Report{Run: reports.Run{Finished: true}}, s.spec(w))[0]
 }
 
 func TestAMeasurementThatAReplayAddsFindsWhatALiveOneDoes(t *testing.T) {
@@ -66,7 +66,7 @@ func TestABreachOnAWatchThatEndedIsNeverAPassOfAnAddedMeasurement(t *testing.T) 
 			first := w.startHealthy(s)
 			w.play(s.breach)
 			first.gather()
-			first.request.Close()
+			first.request.Running.Close()
 			tr = w.start(s)
 		})
 		tr.expects(added, reports.Fail, reports.Inconclusive)

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/plimsoll/plimsoll/framework"
-	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/framework/engine"
 	"github.com/plimsoll/plimsoll/hack/testcluster"
 	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/reports"
@@ -76,15 +76,18 @@ func subjects(t *testing.T) (all []subject) {
 	return all
 }
 
-func (s subject) call(w *world) fold.Call {
-	call := fold.Call{Method: s.method, Identifier: s.method.Name, Config: s.method.NewConfig()}
-	w.must(userfile.Decode("params", []byte("{"+strings.ReplaceAll(s.params, "$NS", w.namespace)+"}"), call.Config))
+func (s subject) spec(w *world) engine.Spec {
+	text := "{" + strings.ReplaceAll(s.params, "$NS", w.namespace) + "}"
+	decode := func(config any) error { return userfile.Decode("params", []byte(text), config) }
+	params, err := s.method.Bind(framework.ParamSource{Decode: decode})
+	w.must(err)
+	spec := engine.Spec{Method: s.method, Identifier: s.method.Name, Params: params}
 	for _, line := range s.expect {
 		e, err := reports.ParseExpectation(line)
 		w.must(err)
-		call.Expect = append(call.Expect, e)
+		spec.Expect = append(spec.Expect, e)
 	}
-	return call
+	return spec
 }
 
 func (s subject) healthyVerdict() reports.Verdict {

@@ -91,7 +91,7 @@ func TestEveryMethodThatWatchesHasABreach(t *testing.T) {
 		}
 		if w := fakeWorld(t); !s.asks {
 			w.startHealthy(s)
-			if w.env.Hub().Watching() {
+			if w.fake.Watching() {
 				t.Errorf("%s watches objects, but its fixture has no breach", s.method.Name)
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/onsi/gomega"
 	"go.uber.org/goleak"
 	"k8s.io/client-go/rest"
 
@@ -90,8 +91,8 @@ func TestNoSamplesAreNoPass(t *testing.T) {
 
 func TestASecondStartDoesNothingAndAGatherNeedsTheFirst(t *testing.T) {
 	forAll(t, func(w *world, s subject, _ *faultproxy.Proxy) {
-		call := s.call(w)
-		m := s.method.New(call.Config)
+		spec := s.spec(w)
+		m := spec.Params.New()
 		if _, err := m.Gather(w.Context()); !errors.Is(err, fold.ErrNotStarted) {
 			w.Errorf("a gather with no start gave %v", err)
 		}
@@ -104,7 +105,7 @@ func TestASecondStartDoesNothingAndAGatherNeedsTheFirst(t *testing.T) {
 		w.run(func(ctx context.Context) { w.must(m.Start(ctx, w.env)) })
 		if !s.asks && s.breach != nil {
 			result := w.fake.Gather(m)
-			result.Expect(call.Expect...)
+			result.Expect(spec.Expect...)
 			(&trial{world: w, subject: s}).expects(result, reports.Fail) // the breach is not forgotten
 		}
 	})
@@ -134,21 +135,15 @@ func TestNothingOutlivesAClose(t *testing.T) {
 		trials = append(trials, worlds[i].start(s))
 	}
 	for _, tr := range trials {
-		tr.request.Close()
+		tr.request.Running.Close()
 	}
-	eventually(t, idleEnv, goleak.IgnoreAnyFunction("net/http.(*persistConn).readLoop"), goleak.IgnoreAnyFunction("net/http.(*persistConn).writeLoop"),
+	awaitNoLeak(t, idleEnv, goleak.IgnoreAnyFunction("net/http.(*persistConn).readLoop"), goleak.IgnoreAnyFunction("net/http.(*persistConn).writeLoop"),
 		goleak.IgnoreAnyFunction("net/http.(*conn).serve"))
 	env.Close()
-	eventually(t, noEnv)
+	awaitNoLeak(t, noEnv)
 }
 
-func eventually(t *testing.T, ignored ...goleak.Option) {
+func awaitNoLeak(t *testing.T, ignored ...goleak.Option) {
 	t.Helper()
-	err := goleak.Find(ignored...)
-	for tries := 0; err != nil && tries < 20; tries++ {
-		err = goleak.Find(ignored...)
-	}
-	if err != nil {
-		t.Error(err)
-	}
+	NewWithT(t).Eventually(func() error { return goleak.Find(ignored...) }).WithTimeout(30 * time.Second).Should(Succeed())
 }

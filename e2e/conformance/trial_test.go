@@ -9,7 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/framework/engine"
 	"github.com/plimsoll/plimsoll/framework/recording"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/scenarios"
@@ -19,17 +19,18 @@ import (
 type trial struct {
 	*world
 	subject
-	request fold.Request
+	request engine.Request
 }
 
 func (w *world) start(s subject) *trial {
 	w.Helper()
-	call := s.call(w)
-	tr := &trial{w, s, fold.Request{Config: call.Config, Expect: call.Expect}}
+	spec := s.spec(w)
+	tr := &trial{w, s, engine.Request{Params: spec.Params, Expect: spec.Expect}}
 	var err error
 	w.run(func(ctx context.Context) {
-		if tr.request.Running, err = fold.Start(ctx, w.env, call); err == nil && s.action != "" {
-			err = tr.request.Act(ctx, s.action, call.Config)
+		tr.request.Running, err = engine.Start(ctx, w.env, spec)
+		if err == nil && s.action != "" {
+			err = tr.request.Running.Act(ctx, s.action, spec.Params)
 		}
 	})
 	w.must(err)
@@ -47,19 +48,19 @@ func (w *world) startHealthy(s subject) *trial {
 
 // gatherWith gathers as a scenario does.
 func (tr *trial) gatherWith(ctx context.Context) reports.Result {
-	outcome := fold.Gather(ctx, nil, tr.request)[0]
-	if outcome.Err != nil {
-		tr.Errorf("%s gave no result: %v", tr.method.Name, outcome.Err)
+	response := engine.Gather(ctx, nil, tr.request)[0]
+	if response.Err != nil {
+		tr.Errorf("%s gave no result: %v", tr.method.Name, response.Err)
 	}
-	if outcome.Final != nil {
-		outcome.Result = outcome.Final(ctx)
+	if response.Pending != nil {
+		response.Result = response.Pending.Resolve(ctx)
 	}
-	for _, m := range outcome.Result.Metrics {
+	for _, m := range response.Result.Metrics {
 		if _, declared := tr.method.Metric(m.Name); !declared {
 			tr.Errorf("%s does not declare %s", tr.method.Name, m.Name)
 		}
 	}
-	return outcome.Result
+	return response.Result
 }
 
 func (tr *trial) gather() (result reports.Result) {
@@ -95,11 +96,11 @@ func (w *world) record() (replaysAs func(...reports.Result)) {
 	}
 }
 
-func (w *world) replay(path string, report *reports.Report, added ...fold.Call) []reports.Result {
+func (w *world) replay(path string, report *reports.Report, added ...engine.Spec) []reports.Result {
 	file, err := os.Open(path)
 	w.must(err)
 	defer file.Close()
-	replayed, err := fold.Replay{Methods: scenarios.Methods(), Added: added}.Run(w.Context(), file, report)
+	replayed, err := engine.Replay{Methods: scenarios.Methods(), Added: added}.Run(w.Context(), file, report)
 	w.must(err)
 	w.must(replayed.Cut)
 	for _, result := range replayed.Results {

@@ -26,6 +26,9 @@ import (
 )
 
 func TestShop(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it starts a cluster")
+	}
 	RegisterFailHandler(Fail)
 	SetDefaultEventuallyTimeout(2 * time.Minute)
 	RunSpecs(t, "Shop")

@@ -1,15 +1,21 @@
-// Package engine starts, gathers and replays the measurements of a scenario.
+// Package engine starts, gathers and replays the measurements of a scenario. It serves those who run scenarios.
+// To write a measurement, see package fold.
+//
+// A measurement's panic is a result or an error here, and every result and error is redacted.
 package engine
 
 import (
 	"context"
-	"io"
+	"fmt"
 	"slices"
 	"sync"
 
 	"github.com/plimsoll/plimsoll/framework"
-	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/framework/internal/access"
+	"github.com/plimsoll/plimsoll/framework/internal/gather"
+	"github.com/plimsoll/plimsoll/framework/internal/hidden"
+	"github.com/plimsoll/plimsoll/framework/internal/hub"
+	"github.com/plimsoll/plimsoll/internal/errs"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -17,134 +23,125 @@ import (
 type Spec struct {
 	Method              framework.Method
 	Identifier, Cluster string
-	Params              framework.Params
-	Expect              []reports.Expectation
+	// Params come from the Method's Bind.
+	Params framework.Params
+	Expect []reports.Expectation
 }
 
-func (s Spec) call() fold.Call {
-	return fold.Call{Method: s.Method, Identifier: s.Identifier, Cluster: s.Cluster, Config: s.Params.Config(), Expect: s.Expect}
+// isFold reports whether the method was made by fold.Define, so that the engine can take its gathers apart.
+func (s Spec) isFold() bool {
+	code := access.Bound(s.Params).Method
+	return code != nil && code.IsFold
+}
+
+// instanceOf returns the life cycle of a measurement whose spec isFold.
+func instanceOf(m framework.Measurement) *gather.Instance {
+	return hidden.Get(m.(hidden.Holder[*gather.Instance]))
 }
 
 // Running is a started measurement.
 type Running struct {
-	running *fold.Running
-	start   framework.Params
+	spec        Spec
+	env         *framework.Env
+	measurement framework.Measurement
+	// A fold has an instance, which has its own scope. Any other measurement gets a scope from the engine.
+	instance *gather.Instance
+	scope    *framework.Env
+	// proofs counts the pending results whose proof is under way.
+	proofs sync.WaitGroup
 }
 
 // Start starts a measurement on env's cluster.
 func Start(ctx context.Context, env *framework.Env, spec Spec) (*Running, error) {
-	running, err := fold.Start(ctx, env, spec.call())
-	if err != nil {
-		return nil, err
+	if spec.Params.IsZero() {
+		return nil, fmt.Errorf("the params of %s are not bound", spec.Method.Name)
 	}
-	return &Running{running, spec.Params}, nil
+	r := &Running{spec: spec, env: env}
+	if err := recovering(func() error { return r.start(ctx) }); err != nil {
+		r.Close()
+		return nil, env.Redactor().Error(err)
+	}
+	return r, nil
 }
 
-// Act performs one of the method's Actions.
+func (r *Running) start(ctx context.Context) error {
+	r.measurement = r.spec.Params.New()
+	if !r.spec.isFold() {
+		r.scope = r.env.Scope()
+		return r.measurement.Start(ctx, r.scope)
+	}
+	r.instance = instanceOf(r.measurement)
+	r.instance.Identifier, r.instance.Expect = r.spec.Identifier, r.spec.Expect
+	return r.instance.Start(ctx, r.env)
+}
+
+// Act performs one of the method's Actions. params come from the method's Bind, and the zero value stands for the start's.
+// Act first waits for the proofs of earlier gathers, as the action may end their watches.
 func (r *Running) Act(ctx context.Context, action string, params framework.Params) error {
-	return r.running.Act(ctx, action, params.Config())
-}
-
-// Peek returns the figures as they stand.
-func (r *Running) Peek() (reports.Result, error) { return r.running.Peek() }
-
-// Close ends the measurement once its results are proved.
-func (r *Running) Close() { r.running.Close() }
-
-// Request asks for one gather.
-type Request struct {
-	Running *Running
-	// Params come from BindGather. The zero value stands for the start's.
-	Params framework.Params
-	Expect []reports.Expectation
-	// EmptyWaitPasses lets a wait that had nothing to wait for pass, unless there are expectations.
-	EmptyWaitPasses bool
-	// LoadLost, if set, is asked when the result is judged. If it reports true, a failure is inconclusive.
-	LoadLost func() bool
-}
-
-// Response is what a gather gave.
-type Response struct {
-	Result reports.Result
-	// Err means that there is no result at all.
-	Err error
-	// Pending is set while the history behind a pass is being proved. Result is then an inconclusive stand-in.
-	Pending *Pending
-	// EmptyWait is set if Result passes only because of EmptyWaitPasses. It says what was not there.
-	EmptyWait string
-}
-
-// Pending is a result that awaits its proof.
-type Pending struct {
-	final  func(context.Context) reports.Result
-	once   sync.Once
-	result reports.Result
-}
-
-// Resolve waits for the proof, and returns the result.
-func (p *Pending) Resolve(ctx context.Context) reports.Result {
-	p.once.Do(func() { p.result = p.final(ctx) })
-	return p.result
-}
-
-// Gather finishes every request's wait, and calls others, if it is set. Then it reads all folds at one instant.
-func Gather(ctx context.Context, others func(), requests ...Request) []Response {
-	var all []fold.Request
-	for _, r := range requests {
-		if r.Params.IsZero() {
-			r.Params = r.Running.start
-		}
-		all = append(all, fold.Request{Running: r.Running.running, Config: access.Bound(r.Params).Given, Expect: r.Expect})
+	if params.IsZero() {
+		params = r.spec.Params
 	}
-	var responses []Response
-	for i, o := range fold.Gather(ctx, others, all...) {
-		r, request := Response{Result: o.Result, Err: o.Err}, requests[i]
-		result := &r.Result
-		switch {
-		case o.Final != nil:
-			r.Pending = &Pending{final: o.Final}
-			result.Checks = slices.Clone(result.Checks)
-			result.Doubt("its history is still being proved")
-		case request.EmptyWaitPasses && len(request.Expect) == 0 && result.Empty != "" && result.Reason == result.Empty:
-			r.EmptyWait = result.Empty
-			result.Verdict, result.Reason, result.Checks = reports.Pass, "", nil
-			result.Notes = append(result.Notes, result.Empty)
-		case result.Verdict == reports.Fail && request.LoadLost != nil && request.LoadLost():
-			result.Verdict, result.Checks, result.Entry = reports.Inconclusive, nil, 0
-			result.Reason = "with a worker lost, this may not be the cluster's doing: " + result.Reason
-		}
-		responses = append(responses, r)
+	act := access.Bound(params).Method.Act
+	canAct := r.instance != nil || act != nil
+	if !canAct || !slices.Contains(r.spec.Method.Actions, action) {
+		return fmt.Errorf("%s has no action %q", r.spec.Method.Name, action)
 	}
-	return responses
+	r.proofs.Wait()
+	return r.env.Redactor().Error(recovering(func() error {
+		if r.instance != nil {
+			return r.instance.Act(ctx, r.instance.ActionPlan(action, params.Config()))
+		}
+		return act(ctx, r.measurement, action, params.Config())
+	}))
 }
 
-// GatherProved gathers for a caller who will put rules of their own on the result.
-func GatherProved(ctx context.Context, m framework.Measurement) (reports.Result, error) {
-	return m.Gather(framework.WithHistory(ctx))
+// Peek returns the figures as they stand, with no wait and no request. Its verdict means nothing.
+func (r *Running) Peek() (reports.Result, error) {
+	ended, end := context.WithCancel(context.Background())
+	end()
+	var response Response
+	response.Err = recovering(func() (err error) {
+		response.Result, err = r.measurement.Gather(ended)
+		return err
+	})
+	response = r.redacted(response)
+	return response.Result, response.Err
+}
+
+// closer is a measurement that holds something which has to be released.
+type closer interface{ Close() }
+
+// Close ends the measurement once its pending results are proved. It does not wait for that, but the environment's Close does.
+func (r *Running) Close() {
+	r.env.Go(func(context.Context) {
+		r.proofs.Wait()
+		if m, ok := r.measurement.(closer); ok {
+			// The results are in, so a panic has nowhere to go.
+			_ = recovering(func() error {
+				m.Close()
+				return nil
+			})
+		}
+		if r.scope != nil {
+			r.scope.Close()
+		}
+	})
 }
 
 // Stack returns the stack of an error that is a measurement's panic, as notes for its result.
-func Stack(err error) []string { return fold.Stack(err) }
-
-// Replay judges a recorded run again.
-type Replay struct {
-	Methods []framework.Method
-	Added   []Spec
-	Expect  []reports.Expectation
-}
-
-// Replayed is what a replay found.
-type Replayed struct {
-	Results []reports.Result
-	Cut     error
-}
-
-// Run plays a recording.
-func (r Replay) Run(ctx context.Context, recording io.ReadSeeker, report *reports.Report) (Replayed, error) {
-	replay := fold.Replay{Methods: r.Methods, Expect: r.Expect}
-	for _, spec := range r.Added {
-		replay.Added = append(replay.Added, spec.call())
+func Stack(err error) []string {
+	if p, ok := errs.As[*hub.PanicError](err); ok {
+		return []string{p.Stack}
 	}
-	replayed, err := replay.Run(ctx, recording, report)
-	return Replayed(replayed), err
+	return nil
+}
+
+// recovering runs a measurement's own code, and returns its panic as an error.
+func recovering(f func() error) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			err = hub.NewPanic(value)
+		}
+	}()
+	return f()
 }

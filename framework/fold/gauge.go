@@ -6,7 +6,7 @@ import (
 	"github.com/plimsoll/plimsoll/reports"
 )
 
-// Gauge is a count with its history. It is sampled only while the picture is whole, so that
+// Gauge is a count with its history. It is sampled only while the sources are whole, so that
 // a state that the cluster was never in, as halfway through a list, sets no record.
 type Gauge struct {
 	// Value is the fold's to change.

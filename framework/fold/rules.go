@@ -1,9 +1,9 @@
 package fold
 
 import (
-	"slices"
 	"time"
 
+	"github.com/plimsoll/plimsoll/framework/internal/judge"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -15,7 +15,6 @@ type Number interface {
 // Rule is a default rule of a fold's own. A user's expectation on the same metric replaces it.
 type Rule struct {
 	metric, replacedBy string
-	filter             map[string]string
 	op                 reports.Comparison
 	value              float64
 	unit               reports.Unit
@@ -43,49 +42,53 @@ func (r Rule) ReplacedBy(metric string) Rule {
 	return r
 }
 
-func (r Rule) String() string { return r.expectation().String() }
+func (r Rule) String() string { return r.expectation(nil).String() }
 
-func (r Rule) expectation() reports.Expectation {
-	return reports.NewExpectation(r.metric, r.filter, r.op, r.value, r.unit)
+func (r Rule) expectation(labels map[string]string) reports.Expectation {
+	return reports.NewExpectation(r.metric, labels, r.op, r.value, r.unit)
 }
 
-// ruling is a rule on the page. With no verdict, the figures decide.
-type ruling struct {
-	Rule
-	verdict reports.Verdict
-	reason  string
+func (s *Sheet) addRule(rule Rule, verdict reports.Verdict, text string) {
+	limit := rule.expectation(s.labels)
+	s.draft.Rules = append(s.draft.Rules, judge.Rule{
+		Metric:     rule.metric,
+		Limit:      &limit,
+		ReplacedBy: rule.replacedBy,
+		Verdict:    verdict,
+		Text:       text,
+	})
 }
 
-// Require adds a rule on the figures that have the sheet's labels. Unless it passes, detail is appended to its reason.
-func (s *Sheet) Require(rule Rule, detail string) {
-	rule.filter = s.labels
-	s.rulings = append(s.rulings, ruling{Rule: rule, reason: detail})
-}
-
-// Detail is appended to the reason of a user's expectation on one of the metrics, unless that passes.
-func (s *Sheet) Detail(text string, metrics ...string) {
-	if s.details == nil {
-		s.details = map[string]string{}
-	}
-	for _, metric := range metrics {
-		s.details[metric] = text
-	}
-}
+// Require adds a rule on the figures that have the sheet's labels. Unless the rule passes, detail is appended to its reason.
+func (s *Sheet) Require(rule Rule, detail string) { s.addRule(rule, "", detail) }
 
 // Unmet is Decide with a failure, for a wait whose goal can be spelt as a rule.
-func (s *Sheet) Unmet(rule Rule, reason string) {
-	rule.filter = s.labels
-	s.rulings = append(s.rulings, ruling{rule, reports.Fail, reason})
+func (s *Sheet) Unmet(rule Rule, reason string) { s.addRule(rule, reports.Fail, reason) }
+
+// Detail is appended to the reason of a user's expectation on one of the metrics, unless that expectation passes.
+func (s *Sheet) Detail(text string, metrics ...string) {
+	if s.draft.Details == nil {
+		s.draft.Details = map[string]string{}
+	}
+	for _, metric := range metrics {
+		s.draft.Details[metric] = text
+	}
 }
 
-// Decide adds a rule that the fold has judged itself, on what it saw. A user's expectation on the metric replaces it;
-// one with no metric always stands. The sheet withdraws a pass that a gap could overturn, and on a stale view
-// a failure too, unless the metric is one of the history.
+// Decide adds a rule that the fold has judged itself, on what it saw. A user's expectation on the metric replaces the rule.
+// A rule with no metric always stands.
+//
+// A pass is inconclusive if a gap could overturn it. A failure is inconclusive on a stale view,
+// unless the metric is a figure of the history.
 func (s *Sheet) Decide(metric string, verdict reports.Verdict, reason string) {
+	s.addDecision(judge.Rule{Metric: metric, Verdict: verdict, Text: reason})
+}
+
+func (s *Sheet) addDecision(rule judge.Rule) {
 	if s.aside == "" {
-		s.rulings = append(s.rulings, ruling{Rule{metric: metric}, verdict, reason})
-	} else if verdict != reports.Pass {
-		s.Notef("%s is skipped: %s", s.aside, reason)
+		s.draft.Rules = append(s.draft.Rules, rule)
+	} else if rule.Verdict != reports.Pass {
+		s.Notef("%s is skipped: %s", s.aside, rule.Text)
 	}
 }
 
@@ -93,12 +96,9 @@ func (s *Sheet) Decide(metric string, verdict reports.Verdict, reason string) {
 func (s *Sheet) Doubt(reason string) { s.Decide("", reports.Inconclusive, reason) }
 
 // NothingToAwait is Doubt for a wait of ClusterLoader2's whose selection was empty throughout.
-// Unless a gap could have hidden an object or the kind is not served,
-// a scenario that is not strict lets it pass, with a warning.
+// A scenario that is not strict lets such a wait pass, with a warning,
+// unless a gap could have hidden an object or the kind is not served.
 func (s *Sheet) NothingToAwait(reason string) {
-	s.Doubt(reason)
-	_, lost := s.coverage.longestGap()
-	if !lost && !slices.ContainsFunc(s.coverage.sources, func(source *Source) bool { return !source.served }) {
-		s.rest.Empty = reason
-	}
+	surelyEmpty := !s.coverage.HasGap() && s.coverage.AllServed()
+	s.addDecision(judge.Rule{Verdict: reports.Inconclusive, Text: reason, EmptyWait: surelyEmpty})
 }

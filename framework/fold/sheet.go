@@ -9,6 +9,9 @@ import (
 	"time"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/internal/gather"
+	"github.com/plimsoll/plimsoll/framework/internal/judge"
+	"github.com/plimsoll/plimsoll/framework/internal/source"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -16,22 +19,21 @@ import (
 // sheet knows what a gap or a stale view does to it, and how much has to be proved before a rule on it can pass.
 // A figure with no evidence is left out: a rule on it is then inconclusive.
 type Sheet struct {
-	*page
-	sources  *Sources
-	coverage Coverage
+	draft    *gather.Draft
+	coverage source.Coverage
 	labels   map[string]string
-	// ignored is the length up to which a gap can hide nothing that counts.
-	ignored time.Duration
+	// harmlessGap is the length up to which a gap can hide nothing that counts.
+	harmlessGap time.Duration
 	// aside names a part whose verdicts are only noted.
 	aside string
-	// cutAfter is how long the wait had lasted when it was cut short, if it was.
-	cutAfter time.Duration
 }
+
+func newSheet(draft *gather.Draft) *Sheet { return &Sheet{draft: draft, coverage: draft.Coverage} }
 
 // From returns the same sheet, for figures that rest on these sources alone. By default they rest on all.
 func (s *Sheet) From(sources ...*Source) *Sheet {
 	part := *s
-	part.coverage = s.sources.Coverage(sources...)
+	part.coverage = coverageOf(s.draft.Sources, sources)
 	return &part
 }
 
@@ -45,60 +47,56 @@ func (s *Sheet) With(key, value string) *Sheet {
 // Beyond returns the same sheet, for figures of things that count only once they have outlasted a grace.
 func (s *Sheet) Beyond(grace time.Duration) *Sheet {
 	part := *s
-	part.ignored = grace
+	part.harmlessGap = grace
 	return &part
 }
 
-// Aside returns the same sheet, for a part that is a bonus: what it would [Sheet.Decide] is at most a note.
+// Aside returns the same sheet, for an optional part of a measurement. What that part would [Sheet.Decide] is at most a note.
 func (s *Sheet) Aside(name string) *Sheet {
 	part := *s
 	part.aside = name
 	return &part
 }
 
-// Coverage is what the sheet's sources can vouch for.
-func (s *Sheet) Coverage() Coverage { return s.coverage }
+// Coverage is what the sheet's sources have seen.
+func (s *Sheet) Coverage() Coverage { return Coverage{s.coverage} }
 
 // Now is the time of the read.
-func (s *Sheet) Now() time.Time { return s.sources.Now() }
+func (s *Sheet) Now() time.Time { return s.draft.Sources.Now() }
 
-// Waited is how long a wait with that timeout has lasted in vain: less, if it was cut short.
+// Waited is how long a wait that was not met has lasted: its timeout, or less if the wait was cut short.
 func (s *Sheet) Waited(timeout time.Duration) time.Duration {
-	if s.cutAfter > 0 {
-		return min(timeout, s.cutAfter.Round(100*time.Millisecond))
+	if s.draft.CutAfter > 0 {
+		return min(timeout, s.draft.CutAfter.Round(100*time.Millisecond))
 	}
 	return timeout
 }
 
 // Given takes figures that no gap can touch, such as a param's value or a count of the run's own acts.
-func (s *Sheet) Given(metrics ...reports.Metric) { s.add(given, metrics) }
+func (s *Sheet) Given(metrics ...reports.Metric) { s.add(judge.Given, metrics) }
 
 // Current takes values of the present.
-func (s *Sheet) Current(metrics ...reports.Metric) { s.add(current, metrics) }
+func (s *Sheet) Current(metrics ...reports.Metric) { s.add(judge.Current, metrics) }
 
 // Min takes the least that values have been.
-func (s *Sheet) Min(metrics ...reports.Metric) { s.add(least, metrics) }
+func (s *Sheet) Min(metrics ...reports.Metric) { s.add(judge.Min, metrics) }
 
 // Max takes the most that values have been.
-func (s *Sheet) Max(metrics ...reports.Metric) { s.add(most, metrics) }
+func (s *Sheet) Max(metrics ...reports.Metric) { s.add(judge.Max, metrics) }
 
 // Count takes counts of changes, and other totals that only grow.
-func (s *Sheet) Count(metrics ...reports.Metric) { s.add(most, metrics) }
+func (s *Sheet) Count(metrics ...reports.Metric) { s.add(judge.Max, metrics) }
 
 // Mean takes figures of the history that unseen states could move either way.
-func (s *Sheet) Mean(metrics ...reports.Metric) { s.add(mean, metrics) }
+func (s *Sheet) Mean(metrics ...reports.Metric) { s.add(judge.Mean, metrics) }
 
 // Duration takes the times that things took. One that came and went in a gap may have taken as long as the gap.
-func (s *Sheet) Duration(metrics ...reports.Metric) { s.add(duration, metrics) }
+func (s *Sheet) Duration(metrics ...reports.Metric) { s.add(judge.Duration, metrics) }
 
-func (s *Sheet) add(k kind, metrics []reports.Metric) {
-	longest, lost := s.coverage.longestGap()
+func (s *Sheet) add(kind judge.Kind, metrics []reports.Metric) {
 	for _, m := range metrics {
 		m.Labels = merged(s.labels, m.Labels)
-		s.figures = append(s.figures, figure{
-			metric: m, kind: k, sources: s.coverage.sources,
-			stale: s.coverage.stale != nil, lost: lost && (s.ignored == 0 || longest > s.ignored), longestGap: longest,
-		})
+		s.draft.AddFigure(kind, m, s.coverage, s.harmlessGap)
 	}
 }
 
@@ -113,8 +111,8 @@ func merged(a, b map[string]string) map[string]string {
 
 // Has reports whether a figure of that name, with the sheet's labels, has been written.
 func (s *Sheet) Has(name string) bool {
-	return slices.ContainsFunc(s.figures, func(f figure) bool {
-		return f.metric.Name == name && maps.Equal(f.metric.Labels, merged(f.metric.Labels, s.labels))
+	return slices.ContainsFunc(s.draft.Figures, func(f judge.Figure) bool {
+		return f.Metric.Name == name && maps.Equal(f.Metric.Labels, merged(f.Metric.Labels, s.labels))
 	})
 }
 
@@ -122,38 +120,45 @@ func (s *Sheet) Has(name string) bool {
 func (s *Sheet) Series(info framework.MetricInfo, timeline *reports.Timeline) {
 	like := info.Like()
 	like.Labels = s.labels
-	s.rest.AddTimeline(like, timeline, s.Now())
+	s.draft.Attachments.AddTimeline(like, timeline, s.Now())
 }
 
 // Shapes adds distributions, for charts.
 func (s *Sheet) Shapes(shapes ...reports.Distribution) {
 	for _, shape := range shapes {
 		shape.Labels = merged(s.labels, shape.Labels)
-		s.rest.Distributions = append(s.rest.Distributions, shape)
+		s.draft.Attachments.Distributions = append(s.draft.Attachments.Distributions, shape)
 	}
 }
 
 // Violations names objects that broke a rule. They decide nothing.
 func (s *Sheet) Violations(violations ...reports.Violation) {
-	s.rest.Violations = append(s.rest.Violations, violations...)
+	s.draft.Attachments.Violations = append(s.draft.Attachments.Violations, violations...)
 	for _, v := range violations {
-		if namespace, name := path.Split(v.Object); !strings.Contains(v.Object, " ") {
-			s.culprits = append(s.culprits, s.objectNamed(strings.TrimSuffix(namespace, "/"), name))
+		if strings.Contains(v.Object, " ") {
+			continue // a description, such as of a group, and no object's name
 		}
+		namespace, name := path.Split(v.Object)
+		s.draft.Culprits = append(s.draft.Culprits, s.watchedObject(strings.TrimSuffix(namespace, "/"), name))
 	}
+}
+
+// watchedObject names an object of the kind that the fold is about.
+func (s *Sheet) watchedObject(namespace, name string) reports.Object {
+	return reports.Object{Kind: s.coverage.Kind(), Namespace: namespace, Name: name}
 }
 
 // Notef adds a note, which decides nothing.
 func (s *Sheet) Notef(format string, args ...any) {
-	s.rest.Notes = append(s.rest.Notes, fmt.Sprintf(format, args...))
+	s.draft.Attachments.Notes = append(s.draft.Attachments.Notes, fmt.Sprintf(format, args...))
 }
 
 // Summary names the result's PerfData file.
 func (s *Sheet) Summary(name, version string) {
-	s.rest.SummaryName, s.rest.SummaryVersion = name, version
+	s.draft.Attachments.SummaryName, s.draft.Attachments.SummaryVersion = name, version
 }
 
 // Unsampledf adds a note on what gave no sample. Summaries show it.
 func (s *Sheet) Unsampledf(format string, args ...any) {
-	s.rest.NoteUnsampled(fmt.Sprintf(format, args...))
+	s.draft.Attachments.NoteUnsampled(fmt.Sprintf(format, args...))
 }

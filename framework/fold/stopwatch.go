@@ -1,7 +1,6 @@
 package fold
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -19,7 +18,7 @@ func (d *Durations) Add(took Span) {
 	d.samples.AddRange(took.Seen.Seconds(), took.Least.Seconds(), took.Most.Seconds())
 }
 
-// AddAbandoned records something that was given up after that time, which it would have taken at the least.
+// AddAbandoned records something that was given up. The time that it waited is a lower bound on its sample.
 func (d *Durations) AddAbandoned(waited Span) { d.samples.AddAbandoned(waited.Least.Seconds()) }
 
 // Len is how many times were added.
@@ -28,12 +27,12 @@ func (d *Durations) Len() int { return d.samples.Len() }
 // Clone returns an independent copy.
 func (d *Durations) Clone() *Durations { return &Durations{*d.samples.Clone()} }
 
-// Durations writes NAME.p50, .p90, .p99 and .max. What has been running since one of the
-// moments counts from its age upward. With no sample at all it writes nothing.
+// Durations writes NAME.p50, .p90, .p99 and .max. running has the start of each thing that has not finished.
+// Such a thing counts with its age as a lower bound. With no sample at all, Durations writes nothing.
 func (s *Sheet) Durations(info framework.MetricInfo, d *Durations, running ...Moment) {
 	samples := &d.samples
-	// On a stale view it may have ended long ago.
-	if len(running) > 0 && s.coverage.stale == nil {
+	// On a stale view, what seems to be running may have ended long ago.
+	if len(running) > 0 && s.coverage.Stale == nil {
 		samples = samples.Clone()
 		slices.SortFunc(running, func(a, b Moment) int { return a.At.Compare(b.At) })
 		for _, since := range running {
@@ -47,9 +46,9 @@ func (s *Sheet) Durations(info framework.MetricInfo, d *Durations, running ...Mo
 }
 
 // Slowest keeps the names of the few objects that took longest. The zero value is ready.
-type Slowest struct{ entries []slow }
+type Slowest struct{ entries []timedObject }
 
-type slow struct {
+type timedObject struct {
 	namespace, name string
 	took            time.Duration
 }
@@ -58,9 +57,13 @@ const slowestKept = 5
 
 // Offer considers an object.
 func (s *Slowest) Offer(namespace, name string, took Span) {
-	at, _ := slices.BinarySearchFunc(s.entries, took.Seen, func(e slow, took time.Duration) int { return cmp.Or(cmp.Compare(took, e.took), -1) })
+	// The entries are sorted from the slowest down. Among equal times, the earlier offer stays ahead.
+	at := len(s.entries)
+	for at > 0 && s.entries[at-1].took < took.Seen {
+		at--
+	}
 	if at < slowestKept {
-		s.entries = slices.Insert(s.entries[:min(len(s.entries), slowestKept-1)], at, slow{namespace, name, took.Seen})
+		s.entries = slices.Insert(s.entries[:min(len(s.entries), slowestKept-1)], at, timedObject{namespace, name, took.Seen})
 	}
 }
 
@@ -69,7 +72,7 @@ func (s *Sheet) Slowest(slowest *Slowest) {
 	var names []string
 	for i, e := range slowest.entries {
 		if i == 0 {
-			s.slowest = append(s.slowest, s.objectNamed(e.namespace, e.name))
+			s.draft.Slowest = append(s.draft.Slowest, s.watchedObject(e.namespace, e.name))
 		}
 		names = append(names, Name(e.namespace, e.name)+" ("+reports.Seconds.Format(e.took.Seconds())+")")
 	}

@@ -2,11 +2,11 @@ package fold
 
 import (
 	"cmp"
-	"encoding/json"
-	"fmt"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/internal/access"
 	"github.com/plimsoll/plimsoll/framework/internal/hub"
+	"github.com/plimsoll/plimsoll/framework/internal/source"
 )
 
 // Topic names one kind of the run's own acts, such as faults or requests. T must survive encoding/json.
@@ -16,21 +16,11 @@ type Topic[T any] string
 const Writes Topic[string] = hub.WritesTopic
 
 // Announce tells the folds that listen on env's cluster. With none, it costs next to nothing.
-func (t Topic[T]) Announce(env *framework.Env, act T) { env.Hub().Announce(string(t), act) }
+func (t Topic[T]) Announce(env *framework.Env, act T) { access.Hub(env).Announce(string(t), act) }
 
 // Listen has handle called for each later act on a cluster, or on the fold's own if on is nil. No act is ever lost or late.
 func (t Topic[T]) Listen(sources *Sources, on *framework.Env, handle func(T)) {
-	cmp.Or(on, sources.env).Hub().Listen(sources.loop, string(t), func(act any) {
-		value, live := act.(T)
-		if !live {
-			if err := json.Unmarshal(act.(json.RawMessage), &value); err != nil {
-				sources.loop.Lose(fmt.Errorf("the run's %s have another form now: %w", t, err))
-				return
-			}
-		}
-		handle(value)
-		sources.settled(Moment{At: sources.Now()})
-	})
+	source.Listen(sources.set, access.Hub(cmp.Or(on, sources.Env())), string(t), handle)
 }
 
 // FaultApplied is announced, with the fault's type, on a cluster that the run has just put a fault on.

@@ -2,10 +2,9 @@ package fold
 
 import (
 	"cmp"
-	"context"
-	"time"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/internal/access"
 	"github.com/plimsoll/plimsoll/framework/internal/hub"
 )
 
@@ -25,54 +24,19 @@ func (c Change[T]) Object() *framework.Object[T] { return cmp.Or(c.New, c.Old) }
 
 // Watch has handle called for each selected object, and then for each change.
 func Watch[T any](sources *Sources, view framework.View[T], query framework.Query, handle func(Change[T])) *Source {
-	w := &watch{}
-	source := sources.add(w)
-	w.sub = cmp.Or(query.On, sources.env).Hub().Subscribe(sources.loop, view.Key(query), func(e hub.Event) {
-		for _, a := range source.audits {
-			a.saw(e.Version)
-		}
+	cluster := access.Hub(cmp.Or(query.On, sources.Env()))
+	return &Source{sources.set.Watch(cluster, access.Key(view, query), func(e hub.Event) {
 		before, _ := e.Old.(*framework.Object[T])
 		after, _ := e.New.(*framework.Object[T])
 		when := Moment{At: e.At, Late: e.At.Sub(e.Earliest)}
 		handle(Change[T]{Old: before, New: after, When: when, Initial: e.Initial, Net: e.Partial})
-		sources.settled(when)
-	})
-	w.sub.OnSight(func(sight hub.Sight) {
-		whole, since := sight.Synced, time.Time{}
-		if sight.Blind {
-			spell := sight.Spells[len(sight.Spells)-1]
-			whole, since = whole && !spell.Lossy, spell.Started
-		}
-		source.become(whole, sight.Served, since)
-	})
-	return source
+	})}
 }
 
-// OnCall has observe called for each later request that a watch makes.
-func (s *Source) OnCall(observe func(framework.Call)) *Source {
-	if w, ok := s.feed.(*watch); ok {
-		w.sub.OnCall(func(call hub.Call) { observe(framework.Call(call)) })
+// OnRequest has observe called for each later request that a watch makes. A poll ignores it.
+func (s *Source) OnRequest(observe func(framework.WatchRequest)) *Source {
+	if sub := s.source.Subscription(); sub != nil {
+		sub.OnCall(func(call hub.Call) { observe(framework.WatchRequest(call)) })
 	}
 	return s
 }
-
-type watch struct{ sub *hub.Subscription }
-
-func (w *watch) sync(ctx context.Context) error                { return w.sub.Sync(ctx) }
-func (w *watch) catchUp(ctx context.Context) (hub.Mark, error) { return w.sub.Reach(ctx) }
-func (w *watch) prove(ctx context.Context, m hub.Mark) error   { return w.sub.Prove(ctx, m) }
-func (w *watch) refused() bool                                 { return w.sub.Refused() }
-func (w *watch) stop()                                         { w.sub.Stop() }
-
-func (w *watch) gaps() []gap {
-	var gaps []gap
-	for _, spell := range w.sub.Sight().Spells {
-		if spell.Lossy {
-			gaps = append(gaps, gap{spell.Started, spell.Started.Add(time.Duration(spell.Seconds * float64(time.Second)))})
-		}
-	}
-	return gaps
-}
-
-// OnRequest has observe called for each later request that a watch makes.
-func (s *Source) OnRequest(observe func(framework.WatchRequest)) *Source { return s.OnCall(observe) }

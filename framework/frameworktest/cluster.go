@@ -16,9 +16,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
-	"k8s.io/client-go/rest"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/internal/access"
 	"github.com/plimsoll/plimsoll/framework/internal/hub"
 	"github.com/plimsoll/plimsoll/reports"
 )
@@ -67,14 +67,16 @@ func (c *Cluster) Peer(name string) *Cluster {
 func newCluster(t testing.TB, w *world, options framework.EnvOptions) *Cluster {
 	c := &Cluster{t: t, world: w, objects: map[objectKey]Object{}}
 	c.hub = hub.NewManual(w.journal, c.startFeed, w.wake)
-	// Port 0 refuses every connection, so a measurement that sends requests of its own reaches nothing.
-	c.env = framework.NewEnvOnHub(c.hub, &rest.Config{Host: "http://127.0.0.1:0"}, options)
+	c.env = access.OfflineEnv(c.hub, options)
 	t.Cleanup(c.env.Close)
 	return c
 }
 
 // Env returns the environment to start measurements with.
 func (c *Cluster) Env() *framework.Env { return c.env }
+
+// Watching reports whether any measurement has a watch on the cluster.
+func (c *Cluster) Watching() bool { return c.hub.Watching() }
 
 // Now reads the clock.
 func (c *Cluster) Now() time.Time { return c.world.Now() }

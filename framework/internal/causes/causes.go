@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/plimsoll/plimsoll/framework/internal/hub"
+	"github.com/plimsoll/plimsoll/internal/redact"
 )
 
 const (
@@ -59,7 +60,7 @@ type cause struct {
 
 // Explain returns a line for each cause that the text of said lacks, the weightiest first.
 // If no suspect is named even then, a last line names them.
-func Explain(ctx context.Context, cluster Getter, suspects Suspects, said string) []string {
+func Explain(ctx context.Context, cluster Getter, redactor *redact.Redactor, suspects Suspects, said string) []string {
 	objects := slices.Compact(slices.SortedFunc(slices.Values(suspects.Objects), Ref.compare))
 	var namespaces []string
 	for _, pods := range suspects.Missing {
@@ -76,6 +77,9 @@ func Explain(ctx context.Context, cluster Getter, suspects Suspects, said string
 		s.cover(ctx, namespace)
 	}
 
+	for i := range s.found {
+		s.found[i].message = redactor.Text(s.found[i].message) // before it is cut short
+	}
 	var lines []string
 	groups := grouped(s.found)
 	for _, group := range groups {

@@ -1,4 +1,4 @@
-package fold
+package judge
 
 import (
 	"testing"
@@ -13,9 +13,10 @@ func TestAnAddedExpectationOnAllQueriesIsAboutTheSkippedOnesToo(t *testing.T) {
 			t.Fatal(err)
 		}
 		var result reports.Result
+		result.Add(reports.Metric{Name: "value", Value: 1, Labels: map[string]string{"query": "found"}})
 		result.Decide("", reports.Skipped, "one query has no sample")
 		result.Decide("", reports.Pass, "")
-		if got := doubtSkipped(result, []reports.Expectation{e}); got.Verdict != want {
+		if got := Finished(result, Terms{Added: []reports.Expectation{e}}); got.Verdict != want {
 			t.Errorf("%s: got %s, want %s", line, got.Verdict, want)
 		}
 	}

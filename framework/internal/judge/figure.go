@@ -1,0 +1,62 @@
+package judge
+
+import (
+	"math"
+	"time"
+
+	"github.com/plimsoll/plimsoll/reports"
+)
+
+// Kind is what a figure says of the cluster.
+type Kind int
+
+const (
+	// Given is a figure that no source fed, and Current is a value of the present.
+	Given Kind = iota
+	Current
+	// The remaining kinds are figures of the history.
+	Min
+	Max
+	Mean
+	Duration
+)
+
+// OfHistory reports whether states that went unseen could change a figure of this kind.
+func (k Kind) OfHistory() bool { return k >= Min }
+
+// Figure is a metric as the fold saw it, with what its sources may have missed.
+type Figure struct {
+	Metric reports.Metric
+	Kind   Kind
+	// Stale says that one of the sources did not catch up.
+	Stale bool
+	// HasGap says that one of the sources has a gap that could hide something which counts.
+	HasGap     bool
+	LongestGap time.Duration
+}
+
+// widened returns the metric with every value that it may truly have. It is the one place that decides what
+// missing evidence does to a figure. unproven says that the history of the sources could not be proved whole.
+func (f Figure) widened(unproven bool) reports.Metric {
+	low, high := f.Metric.Bounds()
+	ceiling := math.Inf(1)
+	if f.Metric.Unit == reports.Ratio {
+		ceiling = max(high, 1)
+	}
+	// What a gap hides is bounded by the gap's length. What a stale or unproven view hides has no bound.
+	unbounded := f.Stale || unproven && f.Kind.OfHistory()
+	inGap := f.HasGap && f.Kind.OfHistory()
+	if f.Kind == Given || !unbounded && !inGap {
+		return f.Metric.Between(low, high)
+	}
+	switch {
+	case f.Kind == Current || f.Kind == Mean:
+		return f.Metric.Between(min(low, 0), ceiling)
+	case f.Kind == Min:
+		return f.Metric.Between(min(low, 0), high)
+	case f.Kind == Max || unbounded:
+		return f.Metric.Between(low, ceiling)
+	default:
+		return f.Metric.Between(low, max(high, f.LongestGap.Seconds()))
+	}
+}
