@@ -172,9 +172,6 @@ func (l *Ledger) RecordUndo(number int) {
 	}
 }
 
-// Undone is the former name of RecordUndo.
-func (l *Ledger) Undone(number int) { l.RecordUndo(number) }
-
 // Faults returns the faults that have not been undone, oldest first.
 func (l *Ledger) Faults() []Fault {
 	l.mu.Lock()

@@ -29,7 +29,7 @@ func written(t *testing.T) (root string, l *Ledger) {
 	t.Cleanup(func() { l.Close() })
 	must(t, l.RecordObject("main", objects.Namespaces, &objects.Meta{Name: "shop", UID: "1"}))
 	for range 1000 {
-		must(t, l.Register("main", false).Claim(objects.ServiceAccounts, "shop", "a"))
+		must(t, l.Register("main", false).BeginCreate(objects.ServiceAccounts, "shop", "a"))
 	}
 	for _, plan := range []string{"first", "second"} {
 		_, err = l.RecordFault("main", plan)
@@ -114,7 +114,7 @@ func TestNothingIsDoneThatCouldNotBeRecorded(t *testing.T) {
 	_, l := written(t)
 	must(t, l.file.Close())
 	for range 2 {
-		if err := l.Register("main", true).Claim(objects.Nodes, "", "a"); err == nil {
+		if err := l.Register("main", true).BeginCreate(objects.Nodes, "", "a"); err == nil {
 			t.Error("an unrecorded create was allowed")
 		}
 	}

@@ -24,7 +24,7 @@ func (l *Ledger) Register(cluster string, durable bool) objects.Register {
 	return register{l, cluster, durable}
 }
 
-func (r register) Claim(kind *objects.Resource, namespace, name string) error {
+func (r register) BeginCreate(kind *objects.Resource, namespace, name string) error {
 	r.ledger.mu.Lock()
 	defer r.ledger.mu.Unlock()
 	firstInScope := r.inventory().scopesByKey[keyOf(kind, namespace)] == nil
@@ -37,7 +37,7 @@ func (r register) Claim(kind *objects.Resource, namespace, name string) error {
 	return r.recordCreate(entry{On: r.cluster, CreateBegun: namespace + "/" + name})
 }
 
-func (r register) Settle(namespace, name string, uid types.UID) {
+func (r register) EndCreate(namespace, name string, uid types.UID) {
 	r.ledger.mu.Lock()
 	defer r.ledger.mu.Unlock()
 	// If this fails, the create stays pending, so that clean-up still finds the object. The next create reports the failure.
@@ -51,7 +51,7 @@ func (r register) Lookup(object *objects.Meta) (created, pending bool) {
 	return inventory.hasCreated(object.UID), inventory.pending[object.Namespace+"/"+object.Name] > 0
 }
 
-func (r register) Sharing(kind *objects.Resource) error {
+func (r register) RecordSharing(kind *objects.Resource) error {
 	return r.ledger.record(entry{On: r.cluster, Scope: &sweep.Scope{Resource: *kind, Shared: true}})
 }
 

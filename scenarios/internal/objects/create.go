@@ -68,7 +68,7 @@ func generateName(prefix string) string {
 // Reserve prepares for an object that a worker will create, as Create would. The create is pending until the register hears of its end.
 func (c *Client) Reserve(ctx context.Context, r *Resource, namespace, name string) error {
 	c.Sharing().joinFor(ctx, r, namespace)
-	return c.options.Register.Claim(r, namespace, name)
+	return c.options.Register.BeginCreate(r, namespace, name)
 }
 
 // Recreate deletes one of the run's objects, and once it has gone creates it from its latest manifest.
@@ -120,24 +120,18 @@ func (c *Client) create(ctx context.Context, r *Resource, object Object, generat
 	if err != nil {
 		return nil, err
 	}
-	settle := func(types.UID) {}
-	if register := c.options.Register; register != nil {
-		if err := register.Claim(r, namespace, name); err != nil {
-			return nil, err
-		}
-		settle = func(uid types.UID) { register.Settle(namespace, name, uid) }
+	endCreate, err := c.beginCreate(r, namespace, name)
+	if err != nil {
+		return nil, err
 	}
 
-	isOurs := func(existing []byte) bool {
-		live, err := decodeMeta(existing)
-		return err == nil && live.DeletionTimestamp == nil && c.Owns(r, live)
-	}
+	isOurs := func(existing []byte) bool { return c.ownsLive(r, existing) }
 	request.Finished = startTimer(ctx, "create", r.Plural)
 	result, err := c.api.Create(ctx, kube.Creation{Request: request, Name: name, IsOurs: isOurs})
 	nameTaken := result.Found || apierrors.IsAlreadyExists(err)
 	madeNothing := !result.Uncertain && (err != nil || result.Found)
 	if madeNothing {
-		settle("")
+		endCreate("")
 	}
 	switch {
 	case madeNothing && nameTaken && generatedName:
@@ -149,9 +143,25 @@ func (c *Client) create(ctx context.Context, r *Resource, object Object, generat
 	}
 	created, err := decodeMeta(result.Object)
 	if err == nil && !madeNothing {
-		settle(created.UID)
+		endCreate(created.UID)
 	}
 	return created, err
+}
+
+// beginCreate records a create in the register, if there is one. The function that it returns records the answer.
+func (c *Client) beginCreate(r *Resource, namespace, name string) (end func(types.UID), err error) {
+	register := c.options.Register
+	if register == nil {
+		return func(types.UID) {}, nil
+	}
+	end = func(uid types.UID) { register.EndCreate(namespace, name, uid) }
+	return end, register.BeginCreate(r, namespace, name)
+}
+
+// ownsLive reports whether an encoded object is one that the run created, and that is not being deleted.
+func (c *Client) ownsLive(r *Resource, encoded []byte) bool {
+	live, err := decodeMeta(encoded)
+	return err == nil && live.DeletionTimestamp == nil && c.Owns(r, live)
 }
 
 // explainTakenName returns ErrForeign for an object that stays.

@@ -20,15 +20,15 @@ const RunLabel = "plimsoll.dev/run"
 
 // Register is a run's record of the objects that it creates on one cluster. It is called from many goroutines.
 type Register interface {
-	// Claim records that a create is about to be sent. After an error, the create must not be sent.
-	Claim(r *Resource, namespace, name string) error
-	// Settle records the answer to a create: the new object's UID, or none if the server refused.
+	// BeginCreate records that a create is about to be sent. After an error, the create must not be sent.
+	BeginCreate(r *Resource, namespace, name string) error
+	// EndCreate records the answer to a create: the new object's UID, or none if the server refused.
 	// A create that got no answer stays pending.
-	Settle(namespace, name string, uid types.UID)
+	EndCreate(namespace, name string, uid types.UID)
 	// Lookup says whether the run created the object, and whether a create of the object's name is pending.
 	Lookup(object *Meta) (created, pending bool)
-	// Sharing records that the run is about to use a Namespace or a definition that another run created.
-	Sharing(r *Resource) error
+	// RecordSharing records that the run is about to use a Namespace or a definition that another run created.
+	RecordSharing(r *Resource) error
 	// Activity says what else has created objects for the run.
 	Activity() Activity
 }

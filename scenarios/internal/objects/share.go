@@ -68,7 +68,7 @@ func (s Sharing) Join(ctx context.Context, r *Resource, live *Meta) error {
 	if !shareable || joined || register == nil {
 		return nil
 	}
-	if err := register.Sharing(r); err != nil {
+	if err := register.RecordSharing(r); err != nil {
 		return err
 	}
 	labelled, err := s.setLabel(ctx, r, live.Name, "", s.label(), ptr.To(""))

@@ -14,12 +14,14 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/plimsoll/plimsoll/internal/kube"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
@@ -28,6 +30,8 @@ import (
 const (
 	// timestampSlack covers creation timestamps, which are whole seconds, and the error in the server's clock offset.
 	timestampSlack = 2 * time.Second
+	// addOnDelay is how soon an add-on is expected to put its objects into a new Namespace.
+	addOnDelay = time.Minute
 	// readPatience is how long a read is retried that the server fails to answer.
 	readPatience = 5 * time.Second
 	// longestOwnerChain bounds the walk from an object to its owners. Owner references can form a cycle.
@@ -55,7 +59,7 @@ type Checker struct {
 	// createdNamespaces says by name whether the run created a Namespace.
 	createdNamespaces cache[string, bool]
 	owners            cache[types.UID, *Object]
-	namesakes         cache[objectName, []*objects.Meta]
+	clusterLists      cache[objectName, []*objects.Meta]
 	orphans           cache[objectName, []*objects.Meta]
 }
 
@@ -117,7 +121,7 @@ func (c *Checker) belongsInNamespace(ctx context.Context, object Object) bool {
 	case activity.Programs, createdByControlPlane(object):
 		return true
 	}
-	return c.isInEveryNamespace(ctx, object)
+	return c.isFromAddOn(ctx, object)
 }
 
 // madeFor reports whether a program made a dependent for its owner.
@@ -148,16 +152,39 @@ func (c *Checker) controllerOf(ctx context.Context, object Object) (*Object, err
 	})
 }
 
-// isInEveryNamespace recognises what a cluster's add-on puts into each new namespace, such as a mesh's CA certificate:
-// another namespace has an object of the same kind and name, from the same writers.
-func (c *Checker) isInEveryNamespace(ctx context.Context, object Object) bool {
-	// After an error there are no namesakes, and the object counts as somebody else's.
-	namesakes, _ := c.namesakes.get(objectName{object.Kind.Group(), object.Kind.Plural, object.Name}, func() ([]*objects.Meta, error) {
-		return c.list(ctx, object.Kind, "", objects.Selector{Name: object.Name})
+// isFromAddOn recognises what a cluster's add-on puts into each new namespace, such as a mesh's CA certificate.
+// Such an object appears soon after its Namespace, and most other namespaces have one of the same name from the same writers.
+// If the run cannot read enough to tell, the object counts as somebody else's.
+func (c *Checker) isFromAddOn(ctx context.Context, object Object) bool {
+	namesakes := c.listAcrossCluster(ctx, object.Kind, object.Name)
+	hasNamesake := sets.New[string]()
+	for _, other := range namesakes {
+		if slices.Equal(writersOf(other), writersOf(object.Meta)) {
+			hasNamesake.Insert(other.Namespace)
+		}
+	}
+	var appearedSoon bool
+	var with, without int
+	for _, namespace := range c.listAcrossCluster(ctx, objects.Namespaces, "") {
+		switch {
+		case namespace.Name == object.Namespace:
+			appearedSoon = object.CreationTimestamp.Sub(namespace.CreationTimestamp.Time) < addOnDelay
+		case namespace.DeletionTimestamp != nil, strings.HasPrefix(namespace.Name, "kube-"): // add-ons leave those out
+		case hasNamesake.Has(namespace.Name):
+			with++
+		default:
+			without++
+		}
+	}
+	return appearedSoon && with > without
+}
+
+// listAcrossCluster returns the objects of that name, or with no name all objects. After an error it returns none.
+func (c *Checker) listAcrossCluster(ctx context.Context, kind *objects.Resource, name string) []*objects.Meta {
+	found, _ := c.clusterLists.get(objectName{kind.Group(), kind.Plural, name}, func() ([]*objects.Meta, error) {
+		return c.list(ctx, kind, "", objects.Selector{Name: name})
 	})
-	return slices.ContainsFunc(namesakes, func(other *objects.Meta) bool {
-		return other.Namespace != object.Namespace && slices.Equal(writersOf(other), writersOf(object.Meta))
-	})
+	return found
 }
 
 // get returns nil for an object that is not there, or that the run has no right to read.

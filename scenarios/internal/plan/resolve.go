@@ -113,7 +113,7 @@ func (l *loader) resolveStep(w *WrittenStep) *Step {
 	step := &Step{At: w.At, Cluster: cluster.Name}
 	if kind := w.Chosen(); kind != nil {
 		step.Name, step.Action = kind.Check(&steps.Check{
-			Reader: l.Reader, State: &l.state, Memory: &l.state, At: w.At, Source: w.Source, Dir: l.scenario.Dir,
+			Reader: l.Reader, State: &l.state, At: w.At, Source: w.Source, Dir: l.scenario.Dir,
 			Cluster: cluster, Namespaces: l.file.Namespace, TuningSets: l.file.TuningSets, Claims: &l.scenario.Claims,
 		})
 	} else if fault := l.faultInPlaceOf(w, cluster); fault != nil {

@@ -52,7 +52,8 @@ func TestApplyMergesAsKubectlDoes(t *testing.T) {
 	b.run(head+"steps:\n"+applying(pausedDeployment(", labels: {kept: mine, dropped: mine}, annotations: {dropped: mine}", twice))+`
 - patch: {kind: deployment, name: web, patch: {metadata: {labels: {kept: patched, dropped: patched}, annotations: {added: patched}}, spec: {template: {spec: {containers: [{name: side, image: pause}]}}}}}
 - scale: {kind: Deployment, name: web, replicas: 3}
-`+applying(pausedDeployment(", labels: {kept: mine}", twice))+applying("{apiVersion: v1, kind: ConfigMap, metadata: {name: theirs}, data: {new: '1'}}")+
+`+applying(pausedDeployment(", labels: {kept: mine}", twice))+
+		"- apply: {existing: true, manifest: {apiVersion: v1, kind: ConfigMap, metadata: {name: theirs}, data: {new: '1'}}}\n"+
 		b.probe(func() {
 			for field, want := range map[string]string{
 				"metadata.labels.kept": "mine", "metadata.labels.dropped": "null", "metadata.annotations.dropped": "null",

@@ -120,7 +120,7 @@ func TestCleanUpRemovesOnlyWhatTheRunCreated(t *testing.T) {
 		b.create(maps, b.ns, "{apiVersion: v1, kind: ConfigMap, metadata: {name: "+name+"}, data: {'n': theirs}}")
 	}
 	report := b.run(strings.Replace(lax, "prefix: $P,", "prefix: $P, number: 2,", 1)+`steps:
-- apply: {manifest: {apiVersion: v1, kind: ConfigMap, metadata: {name: applied}, data: {"n": changed}}}
+- apply: {existing: true, manifest: {apiVersion: v1, kind: ConfigMap, metadata: {name: applied}, data: {"n": changed}}}
 - apply: {manifest: {apiVersion: v1, kind: ConfigMap, metadata: {name: replaced}}}
 - apply: {manifest: {apiVersion: v1, kind: ConfigMap, metadata: {name: unlabelled}}}
 - apply: {manifest: {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: $P}}}

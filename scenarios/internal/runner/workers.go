@@ -121,7 +121,6 @@ func (r *run) startWorkers(ctx context.Context) bool {
 	if err == nil {
 		r.workers.coordinator = coordinator
 		r.clusters[0].Workers = coordinator
-		r.clusters[0].Dealer = coordinator
 		err = coordinator.Start(ctx)
 	}
 	if err == nil {

@@ -2,9 +2,12 @@ package steps
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/plimsoll/plimsoll/framework/faults"
@@ -45,46 +48,84 @@ func (ChaosMonkey) Supported(provider string) error {
 	return faults.Supported(faults.Spec{Type: faults.StopNodes}, provider)
 }
 
-// Do stops random nodes, each at most once, until the last step has ended.
+// Do stops random nodes in the background, each at most once, until the last step has ended.
 func (m ChaosMonkey) Do(_ context.Context, r *Run) error {
+	monkey := &runningMonkey{ChaosMonkey: m, run: r, random: rand.New(rand.NewPCG(uint64(r.Seed), 0)), stopped: map[string]bool{}}
 	r.Go(UntilLastStep, func(ctx context.Context) error {
-		failure, random, hit := m.NodeFailure, rand.New(rand.NewPCG(uint64(r.Seed), 0)), map[string]bool{}
-		for times.Wait(ctx, time.Duration(float64(failure.Interval)*(1+random.Float64()*failure.JitterFactor))) == nil {
-			if err := m.strike(ctx, r, random, hit); err != nil && ctx.Err() == nil {
-				r.Doubt("the chaos monkey gave up: " + failure.At.Wrap(err).Error())
-				break
-			}
-		}
-		if len(hit) == 0 {
-			r.Warnf("%s: the chaos monkey stopped no node before the steps ended", failure.At)
+		monkey.stopNodesAtIntervals(ctx)
+		if len(monkey.stopped) == 0 {
+			r.Warnf("%s: the chaos monkey stopped no node before the steps ended", m.NodeFailure.At)
 		}
 		return nil
 	})
 	return nil
 }
 
-func (m ChaosMonkey) strike(ctx context.Context, r *Run, random *rand.Rand, hit map[string]bool) error {
+// runningMonkey is the chaos monkey in one run.
+type runningMonkey struct {
+	ChaosMonkey
+	run    *Run
+	random *rand.Rand
+	// stopped has the names of the nodes that have had their turn.
+	stopped map[string]bool
+}
+
+func (m *runningMonkey) stopNodesAtIntervals(ctx context.Context) {
 	failure := m.NodeFailure
-	nodes, err := r.Client.List(ctx, objects.Nodes, "", objects.Selector{Labels: "!node-role.kubernetes.io/control-plane,!node-role.kubernetes.io/master"})
+	for {
+		interval := time.Duration(float64(failure.Interval) * (1 + m.random.Float64()*failure.JitterFactor))
+		if !times.Sleep(ctx, interval) {
+			return
+		}
+		if err := m.stopSomeNodes(ctx); err != nil && ctx.Err() == nil {
+			m.run.Doubt("the chaos monkey gave up: " + failure.At.Wrap(err).Error())
+			return
+		}
+	}
+}
+
+// stopSomeNodes returns once the nodes run again.
+func (m *runningMonkey) stopSomeNodes(ctx context.Context) error {
+	names, err := m.pickNodes(ctx)
 	if err != nil {
 		return err
 	}
+	downtime := max(m.NodeFailure.SimulatedDowntime, time.Millisecond)
+	return Each(names, func(_ int, name string) error {
+		err := m.run.Do(ctx, &Fault{faults.Spec{Type: faults.StopNodes, Name: name, Duration: downtime}})
+		var loss *faults.PodLossError
+		if errors.As(err, &loss) { // its advice is for a fault step
+			return fmt.Errorf("stopping %s would evict pods that this run did not make: %s: add the node to excludedNodes",
+				name, strings.Join(loss.Pods, ", "))
+		}
+		return err
+	})
+}
+
+func (m *runningMonkey) pickNodes(ctx context.Context) ([]string, error) {
+	const workersOnly = "!node-role.kubernetes.io/control-plane,!node-role.kubernetes.io/master"
+	workers, err := m.run.Client.List(ctx, objects.Nodes, "", objects.Selector{Labels: workersOnly})
+	if err != nil {
+		return nil, err
+	}
 	for name := range m.ExcludedNodes {
-		if !slices.ContainsFunc(nodes, func(node *objects.Meta) bool { return node.Name == name }) {
-			r.Warnf("%s: excludedNodes names %q, which is no worker node", failure.At, name)
+		if !slices.ContainsFunc(workers, func(node *objects.Meta) bool { return node.Name == name }) {
+			m.run.Warnf("%s: excludedNodes names %q, which is no worker node", m.NodeFailure.At, name)
 		}
 	}
-	nodes = slices.DeleteFunc(nodes, func(node *objects.Meta) bool {
+	var names []string
+	for _, node := range workers {
 		_, excluded := m.ExcludedNodes[node.Name]
-		return excluded || hit[node.Name]
-	})
-	random.Shuffle(len(nodes), func(i, j int) { nodes[i], nodes[j] = nodes[j], nodes[i] })
-	const slack = 1e-9 // 0.07 * 100 is a little over 7
-	nodes = nodes[:min(len(nodes), int(math.Ceil(failure.FailureRate*float64(len(nodes))-slack)))]
-	for _, node := range nodes {
-		hit[node.Name] = true
+		if !excluded && !m.stopped[node.Name] {
+			names = append(names, node.Name)
+		}
 	}
-	return Each(nodes, func(_ int, node *objects.Meta) error {
-		return r.Do(ctx, &Fault{faults.Spec{Type: faults.StopNodes, Name: node.Name, Duration: max(failure.SimulatedDowntime, time.Millisecond)}})
-	})
+	m.random.Shuffle(len(names), func(i, j int) { names[i], names[j] = names[j], names[i] })
+	const slack = 1e-9 // 0.07 * 100 is a little over 7
+	count := int(math.Ceil(m.NodeFailure.FailureRate*float64(len(names)) - slack))
+	names = names[:min(len(names), count)]
+	for _, name := range names {
+		m.stopped[name] = true
+	}
+	return names, nil
 }

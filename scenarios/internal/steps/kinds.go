@@ -1,4 +1,7 @@
 // Package steps holds the kinds of step. Each has a file with its syntax, its check and its action.
+//
+// To add a kind, write a struct with its keys that implements [Kind], return an [Action] from its Check,
+// and give the struct a line in [Kinds]. scale.go is a short example.
 package steps
 
 import (
@@ -50,11 +53,11 @@ type ProviderChecker interface {
 	Supported(provider string) error
 }
 
-// offline is an [Action] that is done even after its cluster has died.
+// offline is an [Action] that needs no cluster, and so is done even after its cluster has died.
 type offline interface{ offline() }
 
-// preparer is a [Kind] with text that is itself read as YAML or by a shell.
-// It is called on the zero value, while values from outside are still held back.
+// preparer is a [Kind] with a key whose text is itself read as YAML or by a shell.
+// prepare is called on the zero value, before the values of variables are filled into the text, so that they stay text.
 type preparer interface {
 	prepare(n *userfile.Node, draft *source.Draft) error
 }
@@ -65,10 +68,12 @@ type Position = userfile.Position
 // Prepare lets a step's kind see its node before it is filled and decoded.
 func Prepare(step *userfile.Node, draft *source.Draft) error {
 	for _, f := range userfile.Fields(reflect.TypeFor[Kinds]()) {
-		if kind, ok := reflect.Zero(f.Type).Interface().(preparer); ok {
-			if err := kind.prepare(step.GetFold(f.Key), draft); err != nil {
-				return err
-			}
+		kind, ok := reflect.Zero(f.Type).Interface().(preparer)
+		if !ok {
+			continue
+		}
+		if err := kind.prepare(step.GetFold(f.Key), draft); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -92,10 +97,12 @@ func (k *Kinds) Chosen() Kind {
 func Choices(pointer any) (all, chosen []string) {
 	v := reflect.ValueOf(pointer).Elem()
 	for _, f := range userfile.Fields(v.Type()) {
-		if kind := f.Type.Kind(); kind == reflect.Pointer || kind == reflect.Slice {
-			if all = append(all, f.Key); isSet(f.In(v)) {
-				chosen = append(chosen, f.Key)
-			}
+		if f.Type.Kind() != reflect.Pointer && f.Type.Kind() != reflect.Slice {
+			continue
+		}
+		all = append(all, f.Key)
+		if isSet(f.In(v)) {
+			chosen = append(chosen, f.Key)
 		}
 	}
 	return all, chosen
@@ -107,7 +114,7 @@ func isSet(v reflect.Value) bool { return !v.IsNil() && (v.Kind() == reflect.Poi
 type Check struct {
 	// Reader takes the problems, and reads the files that the step names.
 	*source.Reader
-	*Memory
+	// State holds what the checks of earlier steps have noted.
 	State *State
 	At    Position
 	// Dir is where commands run. It is empty for the current folder.
@@ -134,4 +141,4 @@ func (c *Check) namespace(name string) string {
 	return name
 }
 
-func (c *Check) state() *State { return cmp.Or(c.State, c.Memory) }
+func (c *Check) state() *State { return c.State }

@@ -28,7 +28,7 @@ type Namespaces struct {
 	Number         int           `json:"number"                      default:"1" doc:"How many namespaces to make."`
 	Prefix         string        `json:"prefix"                      doc:"They are named PREFIX-1, PREFIX-2 and so on. Default: test- and six random characters."`
 	Delete         bool          `json:"deleteAutomanagedNamespaces" render:"always" doc:"Delete them after the run. Default: true."`
-	EnableExisting bool          `json:"enableExistingNamespaces"    doc:"Use a namespace that is already there. It is not deleted, unless another run made it and has left it to this one."`
+	EnableExisting bool          `json:"enableExistingNamespaces"    doc:"Use a namespace that exists already. Clean-up leaves it, unless another run made it and this run is the last to use it."`
 	DeleteTimeout  time.Duration `json:"deleteNamespaceTimeout"      default:"10m" doc:"How long to wait until they are gone."`
 	DeleteStale    bool          `json:"deleteStaleNamespaces"       doc:"Ignored, with a warning."`
 }
@@ -78,31 +78,47 @@ func (n Namespaces) Do(ctx context.Context, r *Run) error {
 func (n Namespaces) makeOne(ctx context.Context, r *Run, name string) error {
 	if n.EnableExisting {
 		// Looking first lets a run that may not create namespaces use those that it was given.
-		if live, err := r.Client.Get(ctx, objects.Namespaces, "", name); err == nil {
-			if err := r.Client.Sharing().Join(ctx, objects.Namespaces, live); err != nil || !isTerminating(live) {
-				return err
-			}
+		usable, err := useExisting(ctx, r, name)
+		if usable || err != nil {
+			return err
 		}
 	}
 	made, err := r.Client.Create(ctx, objects.Namespaces, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})
 	switch {
 	case err == nil:
 		return r.Ledger.RecordObject(r.Name, objects.Namespaces, made)
-	case !errors.Is(err, objects.ErrForeign):
-		return err
+	case errors.Is(err, objects.ErrForeign):
+		return n.handleTakenName(ctx, r, name, err)
 	}
-	live, readErr := r.Client.Get(ctx, objects.Namespaces, "", name)
+	return err
+}
+
+// useExisting reports whether a namespace is there to be used. A namespace that cannot be read is left to the create.
+func useExisting(ctx context.Context, r *Run, name string) (bool, error) {
+	live, _ := r.Client.Get(ctx, objects.Namespaces, "", name)
+	if live == nil {
+		return false, nil
+	}
+	err := r.Client.Sharing().Join(ctx, objects.Namespaces, live)
+	return !isTerminating(live), err
+}
+
+// handleTakenName uses a namespace that the run could not create, if the scenario allows that. Otherwise it explains the refusal.
+func (n Namespaces) handleTakenName(ctx context.Context, r *Run, name string, refusal error) error {
+	live, err := r.Client.Get(ctx, objects.Namespaces, "", name)
+	if err != nil {
+		return refusal
+	}
+	otherRun := live.Labels[objects.RunLabel]
 	switch {
-	case readErr != nil:
-		return err
-	case live.DeletionTimestamp != nil:
+	case isTerminating(live):
 		return fmt.Errorf("namespace %s is still being deleted", name)
 	case n.EnableExisting:
 		return r.Client.Sharing().Join(ctx, objects.Namespaces, live)
-	case live.Labels[objects.RunLabel] != "":
-		return fmt.Errorf("%w: it belongs to run %s, which plimsoll cleanup removes once it has ended", err, live.Labels[objects.RunLabel])
+	case otherRun != "":
+		return fmt.Errorf("%w: it belongs to run %s, which plimsoll cleanup removes once it has ended", refusal, otherRun)
 	}
-	return fmt.Errorf("%w: choose another prefix, or set namespace.enableExistingNamespaces", err)
+	return fmt.Errorf("%w: choose another prefix, or set namespace.enableExistingNamespaces", refusal)
 }
 
 // awaitServiceAccounts waits for each namespace's default ServiceAccount, without which its pods are refused.
@@ -114,8 +130,9 @@ func awaitServiceAccounts(ctx context.Context, r *Run, namespaces []string) {
 			func(present objects.Present) bool { return len(present) > 0 })
 		return err
 	})
-	// A run that may not look for them relies on the retries of its creates.
+	// A run that has no right to watch ServiceAccounts relies on the retries of its pods' creates.
 	if err != nil && ctx.Err() == nil && !kube.Denied(err) {
-		r.Warnf("a new namespace on cluster %s got no default ServiceAccount within %s: is the controller manager running?", r.Name, serviceAccountTimeout)
+		r.Warnf("a new namespace on cluster %s got no default ServiceAccount within %s: is the controller manager running?",
+			r.Name, serviceAccountTimeout)
 	}
 }

@@ -2,10 +2,12 @@ package steps
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -18,7 +20,6 @@ import (
 
 // The values of [Patch.Type].
 const (
-	// StrategicPatch is the default for built-in kinds.
 	StrategicPatch = "strategic"
 	MergePatch     = "merge"
 	JSONPatch      = "json"
@@ -37,17 +38,18 @@ type Patching struct {
 	Target Target
 	Patch  objects.Patch
 
-	// setsStatus and setsMore say which parts of the object itself, not of a subresource, the patch names.
-	setsStatus, setsMore bool
+	// setsStatus and setsOtherFields say which parts of the object the patch changes. Both are false for a subresource's patch.
+	setsStatus, setsOtherFields bool
 }
 
-func (*Patch) prepare(n *userfile.Node, draft *source.Draft) error {
-	if n = n.GetFold("patch"); n.String() == "" {
+func (*Patch) prepare(step *userfile.Node, draft *source.Draft) error {
+	body := step.GetFold("patch")
+	if body.String() == "" {
 		return nil
 	}
-	documents, err := draft.Embedded(n)
+	documents, err := draft.Embedded(body)
 	if len(documents) == 1 {
-		n.Kind, n.Children = documents[0].Kind, documents[0].Children
+		body.Kind, body.Children = documents[0].Kind, documents[0].Children
 	}
 	return err
 }
@@ -60,21 +62,43 @@ func (p *Patch) Check(c *Check) (string, Action) {
 		c.Failf(c.At, "patch needs patch: a map of fields, or a list of JSON patch operations")
 		return name, nil
 	}
-	typed, err := scheme.Scheme.New(schema.FromAPIVersionAndKind(p.APIVersion, p.Kind))
-	builtIn := err == nil
-	switch {
-	case p.Type != "":
-	case body.Kind == userfile.List:
-		p.Type = JSONPatch
-	case builtIn:
-		p.Type = StrategicPatch
-	default:
-		p.Type = MergePatch
-	}
+	typed, _ := scheme.Scheme.New(schema.FromAPIVersionAndKind(p.APIVersion, p.Kind)) // nil for a kind that is not built in
+	p.Type = cmp.Or(p.Type, defaultPatchType(body, typed != nil))
 	body.TakeOldBooleans()
-	patchTypes := map[string]types.PatchType{StrategicPatch: types.StrategicMergePatchType, MergePatch: types.MergePatchType, JSONPatch: types.JSONPatchType}
+	p.checkBody(c, typed)
+	if p.Kind == "Secret" {
+		c.Conceal(body)
+	}
+	action := &Patching{Target: p.Target, Patch: objects.Patch{Type: contentTypeOf(p.Type), Subresource: p.Subresource, Body: body.JSON()}}
+	for _, field := range p.changedFields() {
+		action.setsStatus = action.setsStatus || field == "status"
+		action.setsOtherFields = action.setsOtherFields || field != "status"
+	}
+	return name, action
+}
+
+func defaultPatchType(body *userfile.Node, builtIn bool) string {
 	switch {
-	case patchTypes[p.Type] == "":
+	case body.Kind == userfile.List:
+		return JSONPatch
+	case builtIn:
+		return StrategicPatch
+	}
+	return MergePatch
+}
+
+// contentTypeOf is empty for an unknown type.
+func contentTypeOf(patchType string) types.PatchType {
+	return map[string]types.PatchType{
+		StrategicPatch: types.StrategicMergePatchType, MergePatch: types.MergePatchType, JSONPatch: types.JSONPatchType,
+	}[patchType]
+}
+
+// checkBody reports a patch that does not fit its type. With a typed object, it also reports fields that the kind lacks.
+func (p *Patch) checkBody(c *Check, typed runtime.Object) {
+	body := p.Written
+	switch {
+	case contentTypeOf(p.Type) == "":
 		c.Failf(c.At, "unknown patch type %q%s", p.Type, userfile.Hint(p.Type, []string{StrategicPatch, MergePatch, JSONPatch}))
 	case (p.Type == JSONPatch) != (body.Kind == userfile.List):
 		c.Failf(body.At, "a patch of type %s cannot be %s", p.Type, body.Kind)
@@ -84,26 +108,30 @@ func (p *Patch) Check(c *Check) (string, Action) {
 			Value          any
 		}
 		c.Fail(c.At, (&userfile.Decoder{ExactCase: true}).Decode(body, &operations))
-	case builtIn && p.Subresource != "scale" && !hasDirective(body):
+	case typed != nil && p.Subresource != "scale" && !hasDirective(body):
 		c.Fail(c.At, (&userfile.Decoder{ExactCase: true, Newer: newer.Field, Notice: c.Warn}).Decode(body, typed))
 	}
-	if p.Kind == "Secret" {
-		c.Conceal(body)
-	}
-	plan := &Patching{Target: p.Target, Patch: objects.Patch{Type: patchTypes[p.Type], Subresource: p.Subresource, Body: body.JSON()}}
-	for _, change := range body.Children {
-		field := change.Key
-		if p.Type == JSONPatch {
-			field, _, _ = strings.Cut(strings.TrimPrefix(change.Get("path").String(), "/"), "/")
-		}
-		if p.Subresource == "" && change.Get("op").String() != "test" {
-			plan.setsStatus, plan.setsMore = plan.setsStatus || field == "status", plan.setsMore || field != "status"
-		}
-	}
-	return name, plan
 }
 
-// hasDirective reports whether a strategic patch has keys such as $patch, which are no fields.
+// changedFields lists the top-level fields of the object that the patch changes.
+func (p *Patch) changedFields() []string {
+	if p.Subresource != "" {
+		return nil
+	}
+	var fields []string
+	for _, change := range p.Written.Children {
+		switch {
+		case p.Type != JSONPatch:
+			fields = append(fields, change.Key)
+		case change.Get("op").String() != "test":
+			field, _, _ := strings.Cut(strings.TrimPrefix(change.Get("path").String(), "/"), "/")
+			fields = append(fields, field)
+		}
+	}
+	return fields
+}
+
+// hasDirective reports whether a strategic patch has keys such as $patch, which are not fields.
 func hasDirective(patch *userfile.Node) (found bool) {
 	patch.Walk(func(n *userfile.Node) { found = found || strings.HasPrefix(n.Key, "$") })
 	return found
@@ -117,13 +145,14 @@ func (p *Patching) Do(ctx context.Context, r *Run) error {
 	}
 	if p.setsStatus && chosen.kind.StatusApart() {
 		const advice = "the server drops a patch of a %s's status unless the step has subresource: status"
-		if !p.setsMore {
+		if !p.setsOtherFields {
 			return fmt.Errorf(advice, chosen.kind.Kind)
 		}
 		r.Warnf("step %q: "+advice, r.Step, chosen.kind.Kind)
 	}
-	// Finalizers and status are how an object is helped to go.
-	if name := chosen.terminating(); name != "" && p.Patch.Subresource != "status" && !bytes.Contains(p.Patch.Body, []byte("finalizers")) {
+	// It makes sense to patch the finalizers or the status of an object that is being deleted: that helps the object to go.
+	helpsDeletion := p.Patch.Subresource == "status" || bytes.Contains(p.Patch.Body, []byte("finalizers"))
+	if name := chosen.terminating(); name != "" && !helpsDeletion {
 		r.Warnf("step %q patched %s, which is being deleted", r.Step, name)
 	}
 	return chosen.change(ctx, r.Client, p.Patch)

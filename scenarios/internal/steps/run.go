@@ -17,10 +17,10 @@ import (
 
 // Run is the run as one step sees it.
 type Run struct {
-	Runner
+	Host
 	*Settings
 	// Connection leads to the step's cluster.
-	*Site
+	*Connection
 	// Step is the step's name.
 	Step        string
 	TearingDown bool
@@ -30,7 +30,7 @@ type Run struct {
 
 // NewRun returns the view of the run for the step of that name.
 func NewRun(host Host, settings *Settings, connection *Connection, step string) *Run {
-	return &Run{Runner: host, Settings: settings, Site: connection, Step: step}
+	return &Run{Host: host, Settings: settings, Connection: connection, Step: step}
 }
 
 // Host is the program that runs a step: the runner, or a worker.
@@ -75,7 +75,7 @@ const (
 
 // Settings are the same for every step of a run.
 type Settings struct {
-	Memory
+	State
 	ID     string
 	Seed   int64
 	Strict bool
@@ -100,7 +100,6 @@ type Connection struct {
 	Meter   *load.Meter
 	// Workers is nil unless the run has workers for this cluster.
 	Workers Workers
-	Dealer  Workers
 	// Disposable says that the run made the cluster, and destroys it at the end.
 	Disposable bool
 	// Kept says that the run made the cluster, and leaves it running.

@@ -32,7 +32,7 @@ type Target struct {
 	LabelSelector string `json:"labelSelector" doc:"Every object with these labels, in place of name."`
 }
 
-// check returns what the target is called.
+// check fills in the defaults, and returns the words for the target in a step's name.
 func (t *Target) check(c *Check) string {
 	t.Namespace = c.namespace(t.Namespace)
 	if t.Kind == "" {
@@ -41,17 +41,25 @@ func (t *Target) check(c *Check) string {
 	if strings.Contains(t.Kind+t.Name, expand.NoValue) {
 		c.Failf(c.At, "the step's kind or name is a variable with no value")
 	}
-	if (t.Name == "") == (t.LabelSelector == "") {
-		c.Failf(c.At, "the step needs either name or labelSelector")
-	} else if selector, err := labels.Parse(t.LabelSelector); err != nil {
-		c.Failf(c.At, "labelSelector %q: %w", t.LabelSelector, err)
-	} else if t.Name == "" && selector.Empty() {
-		c.Failf(c.At, "labelSelector is blank, and would match everything")
-	}
+	c.Fail(c.At, t.validateChoice())
 	name := t.Kind + " " + t.Name + t.LabelSelector
 	t.Kind = source.BuiltInKind(t.Kind)
 	t.APIVersion = cmp.Or(t.APIVersion, source.UsualAPIVersion(t.Kind))
 	return name
+}
+
+func (t *Target) validateChoice() error {
+	if (t.Name == "") == (t.LabelSelector == "") {
+		return errors.New("the step needs either name or labelSelector")
+	}
+	selector, err := labels.Parse(t.LabelSelector)
+	if err != nil {
+		return fmt.Errorf("labelSelector %q: %w", t.LabelSelector, err)
+	}
+	if t.Name == "" && selector.Empty() {
+		return errors.New("labelSelector is blank, and would match everything")
+	}
+	return nil
 }
 
 // selection is the objects that a step acts on.
@@ -62,6 +70,7 @@ type selection struct {
 	found     []*objects.Meta
 }
 
+// errNoMatch starts a sentence, which its wrapper ends with what is missing.
 var errNoMatch = errors.New("there is no")
 
 // choose returns errNoMatch if the target picks nothing: a step that acts on nothing has tested nothing.
@@ -80,20 +89,27 @@ func choose(ctx context.Context, client *objects.Client, target Target) (selecti
 		chosen.found = []*objects.Meta{live}
 		return chosen, err
 	}
-	if chosen.found, err = client.List(ctx, kind, chosen.namespace, chosen.selector); err == nil && len(chosen.found) == 0 {
-		if err = fmt.Errorf("%w %s", errNoMatch, kind.Describe(chosen.namespace, "*")); target.LabelSelector != "" {
-			err = fmt.Errorf("%w that matches %q", err, target.LabelSelector)
-		}
+	chosen.found, err = client.List(ctx, kind, chosen.namespace, chosen.selector)
+	if err != nil || len(chosen.found) > 0 {
+		return chosen, err
 	}
-	return chosen, err
+	missing := kind.Describe(chosen.namespace, "*")
+	if target.LabelSelector != "" {
+		missing += fmt.Sprintf(" that matches %q", target.LabelSelector)
+	}
+	return chosen, fmt.Errorf("%w %s", errNoMatch, missing)
 }
 
-// change patches the chosen objects. Those of a selector's that go meanwhile are passed over, unless all do.
+// change patches the chosen objects. It passes over objects that have been deleted since they were chosen, unless all have been.
 func (s selection) change(ctx context.Context, client *objects.Client, patch objects.Patch) error {
 	var gone atomic.Int64
 	return forAll(ctx, s.found, func(ctx context.Context, object *objects.Meta) error {
 		_, err := client.Patch(ctx, s.kind, object.Namespace, object.Name, patch)
-		if apierrors.IsNotFound(err) && gone.Add(1) < int64(len(s.found)) {
+		if !apierrors.IsNotFound(err) {
+			return err
+		}
+		allGone := gone.Add(1) == int64(len(s.found))
+		if !allGone {
 			return nil
 		}
 		return err

@@ -33,7 +33,7 @@ func WithGrace(parent context.Context, grace time.Duration) (context.Context, co
 	}
 }
 
-// Each runs f on every item side by side, and joins the errors in the items' order.
+// Each runs f on all items at once, and joins all the errors in the items' order. An errgroup would keep only the first.
 func Each[T any](items []T, f func(i int, item T) error) error {
 	problems := make([]error, len(items))
 	var running sync.WaitGroup
@@ -45,6 +45,7 @@ func Each[T any](items []T, f func(i int, item T) error) error {
 }
 
 // forAll runs f on the items, some at a time. It starts no more after the first error, which it returns.
+// When ctx ends, the calls that are under way get a short time to finish.
 func forAll[T any](ctx context.Context, items []T, f func(ctx context.Context, item T) error) error {
 	graceful, release := WithGrace(ctx, inFlightGrace)
 	defer release()
@@ -57,7 +58,9 @@ func forAll[T any](ctx context.Context, items []T, f func(ctx context.Context, i
 				return context.Cause(ctx)
 			}
 			err := f(graceful, item)
-			failed.CompareAndSwap(false, err != nil)
+			if err != nil {
+				failed.Store(true)
+			}
 			return err
 		})
 	}

@@ -67,11 +67,6 @@ func (s *sweeper) awaitBatch(ctx context.Context, batch Batch, deadline time.Tim
 
 func sameVersion(a, b *objects.Meta) bool { return a.ResourceVersion == b.ResourceVersion }
 
-// Gone is the former name of AwaitGone.
-func Gone(ctx context.Context, client *objects.Client, r *objects.Resource, namespace string, selector objects.Selector, all []*objects.Meta) ([]*objects.Meta, error) {
-	return Batch{r, namespace, selector, all}.AwaitGone(ctx, client)
-}
-
 // AwaitGone waits until the batch's objects are gone. With an error, it returns those that are not.
 func (b Batch) AwaitGone(ctx context.Context, client *objects.Client) ([]*objects.Meta, error) {
 	next := 0 // all objects before this index are gone, so that an event costs no scan

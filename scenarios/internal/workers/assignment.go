@@ -198,7 +198,7 @@ func (a *assignment) await(ctx context.Context) ([]steps.LoadResult, error) {
 	// Every worker has reported its own claims, so the claims that distribute made can be withdrawn.
 	for _, share := range a.shares {
 		for _, object := range share.Creates {
-			a.options.Target.Register.Settle(object.Namespace, object.Name, "")
+			a.options.Target.Register.EndCreate(object.Namespace, object.Name, "")
 		}
 	}
 	return a.results, a.refusal
@@ -261,10 +261,10 @@ func (a *assignment) recordCreates(creates []create) error {
 	register := a.options.Target.Register
 	for _, c := range creates {
 		if c.Kind == nil {
-			register.Settle(c.Namespace, c.Name, c.UID)
+			register.EndCreate(c.Namespace, c.Name, c.UID)
 			continue
 		}
-		if err := register.Claim(c.Kind, c.Namespace, c.Name); err != nil {
+		if err := register.BeginCreate(c.Kind, c.Namespace, c.Name); err != nil {
 			return err
 		}
 	}

@@ -72,16 +72,16 @@ func add[T any](b *evidenceBuffer, list *[]T, item T) {
 // Pace implements the load's Listener.
 func (b *evidenceBuffer) Pace(p sent.Pace) { add(b, &b.unreported.Paces, p) }
 
-// Claim implements [objects.Register].
-func (b *evidenceBuffer) Claim(kind *objects.Resource, namespace, name string) error {
+// BeginCreate implements [objects.Register].
+func (b *evidenceBuffer) BeginCreate(kind *objects.Resource, namespace, name string) error {
 	add(b, &b.unreported.Creates, create{ObjectRef: steps.ObjectRef{Kind: kind, Namespace: namespace, Name: name}})
-	return b.Register.Claim(kind, namespace, name)
+	return b.Register.BeginCreate(kind, namespace, name)
 }
 
-// Settle implements [objects.Register].
-func (b *evidenceBuffer) Settle(namespace, name string, uid types.UID) {
+// EndCreate implements [objects.Register].
+func (b *evidenceBuffer) EndCreate(namespace, name string, uid types.UID) {
 	add(b, &b.unreported.Creates, create{ObjectRef: steps.ObjectRef{Namespace: namespace, Name: name}, UID: uid})
-	b.Register.Settle(namespace, name, uid)
+	b.Register.EndCreate(namespace, name, uid)
 }
 
 func (b *evidenceBuffer) wrote(kind *objects.Resource, m *objects.Meta) {
