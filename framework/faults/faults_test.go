@@ -40,6 +40,8 @@ func TestFaults(t *testing.T) {
 		{"stopNodes", stopNodes},
 		{"cordonNodes", cordonNodes},
 		{"drainNodes", drainNodes},
+		{"an undo keeps later changes", undoKeepsLaterChanges},
+		{"other people's pods", otherPeoplesPods},
 		{"processes", processFaults},
 		{"taintNodes", taintNodes},
 		{"addNodes and removeNodes", addAndRemoveNodes},
