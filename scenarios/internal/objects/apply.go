@@ -201,7 +201,7 @@ func (c *Client) wasReplaced(ctx context.Context, r *Resource, old *Meta, refusa
 func (c *Client) rememberApplied(r *Resource, written *Meta, manifest *unstructured.Unstructured) error {
 	data, err := json.Marshal(manifest)
 	if err == nil {
-		(*manifestStore)(&c.manifests).put(r, written, storedManifest{json: data, applied: true})
+		c.manifests.put(r, written, storedManifest{json: data, applied: true})
 	}
 	return err
 }
@@ -210,7 +210,7 @@ func (c *Client) rememberApplied(r *Resource, written *Meta, manifest *unstructu
 // The run keeps previous manifests in memory. It uses kubectl's annotation only on an object that has the annotation.
 func (c *Client) applyPatch(r *Resource, object *unstructured.Unstructured, live *liveObject) (Patch, error) {
 	var previous []byte
-	if stored := (*manifestStore)(&c.manifests).get(r, live.Meta); stored.applied {
+	if stored := c.manifests.get(r, live.Meta); stored.applied {
 		previous = stored.json
 	}
 	if annotated, ok := live.Annotations[corev1.LastAppliedConfigAnnotation]; ok {

@@ -42,7 +42,7 @@ type Client struct {
 type runState struct {
 	options   Options
 	entered   sync.Map // the namespaces and definitions whose creator has been looked up
-	manifests sync.Map // objectKey to its latest manifest
+	manifests manifestStore
 }
 
 // New returns a client. It sends no request.

@@ -41,7 +41,7 @@ func (f *leaseFleets) fleetFor(r *Run) (*leasefleet.Fleet, error) {
 	fleet, err := leasefleet.New(r.Cluster.Config(), leasefleet.Options{
 		Labels:   map[string]string{objects.RunLabel: r.ID},
 		Creating: func(namespace, name string) error { return register.BeginCreate(leases, namespace, name) },
-		Refused: func(namespace, name string) { register.EndCreate(namespace, name, "") },
+		Refused:  func(namespace, name string) { register.EndCreate(namespace, name, "") },
 		Created: func(lease *coordinationv1.Lease) {
 			register.EndCreate(lease.Namespace, lease.Name, lease.UID)
 			r.Wrote(leases, &lease.ObjectMeta)
