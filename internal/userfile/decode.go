@@ -32,9 +32,12 @@ const maxProblems = 20
 // asks for that, and changes the node to match. If a struct has a field At of type [Position], or a field Source of
 // type [Source], the decoder sets it to where the struct was written. A Decoder is not safe for concurrent use.
 type Decoder struct {
-	// Warn, if set, makes some mistakes into warnings. An unknown key is then removed from its node,
-	// and a fraction is cut off where a whole number is needed.
+	// Warn, if set, makes two mistakes into warnings. A fraction is cut off where a whole number is needed.
+	// An unknown key is removed from its node, unless it is a typo for a known key or is misplaced: those stay errors.
 	Warn func(error)
+	// Misplaced, if set, reports whether a key that the struct type t lacks belongs at another indentation.
+	// The keys of t's own nested structs then count as misplaced too.
+	Misplaced func(t reflect.Type, key string) bool
 	// Notice, if set, is told of a zero value that gives way to the default in its field's `default` tag.
 	Notice func(error)
 	// ExactCase refuses a key in another letter case.
@@ -211,7 +214,7 @@ func (d *Decoder) decodeStruct(n *Node, v reflect.Value) error {
 			continue
 		}
 		if seen[i] != nil {
-			d.warnOrFail(duplicate(child, seen[i]))
+			d.fail(duplicate(child, seen[i]))
 		}
 		seen[i] = child
 		d.decodeField(child, info.fields[i], v)
@@ -254,7 +257,30 @@ func (d *Decoder) keepUnknownKey(n *Node, t reflect.Type, fields []Field) bool {
 		d.Notice(n.At.Errorf("%s has no key %q as far as Plimsoll knows, so the API server will judge it", t.Name(), n.Key))
 		return true
 	}
-	d.warnOrFail(n.At.Errorf("unknown key %q%s", n.Key, Hint(n.Key, keys)))
+	unknown := n.At.Errorf("unknown key %q%s", n.Key, Hint(n.Key, keys))
+	switch {
+	case slices.ContainsFunc(keys, func(known string) bool { return Near(n.Key, known) }):
+		d.fail(unknown)
+	case d.Misplaced != nil && (d.Misplaced(t, n.Key) || isKeyOfChild(fields, n.Key)):
+		d.fail(n.At.Errorf("unknown key %q here: check its indentation%s", n.Key, Hint(n.Key, keys)))
+	default:
+		d.warnOrFail(unknown)
+	}
+	return false
+}
+
+// isKeyOfChild reports whether key belongs one level further in, in the struct of one of the fields.
+func isKeyOfChild(fields []Field, key string) bool {
+	for _, field := range fields {
+		t := Elem(field.Type)
+		if t.Kind() == reflect.Slice {
+			t = Elem(t.Elem())
+		}
+		isPlainStruct := t.Kind() == reflect.Struct && t != reflect.TypeFor[Node]()
+		if isPlainStruct && slices.ContainsFunc(Fields(t), func(inner Field) bool { return strings.EqualFold(inner.Key, key) }) {
+			return true
+		}
+	}
 	return false
 }
 

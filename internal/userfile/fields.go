@@ -20,6 +20,8 @@ type Field struct {
 	Always bool
 	// Syntax is the `syntax` tag: the language that the field's text is in.
 	Syntax string
+	// Tag has all the tags, for those that other packages define.
+	Tag reflect.StructTag
 }
 
 // Fields lists a struct's keys by their `json` tags, with embedded structs inlined.
@@ -59,6 +61,7 @@ func newField(key string, f reflect.StructField) Field {
 		Index:   f.Index,
 		Always:  f.Tag.Get("render") == "always",
 		Syntax:  f.Tag.Get("syntax"),
+		Tag:     f.Tag,
 	}
 	if field.Default != "" {
 		field.Doc = strings.TrimSpace(field.Doc + " Default: " + field.Default + ".")

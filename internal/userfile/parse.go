@@ -23,9 +23,9 @@ const (
 	maxDepth  = 200
 )
 
-// Parser reads YAML text into nodes.
+// Parser reads YAML text into nodes. A duplicate key is an error, as one of its values would be lost.
 type Parser struct {
-	// Warn, if set, makes a duplicate key a warning, and the last one wins.
+	// Warn has no effect, and goes once no caller sets it.
 	Warn func(error)
 	// SourceLine, if set, turns a line of the text into a line of the user's file.
 	SourceLine func(int) int
@@ -218,11 +218,8 @@ func (b *builder) buildMap(n *Node, y *yaml.Node, depth int) error {
 		case !twice:
 			index[key.Value] = len(n.Children)
 			n.Children = append(n.Children, value)
-		case b.Warn == nil:
-			return duplicate(value, n.Children[first])
 		default:
-			b.Warn(duplicate(value, n.Children[first]))
-			n.Children[first] = value
+			return duplicate(value, n.Children[first])
 		}
 	}
 	for _, source := range merged {

@@ -74,11 +74,32 @@ func (e *Error) Error() string {
 
 func (e *Error) Unwrap() error { return e.Err }
 
-// Near reports whether a word is likely a typo for another.
+// Near reports whether a word is likely a typo for another: in another letter case, its plural or singular,
+// with two letters swapped, or with a wrong letter or two, as far as the word is long enough for that to show.
 func Near(word, other string) bool {
-	const longestWord = 200
-	return max(len(word), len(other)) <= longestWord &&
-		levenshtein.ComputeDistance(strings.ToLower(word), strings.ToLower(other)) <= min(2, len(other)/3)
+	if max(len(word), len(other)) > 2*longestWord {
+		return false
+	}
+	word, other = strings.ToLower(word), strings.ToLower(other)
+	return levenshtein.ComputeDistance(word, other) <= min(typoEdits, len(other)/3) ||
+		isPlural(word, other) || isPlural(other, word) || isSwap(word, other)
+}
+
+func isPlural(plural, singular string) bool {
+	return plural == singular+"s" || plural == singular+"es" || plural == strings.TrimSuffix(singular, "y")+"ies"
+}
+
+// isSwap reports whether two words differ only in the order of two neighbouring letters.
+func isSwap(a, b string) bool {
+	if len(a) != len(b) {
+		return false
+	}
+	for i := range len(a) - 1 {
+		if a[i] != b[i] {
+			return a[i] == b[i+1] && a[i+1] == b[i] && a[i+2:] == b[i+2:]
+		}
+	}
+	return false
 }
 
 // Hint ends a message about an unknown word: it names the nearest valid one, or lists them if none is near.

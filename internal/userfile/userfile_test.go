@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -170,4 +171,39 @@ func FuzzYAMLReadsBackTheSame(f *testing.F) {
 			t.Fatalf("%s was written as %q, and read as %s (%v)", first.JSON(), written, second.JSON(), err)
 		}
 	})
+}
+
+func TestALenientDecoderWarnsOnlyOfAKeyThatIsFarFromAnyOther(t *testing.T) {
+	t.Parallel()
+	type config struct {
+		Name    string
+		Count   int
+		Queries []struct{ Threshold int }
+	}
+	for text, want := range map[string]string{
+		"cuont: 1":           `did you mean "count"`,
+		"counts: 1":          `did you mean "count"`,
+		"query: []":          `did you mean "queries"`,
+		"threshold: 1":       "check its indentation",
+		"expect: []":         "check its indentation",
+		"count: 1\nCount: 2": "duplicate key",
+		"note: a":            "",
+	} {
+		warnings := 0
+		decoder := userfile.Decoder{
+			Warn:      func(error) { warnings++ },
+			Misplaced: func(_ reflect.Type, key string) bool { return key == "expect" },
+		}
+		n, err := userfile.Parser{}.ParseOne("f", []byte(text))
+		if err != nil {
+			t.Fatal(err)
+		}
+		err = decoder.Decode(n, new(config))
+		if want == "" && (err != nil || warnings != 1) {
+			t.Errorf("%q: got %v and %d warnings, want only a warning", text, err, warnings)
+		}
+		if want != "" && (err == nil || !strings.Contains(err.Error(), want)) {
+			t.Errorf("%q: got %v, want %s", text, err, want)
+		}
+	}
 }
