@@ -34,9 +34,6 @@ func (c Config) Validate() error {
 // Needs names the process that a scenario must start.
 func (c Config) Needs() framework.Needs { return framework.Needs{Process: c.Process} }
 
-// NeedsProcess names the process that a scenario must start.
-func (c Config) NeedsProcess() (name, port string) { return c.Process, "" }
-
 var (
 	callsMetric = framework.MetricInfo{
 		Name: "calls", Unit: reports.Count, Better: reports.Neutral,

@@ -41,13 +41,6 @@ func (c availabilityConfig) Needs() framework.Needs {
 	return framework.Needs{}
 }
 
-func (c availabilityConfig) Skips() []string {
-	if c.UseHostInternalIPs || c.UseHostPublicIPs {
-		return []string{"control-plane hosts are not probed one by one"}
-	}
-	return nil
-}
-
 func (c availabilityConfig) Warnings(expect []reports.Expectation) []string {
 	return readiness.Config{Period: c.PollFrequency}.Warnings(expect)
 }

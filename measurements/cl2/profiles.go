@@ -51,13 +51,6 @@ func (c profileConfig) Needs() framework.Needs {
 	return framework.Needs{}
 }
 
-func (c profileConfig) Skips() []string {
-	if reason := c.skipReason(); reason != "" {
-		return []string{reason}
-	}
-	return nil
-}
-
 // componentProfiles is the method Profile for one component. Its failures are only noted.
 type componentProfiles struct {
 	config telemetry.ProfileConfig

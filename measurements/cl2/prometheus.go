@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/plimsoll/plimsoll/framework"
@@ -84,38 +83,6 @@ func (c prometheusConfig) Needs() framework.Needs {
 		}
 	}
 	return needs
-}
-
-// Gates reports whether the config can fail a run.
-func (c prometheusConfig) Gates() bool {
-	return c.EnableViolations && slices.ContainsFunc(c.Queries, func(q prometheusQuery) bool { return q.Threshold != nil || q.RequireSamples })
-}
-
-// PrometheusQueries tells a run's own Prometheus what it must provide.
-func (c prometheusConfig) PrometheusQueries() (queries []string) {
-	for _, q := range c.Queries {
-		queries = append(queries, q.Query)
-	}
-	return queries
-}
-
-// KubeStateSeries names what the queries need of kube-state-metrics.
-func (c prometheusConfig) KubeStateSeries() (names []string) {
-	for _, q := range c.Queries {
-		for _, s := range outlineOf(q.Query).series {
-			if s.family() == "kube" && !strings.HasPrefix(s.name, "kube_apiserver_") && !slices.Contains(names, s.name) {
-				names = append(names, s.name)
-			}
-		}
-	}
-	return names
-}
-
-func (c prometheusConfig) Skips() []string {
-	if len(c.Queries) == 0 {
-		return []string{noQueries}
-	}
-	return nil
 }
 
 func prometheusMethod() framework.Method {

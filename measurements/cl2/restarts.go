@@ -47,8 +47,6 @@ func (c restartsConfig) enforced() bool {
 
 func (c restartsConfig) Needs() framework.Needs { return framework.Needs{HasLimit: c.enforced()} }
 
-func (c restartsConfig) Gates() bool { return c.enforced() }
-
 func restartsMethod() framework.Method {
 	return fold.Define(framework.Method{
 		Name: "ContainerRestarts",

@@ -42,11 +42,6 @@ func (c testMetricsConfig) Needs() framework.Needs {
 	return needs
 }
 
-func (c testMetricsConfig) Skips() []string {
-	skips := []string{"the raw metrics dump and the usage of containers outside the control plane are not collected"}
-	return slices.Concat(skips, c.usageConfig.Skips(), c.systemPodsConfig.Skips(), c.oomsConfig.Skips())
-}
-
 func testMetricsMethod() framework.Method {
 	return fold.Define(framework.Method{
 		Name: testMetricsName,

@@ -54,15 +54,6 @@ func (c usageConfig) Needs() framework.Needs {
 	return framework.Needs{Skips: []framework.Skip{{Reason: reason, HasLimit: true}}}
 }
 
-func (c usageConfig) Skips() []string { return c.SkippedLimits() }
-
-func (c usageConfig) SkippedLimits() (reasons []string) {
-	for _, skip := range c.Needs().Skips {
-		reasons = append(reasons, skip.Reason)
-	}
-	return reasons
-}
-
 func (c usageConfig) translate() apiserver.UsageConfig {
 	if len(c.Constraints) > 0 {
 		return apiserver.UsageConfig{Period: constrainedPeriod}

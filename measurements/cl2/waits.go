@@ -44,9 +44,6 @@ func (c runningPodsConfig) Validate() error {
 
 func (c runningPodsConfig) Needs() framework.Needs { return framework.Needs{Fatal: c.IsFatal} }
 
-// Fatal tells the runner that a failure ends the run, even a lax one.
-func (c runningPodsConfig) Fatal() bool { return c.IsFatal }
-
 func (c runningPodsConfig) Goal() census.Goal {
 	return exactly(*c.DesiredPodCount, "ready "+selection.Describe("pods", c.Query())+" and no others", c.Timeout)
 }

@@ -212,6 +212,7 @@ func TestRealRightsInOneNamespaceSuffice(t *testing.T) {
 }
 
 func TestRealFaults(t *testing.T) {
+	testcluster.SkipIfShort(t)
 	t.Parallel()
 	if breakable == nil {
 		created, err := local.Create(context.Background(), clusters.Spec{Nodes: 1, KubernetesVersion: os.Getenv("PLIMSOLL_TEST_KUBERNETES")}, clusters.Options{})
@@ -248,7 +249,7 @@ func TestRealFaults(t *testing.T) {
 			t.Errorf("touched %q with no remedy", names)
 		}
 
-		config.Remedy = RemedyRequeue
+		config.Remedy = remedyRequeue
 		m := tenant.start(env, config)
 		testcluster.Eventually(t, func() error {
 			if names := fmt.Sprint(requeued()); names != "[differing lost]" {
@@ -316,8 +317,8 @@ func TestRealFaults(t *testing.T) {
 		time.Sleep(500 * time.Millisecond)
 		must(t, components.StartComponent(t.Context(), clusters.APIServer))
 		r, want := s.gather(m), reports.Pass
-		for _, spell := range env.Trust().BlindSpells {
-			if spell.Lossy {
+		for _, episode := range env.Trust().BlindSpells {
+			if episode.Lossy {
 				want = reports.Inconclusive
 			}
 		}

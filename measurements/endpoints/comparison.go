@@ -10,11 +10,11 @@ import (
 
 // comparison is one source against one copy: a cluster's pods against its endpoints, or a tenant against the host.
 type comparison struct {
-	ledger
+	differenceTracker
 	// tenant is empty within a cluster.
 	tenant  string
 	left    bool
-	streams []*fold.Source
+	watches []*fold.Source
 	// compared counts Services, or a tenant's Endpoints.
 	compared, everCompared int
 }
@@ -22,7 +22,7 @@ type comparison struct {
 func (m *consistency) newComparison(tenant string) *comparison {
 	c := &comparison{tenant: tenant}
 	c.grace, c.lags = m.config.Grace, &m.lags
-	c.coverage = func() fold.Coverage { return m.sources.Coverage(c.streams...) }
+	c.coverage = func() fold.Coverage { return m.sources.Coverage(c.watches...) }
 	m.comparisons = append(m.comparisons, c)
 	return c
 }
@@ -34,45 +34,52 @@ func (c *comparison) whyUnknown() string {
 	return fmt.Sprintf("tenant %s is unknown: %v", c.tenant, c.coverage().Stale())
 }
 
-// findings is what one or more comparisons come to.
-type findings struct {
-	tally
-	streams                             []*fold.Source
+// summary is the sum of one or more comparisons.
+type summary struct {
+	violationCounts
+	watches                             []*fold.Source
 	compared, everCompared, differences int
-	// unknown counts the comparisons that have not caught up, as when live values are read.
+	// unknown counts the comparisons whose watches have not caught up.
 	unknown int
-	// overdue are the source's changes that are overdue in the copy, by direction. All are also under sideways.
+	// overdue has, by direction, the times of the source's changes that the copy has failed to follow within the grace.
 	overdue [directions][]fold.Moment
 	// unhealed is the age of the oldest violation that goes on.
 	unhealed time.Duration
 }
 
-// include adds a comparison, whose violations so far it counts as if they ended now.
-func (f *findings) include(c *comparison, now time.Time) {
-	seen := c.coverage()
-	until := seen.Proven()
-	if seen.Stale() != nil {
+// include adds a comparison. Its open differences count as if they ended now.
+func (f *summary) include(c *comparison, now time.Time) {
+	coverage := c.coverage()
+	until := coverage.Proven()
+	if coverage.Stale() != nil {
 		until = now
 		f.unknown++
 	}
-	spells := slices.Clone(c.spells)
+	episodes := slices.Clone(c.episodes)
 	for _, d := range c.open {
 		if until.Sub(d.since.NotBefore()) <= c.grace {
 			continue
 		}
-		spells = append(spells, newSpell(d, changeAt(now), false))
-		f.unhealed = max(f.unhealed, seen.Proven().Sub(d.since.At))
-		for _, s := range d.steps {
-			if s.origin != fromSource {
-				continue
-			}
-			if f.overdue[sideways] = append(f.overdue[sideways], s.Moment); s.direction != sideways {
-				f.overdue[s.direction] = append(f.overdue[s.direction], s.Moment)
-			}
+		episodes = append(episodes, newEpisode(d, changeAt(now), false))
+		f.unhealed = max(f.unhealed, coverage.Proven().Sub(d.since.At))
+		f.addOverdue(d.steps)
+	}
+	f.add(c.dropped)
+	f.add(c.count(episodes, coverage.Proven(), now))
+	f.watches = append(f.watches, c.watches...)
+	f.compared += c.compared
+	f.everCompared += c.everCompared
+	f.differences += len(c.open)
+}
+
+func (f *summary) addOverdue(steps []step) {
+	for _, s := range steps {
+		if s.origin != fromSource {
+			continue
+		}
+		f.overdue[anyDirection] = append(f.overdue[anyDirection], s.Moment)
+		if s.direction != anyDirection {
+			f.overdue[s.direction] = append(f.overdue[s.direction], s.Moment)
 		}
 	}
-	f.add(c.folded)
-	f.add(c.count(spells, seen.Proven(), now))
-	f.streams = append(f.streams, c.streams...)
-	f.compared, f.everCompared, f.differences = f.compared+c.compared, f.everCompared+c.everCompared, f.differences+len(c.open)
 }

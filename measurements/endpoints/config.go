@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
 	"github.com/plimsoll/plimsoll/measurements/internal/params"
@@ -16,8 +17,8 @@ import (
 const (
 	defaultGrace = 10 * time.Second
 	remedyNone   = "none"
-	// RemedyRequeue is the [Config.Remedy] that touches a tenant's object, so that its syncer retries.
-	RemedyRequeue = "requeue"
+	// remedyRequeue annotates a tenant's object, so that its syncer retries.
+	remedyRequeue = "requeue"
 )
 
 // Config is the params of EndpointsConsistency.
@@ -49,6 +50,9 @@ type Finding struct {
 	TenantConfig *rest.Config
 	// Namespace is the tenant's. It is empty for an extra object, which the tenant does not have.
 	Namespace, HostNamespace, Name string
+
+	// uid is that of the tenant's object.
+	uid types.UID
 }
 
 // Validate reports all that is wrong with the config.
@@ -64,8 +68,8 @@ func (c Config) Validate() error {
 	if _, err := newMapping(c.NamespaceMapping, "tenant"); err != nil {
 		complain("namespaceMapping: %w", err)
 	}
-	if !slices.Contains([]string{"", remedyNone, RemedyRequeue}, c.Remedy) {
-		complain("remedy is %q: it can be %s or %s", c.Remedy, remedyNone, RemedyRequeue)
+	if !slices.Contains([]string{"", remedyNone, remedyRequeue}, c.Remedy) {
+		complain("remedy is %q: it can be %s or %s", c.Remedy, remedyNone, remedyRequeue)
 	}
 	if c.Against == "" {
 		if len(c.Tenants) > 0 || c.NamespaceMapping != "" || c.HostSelector != "" || c.remedy() != nil {
@@ -87,7 +91,7 @@ func (c Config) Validate() error {
 }
 
 func (c Config) remedy() func(context.Context, Finding) error {
-	if c.RemedyFunc == nil && c.Remedy == RemedyRequeue {
+	if c.RemedyFunc == nil && c.Remedy == remedyRequeue {
 		return requeue
 	}
 	return c.RemedyFunc

@@ -3,6 +3,15 @@
 // Within a cluster it compares pods with EndpointSlices and legacy Endpoints. Across clusters
 // it compares tenants' Endpoints with their copies on a host. Either way a difference is
 // ordinary lag until it outlasts a grace period, and a violation from then on, even if it heals.
+//
+// The code uses these terms for both modes:
+//
+//   - The source is the pods, or a tenant's Endpoints. The copy is what must follow the source:
+//     the slices and Endpoints, or the host's Endpoints.
+//   - A comparison holds one source against one copy. There is one within a cluster, and one for each tenant.
+//   - A difference is open while one object's copy disagrees with its source.
+//   - An episode is a difference that may have outlasted the grace. A gather counts it as a violation
+//     if the watches were healthy for long enough to prove that.
 package endpoints
 
 import (
@@ -38,10 +47,10 @@ func New(config Config) *Measurement {
 // AddTenant starts comparing another cluster with the host. If that cluster cannot be read, it is unknown until it can.
 func (m *Measurement) AddTenant(ctx context.Context, tenant *framework.Env) error {
 	return fold.Act(ctx, m, func() (fold.Wait, error) {
-		if m.fold.across == nil {
+		if m.fold.crossCluster == nil {
 			return fold.Wait{}, errNoTenants
 		}
-		return caughtUp(), m.fold.across.join(tenant)
+		return caughtUp(), m.fold.crossCluster.join(tenant)
 	})
 }
 
@@ -60,56 +69,62 @@ type consistency struct {
 	// comparisons include those of tenants that have left.
 	comparisons []*comparison
 	lags        lags
-	// One of these is set.
-	within *within
-	across *across
+	// Exactly one of these is set.
+	inCluster    *inCluster
+	crossCluster *crossCluster
 }
 
 func (m *consistency) Attach(sources *fold.Sources, config Config) error {
 	config.Grace = cmp.Or(config.Grace, defaultGrace)
-	if *m = (consistency{config: config, sources: sources}); config.Against != "" {
-		return m.attachAcross()
+	*m = consistency{config: config, sources: sources}
+	if config.Against != "" {
+		return m.attachCrossCluster()
 	}
-	m.attachWithin()
+	m.attachInCluster()
 	return nil
 }
 
 func (m *consistency) Wait(Config) fold.Wait { return m.settle(m.comparisons) }
 
-// settle catches up, and lets the differences that are then pending heal or outlast the grace.
+// settle catches up, and lets the differences that are then open heal or outlast the grace.
 // It does not wait for later ones, so that it ends under steady churn too.
 func (m *consistency) settle(comparisons []*comparison) fold.Wait {
-	return fold.Wait{Then: func() (wait fold.Wait) {
-		var pending []*difference
-		cutoff := m.sources.Now()
-		for _, c := range comparisons {
-			seen := c.coverage()
-			for _, d := range c.open {
-				if due := d.since.At.Add(c.grace); seen.Stale() == nil && !due.Before(seen.Proven()) {
-					pending, wait.Timeout = append(pending, d), max(wait.Timeout, max(due.Sub(cutoff), 0)+time.Millisecond)
-				}
+	return fold.Wait{Then: func() fold.Wait { return awaitOpenDifferences(comparisons, m.sources.Now()) }}
+}
+
+func awaitOpenDifferences(comparisons []*comparison, now time.Time) fold.Wait {
+	var pending []*difference
+	var timeout time.Duration
+	for _, c := range comparisons {
+		coverage := c.coverage()
+		for _, d := range c.open {
+			graceEnds := d.since.At.Add(c.grace)
+			if coverage.Stale() == nil && !graceEnds.Before(coverage.Proven()) {
+				pending = append(pending, d)
+				timeout = max(timeout, max(graceEnds.Sub(now), 0)+time.Millisecond)
 			}
 		}
-		wait.Done = func() bool {
-			for len(pending) > 0 && (pending[0].kind == consistent || pending[0].since.At.After(cutoff)) {
-				pending = pending[1:]
-			}
-			return len(pending) == 0
+	}
+	// A difference whose start has moved on is a new one, which this wait is not for.
+	isOver := func(d *difference) bool { return d.kind == consistent || d.since.At.After(now) }
+	return fold.Wait{Timeout: timeout, Done: func() bool {
+		for len(pending) > 0 && isOver(pending[0]) {
+			pending = pending[1:]
 		}
-		return wait
+		return len(pending) == 0
 	}}
 }
 
 func (m *consistency) Act(action string, config Config) (fold.Wait, error) {
 	switch {
-	case m.across == nil:
+	case m.crossCluster == nil:
 		return fold.Wait{}, errNoTenants
 	case len(config.Tenants) == 0:
 		return fold.Wait{}, fmt.Errorf("%s needs the param tenants", action)
 	case action == actionJoin:
-		return caughtUp(), m.across.joinPeers(config.Tenants)
+		return caughtUp(), m.crossCluster.joinPeers(config.Tenants)
 	case action == actionLeave:
-		return m.across.leaveOnceSettled(config.Tenants)
+		return m.crossCluster.leaveOnceSettled(config.Tenants)
 	default:
 		return fold.Wait{}, fmt.Errorf("%s has no action %q", methodName, action)
 	}

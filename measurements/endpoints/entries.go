@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 
 	"github.com/plimsoll/plimsoll/measurements/internal/podview"
@@ -11,30 +12,30 @@ import (
 
 type entryKey struct {
 	target uint64
-	track  track
+	api    endpointAPI
 }
 
-// entry is one pod on one track of one Service, while it is out of line.
+// entry is one pod in one API of one Service. It exists only while its endpoint is not exactly as wanted.
 type entry struct {
 	difference
 	service *service
 	key     entryKey
 	// seen is what the slices hold. An endpoint can be in two at once.
-	seen []facts
+	seen []endpointState
 	// names holds the target's name among its lines.
 	names string
-	// want and have are as of the last judgement.
-	want, have facts
-	// node is where the entry is filed in within.unpublished.
+	// want and have are the source and the copy as they were last compared.
+	want, have endpointState
+	// node is the entry's key in the index of unpublished pods, or empty.
 	node string
-	// Most entries live for one step and one copy, and so need no allocation beyond their own.
-	oneSeen [1]facts
+	// These back seen and steps. Most entries need one of each, and so no allocation beyond their own.
+	oneSeen [1]endpointState
 	oneStep [1]step
 }
 
 func byID(a, b *entry) int { return cmp.Compare(a.id, b.id) }
 
-// spareEntries are used again, as each change of a pod needs some for a moment.
+// spareEntries is a free list. Each change of a pod needs a few entries for a moment.
 type spareEntries []*entry
 
 const maxSpareEntries = 256
@@ -56,57 +57,84 @@ func (s *spareEntries) keep(e *entry) {
 	}
 }
 
-// wants is the endpoint that the controllers make of a pod that the Service selects.
-func (s *service) wants(object *podview.Object, t track) facts {
+// wants returns the endpoint that the controllers make of a pod that the Service selects. The pod may be nil.
+func (s *service) wants(object *podview.Object, t endpointAPI) endpointState {
 	if object == nil {
-		return facts{}
+		return endpointState{}
 	}
-	pod, spec, family := &object.Value, s.spec, t
+	pod, spec := &object.Value, s.spec
+	ip := spec.addressOf(pod, t)
+	if !ip.IsValid() {
+		return endpointState{}
+	}
+	ports, hasPort := spec.portsOf(pod)
+	state := present | ready.when(spec.publishNotReady || pod.Ready && !pod.Terminating)
 	if t == legacy {
-		family = spec.families[0]
-	}
-	ip := pod.IPv4()
-	if family == slicesV6 {
-		ip = pod.IPv6()
-	}
-	if !ip.IsValid() || !slices.Contains(spec.families, family) {
-		return facts{}
+		dropped := pod.Terminating && !spec.publishNotReady
+		if dropped || !hasPort && !spec.portless {
+			return endpointState{}
+		}
+	} else {
+		state |= serving.when(pod.Ready) | terminating.when(pod.Terminating)
 	}
 	hostname := ""
 	if pod.Subdomain.String() == s.name {
 		hostname = pod.Hostname.String()
 	}
-	f := facts{address: ip.As16(), ports: spec.numbered, place: placePrint(pod.Node.String(), hostname), uid: uidPrint(string(object.UID))}
-	hasPort := spec.hasNumbered
-	for _, port := range spec.named {
+	return endpointState{
+		address:    ip.As16(),
+		ports:      ports,
+		place:      placeHash(pod.Node.String(), hostname),
+		uid:        uidHash(string(object.UID)),
+		conditions: state,
+	}
+}
+
+// addressOf returns the address under which a pod is published in one API. It is not valid if there is none.
+func (s *serviceSpec) addressOf(pod *podview.Pod, t endpointAPI) netip.Addr {
+	family := t
+	if t == legacy {
+		family = s.families[0]
+	}
+	switch {
+	case !slices.Contains(s.families, family):
+		return netip.Addr{}
+	case family == slicesV6:
+		return pod.IPv6()
+	default:
+		return pod.IPv4()
+	}
+}
+
+// portsOf returns the hash of the Service's ports as they resolve on a pod.
+func (s *serviceSpec) portsOf(pod *podview.Pod) (sum uint32, hasPort bool) {
+	sum, hasPort = s.numbered, s.hasNumbered
+	for _, port := range s.named {
 		if number, ok := pod.Ports.Find(port.targetName, port.protocol); ok {
-			f.ports += portPrint(port.name, port.protocol, port.appProtocol, number)
+			sum += portHash(port.name, port.protocol, port.appProtocol, number)
 			hasPort = true
 		}
 	}
-	f.conditions = present | ready.when(spec.publishNotReady || pod.Ready && !pod.Terminating)
-	if t != legacy {
-		f.conditions |= serving.when(pod.Ready) | terminating.when(pod.Terminating)
-	} else if pod.Terminating && !spec.publishNotReady || !hasPort && !spec.portless {
-		return facts{}
-	}
-	return f
+	return sum, hasPort
 }
 
-// entry returns the entry for a key. One that does not exist was in line, so it starts from what is wanted.
-func (w *within) entry(s *service, key entryKey) *entry {
+// entry returns the entry for a key. If there is none, the endpoint was as wanted, so the new entry starts from that.
+func (w *inCluster) entry(s *service, key entryKey) *entry {
 	if e := s.entries[key]; e != nil {
 		return e
 	}
 	e := w.spare.take()
-	e.service, e.key = s, key
-	e.subject, e.id = e, s.id^key.target+uint64(key.track)
-	e.seen, e.steps = e.oneSeen[:0], e.oneStep[:0]
-	if s.group != nil {
-		if pod := s.group.pods[key.target]; pod != nil {
-			if e.want, e.names = s.wants(pod, key.track), pod.Name; e.want.exists() && key.track != legacy {
-				e.seen = append(e.seen, e.want)
-			}
+	e.service = s
+	e.key = key
+	e.subject = e
+	e.id = (s.id ^ key.target) + uint64(key.api)
+	e.seen = e.oneSeen[:0]
+	e.steps = e.oneStep[:0]
+	if pod := s.selectedPod(key.target); pod != nil {
+		e.want = s.wants(pod, key.api)
+		e.names = pod.Name
+		if e.want.exists() && key.api != legacy {
+			e.seen = append(e.seen, e.want)
 		}
 	}
 	if s.entries == nil {
@@ -116,35 +144,43 @@ func (w *within) entry(s *service, key entryKey) *entry {
 	return e
 }
 
+// selectedPod returns nil if the Service does not select such a pod.
+func (s *service) selectedPod(target uint64) *podview.Object {
+	if s.group == nil {
+		return nil
+	}
+	return s.group.pods[target]
+}
+
 // replace swaps one slice's rows for this target.
 func (e *entry) replace(gone, come []endpoint, names string) {
 	for _, row := range gone {
-		if at := slices.Index(e.seen, row.facts); at >= 0 {
+		if at := slices.Index(e.seen, row.endpointState); at >= 0 {
 			e.seen = slices.Delete(e.seen, at, at+1)
 		}
 	}
 	for _, row := range come {
-		e.seen = append(e.seen, row.facts)
+		e.seen = append(e.seen, row.endpointState)
 	}
 	if e.names == "" {
 		e.names = names
 	}
 }
 
-func (w *within) tracks(spec *serviceSpec, tracks []track) []track {
-	tracks = append(tracks, spec.families...)
+func (w *inCluster) apis(spec *serviceSpec, apis []endpointAPI) []endpointAPI {
+	apis = append(apis, spec.families...)
 	if !w.config.SlicesOnly {
-		tracks = append(tracks, legacy)
+		apis = append(apis, legacy)
 	}
-	return tracks
+	return apis
 }
 
-// replacePod puts a pod's new version, or nil, in a group, and judges what that changes for the group's Services.
-func (w *within) replacePod(g *group, key uint64, after *podview.Object, c change) {
+// replacePod puts a pod's new version, or nil, in a group, and compares what that changes for the group's Services.
+func (w *inCluster) replacePod(g *group, key uint64, after *podview.Object, c change) {
 	before := g.pods[key]
 	changed := make([]*entry, 0, 8)
 	for _, svc := range g.services {
-		for _, t := range w.tracks(svc.spec, make([]track, 0, noTrack)) {
+		for _, t := range w.apis(svc.spec, make([]endpointAPI, 0, noAPI)) {
 			if svc.wants(before, t) != svc.wants(after, t) {
 				changed = append(changed, w.entry(svc, entryKey{key, t}))
 			}
@@ -156,103 +192,137 @@ func (w *within) replacePod(g *group, key uint64, after *podview.Object, c chang
 		g.pods[key] = after
 	}
 	for _, e := range changed {
-		w.judge(e, c)
+		w.recompare(e, c)
 	}
 }
 
-// respecify starts, changes or, with a nil spec, ends the comparison of a Service.
-func (w *within) respecify(svc *service, spec *serviceSpec, c change) {
-	old := svc.group
-	if old != nil {
+// setSpec starts or changes the comparison of a Service. A nil spec ends it.
+func (w *inCluster) setSpec(svc *service, spec *serviceSpec, c change) {
+	oldGroup := svc.group
+	if oldGroup != nil {
 		w.compared--
-		defer svc.namespace.leave(svc, old)
+		// Leaving last keeps the index from dropping a group that the new selector needs too.
+		defer svc.namespace.leave(svc, oldGroup)
 	}
-	svc.spec, svc.group = spec, nil
+	svc.spec = spec
+	svc.group = nil
 	if spec == nil {
-		for _, e := range slices.SortedFunc(maps.Values(svc.entries), byID) {
-			w.end(&e.difference, c, false)
-			w.fileUnder(e, "")
-		}
-		svc.entries = nil
+		w.dropEntries(svc, c)
 		return
 	}
 	w.compared++
-	if old == nil {
+	if oldGroup == nil {
 		w.everCompared++
 	}
+	newGroup := svc.namespace.join(svc, spec.selector)
+	w.rebuildEntries(svc, newGroup)
+	svc.group = newGroup
+	for _, e := range slices.SortedFunc(maps.Values(svc.entries), byID) {
+		w.recompare(e, c)
+	}
+}
 
-	// While there is no group, new entries start empty, and are filled from the objects themselves.
-	g := svc.namespace.join(svc, spec.selector)
+func (w *inCluster) dropEntries(svc *service, c change) {
+	for _, e := range slices.SortedFunc(maps.Values(svc.entries), byID) {
+		w.end(&e.difference, c, false)
+		w.indexByNode(e, "")
+	}
+	svc.entries = nil
+}
+
+// rebuildEntries gives a Service an entry for every endpoint that it has, and for every pod of a group.
+// The Service must have no group meanwhile, so that new entries start empty and are filled from the slices themselves.
+func (w *inCluster) rebuildEntries(svc *service, selected *group) {
 	for _, e := range svc.entries {
 		e.seen = e.seen[:0]
 	}
 	for _, s := range inOrder(svc.slices) {
 		for i, row := range s.rows {
-			w.entry(svc, entryKey{row.key, s.track}).replace(nil, s.rows[i:i+1], s.names)
+			w.entry(svc, entryKey{row.key, s.api}).replace(nil, s.rows[i:i+1], s.names)
 		}
 	}
 	for _, row := range svc.legacyOrEmpty().rows {
 		w.entry(svc, entryKey{row.key, legacy})
 	}
-	tracks := w.tracks(spec, nil)
-	for key := range g.pods {
-		for _, t := range tracks {
+	apis := w.apis(svc.spec, nil)
+	for key := range selected.pods {
+		for _, t := range apis {
 			w.entry(svc, entryKey{key, t})
 		}
 	}
-	svc.group = g
-	for _, e := range slices.SortedFunc(maps.Values(svc.entries), byID) {
-		w.judge(e, c)
-	}
 }
 
-// judge compares an entry after a change, and drops it if it is back in line.
-func (w *within) judge(e *entry, c change) {
-	svc, t := e.service, e.key.track
+// recompare compares an entry after a change, and drops it if the endpoint is now exactly as wanted.
+func (w *inCluster) recompare(e *entry, c change) {
+	svc, t := e.service, e.key.api
 	pod := svc.group.pods[e.key.target]
-	want, optional, node := svc.wants(pod, t), false, ""
 	if pod != nil {
 		e.names = pod.Name
 	}
+	want := svc.wants(pod, t)
+	mayBeAbsent, node := false, ""
 	if t == legacy {
-		optional = e.readLegacy(want)
+		mayBeAbsent = e.readLegacy(want)
 	} else if want.exists() && len(e.seen) == 0 && !svc.spec.publishNotReady && w.nodes != nil {
 		// The controller drops a pod whose node is gone, but only at the Service's next sync. So it may be in or out.
 		node = pod.Value.Node.String()
-		optional = !w.nodes[node]
+		mayBeAbsent = !w.nodes[node]
 	}
-	w.fileUnder(e, node)
+	w.indexByNode(e, node)
 
-	now, have := compare(want, e.seen, optional)
-	switch {
-	case !e.want.exists() && want.exists() || want.conditions&^e.want.conditions&ready != 0:
-		c.direction = addition
-	case e.want.exists() && !want.exists() || e.want.conditions&^want.conditions&ready != 0:
-		c.direction = removal
-	}
+	c.direction = directionOf(e.want, want)
 	if t == legacy && c.origin == fromSource {
-		c.origin = fromRules // lag is that of the slices
+		c.origin = fromRules // only the slices give lag samples
 	}
+	now, have := compare(want, e.seen, mayBeAbsent)
 	w.update(&e.difference, now, want.digest(), have.digest(), c)
 	e.want, e.have = want, have
 
-	if now == consistent && (t == legacy || len(e.seen) == 0 && !want.exists() || len(e.seen) == 1 && e.seen[0] == want) {
-		if delete(svc.entries, e.key); len(svc.entries) == 0 {
-			svc.entries = nil
-		}
-		w.spare.keep(e)
+	// An entry for Endpoints keeps nothing that cannot be read from the object again.
+	if now == consistent && (t == legacy || e.seesExactlyWhatIsWanted()) {
+		w.release(e)
 	}
 }
 
-// readLegacy fills seen from the Endpoints object, and reports whether that was cut short, so that it need only be a subset.
-func (e *entry) readLegacy(want facts) (truncated bool) {
+// directionOf says whether a pod appeared or turned ready, or did the opposite.
+func directionOf(before, after endpointState) direction {
+	wasReady, isReady := before.conditions&ready != 0, after.conditions&ready != 0
+	switch {
+	case !before.exists() && after.exists(), !wasReady && isReady:
+		return addition
+	case before.exists() && !after.exists(), wasReady && !isReady:
+		return removal
+	default:
+		return anyDirection
+	}
+}
+
+func (e *entry) seesExactlyWhatIsWanted() bool {
+	if len(e.seen) == 0 {
+		return !e.want.exists()
+	}
+	return len(e.seen) == 1 && e.seen[0] == e.want
+}
+
+func (w *inCluster) release(e *entry) {
+	svc := e.service
+	delete(svc.entries, e.key)
+	if len(svc.entries) == 0 {
+		svc.entries = nil // an empty map would keep its memory
+	}
+	w.spare.keep(e)
+}
+
+// readLegacy fills seen from the Endpoints object. It reports whether the controller truncated
+// that object, which then need only hold some of the pods.
+func (e *entry) readLegacy(want endpointState) (truncated bool) {
 	object := e.service.legacyOrEmpty()
 	e.seen = e.seen[:0]
 	for _, row := range object.find(e.key.target) {
 		if object.truncated && want.exists() {
 			row.ports = want.ports // the cut can fall between an address's subsets
 		}
-		e.seen = append(e.seen, row.facts)
+		e.seen = append(e.seen, row.endpointState)
 	}
 	if e.names == "" {
 		e.names = object.names
@@ -260,13 +330,13 @@ func (e *entry) readLegacy(want facts) (truncated bool) {
 	return object.truncated
 }
 
-// compare returns how the copies stand, and one that is wrong if any is.
-func compare(want facts, seen []facts, optional bool) (kind, facts) {
+// compare returns the kind of difference between an endpoint and its copies, and a copy that is wrong if any is.
+func compare(want endpointState, seen []endpointState, optional bool) (kind, endpointState) {
 	switch {
 	case len(seen) == 0 && want.exists() && !optional:
-		return missing, facts{}
+		return missing, endpointState{}
 	case len(seen) == 0:
-		return consistent, facts{}
+		return consistent, endpointState{}
 	case !want.exists():
 		return extra, seen[0]
 	}
@@ -278,14 +348,17 @@ func compare(want facts, seen []facts, optional bool) (kind, facts) {
 	return consistent, want
 }
 
-func (w *within) fileUnder(e *entry, node string) {
+// indexByNode notes that an entry must be compared again when a node comes or goes. An empty node takes that back.
+func (w *inCluster) indexByNode(e *entry, node string) {
 	if e.node == node {
 		return
 	}
-	if delete(w.unpublished[e.node], e); len(w.unpublished[e.node]) == 0 {
+	delete(w.unpublished[e.node], e)
+	if len(w.unpublished[e.node]) == 0 {
 		delete(w.unpublished, e.node)
 	}
-	if e.node = node; node == "" {
+	e.node = node
+	if node == "" {
 		return
 	}
 	if w.unpublished[node] == nil {
@@ -298,10 +371,10 @@ func (e *entry) describe() (object, detail string) {
 	object = fmt.Sprintf("%s/%s: %s", e.service.namespace.name, e.service.name, nameOf(e.names, e.key.target))
 	switch e.kind {
 	case missing:
-		return object, fmt.Sprintf("%s lack %s", e.key.track, e.want.ip())
+		return object, fmt.Sprintf("%s lack %s", e.key.api, e.want.ip())
 	case extra:
-		return object, fmt.Sprintf("%s hold %s", e.key.track, e.have.ip())
+		return object, fmt.Sprintf("%s hold %s", e.key.api, e.have.ip())
 	default:
-		return object, fmt.Sprintf("in %s %s", e.key.track, e.have.contrast(e.want))
+		return object, fmt.Sprintf("in %s %s", e.key.api, e.have.describeDifference(e.want))
 	}
 }

@@ -30,7 +30,8 @@ func newMapping(pattern, tenant string) (mapping, error) {
 		return mapping{}, fmt.Errorf("%q is not same, virtualcluster or a pattern with {namespace} in it", pattern)
 	}
 	if sample := strings.ReplaceAll(prefix+"n"+suffix, "{tenant}", "t"); len(validation.IsDNS1123Label(sample)) > 0 {
-		return mapping{}, fmt.Errorf("%q gives no namespace name: use {namespace} once, {tenant}, lower-case letters, digits and inner dashes", pattern)
+		return mapping{}, fmt.Errorf("%q gives no namespace name: "+
+			"use {namespace} once, {tenant}, lower-case letters, digits and inner dashes", pattern)
 	}
 	return mapping{prefix: strings.ReplaceAll(prefix, "{tenant}", tenant), suffix: strings.ReplaceAll(suffix, "{tenant}", tenant)}, nil
 }
@@ -49,8 +50,8 @@ func (m mapping) covers(hostNamespace string) bool {
 	if m.shorten && len(m.prefix) > shortenedLength && len(hostNamespace) == validation.DNS1123LabelMaxLength {
 		return strings.HasPrefix(hostNamespace, m.prefix[:shortenedLength])
 	}
-	return len(hostNamespace) > m.fixed() && strings.HasPrefix(hostNamespace, m.prefix) && strings.HasSuffix(hostNamespace, m.suffix)
+	return len(hostNamespace) > m.fixedLength() && strings.HasPrefix(hostNamespace, m.prefix) && strings.HasSuffix(hostNamespace, m.suffix)
 }
 
-// fixed is how much of a host namespace the mapping dictates.
-func (m mapping) fixed() int { return len(m.prefix) + len(m.suffix) }
+// fixedLength is how many characters of a host namespace the mapping dictates.
+func (m mapping) fixedLength() int { return len(m.prefix) + len(m.suffix) }

@@ -11,21 +11,25 @@ import (
 	"github.com/plimsoll/plimsoll/framework/fold"
 )
 
-// pair is all that goes by one name on the host.
+// pair is one name on the host: the host's object of that name, and the tenants' objects that map to it.
 type pair struct {
 	name types.NamespacedName
 	host *legacyEndpoints
-	// claims has one for each tenant that has such an object. If none has, it has one for the tenant that the host's object is laid to.
-	claims []*claim
+	// sides has an entry for each tenant that has such an object.
+	// If no tenant has, it has one for the tenant under which the host's object counts as extra.
+	sides []*tenantSide
 }
 
-type claim struct {
+// tenantSide is one tenant's side of a pair.
+type tenantSide struct {
 	difference
 	tenant    *tenant
 	pair      *pair
 	namespace string
-	source    *legacyEndpoints
-	// want and have are as of the last judgement.
+	uid       types.UID
+	// source is nil if the tenant does not have the object.
+	source *legacyEndpoints
+	// want and have are the tenant's and the host's object as they were last compared.
 	want, have *legacyEndpoints
 	stopRemedy func()
 	queued     bool
@@ -36,7 +40,7 @@ func isAPIServer(object *framework.Object[legacyEndpoints]) bool {
 	return object.Namespace == "default" && object.Name == "kubernetes"
 }
 
-func (a *across) pair(namespace, name string) *pair {
+func (a *crossCluster) pair(namespace, name string) *pair {
 	key := types.NamespacedName{Namespace: namespace, Name: name}
 	if a.pairs[key] == nil {
 		a.pairs[key] = &pair{name: key}
@@ -44,24 +48,26 @@ func (a *across) pair(namespace, name string) *pair {
 	return a.pairs[key]
 }
 
-func (a *across) onHost(e fold.Change[legacyEndpoints]) {
+func (a *crossCluster) onHost(e fold.Change[legacyEndpoints]) {
 	object := e.Object()
 	if isAPIServer(object) {
 		return
 	}
 	p := a.pair(object.Namespace, object.Name)
 	p.host = valueOf(e.New)
-	a.judge(p, nil, changeOf(e, fromCopy))
+	a.recompare(p, nil, changeOf(e, fromCopy))
 }
 
-func (a *across) onTenant(t *tenant, e fold.Change[legacyEndpoints]) {
+func (a *crossCluster) onTenant(t *tenant, e fold.Change[legacyEndpoints]) {
 	object := e.Object()
 	if isAPIServer(object) {
 		return
 	}
 	p := a.pair(t.mapping.toHost(object.Namespace), object.Name)
-	mine := p.claimOf(t)
-	mine.namespace, mine.source = object.Namespace, valueOf(e.New)
+	mine := p.sideOf(t)
+	mine.namespace = object.Namespace
+	mine.uid = object.UID
+	mine.source = valueOf(e.New)
 	c := changeOf(e, fromSource)
 	switch {
 	case e.Old == nil:
@@ -74,80 +80,100 @@ func (a *across) onTenant(t *tenant, e fold.Change[legacyEndpoints]) {
 	case e.Old.Value.digest == e.New.Value.digest:
 		return
 	}
-	a.judge(p, mine, c)
+	a.recompare(p, mine, c)
 }
 
-func (p *pair) claimOf(t *tenant) *claim {
-	for _, c := range p.claims {
+func (p *pair) sideOf(t *tenant) *tenantSide {
+	for _, c := range p.sides {
 		if c.tenant == t {
 			return c
 		}
 	}
-	c := &claim{tenant: t, pair: p}
-	c.subject, c.id = c, mix(hash(p.name.Namespace), hash(p.name.Name))
-	p.claims = append(p.claims, c)
+	c := &tenantSide{tenant: t, pair: p}
+	c.subject = c
+	c.id = mix(hash(p.name.Namespace), hash(p.name.Name))
+	p.sides = append(p.sides, c)
 	return c
 }
 
-// owner is the tenant that a host object is laid to when no tenant has it: the one whose mapping fits most closely.
-// Among equals it is one that cannot be read, as that one may have it.
-func (a *across) owner(p *pair, changed *claim) (owner *tenant) {
+// owner returns the tenant under which a host object counts as extra, when no tenant has the object.
+// That is the tenant that had it last, or else the one whose mapping fits most closely.
+func (a *crossCluster) owner(p *pair, changed *tenantSide) (owner *tenant) {
 	if changed != nil {
 		return changed.tenant
 	}
-	for _, c := range p.claims {
+	for _, c := range p.sides {
 		if c.kind == extra && !c.tenant.left {
 			return c.tenant
 		}
 	}
 	for _, t := range a.tenants {
-		if !t.mapping.covers(p.name.Namespace) || t.scope != "" && t.scope != p.name.Namespace {
-			continue
-		}
-		if owner == nil || t.mapping.fixed() > owner.mapping.fixed() || t.mapping.fixed() == owner.mapping.fixed() && (t.unread || owner.left) {
+		if t.mapsTo(p.name.Namespace) && (owner == nil || t.fitsBetterThan(owner)) {
 			owner = t
 		}
 	}
 	return owner
 }
 
-// judge compares every claim on a pair. changed is the claim whose source the change is to, if any.
-func (a *across) judge(p *pair, changed *claim, c change) {
-	holders := 0
-	for _, each := range p.claims {
-		if each.source != nil {
-			holders++
-		}
+func (t *tenant) mapsTo(hostNamespace string) bool {
+	return t.mapping.covers(hostNamespace) && (t.scope == "" || t.scope == hostNamespace)
+}
+
+// fitsBetterThan prefers, among equal mappings, a tenant that cannot be read, because that tenant may have the object.
+func (t *tenant) fitsBetterThan(other *tenant) bool {
+	if t.mapping.fixedLength() != other.mapping.fixedLength() {
+		return t.mapping.fixedLength() > other.mapping.fixedLength()
 	}
+	return t.unread || other.left
+}
+
+// recompare compares each tenant's side of a pair with the host's. changed is the side that the change is to, or nil.
+func (a *crossCluster) recompare(p *pair, changed *tenantSide, c change) {
+	holders := p.holders()
 	if holders > 1 && a.collision == "" {
 		a.collision = p.name.String()
 	}
 	var owner *tenant
 	if holders == 0 && p.host != nil {
-		if owner = a.owner(p, changed); owner != nil {
-			p.claimOf(owner)
-		}
+		owner = a.owner(p, changed)
 	}
-	for _, each := range p.claims {
-		if t := each.tenant; !t.unread && !t.left {
-			c := c
-			if c.origin == fromSource && each != changed {
-				c.origin = fromRules
-			}
-			a.judgeClaim(each, t == owner, c)
-		}
+	if owner != nil {
+		p.sideOf(owner)
 	}
-	// A claim of a tenant that left is kept while the host has the object, which is then nobody's extra.
-	p.claims = slices.DeleteFunc(p.claims, func(each *claim) bool {
-		return each.kind == consistent && (each.source == nil || each.tenant.left && p.host == nil)
-	})
-	if p.host == nil && len(p.claims) == 0 {
+	for _, side := range p.sides {
+		if side.tenant.unread || side.tenant.left {
+			continue
+		}
+		cause := c
+		if cause.origin == fromSource && side != changed {
+			cause.origin = fromRules // another tenant's change gives this one no lag sample
+		}
+		a.compareSide(side, side.tenant == owner, cause)
+	}
+	p.sides = slices.DeleteFunc(p.sides, (*tenantSide).obsolete)
+	if p.host == nil && len(p.sides) == 0 {
 		delete(a.pairs, p.name)
 	}
 }
 
-func (a *across) judgeClaim(cl *claim, owns bool, c change) {
-	want, have := cl.source, cl.pair.host
+// holders counts the tenants that have the object.
+func (p *pair) holders() (count int) {
+	for _, side := range p.sides {
+		if side.source != nil {
+			count++
+		}
+	}
+	return count
+}
+
+// obsolete reports whether a side can be forgotten. That of a tenant that left is kept
+// while the host has the object, so that the object does not count as another tenant's extra.
+func (c *tenantSide) obsolete() bool {
+	return c.kind == consistent && (c.source == nil || c.tenant.left && c.pair.host == nil)
+}
+
+func (a *crossCluster) compareSide(side *tenantSide, owns bool, c change) {
+	want, have := side.source, side.pair.host
 	if want == nil && !owns {
 		have = nil
 	}
@@ -161,13 +187,13 @@ func (a *across) judgeClaim(cl *claim, owns bool, c change) {
 	default:
 		now = mismatched
 	}
-	if now == extra && cl.kind == consistent && c.origin != fromSource {
-		cl.tenant.everCompared++
+	if now == extra && side.kind == consistent && c.origin != fromSource {
+		side.tenant.everCompared++
 	}
-	cl.tenant.update(&cl.difference, now, digestOf(want), digestOf(have), c)
-	cl.want, cl.have = want, have
-	cl.tenant.mark(c.At)
-	a.planRemedy(cl)
+	side.tenant.update(&side.difference, now, digestOf(want), digestOf(have), c)
+	side.want, side.have = want, have
+	side.tenant.recordOpen(c.At)
+	a.planRemedy(side)
 }
 
 func digestOf(object *legacyEndpoints) uint64 {
@@ -177,7 +203,7 @@ func digestOf(object *legacyEndpoints) uint64 {
 	return object.digest
 }
 
-func (c *claim) describe() (object, detail string) {
+func (c *tenantSide) describe() (object, detail string) {
 	onHost := c.pair.name.String()
 	if c.kind == extra {
 		return fmt.Sprintf("%s: %s", c.tenant.tenant, onHost), "only the host has it"
@@ -188,24 +214,24 @@ func (c *claim) describe() (object, detail string) {
 	}
 	eachChange(c.want.rows, c.have.rows, func(_ uint64, want, have []endpoint) {
 		for _, row := range want {
-			detail = cmp.Or(detail, contrastRow(row, have, "lacks"))
+			detail = cmp.Or(detail, describeRow(row, have, "lacks"))
 		}
 		for _, row := range have {
-			detail = cmp.Or(detail, contrastRow(row, want, "also has"))
+			detail = cmp.Or(detail, describeRow(row, want, "also has"))
 		}
 	})
 	return object, fmt.Sprintf("the host's %s %s", onHost, detail)
 }
 
-// contrastRow says what sets a row apart from the other side's rows for the same target, if anything does.
-func contrastRow(row endpoint, others []endpoint, alone string) string {
+// describeRow says what sets a row apart from the other side's rows for the same target, if anything does.
+func describeRow(row endpoint, others []endpoint, alone string) string {
 	if len(others) == 0 {
 		return fmt.Sprintf("%s %s", alone, row.ip())
 	}
 	if slices.ContainsFunc(others, func(other endpoint) bool { return other.digest() == row.digest() }) {
 		return ""
 	}
-	other := others[0].facts
+	other := others[0].endpointState
 	other.uid = 0
-	return fmt.Sprintf("differs at %s: %s", row.ip(), other.contrast(row.facts))
+	return fmt.Sprintf("differs at %s: %s", row.ip(), other.describeDifference(row.endpointState))
 }

@@ -15,15 +15,16 @@ const (
 
 // remedies is one tenant's queue, so that a slow tenant holds up no other.
 type remedies struct {
-	queue        []*claim
+	queue        []*tenantSide
 	working      bool
 	done, failed int
 	lastError    error
 }
 
-// planRemedy keeps a timer running for as long as a claim differs.
-func (a *across) planRemedy(c *claim) {
-	switch wanted := c.kind != consistent && a.config.remedy() != nil; {
+// planRemedy keeps a timer running for as long as a tenant's object differs from the host's.
+func (a *crossCluster) planRemedy(c *tenantSide) {
+	wanted := c.kind != consistent && a.config.remedy() != nil
+	switch {
 	case wanted && c.stopRemedy == nil:
 		a.remedyAfter(c, a.config.Grace, max(a.config.Grace, minRemedyInterval))
 	case !wanted && c.stopRemedy != nil:
@@ -32,51 +33,77 @@ func (a *across) planRemedy(c *claim) {
 	}
 }
 
-func (a *across) remedyAfter(c *claim, delay, interval time.Duration) {
+// remedyAfter queues a remedy after the delay, and the next one an interval later.
+func (a *crossCluster) remedyAfter(c *tenantSide, delay, interval time.Duration) {
 	c.stopRemedy = a.sources.After(delay, func() {
 		t := c.tenant
 		if t.left {
 			return
 		}
-		if early := a.config.Grace - a.sources.Now().Sub(c.since.At); early > 0 {
-			a.remedyAfter(c, early, interval)
+		if graceLeft := a.config.Grace - a.sources.Now().Sub(c.since.At); graceLeft > 0 {
+			a.remedyAfter(c, graceLeft, interval)
 			return
 		}
 		a.remedyAfter(c, interval, min(2*interval, max(interval, maxRemedyInterval)))
-		// A stream that is behind is no ground to act on.
-		_, hostBehind := a.hostStreams[t.scope].Behind()
-		if _, behind := t.stream.Behind(); behind || hostBehind || c.queued {
+
+		// While a watch is behind, the difference may not be real.
+		_, hostBehind := a.hostWatches[t.scope].Behind()
+		_, tenantBehind := t.watch.Behind()
+		if hostBehind || tenantBehind || c.queued {
 			return
 		}
-		t.remedies.queue, c.queued = append(t.remedies.queue, c), true
+		c.queued = true
+		t.remedies.queue = append(t.remedies.queue, c)
 		a.applyNextRemedy(t)
 	})
 }
 
-// applyNextRemedy passes over what has healed while it was queued, and over an extra object, where requeue has nothing to touch.
-func (a *across) applyNextRemedy(t *tenant) {
-	for r := &t.remedies; !r.working && len(r.queue) > 0; {
+// applyNextRemedy starts the first remedy of a tenant's queue that is still needed, unless one is running.
+func (a *crossCluster) applyNextRemedy(t *tenant) {
+	r := &t.remedies
+	for !r.working && len(r.queue) > 0 {
 		c := r.queue[0]
-		if r.queue, c.queued = r.queue[1:], false; c.kind == consistent || c.kind == extra && a.config.RemedyFunc == nil {
-			continue
+		r.queue = r.queue[1:]
+		c.queued = false
+		nothingToRequeue := c.kind == extra && a.config.RemedyFunc == nil
+		if c.kind != consistent && !nothingToRequeue {
+			a.applyRemedy(t, c.finding())
 		}
-		f := Finding{Kind: c.kind.String(), Tenant: t.tenant, TenantConfig: t.env.Config(), HostNamespace: c.pair.name.Namespace, Name: c.pair.name.Name}
-		if c.kind != extra {
-			f.Namespace = c.namespace
-		}
-		remedy := a.config.remedy()
-		r.working = true
-		fold.Ask(a.sources, func(ctx context.Context) (struct{}, error) {
-			ctx, cancel := context.WithTimeout(ctx, remedyTimeout)
-			defer cancel()
-			return struct{}{}, remedy(ctx, f)
-		}, func(outcome fold.Reading[struct{}]) {
-			if r.working = false; outcome.Err != nil {
-				r.failed, r.lastError = r.failed+1, outcome.Err
-			} else {
-				r.done++
-			}
-			a.applyNextRemedy(t)
-		})
 	}
+}
+
+func (a *crossCluster) applyRemedy(t *tenant, finding Finding) {
+	r := &t.remedies
+	r.working = true
+	remedy := a.config.remedy()
+	request := func(ctx context.Context) (struct{}, error) {
+		ctx, cancel := context.WithTimeout(ctx, remedyTimeout)
+		defer cancel()
+		return struct{}{}, remedy(ctx, finding)
+	}
+	fold.Ask(a.sources, request, func(answer fold.Reading[struct{}]) {
+		r.working = false
+		if answer.Err != nil {
+			r.failed++
+			r.lastError = answer.Err
+		} else {
+			r.done++
+		}
+		a.applyNextRemedy(t)
+	})
+}
+
+func (c *tenantSide) finding() Finding {
+	f := Finding{
+		Kind:          c.kind.String(),
+		Tenant:        c.tenant.tenant,
+		TenantConfig:  c.tenant.env.Config(),
+		HostNamespace: c.pair.name.Namespace,
+		Name:          c.pair.name.Name,
+	}
+	if c.kind != extra {
+		f.Namespace = c.namespace
+		f.uid = c.uid
+	}
+	return f
 }

@@ -20,7 +20,9 @@ func requeue(ctx context.Context, f Finding) error {
 	if err != nil {
 		return err
 	}
-	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, requeueAnnotation, time.Now().UTC().Format(time.RFC3339Nano))
+	// With the UID in it, the patch cannot touch another object that has taken the name since.
+	now := time.Now().UTC().Format(time.RFC3339Nano)
+	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q,"annotations":{%q:%q}}}`, f.uid, requeueAnnotation, now)
 	_, err = client.Endpoints(f.Namespace).Patch(ctx, f.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 	return err
 }

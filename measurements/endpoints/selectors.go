@@ -6,19 +6,20 @@ import (
 	"github.com/plimsoll/plimsoll/measurements/internal/podview"
 )
 
-// idleShapes is how many shapes an index may hold before it drops those that fall out of use.
-const idleShapes = 16
+// maxIdleKeySets is how many key sets an index may hold before it drops those that fall out of use.
+const maxIdleKeySets = 16
 
 // selectorIndex matches one namespace's pods and Services without trying each against each.
-// Selectors with the same keys have one shape, and a shape groups the pods by their values for those keys.
+// Selectors with the same keys share one key set, which groups the pods by their values for those keys.
 type selectorIndex struct {
 	pods map[uint64]*podview.Object
-	// shapes are filed under their first key.
-	shapes     map[string][]*shape
-	shapeCount int
+	// keySets are filed under their first key.
+	keySets     map[string][]*keySet
+	keySetCount int
 }
 
-type shape struct {
+// keySet is the sorted label keys of one or more selectors.
+type keySet struct {
 	keys     []string
 	groups   map[uint64]*group
 	services int
@@ -26,20 +27,21 @@ type shape struct {
 
 // group is the pods that one selector matches, and the Services that have that selector.
 type group struct {
-	shape    *shape
+	keySet   *keySet
 	values   uint64
 	pods     map[uint64]*podview.Object
 	services []*service
 }
 
 // groupOf returns the group that a label set falls in, or nil if it lacks a key.
-func (s *shape) groupOf(labels podview.Labels) *group {
+func (s *keySet) groupOf(labels podview.Labels) *group {
 	var values uint64
 	found := 0
 	for key, value := range labels.All() {
 		if key == s.keys[found] {
 			values = mix(values, hash(value))
-			if found++; found == len(s.keys) {
+			found++
+			if found == len(s.keys) {
 				break
 			}
 		}
@@ -49,7 +51,7 @@ func (s *shape) groupOf(labels podview.Labels) *group {
 	}
 	g := s.groups[values]
 	if g == nil {
-		g = &group{shape: s, values: values, pods: map[uint64]*podview.Object{}}
+		g = &group{keySet: s, values: values, pods: map[uint64]*podview.Object{}}
 		s.groups[values] = g
 	}
 	return g
@@ -57,17 +59,17 @@ func (s *shape) groupOf(labels podview.Labels) *group {
 
 func (g *group) dropIfEmpty() {
 	if len(g.pods) == 0 && len(g.services) == 0 {
-		delete(g.shape.groups, g.values)
+		delete(g.keySet.groups, g.values)
 	}
 }
 
 // appendGroups adds the groups that a pod falls in.
 func (x *selectorIndex) appendGroups(groups []*group, pod *podview.Object) []*group {
-	if pod == nil || x.shapeCount == 0 {
+	if pod == nil || x.keySetCount == 0 {
 		return groups
 	}
 	for key := range pod.Value.Labels.All() {
-		for _, s := range x.shapes[key] {
+		for _, s := range x.keySets[key] {
 			if g := s.groupOf(pod.Value.Labels); g != nil {
 				groups = append(groups, g)
 			}
@@ -82,21 +84,21 @@ func (x *selectorIndex) join(svc *service, selector podview.Labels) *group {
 	for key := range selector.All() {
 		keys = append(keys, key)
 	}
-	at := slices.IndexFunc(x.shapes[keys[0]], func(s *shape) bool { return slices.Equal(s.keys, keys) })
+	at := slices.IndexFunc(x.keySets[keys[0]], func(s *keySet) bool { return slices.Equal(s.keys, keys) })
 	if at < 0 {
-		s := &shape{keys: keys, groups: map[uint64]*group{}}
+		s := &keySet{keys: keys, groups: map[uint64]*group{}}
 		for key, pod := range x.pods {
 			if g := s.groupOf(pod.Value.Labels); g != nil {
 				g.pods[key] = pod
 			}
 		}
-		at = len(x.shapes[keys[0]])
-		x.shapes[keys[0]] = append(x.shapes[keys[0]], s)
-		x.shapeCount++
+		at = len(x.keySets[keys[0]])
+		x.keySets[keys[0]] = append(x.keySets[keys[0]], s)
+		x.keySetCount++
 	}
-	g := x.shapes[keys[0]][at].groupOf(selector)
+	g := x.keySets[keys[0]][at].groupOf(selector)
 	g.services = append(g.services, svc)
-	g.shape.services++
+	g.keySet.services++
 	return g
 }
 
@@ -104,13 +106,14 @@ func (x *selectorIndex) leave(svc *service, g *group) {
 	at := slices.Index(g.services, svc)
 	g.services = slices.Delete(g.services, at, at+1)
 	g.dropIfEmpty()
-	if g.shape.services--; g.shape.services > 0 || x.shapeCount <= idleShapes {
+	g.keySet.services--
+	if g.keySet.services > 0 || x.keySetCount <= maxIdleKeySets {
 		return
 	}
-	first := g.shape.keys[0]
-	x.shapes[first] = slices.DeleteFunc(x.shapes[first], func(s *shape) bool { return s == g.shape })
-	if len(x.shapes[first]) == 0 {
-		delete(x.shapes, first)
+	first := g.keySet.keys[0]
+	x.keySets[first] = slices.DeleteFunc(x.keySets[first], func(s *keySet) bool { return s == g.keySet })
+	if len(x.keySets[first]) == 0 {
+		delete(x.keySets, first)
 	}
-	x.shapeCount--
+	x.keySetCount--
 }

@@ -5,10 +5,12 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/internal/wording"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -29,7 +31,6 @@ func (s Status) Consistent() bool {
 
 // String says that all is consistent, or why not, in a dozen lines at most.
 func (s Status) String() string {
-	const shown = 10
 	if s.Consistent() {
 		return fmt.Sprintf("consistent (%d compared)", s.Compared)
 	}
@@ -37,10 +38,7 @@ func (s Status) String() string {
 	for _, d := range s.Differences {
 		lines = append(lines, fmt.Sprintf("%s %s (%s)", d.Kind, d.Object, d.Detail))
 	}
-	if len(lines) > shown {
-		lines = append(lines[:shown], fmt.Sprintf("and %d more", len(lines)-shown))
-	}
-	return cmp.Or(strings.Join(lines, "\n"), "nothing was compared")
+	return cmp.Or(wording.Some(lines, 10, "\n"), "nothing was compared")
 }
 
 // Status catches up and returns how things stand. Unlike Gather it does not wait for differences to settle.
@@ -48,13 +46,14 @@ func (m *Measurement) Status(ctx context.Context) (Status, error) {
 	return m.statusAfter(ctx, caughtUp())
 }
 
-func (m *Measurement) statusAfter(ctx context.Context, wait fold.Wait) (status Status, err error) {
-	read := false
-	wait.Write = func(*fold.Sheet) { status, read = m.fold.status(), true }
-	if err := fold.Act(ctx, m, func() (fold.Wait, error) { return wait, nil }); !read {
-		return status, err
+func (m *Measurement) statusAfter(ctx context.Context, wait fold.Wait) (Status, error) {
+	var status *Status
+	wait.Write = func(*fold.Sheet) { status = ptr.To(m.fold.status()) }
+	err := fold.Act(ctx, m, func() (fold.Wait, error) { return wait, nil })
+	if status == nil {
+		return Status{}, err
 	}
-	return status, nil // a stale view is among its unknowns
+	return *status, nil // if err is about a stale view, Unknown says so
 }
 
 // Peek is [Measurement.Status] without the catch-up. It sends no request, so it may be behind.
@@ -64,15 +63,19 @@ func (m *Measurement) Peek() (status Status) {
 }
 
 // WaitUntilConsistent returns at the event that makes the status consistent, or with the last status when ctx ends.
-func (m *Measurement) WaitUntilConsistent(ctx context.Context) (status Status, err error) {
-	for status, err = m.Status(ctx); err == nil && !status.Consistent(); {
-		wait, unknown := fold.Wait{Done: m.fold.looksConsistent, Timeout: time.Hour}, status.Unknown
+func (m *Measurement) WaitUntilConsistent(ctx context.Context) (Status, error) {
+	status, err := m.Status(ctx)
+	for err == nil && !status.Consistent() {
+		unknown := status.Unknown
+		wait := fold.Wait{Done: m.fold.looksConsistent, Timeout: time.Hour}
 		if len(unknown) > 0 {
-			// No event marks a refused catch-up's end.
+			// No event says that a cluster which refused a catch-up would now allow one, so try again in a second.
 			wait = fold.Wait{Done: func() bool { return false }, Timeout: time.Second}
 		}
-		if status, err = m.statusAfter(ctx, wait); ctx.Err() != nil {
-			status.Unknown, err = unknown, ctx.Err()
+		status, err = m.statusAfter(ctx, wait)
+		if ctx.Err() != nil {
+			status.Unknown = unknown // the last catch-up failed only because ctx ended
+			return status, ctx.Err()
 		}
 	}
 	return status, err
@@ -81,7 +84,8 @@ func (m *Measurement) WaitUntilConsistent(ctx context.Context) (status Status, e
 func (m *consistency) looksConsistent() bool {
 	compared := 0
 	for _, c := range m.comparisons {
-		if compared += c.compared; len(c.open) > 0 {
+		compared += c.compared
+		if len(c.open) > 0 {
 			return false
 		}
 	}
@@ -90,11 +94,12 @@ func (m *consistency) looksConsistent() bool {
 
 func (m *consistency) status() (s Status) {
 	for _, c := range m.comparisons {
-		if s.Compared += c.compared; !c.left && c.coverage().Stale() != nil {
+		s.Compared += c.compared
+		if !c.left && c.coverage().Stale() != nil {
 			s.Unknown = append(s.Unknown, c.whyUnknown())
 		}
 		for _, d := range c.open {
-			s.Differences = append(s.Differences, newSpell(d, changeAt(m.sources.Now()), false).violation())
+			s.Differences = append(s.Differences, newEpisode(d, changeAt(m.sources.Now()), false).violation())
 		}
 	}
 	slices.SortFunc(s.Differences, func(a, b reports.Violation) int {

@@ -207,10 +207,10 @@ func TestBlindSpells(t *testing.T) {
 }
 
 // bareComparison is one with no object, to be driven by hand at times long before its last catch-up.
-func bareComparison(t *testing.T) (*comparison, func() findings) {
+func bareComparison(t *testing.T) (*comparison, func() summary) {
 	cluster, m := startWith(t, Config{})
-	c := m.fold.within.comparison
-	return c, func() (f findings) {
+	c := m.fold.inCluster.comparison
+	return c, func() (f summary) {
 		f.include(c, cluster.Now())
 		return f
 	}
@@ -222,17 +222,17 @@ func TestAPodThatCameAndWentWhileOnlyItsSlicesWereStalledIsNoViolation(t *testin
 	at := func(seconds, earliest int64, from origin) change {
 		return change{Moment: fold.Moment{At: time.Unix(seconds, 0), Late: time.Duration(seconds-earliest) * time.Second}, origin: from}
 	}
-	c, findings := bareComparison(t)
-	e := new(within).entry(&service{namespace: &namespace{}}, entryKey{})
+	c, summary := bareComparison(t)
+	e := new(inCluster).entry(&service{namespace: &namespace{}}, entryKey{})
 	c.update(&e.difference, missing, 1, 0, at(1, 1, fromSource))
 	c.update(&e.difference, consistent, 0, 0, at(20, 20, fromSource))
-	if f := findings(); f.sure[missing] != 1 {
-		t.Fatalf("with no late event: %+v", f.tally)
+	if f := summary(); f.sure[missing] != 1 {
+		t.Fatalf("with no late event: %+v", f.violationCounts)
 	}
 	c.update(&e.difference, extra, 0, 1, at(30, 0, fromCopy))
 	c.update(&e.difference, consistent, 0, 0, at(30, 0, fromCopy))
-	if f := findings(); f.sure != [kinds]int{} || f.unsure[missing] != 1 {
-		t.Errorf("with late events: %+v", f.tally)
+	if f := summary(); f.sure != [kinds]int{} || f.unsure[missing] != 1 {
+		t.Errorf("with late events: %+v", f.violationCounts)
 	}
 }
 
@@ -340,7 +340,7 @@ func TestRandomChangesAgreeWithAFreshStart(t *testing.T) {
 		for _, object := range made {
 			c.Delete(object...)
 		}
-		if w := m.fold.within; len(w.namespaces)+len(w.open)+len(w.unpublished) > 0 {
+		if w := m.fold.inCluster; len(w.namespaces)+len(w.open)+len(w.unpublished) > 0 {
 			t.Fatalf("seed %d left %d namespaces, %d differences, %d nodes", seed, len(w.namespaces), len(w.open), len(w.unpublished))
 		}
 	}
@@ -363,15 +363,15 @@ func TestTheSameEventsGiveTheSameResult(t *testing.T) {
 
 func TestViolationsBeyondWhatIsKeptAreStillCounted(t *testing.T) {
 	t.Parallel()
-	c, findings := bareComparison(t)
-	e := new(within).entry(&service{namespace: &namespace{}}, entryKey{})
+	c, summary := bareComparison(t)
+	e := new(inCluster).entry(&service{namespace: &namespace{}}, entryKey{})
 	now := time.Unix(0, 0)
-	for range maxSpells + 10 {
+	for range maxEpisodes + 10 {
 		c.update(&e.difference, extra, 0, 1, changeAt(now))
 		now = now.Add(2 * grace)
 		c.update(&e.difference, consistent, 0, 0, changeAt(now))
 	}
-	if f := findings(); f.sure[extra] != maxSpells+10 || len(f.named) != maxNamed || len(c.spells) > maxSpells {
-		t.Errorf("counted %d, named %d, kept %d", f.sure[extra], len(f.named), len(c.spells))
+	if f := summary(); f.sure[extra] != maxEpisodes+10 || len(f.named) != maxNamed || len(c.episodes) > maxEpisodes {
+		t.Errorf("counted %d, named %d, kept %d", f.sure[extra], len(f.named), len(c.episodes))
 	}
 }

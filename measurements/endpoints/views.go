@@ -28,17 +28,17 @@ var (
 	nodeView      = framework.NewView(func(*corev1.Node) struct{} { return struct{}{} }, "metadata.name")
 )
 
-// track is one of the places where a pod has to be published.
-type track uint8
+// endpointAPI is one of the APIs in which a pod has to be published.
+type endpointAPI uint8
 
 const (
-	slicesV4 track = iota
+	slicesV4 endpointAPI = iota
 	slicesV6
 	legacy
-	noTrack
+	noAPI
 )
 
-func (t track) String() string {
+func (t endpointAPI) String() string {
 	return [...]string{"EndpointSlices", "IPv6 EndpointSlices", "Endpoints"}[t]
 }
 
@@ -53,9 +53,9 @@ type serviceSpec struct {
 	// managed is false where no controller makes endpoints from pods.
 	managed, publishNotReady, portless bool
 	selector                           podview.Labels
-	// families are the slices' tracks. Legacy Endpoints have the first only.
-	families []track
-	// numbered is the fingerprint of the ports that are the same for every pod.
+	// families are the address families of the slices. Legacy Endpoints have the first only.
+	families []endpointAPI
+	// numbered is the hash of the ports that are the same for every pod.
 	numbered    uint32
 	hasNumbered bool
 	named       []servicePort
@@ -77,10 +77,10 @@ func slimService(service *corev1.Service) serviceSpec {
 		portless: len(spec.Ports) == 0 && spec.ClusterIP == corev1.ClusterIPNone, created: service.CreationTimestamp.Unix(),
 	}
 	for _, family := range spec.IPFamilies {
-		s.families = append(s.families, familyTrack(family == corev1.IPv6Protocol))
+		s.families = append(s.families, sliceAPI(family == corev1.IPv6Protocol))
 	}
 	if len(s.families) == 0 {
-		s.families = []track{familyTrack(strings.Contains(spec.ClusterIP, ":"))}
+		s.families = []endpointAPI{sliceAPI(strings.Contains(spec.ClusterIP, ":"))}
 	}
 	for _, port := range spec.Ports {
 		appProtocol := ptr.Deref(port.AppProtocol, "")
@@ -88,13 +88,13 @@ func slimService(service *corev1.Service) serviceSpec {
 			s.named = append(s.named, servicePort{port.Name, appProtocol, port.Protocol, port.TargetPort.StrVal})
 			continue
 		}
-		s.numbered += portPrint(port.Name, port.Protocol, appProtocol, cmp.Or(port.TargetPort.IntVal, port.Port))
+		s.numbered += portHash(port.Name, port.Protocol, appProtocol, cmp.Or(port.TargetPort.IntVal, port.Port))
 		s.hasNumbered = true
 	}
 	return s
 }
 
-func familyTrack(v6 bool) track {
+func sliceAPI(v6 bool) endpointAPI {
 	if v6 {
 		return slicesV6
 	}
@@ -105,7 +105,7 @@ type slice struct {
 	table
 	service string
 	manager podview.Text
-	track   track
+	api     endpointAPI
 	// trigger is the controller's last-change-trigger-time in Unix nanoseconds, or 0.
 	trigger int64
 }
@@ -113,10 +113,10 @@ type slice struct {
 func slimSlice(object *discoveryv1.EndpointSlice) slice {
 	s := slice{
 		service: object.Labels[discoveryv1.LabelServiceName], manager: podview.Intern(object.Labels[discoveryv1.LabelManagedBy]),
-		track: familyTrack(object.AddressType == discoveryv1.AddressTypeIPv6),
+		api: sliceAPI(object.AddressType == discoveryv1.AddressTypeIPv6),
 	}
 	if object.AddressType == discoveryv1.AddressTypeFQDN {
-		return slice{track: noTrack}
+		return slice{api: noAPI}
 	}
 	if text := object.Annotations[corev1.EndpointsLastChangeTriggerTime]; text != "" {
 		if at, err := time.Parse(time.RFC3339Nano, text); err == nil {
@@ -125,7 +125,8 @@ func slimSlice(object *discoveryv1.EndpointSlice) slice {
 	}
 	var ports uint32
 	for _, port := range object.Ports {
-		ports += portPrint(ptr.Deref(port.Name, ""), ptr.Deref(port.Protocol, ""), ptr.Deref(port.AppProtocol, ""), ptr.Deref(port.Port, 0))
+		name, protocol := ptr.Deref(port.Name, ""), ptr.Deref(port.Protocol, "")
+		ports += portHash(name, protocol, ptr.Deref(port.AppProtocol, ""), ptr.Deref(port.Port, 0))
 	}
 	s.rows = make([]endpoint, 0, len(object.Endpoints))
 	names := make([]string, 0, 100)
@@ -136,9 +137,10 @@ func slimSlice(object *discoveryv1.EndpointSlice) slice {
 		}
 		state := ready.when(ptr.Deref(e.Conditions.Ready, true)) | serving.when(ptr.Deref(e.Conditions.Serving, true)) |
 			terminating.when(ptr.Deref(e.Conditions.Terminating, false))
-		row, name := newRow(e.Addresses[0], e.TargetRef, placePrint(ptr.Deref(e.NodeName, ""), ptr.Deref(e.Hostname, "")), state)
+		row, name := newRow(e.Addresses[0], e.TargetRef, placeHash(ptr.Deref(e.NodeName, ""), ptr.Deref(e.Hostname, "")), state)
 		row.ports = ports
-		s.rows, names = append(s.rows, row), append(names, name)
+		s.rows = append(s.rows, row)
+		names = append(names, name)
 	}
 	slices.SortFunc(s.rows, compareEndpoints)
 	s.names = strings.Join(names, "\n")
@@ -146,9 +148,9 @@ func slimSlice(object *discoveryv1.EndpointSlice) slice {
 }
 
 func newRow(address string, target *corev1.ObjectReference, place uint32, state conditions) (endpoint, string) {
-	row := endpoint{facts: facts{address: parseAddress(address), place: place, conditions: present | state}}
+	row := endpoint{endpointState: endpointState{address: parseAddress(address), place: place, conditions: present | state}}
 	if target != nil {
-		row.uid = uidPrint(string(target.UID))
+		row.uid = uidHash(string(target.UID))
 	}
 	name := targetName(target, row.address)
 	row.key = hash(name)
@@ -173,14 +175,15 @@ func slimLegacy(object *corev1.Endpoints) legacyEndpoints {
 	portsOf := make([][]uint32, len(object.Subsets))
 	for i, subset := range object.Subsets {
 		for _, port := range subset.Ports {
-			portsOf[i] = append(portsOf[i], portPrint(port.Name, port.Protocol, ptr.Deref(port.AppProtocol, ""), port.Port))
+			portsOf[i] = append(portsOf[i], portHash(port.Name, port.Protocol, ptr.Deref(port.AppProtocol, ""), port.Port))
 		}
 		add := func(addresses []corev1.EndpointAddress, state conditions) {
 			for j := range addresses {
 				a := &addresses[j]
-				row, name := newRow(a.IP, a.TargetRef, placePrint(ptr.Deref(a.NodeName, ""), a.Hostname), state)
+				row, name := newRow(a.IP, a.TargetRef, placeHash(ptr.Deref(a.NodeName, ""), a.Hostname), state)
 				row.ports = uint32(i) // the subset, until the rows are merged
-				rows, names = append(rows, row), append(names, name)
+				rows = append(rows, row)
+				names = append(names, name)
 			}
 		}
 		add(subset.Addresses, ready)
@@ -189,9 +192,20 @@ func slimLegacy(object *corev1.Endpoints) legacyEndpoints {
 	slices.SortFunc(rows, compareEndpoints)
 
 	l := legacyEndpoints{
-		table:     table{rows: rows[:0], names: strings.Join(names, "\n")},
+		table:     table{rows: mergeSubsets(rows, portsOf), names: strings.Join(names, "\n")},
 		truncated: object.Annotations[corev1.EndpointsOverCapacity] == "truncated" && count >= legacyCapacity,
 	}
+	for _, row := range l.rows {
+		l.digest += mix(row.key, row.digest())
+	}
+	l.digest |= 1
+	return l
+}
+
+// mergeSubsets makes one row of each address, with the ports of all of its subsets, and does so in place.
+// The rows must be sorted, and the ports field of each must hold its subset's index in portsOf.
+func mergeSubsets(rows []endpoint, portsOf [][]uint32) []endpoint {
+	merged := rows[:0]
 	var ports []uint32
 	for i := 0; i < len(rows); {
 		row := rows[i]
@@ -203,9 +217,7 @@ func slimLegacy(object *corev1.Endpoints) legacyEndpoints {
 		for _, port := range slices.Compact(ports) {
 			row.ports += port
 		}
-		l.rows = append(l.rows, row)
-		l.digest += mix(row.key, row.digest())
+		merged = append(merged, row)
 	}
-	l.digest |= 1
-	return l
+	return merged
 }

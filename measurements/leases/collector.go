@@ -24,12 +24,18 @@ const (
 )
 
 var (
-	metricCulled      = count("culled", reports.Neutral, "Expired leases that the collector deleted.")
-	metricWouldCull   = count("would_cull", reports.Neutral, "With dryRun, the leases that it would have deleted.")
-	metricAlreadyGone = count("already_gone", reports.Neutral, "Leases that someone else deleted between the list and the delete.")
-	metricConflicts   = count("conflicts", reports.Neutral, "Leases that changed between the list and the delete, and were kept.")
-	metricUndated     = count("malformed", reports.Lower, "Malformed leases in the last pass. They have no expiry, and are kept.")
-	metricPasses      = count("passes", reports.Neutral, "Passes whose list succeeded.")
+	metricCulled = count("culled", reports.Neutral,
+		"Expired leases that the collector deleted.")
+	metricWouldCull = count("would_cull", reports.Neutral,
+		"With dryRun, the leases that it would have deleted.")
+	metricAlreadyGone = count("already_gone", reports.Neutral,
+		"Leases that someone else deleted between the list and the delete.")
+	metricConflicts = count("conflicts", reports.Neutral,
+		"Leases that changed between the list and the delete, and were kept.")
+	metricUndated = count("malformed", reports.Lower,
+		"Malformed leases in the last pass. They have no expiry, and are kept.")
+	metricPasses = count("passes", reports.Neutral,
+		"Passes whose list succeeded.")
 )
 
 func collectMethod() framework.Method {
@@ -60,13 +66,15 @@ func (c CollectorConfig) Validate() error {
 	if err != nil {
 		problems = append(problems, fmt.Errorf("labelSelector: %w", err))
 	} else if !slices.ContainsFunc(requirements, needsLabel) {
-		problems = append(problems, errors.New("labelSelector is required, and must ask for a label that the leases have: else every expired lease would be deleted"))
+		problems = append(problems, errors.New("labelSelector is required, and must ask for a label that the leases have: "+
+			"else every expired lease would be deleted"))
 	}
 	return errors.Join(problems...)
 }
 
 func needsLabel(r labels.Requirement) bool {
-	return r.Operator() != selection.NotEquals && r.Operator() != selection.NotIn && r.Operator() != selection.DoesNotExist
+	negations := []selection.Operator{selection.NotEquals, selection.NotIn, selection.DoesNotExist}
+	return !slices.Contains(negations, r.Operator())
 }
 
 func (c CollectorConfig) describe() string {
@@ -74,7 +82,8 @@ func (c CollectorConfig) describe() string {
 }
 
 // Collector is the measurement LeaseGarbageCollection. It makes a pass at Start, one every period until it or its
-// environment is closed, and one at each Gather. Start fails if the server refuses the list; other faults are left to later passes.
+// environment is closed, and one at each Gather.
+// Start fails if the server refuses the list; other faults are left to later passes.
 type Collector struct {
 	*collectorHost
 	fold *collector
@@ -100,8 +109,8 @@ type collector struct {
 	stopTimer func()
 	closed    bool
 
-	calls calls
-	last  pass
+	requestStats requestStats
+	last         pass
 	// The rest is of the passes whose list succeeded.
 	passes, matched, undated, wouldCull int
 }
@@ -113,9 +122,11 @@ func (c *collector) Attach(sources *fold.Sources, config CollectorConfig) error 
 		return err
 	}
 	var passes *fold.Source
-	passes = fold.Poll(sources, fold.Probe[pass]{Read: sweeper.sweep, Cumulative: true, Close: sweeper.close}, func(r fold.Reading[pass]) {
+	probe := fold.Probe[pass]{Read: sweeper.sweep, Cumulative: true, Close: sweeper.close}
+	passes = fold.Poll(sources, probe, func(r fold.Reading[pass]) {
 		c.add(r.Value)
-		if c.stopTimer(); !c.closed {
+		c.stopTimer()
+		if !c.closed {
 			c.stopTimer = sources.After(cmp.Or(config.Period, defaultPeriod), passes.Again)
 		}
 	})
@@ -124,11 +135,14 @@ func (c *collector) Attach(sources *fold.Sources, config CollectorConfig) error 
 
 func (c *collector) add(p pass) {
 	for _, call := range p.Calls {
-		c.calls.add(call)
+		c.requestStats.add(call)
 	}
-	if c.last = p; p.ListError == "" {
+	c.last = p
+	if p.ListError == "" {
 		c.passes++
-		c.undated, c.matched, c.wouldCull = p.Undated, c.matched+p.Matched, c.wouldCull+p.WouldCull
+		c.undated = p.Undated
+		c.matched += p.Matched
+		c.wouldCull += p.WouldCull
 	}
 }
 
@@ -136,7 +150,7 @@ func (c *collector) Write(sheet *fold.Sheet, config CollectorConfig) {
 	if c.passes > 0 {
 		c.writeTotals(sheet, config.DryRun)
 	}
-	c.calls.write(sheet)
+	c.requestStats.write(sheet)
 	switch last := c.last; {
 	case last.ListError != "":
 		sheet.Doubt("cannot list " + config.describe() + ": " + last.ListError)
@@ -154,8 +168,8 @@ func (c *collector) Write(sheet *fold.Sheet, config CollectorConfig) {
 func (c *collector) writeTotals(sheet *fold.Sheet, dryRun bool) {
 	total := func(info framework.MetricInfo, n int) reports.Metric { return info.Of(float64(n), c.passes) }
 	// The server may have acted on a delete that went unanswered.
-	culled := c.calls.deletes(http.StatusOK)
-	most := float64(culled + c.calls.deletes(0) + c.calls.deletes(http.StatusGatewayTimeout))
+	culled := c.requestStats.deletes(http.StatusOK)
+	most := float64(culled + c.requestStats.deletes(0) + c.requestStats.deletes(http.StatusGatewayTimeout))
 	if !dryRun && (c.last.ListError != "" || c.last.DeleteError != "") {
 		most = math.Inf(1)
 	}
@@ -163,7 +177,8 @@ func (c *collector) writeTotals(sheet *fold.Sheet, dryRun bool) {
 	if dryRun {
 		sheet.Count(total(metricWouldCull, c.wouldCull))
 	}
-	sheet.Count(total(metricAlreadyGone, c.calls.deletes(http.StatusNotFound)), total(metricConflicts, c.calls.deletes(http.StatusConflict)))
+	sheet.Count(total(metricAlreadyGone, c.requestStats.deletes(http.StatusNotFound)))
+	sheet.Count(total(metricConflicts, c.requestStats.deletes(http.StatusConflict)))
 	sheet.Count(total(metricPasses, c.passes))
 	sheet.Current(metricUndated.Of(float64(c.undated), 1))
 }

@@ -27,7 +27,7 @@ const (
 	requestTimeout  = 20 * time.Second
 )
 
-// pass is what one list, and the deletes that followed it, came to.
+// pass is the result of one list, and of the deletes that followed it. It is recorded, so its fields keep their names.
 type pass struct {
 	Matched, Undated, WouldCull int
 	Calls                       []framework.WatchRequest
@@ -35,8 +35,8 @@ type pass struct {
 	DeleteRefused               bool
 }
 
-// garbage is a lease as it was when it was found expired.
-type garbage struct {
+// expiredLease is a lease as it was when it was found expired.
+type expiredLease struct {
 	key             types.NamespacedName
 	uid             types.UID
 	resourceVersion string
@@ -48,8 +48,8 @@ type sweeper struct {
 	env    *framework.Env
 	client rest.Interface
 	close  func()
-	// spared is what the last dry run would have deleted.
-	spared map[types.UID]bool
+	// wouldDelete is what the last dry run would have deleted.
+	wouldDelete map[types.UID]bool
 
 	// mu guards the calls of the pass under way.
 	mu   sync.Mutex
@@ -67,25 +67,28 @@ func newSweeper(env *framework.Env, config CollectorConfig) (*sweeper, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &sweeper{config: config, env: env, client: client.RESTClient(), close: func() { utilnet.CloseIdleConnectionsFor(transport.Transport) }}, nil
+	closeConnections := func() { utilnet.CloseIdleConnectionsFor(transport.Transport) }
+	return &sweeper{config: config, env: env, client: client.RESTClient(), close: closeConnections}, nil
 }
 
-// sweep lists the leases and deletes the expired ones. A failed list ends it; a failed delete does not. Only a refused list is an error.
+// sweep lists the leases and deletes the expired ones. A failed list ends it; a failed delete does not.
+// Only a refused list is an error.
 func (s *sweeper) sweep(ctx context.Context) (pass, error) {
 	s.pass = pass{}
-	found, err := s.findGarbage(ctx)
+	found, err := s.findExpired(ctx)
 	switch {
 	case err != nil:
-		if s.pass.ListError = err.Error(); refused(err) {
+		s.pass.ListError = err.Error()
+		if refused(err) {
 			return s.pass, fmt.Errorf("cannot list %s: %w", s.config.describe(), err)
 		}
 	case s.config.DryRun:
-		s.spare(found)
+		s.countDryRun(found)
 	default:
 		var deletes errgroup.Group
 		deletes.SetLimit(deletesInFlight)
-		for _, g := range found {
-			deletes.Go(func() error { return s.cull(ctx, g) })
+		for _, expired := range found {
+			deletes.Go(func() error { return s.deleteLease(ctx, expired) })
 		}
 		if err := deletes.Wait(); err != nil {
 			s.pass.DeleteError, s.pass.DeleteRefused = err.Error(), refused(err)
@@ -94,49 +97,61 @@ func (s *sweeper) sweep(ctx context.Context) (pass, error) {
 	return s.pass, nil
 }
 
-func (s *sweeper) findGarbage(ctx context.Context) (found []garbage, _ error) {
+func (s *sweeper) findExpired(ctx context.Context) (found []expiredLease, _ error) {
 	// The time is read first: a lease that runs out while the list is under way may since have been renewed.
 	cutoff := instantOf(s.env.Now().Add(-s.config.Grace))
-	for next, more := "", true; more; more = next != "" {
-		request := s.client.Get().Namespace(s.config.Namespace).Resource("leases").
-			Param("labelSelector", s.config.LabelSelector).Param("limit", pageSize)
-		if next != "" {
-			request.Param("continue", next)
-		}
-		var page coordinationv1.LeaseList
-		if err := s.send(ctx, "list", request).Into(&page); err != nil {
+	continueToken := ""
+	for {
+		page, err := s.listPage(ctx, continueToken)
+		if err != nil {
 			return nil, err
 		}
+		s.pass.Matched += len(page.Items)
 		for i := range page.Items {
 			l := &page.Items[i]
-			if t := termOf(l); t.malformed() {
+			t := termOf(l)
+			if t.malformed() {
 				s.pass.Undated++
 			} else if t.stamped && t.expiry() <= cutoff && l.DeletionTimestamp == nil {
-				found = append(found, garbage{types.NamespacedName{Namespace: l.Namespace, Name: l.Name}, l.UID, l.ResourceVersion})
+				found = append(found, expiredLease{types.NamespacedName{Namespace: l.Namespace, Name: l.Name}, l.UID, l.ResourceVersion})
 			}
 		}
-		s.pass.Matched += len(page.Items)
-		next = page.Continue
+		if page.Continue == "" {
+			return found, nil
+		}
+		continueToken = page.Continue
 	}
-	return found, nil
 }
 
-// spare counts each lease once, however many passes in a row find it.
-func (s *sweeper) spare(found []garbage) {
-	spared := make(map[types.UID]bool, len(found))
-	for _, g := range found {
-		if spared[g.uid] = true; !s.spared[g.uid] {
+func (s *sweeper) listPage(ctx context.Context, continueToken string) (*coordinationv1.LeaseList, error) {
+	request := s.client.Get().Namespace(s.config.Namespace).Resource("leases").
+		Param("labelSelector", s.config.LabelSelector).Param("limit", pageSize)
+	if continueToken != "" {
+		request.Param("continue", continueToken)
+	}
+	var page coordinationv1.LeaseList
+	return &page, s.send(ctx, "list", request).Into(&page)
+}
+
+// countDryRun counts what a dry run would delete. It counts each lease once, however many passes in a row find it.
+func (s *sweeper) countDryRun(found []expiredLease) {
+	wouldDelete := make(map[types.UID]bool, len(found))
+	for _, expired := range found {
+		wouldDelete[expired.uid] = true
+		if !s.wouldDelete[expired.uid] {
 			s.pass.WouldCull++
 		}
 	}
-	s.spared = spared
+	s.wouldDelete = wouldDelete
 }
 
-func (s *sweeper) cull(ctx context.Context, g garbage) error {
-	options := &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &g.uid, ResourceVersion: &g.resourceVersion}}
-	err := s.send(ctx, "delete", s.client.Delete().Namespace(g.key.Namespace).Resource("leases").Name(g.key.Name).Body(options)).Error()
+// deleteLease deletes a lease, unless it was renewed or made anew since the list.
+func (s *sweeper) deleteLease(ctx context.Context, expired expiredLease) error {
+	options := &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &expired.uid, ResourceVersion: &expired.resourceVersion}}
+	request := s.client.Delete().Namespace(expired.key.Namespace).Resource("leases").Name(expired.key.Name).Body(options)
+	err := s.send(ctx, "delete", request).Error()
 	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
-		return fmt.Errorf("delete lease %s: %w", g.key, err)
+		return fmt.Errorf("delete lease %s: %w", expired.key, err)
 	}
 	return nil
 }

@@ -60,26 +60,27 @@ type counter struct {
 	leases   *fold.Source
 	onChange func(Counts)
 
-	ledger    ledger
-	calls     calls
-	published Counts
-	wakeAt    instant
-	stopTimer func()
+	tracker      tracker
+	requestStats requestStats
+	published    Counts
+	wakeAt       instant
+	stopTimer    func()
 }
 
 func (c *counter) Attach(sources *fold.Sources, config Config) error {
-	*c = counter{sources: sources, onChange: config.OnChange, published: uncounted(), ledger: ledger{
+	*c = counter{sources: sources, onChange: config.OnChange, published: uncounted()}
+	c.tracker = tracker{
 		maxAge: instant(config.MaxRenewalAge.Microseconds()),
 		named:  config.Name != "",
 		leases: map[types.NamespacedName]*lease{},
-	}}
+	}
 	c.leases = fold.Watch(sources, termView, config.query(), func(change fold.Change[term]) {
-		c.ledger.apply(change)
+		c.tracker.apply(change)
 		c.changed()
-	}).Observe(c.onWatch).OnRequest(c.calls.add)
+	}).Observe(c.onWatch).OnRequest(c.requestStats.add)
 	sources.OnCatchUp(func() {
 		if sources.Coverage(c.leases).Stale() == nil {
-			c.ledger.confirm(instantOf(sources.Now()))
+			c.tracker.confirm(instantOf(sources.Now()))
 		}
 	})
 	return nil
@@ -100,26 +101,28 @@ func (c *counter) Wait(config Config) fold.Wait {
 	return fold.Wait{
 		Timeout: cmp.Or(config.Timeout, defaultTimeout),
 		Done: func() bool {
-			return !c.published.Stale && want.metBy(c.published.Valid) && (c.ledger.seen > 0 || config.Name == "")
+			namedLeaseIsMissing := config.Name != "" && c.tracker.seen == 0
+			return !c.published.Stale && !namedLeaseIsMissing && want.metBy(c.published.Valid)
 		},
 		Write: func(sheet *fold.Sheet) { c.require(sheet, want, config) },
 	}
 }
 
+// onWatch follows the health of the watch.
 func (c *counter) onWatch() {
-	g := &c.ledger
+	tr := &c.tracker
 	since, behind := c.leases.Behind()
 	if behind && !c.published.Stale {
-		// Leases may have gone overdue before the break was noticed. The last good count is that of its start.
-		g.confirm(instantOf(since))
-		counts := g.counts(g.confirmedValid())
+		// Leases may have gone overdue before the break was noticed. The last good count is from when the break began.
+		tr.confirm(instantOf(since))
+		counts := tr.counts(tr.confirmedValid())
 		counts.Stale = true
 		c.publish(counts)
 	}
 	if !c.leases.Whole() {
-		g.recording = false
-	} else if !behind && !g.recording {
-		g.resume(instantOf(c.sources.Now()))
+		tr.recording = false
+	} else if !behind && !tr.recording {
+		tr.resume(instantOf(c.sources.Now()))
 	}
 	c.tick()
 }
@@ -128,23 +131,25 @@ func (c *counter) publish(counts Counts) {
 	if counts == c.published {
 		return
 	}
-	if c.published = counts; c.onChange != nil {
+	c.published = counts
+	if c.onChange != nil {
 		c.onChange(counts)
 	}
 }
 
 func (c *counter) tick() {
-	c.ledger.sweep(instantOf(c.sources.Now()))
+	c.tracker.advance(instantOf(c.sources.Now()))
 	c.changed()
 }
 
 // changed publishes the counts, and makes sure of a wake-up for the next expiry.
 func (c *counter) changed() {
 	if _, behind := c.leases.Behind(); !behind && c.leases.Whole() {
-		c.publish(c.ledger.counts(c.ledger.count[valid]))
+		c.publish(c.tracker.counts(c.tracker.count[valid]))
 	}
-	next, pending := c.ledger.valid.next()
-	if !pending || c.stopTimer != nil && c.wakeAt <= next {
+	next, pending := c.tracker.valid.next()
+	wakesInTime := c.stopTimer != nil && c.wakeAt <= next
+	if !pending || wakesInTime {
 		return
 	}
 	if c.stopTimer != nil {

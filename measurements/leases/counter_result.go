@@ -15,20 +15,34 @@ import (
 const countName = "LeaseCount"
 
 var (
-	metricValid         = count("valid", reports.Higher, "Leases with a holder and an expiry in the future, at gather.")
-	metricValidMin      = count("valid.min", reports.Higher, "The fewest valid leases at any moment since start.")
-	metricValidMax      = count("valid.max", reports.Neutral, "The most valid leases at any moment since start.")
-	metricExpired       = count("expired", reports.Lower, "Leases with a holder that have run out, at gather.")
-	metricReleased      = count("released", reports.Neutral, "Leases with no holder, at gather.")
-	metricMalformed     = count("malformed", reports.Lower, "Leases with a holder but no timestamp, or a timestamp but no duration, at gather.")
-	metricEffective     = count("effective", reports.Neutral, "What a konnectivity agent would act on: valid, but at least 1, and the last good count while the API cannot be read.")
-	metricExpected      = count("expected", reports.Neutral, "The ready replicas of the workload that count names.")
-	metricExpirations   = count("expirations", reports.Lower, "How often a valid lease ran out.")
-	metricHolderChanges = count("holder_changes", reports.Lower, "How often a lease passed to another holder. A, nobody, B is one; a first acquisition is none.")
-	metricLeaderless    = duration("leaderless.max", reports.Lower, "The longest that a lease had no valid holder.")
-	metricRenewalGap    = duration("renewal_gap.max", reports.Lower, "The longest that a held lease went without a renewal.")
-	metricExpiredAge    = duration("expired_age.max", reports.Lower, "The longest that a lease stayed expired before it was renewed, released or deleted.")
-	metricSkew          = duration("skew.max", reports.Neutral, "The greatest distance between a renewal's timestamp and its arrival: clock skew plus the time of the write.")
+	metricValid = count("valid", reports.Higher,
+		"Leases with a holder and an expiry in the future, at the gather.")
+	metricValidMin = count("valid.min", reports.Higher,
+		"The fewest valid leases at any moment since the start.")
+	metricValidMax = count("valid.max", reports.Neutral,
+		"The most valid leases at any moment since the start.")
+	metricExpired = count("expired", reports.Lower,
+		"Leases with a holder that have run out, at the gather.")
+	metricReleased = count("released", reports.Neutral,
+		"Leases with no holder, at the gather.")
+	metricMalformed = count("malformed", reports.Lower,
+		"Leases with a holder but no timestamp, or a timestamp but no duration, at the gather.")
+	metricEffective = count("effective", reports.Neutral,
+		"What a konnectivity agent would act on: valid, but at least 1, and the last good count while the API cannot be read.")
+	metricExpected = count("expected", reports.Neutral,
+		"The ready replicas of the workload that the param count names.")
+	metricExpirations = count("expirations", reports.Lower,
+		"How often a valid lease ran out.")
+	metricHolderChanges = count("holder_changes", reports.Lower,
+		"How often a lease passed to another holder, with or without a pause between the two. A lease's first holder does not count.")
+	metricLeaderless = duration("leaderless.max", reports.Lower,
+		"The longest that a lease had no valid holder.")
+	metricRenewalGap = duration("renewal_gap.max", reports.Lower,
+		"The longest that a held lease went without a renewal.")
+	metricExpiredAge = duration("expired_age.max", reports.Lower,
+		"The longest that a lease stayed expired before it was renewed, released or deleted.")
+	metricSkew = duration("skew.max", reports.Neutral,
+		"The greatest distance between a renewal's timestamp and its arrival: clock skew plus the time of the write.")
 )
 
 func count(name string, better reports.Direction, doc string) framework.MetricInfo {
@@ -54,8 +68,9 @@ func countMethod() framework.Method {
 
 func (c *counter) Write(sheet *fold.Sheet, config Config) {
 	sheet = sheet.From(c.leases)
-	stale, unseen := sheet.Coverage().Stale() != nil, c.ledger.seen == 0
-	n := c.ledger.counts(c.ledger.count[valid])
+	stale := sheet.Coverage().Stale() != nil
+	unseen := c.tracker.seen == 0
+	n := c.tracker.counts(c.tracker.count[valid])
 	if stale {
 		n = c.published
 	}
@@ -64,15 +79,15 @@ func (c *counter) Write(sheet *fold.Sheet, config Config) {
 		metricReleased.Of(float64(n.Released), 1), metricMalformed.Of(float64(n.Malformed), 1),
 	)
 	sheet.Given(metricEffective.Of(float64(n.Effective), 1))
-	c.ledger.write(sheet)
-	c.calls.write(sheet)
+	c.tracker.write(sheet)
+	c.requestStats.write(sheet)
 
 	switch {
 	case stale:
 		sheet.Doubt("the view of " + config.describe() + " is not known to be current")
 	case unseen && config.Name != "":
 		sheet.Doubt(config.describe() + " was never seen")
-	case config.Count != nil:
+	case config.Count != nil: // the gather's wait adds the rule
 	case unseen:
 		sheet.Decide(metricValid.Name, reports.Inconclusive, "there were no "+config.describe()+"; give count: 0 if that is right")
 	default:
@@ -87,8 +102,8 @@ func (c *counter) require(sheet *fold.Sheet, want *target, config Config) {
 		return
 	}
 	detail := config.describe()
-	if c.ledger.seen == 0 && config.Name == "" && want.leases > 0 {
-		sheet.Doubt("there were no " + detail) // stands where an expectation replaces the count
+	if c.tracker.seen == 0 && config.Name == "" && want.leases > 0 {
+		sheet.Doubt("there were no " + detail) // this holds even if an expectation replaces the rule below
 	}
 	if want.workload != "" {
 		sheet.Current(metricExpected.Of(float64(want.leases), 1))
@@ -101,39 +116,39 @@ func (c *counter) require(sheet *fold.Sheet, want *target, config Config) {
 }
 
 // write writes the history.
-func (g *ledger) write(sheet *fold.Sheet) {
+func (tr *tracker) write(sheet *fold.Sheet) {
 	longest := func(info framework.MetricInfo, length span, goesOn bool) reports.Metric {
 		low, high := length.low.seconds(), length.high.seconds()
 		if goesOn {
 			high = math.Inf(1)
 		}
-		return info.Of(low, g.observations).Between(low, high)
+		return info.Of(low, tr.observations).Between(low, high)
 	}
-	sheet.Min(metricValidMin.Of(float64(g.fewest), g.observations).Between(float64(g.fewestPossible), float64(g.fewest)))
-	sheet.Max(metricValidMax.Of(float64(g.most), g.observations))
-	sheet.Series(metricValid, &g.timeline)
-	if g.seen == 0 {
+	sheet.Min(metricValidMin.Of(float64(tr.fewest), tr.observations).Between(float64(tr.fewestPossible), float64(tr.fewest)))
+	sheet.Max(metricValidMax.Of(float64(tr.most), tr.observations))
+	sheet.Series(metricValid, &tr.timeline)
+	if tr.seen == 0 {
 		return
 	}
 
-	so := g.soFar()
-	expirations := float64(g.expirations)
-	sheet.Count(metricExpirations.Of(expirations, g.observations).Between(expirations, expirations+float64(g.possibleExpiries)))
-	sheet.Count(metricHolderChanges.Of(float64(g.holderChanges), g.observations))
-	sheet.Max(longest(metricLeaderless, so.leaderless, so.vacant), longest(metricExpiredAge, so.linger, len(so.expired) > 0))
+	sofar := tr.longest()
+	expirations := float64(tr.expirations)
+	sheet.Count(metricExpirations.Of(expirations, tr.observations).Between(expirations, expirations+float64(tr.possibleExpiries)))
+	sheet.Count(metricHolderChanges.Of(float64(tr.holderChanges), tr.observations))
+	sheet.Max(longest(metricLeaderless, sofar.leaderless, sofar.vacant), longest(metricExpiredAge, sofar.expiredAge, len(sofar.expired) > 0))
 	// With no renewal seen, the gaps are only known to be as long as the silence so far.
-	if g.renewals > 0 || so.renewalGap.high > 0 {
-		sheet.Max(longest(metricRenewalGap, so.renewalGap, g.renewals == 0))
+	if tr.renewals > 0 || sofar.renewalGap.high > 0 {
+		sheet.Max(longest(metricRenewalGap, sofar.renewalGap, tr.renewals == 0))
 	}
-	if g.skewSeen > 0 {
-		sheet.Max(metricSkew.Of(g.skew.seconds(), g.skewSeen))
+	if tr.skewSamples > 0 {
+		sheet.Max(metricSkew.Of(tr.skew.seconds(), tr.skewSamples))
 	}
 
-	sheet.Violations(g.lapses...)
-	for _, l := range firstByName(so.expired) {
-		sheet.Violations(l.lapse(g.confirmed, false))
+	sheet.Violations(tr.lapses...)
+	for _, l := range firstByName(sofar.expired) {
+		sheet.Violations(l.lapse(tr.confirmed, false))
 	}
-	for _, l := range firstByName(so.malformed) {
+	for _, l := range firstByName(sofar.malformed) {
 		lack := "leaseDurationSeconds"
 		if !l.term.stamped {
 			lack = "renewTime or acquireTime"
@@ -142,32 +157,32 @@ func (g *ledger) write(sheet *fold.Sheet) {
 	}
 }
 
-// standing is the history with the spells that are still open counted in.
-type standing struct {
-	leaderless, linger, renewalGap span
-	vacant                         bool
-	expired, malformed             []*lease
+// longestSoFar is the history as if each vacancy, expiry and renewal gap that goes on ended now.
+type longestSoFar struct {
+	leaderless, expiredAge, renewalGap span
+	vacant                             bool
+	expired, malformed                 []*lease
 }
 
-func (g *ledger) soFar() standing {
-	so := standing{leaderless: g.leaderless, linger: g.linger, renewalGap: g.renewalGap}
-	for _, l := range g.leases {
+func (tr *tracker) longest() longestSoFar {
+	sofar := longestSoFar{leaderless: tr.leaderless, expiredAge: tr.expiredAge, renewalGap: tr.renewalGap}
+	for _, l := range tr.leases {
 		if !l.held() {
-			so.vacant = true
-			so.leaderless.raise(g.confirmed-l.vacant.high, g.confirmed-l.vacant.low)
+			sofar.vacant = true
+			sofar.leaderless.raise(tr.confirmed-l.vacant.high, tr.confirmed-l.vacant.low)
 		}
-		if l.active && (l.held() || l.state == expired) {
-			so.renewalGap.raise(g.confirmed-l.term.renewed, 0)
+		if l.awaitsRenewal() {
+			sofar.renewalGap.raise(tr.confirmed-l.term.renewed, 0)
 		}
 		if l.state == expired {
-			so.linger.raise(g.confirmed-l.expiry, 0)
-			so.expired = append(so.expired, l)
+			sofar.expiredAge.raise(tr.confirmed-l.expiry, 0)
+			sofar.expired = append(sofar.expired, l)
 		}
 		if l.state == malformed {
-			so.malformed = append(so.malformed, l)
+			sofar.malformed = append(sofar.malformed, l)
 		}
 	}
-	return so
+	return sofar
 }
 
 func firstByName(leases []*lease) []*lease {

@@ -45,8 +45,9 @@ func newTarget(sources *fold.Sources, config Config) *target {
 	if w == nil {
 		return &target{leases: config.Count.leases}
 	}
+	outsideApps := map[string]string{"ReplicationController": "v1", "Job": "batch/v1"}
 	query := framework.Query{
-		APIVersion: cmp.Or(w.APIVersion, map[string]string{"ReplicationController": "v1", "Job": "batch/v1"}[w.Kind], "apps/v1"),
+		APIVersion: cmp.Or(w.APIVersion, outsideApps[w.Kind], "apps/v1"),
 		Kind:       w.Kind, Namespace: cmp.Or(w.Namespace, config.Namespace), Name: w.Name,
 	}
 	const missing = "does not exist"

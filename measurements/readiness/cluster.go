@@ -12,16 +12,18 @@ import (
 	"github.com/plimsoll/plimsoll/framework/fold"
 )
 
-// quickestPeriod is that of the first probes after an alarm.
+// quickestPeriod is the time between the first probes when an outage is suspected.
 const quickestPeriod = 100 * time.Millisecond
 
 // cluster is one that is being probed, or was.
 type cluster struct {
-	record
+	probeHistory
 	// nodes are as of the last probe.
-	nodes              topology
-	member, fromSecret bool
-	session            *session
+	nodes topology
+	// member is set while the cluster is being probed.
+	member     bool
+	fromSecret bool
+	session    *session
 }
 
 // session is the probing of a cluster with one address and one set of credentials.
@@ -30,8 +32,9 @@ type session struct {
 	probes, nodes *fold.Source
 	topology      func() topology
 	probed        bool
-	// alarm is when there came a reason to expect an outage. It is zero once a probe has shown that there is none.
-	alarm time.Time
+	// suspectedAt is when a fault or a broken connection gave reason to expect an outage.
+	// It is zero once a probe has shown that there is none.
+	suspectedAt time.Time
 }
 
 func (f *fleet) joinPeer(peer *framework.Env) error {
@@ -39,10 +42,11 @@ func (f *fleet) joinPeer(peer *framework.Env) error {
 	if err != nil {
 		return err
 	}
-	name, nodes := peer.Name(), &census{}
+	name, nodes := peer.Name(), &nodeCounter{}
 	s := f.join(name, p).session
-	s.nodes, s.topology = nodes.watch(f.sources, peer, func() { f.alarm(name) }), nodes.topology
-	fold.FaultApplied.Listen(f.sources, peer, func(string) { f.alarm(name) })
+	s.nodes = nodes.watch(f.sources, peer, func() { f.suspectOutage(name) })
+	s.topology = nodes.topology
+	fold.FaultApplied.Listen(f.sources, peer, func(string) { f.suspectOutage(name) })
 	return nil
 }
 
@@ -54,18 +58,20 @@ func (f *fleet) add(name string, config *rest.Config) error {
 	if err != nil {
 		return fmt.Errorf("cluster %s: %w", name, err)
 	}
-	f.joinOutsider(name, p, config)
+	f.joinExternal(name, p, config)
 	return nil
 }
 
-// joinOutsider joins a cluster that is none of the run's. All that the fold learns of it comes in
+// joinExternal joins a cluster that is none of the run's. All that the fold learns of it comes in
 // readings, from the same two polls whether or not it can be reached, so a replay needs no kubeconfig.
-func (f *fleet) joinOutsider(name string, p *prober, config *rest.Config) *cluster {
-	p.nodes = newRemoteCensus(f.sources.Env(), name, config)
+func (f *fleet) joinExternal(name string, p *prober, config *rest.Config) *cluster {
+	f.sources.Env().Redactor().AddConfig(config)
+	p.nodes = newRemoteNodes(f.sources.Env(), name, config)
 	c := f.join(name, p)
 	c.session.topology = func() topology { return c.nodes }
-	c.session.nodes = fold.Poll(f.sources, fold.Probe[topology]{Read: p.nodes.read, Cumulative: true, Close: p.nodes.close}, func(r fold.Reading[topology]) {
-		c.nodes = r.Value.after(c.nodes)
+	readNodes := fold.Probe[topology]{Read: p.nodes.read, Cumulative: true, Close: p.nodes.close}
+	c.session.nodes = fold.Poll(f.sources, readNodes, func(r fold.Reading[topology]) {
+		c.nodes = r.Value.keepingZonesOf(c.nodes)
 	}).Optional(0)
 	return c
 }
@@ -74,13 +80,16 @@ func (f *fleet) joinOutsider(name string, p *prober, config *rest.Config) *clust
 func (f *fleet) join(name string, p *prober) *cluster {
 	at, found := f.find(name)
 	if !found {
-		f.clusters = slices.Insert(f.clusters, at, &cluster{record: newRecord(name)})
+		f.clusters = slices.Insert(f.clusters, at, &cluster{probeHistory: newProbeHistory(name)})
 	}
 	c := f.clusters[at]
 	if c.member {
 		c.session.stop()
 	}
-	c.member, c.fromSecret, c.session, c.nodes = true, false, &session{prober: p}, topology{}.after(c.nodes)
+	c.member = true
+	c.fromSecret = false
+	c.session = &session{prober: p}
+	c.nodes = topology{}.keepingZonesOf(c.nodes)
 	c.session.probes = p.poll(f.sources, func(p probe) { f.onProbe(c, p) })
 	f.recheck()
 	return c
@@ -100,43 +109,56 @@ func (s *session) stop() {
 	s.nodes.Stop()
 }
 
-// alarm has a cluster probed now, and in quick succession while it fails, as an outage may be over before the period is.
-func (f *fleet) alarm(name string) {
-	if c := f.member(name); c != nil {
-		if c.session.alarm.IsZero() {
-			c.session.alarm = f.sources.Now()
-		}
-		c.session.probes.Again()
+// suspectOutage has a cluster probed now, and in quick succession while it fails, as an outage may be shorter than the period.
+func (f *fleet) suspectOutage(name string) {
+	c := f.member(name)
+	if c == nil {
+		return
 	}
+	if c.session.suspectedAt.IsZero() {
+		c.session.suspectedAt = f.sources.Now()
+	}
+	c.session.probes.Again()
 }
 
 func (f *fleet) onProbe(c *cluster, p probe) {
 	s := c.session
-	if c.add(p, f.config); p.Nodes != nil {
-		c.nodes = p.Nodes.after(c.nodes)
+	s.probed = true
+	c.add(p, f.config)
+	if p.Nodes != nil {
+		c.nodes = p.Nodes.keepingZonesOf(c.nodes)
 	}
-	s.probed, c.nodes = true, c.latestNodes()
+	c.nodes = c.latestNodes()
 	f.recheck()
 
-	period, nodePatience := f.config.Period, time.Duration(0)
+	if p.ok() && c.streak == 0 && !p.Began.Before(s.suspectedAt) {
+		s.suspectedAt = time.Time{}
+	}
+	s.probes.Every(s.nextPeriod(f.config.Period, p.Ended))
+
+	// A gather waits for the nodes only of a cluster that answers.
+	var nodePatience time.Duration
 	if p.ok() {
 		nodePatience = f.config.nodePatience()
 	}
-	if p.ok() && c.streak == 0 && !p.Began.Before(s.alarm) {
-		s.alarm = time.Time{}
-	} else if !s.alarm.IsZero() {
-		// The pace slackens, so that an outage of any length is timed to a tenth.
-		period = min(period, max(quickestPeriod, p.Ended.Sub(s.alarm)/10))
-	}
-	s.probes.Every(period)
 	s.nodes.Optional(nodePatience)
-	if tell := f.config.OnStatus; tell != nil {
+
+	if onStatus := f.config.OnStatus; onStatus != nil {
 		status := c.status()
-		s.prober.beforeNext(func() { tell(status) })
+		s.prober.beforeNext(func() { onStatus(status) })
 	}
 }
 
-func (c *cluster) latestNodes() topology { return c.session.topology().after(c.nodes) }
+// nextPeriod is shorter than usual while an outage is suspected. It grows with the
+// outage, so that an outage of any length is timed to a tenth of that length.
+func (s *session) nextPeriod(usual time.Duration, now time.Time) time.Duration {
+	if s.suspectedAt.IsZero() {
+		return usual
+	}
+	return min(usual, max(quickestPeriod, now.Sub(s.suspectedAt)/10))
+}
+
+func (c *cluster) latestNodes() topology { return c.session.topology().keepingZonesOf(c.nodes) }
 
 func (c *cluster) whyUnready() string {
 	switch {

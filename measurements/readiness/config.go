@@ -71,8 +71,10 @@ func (c Config) Validate() error {
 func (c Config) Warnings(expect []reports.Expectation) (warnings []string) {
 	period := c.withDefaults().Period
 	for _, e := range expect {
-		if e.Metric() == metricOutageMax.Name && e.Allows(time.Nanosecond.Seconds()) && !e.Allows((period - time.Nanosecond).Seconds()) {
-			warnings = append(warnings, fmt.Sprintf("an outage can break %q and still fall between two probes, which are %s apart: probe more often", e, period))
+		belowPeriod := e.Allows(time.Nanosecond.Seconds()) && !e.Allows((period - time.Nanosecond).Seconds())
+		if e.Metric() == metricOutageMax.Name && belowPeriod {
+			warnings = append(warnings, fmt.Sprintf(
+				"an outage can break %q and still fall between two probes, which are %s apart: probe more often", e, period))
 		}
 	}
 	return warnings

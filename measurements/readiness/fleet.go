@@ -23,9 +23,10 @@ type fleet struct {
 	// shadowed are Secrets whose name another cluster already has.
 	shadowed map[string]bool
 
-	// unready says why not all clusters are ready, and wavering that a run of probes is short of its threshold.
-	unready  string
-	wavering bool
+	// unready says why not all clusters are ready. It is empty if they are.
+	unready string
+	// inStreak is set while some cluster's latest probes oppose its state, but are too few to change it.
+	inStreak bool
 }
 
 func (f *fleet) Attach(sources *fold.Sources, config Config) error {
@@ -49,9 +50,10 @@ func (f *fleet) Attach(sources *fold.Sources, config Config) error {
 		}
 	}
 	if s := config.Secrets; s != nil {
-		f.secrets = fold.Watch(sources, secretView, framework.Query{Namespace: s.Namespace, LabelSelector: s.LabelSelector}, f.onSecret)
+		query := framework.Query{Namespace: s.Namespace, LabelSelector: s.LabelSelector}
+		f.secrets = fold.Watch(sources, secretView, query, f.onSecret)
 	}
-	connectionBroke.Listen(sources, nil, f.alarm)
+	connectionBroke.Listen(sources, nil, f.suspectOutage)
 	f.recheck()
 	return nil
 }
@@ -73,8 +75,13 @@ func (f *fleet) Wait(config Config) fold.Wait {
 			c.session.probes.Again()
 		}
 	}
-	longestRun := time.Duration(max(f.config.FailureThreshold, f.config.SuccessThreshold)) * (f.config.Period + f.config.Timeout)
-	return fold.Wait{Timeout: config.Wait + longestRun, Done: func() bool { return !f.wavering && (!waiting || f.unready == "") }}
+	// A streak that is under way gets the time to reach its threshold or to break off.
+	threshold := max(f.config.FailureThreshold, f.config.SuccessThreshold)
+	longestStreak := time.Duration(threshold) * (f.config.Period + f.config.Timeout)
+	return fold.Wait{
+		Timeout: config.Wait + longestStreak,
+		Done:    func() bool { return !f.inStreak && (!waiting || f.unready == "") },
+	}
 }
 
 func (f *fleet) find(name string) (at int, found bool) {
@@ -89,16 +96,17 @@ func (f *fleet) member(name string) *cluster {
 	return nil
 }
 
-// recheck follows each probe and each change of membership, so that a wait costs nothing at a node's event.
+// recheck updates unready and wavering after a probe or a change of membership. A wait then only has to read the two.
 func (f *fleet) recheck() {
-	f.unready, f.wavering = "", false
+	f.unready, f.inStreak = "", false
 	members := 0
 	for _, c := range f.clusters {
 		if !c.member {
 			continue
 		}
 		members++
-		if f.wavering = f.wavering || c.streak > 0; f.unready == "" {
+		f.inStreak = f.inStreak || c.streak > 0
+		if f.unready == "" {
 			f.unready = c.whyUnready()
 		}
 	}

@@ -33,8 +33,8 @@ type topology struct {
 	Zones, Regions []string
 }
 
-// after keeps the earlier zones and regions while no node has any.
-func (t topology) after(earlier topology) topology {
+// keepingZonesOf returns t with the earlier zones and regions, if no node has any now.
+func (t topology) keepingZonesOf(earlier topology) topology {
 	if len(t.Zones) == 0 {
 		t.Zones = earlier.Zones
 	}
@@ -44,14 +44,14 @@ func (t topology) after(earlier topology) topology {
 	return t
 }
 
-// census counts nodes, by what the view keeps of them. The zero value is ready.
-type census struct {
+// nodeCounter counts nodes, by what the view keeps of them. The zero value is ready.
+type nodeCounter struct {
 	nodes map[node]int
 	read  bool
 }
 
 // watch follows the nodes of a cluster, and calls broke when its connection does.
-func (c *census) watch(sources *fold.Sources, on *framework.Env, broke func()) *fold.Source {
+func (c *nodeCounter) watch(sources *fold.Sources, on *framework.Env, broke func()) *fold.Source {
 	source := fold.Watch(sources, nodeView, framework.Query{On: on}, func(change fold.Change[node]) {
 		if change.Old != nil {
 			c.count(change.Old.Value, -1)
@@ -68,19 +68,22 @@ func (c *census) watch(sources *fold.Sources, on *framework.Env, broke func()) *
 	})
 }
 
-func (c *census) count(n node, delta int) {
+func (c *nodeCounter) count(n node, delta int) {
 	if c.nodes == nil {
 		c.nodes = map[node]int{}
 	}
-	if c.nodes[n] += delta; c.nodes[n] == 0 {
+	c.nodes[n] += delta
+	if c.nodes[n] == 0 {
 		delete(c.nodes, n)
 	}
 }
 
-func (c *census) topology() topology {
-	t, zones, regions := topology{Read: c.read}, sets.New[string](), sets.New[string]()
+func (c *nodeCounter) topology() topology {
+	t := topology{Read: c.read}
+	zones, regions := sets.New[string](), sets.New[string]()
 	for n, count := range c.nodes {
-		if t.Nodes += count; n.ready {
+		t.Nodes += count
+		if n.ready {
 			t.Ready += count
 		}
 		zones.Insert(n.zone)

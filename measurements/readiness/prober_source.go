@@ -39,7 +39,7 @@ type prober struct {
 	// unusable is why the cluster's configuration gave no client.
 	unusable error
 	// nodes is set for a cluster from outside the run.
-	nodes *remoteCensus
+	nodes *remoteNodes
 	// called is closed once the call that the next probe waits for has returned.
 	called chan struct{}
 }
@@ -59,16 +59,20 @@ func newProber(env *framework.Env, cluster *rest.Config, config Config) (*prober
 		return nil, err
 	}
 	// A redirect is not followed, as the transport would send the credentials along.
-	client := &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	client := &http.Client{
+		Transport:     transport,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
 	return &prober{env: env, config: config, client: client, url: server.JoinPath(config.Path).String()}, nil
 }
 
 // poll has handle called with each probe.
 func (p *prober) poll(sources *fold.Sources, handle func(probe)) *fold.Source {
-	return fold.Poll(sources, fold.Probe[probe]{Read: p.read, Period: p.config.Period, Close: p.closeConnections}, func(r fold.Reading[probe]) { handle(r.Value) })
+	request := fold.Probe[probe]{Read: p.read, Period: p.config.Period, Close: p.closeConnections}
+	return fold.Poll(sources, request, func(r fold.Reading[probe]) { handle(r.Value) })
 }
 
-// beforeNext makes a call in the background, between two probes.
+// beforeNext makes a call in the background. The next probe waits for it to return.
 func (p *prober) beforeNext(call func()) {
 	called := make(chan struct{})
 	p.called = called
@@ -89,7 +93,8 @@ func (p *prober) read(ctx context.Context) (probe, error) {
 	}
 	began := p.env.Now()
 	found := p.probe(ctx)
-	if found.Began, found.Ended = began, p.env.Now(); p.nodes != nil {
+	found.Began, found.Ended = began, p.env.Now()
+	if p.nodes != nil {
 		found.Nodes = ptr.To(p.nodes.peek())
 	}
 	return found, nil

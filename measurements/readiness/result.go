@@ -14,18 +14,54 @@ import (
 const methodName = "ClusterReadiness"
 
 var (
-	metricReady        = framework.MetricInfo{Name: "ready", Unit: reports.Count, Better: reports.Higher, Exact: true, Doc: "1 if the cluster is ready at gather, else 0. Every metric but clusters has the label cluster."}
-	metricAvailability = framework.MetricInfo{Name: "availability", Unit: reports.Ratio, Better: reports.Higher, Doc: "The share of the time in which the last probe had succeeded, whatever the thresholds."}
-	metricTransitions  = framework.MetricInfo{Name: "transitions", Unit: reports.Count, Better: reports.Lower, Exact: true, Doc: "How often the state entered or left ready. An outage that has ended is two."}
-	metricOutages      = framework.MetricInfo{Name: "outages", Unit: reports.Count, Better: reports.Lower, Exact: true, Doc: "Spells in a state other than ready."}
-	metricOutageMax    = framework.MetricInfo{Name: "outage.max", Unit: reports.Seconds, Better: reports.Lower, Doc: "The longest outage, from its first failed probe to its first good one."}
-	metricProbes       = framework.MetricInfo{Name: "probes", Unit: reports.Count, Doc: "Probes, by the label state: ready, not_ready, offline or unauthorised."}
-	metricLatency      = framework.MetricInfo{Name: "probe_latency", Unit: reports.Seconds, Better: reports.Lower, Distribution: true, Doc: "The time of the probes that got an answer."}
-	metricNodes        = framework.MetricInfo{Name: "nodes", Unit: reports.Count, Doc: "The cluster's nodes. Absent if they were never readable."}
-	metricReadyNodes   = framework.MetricInfo{Name: "nodes.ready", Unit: reports.Count, Better: reports.Higher, Exact: true, Doc: "Nodes whose Ready condition is True."}
-	metricZones        = framework.MetricInfo{Name: "zones", Unit: reports.Count, Doc: "Distinct zones of the nodes, as last known."}
-	metricRegions      = framework.MetricInfo{Name: "regions", Unit: reports.Count, Doc: "Distinct regions of the nodes, as last known."}
-	metricClusters     = framework.MetricInfo{Name: "clusters", Unit: reports.Count, Doc: "The clusters being probed at gather."}
+	metricReady = framework.MetricInfo{
+		Name: "ready", Unit: reports.Count, Better: reports.Higher, Exact: true,
+		Doc: "1 if the cluster is ready at the gather, else 0. Every metric but clusters has the label cluster.",
+	}
+	metricAvailability = framework.MetricInfo{
+		Name: "availability", Unit: reports.Ratio, Better: reports.Higher,
+		Doc: "The share of the time during which the latest probe was good. The thresholds do not affect it.",
+	}
+	metricTransitions = framework.MetricInfo{
+		Name: "transitions", Unit: reports.Count, Better: reports.Lower, Exact: true,
+		Doc: "How often the cluster entered or left the state ready. An outage that has ended counts twice.",
+	}
+	metricOutages = framework.MetricInfo{
+		Name: "outages", Unit: reports.Count, Better: reports.Lower, Exact: true,
+		Doc: "Periods in which the cluster was not ready.",
+	}
+	metricOutageMax = framework.MetricInfo{
+		Name: "outage.max", Unit: reports.Seconds, Better: reports.Lower,
+		Doc: "The longest outage, from its first failed probe to its first good one.",
+	}
+	metricProbes = framework.MetricInfo{
+		Name: "probes", Unit: reports.Count,
+		Doc: "Probes, by the label state: ready, not_ready, offline or unauthorised.",
+	}
+	metricLatency = framework.MetricInfo{
+		Name: "probe_latency", Unit: reports.Seconds, Better: reports.Lower, Distribution: true,
+		Doc: "The time of the probes that got an answer.",
+	}
+	metricNodes = framework.MetricInfo{
+		Name: "nodes", Unit: reports.Count,
+		Doc: "The cluster's nodes. Absent if they were never readable.",
+	}
+	metricReadyNodes = framework.MetricInfo{
+		Name: "nodes.ready", Unit: reports.Count, Better: reports.Higher, Exact: true,
+		Doc: "Nodes whose Ready condition is True.",
+	}
+	metricZones = framework.MetricInfo{
+		Name: "zones", Unit: reports.Count,
+		Doc: "Distinct zones of the nodes, as last known.",
+	}
+	metricRegions = framework.MetricInfo{
+		Name: "regions", Unit: reports.Count,
+		Doc: "Distinct regions of the nodes, as last known.",
+	}
+	metricClusters = framework.MetricInfo{
+		Name: "clusters", Unit: reports.Count,
+		Doc: "The clusters being probed at the gather.",
+	}
 )
 
 // Methods returns ClusterReadiness, for scenario files.
@@ -33,7 +69,7 @@ func Methods() []framework.Method {
 	return []framework.Method{fold.Define[Config](framework.Method{
 		Name:     methodName,
 		Summary:  "Probes the API servers of any number of clusters, and measures their availability and outages.",
-		PassRule: "Every cluster is ready at gather, or within wait. An outage that has ended fails only an expectation.",
+		PassRule: "Every cluster is ready at the gather, or within wait. An outage that has ended fails only an expectation.",
 		Metrics: []framework.MetricInfo{
 			metricReady, metricAvailability, metricTransitions, metricOutages, metricOutageMax, metricProbes,
 			metricLatency, metricNodes, metricReadyNodes, metricZones, metricRegions, metricClusters,
@@ -54,13 +90,15 @@ func (f *fleet) Write(sheet *fold.Sheet, _ Config) {
 			sheet.Notef("cluster %s has left", c.name)
 			continue
 		}
-		if members++; c.state == "" {
+		members++
+		if c.state == "" {
 			sheet.Doubt(c.whyUnready())
 		} else if !c.last.ok() {
 			unready = append(unready, c.name+" is "+c.last.describe())
 		}
 	}
-	if count := metricClusters.Of(float64(members), 1); f.secrets != nil {
+	count := metricClusters.Of(float64(members), 1)
+	if f.secrets != nil {
 		sheet.From(f.secrets).Current(count)
 	} else {
 		sheet.Given(count)
@@ -78,7 +116,7 @@ func (f *fleet) Write(sheet *fold.Sheet, _ Config) {
 	}
 }
 
-func (r *record) write(sheet *fold.Sheet) {
+func (r *probeHistory) write(sheet *fold.Sheet) {
 	switch {
 	case r.state == Ready && r.streak > 0:
 		sheet.Current(metricReady.Of(1, 1).Between(0, 1))
@@ -91,11 +129,22 @@ func (r *record) write(sheet *fold.Sheet) {
 	availability := metricAvailability.Of(float64(r.probes[Ready])/float64(probes), probes)
 	if watched := r.up + r.down; watched > 0 {
 		all := float64(watched + r.unwatched)
-		availability = metricAvailability.Of(float64(r.up)/float64(watched), probes).Between(float64(r.up)/all, float64(r.up+r.unwatched)/all)
+		least, most := float64(r.up)/all, float64(r.up+r.unwatched)/all
+		availability = metricAvailability.Of(float64(r.up)/float64(watched), probes).Between(least, most)
 	}
 	sheet.Mean(availability)
+	r.writeOutages(sheet, probes)
 
-	for _, m := range []reports.Metric{metricTransitions.Of(float64(r.transitions), probes), metricOutages.Of(float64(r.outages), probes)} {
+	for _, state := range []State{Ready, NotReady, Offline, Unauthorised} {
+		sheet.With("state", string(state)).Given(metricProbes.Of(float64(r.probes[state]), probes))
+	}
+	sheet.Durations(metricLatency, &r.latency)
+	sheet.Series(metricReady, &r.timeline)
+}
+
+func (r *probeHistory) writeOutages(sheet *fold.Sheet, probes int) {
+	counts := []reports.Metric{metricTransitions.Of(float64(r.transitions), probes), metricOutages.Of(float64(r.outages), probes)}
+	for _, m := range counts {
 		if r.unwatched > 0 {
 			m = m.Between(m.Value, math.Inf(1))
 		}
@@ -106,19 +155,14 @@ func (r *record) write(sheet *fold.Sheet) {
 	}
 
 	longest, most := r.longest, r.longest.Most.Seconds()
-	if sheet.Violations(r.named...); r.inOutage() {
+	sheet.Violations(r.named...)
+	if r.inOutage() {
 		var violation reports.Violation
 		longest, violation = r.outageUntil(r.last.Ended, false)
 		most = math.Inf(1)
 		sheet.Violations(violation)
 	}
 	sheet.Max(metricOutageMax.Of(longest.Seen.Seconds(), probes).Between(longest.Least.Seconds(), most))
-
-	for _, state := range []State{Ready, NotReady, Offline, Unauthorised} {
-		sheet.With("state", string(state)).Given(metricProbes.Of(float64(r.probes[state]), probes))
-	}
-	sheet.Durations(metricLatency, &r.latency)
-	sheet.Series(metricReady, &r.timeline)
 }
 
 func (c *cluster) writeNodes(sheet *fold.Sheet) {
@@ -133,7 +177,7 @@ func (c *cluster) writeNodes(sheet *fold.Sheet) {
 		sheet.Notef("cluster %s has regions %s", c.name, strings.Join(t.Regions, ", "))
 	}
 	if sheet.Coverage().Stale() != nil {
-		sheet.Notef("the nodes of cluster %s could not be read at gather", c.name)
+		sheet.Notef("the nodes of cluster %s could not be read at the gather", c.name)
 	}
 	if c.member && t.Read {
 		sheet.Current(metricNodes.Of(float64(t.Nodes), 1), metricReadyNodes.Of(float64(t.Ready), 1))

@@ -30,21 +30,26 @@ func (f *fleet) onSecret(change fold.Change[secretData]) {
 		f.leave(name)
 	default:
 		p, config := f.proberFor(change.New)
-		f.joinOutsider(name, p, config).fromSecret = true
+		f.joinExternal(name, p, config).fromSecret = true
 	}
 }
 
 // proberFor gives a nil config, and a prober that says why, for a kubeconfig that cannot be used.
 func (f *fleet) proberFor(secret *framework.Object[secretData]) (*prober, *rest.Config) {
-	config, err := loadUntrusted(secret.Value.entry(f.config.Secrets.Key))
-	if err == nil {
-		if p, err := newProber(f.sources.Env(), config, f.config); err == nil {
-			p.fromSecret = true
-			return p, config
-		}
-		err = errUnusable
+	unusable := func(why error) *prober {
+		why = fmt.Errorf("the kubeconfig in Secret %s/%s %w", secret.Namespace, secret.Name, why)
+		return &prober{env: f.sources.Env(), config: f.config, unusable: why}
 	}
-	return &prober{env: f.sources.Env(), config: f.config, unusable: fmt.Errorf("the kubeconfig in Secret %s/%s %w", secret.Namespace, secret.Name, err)}, nil
+	config, err := loadUntrusted(secret.Value.entry(f.config.Secrets.Key))
+	if err != nil {
+		return unusable(err), nil
+	}
+	p, err := newProber(f.sources.Env(), config, f.config)
+	if err != nil {
+		return unusable(errUnusable), nil
+	}
+	p.fromSecret = true
+	return p, config
 }
 
 func (d secretData) entry(key string) []byte {
@@ -67,7 +72,7 @@ func (d secretData) entry(key string) []byte {
 // errUnusable stands in for the libraries' own errors, which can quote the Secret.
 var errUnusable = errors.New("has no current context with a usable server, certificates and user")
 
-// loadUntrusted reads a kubeconfig whose author must gain nothing from the machine that we run on.
+// loadUntrusted reads a kubeconfig whose author must not be able to run a program or read a file on this machine.
 func loadUntrusted(data []byte) (*rest.Config, error) {
 	if len(data) == 0 {
 		return nil, errors.New("is missing or empty: check secrets.key")
@@ -76,7 +81,7 @@ func loadUntrusted(data []byte) (*rest.Config, error) {
 	if err != nil {
 		return nil, errors.New("cannot be parsed")
 	}
-	if field := reachesOut(kubeconfig); field != "" {
+	if field := localAccessField(kubeconfig); field != "" {
 		return nil, fmt.Errorf("sets %s, but may not run a program or read a local file", field)
 	}
 	if kubeconfig.CurrentContext == "" && len(kubeconfig.Contexts) == 1 {
@@ -91,8 +96,8 @@ func loadUntrusted(data []byte) (*rest.Config, error) {
 	return config, nil
 }
 
-// reachesOut names a field that would run a program or read a file, if one is set.
-func reachesOut(kubeconfig *clientcmdapi.Config) string {
+// localAccessField names a field that would run a program or read a file, if one is set.
+func localAccessField(kubeconfig *clientcmdapi.Config) string {
 	for _, cluster := range kubeconfig.Clusters {
 		if cluster.CertificateAuthority != "" {
 			return "certificate-authority"

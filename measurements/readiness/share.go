@@ -11,8 +11,14 @@ import (
 )
 
 var (
-	shareMetric      = framework.MetricInfo{Name: "availability", Unit: reports.Ratio, Better: reports.Higher, Doc: "The share of the probes that succeeded, outside pauses."}
-	failedRunsMetric = framework.MetricInfo{Name: "outage.max", Unit: reports.Seconds, Better: reports.Lower, Doc: "The longest run of failed probes, from the first one's start to the next probe after the last."}
+	shareMetric = framework.MetricInfo{
+		Name: "availability", Unit: reports.Ratio, Better: reports.Higher,
+		Doc: "The share of the probes that succeeded, outside pauses.",
+	}
+	failedRunsMetric = framework.MetricInfo{
+		Name: "outage.max", Unit: reports.Seconds, Better: reports.Lower,
+		Doc: "The longest run of failed probes, from the first one's start to the next probe after the last.",
+	}
 )
 
 // Share is the part of a fold that counts good probes of its own cluster, with no thresholds. APIAvailability is made of it.
@@ -41,8 +47,11 @@ func (s *Share) Probe(sources *fold.Sources, period, timeout time.Duration) erro
 	return nil
 }
 
-// Pause has probes left uncounted, or counted again.
-func (s *Share) Pause(paused bool) { s.paused, s.downSince = paused, time.Time{} }
+// Pause stops the counting of probes, or with false resumes it.
+func (s *Share) Pause(paused bool) {
+	s.paused = paused
+	s.downSince = time.Time{}
+}
 
 func (s *Share) count(p probe) {
 	if s.paused {
@@ -50,14 +59,16 @@ func (s *Share) count(p probe) {
 	}
 	// A server that is only draining still serves.
 	good := p.ok() || slices.Equal(p.FailedChecks, []string{"shutdown"})
-	if s.probes++; !good && s.downSince.IsZero() {
+	s.probes++
+	if !good && s.downSince.IsZero() {
 		s.downSince = p.Ended
 	}
 	if !s.downSince.IsZero() {
 		s.longest = max(s.longest, p.Ended.Sub(s.downSince), s.period)
 	}
 	if good {
-		s.good, s.downSince = s.good+1, time.Time{}
+		s.good++
+		s.downSince = time.Time{}
 	}
 }
 
@@ -66,9 +77,10 @@ func (s *Share) Report(sheet *fold.Sheet, percent float64) {
 	share := float64(s.good) / float64(s.probes)
 	sheet.Mean(shareMetric.Of(share, s.probes))
 	sheet.Max(failedRunsMetric.Of(s.longest.Seconds(), s.probes))
-	verdict, reason := reports.Pass, ""
 	if float64(s.good)*100 < percent*float64(s.probes) {
-		verdict, reason = reports.Fail, fmt.Sprintf("expected an availability of %v%%, found %s: %d of %d probes failed", percent, reports.Ratio.Format(share), s.probes-s.good, s.probes)
+		sheet.Decide(shareMetric.Name, reports.Fail, fmt.Sprintf("expected an availability of %v%%, found %s: %d of %d probes failed",
+			percent, reports.Ratio.Format(share), s.probes-s.good, s.probes))
+		return
 	}
-	sheet.Decide(shareMetric.Name, verdict, reason)
+	sheet.Decide(shareMetric.Name, reports.Pass, "")
 }

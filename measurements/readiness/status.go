@@ -38,7 +38,7 @@ type Status struct {
 	Nodes, ReadyNodes int
 }
 
-// probe is the outcome of one request.
+// probe is the result of one request. It is recorded, so its fields keep their names.
 type probe struct {
 	State        State
 	Message      string   `json:",omitempty"`

@@ -44,9 +44,6 @@ func (c Config) Validate() error {
 // Needs names the process that a scenario must start, if any.
 func (c Config) Needs() framework.Needs { return framework.Needs{Process: c.Process} }
 
-// NeedsProcess names the process that a scenario must start, if any.
-func (c Config) NeedsProcess() (name, port string) { return c.Process, "" }
-
 func (c Config) query() framework.Query {
 	return framework.Query{Namespace: c.Namespace, LabelSelector: c.LabelSelector}
 }

@@ -68,13 +68,6 @@ func (c OOMsConfig) Needs() framework.Needs {
 	return framework.Needs{Skips: []framework.Skip{{Reason: oomsOff}}}
 }
 
-func (c OOMsConfig) Skips() []string {
-	if !c.ClusterOOMsTrackerEnabled {
-		return []string{oomsOff}
-	}
-	return nil
-}
-
 // OOMsMetrics are those of [OOMs].
 func OOMsMetrics() []framework.MetricInfo {
 	return []framework.MetricInfo{oomsMetric, ignoredOOMsMetric, pastOOMsMetric}

@@ -70,14 +70,6 @@ func (t Target) Needs() framework.Needs {
 	return framework.Needs{Process: t.Process, Port: t.Port}
 }
 
-// NeedsProcess names the process and port that a scenario must have, if any.
-func (t Target) NeedsProcess() (name, port string) {
-	if t.Process == "" {
-		return "", ""
-	}
-	return t.Process, t.Port
-}
-
 // Describe names the target for people.
 func (t Target) Describe() string {
 	switch {

@@ -88,14 +88,6 @@ func (c Config) Needs() framework.Needs {
 	return framework.Needs{Skips: skips}
 }
 
-func (c Config) Skips() []string {
-	skips := []string{"reachability is not checked: " + toFirstEndpoint}
-	if c.CheckIngress {
-		skips = append(skips, "checkIngress: Ingresses are not measured")
-	}
-	return skips
-}
-
 // Metrics are those of [Latency].
 func Metrics() []framework.MetricInfo {
 	return []framework.MetricInfo{availableMetric, assignedMetric, unavailableMetric, abandonedMetric}

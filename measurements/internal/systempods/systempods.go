@@ -71,13 +71,6 @@ func (c Config) Needs() framework.Needs {
 	return framework.Needs{Skips: []framework.Skip{{Reason: off}}}
 }
 
-func (c Config) Skips() []string {
-	if !c.SystemPodMetricsEnabled {
-		return []string{off}
-	}
-	return nil
-}
-
 // Metrics are those of [Restarts].
 func Metrics() []framework.MetricInfo { return []framework.MetricInfo{restartsMetric} }
 

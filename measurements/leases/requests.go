@@ -12,9 +12,12 @@ import (
 )
 
 var (
-	metricLists         = count("lists", reports.Neutral, "List requests, by the labels code and reason. The code is none when no answer came.")
-	metricWatches       = count("watches", reports.Neutral, "Watch requests, and errors inside a watch, by code and reason.")
-	metricDeletes       = count("deletes", reports.Neutral, "Delete requests, by code and reason.")
+	metricLists = count("lists", reports.Neutral,
+		"List requests, by the labels code and reason. The code is none when no answer came.")
+	metricWatches = count("watches", reports.Neutral,
+		"Watch requests, and errors inside a watch, by code and reason.")
+	metricDeletes = count("deletes", reports.Neutral,
+		"Delete requests, by code and reason.")
 	metricListLatency   = latency("list_latency", "The time of a list request, by code.")
 	metricDeleteLatency = latency("delete_latency", "The time of a delete request, by code.")
 )
@@ -25,51 +28,51 @@ func latency(name, doc string) framework.MetricInfo {
 	return info
 }
 
-type callKey struct {
+type requestKey struct {
 	verb   string
 	code   int
 	reason string
 }
 
-// calls counts and times requests. The zero value is ready.
-type calls struct {
-	counts    map[callKey]int
-	latencies map[callKey]*reports.Samples
+// requestStats counts and times requests. The zero value is ready.
+type requestStats struct {
+	counts    map[requestKey]int
+	latencies map[requestKey]*reports.Samples
 }
 
-func (c *calls) add(call framework.WatchRequest) {
+func (c *requestStats) add(call framework.WatchRequest) {
 	if c.counts == nil {
-		c.counts, c.latencies = map[callKey]int{}, map[callKey]*reports.Samples{}
+		c.counts, c.latencies = map[requestKey]int{}, map[requestKey]*reports.Samples{}
 	}
-	c.counts[callKey{call.Verb, call.Code, call.Reason}]++
+	c.counts[requestKey{call.Verb, call.Code, call.Reason}]++
 	if call.Verb == "watch" {
 		return
 	}
-	key := callKey{verb: call.Verb, code: call.Code}
+	key := requestKey{verb: call.Verb, code: call.Code}
 	if c.latencies[key] == nil {
 		c.latencies[key] = &reports.Samples{}
 	}
 	c.latencies[key].Add(call.Duration.Seconds())
 }
 
-// deletes counts those that were answered with a code.
-func (c *calls) deletes(code int) int {
-	if timed := c.latencies[callKey{verb: "delete", code: code}]; timed != nil {
+// deletes counts the delete requests that were answered with a code.
+func (c *requestStats) deletes(code int) int {
+	if timed := c.latencies[requestKey{verb: "delete", code: code}]; timed != nil {
 		return timed.Len()
 	}
 	return 0
 }
 
-func (c *calls) write(sheet *fold.Sheet) {
+func (c *requestStats) write(sheet *fold.Sheet) {
 	var r reports.Result
 	counted := map[string]framework.MetricInfo{"list": metricLists, "watch": metricWatches, "delete": metricDeletes}
-	for _, key := range slices.SortedFunc(maps.Keys(c.counts), callKey.compare) {
+	for _, key := range slices.SortedFunc(maps.Keys(c.counts), requestKey.compare) {
 		m := counted[key.verb].Of(float64(c.counts[key]), c.counts[key])
 		m.Labels = map[string]string{"code": key.codeLabel(), "reason": key.reason}
 		r.Add(m)
 	}
 	timed := map[string]framework.MetricInfo{"list": metricListLatency, "delete": metricDeleteLatency}
-	for _, key := range slices.SortedFunc(maps.Keys(c.latencies), callKey.compare) {
+	for _, key := range slices.SortedFunc(maps.Keys(c.latencies), requestKey.compare) {
 		like := timed[key.verb].Like()
 		like.Labels = map[string]string{"code": key.codeLabel()}
 		r.AddSamples(like, c.latencies[key])
@@ -78,11 +81,11 @@ func (c *calls) write(sheet *fold.Sheet) {
 	sheet.Shapes(r.Distributions...)
 }
 
-func (k callKey) compare(other callKey) int {
+func (k requestKey) compare(other requestKey) int {
 	return cmp.Or(cmp.Compare(k.verb, other.verb), cmp.Compare(k.code, other.code), cmp.Compare(k.reason, other.reason))
 }
 
-func (k callKey) codeLabel() string {
+func (k requestKey) codeLabel() string {
 	if k.code == 0 {
 		return "none"
 	}

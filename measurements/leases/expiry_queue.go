@@ -6,10 +6,10 @@ import (
 	"slices"
 )
 
-// schedule yields leases in the order of their expiry. It files them by whole second, and
+// expiryQueue yields leases in the order of their expiry. It files them by whole second, and
 // sorts a second only once that has come. A lease that is renewed in time is thus never
 // sorted, and costs the same however many there are. The zero value is ready.
-type schedule struct {
+type expiryQueue struct {
 	// slots are in order, and none is empty.
 	slots []*slot
 }
@@ -21,24 +21,25 @@ type slot struct {
 	sorted bool
 }
 
-func (s *schedule) find(start instant) (at int, found bool) {
+func (s *expiryQueue) find(start instant) (at int, found bool) {
 	return slices.BinarySearchFunc(s.slots, start, func(in *slot, start instant) int { return cmp.Compare(in.start, start) })
 }
 
-func (s *schedule) add(l *lease) {
-	start := l.expiry - (l.expiry%second+second)%second
+func (s *expiryQueue) add(l *lease) {
+	start := l.expiry - (l.expiry%second+second)%second // rounds down, also before 1970
 	at, found := s.find(start)
 	if !found {
 		s.slots = slices.Insert(s.slots, at, &slot{start: start})
 	}
-	if l.slot = s.slots[at]; l.slot.sorted {
+	l.slot = s.slots[at]
+	if l.slot.sorted {
 		heap.Push(l.slot, l)
 	} else {
 		l.slot.Push(l)
 	}
 }
 
-func (s *schedule) remove(l *lease) {
+func (s *expiryQueue) remove(l *lease) {
 	in := l.slot
 	if in.sorted {
 		heap.Remove(in, l.index)
@@ -46,14 +47,15 @@ func (s *schedule) remove(l *lease) {
 		in.Swap(l.index, in.Len()-1)
 		in.Pop()
 	}
-	if l.slot = nil; in.Len() == 0 {
+	l.slot = nil
+	if in.Len() == 0 {
 		at, _ := s.find(in.start)
 		s.slots = slices.Delete(s.slots, at, at+1)
 	}
 }
 
 // next returns a time before which no lease expires, unless the schedule is empty.
-func (s *schedule) next() (instant, bool) {
+func (s *expiryQueue) next() (instant, bool) {
 	switch {
 	case len(s.slots) == 0:
 		return 0, false
@@ -65,7 +67,7 @@ func (s *schedule) next() (instant, bool) {
 }
 
 // takeDue removes and returns the first lease that has expired by now, if there is one.
-func (s *schedule) takeDue(now instant) *lease {
+func (s *expiryQueue) takeDue(now instant) *lease {
 	if len(s.slots) == 0 || s.slots[0].start > now {
 		return nil
 	}
@@ -98,6 +100,7 @@ func (s *slot) Push(l any) {
 func (s *slot) Pop() any {
 	n := len(s.leases) - 1
 	last := s.leases[n]
-	s.leases[n], s.leases = nil, s.leases[:n]
+	s.leases[n] = nil
+	s.leases = s.leases[:n]
 	return last
 }

@@ -14,9 +14,10 @@ import (
 	netutils "k8s.io/utils/net"
 )
 
-// Endpoints are kept as fingerprints. They have no seed, as their order must be the same in a replay.
+// hash has no seed, because entries are sorted by their hashes, and that order must be the same in a replay.
 func hash(text string) uint64 { return xxhash.Sum64String(text) }
 
+// mix combines hashes into one that depends on their order.
 func mix(parts ...uint64) (sum uint64) {
 	for _, part := range parts {
 		high, low := bits.Mul64(sum^part^0xa0761d6478bd642f, 0xe7037ed1a0b428db)
@@ -41,37 +42,39 @@ func (c conditions) when(holds bool) conditions {
 	return 0
 }
 
-// facts is what an endpoint says about its pod. The zero value is no endpoint.
-type facts struct {
+// endpointState is what an endpoint says about its pod. The zero value is no endpoint.
+type endpointState struct {
 	address [16]byte
-	// ports is a sum, so that order and grouping do not matter.
-	ports      uint32
+	// ports is the sum of the ports' hashes, so that order and grouping do not matter.
+	ports uint32
+	// place is the hash of the node and the hostname. uid is the hash of the pod's UID, or 0 if none is given.
 	place, uid uint32
 	conditions conditions
 }
 
-func (f facts) exists() bool { return f.conditions != 0 }
+func (f endpointState) exists() bool { return f.conditions != 0 }
 
-func (f facts) ip() netip.Addr { return netip.AddrFrom16(f.address).Unmap() }
+func (f endpointState) ip() netip.Addr { return netip.AddrFrom16(f.address).Unmap() }
 
 // digest leaves out the UID, which differs between clusters. It is 0 for no endpoint.
-func (f facts) digest() uint64 {
+func (f endpointState) digest() uint64 {
 	if !f.exists() {
 		return 0
 	}
-	return mix(binary.BigEndian.Uint64(f.address[:8]), binary.BigEndian.Uint64(f.address[8:]), uint64(f.ports)<<32|uint64(f.place), uint64(f.conditions))
+	high, low := binary.BigEndian.Uint64(f.address[:8]), binary.BigEndian.Uint64(f.address[8:])
+	return mix(high, low, uint64(f.ports)<<32|uint64(f.place), uint64(f.conditions))
 }
 
 // satisfies allows an endpoint to name its pod without a UID.
-func (f facts) satisfies(want facts) bool {
+func (f endpointState) satisfies(want endpointState) bool {
 	if f.uid == 0 {
 		f.uid = want.uid
 	}
 	return f == want
 }
 
-// contrast says how f departs from want.
-func (f facts) contrast(want facts) string {
+// describeDifference says how f departs from want.
+func (f endpointState) describeDifference(want endpointState) string {
 	var parts []string
 	if f.address != want.address {
 		parts = append(parts, fmt.Sprintf("address is %s, not %s", f.ip(), want.ip()))
@@ -93,13 +96,13 @@ func (f facts) contrast(want facts) string {
 	return strings.Join(parts, ", ")
 }
 
-func portPrint(name string, protocol corev1.Protocol, appProtocol string, number int32) uint32 {
+func portHash(name string, protocol corev1.Protocol, appProtocol string, number int32) uint32 {
 	return uint32(mix(hash(name), hash(string(cmp.Or(protocol, corev1.ProtocolTCP))), hash(appProtocol), uint64(number)))
 }
 
-func placePrint(node, hostname string) uint32 { return uint32(hash(node) + 3*hash(hostname)) }
+func placeHash(node, hostname string) uint32 { return uint32(hash(node) + 3*hash(hostname)) }
 
-func uidPrint(uid string) uint32 {
+func uidHash(uid string) uint32 {
 	if uid == "" {
 		return 0
 	}
@@ -119,7 +122,7 @@ func parseAddress(text string) [16]byte {
 type endpoint struct {
 	// key identifies the target. An address does not: pods on the host's network share one.
 	key uint64
-	facts
+	endpointState
 }
 
 // table is the endpoints of one object, sorted by key, so that two versions compare in one pass.
@@ -132,7 +135,7 @@ type table struct {
 // targetName is the pod's name, or else the address.
 func targetName(target *corev1.ObjectReference, address [16]byte) string {
 	if target == nil || target.Name == "" {
-		return facts{address: address}.ip().String()
+		return endpointState{address: address}.ip().String()
 	}
 	return target.Name
 }

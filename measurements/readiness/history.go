@@ -13,8 +13,8 @@ const (
 	lateness = time.Second
 )
 
-// record is one cluster's history of probes. It outlives the cluster's membership.
-type record struct {
+// probeHistory is one cluster's probes so far. It outlives the cluster's membership.
+type probeHistory struct {
 	name string
 	// state is empty until the first probe of a membership.
 	state          State
@@ -23,7 +23,7 @@ type record struct {
 	// streak counts the consecutive probes that oppose the state. streakFrom is the first of them.
 	streak     int
 	streakFrom probe
-	// lastAgreeing is the last probe that bore the state out.
+	// lastAgreeing is the last probe that agreed with the state.
 	lastAgreeing probe
 	// outage is the one under way, while the state is not Ready.
 	outage outage
@@ -40,15 +40,17 @@ type record struct {
 }
 
 // outage runs from the first failed probe to the first good one, whatever the thresholds.
-// It truly began after lastGood, and went on at least until the last failed probe.
+// The real outage began some time after lastGood, and lasted at least until the last failed probe.
 type outage struct {
 	lastGood time.Time
 	first    probe
 }
 
-func newRecord(name string) record { return record{name: name, probes: map[State]int{}} }
+func newProbeHistory(name string) probeHistory {
+	return probeHistory{name: name, probes: map[State]int{}}
+}
 
-func (r *record) add(p probe, config Config) {
+func (r *probeHistory) add(p probe, config Config) {
 	r.probes[p.State]++
 	if took := p.Ended.Sub(p.Began); p.State != Offline && took > 0 {
 		r.latency.Add(fold.Span{Seen: took, Least: took, Most: took})
@@ -58,31 +60,45 @@ func (r *record) add(p probe, config Config) {
 	}
 	r.last = p
 
-	threshold := config.SuccessThreshold
-	if r.state == Ready {
-		threshold = config.FailureThreshold
-	}
 	switch {
 	case r.state == "":
 		r.enter(p, outage{lastGood: p.Began, first: p})
 	case p.ok() == (r.state == Ready):
-		r.state, r.streak, r.lastAgreeing = p.State, 0, p
+		r.agree(p)
 	default:
-		if r.streak++; r.streak == 1 {
-			r.streakFrom = p
-		}
-		if r.streak >= threshold {
-			r.transitions++
-			if p.ok() {
-				r.endOutage(r.streakFrom.Ended, true)
-			}
-			r.enter(p, outage{lastGood: r.lastAgreeing.Began, first: r.streakFrom})
-		}
+		r.oppose(p, config)
 	}
 }
 
-// accountFor books the time since the last probe. A probe that fails was failing from its start.
-func (r *record) accountFor(p probe, config Config) {
+// agree takes a probe's state as the cluster's.
+func (r *probeHistory) agree(p probe) {
+	r.state = p.State
+	r.streak = 0
+	r.lastAgreeing = p
+}
+
+// oppose counts a probe that contradicts the state, and changes the state at the threshold.
+func (r *probeHistory) oppose(p probe, config Config) {
+	r.streak++
+	if r.streak == 1 {
+		r.streakFrom = p
+	}
+	threshold := config.FailureThreshold
+	if p.ok() {
+		threshold = config.SuccessThreshold
+	}
+	if r.streak < threshold {
+		return
+	}
+	r.transitions++
+	if p.ok() {
+		r.endOutage(r.streakFrom.Ended, true)
+	}
+	r.enter(p, outage{lastGood: r.lastAgreeing.Began, first: r.streakFrom})
+}
+
+// accountFor counts the time since the last probe as up, down or unwatched. A failed probe is down from its start.
+func (r *probeHistory) accountFor(p probe, config Config) {
 	idle, busy := max(p.Began.Sub(r.last.Ended), 0), p.Ended.Sub(p.Began)
 	if idle > time.Duration(config.FailureThreshold)*config.Period+lateness {
 		r.unwatched += idle
@@ -93,14 +109,17 @@ func (r *record) accountFor(p probe, config Config) {
 	case r.last.ok() && p.ok():
 		r.up += idle + busy
 	case r.last.ok():
-		r.up, r.down = r.up+idle, r.down+busy
+		r.up += idle
+		r.down += busy
 	default:
 		r.down += idle + busy
 	}
 }
 
-func (r *record) enter(p probe, ifFailed outage) {
-	r.state, r.streak, r.lastAgreeing, r.transitionTime = p.State, 0, p, p.Ended
+// enter changes the state to a probe's. If the probe failed, the given outage begins.
+func (r *probeHistory) enter(p probe, ifFailed outage) {
+	r.agree(p)
+	r.transitionTime = p.Ended
 	if p.ok() {
 		r.timeline.Set(p.Ended, 1)
 		return
@@ -110,13 +129,15 @@ func (r *record) enter(p probe, ifFailed outage) {
 	r.timeline.Set(p.Ended, 0)
 }
 
-func (r *record) inOutage() bool { return r.state != "" && r.state != Ready }
+func (r *probeHistory) inOutage() bool { return r.state != "" && r.state != Ready }
 
 // outageUntil describes the outage under way, and returns the longest with that one counted in.
-func (r *record) outageUntil(end time.Time, healed bool) (longest fold.Span, _ reports.Violation) {
+func (r *probeHistory) outageUntil(end time.Time, healed bool) (longest fold.Span, _ reports.Violation) {
 	began := r.outage.first.Began
 	longest = fold.Span{
-		Seen: max(r.longest.Seen, end.Sub(began)), Least: max(r.longest.Least, r.lastAgreeing.Ended.Sub(began)), Most: max(r.longest.Most, end.Sub(r.outage.lastGood)),
+		Seen:  max(r.longest.Seen, end.Sub(began)),
+		Least: max(r.longest.Least, r.lastAgreeing.Ended.Sub(began)),
+		Most:  max(r.longest.Most, end.Sub(r.outage.lastGood)),
 	}
 	return longest, reports.Violation{
 		Kind: "outage", Object: r.name, Detail: r.outage.first.describe(),
@@ -124,15 +145,16 @@ func (r *record) outageUntil(end time.Time, healed bool) (longest fold.Span, _ r
 	}
 }
 
-func (r *record) endOutage(end time.Time, healed bool) {
-	var violation reports.Violation
-	if r.longest, violation = r.outageUntil(end, healed); len(r.named) < maxOutagesNamed {
+func (r *probeHistory) endOutage(end time.Time, healed bool) {
+	longest, violation := r.outageUntil(end, healed)
+	r.longest = longest
+	if len(r.named) < maxOutagesNamed {
 		r.named = append(r.named, violation)
 	}
 }
 
 // leave ends a membership. If the cluster joins again, its first probe sets the state anew.
-func (r *record) leave() {
+func (r *probeHistory) leave() {
 	if r.inOutage() {
 		r.endOutage(r.last.Ended, false)
 	}

@@ -13,7 +13,7 @@ import (
 // play feeds a cluster one probe a second: o is ready, f not ready and x offline. A dot is a second with no probe.
 func play(probes string, successThreshold int) (c *cluster, states string) {
 	config := Config{Period: time.Second, SuccessThreshold: successThreshold}.withDefaults()
-	c = &cluster{record: newRecord("c"), session: &session{topology: new(census).topology}}
+	c = &cluster{probeHistory: newProbeHistory("c"), session: &session{topology: new(nodeCounter).topology}}
 	for i, letter := range probes {
 		if letter == '.' {
 			continue
@@ -112,17 +112,17 @@ func TestClassify(t *testing.T) {
 }
 
 func TestZonesAreKeptWhenNoNodeHasOne(t *testing.T) {
-	var nodes census
+	var nodes nodeCounter
 	for _, zone := range []string{"b", "a", "b", ""} {
 		nodes.count(node{zone: zone}, 1)
 	}
 	earlier := nodes.topology()
-	nodes = census{}
-	if got := nodes.topology().after(earlier).Zones; !slices.Equal(got, []string{"a", "b"}) {
+	nodes = nodeCounter{}
+	if got := nodes.topology().keepingZonesOf(earlier).Zones; !slices.Equal(got, []string{"a", "b"}) {
 		t.Errorf("with no nodes the zones are %v", got)
 	}
 	nodes.count(node{zone: "c"}, 1)
-	if got := nodes.topology().after(earlier).Zones; !slices.Equal(got, []string{"c"}) {
+	if got := nodes.topology().keepingZonesOf(earlier).Zones; !slices.Equal(got, []string{"c"}) {
 		t.Errorf("with a new node the zones are %v", got)
 	}
 }

@@ -33,15 +33,18 @@ const (
 	fromCopy
 )
 
+// direction says whether a change adds an endpoint or takes one away.
 type direction uint8
 
 const (
-	sideways direction = iota
+	// anyDirection is a change that does neither. In an array by direction, its place holds all changes.
+	anyDirection direction = iota
 	addition
 	removal
 	directions
 )
 
+// change is when an event happened, and what it changed.
 type change struct {
 	fold.Moment
 	origin    origin
@@ -73,13 +76,14 @@ type difference struct {
 	// copied is when the copy last changed, if it did during this difference.
 	copied fold.Moment
 	// earlier are violations of another kind that this difference grew out of.
-	earlier []*spell
-	slot    int
+	earlier []*episode
+	// slot is the difference's index among the open ones.
+	slot int
 }
 
-// ledger turns differences into violations and lag. It needs no timer: the length of a
+// differenceTracker turns differences into violations and lag. It needs no timer: the length of a
 // difference is known when it ends, or when a Gather has caught up.
-type ledger struct {
+type differenceTracker struct {
 	history
 	open    []*difference
 	pending reports.Timeline
@@ -88,45 +92,57 @@ type ledger struct {
 	tenantLag *fold.Durations
 }
 
-// lags are by direction. All are also under sideways.
+// lags are by direction.
 type lags [directions]fold.Durations
 
-// update records how a subject stands after a change. want and have are digests of the source and the copy.
+// update records the kind of a subject's difference after a change. want and have are digests of the source and the copy.
 // Until it returns, the subject must still describe its state before the change.
-func (l *ledger) update(d *difference, now kind, want, have uint64, c change) {
+func (l *differenceTracker) update(d *difference, now kind, want, have uint64, c change) {
 	if c.Late > 0 {
-		l.doubtFrom(d.id, c.NotBefore())
+		l.markLateChange(d.id, c.NotBefore())
 	}
 	if d.kind == consistent {
 		if now == consistent {
 			return
 		}
-		d.since, d.copied, d.steps, d.slot = c.Moment, fold.Moment{}, d.steps[:0], len(l.open)
-		l.open = append(l.open, d)
+		l.begin(d, c)
 	}
 	if c.origin == fromCopy {
 		d.copied = c.Moment
 	} else {
 		d.push(step{c, want})
 	}
-
-	switch followed := d.followed(have); {
-	case now == consistent:
+	if now == consistent {
 		l.sample(d.steps, d.copied)
 		l.end(d, c, true)
+		return
+	}
+
+	followed := d.followed(have)
+	changedKind := d.kind != consistent && d.kind != now
+	switch {
 	case c.origin == fromCopy && followed > 0 && followed < len(d.steps):
-		// The copy keeps up, only some steps behind.
+		// The copy keeps up, only some steps behind. What is left of the difference begins at the next step.
 		l.sample(d.steps[:followed], c.Moment)
 		l.record(d, c, true)
 		d.steps = d.steps[followed:]
-		d.since, d.kind = d.steps[0].Moment, now
-	case d.kind != consistent && d.kind != now && c.At.Sub(d.since.At) > l.grace:
-		s := l.keep(d, c, false)
-		s.shownUntil, d.earlier = time.Time{}, append(d.earlier, s)
-		d.since, d.kind = c.Moment, now
-	default:
-		d.kind = now
+		d.since = d.steps[0].Moment
+	case changedKind && c.At.Sub(d.since.At) > l.grace:
+		// The old kind has been a violation. The new kind gets a grace of its own.
+		ended := l.keep(d, c, false)
+		ended.shownUntil = time.Time{}
+		d.earlier = append(d.earlier, ended)
+		d.since = c.Moment
 	}
+	d.kind = now
+}
+
+func (l *differenceTracker) begin(d *difference, c change) {
+	d.since = c.Moment
+	d.copied = fold.Moment{}
+	d.steps = d.steps[:0]
+	d.slot = len(l.open)
+	l.open = append(l.open, d)
 }
 
 func (d *difference) push(s step) {
@@ -149,8 +165,9 @@ func (d *difference) followed(have uint64) int {
 	return 0
 }
 
-// sample records how long the steps took to be copied. Streams have no order, so a copy can be seen first: that is no lag.
-func (l *ledger) sample(steps []step, copied fold.Moment) {
+// sample records how long the steps took to be copied.
+// Watches have no order between them, so a copy can be seen before its source. That gives a lag of zero.
+func (l *differenceTracker) sample(steps []step, copied fold.Moment) {
 	if copied.IsZero() {
 		return
 	}
@@ -160,7 +177,8 @@ func (l *ledger) sample(steps []step, copied fold.Moment) {
 			continue
 		}
 		lag := copied.Since(s.Moment)
-		if l.lags[sideways].Add(lag); s.direction != sideways {
+		l.lags[anyDirection].Add(lag)
+		if s.direction != anyDirection {
 			l.lags[s.direction].Add(lag)
 		}
 		if l.tenantLag != nil {
@@ -170,7 +188,7 @@ func (l *ledger) sample(steps []step, copied fold.Moment) {
 }
 
 // record keeps a stretch of a difference if it may have outlasted the grace.
-func (l *ledger) record(d *difference, c change, healed bool) {
+func (l *differenceTracker) record(d *difference, c change, healed bool) {
 	for _, s := range d.earlier {
 		s.shownUntil, s.healed = c.At, healed
 	}
@@ -181,16 +199,21 @@ func (l *ledger) record(d *difference, c change, healed bool) {
 }
 
 // end closes a difference: healed, or because its subject is no longer compared.
-func (l *ledger) end(d *difference, c change, healed bool) {
+func (l *differenceTracker) end(d *difference, c change, healed bool) {
 	if d.kind == consistent {
 		return
 	}
 	l.record(d, c, healed)
+	d.kind = consistent
+
+	// The last open difference takes this one's slot.
 	last := len(l.open) - 1
-	l.open[d.slot], l.open[last].slot = l.open[last], d.slot
+	moved := l.open[last]
+	moved.slot = d.slot
+	l.open[d.slot] = moved
 	l.open[last] = nil
-	l.open, d.kind = l.open[:last], consistent
+	l.open = l.open[:last]
 }
 
-// mark extends the timeline, once an event has been handled in full.
-func (l *ledger) mark(at time.Time) { l.pending.Set(at, float64(len(l.open))) }
+// recordOpen adds the number of open differences to the timeline, once an event has been handled in full.
+func (l *differenceTracker) recordOpen(at time.Time) { l.pending.Set(at, float64(len(l.open))) }

@@ -13,14 +13,14 @@ import (
 
 // fleet plays leases that are renewed in turn, every ten seconds.
 type fleet struct {
-	ledger  ledger
+	tracker tracker
 	objects []framework.Object[term]
 	now     time.Time
 	turn    int
 }
 
 func newFleet(size int) *fleet {
-	f := &fleet{ledger: ledger{leases: map[types.NamespacedName]*lease{}}, now: time.Unix(1e9, 0)}
+	f := &fleet{tracker: tracker{leases: map[types.NamespacedName]*lease{}}, now: time.Unix(1e9, 0)}
 	for i := range size {
 		name := fmt.Sprintf("server-%d", i)
 		f.objects = append(f.objects, framework.Object[term]{Namespace: "ns", Name: name, Value: term{holder: name, duration: 40 * second, stamped: true, timed: true}})
@@ -28,7 +28,7 @@ func newFleet(size int) *fleet {
 	for range size {
 		f.renewNext()
 	}
-	f.ledger.resume(instantOf(f.now))
+	f.tracker.resume(instantOf(f.now))
 	return f
 }
 
@@ -37,7 +37,7 @@ func (f *fleet) renewNext() *framework.Object[term] {
 	object := &f.objects[f.turn%len(f.objects)]
 	f.turn++
 	object.Value.renewed = instantOf(f.now)
-	f.ledger.apply(fold.Change[term]{Old: object, New: object, When: fold.Moment{At: f.now}})
+	f.tracker.apply(fold.Change[term]{Old: object, New: object, When: fold.Moment{At: f.now}})
 	return object
 }
 
@@ -49,7 +49,7 @@ func BenchmarkLedger(b *testing.B) {
 			for b.Loop() {
 				f.renewNext()
 			}
-			if got := f.ledger.fewest; got != size {
+			if got := f.tracker.fewest; got != size {
 				b.Fatalf("valid.min is %d", got)
 			}
 		})
@@ -60,10 +60,10 @@ func TestChurnLeavesNothingBehind(t *testing.T) {
 	f := newFleet(10)
 	for i := range 20_000 {
 		object := f.renewNext()
-		f.ledger.apply(fold.Change[term]{Old: object, When: fold.Moment{At: f.now}})
+		f.tracker.apply(fold.Change[term]{Old: object, When: fold.Moment{At: f.now}})
 		object.Name = fmt.Sprint("successor-", i)
 	}
-	g := &f.ledger
+	g := &f.tracker
 	if kept := len(g.leases) + len(g.valid.slots) + len(g.overdue.slots) + len(g.lapses); kept != 0 || g.count != [states]int{} {
 		t.Errorf("after every lease was deleted, %d records remain and the counts are %v", kept, g.count)
 	}

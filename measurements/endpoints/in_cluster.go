@@ -14,17 +14,17 @@ import (
 	"github.com/plimsoll/plimsoll/measurements/internal/podview"
 )
 
-// within compares one cluster's pods with its EndpointSlices and Endpoints.
-type within struct {
+// inCluster compares one cluster's pods with its EndpointSlices and Endpoints.
+type inCluster struct {
 	*comparison
 	config      Config
 	namespaces  map[string]*namespace
 	terminating map[string]bool
 	// nodes is nil where they cannot be read. All are then taken to exist.
 	nodes map[string]bool
-	// unpublished are the entries that hang on whether a node exists, by its name.
+	// unpublished has, by node name, the entries of pods that are in no slice. They are missing only if that node exists.
 	unpublished map[string]map[*entry]struct{}
-	// started is zero until every stream has given its initial state.
+	// started is zero until every watch has given its initial state.
 	started    time.Time
 	triggerLag fold.Durations
 	groups     []*group // scratch
@@ -37,35 +37,38 @@ type namespace struct {
 	services map[string]*service
 }
 
-// service is all that goes by one Service's name. It can exist before the Service does.
+// service holds the Service, the slices and the Endpoints of one name. It can exist before the Service does.
 type service struct {
 	namespace *namespace
 	name      string
 	id        uint64
-	// declared is nil unless the Service exists and a controller manages its endpoints. spec and group are nil unless it is being compared.
-	declared, spec *serviceSpec
-	group          *group
-	slices         map[types.UID]*slice
-	legacy         *legacyEndpoints
-	// entries holds only what is out of line. For any other pod, the slices hold exactly what is wanted.
+	// declared is nil unless the Service exists and a controller manages its endpoints.
+	declared *serviceSpec
+	// spec and group are nil unless the Service is being compared.
+	spec   *serviceSpec
+	group  *group
+	slices map[types.UID]*slice
+	legacy *legacyEndpoints
+	// entries holds only the endpoints that are not as wanted. For any other pod, the slices hold exactly what is wanted.
 	entries map[entryKey]*entry
 }
 
-func (m *consistency) attachWithin() {
+func (m *consistency) attachInCluster() {
 	config, sources := m.config, m.sources
-	w := &within{
+	w := &inCluster{
 		comparison: m.newComparison(""), config: config, terminating: map[string]bool{},
 		namespaces: map[string]*namespace{}, nodes: map[string]bool{}, unpublished: map[string]map[*entry]struct{}{},
 	}
 	// Slices are not selected by the Service's labels: a stray one need not carry them.
 	scope := framework.Query{Namespace: config.Namespace}
-	m.within, w.streams = w, []*fold.Source{
+	m.inCluster = w
+	w.watches = []*fold.Source{
 		fold.Watch(sources, serviceView, framework.Query{Namespace: config.Namespace, LabelSelector: config.LabelSelector}, w.onService),
 		fold.Watch(sources, podview.View, scope, w.onPod),
 		fold.Watch(sources, sliceView, framework.Query{Namespace: config.Namespace, LabelSelector: discoveryv1.LabelServiceName}, w.onSlice),
 	}
 	if !config.SlicesOnly {
-		w.streams = append(w.streams, fold.Watch(sources, legacyView, scope, w.onLegacy))
+		w.watches = append(w.watches, fold.Watch(sources, legacyView, scope, w.onLegacy))
 	}
 	// Someone with rights in one namespace can do without these two.
 	nodes := fold.Watch(sources, nodeView, framework.Query{}, w.onNode).Optional(time.Minute)
@@ -74,24 +77,31 @@ func (m *consistency) attachWithin() {
 		if !w.started.IsZero() {
 			return
 		}
-		if w.keepIfRead(namespaces); !w.keepIfRead(nodes) {
+		w.keepIfRead(namespaces)
+		nodesAreKnown := w.keepIfRead(nodes)
+		if !nodesAreKnown {
 			w.nodes = nil
 		}
-		w.started = sources.Now()
-		for _, ns := range inOrder(w.namespaces) {
-			w.applySpecs(ns, changeAt(w.started))
-		}
-		w.mark(w.started)
+		w.startComparing(sources.Now())
 	})
 }
 
-func (w *within) keepIfRead(stream *fold.Source) bool {
-	if !stream.Served() {
-		stream.Stop()
+func (w *inCluster) startComparing(now time.Time) {
+	w.started = now
+	for _, ns := range inOrder(w.namespaces) {
+		w.applySpecs(ns, changeAt(now))
+	}
+	w.recordOpen(now)
+}
+
+// keepIfRead makes an optional watch part of the evidence if the cluster serves it, and else stops it.
+func (w *inCluster) keepIfRead(watch *fold.Source) bool {
+	if !watch.Served() {
+		watch.Stop()
 		return false
 	}
-	stream.Required()
-	w.streams = append(w.streams, stream)
+	watch.Required()
+	w.watches = append(w.watches, watch)
 	return true
 }
 
@@ -115,17 +125,17 @@ func valueOf[T any](object *framework.Object[T]) *T {
 	return &object.Value
 }
 
-func (w *within) namespace(name string) *namespace {
+func (w *inCluster) namespace(name string) *namespace {
 	ns := w.namespaces[name]
 	if ns == nil {
 		ns = &namespace{name: name, services: map[string]*service{}}
-		ns.pods, ns.shapes = map[uint64]*podview.Object{}, map[string][]*shape{}
+		ns.pods, ns.keySets = map[uint64]*podview.Object{}, map[string][]*keySet{}
 		w.namespaces[name] = ns
 	}
 	return ns
 }
 
-func (w *within) service(namespace, name string) *service {
+func (w *inCluster) service(namespace, name string) *service {
 	ns := w.namespace(namespace)
 	svc := ns.services[name]
 	if svc == nil {
@@ -136,7 +146,7 @@ func (w *within) service(namespace, name string) *service {
 }
 
 // finish ends the handling of an event, and forgets what it has left empty. svc may be nil.
-func (w *within) finish(ns *namespace, svc *service, at time.Time) {
+func (w *inCluster) finish(ns *namespace, svc *service, at time.Time) {
 	if svc != nil && svc.declared == nil && svc.legacy == nil && len(svc.slices) == 0 {
 		delete(ns.services, svc.name)
 	}
@@ -144,13 +154,14 @@ func (w *within) finish(ns *namespace, svc *service, at time.Time) {
 		delete(w.namespaces, ns.name)
 	}
 	if !w.started.IsZero() {
-		w.mark(at)
+		w.recordOpen(at)
 	}
 }
 
-func (w *within) onService(e fold.Change[serviceSpec]) {
+func (w *inCluster) onService(e fold.Change[serviceSpec]) {
 	svc := w.service(e.Object().Namespace, e.Object().Name)
-	if svc.declared = valueOf(e.New); svc.declared != nil && !svc.declared.managed {
+	svc.declared = valueOf(e.New)
+	if svc.declared != nil && !svc.declared.managed {
 		svc.declared = nil
 	}
 	w.applySpec(svc, changeOf(e, fromRules))
@@ -158,7 +169,7 @@ func (w *within) onService(e fold.Change[serviceSpec]) {
 }
 
 // onNamespace sets aside a namespace that is being deleted: its objects go in any order, and no controller may replace them.
-func (w *within) onNamespace(e fold.Change[bool]) {
+func (w *inCluster) onNamespace(e fold.Change[bool]) {
 	name := e.Object().Name
 	if e.New != nil && e.New.Value {
 		w.terminating[name] = true
@@ -171,19 +182,20 @@ func (w *within) onNamespace(e fold.Change[bool]) {
 	}
 }
 
-func (w *within) applySpecs(ns *namespace, c change) {
+func (w *inCluster) applySpecs(ns *namespace, c change) {
 	for _, svc := range inOrder(ns.services) {
 		w.applySpec(svc, c)
 	}
 }
 
-func (w *within) applySpec(svc *service, c change) {
+func (w *inCluster) applySpec(svc *service, c change) {
 	spec := svc.declared
 	if w.terminating[svc.namespace.name] {
 		spec = nil
 	}
-	if !w.started.IsZero() && spec != svc.spec && (spec == nil || svc.spec == nil || !spec.equal(svc.spec)) {
-		w.respecify(svc, spec, c)
+	unchanged := spec == svc.spec || spec != nil && svc.spec != nil && spec.equal(svc.spec)
+	if !w.started.IsZero() && !unchanged {
+		w.setSpec(svc, spec, c)
 	}
 }
 
@@ -195,7 +207,7 @@ func publishable(pod *podview.Object) *podview.Object {
 	return pod
 }
 
-func (w *within) onPod(e podview.Change) {
+func (w *inCluster) onPod(e podview.Change) {
 	before, after := publishable(e.Old), publishable(e.New)
 	if before == nil && after == nil {
 		return
@@ -224,7 +236,7 @@ func (w *within) onPod(e podview.Change) {
 }
 
 // movePod handles a pod that comes, goes or changes its labels.
-func (w *within) movePod(ns *namespace, key uint64, before, after *podview.Object, c change) {
+func (w *inCluster) movePod(ns *namespace, key uint64, before, after *podview.Object, c change) {
 	w.groups = ns.appendGroups(w.groups[:0], after)
 	joined := len(w.groups)
 	for _, g := range w.groups {
@@ -239,16 +251,16 @@ func (w *within) movePod(ns *namespace, key uint64, before, after *podview.Objec
 	}
 }
 
-func (w *within) onSlice(e fold.Change[slice]) {
+func (w *inCluster) onSlice(e fold.Change[slice]) {
 	object := e.Object()
 	counted := func(s *slice) *slice {
-		if s == nil || s.track == noTrack || w.config.ManagedBy != "" && s.manager.String() != w.config.ManagedBy {
+		if s == nil || s.api == noAPI || w.config.ManagedBy != "" && s.manager.String() != w.config.ManagedBy {
 			return nil
 		}
 		return s
 	}
 	before, after := counted(valueOf(e.Old)), counted(valueOf(e.New))
-	if before != nil && after != nil && (before.service != after.service || before.track != after.track) {
+	if before != nil && after != nil && (before.service != after.service || before.api != after.api) {
 		w.replaceSlice(object, before, nil, changeOf(e, fromCopy))
 		before = nil
 	}
@@ -257,26 +269,28 @@ func (w *within) onSlice(e fold.Change[slice]) {
 	}
 }
 
-func (w *within) replaceSlice(object *framework.Object[slice], before, after *slice, c change) {
+// replaceSlice applies a change of a slice. before or after may be nil. If both are set, they are of one Service and family.
+func (w *inCluster) replaceSlice(object *framework.Object[slice], before, after *slice, c change) {
 	var old, current slice
-	some := after
 	if before != nil {
-		old, some = *before, before
+		old = *before
 	}
-	svc := w.service(object.Namespace, some.service)
+	either := cmp.Or(before, after)
+	svc := w.service(object.Namespace, either.service)
 	if after == nil {
 		delete(svc.slices, object.UID)
 	} else {
 		if svc.slices == nil {
 			svc.slices = map[types.UID]*slice{}
 		}
-		current, svc.slices[object.UID] = *after, after
+		current = *after
+		svc.slices[object.UID] = after
 	}
 	if svc.group != nil {
 		eachChange(old.rows, current.rows, func(key uint64, gone, come []endpoint) {
-			e := w.entry(svc, entryKey{key, some.track})
+			e := w.entry(svc, entryKey{key, either.api})
 			e.replace(gone, come, current.names)
-			w.judge(e, c)
+			w.recompare(e, c)
 		})
 		if current.trigger != 0 && current.trigger != old.trigger {
 			w.sampleTrigger(svc, time.Unix(0, current.trigger), c.Moment)
@@ -287,7 +301,7 @@ func (w *within) replaceSlice(object *framework.Object[slice], before, after *sl
 
 // sampleTrigger takes the lag by the controller's own account. Its times are cut to whole seconds,
 // and a first sync, as after a restart, gives the Service's creation in place of a pod's change.
-func (w *within) sampleTrigger(svc *service, trigger time.Time, seen fold.Moment) {
+func (w *inCluster) sampleTrigger(svc *service, trigger time.Time, seen fold.Moment) {
 	if trigger.Unix() == svc.spec.created || trigger.Unix() < w.started.Unix() {
 		return
 	}
@@ -296,16 +310,16 @@ func (w *within) sampleTrigger(svc *service, trigger time.Time, seen fold.Moment
 	w.triggerLag.Add(lag)
 }
 
-func (w *within) onLegacy(e fold.Change[legacyEndpoints]) {
+func (w *inCluster) onLegacy(e fold.Change[legacyEndpoints]) {
 	svc, c := w.service(e.Object().Namespace, e.Object().Name), changeOf(e, fromCopy)
 	before := svc.legacyOrEmpty()
 	svc.legacy = valueOf(e.New)
 	if after := svc.legacyOrEmpty(); svc.group != nil {
-		judge := func(key uint64, _, _ []endpoint) { w.judge(w.entry(svc, entryKey{key, legacy}), c) }
-		eachChange(before.rows, after.rows, judge)
+		recompare := func(key uint64, _, _ []endpoint) { w.recompare(w.entry(svc, entryKey{key, legacy}), c) }
+		eachChange(before.rows, after.rows, recompare)
 		if before.truncated != after.truncated {
 			for _, key := range slices.Sorted(maps.Keys(svc.group.pods)) {
-				judge(key, nil, nil)
+				recompare(key, nil, nil)
 			}
 		}
 	}
@@ -319,7 +333,7 @@ func (s *service) legacyOrEmpty() legacyEndpoints {
 	return *s.legacy
 }
 
-func (w *within) onNode(e fold.Change[struct{}]) {
+func (w *inCluster) onNode(e fold.Change[struct{}]) {
 	if e.Old != nil && e.New != nil {
 		return
 	}
@@ -330,15 +344,15 @@ func (w *within) onNode(e fold.Change[struct{}]) {
 		w.nodes[name] = true
 	}
 	for _, entry := range slices.SortedFunc(maps.Keys(w.unpublished[name]), byID) {
-		w.judge(entry, changeOf(e, fromRules))
+		w.recompare(entry, changeOf(e, fromRules))
 	}
 	if !w.started.IsZero() {
-		w.mark(e.When.At)
+		w.recordOpen(e.When.At)
 	}
 }
 
 // write adds what only this mode has.
-func (w *within) write(sheet *fold.Sheet) {
+func (w *inCluster) write(sheet *fold.Sheet) {
 	sheet.Durations(triggerLagMetric, &w.triggerLag)
 	if w.nodes == nil {
 		sheet.Notef("Nodes may not be read, so a pod whose node is gone is still expected in its slices.")

@@ -90,7 +90,7 @@ func TestBadConfigsAreRefused(t *testing.T) {
 	for want, config := range map[string]Config{
 		"negative":          {Grace: -1},
 		"labelSelector":     {LabelSelector: "a in"},
-		"need a host":       {Remedy: RemedyRequeue},
+		"need a host":       {Remedy: remedyRequeue},
 		"can be none or":    {Against: "h", Remedy: "delete"},
 		"{namespace} in it": {Against: "h", NamespaceMapping: "{tenant}"},
 		"{namespace} once":  {Against: "h", NamespaceMapping: "{cluster}-{namespace}"},
