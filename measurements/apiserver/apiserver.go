@@ -16,7 +16,10 @@ import (
 // defaultPeriod is long, as a scrape is real work for an API server.
 const defaultPeriod = 30 * time.Second
 
-var unseenMetric = framework.MetricInfo{Name: "unseen", Unit: reports.Seconds, Better: reports.Lower, Doc: "Time whose counts a restart took with it: from the last scrape to the new process's start."}
+var unseenMetric = framework.MetricInfo{
+	Name: "unseen", Unit: reports.Seconds, Better: reports.Lower,
+	Doc: "The time from the last scrape to a restart. The counts of that time are lost.",
+}
 
 // Methods describes APIResponsiveness, ControlPlaneUsage and SchedulingMetrics to scenario files.
 func Methods() []framework.Method {

@@ -28,10 +28,23 @@ const (
 )
 
 var (
-	latencyMetric = framework.MetricInfo{Name: "latency", Unit: reports.Seconds, Better: reports.Lower, Distribution: true, Doc: "Call latency by the labels verb, resource, subresource and scope. Its range is the histogram's bucket."}
-	callsMetric   = framework.MetricInfo{Name: "calls", Unit: reports.Count, Doc: "Calls, by the same labels."}
-	slowMetric    = framework.MetricInfo{Name: "slow_calls", Unit: reports.Count, Better: reports.Lower, Doc: "Calls over 1s, or 5s for a namespace's list and 30s for the cluster's, by the same labels."}
-	serversMetric = framework.MetricInfo{Name: "servers_unseen", Unit: reports.Count, Better: reports.Lower, Doc: "Live API servers that answered no scrape. Absent if their leases cannot be read."}
+	latencyMetric = framework.MetricInfo{
+		Name: "latency", Unit: reports.Seconds, Better: reports.Lower, Distribution: true,
+		Doc: "Call latency by the labels verb, resource, subresource and scope. Its range is the histogram's bucket.",
+	}
+	callsMetric = framework.MetricInfo{
+		Name: "calls", Unit: reports.Count,
+		Doc: "Calls, by the same labels.",
+	}
+	slowMetric = framework.MetricInfo{
+		Name: "slow_calls", Unit: reports.Count, Better: reports.Lower,
+		Doc: "Calls that took over 1s, or over 5s for a list in a namespace and 30s for a list of the cluster. It has the " +
+			"labels of latency.",
+	}
+	serversMetric = framework.MetricInfo{
+		Name: "servers_unseen", Unit: reports.Count, Better: reports.Lower,
+		Doc: "Live API servers that answered no scrape. Absent if their leases cannot be read.",
+	}
 )
 
 // ResponsivenessConfig is the params of APIResponsiveness. All but Period may be given anew at each gather.
@@ -58,22 +71,25 @@ func (c ResponsivenessConfig) Validate() error {
 		params.Validate(c),
 	}
 	for i, t := range c.Thresholds {
-		if t.Verb == "" || t.Resource == "" || t.Threshold <= 0 || !slices.Contains([]string{"resource", "namespace", "cluster"}, t.Scope) {
-			problems = append(problems, fmt.Errorf("threshold %d needs a verb, a resource, a scope of resource, namespace or cluster, and a threshold above zero", i+1))
+		hasScope := slices.Contains([]string{"resource", "namespace", "cluster"}, t.Scope)
+		if t.Verb == "" || t.Resource == "" || t.Threshold <= 0 || !hasScope {
+			problems = append(problems, fmt.Errorf(
+				"threshold %d needs a verb, a resource, a scope of resource, namespace or cluster, and a threshold above zero", i+1))
 		}
 	}
 	return errors.Join(problems...)
 }
 
-type call struct{ verb, resource, subresource, scope string }
+// callKind is a kind of API call, as the server's histograms label it.
+type callKind struct{ verb, resource, subresource, scope string }
 
-func (c call) String() string {
+func (c callKind) String() string {
 	return fmt.Sprintf("%s %s (%s)", c.verb, strings.TrimSuffix(c.resource+"/"+c.subresource, "/"), c.scope)
 }
 
-// callOf reports false for what has no latency SLO: watches, streams, and paths such as /readyz.
-func callOf(s scrape.Series) (call, bool) {
-	c := call{s.Labels["verb"], s.Labels["resource"], s.Labels["subresource"], s.Labels["scope"]}
+// callKindOf reports false for what has no latency SLO: watches, streams, and paths such as /readyz.
+func callKindOf(s scrape.Series) (callKind, bool) {
+	c := callKind{s.Labels["verb"], s.Labels["resource"], s.Labels["subresource"], s.Labels["scope"]}
 	if s.Family == watchListFamily {
 		c.verb = "WATCHLIST"
 	}
@@ -81,7 +97,9 @@ func callOf(s scrape.Series) (call, bool) {
 	return c, c.resource != "" && c.verb != "WATCH" && c.verb != "CONNECT" && !slices.Contains(streams, c.subresource)
 }
 
-func (c call) slowAbove() time.Duration {
+func (c callKind) isWrite() bool { return c.verb != "GET" && c.verb != "LIST" && c.verb != "WATCHLIST" }
+
+func (c callKind) slowAbove() time.Duration {
 	switch list := c.verb == "LIST" || c.verb == "WATCHLIST"; {
 	case list && c.scope == "namespace":
 		return 5 * time.Second
@@ -92,9 +110,9 @@ func (c call) slowAbove() time.Duration {
 	}
 }
 
-func (c ResponsivenessConfig) limit(of call) time.Duration {
+func (c ResponsivenessConfig) limit(of callKind) time.Duration {
 	for _, t := range c.Thresholds {
-		if (call{strings.ToUpper(t.Verb), t.Resource, t.Subresource, t.Scope}) == of {
+		if (callKind{strings.ToUpper(t.Verb), t.Resource, t.Subresource, t.Scope}) == of {
 			return t.Threshold
 		}
 	}
@@ -106,10 +124,11 @@ func (c ResponsivenessConfig) limit(of call) time.Duration {
 
 func responsivenessMethod() framework.Method {
 	return fold.Define[ResponsivenessConfig](framework.Method{
-		Name:     responsivenessName,
-		Summary:  "Measures API call latency from the API server's own histograms.",
-		PassRule: "There were calls, each kind's p99 is within 1s for one object and 30s for a collection, and neither a restart nor a load balancer hid calls.",
-		Metrics:  []framework.MetricInfo{latencyMetric, callsMetric, slowMetric, unseenMetric, serversMetric},
+		Name:    responsivenessName,
+		Summary: "Measures API call latency from the API server's own histograms.",
+		PassRule: "There were calls, each kind's p99 is within 1s for one object and 30s for a collection, and neither a " +
+			"restart nor a load balancer hid calls.",
+		Metrics: []framework.MetricInfo{latencyMetric, callsMetric, slowMetric, unseenMetric, serversMetric},
 	}, func() *responsiveness { return &responsiveness{} })
 }
 
@@ -122,93 +141,125 @@ type responsiveness struct {
 	params.Adjuster[ResponsivenessConfig]
 	totals scrape.Totals
 	last   scrape.Round
-	// wrote counts the run's own writes by resource, once a round may have missed a server.
-	wrote map[string]float64
+	// ownWrites counts the run's own writes by resource, from the first round that may have missed a server.
+	// If the servers that answered counted fewer, some server's calls went unseen.
+	ownWrites map[string]float64
 }
 
 func (m *responsiveness) Attach(sources *fold.Sources, config ResponsivenessConfig) error {
 	*m = responsiveness{}
 	by := []string{"verb", "resource", "subresource", "scope"}
 	families := []scrape.Family{{Name: requestFamily, By: by}, {Name: watchListFamily, By: by}}
-	fold.Poll(sources, scrape.Components(sources.Env(), cmp.Or(config.Period, defaultPeriod), families, clusters.APIServer), func(r fold.Reading[scrape.Round]) {
+	probe := scrape.Components(sources.Env(), cmp.Or(config.Period, defaultPeriod), families, clusters.APIServer)
+	fold.Poll(sources, probe, func(r fold.Reading[scrape.Round]) {
 		if r.Err != nil {
 			return
 		}
-		m.totals.Add(r.Value.Pages...)
-		if m.last = r.Value; m.wrote == nil && len(m.last.Pages) != m.last.Servers {
-			m.wrote = map[string]float64{}
-			fold.Writes.Listen(sources, nil, func(kind string) {
-				resource, _ := meta.UnsafeGuessKindToResource(schema.GroupVersionKind{Kind: kind})
-				m.wrote[resource.Resource]++
-			})
+		m.last = r.Value
+		m.totals.Add(m.last.Pages...)
+		mayHaveMissedServer := len(m.last.Pages) != m.last.Servers
+		if mayHaveMissedServer && m.ownWrites == nil {
+			m.countOwnWrites(sources)
 		}
 	})
 	return nil
 }
 
-func (m *responsiveness) Write(sheet *fold.Sheet, config ResponsivenessConfig) {
-	t := &m.totals
-	calls, writes := map[call]scrape.Histogram{}, map[string]float64{}
-	for _, s := range append(t.Increases(requestFamily), t.Increases(watchListFamily)...) {
-		if c, ok := callOf(s); ok && s.Buckets.Count() > 0 {
-			if calls[c] = calls[c].Plus(s.Buckets, 1); !slices.Contains([]string{"GET", "LIST", "WATCHLIST"}, c.verb) {
-				writes[c.resource] += s.Buckets.Count()
-			}
+func (m *responsiveness) countOwnWrites(sources *fold.Sources) {
+	m.ownWrites = map[string]float64{}
+	fold.Writes.Listen(sources, nil, func(kind string) {
+		resource, _ := meta.UnsafeGuessKindToResource(schema.GroupVersionKind{Kind: kind})
+		m.ownWrites[resource.Resource]++
+	})
+}
+
+// calls returns the latency of each kind of call that was made since the start.
+func (m *responsiveness) calls() map[callKind]scrape.Histogram {
+	calls := map[callKind]scrape.Histogram{}
+	for _, s := range append(m.totals.Increases(requestFamily), m.totals.Increases(watchListFamily)...) {
+		if c, hasSLO := callKindOf(s); hasSLO && s.Buckets.Count() > 0 {
+			calls[c] = calls[c].Plus(s.Buckets, 1)
 		}
 	}
-	judgeCalls(sheet, config, calls)
-	hidden := func(metric, how string) {
-		if sheet.Notef("%s", how); !config.ReportOnly {
+	return calls
+}
+
+func (m *responsiveness) Write(sheet *fold.Sheet, config ResponsivenessConfig) {
+	totals := &m.totals
+	calls := m.calls()
+	writeCalls(sheet, config, calls)
+
+	callsWentUnseen := func(metric, how string) {
+		sheet.Notef("%s", how)
+		if !config.ReportOnly {
 			sheet.Decide(metric, reports.Inconclusive, how)
 		}
 	}
-	if sheet.Count(unseenMetric.Of(t.Unseen.Seconds(), t.Scrapes)); t.Restarts > 0 || t.Unseen > 0 {
-		hidden(unseenMetric.Name, lostToRestart("API server", t))
+	sheet.Count(unseenMetric.Of(totals.Unseen.Seconds(), totals.Scrapes))
+	if totals.Restarts > 0 || totals.Unseen > 0 {
+		callsWentUnseen(unseenMetric.Name, lostToRestart("API server", totals))
 	}
-	for _, resource := range slices.Sorted(maps.Keys(m.wrote)) {
-		if writes[resource] < m.wrote[resource] && (m.last.Servers != 1 || t.Processes > 1) {
-			hidden(serversMetric.Name, fmt.Sprintf("the API servers that answered counted %v of the run's %v writes of %s", writes[resource], m.wrote[resource], resource))
-			break
+	if how := m.uncountedWrites(calls); how != "" {
+		callsWentUnseen(serversMetric.Name, how)
+	}
+	m.writeServers(sheet)
+}
+
+// uncountedWrites names a resource of which the servers that answered counted fewer writes than the run made, if there is one.
+func (m *responsiveness) uncountedWrites(calls map[callKind]scrape.Histogram) string {
+	if m.last.Servers == 1 && m.totals.Processes <= 1 {
+		return ""
+	}
+	counted := map[string]float64{}
+	for c, latency := range calls {
+		if c.isWrite() {
+			counted[c.resource] += latency.Count()
 		}
 	}
-	if m.last.Servers == 0 {
+	for _, resource := range slices.Sorted(maps.Keys(m.ownWrites)) {
+		if counted[resource] < m.ownWrites[resource] {
+			return fmt.Sprintf("the API servers that answered counted %v of the run's %v writes of %s",
+				counted[resource], m.ownWrites[resource], resource)
+		}
+	}
+	return ""
+}
+
+func (m *responsiveness) writeServers(sheet *fold.Sheet) {
+	live, answered := m.last.Servers, m.totals.Processes
+	if live == 0 {
 		sheet.Notef("there may be other API servers, whose calls are not seen: %s", m.last.WhyNoServers)
 		return
 	}
-	sheet.Given(serversMetric.Of(float64(max(m.last.Servers-t.Processes, 0)), 1))
-	if servers := max(m.last.Servers, t.Processes); servers > 1 {
-		sheet.Notef("%d of %d API servers answered: only their calls are seen, and only between their first and last answer", t.Processes, servers)
+	sheet.Given(serversMetric.Of(float64(max(live-answered, 0)), 1))
+	if servers := max(live, answered); servers > 1 {
+		sheet.Notef("%d of %d API servers answered: only their calls are seen, and only between their first and last answer",
+			answered, servers)
 	}
 }
 
-func judgeCalls(sheet *fold.Sheet, config ResponsivenessConfig, calls map[call]scrape.Histogram) {
+// slowestFirst sorts the calls by their p99, as a report may show only the first few.
+func slowestFirst(calls map[callKind]scrape.Histogram) []callKind {
+	return slices.SortedFunc(maps.Keys(calls), func(a, b callKind) int {
+		_, _, p99OfA := calls[a].Quantile(0.99)
+		_, _, p99OfB := calls[b].Quantile(0.99)
+		return cmp.Or(
+			cmp.Compare(p99OfB, p99OfA),
+			cmp.Compare(calls[b].Count(), calls[a].Count()),
+			cmp.Compare(a.String(), b.String()),
+		)
+	})
+}
+
+func writeCalls(sheet *fold.Sheet, config ResponsivenessConfig, calls map[callKind]scrape.Histogram) {
 	if len(calls) == 0 {
 		sheet.Doubt("the API server counted no call")
 		return
 	}
 	breaches := map[reports.Verdict][]string{}
-	// The slowest come first, as renderers may show only the first few.
-	for _, c := range slices.SortedFunc(maps.Keys(calls), func(a, b call) int {
-		_, _, slowA := calls[a].Quantile(0.99)
-		_, _, slowB := calls[b].Quantile(0.99)
-		return cmp.Or(cmp.Compare(slowB, slowA), cmp.Compare(calls[b].Count(), calls[a].Count()), cmp.Compare(a.String(), b.String()))
-	}) {
-		h, limit := calls[c], config.limit(c)
-		ofCall := sheet.With("verb", c.verb).With("resource", c.resource).With("subresource", c.subresource).With("scope", c.scope)
-		count, slow := int(h.Count()), h.Above(c.slowAbove().Seconds())
-		latency := h.Metrics(latencyMetric.Like())
-		ofCall.Duration(latency...)
-		ofCall.Count(callsMetric.Of(h.Count(), count), slowMetric.Of(slow, count))
-
-		_, low, high := h.Quantile(0.99)
-		if high <= limit.Seconds() || config.AllowedSlowCalls > 0 && slow <= float64(config.AllowedSlowCalls) {
-			continue
-		}
-		verdict := reports.Inconclusive // the limit lies inside the bucket
-		if low > limit.Seconds() {
-			verdict = reports.Fail
-		}
-		breaches[verdict] = append(breaches[verdict], fmt.Sprintf("p99 of %s is %s over %d calls, with a limit of %v", c, latency[2].Text(), count, limit))
+	for _, c := range slowestFirst(calls) {
+		verdict, reason := writeCall(sheet, config, c, calls[c])
+		breaches[verdict] = append(breaches[verdict], reason)
 	}
 	sheet.Decide(latencyMetric.Name+".p99", reports.Pass, "")
 	for _, verdict := range []reports.Verdict{reports.Fail, reports.Inconclusive} {
@@ -220,4 +271,27 @@ func judgeCalls(sheet *fold.Sheet, config ResponsivenessConfig, calls map[call]s
 			sheet.Decide(latencyMetric.Name+".p99", verdict, strings.Join(lines[:min(len(lines), 3)], "; "))
 		}
 	}
+}
+
+// writeCall writes the figures of one kind of call, and holds its p99 against its limit.
+func writeCall(sheet *fold.Sheet, config ResponsivenessConfig, c callKind, h scrape.Histogram) (_ reports.Verdict, reason string) {
+	sheet = sheet.With("verb", c.verb).With("resource", c.resource).With("subresource", c.subresource).With("scope", c.scope)
+	count := int(h.Count())
+	slow := h.Above(c.slowAbove().Seconds())
+	percentiles := h.Metrics(latencyMetric.Like())
+	sheet.Duration(percentiles...)
+	sheet.Count(callsMetric.Of(h.Count(), count), slowMetric.Of(slow, count))
+
+	limit := config.limit(c)
+	_, low, high := h.Quantile(0.99)
+	excused := config.AllowedSlowCalls > 0 && slow <= float64(config.AllowedSlowCalls)
+	if high <= limit.Seconds() || excused {
+		return reports.Pass, ""
+	}
+	p99 := percentiles[2]
+	reason = fmt.Sprintf("p99 of %s is %s over %d calls, with a limit of %v", c, p99.Text(), count, limit)
+	if low > limit.Seconds() {
+		return reports.Fail, reason
+	}
+	return reports.Inconclusive, reason // the limit lies inside the bucket
 }

@@ -22,8 +22,9 @@ type schedulerHistogram struct {
 
 func schedulerHistograms() []schedulerHistogram {
 	of := func(family, name, doc string, by ...string) schedulerHistogram {
+		kept := append([]string{}, by...) // nil would keep every label
 		return schedulerHistogram{
-			scrape.Family{Name: "scheduler_" + family + "_duration_seconds", By: append([]string{}, by...)}, // nil would keep every label
+			scrape.Family{Name: "scheduler_" + family + "_duration_seconds", By: kept},
 			framework.MetricInfo{Name: name, Unit: reports.Seconds, Better: reports.Lower, Distribution: true, Doc: doc},
 		}
 	}
@@ -49,8 +50,9 @@ func schedulingMethod() framework.Method {
 		metrics = append(metrics, h.metric)
 	}
 	return fold.Define[SchedulingConfig](framework.Method{
-		Name:     schedulingName,
-		Summary:  "Measures the scheduler's latency from its own histograms. It is skipped on a cluster that gives no access to them.",
+		Name: schedulingName,
+		Summary: "Measures the scheduler's latency from its own histograms. It is skipped on a cluster that gives no " +
+			"access to them.",
 		PassRule: "The scheduler made an attempt.",
 		Metrics:  metrics,
 		Actions:  []string{"reset"},
@@ -91,11 +93,13 @@ func (m *scheduling) Write(sheet *fold.Sheet, _ SchedulingConfig) {
 		sheet.Decide("", reports.Skipped, "this cluster gives no access to the scheduler's metrics")
 		return
 	}
-	sheet, idle := sheet.From(m.poll), true
+	sheet = sheet.From(m.poll)
+	idle := true
 	for _, h := range schedulerHistograms() {
 		for _, s := range m.totals.Increases(h.Name) {
 			like := h.metric.Like()
-			like.Labels, idle = s.Labels, idle && s.Buckets.Count() == 0
+			like.Labels = s.Labels
+			idle = idle && s.Buckets.Count() == 0
 			sheet.Duration(s.Buckets.Metrics(like)...)
 		}
 	}
@@ -104,7 +108,8 @@ func (m *scheduling) Write(sheet *fold.Sheet, _ SchedulingConfig) {
 	} else {
 		sheet.Decide("", reports.Pass, "")
 	}
-	if sheet.Count(unseenMetric.Of(m.totals.Unseen.Seconds(), m.totals.Scrapes)); m.totals.Restarts > 0 {
+	sheet.Count(unseenMetric.Of(m.totals.Unseen.Seconds(), m.totals.Scrapes))
+	if m.totals.Restarts > 0 {
 		sheet.Notef("%s", lostToRestart("scheduler", &m.totals))
 	}
 }

@@ -17,11 +17,26 @@ import (
 const usageName = "ControlPlaneUsage"
 
 var (
-	cpuSecondsMetric = framework.MetricInfo{Name: "cpu.seconds", Unit: reports.Seconds, Better: reports.Lower, Doc: "CPU time since Start, by the label component: apiserver, controller-manager or scheduler."}
-	cpuMeanMetric    = framework.MetricInfo{Name: "cpu.mean", Unit: reports.Cores, Better: reports.Lower, Doc: "CPU time over elapsed time, by component."}
-	cpuMaxMetric     = framework.MetricInfo{Name: "cpu.max", Unit: reports.Cores, Better: reports.Lower, Doc: "The highest mean between two scrapes at least a second apart, by component."}
-	memoryMetric     = framework.MetricInfo{Name: "memory.max", Unit: reports.Bytes, Better: reports.Lower, Doc: "The most resident memory at any scrape, by component."}
-	restartsMetric   = framework.MetricInfo{Name: "restarts", Unit: reports.Count, Better: reports.Lower, Exact: true, Doc: "Restarts, by component. Several between two scrapes count as one."}
+	cpuSecondsMetric = framework.MetricInfo{
+		Name: "cpu.seconds", Unit: reports.Seconds, Better: reports.Lower,
+		Doc: "CPU time since the start, by the label component: apiserver, controller-manager or scheduler.",
+	}
+	cpuMeanMetric = framework.MetricInfo{
+		Name: "cpu.mean", Unit: reports.Cores, Better: reports.Lower,
+		Doc: "CPU time over elapsed time, by component.",
+	}
+	cpuMaxMetric = framework.MetricInfo{
+		Name: "cpu.max", Unit: reports.Cores, Better: reports.Lower,
+		Doc: "The highest mean between two scrapes at least a second apart, by component.",
+	}
+	memoryMetric = framework.MetricInfo{
+		Name: "memory.max", Unit: reports.Bytes, Better: reports.Lower,
+		Doc: "The most resident memory at any scrape, by component.",
+	}
+	restartsMetric = framework.MetricInfo{
+		Name: "restarts", Unit: reports.Count, Better: reports.Lower, Exact: true,
+		Doc: "Restarts, by component. Several between two scrapes count as one.",
+	}
 )
 
 // UsageConfig is the params of ControlPlaneUsage.
@@ -58,10 +73,12 @@ type usage struct {
 
 func (m *usage) Attach(sources *fold.Sources, config UsageConfig) error {
 	*m = usage{totals: make([]scrape.Totals, len(components()))}
-	m.poll = fold.Poll(sources, scrape.Components(sources.Env(), cmp.Or(config.Period, defaultPeriod), nil, components()...), func(r fold.Reading[scrape.Round]) {
+	probe := scrape.Components(sources.Env(), cmp.Or(config.Period, defaultPeriod), nil, components()...)
+	m.poll = fold.Poll(sources, probe, func(r fold.Reading[scrape.Round]) {
 		m.unread = append(m.unread, r.Value.Unread...)
 		for i, name := range components() {
-			m.totals[i].Add(slices.DeleteFunc(slices.Clone(r.Value.Pages), func(p scrape.Page) bool { return p.Target != string(name) })...)
+			isOfAnother := func(page scrape.Page) bool { return page.Target != string(name) }
+			m.totals[i].Add(slices.DeleteFunc(slices.Clone(r.Value.Pages), isOfAnother)...)
 		}
 	})
 	return nil
@@ -91,7 +108,8 @@ func writeUsage(sheet *fold.Sheet, name clusters.Component, t *scrape.Totals) {
 		cpu = cpu.Between(t.CPUSeconds, math.Inf(1))
 		sheet.Notef("%s", lostToRestart(string(name), t))
 	}
-	if sheet.Count(cpu); t.Watched > 0 {
+	sheet.Count(cpu)
+	if t.Watched > 0 {
 		mean := t.CPUSeconds / t.Watched.Seconds()
 		sheet.Mean(cpuMeanMetric.Of(mean, t.Scrapes))
 		sheet.Max(cpuMaxMetric.Of(max(t.CPUPeak, mean), t.Scrapes))

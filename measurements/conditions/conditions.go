@@ -1,4 +1,5 @@
-// Package conditions times objects of any kind from their creation, or a new generation, to a status condition or a CEL expression.
+// Package conditions times objects of any kind from their creation, or a new generation, to a status condition or a
+// CEL expression.
 package conditions
 
 import (
@@ -22,12 +23,30 @@ const (
 )
 
 var (
-	latencyMetric    = framework.MetricInfo{Name: "latency", Unit: reports.Seconds, Better: reports.Lower, Distribution: true, Doc: "From an object's creation, or a new generation, to the condition."}
-	milestoneMetric  = framework.MetricInfo{Name: "milestone", Unit: reports.Seconds, Better: reports.Lower, Distribution: true, Doc: "From the same start to each of the milestones, by the label name."}
-	readyMetric      = framework.MetricInfo{Name: "ready", Unit: reports.Count, Better: reports.Higher, Exact: true, Doc: "Objects that have the condition at the gather."}
-	failedMetric     = framework.MetricInfo{Name: "failed", Unit: reports.Count, Better: reports.Lower, Exact: true, Doc: "Objects that have the failed condition at the gather, or were deleted with it."}
-	unfinishedMetric = framework.MetricInfo{Name: "unfinished", Unit: reports.Count, Better: reports.Lower, Exact: true, Doc: "Objects that have neither condition at the gather."}
-	abandonedMetric  = framework.MetricInfo{Name: "abandoned", Unit: reports.Count, Better: reports.Lower, Doc: "Objects that were deleted while they were being timed."}
+	latencyMetric = framework.MetricInfo{
+		Name: "latency", Unit: reports.Seconds, Better: reports.Lower, Distribution: true,
+		Doc: "From an object's creation, or a new generation, to the condition.",
+	}
+	milestoneMetric = framework.MetricInfo{
+		Name: "milestone", Unit: reports.Seconds, Better: reports.Lower, Distribution: true,
+		Doc: "From the same start to each of the milestones, by the label name.",
+	}
+	readyMetric = framework.MetricInfo{
+		Name: "ready", Unit: reports.Count, Better: reports.Higher, Exact: true,
+		Doc: "Objects that have the condition at the gather.",
+	}
+	failedMetric = framework.MetricInfo{
+		Name: "failed", Unit: reports.Count, Better: reports.Lower, Exact: true,
+		Doc: "Objects that have the failed condition at the gather, or were deleted with it.",
+	}
+	unfinishedMetric = framework.MetricInfo{
+		Name: "unfinished", Unit: reports.Count, Better: reports.Lower, Exact: true,
+		Doc: "Objects that have neither condition at the gather.",
+	}
+	abandonedMetric = framework.MetricInfo{
+		Name: "abandoned", Unit: reports.Count, Better: reports.Lower,
+		Doc: "Objects that were deleted while they were being timed.",
+	}
 )
 
 // Config selects objects, and names the condition to wait for.
@@ -62,40 +81,51 @@ func (c Config) Validate() error {
 	return errors.Join(err, c.compile().err, selection.Validate(c.query()), params.Validate(c))
 }
 
+// conditions returns the condition to wait for, and the one that means failure. Each list has one at most.
 func (c Config) conditions() (good, bad []status.Condition, err error) {
-	parse := func(param, text string) []status.Condition {
-		name, value, found := strings.Cut(text, "=")
-		if !found {
-			value = "True"
-		}
-		condition := status.NewCondition(name, value)
-		if condition.Type == "" || !condition.Conventional() {
-			err = errors.Join(err, fmt.Errorf("%s %q is not of the form Type=Status, with a status of True, False or Unknown", param, text))
-		}
-		return []status.Condition{condition}
+	wanted, err := parseCondition("condition", cmp.Or(c.Condition, "Ready"))
+	if c.Until == "" {
+		good = []status.Condition{wanted}
 	}
-	if good = parse("condition", cmp.Or(c.Condition, "Ready")); c.FailedCondition != "" {
-		if bad = parse("failedCondition", c.FailedCondition); c.Until == "" && strings.EqualFold(bad[0].String(), good[0].String()) {
-			err = fmt.Errorf("condition and failedCondition are both %s", good[0])
-		}
+	if c.FailedCondition == "" {
+		return good, nil, err
 	}
-	if c.Until != "" {
-		good = nil
+	failed, failedErr := parseCondition("failedCondition", c.FailedCondition)
+	if c.Until == "" && strings.EqualFold(failed.String(), wanted.String()) {
+		return nil, nil, fmt.Errorf("condition and failedCondition are both %s", wanted)
 	}
-	return good, bad, err
+	return good, []status.Condition{failed}, errors.Join(err, failedErr)
+}
+
+// parseCondition reads Type=Status. A bare type stands for Type=True.
+func parseCondition(param, text string) (status.Condition, error) {
+	name, value, hasValue := strings.Cut(text, "=")
+	if !hasValue {
+		value = "True"
+	}
+	condition := status.NewCondition(name, value)
+	if condition.Type == "" || !condition.Conventional() {
+		return condition, fmt.Errorf("%s %q is not of the form Type=Status, with a status of True, False or Unknown", param, text)
+	}
+	return condition, nil
 }
 
 func (c Config) query() framework.Query {
-	return framework.Query{APIVersion: c.APIVersion, Kind: c.Kind, Namespace: c.Namespace, Name: c.Name, LabelSelector: c.LabelSelector}
+	return framework.Query{
+		APIVersion: c.APIVersion, Kind: c.Kind, Namespace: c.Namespace, Name: c.Name, LabelSelector: c.LabelSelector,
+	}
 }
+
+func (c Config) timeout() time.Duration { return cmp.Or(c.Timeout, defaultTimeout) }
 
 // Methods describes ConditionLatency to scenario files.
 func Methods() []framework.Method {
 	return []framework.Method{fold.Define(framework.Method{
-		Name:     methodName,
-		Summary:  "Times objects of any kind from creation, or a new generation, to a condition or a CEL expression.",
-		PassRule: "Within the timeout count objects (by default all, and at least one) have the condition, and none has failed.",
-		Metrics:  []framework.MetricInfo{latencyMetric, milestoneMetric, readyMetric, failedMetric, unfinishedMetric, abandonedMetric},
+		Name:    methodName,
+		Summary: "Times objects of any kind from creation, or a new generation, to a condition or a CEL expression.",
+		PassRule: "Within the timeout, the objects have the condition and none has failed. The param count says how many " +
+			"objects: by default all, and at least one.",
+		Metrics: []framework.MetricInfo{latencyMetric, milestoneMetric, readyMetric, failedMetric, unfinishedMetric, abandonedMetric},
 	}, func() *latency { return &latency{} })}
 }
 

@@ -3,6 +3,7 @@ package conditions
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 
@@ -15,8 +16,26 @@ import (
 	"github.com/plimsoll/plimsoll/measurements/internal/status"
 )
 
-// mostMilestones keeps those that an object has reached within one word.
-const mostMilestones = 32
+// maxMilestones is the size of a milestoneSet.
+const maxMilestones = 32
+
+// milestoneSet has a bit for each milestone, in the order of their names.
+type milestoneSet uint32
+
+func firstMilestones(count int) milestoneSet { return 1<<count - 1 }
+
+func (s milestoneSet) has(index int) bool { return s>>index&1 == 1 }
+
+// indexes yields the milestones that are in the set.
+func (s milestoneSet) indexes() iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for i := 0; s>>i != 0; i++ {
+			if s.has(i) && !yield(i) {
+				return
+			}
+		}
+	}
+}
 
 // expressions are a config's, compiled.
 type expressions struct {
@@ -30,12 +49,18 @@ type expressions struct {
 
 func (c Config) compile() expressions {
 	set, milestones := expr.NewSet(c.APIVersion, c.Kind), ptr.Deref(c.Milestones, nil)
-	if len(milestones) > mostMilestones {
-		return expressions{err: fmt.Errorf("there are %d milestones, but the limit is %d", len(milestones), mostMilestones)}
+	if len(milestones) > maxMilestones {
+		return expressions{err: fmt.Errorf("there are %d milestones, but the limit is %d", len(milestones), maxMilestones)}
 	}
-	e := expressions{set: set, until: set.Predicate(c.Until, "until"), failedWhen: set.Predicate(c.FailedWhen, "failedWhen"), names: slices.Sorted(maps.Keys(milestones))}
+	e := expressions{
+		set:        set,
+		until:      set.Predicate(c.Until, "until"),
+		failedWhen: set.Predicate(c.FailedWhen, "failedWhen"),
+		names:      slices.Sorted(maps.Keys(milestones)),
+	}
 	for _, name := range e.names {
-		if e.milestones = append(e.milestones, set.Predicate(milestones[name], "milestones", name)); name == "" || milestones[name] == "" {
+		e.milestones = append(e.milestones, set.Predicate(milestones[name], "milestones", name))
+		if name == "" || milestones[name] == "" {
 			e.err = errors.Join(e.err, fmt.Errorf("milestone %q needs a name and an expression", name))
 		}
 	}
@@ -59,14 +84,18 @@ type evaluated struct {
 
 func (m *latency) followExpressions(sources *fold.Sources, query framework.Query) {
 	set := m.cel.set
-	if set.Keep("metadata.generation", "metadata.deletionTimestamp"); len(m.good)+len(m.bad) > 0 {
+	set.Keep("metadata.generation", "metadata.deletionTimestamp")
+	if len(m.good)+len(m.bad) > 0 {
 		set.Keep("status.conditions", "status.observedGeneration")
 	}
-	view := expr.NewView(set, func(u *unstructured.Unstructured, s expr.Snapshot) evaluated { return evaluated{s, status.Read(u)} })
+	set.UseRedactor(sources.Env().Redactor())
+	view := expr.NewView(set, func(u *unstructured.Unstructured, s expr.Snapshot) evaluated {
+		return evaluated{s, status.Read(u)}
+	})
 	follow(m, sources, view, query, m.byExpressions)
 }
 
-func (m *latency) byExpressions(c fold.Change[evaluated]) look {
+func (m *latency) byExpressions(c fold.Change[evaluated]) objectState {
 	pair := expr.PairOf(c, func(object *framework.Object[evaluated]) *expr.Snapshot { return &object.Value.Snapshot })
 	holds := func(e *expr.Expr, param string) (is, unclear bool) {
 		if e == nil {
@@ -82,7 +111,7 @@ func (m *latency) byExpressions(c fold.Change[evaluated]) look {
 	switch {
 	case failed:
 		l.outcome, l.explain = status.Failed, values(m.cel.failedWhen)
-	case l.outcome == status.Failed || l.outcome == status.Unclear:
+	case l.outcome == status.Failed || l.outcome == status.Unclear: // failedCondition has decided
 	case mayHaveFailed:
 		l.outcome, l.explain = status.Unclear, values(m.cel.failedWhen)
 	case mayHaveArrived:

@@ -2,7 +2,6 @@ package conditions
 
 import (
 	"cmp"
-	"iter"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -15,29 +14,38 @@ import (
 	"github.com/plimsoll/plimsoll/measurements/internal/status"
 )
 
-// look is how one version of an object stands.
-type look struct {
+// objectState is how one version of an object stands.
+type objectState struct {
 	generation int64
 	deleting   bool
 	outcome    status.Outcome
-	// dated says that the outcome is known to be of this generation.
+	// dated says that the status names the generation that it is of.
 	dated   bool
 	explain func() string
-	// reached has a bit for each milestone that is true.
-	reached uint32
+	// reached has the milestones that are true.
+	reached milestoneSet
 }
 
+// tracked is a selected object that exists.
 type tracked struct {
-	look
+	objectState
 	namespace, name string
 	// since is set while the object is being timed, and failedAt is when it last failed.
 	since, failedAt fold.Moment
-	// ahead has a bit for each milestone that is being timed.
-	ahead uint32
+	// pendingMilestones has the milestones that are being timed.
+	pendingMilestones milestoneSet
 }
 
-// starts accounts for each creation and new generation that gave no sample of its own.
-type starts struct{ all, merged, atOnce, undated, deleted int }
+func (t *tracked) isTimed() bool { return !t.since.IsZero() }
+
+// starts counts creations and new generations, and why some of them gave no sample.
+type starts struct {
+	all     int
+	merged  int // came while an earlier one was being timed
+	atOnce  int // were as wanted at once
+	undated int // left a status that was as wanted, and named no generation
+	deleted int
+}
 
 type latency struct {
 	good, bad []status.Condition
@@ -60,17 +68,20 @@ func (m *latency) Attach(sources *fold.Sources, config Config) error {
 	*m = latency{objects: map[types.UID]*tracked{}, ready: sources.NewGauge()}
 	m.good, m.bad, _ = config.conditions()
 	m.cel = config.compile()
-	if m.milestones = make([]fold.Durations, len(m.cel.names)); m.cel.any() {
+	m.milestones = make([]fold.Durations, len(m.cel.names))
+	if m.cel.any() {
 		m.followExpressions(sources, config.query())
 	} else {
-		follow(m, sources, status.View, config.query(), func(c fold.Change[status.Status]) look { return m.byConditions(&c.New.Value) })
+		follow(m, sources, status.View, config.query(), func(c fold.Change[status.Status]) objectState {
+			return m.byConditions(&c.New.Value)
+		})
 	}
 	return nil
 }
 
-func (m *latency) byConditions(s *status.Status) look {
+func (m *latency) byConditions(s *status.Status) objectState {
 	outcome, _ := s.Judge(m.good, m.bad)
-	return look{
+	return objectState{
 		generation: s.Generation, deleting: s.Deleting, outcome: outcome, dated: len(m.good) > 0 && s.Dated(m.good[0]),
 		explain: func() string { return s.Explain(m.good, m.bad) },
 	}
@@ -86,21 +97,23 @@ func (*latency) Adjust(start, next Config) (Config, error) {
 	return next, nil
 }
 
-func follow[T any](m *latency, sources *fold.Sources, view framework.View[T], query framework.Query, read func(fold.Change[T]) look) {
+// follow watches the objects. read says how the new version in a change stands.
+func follow[T any](
+	m *latency, sources *fold.Sources, view framework.View[T], query framework.Query, read func(fold.Change[T]) objectState,
+) {
 	fold.Watch(sources, view, query, func(c fold.Change[T]) {
-		object, now := c.Object(), look{deleting: true}
+		now := objectState{deleting: true}
 		if c.New != nil {
 			now = read(c)
 		}
-		switch t := m.objects[object.UID]; {
+		object := c.Object()
+		t := m.objects[object.UID]
+		switch {
 		case t == nil && now.deleting:
 		case t == nil:
-			t = &tracked{namespace: object.Namespace, name: object.Name}
-			m.objects[object.UID] = t
-			m.counts[t.outcome]++
-			if m.seen++; c.Initial {
+			t = m.add(object.UID, object.Namespace, object.Name)
+			if c.Initial {
 				m.earlier++
-				t.generation = now.generation
 			} else {
 				m.begin(t, now, c.When, 1, c.Net)
 			}
@@ -110,7 +123,7 @@ func follow[T any](m *latency, sources *fold.Sources, view framework.View[T], qu
 			m.drop(t, now, c.When)
 		default:
 			if now.generation != t.generation {
-				m.renew(t, now, c.When, c.Net)
+				m.onNewGeneration(t, now, c.When, c.Net)
 			}
 			m.advance(t, now, c.When)
 		}
@@ -118,74 +131,79 @@ func follow[T any](m *latency, sources *fold.Sources, view framework.View[T], qu
 	})
 }
 
-func (m *latency) renew(t *tracked, now look, when fold.Moment, net bool) {
+func (m *latency) add(uid types.UID, namespace, name string) *tracked {
+	t := &tracked{namespace: namespace, name: name}
+	m.objects[uid] = t
+	m.counts[t.outcome]++
+	m.seen++
+	return t
+}
+
+// onNewGeneration starts the clock again. afterGap says that the states in between went unseen.
+func (m *latency) onNewGeneration(t *tracked, now objectState, when fold.Moment, afterGap bool) {
 	generations := int(max(now.generation-t.generation, 1))
-	if t.since.IsZero() && now.outcome == status.Ready && !now.dated {
+	wasTimed := t.isTimed()
+	if !wasTimed && now.outcome == status.Ready && !now.dated {
 		m.starts.all += generations
 		m.starts.undated += generations
 		return
 	}
-	timing := !t.since.IsZero()
-	if m.begin(t, now, when, generations, net); !timing {
-		t.ahead &^= now.reached // those hold from the generation before
+	m.begin(t, now, when, generations, afterGap)
+	if !wasTimed {
+		t.pendingMilestones &^= now.reached // those milestones still hold from the generation before
 	}
 }
 
 // begin starts the clock for that many creations or generations, which were seen as one change.
-func (m *latency) begin(t *tracked, now look, when fold.Moment, changes int, net bool) {
+func (m *latency) begin(t *tracked, now objectState, when fold.Moment, changes int, afterGap bool) {
 	m.starts.all += changes
 	m.starts.merged += changes - 1
 	switch {
-	case !t.since.IsZero():
+	case t.isTimed():
 		m.starts.merged++
-	case now.outcome == status.Ready && !net:
-		m.starts.atOnce++ // it was not earned by this change, unless the steps between went unseen
+	case now.outcome == status.Ready && !afterGap:
+		m.starts.atOnce++ // after a gap, the object may have been unready in between, so it is timed
 	default:
-		t.since, t.failedAt, t.ahead = when, when, 1<<len(m.milestones)-1
+		t.since = when
+		t.failedAt = when
+		t.pendingMilestones = firstMilestones(len(m.milestones))
 	}
 }
 
-func (m *latency) advance(t *tracked, now look, when fold.Moment) {
+// advance takes an object's new version, and records the times that the version ends.
+func (m *latency) advance(t *tracked, now objectState, when fold.Moment) {
 	if now.outcome == status.Failed && t.outcome != status.Failed {
 		t.failedAt = when
 	}
 	m.counts[t.outcome]--
 	m.counts[now.outcome]++
-	for i := range bits(t.ahead & now.reached) {
+	for i := range (t.pendingMilestones & now.reached).indexes() {
 		m.milestones[i].Add(when.Since(t.since))
 	}
-	t.ahead &^= now.reached
-	if t.look = now; now.outcome != status.Ready {
+	t.pendingMilestones &^= now.reached
+	t.objectState = now
+	if now.outcome != status.Ready {
 		return
 	}
-	if m.everReady = true; !t.since.IsZero() {
-		m.durations.Add(when.Since(t.since))
-		m.slowest.Offer(t.namespace, t.name, when.Since(t.since))
+	m.everReady = true
+	if t.isTimed() {
+		took := when.Since(t.since)
+		m.durations.Add(took)
+		m.slowest.Offer(t.namespace, t.name, took)
 		m.abandonMilestones(t, when)
 		t.since = fold.Moment{}
 	}
 }
 
 func (m *latency) abandonMilestones(t *tracked, when fold.Moment) {
-	for i := range bits(t.ahead) {
+	for i := range t.pendingMilestones.indexes() {
 		m.milestones[i].AddAbandoned(when.Since(t.since))
 	}
-	t.ahead = 0
-}
-
-// bits yields the places of the bits that are set.
-func bits(word uint32) iter.Seq[int] {
-	return func(yield func(int) bool) {
-		for i := 0; word>>i != 0; i++ {
-			if word>>i&1 == 1 && !yield(i) {
-				return
-			}
-		}
-	}
+	t.pendingMilestones = 0
 }
 
 // drop forgets a deleted object. The time that it waited is a lower bound on its sample.
-func (m *latency) drop(t *tracked, last look, when fold.Moment) {
+func (m *latency) drop(t *tracked, last objectState, when fold.Moment) {
 	if last.outcome == status.Failed {
 		m.advance(t, last, when)
 	}
@@ -195,10 +213,11 @@ func (m *latency) drop(t *tracked, last look, when fold.Moment) {
 	} else {
 		m.counts[t.outcome]--
 	}
-	if !t.since.IsZero() {
+	if t.isTimed() {
 		m.durations.AddAbandoned(when.Since(t.since))
 		m.abandonMilestones(t, when)
-		if m.starts.deleted++; t.outcome != status.Failed {
+		m.starts.deleted++
+		if t.outcome != status.Failed {
 			m.abandoned++
 		}
 	}
@@ -206,20 +225,24 @@ func (m *latency) drop(t *tracked, last look, when fold.Moment) {
 
 func (t *tracked) String() string { return fold.Name(t.namespace, t.name) + ": " + t.explain() }
 
-func (m *latency) evidence(config Config) bool {
+// hasEvidence reports whether any object was seen. A count of zero needs none.
+func (m *latency) hasEvidence(config Config) bool {
 	return m.seen > 0 || config.Name == "" && ptr.Deref(config.Count, 1) == 0
 }
 
 func (m *latency) done(config Config) bool {
 	if config.Count == nil {
-		return m.evidence(config) && m.counts[status.Unfinished]+m.counts[status.Unclear] == 0
+		return m.hasEvidence(config) && m.counts[status.Unfinished]+m.counts[status.Unclear] == 0
 	}
-	return m.evidence(config) && m.counts[status.Ready]+m.counts[status.Failed] >= *config.Count
+	return m.hasEvidence(config) && m.counts[status.Ready]+m.counts[status.Failed] >= *config.Count
 }
 
 func (m *latency) Wait(config Config) fold.Wait {
-	return fold.Wait{Timeout: cmp.Or(config.Timeout, defaultTimeout), Done: func() bool {
-		// After an error in an expression there can be no pass, so only the objects that it works on are waited for.
-		return m.done(config) || m.errors.Count > 0 && m.counts[status.Unfinished] == 0 && m.seen >= ptr.Deref(config.Count, 0)
+	return fold.Wait{Timeout: config.timeout(), Done: func() bool {
+		if m.done(config) {
+			return true
+		}
+		// After an error in an expression there can be no pass. The wait is then only for the objects without an error.
+		return m.errors.Count > 0 && m.counts[status.Unfinished] == 0 && m.seen >= ptr.Deref(config.Count, 0)
 	}}
 }

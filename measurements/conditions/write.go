@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/internal/wording"
 	"github.com/plimsoll/plimsoll/measurements/internal/selection"
 	"github.com/plimsoll/plimsoll/measurements/internal/status"
 	"github.com/plimsoll/plimsoll/reports"
@@ -16,9 +16,9 @@ import (
 func (m *latency) Write(sheet *fold.Sheet, config Config) {
 	what := selection.Describe(config.Kind, config.query())
 	switch {
-	case m.evidence(config):
+	case m.hasEvidence(config):
 	case config.Name != "" || config.Count != nil:
-		sheet.Decide("", reports.Fail, fmt.Sprintf("no %s appeared within %v", what, sheet.Waited(cmp.Or(config.Timeout, defaultTimeout))))
+		sheet.Decide("", reports.Fail, fmt.Sprintf("no %s appeared within %v", what, sheet.Waited(config.timeout())))
 		return
 	default:
 		sheet.Doubt("no " + what + " was seen")
@@ -39,7 +39,8 @@ func (m *latency) Write(sheet *fold.Sheet, config Config) {
 	switch {
 	case config.Count == nil:
 		sheet.Require(fold.Exactly(unfinishedMetric.Name, 0), unfinished)
-		if !m.everReady && m.counts == [len(m.counts)]int{} {
+		noneLeft := m.counts == [len(m.counts)]int{}
+		if noneLeft && !m.everReady {
 			sheet.Doubt(fmt.Sprintf("every %s was deleted before it had %s", what, cmp.Or(config.Until, config.Condition, "Ready=True")))
 		}
 	case m.done(config):
@@ -47,7 +48,8 @@ func (m *latency) Write(sheet *fold.Sheet, config Config) {
 	default:
 		sheet.Require(fold.AtLeast(readyMetric.Name, *config.Count), unfinished)
 	}
-	sheet.Require(fold.Exactly(failedMetric.Name, 0), cmp.Or(m.describe(status.Failed), m.deletedFailure, m.describe(status.Unclear)))
+	failures := cmp.Or(m.describe(status.Failed), m.deletedFailure, m.describe(status.Unclear))
+	sheet.Require(fold.Exactly(failedMetric.Name, 0), failures)
 }
 
 func (m *latency) writeCounts(sheet *fold.Sheet, config Config) {
@@ -69,8 +71,11 @@ func (m *latency) writeCounts(sheet *fold.Sheet, config Config) {
 	sheet.Series(readyMetric, &m.ready.Timeline)
 }
 
-// writeClock writes the finished times, and those of the objects that are being timed for it. It counts the latter.
-func (m *latency) writeClock(sheet *fold.Sheet, info framework.MetricInfo, finished *fold.Durations, timed func(*tracked) bool) (failed, unfinished int) {
+// writeDistribution writes one distribution: its finished times, and those of the objects that are still being timed for it.
+// It returns how many of those objects have failed, and how many are unfinished.
+func (m *latency) writeDistribution(
+	sheet *fold.Sheet, info framework.MetricInfo, finished *fold.Durations, timed func(*tracked) bool,
+) (failed, unfinished int) {
 	durations := finished.Clone()
 	var running []fold.Moment
 	for _, t := range m.objects {
@@ -90,10 +95,12 @@ func (m *latency) writeClock(sheet *fold.Sheet, info framework.MetricInfo, finis
 }
 
 func (m *latency) writeTimes(sheet *fold.Sheet) {
-	failed, unfinished := m.writeClock(sheet, latencyMetric, &m.durations, func(t *tracked) bool { return !t.since.IsZero() })
+	failed, unfinished := m.writeDistribution(sheet, latencyMetric, &m.durations, (*tracked).isTimed)
+	timed := m.durations.Len() + m.starts.deleted + failed + unfinished
 	for i, name := range m.cel.names {
-		m.writeClock(sheet.With("name", name), milestoneMetric, &m.milestones[i], func(t *tracked) bool { return t.ahead>>i&1 == 1 })
-		if timed := m.durations.Len() + m.starts.deleted + failed + unfinished; m.milestones[i].Len() < timed {
+		isPending := func(t *tracked) bool { return t.pendingMilestones.has(i) }
+		m.writeDistribution(sheet.With("name", name), milestoneMetric, &m.milestones[i], isPending)
+		if m.milestones[i].Len() < timed {
 			sheet.Notef("%d of %d timed objects were seen to reach the milestone %s", m.milestones[i].Len(), timed, name)
 		}
 	}
@@ -101,7 +108,10 @@ func (m *latency) writeTimes(sheet *fold.Sheet) {
 	selection.NoteUnsampled(sheet, m.starts.all, "creations and new generations", m.durations.Len(), latencyMetric.Name,
 		selection.Unsampled{Count: m.starts.merged, Why: "came while an earlier one of the same object was being timed"},
 		selection.Unsampled{Count: m.starts.atOnce, Why: "were as wanted at once"},
-		selection.Unsampled{Count: m.starts.undated, Why: "were not timed, as the object was still as wanted and no observedGeneration said otherwise"},
+		selection.Unsampled{
+			Count: m.starts.undated,
+			Why:   "were not timed, as the object was still as wanted and no observedGeneration said otherwise",
+		},
 		selection.Unsampled{Count: m.starts.deleted, Why: "ended in deletion"},
 		selection.Unsampled{Count: failed, Why: "failed"},
 		selection.Unsampled{Count: unfinished, Why: "are unfinished"})
@@ -112,7 +122,6 @@ func (m *latency) writeTimes(sheet *fold.Sheet) {
 
 // describe names the first few objects with one of the outcomes, and says where each stands.
 func (m *latency) describe(outcomes ...status.Outcome) string {
-	const named = 3
 	var all []*tracked
 	for _, t := range m.objects {
 		if slices.Contains(outcomes, t.outcome) {
@@ -122,12 +131,11 @@ func (m *latency) describe(outcomes ...status.Outcome) string {
 	slices.SortFunc(all, func(a, b *tracked) int {
 		return cmp.Or(cmp.Compare(b.outcome, a.outcome), cmp.Compare(a.namespace, b.namespace), cmp.Compare(a.name, b.name))
 	})
-	var lines []string
-	for _, t := range all[:min(len(all), named)] {
-		lines = append(lines, t.String())
+	// An explanation evaluates expressions, so only the lines that are shown get one.
+	const maxNamed = 3
+	lines := make([]string, len(all))
+	for i, t := range all[:min(len(all), maxNamed)] {
+		lines[i] = t.String()
 	}
-	if len(all) > named {
-		lines = append(lines, fmt.Sprintf("and %d more", len(all)-named))
-	}
-	return strings.Join(lines, "; ")
+	return wording.Some(lines, maxNamed, "; ")
 }

@@ -12,8 +12,8 @@ func Methods() []framework.Method {
 		fold.Define(framework.Method{
 			Name:    startupName,
 			Summary: "Times each new pod from first seen to scheduled, Running and Ready.",
-			PassRule: "Each percentile of startup is within its threshold, also among stateful and stateless pods alone. " +
-				"An unfinished pod counts from its age upward, and one that was deleted unready counts with the time that it waited. None may fail before it is Ready. With no new pod the result is inconclusive.",
+			PassRule: "Each percentile of startup is within its threshold, for all pods and for stateful and stateless pods " +
+				"separately. No pod fails before it is Ready. With no new pod the result is inconclusive.",
 			Metrics:    startupMetrics(),
 			NeedsStart: true,
 		}, func() *startup { return &startup{} }),

@@ -47,13 +47,13 @@ func (c StartupConfig) query() framework.Query {
 	return framework.Query{Namespace: c.Namespace, LabelSelector: c.LabelSelector, FieldSelector: c.FieldSelector}
 }
 
-// The stretches of a pod's start.
+// The stages of a pod's start that are timed. They overlap.
 const (
 	toReady = iota
 	toScheduled
 	toRunning
 	scheduledToRunning
-	stretches
+	stages
 )
 
 func latency(name, doc string) framework.MetricInfo {
@@ -61,29 +61,42 @@ func latency(name, doc string) framework.MetricInfo {
 }
 
 var (
-	stretchMetrics = [stretches]framework.MetricInfo{
+	stageMetrics = [stages]framework.MetricInfo{
 		toReady:            latency("startup", "From first seen to Ready."),
 		toScheduled:        latency("schedule", "From first seen to bound to a node."),
 		toRunning:          latency("create_to_run", "From first seen to the phase Running."),
 		scheduledToRunning: latency("schedule_to_run", "From bound to a node to the phase Running."),
 	}
-	startedMetric    = framework.MetricInfo{Name: "started", Unit: reports.Count, Better: reports.Neutral, Doc: "New pods that became Ready, or ran to success."}
-	unfinishedMetric = framework.MetricInfo{Name: "unfinished", Unit: reports.Count, Better: reports.Lower, Exact: true, Doc: "New pods that have not been Ready yet."}
-	abandonedMetric  = framework.MetricInfo{Name: "abandoned", Unit: reports.Count, Better: reports.Lower, Doc: "New pods that were deleted before they were Ready."}
-	failedMetric     = framework.MetricInfo{Name: "failed", Unit: reports.Count, Better: reports.Lower, Exact: true, Doc: "New pods that failed before they were Ready."}
+	startedMetric = framework.MetricInfo{
+		Name: "started", Unit: reports.Count, Better: reports.Neutral,
+		Doc: "New pods that became Ready, or ran to success.",
+	}
+	unfinishedMetric = framework.MetricInfo{
+		Name: "unfinished", Unit: reports.Count, Better: reports.Lower, Exact: true,
+		Doc: "New pods that have not been Ready yet.",
+	}
+	abandonedMetric = framework.MetricInfo{
+		Name: "abandoned", Unit: reports.Count, Better: reports.Lower,
+		Doc: "New pods that were deleted before they were Ready.",
+	}
+	failedMetric = framework.MetricInfo{
+		Name: "failed", Unit: reports.Count, Better: reports.Lower, Exact: true,
+		Doc: "New pods that failed before they were Ready.",
+	}
 )
 
 func startupMetrics() []framework.MetricInfo {
-	metrics := append(stretchMetrics[:], startedMetric, unfinishedMetric, abandonedMetric, failedMetric)
+	metrics := append(stageMetrics[:], startedMetric, unfinishedMetric, abandonedMetric, failedMetric)
 	for _, class := range []string{"stateless", "stateful"} {
-		for _, m := range stretchMetrics {
-			metrics = append(metrics, latency(class+"."+m.Name, m.Name+" of "+class+" pods alone. Present once a pod has had a persistent volume."))
+		for _, m := range stageMetrics {
+			doc := m.Name + " of " + class + " pods alone. Present once a pod has had a persistent volume."
+			metrics = append(metrics, latency(class+"."+m.Name, doc))
 		}
 	}
 	return metrics
 }
 
-type latencies [stretches]fold.Durations
+type latencies [stages]fold.Durations
 
 func (l *latencies) clone() *latencies {
 	var c latencies
@@ -96,6 +109,7 @@ func (l *latencies) clone() *latencies {
 // classes holds the samples. Until there is a stateful pod, all pods are stateless, and one set does for both.
 type classes struct{ all, stateless, stateful *latencies }
 
+// of returns the sets that a pod's samples go to. The second is nil while one set does for both classes.
 func (c *classes) of(pod *podview.Pod) [2]*latencies {
 	if !pod.Stateful {
 		return [2]*latencies{c.all, c.stateless}
@@ -113,8 +127,8 @@ type starting struct {
 	running            bool
 }
 
-// pending returns when each stretch that the pod is in began. The others are zero.
-func (s *starting) pending() (since [stretches]fold.Moment) {
+// pending returns when each stage that the pod is in began. The other stages' times are zero.
+func (s *starting) pending() (since [stages]fold.Moment) {
 	since[toReady] = s.created
 	if !s.running {
 		since[toRunning], since[scheduledToRunning] = s.created, s.scheduled
@@ -150,56 +164,68 @@ func (m *startup) Wait(config StartupConfig) fold.Wait {
 }
 
 func (m *startup) onPod(c podview.Change) {
-	var s *starting
-	switch {
-	case c.Old == nil && (c.Initial || !c.Net && c.New.Value.Phase != podview.Pending):
-		m.earlier++ // a pod is created Pending, so this one only came into the selector
+	s := m.startingPod(c)
+	if s == nil {
 		return
-	case c.Old == nil:
-		s = &starting{pod: c.New, created: c.When}
-		m.starting[c.New.UID] = s
-	case c.Old.Value.Ready:
-		return
-	default:
-		if s = m.starting[c.Old.UID]; s == nil {
-			return
-		}
 	}
 	switch {
 	case c.New == nil || c.New.Value.Terminating:
 		m.abandoned++
 		m.abandon(s, c.When)
 	case c.New.Value.Phase == podview.Failed:
-		if m.failed++; m.failed == 1 {
+		m.failed++
+		if m.failed == 1 {
 			m.firstFailure = "pod " + podview.Name(c.New) + ": " + c.New.Value.Why()
 		}
 		m.abandon(s, c.When)
-	case !m.advance(s, c.New, c.When):
-		return
+	default:
+		started := m.advance(s, c.New, c.When)
+		if !started {
+			return
+		}
 	}
 	delete(m.starting, c.Object().UID)
+}
+
+// startingPod returns the pod that a change is about, or nil if that pod is not being timed. It begins to time a new pod.
+func (m *startup) startingPod(c podview.Change) *starting {
+	if c.Old != nil {
+		if c.Old.Value.Ready {
+			return nil
+		}
+		return m.starting[c.Old.UID]
+	}
+	// A pod is created Pending. One that first shows in another phase, with no gap before, only came into the selector.
+	onlyNewlySelected := !c.Net && c.New.Value.Phase != podview.Pending
+	if c.Initial || onlyNewlySelected {
+		m.earlier++
+		return nil
+	}
+	s := &starting{pod: c.New, created: c.When}
+	m.starting[c.New.UID] = s
+	return s
 }
 
 // abandon takes the time that a pod has waited in vain as a lower bound.
 func (m *startup) abandon(s *starting, when fold.Moment) {
 	for _, set := range m.samples.of(&s.pod.Value) {
-		for stretch, since := range s.pending() {
+		for stage, since := range s.pending() {
 			if set != nil && !since.IsZero() {
-				set[stretch].AddAbandoned(when.Since(since))
+				set[stage].AddAbandoned(when.Since(since))
 			}
 		}
 	}
 }
 
-// advance records the stretches that a pod has completed, and reports whether that was the last.
+// advance records the stages that a pod has completed, and reports whether the pod has started.
 func (m *startup) advance(s *starting, pod *podview.Object, when fold.Moment) bool {
 	p := &pod.Value
 	s.pod = pod
 	sets := m.samples.of(p)
-	record := func(stretch int, since fold.Moment) {
+	record := func(stage int, since fold.Moment) {
 		for _, set := range sets {
 			if set != nil {
-				set[stretch].Add(when.Since(since))
+				set[stage].Add(when.Since(since))
 			}
 		}
 	}
@@ -240,7 +266,8 @@ func (m *startup) Write(sheet *fold.Sheet, config StartupConfig) {
 	}
 
 	sheet.Slowest(&m.slowest)
-	if podview.Blame(sheet, unfinished); pods == 0 {
+	podview.Blame(sheet, unfinished)
+	if pods == 0 {
 		sheet.BlameMissingPods(config.query())
 	}
 	stuck := podview.Explain(unfinished)
@@ -250,8 +277,10 @@ func (m *startup) Write(sheet *fold.Sheet, config StartupConfig) {
 	if m.earlier > 0 {
 		sheet.Notef("pods that existed already, and gave no sample: %d", m.earlier)
 	}
-	selection.NoteUnsampled(sheet, pods, "new pods", started, "startup", selection.Unsampled{Count: len(unfinished), Why: "are unfinished"},
-		selection.Unsampled{Count: m.abandoned, Why: "were deleted first"}, selection.Unsampled{Count: m.failed, Why: "failed"})
+	selection.NoteUnsampled(sheet, pods, "new pods", started, "startup",
+		selection.Unsampled{Count: len(unfinished), Why: "are unfinished"},
+		selection.Unsampled{Count: m.abandoned, Why: "were deleted first"},
+		selection.Unsampled{Count: m.failed, Why: "failed"})
 	// A failed pod is in no percentile, so the thresholds alone would pass it.
 	sheet.Require(fold.Exactly(failedMetric.Name, 0), m.firstFailure)
 	if !sheet.Has("startup.p99") {
@@ -265,20 +294,20 @@ func (m *startup) Write(sheet *fold.Sheet, config StartupConfig) {
 }
 
 func (m *startup) writeClass(sheet *fold.Sheet, prefix string, set *latencies, includes func(*podview.Pod) bool) {
-	for stretch, info := range stretchMetrics {
+	for stage, info := range stageMetrics {
 		var running []fold.Moment
 		for _, s := range m.starting {
-			if since := s.pending()[stretch]; !since.IsZero() && includes(&s.pod.Value) {
+			if since := s.pending()[stage]; !since.IsZero() && includes(&s.pod.Value) {
 				running = append(running, since)
 			}
 		}
 		info.Name = prefix + info.Name
-		sheet.Durations(info, &set[stretch], running...)
+		sheet.Durations(info, &set[stage], running...)
 	}
 }
 
-// require adds the thresholds. One that a higher percentile's implies is left out, unless its own
-// param sets it, so that an expectation on startup.p99 alone replaces the default.
+// require adds a rule for each percentile. A rule that follows from a higher percentile's is left out, unless its own
+// param sets it. That way an expectation on startup.p99 alone replaces the whole default.
 func (c StartupConfig) require(sheet *fold.Sheet, detail string) {
 	var tightest time.Duration
 	for _, p := range []struct {

@@ -22,9 +22,18 @@ const (
 )
 
 var (
-	throughputMetric = framework.MetricInfo{Name: "throughput", Unit: reports.PerSecond, Better: reports.Higher, Distribution: true, Doc: "Pods bound per second, in each interval that had any."}
-	meanMetric       = framework.MetricInfo{Name: "throughput.mean", Unit: reports.PerSecond, Better: reports.Higher, Doc: "Pods bound per second over all, less the pauses longer than an interval."}
-	scheduledMetric  = framework.MetricInfo{Name: "scheduled", Unit: reports.Count, Better: reports.Neutral, Doc: "Pods bound to a node since the start."}
+	throughputMetric = framework.MetricInfo{
+		Name: "throughput", Unit: reports.PerSecond, Better: reports.Higher, Distribution: true,
+		Doc: "Pods bound per second, in each interval that had any.",
+	}
+	meanMetric = framework.MetricInfo{
+		Name: "throughput.mean", Unit: reports.PerSecond, Better: reports.Higher,
+		Doc: "Pods bound per second over the whole time, leaving out pauses longer than an interval.",
+	}
+	scheduledMetric = framework.MetricInfo{
+		Name: "scheduled", Unit: reports.Count, Better: reports.Neutral,
+		Doc: "Pods bound to a node since the start.",
+	}
 )
 
 // ThroughputConfig selects pods, and bounds their rate of scheduling.
@@ -55,9 +64,11 @@ type throughput struct {
 	total    reports.Timeline
 	// late counts the bindings that may belong to an earlier window than the one that they were seen in.
 	scheduled, late int
-	// busy sums the gaps between bindings, but for idle ones. Lateness at the ends of a burst may hide slack more.
-	busy, slack time.Duration
-	gaps        int
+	// busy adds up the gaps between the bindings of each burst, and gaps counts them.
+	busy time.Duration
+	gaps int
+	// slack is how much longer the bursts may really have been, as their first bindings were seen late.
+	slack time.Duration
 }
 
 // window is one interval of a burst of bindings. A burst ends at a pause as long as an interval.
@@ -83,11 +94,8 @@ func (m *throughput) Attach(sources *fold.Sources, config ThroughputConfig) erro
 }
 
 func (m *throughput) onPod(e podview.Change) {
-	if e.Initial || e.New == nil || e.New.Value.Node.Empty() || e.Old != nil && !e.Old.Value.Node.Empty() {
+	if !isBinding(e) {
 		return
-	}
-	if e.Old == nil && !e.Net && e.New.Value.Phase != podview.Pending {
-		return // bound long ago, and only now selected
 	}
 	w := &m.open
 	if gap := e.When.At.Sub(w.last); w.count == 0 || gap >= m.interval {
@@ -113,12 +121,25 @@ func (m *throughput) onPod(e podview.Change) {
 	m.total.Set(e.When.At, float64(m.scheduled))
 }
 
+// isBinding reports whether a change shows that a pod was bound to a node after the start.
+func isBinding(e podview.Change) bool {
+	if e.Initial || e.New == nil || e.New.Value.Node.Empty() {
+		return false
+	}
+	if e.Old != nil {
+		return e.Old.Value.Node.Empty()
+	}
+	// A pod that first shows in a later phase, with no gap before, was bound long ago and is only now selected.
+	return e.Net || e.New.Value.Phase == podview.Pending
+}
+
+// addRate adds the open window's rate. Its lower bound leaves out the bindings that may belong to an earlier window.
 func (m *throughput) addRate(rates *reports.Samples, rate float64) {
 	rates.AddRange(rate, rate*float64(m.open.sure)/float64(m.open.count), rate)
 }
 
-// closeBurst adds the open window as a burst's last. That one is partly idle, so it is rated over its
-// busy part; but never above the window before it, lest two pods in a millisecond set the maximum.
+// closeBurst adds the open window as the last of a burst. That window is partly idle, so its rate is taken over its
+// busy part. The rate is capped at the previous window's, or two pods in a millisecond would set the maximum.
 func (m *throughput) closeBurst(rates *reports.Samples) {
 	w := &m.open
 	if w.count == 0 {
@@ -153,7 +174,8 @@ func (m *throughput) Write(sheet *fold.Sheet, config ThroughputConfig) {
 	sheet.Series(scheduledMetric, &m.total)
 
 	if m.scheduled == 0 {
-		sheet.Decide(scheduledMetric.Name, reports.Inconclusive, "no "+selection.Describe("pod", config.query())+" was seen to be scheduled")
+		reason := "no " + selection.Describe("pod", config.query()) + " was seen to be scheduled"
+		sheet.Decide(scheduledMetric.Name, reports.Inconclusive, reason)
 	} else {
 		sheet.Decide("", reports.Pass, "")
 	}

@@ -74,11 +74,12 @@ func TestEachKindThroughItsLife(t *testing.T) {
 					resulttest.Check(t, resulttest.Gather(t, m), reports.Pass, append(more, fmt.Sprint("ready == ", want), fmt.Sprint("expected == ", want))...)
 				}
 			}
+			created := time.Now()
 			client.Create(c.object)
 			check(c.first, "rollouts == 0")
 			took, _ := resulttest.Gather(t, named).Metric("converge.max")
-			if _, most := took.Bounds(); most <= 0 { // a stall of this process makes it a range from 0
-				t.Errorf("converge.max is %+v", took)
+			if limit := time.Since(created).Seconds(); took.Samples != 1 || took.Value <= 0 || took.Value > limit {
+				t.Errorf("converge.max is %+v, want one sample above 0 and within %v", took, limit)
 			}
 			client.Patch(c.object, c.change)
 			check(c.then)

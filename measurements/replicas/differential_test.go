@@ -1,8 +1,5 @@
 package replicas_test
 
-// These tests give the real controllers random specs, and change them in the middle of their rollouts. Whenever the
-// measurement passes, the API server is asked whether it was right: by the status, and by a version that each template carries.
-
 import (
 	"context"
 	"fmt"
@@ -181,19 +178,44 @@ func (r *trial) passes(want int) []corev1.Pod {
 	return pods
 }
 
-// The DaemonSet and StatefulSet controllers can sleep through the end of minReadySeconds while
-// there is a pod too many. Any change of the workload wakes them.
+// gatherWakingTheController works around the DaemonSet and StatefulSet controllers, which can sleep through the end of
+// minReadySeconds. It changes a workload only while that has stood still with a status that is itself incomplete.
+// So it never wakes a measurement that should have ended its wait.
 func (r *trial) gatherWakingTheController() reports.Result {
 	var waker sync.WaitGroup
 	defer waker.Wait()
 	gathering, stop := context.WithCancel(r.Context())
 	defer stop()
 	waker.Go(func() {
+		previous := ""
 		for times.Sleep(gathering, 5*time.Second) {
-			r.patch("metadata: {labels: {woken: at-%d}}", time.Now().Unix())
+			version := r.versionAwaitingMinReady(gathering)
+			if version != "" && version == previous {
+				r.patch("metadata: {labels: {woken: at-%d}}", time.Now().Unix())
+			}
+			previous = version
 		}
 	})
 	return resulttest.Gather(r, r.m)
+}
+
+// versionAwaitingMinReady returns the resourceVersion of a DaemonSet or StatefulSet that has
+// minReadySeconds, and whose status lacks pods. It is empty for any other workload.
+func (r *trial) versionAwaitingMinReady(ctx context.Context) string {
+	switch r.object.(type) {
+	case *appsv1.DaemonSet:
+		set, err := r.api.AppsV1().DaemonSets(r.namespace).Get(ctx, r.name, metav1.GetOptions{})
+		if err == nil && set.Spec.MinReadySeconds > 0 &&
+			min(set.Status.NumberAvailable, set.Status.UpdatedNumberScheduled) < set.Status.DesiredNumberScheduled {
+			return set.ResourceVersion
+		}
+	case *appsv1.StatefulSet:
+		set, err := r.api.AppsV1().StatefulSets(r.namespace).Get(ctx, r.name, metav1.GetOptions{})
+		if err == nil && set.Spec.MinReadySeconds > 0 && set.Status.AvailableReplicas < max(*set.Spec.Replicas, set.Status.Replicas) {
+			return set.ResourceVersion
+		}
+	}
+	return ""
 }
 
 func (r *trial) agrees(holds bool, format string, args ...any) {

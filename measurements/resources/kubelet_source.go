@@ -51,9 +51,14 @@ func kubelets(env *framework.Env, config Config) (func(context.Context, string) 
 		defer func() { <-slots }()
 		readings, err := readKubelet(ctx, core, node)
 		if err != nil {
-			return nodeScrape{Trouble: err.Error(), Simulated: errors.Is(err, endpoint.ErrSimulated), Refused: apierrors.IsForbidden(err)}
+			return nodeScrape{
+				Trouble:   err.Error(),
+				Simulated: errors.Is(err, endpoint.ErrSimulated),
+				Refused:   apierrors.IsForbidden(err),
+			}
 		}
-		return nodeScrape{Readings: slices.DeleteFunc(readings, func(r reading) bool { return config.Namespace != "" && r.ID.Namespace != config.Namespace })}
+		inAnotherNamespace := func(r reading) bool { return config.Namespace != "" && r.ID.Namespace != config.Namespace }
+		return nodeScrape{Readings: slices.DeleteFunc(readings, inAnotherNamespace)}
 	}, err
 }
 
@@ -63,7 +68,8 @@ func readKubelet(ctx context.Context, core corev1client.CoreV1Interface, node st
 	if err := endpoint.Reachable(ctx, core, node); err != nil {
 		return nil, err
 	}
-	answer := core.RESTClient().Get().Resource("nodes").Name(node).SubResource("proxy").Suffix("metrics", "resource").MaxRetries(0).Do(ctx)
+	request := core.RESTClient().Get().Resource("nodes").Name(node).SubResource("proxy").Suffix("metrics", "resource")
+	answer := request.MaxRetries(0).Do(ctx)
 	if err := answer.Error(); err != nil {
 		return nil, err
 	}
@@ -90,8 +96,9 @@ func parse(text []byte) ([]reading, error) {
 					id.Container = label.GetValue()
 				}
 			}
-			// Two of the three are zero. The bounds keep out NaN and infinity.
-			if value := metric.GetGauge().GetValue() + metric.GetCounter().GetValue() + metric.GetUntyped().GetValue(); value >= 0 && value < 1e18 {
+			// A metric has one type, so two of these three are zero.
+			value := metric.GetGauge().GetValue() + metric.GetCounter().GetValue() + metric.GetUntyped().GetValue()
+			if value >= 0 && value < 1e18 { // neither NaN nor infinite
 				visit(id, value, metric.GetTimestampMs())
 			}
 		}

@@ -12,8 +12,8 @@ import (
 
 const defaultProcessPeriod = time.Second
 
-// processLedger follows the replicas of a process.
-type processLedger struct {
+// processUsage follows the replicas of a process.
+type processUsage struct {
 	// first and last are the runs at the start and now, by ID.
 	first, last []runUsage
 	readings    int
@@ -22,55 +22,58 @@ type processLedger struct {
 	memory      reports.Timeline
 }
 
-func (l *processLedger) Attach(sources *fold.Sources, config Config) error {
+func (u *processUsage) Attach(sources *fold.Sources, config Config) error {
 	m := &meter{set: sources.Env().Options().Processes, name: config.Process}
-	fold.Poll(sources, fold.Probe[[]runUsage]{Read: m.read, Close: m.close, Period: cmp.Or(config.Period, defaultProcessPeriod)}, l.take)
+	probe := fold.Probe[[]runUsage]{Read: m.read, Close: m.close, Period: cmp.Or(config.Period, defaultProcessPeriod)}
+	fold.Poll(sources, probe, u.onReading)
 	return nil
 }
 
 // before is what a run had used at the start, which is nothing if it began later.
-func (l *processLedger) before(id int) runUsage {
-	if id < len(l.first) {
-		return l.first[id]
+func (u *processUsage) before(id int) runUsage {
+	if id < len(u.first) {
+		return u.first[id]
 	}
 	return runUsage{}
 }
 
-func (l *processLedger) take(r fold.Reading[[]runUsage]) {
+func (u *processUsage) onReading(r fold.Reading[[]runUsage]) {
 	if r.Err != nil {
 		return
 	}
-	if l.readings++; l.readings == 1 {
-		l.first = r.Value
+	u.readings++
+	if u.readings == 1 {
+		u.first = r.Value
 	}
-	l.last = r.Value
+	u.last = r.Value
 	var largest uint64
-	for id, run := range l.last {
-		if l.before(id).Ended {
+	for id, run := range u.last {
+		if u.before(id).Ended {
 			continue
 		}
 		most := run.Memory
-		if run.Peak > l.before(id).Peak { // an unchanged peak is from before the start
+		if run.Peak > u.before(id).Peak { // an unchanged peak is from before the start
 			most = run.Peak
 		}
-		if most > l.peak {
-			l.peak, l.peakOf = most, run.Replica
+		if most > u.peak {
+			u.peak, u.peakOf = most, run.Replica
 		}
 		if !run.Ended {
 			largest = max(largest, run.Memory)
 		}
 	}
-	l.memory.Set(r.At, float64(largest))
+	u.memory.Set(r.At, float64(largest))
 }
 
-func (l *processLedger) Write(sheet *fold.Sheet, config Config) {
+func (u *processUsage) Write(sheet *fold.Sheet, config Config) {
 	var runs, unread, crashes int
 	var cpu float64
-	for id, run := range l.last {
-		if l.before(id).Ended {
+	for id, run := range u.last {
+		if u.before(id).Ended {
 			continue
 		}
-		runs, cpu = runs+1, cpu+run.CPUSeconds-l.before(id).CPUSeconds
+		runs++
+		cpu = cpu + run.CPUSeconds - u.before(id).CPUSeconds
 		if run.Memory == 0 {
 			unread++
 		}
@@ -82,15 +85,15 @@ func (l *processLedger) Write(sheet *fold.Sheet, config Config) {
 		sheet.Doubt(fmt.Sprintf("process %s was not seen to run", config.Process))
 		return
 	}
-	memory := memoryMetric.Of(float64(l.peak), l.readings)
+	memory := memoryMetric.Of(float64(u.peak), u.readings)
 	if unread > 0 {
 		memory = memory.Between(memory.Value, math.Inf(1))
 		sheet.Notef("%d of %d runs ended before their memory was read", unread, runs)
 	} else {
-		sheet.Notef("the largest replica was %d", l.peakOf)
+		sheet.Notef("the largest replica was %d", u.peakOf)
 	}
 	sheet.Max(memory)
-	sheet.Series(memoryMetric, &l.memory)
-	sheet.Count(cpuMetric.Of(cpu, l.readings), restartsMetric.Of(float64(crashes), runs))
+	sheet.Series(memoryMetric, &u.memory)
+	sheet.Count(cpuMetric.Of(cpu, u.readings), restartsMetric.Of(float64(crashes), runs))
 	sheet.Decide("", reports.Pass, "")
 }

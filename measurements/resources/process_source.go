@@ -14,7 +14,8 @@ import (
 type runUsage struct {
 	Replica    int
 	CPUSeconds float64
-	// Memory is resident, and Peak the most that it has been, where the system keeps that. Both are zero for a run that was never read.
+	// Memory is resident, and Peak the most that it has been, where the system keeps that.
+	// Both are zero for a run that was never read.
 	Memory, Peak   uint64
 	Ended, Crashed bool
 }
@@ -61,8 +62,11 @@ func (m *meter) measure(run processes.Run) runUsage {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	u := m.runs[run.ID]
-	u.Replica, u.Ended, u.Crashed = run.Replica, run.State == processes.Ended, run.Crashed
-	u.CPUSeconds, u.Peak = max(u.CPUSeconds, now.CPUSeconds), max(u.Peak, now.Peak)
+	u.Replica = run.Replica
+	u.Ended = run.State == processes.Ended
+	u.Crashed = run.Crashed
+	u.CPUSeconds = max(u.CPUSeconds, now.CPUSeconds)
+	u.Peak = max(u.Peak, now.Peak)
 	if now.Memory > 0 {
 		u.Memory = now.Memory
 	}
@@ -76,7 +80,8 @@ func (u *runUsage) add(p *process.Process) {
 		u.CPUSeconds += times.User + times.System
 	}
 	if memory, err := p.MemoryInfo(); err == nil {
-		u.Memory, u.Peak = u.Memory+memory.RSS, u.Peak+max(memory.RSS, linuxPeak(int(p.Pid)))
+		u.Memory += memory.RSS
+		u.Peak += max(memory.RSS, linuxPeak(int(p.Pid)))
 	}
 	children, _ := p.Children()
 	for _, child := range children {

@@ -49,18 +49,28 @@ func (c Config) query() framework.Query {
 }
 
 var (
-	memoryMetric   = framework.MetricInfo{Name: "memory.max", Unit: reports.Bytes, Better: reports.Lower, Doc: "The largest working set read from any one container, or the resident memory of any one replica of a process."}
-	cpuMetric      = framework.MetricInfo{Name: "cpu.seconds", Unit: reports.Seconds, Better: reports.Lower, Doc: "CPU time of all containers or replicas since the start."}
-	restartsMetric = framework.MetricInfo{Name: "restarts", Unit: reports.Count, Better: reports.Lower, Exact: true, Doc: "Restarts of all containers since the start, or exits of a process that no fault caused."}
+	memoryMetric = framework.MetricInfo{
+		Name: "memory.max", Unit: reports.Bytes, Better: reports.Lower,
+		Doc: "The largest working set read from any one container, or the resident memory of any one replica of a process.",
+	}
+	cpuMetric = framework.MetricInfo{
+		Name: "cpu.seconds", Unit: reports.Seconds, Better: reports.Lower,
+		Doc: "CPU time of all containers or replicas since the start.",
+	}
+	restartsMetric = framework.MetricInfo{
+		Name: "restarts", Unit: reports.Count, Better: reports.Lower, Exact: true,
+		Doc: "Restarts of all containers since the start, or exits of a process that no fault caused.",
+	}
 )
 
 // Methods returns ResourceUsage.
 func Methods() []framework.Method {
 	return []framework.Method{fold.Define[Config](framework.Method{
-		Name:     methodName,
-		Summary:  "Memory, CPU and restarts of the selected pods' containers, from the kubelets, or of a process.",
-		PassRule: "No container restarts, and each one was read. On simulated nodes it is inconclusive. A process only has to have run.",
-		Metrics:  []framework.MetricInfo{memoryMetric, cpuMetric, restartsMetric},
+		Name:    methodName,
+		Summary: "Memory, CPU and restarts of the selected pods' containers, from the kubelets, or of a process.",
+		PassRule: "No container restarts, and each one was read. On simulated nodes it is inconclusive. A process only has " +
+			"to have run.",
+		Metrics: []framework.MetricInfo{memoryMetric, cpuMetric, restartsMetric},
 	}, newUsage)}
 }
 
@@ -76,8 +86,10 @@ type usage struct{ fold.Fold[Config] }
 func newUsage() *usage { return &usage{} }
 
 func (u *usage) Attach(sources *fold.Sources, config Config) error {
-	if u.Fold = newLedger(); config.Process != "" {
-		u.Fold = &processLedger{}
+	if config.Process != "" {
+		u.Fold = &processUsage{}
+	} else {
+		u.Fold = newContainerUsage()
 	}
 	return u.Fold.Attach(sources, config)
 }

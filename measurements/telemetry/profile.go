@@ -66,7 +66,8 @@ func (c ProfileConfig) Validate() error {
 
 func profileMethod() framework.Method {
 	method := framework.Method{
-		Name: profileName, Summary: "Saves pprof profiles of a process, a URL, a control-plane component or pods, and lists their top functions.",
+		Name:     profileName,
+		Summary:  "Saves pprof profiles of a process, a URL, a control-plane component or pods, and lists their top functions.",
 		PassRule: "Each profile was read from each instance that is running.",
 	}
 	for _, kind := range profileKinds() {
@@ -98,31 +99,43 @@ type profiler struct{ digests []digest }
 
 func (m *profiler) Attach(sources *fold.Sources, config ProfileConfig) error {
 	m.digests = nil
+	sources.Env().Redactor().AddNamed("url", config.URL)
 	fold.Poll(sources, profiles(sources.Env(), config), func(r fold.Reading[[]digest]) { m.digests = r.Value })
 	return nil
 }
 
 func (m *profiler) Write(sheet *fold.Sheet, config ProfileConfig) {
 	for _, kind := range config.kinds() {
-		if !slices.ContainsFunc(m.digests, func(d digest) bool { return d.Kind == kind.name }) {
+		found := false
+		for _, d := range m.digests {
+			if d.Kind == kind.name {
+				found = true
+				d.write(sheet, kind)
+			}
+		}
+		if !found {
 			sheet.Doubt(fmt.Sprintf("%s gave no %s profile, as nothing of it is running", config.Describe(), kind.name))
 		}
-		for _, d := range m.digests {
-			if d.Kind != kind.name {
-				continue
-			}
-			what := strings.TrimSuffix(fmt.Sprintf("%s profile of %s, in %s", d.Kind, d.Instance, d.File), ", in ")
-			if d.Trouble != "" {
-				sheet.Doubt(fmt.Sprintf("no %s: %s", what, d.Trouble))
-				continue
-			}
-			sheet.With("instance", d.Instance).Current(kind.total.Of(d.Total, d.Samples))
-			sheet.Decide("", reports.Pass, "")
-			top := make([]string, len(d.Top))
-			for i, s := range d.Top {
-				top[i] = fmt.Sprintf("%s %s (%.0f%%)", s.Function, kind.total.Unit.Format(s.Value), 100*s.Value/d.Total)
-			}
-			sheet.Notef("%s", strings.TrimSuffix(what+": "+strings.Join(top, ", "), ": "))
-		}
 	}
+}
+
+func (d digest) write(sheet *fold.Sheet, kind profileKind) {
+	text := fmt.Sprintf("%s profile of %s", d.Kind, d.Instance)
+	if d.File != "" {
+		text += ", in " + d.File
+	}
+	if d.Trouble != "" {
+		sheet.Doubt(fmt.Sprintf("no %s: %s", text, d.Trouble))
+		return
+	}
+	sheet.With("instance", d.Instance).Current(kind.total.Of(d.Total, d.Samples))
+	sheet.Decide("", reports.Pass, "")
+	var top []string
+	for _, s := range d.Top {
+		top = append(top, fmt.Sprintf("%s %s (%.0f%%)", s.Function, kind.total.Unit.Format(s.Value), 100*s.Value/d.Total))
+	}
+	if len(top) > 0 {
+		text += ": " + strings.Join(top, ", ")
+	}
+	sheet.Notef("%s", text)
 }

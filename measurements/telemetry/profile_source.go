@@ -17,9 +17,12 @@ import (
 
 	"github.com/google/pprof/profile"
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/internal/ownfile"
+	"github.com/plimsoll/plimsoll/internal/times"
 	"github.com/plimsoll/plimsoll/measurements/internal/scrape"
 )
 
@@ -41,10 +44,11 @@ type collector struct {
 	folder  string
 	gathers int
 
-	// turn is held during a sample or a reading, and guards the rest. Unlike a mutex, it goes to who asked first.
+	// turn is a lock that is held during a sample or a reading, and guards the fields below.
+	// A channel serves its waiters in order, so back-to-back samples cannot starve a reading.
 	turn   chan struct{}
 	finder *scrape.Finder
-	// cpu has the samples so far, by instance name, so that a replica's go on through a restart.
+	// cpu has the samples so far, by instance name, so that a replica's samples add up across a restart.
 	cpu map[string]fetched
 }
 
@@ -54,7 +58,13 @@ type fetched struct {
 }
 
 func profiles(env *framework.Env, config ProfileConfig) fold.Probe[[]digest] {
-	c := &collector{env: env, config: config, turn: make(chan struct{}, 1), finder: scrape.NewFinder(env, config.Target), cpu: map[string]fetched{}}
+	c := &collector{
+		env:    env,
+		config: config,
+		turn:   make(chan struct{}, 1),
+		finder: scrape.NewFinder(env, config.Target),
+		cpu:    map[string]fetched{},
+	}
 	return fold.Probe[[]digest]{Read: c.read, Cumulative: true, Close: func() {
 		if c.stop != nil {
 			c.stop()
@@ -70,22 +80,18 @@ func (c *collector) inTurn(do func()) {
 }
 
 func (c *collector) keepSampling(ctx context.Context) {
-	for ctx.Err() == nil {
-		// At least this pause keeps a target that fails at once from being asked without end.
-		next := time.After(max(c.config.Period, time.Second))
-		c.inTurn(func() { c.sample(ctx) })
-		select {
-		case <-next:
-		case <-ctx.Done():
-		}
-	}
+	// The least period keeps a target that fails at once from being asked without a pause.
+	period := max(c.config.Period, time.Second)
+	wait.NonSlidingUntilWithContext(ctx, func(ctx context.Context) { c.inTurn(func() { c.sample(ctx) }) }, period)
 }
 
+// sample adds one CPU sample of each instance to those so far.
 func (c *collector) sample(ctx context.Context) {
 	for name, got := range c.fetchAll(ctx, fmt.Sprint("profile?seconds=", sampleSeconds)) {
-		if earlier := c.cpu[name].profile; earlier != nil && got.err != nil {
-			continue // as when a fault strikes
-		} else if earlier != nil {
+		if earlier := c.cpu[name].profile; earlier != nil {
+			if got.err != nil {
+				continue // the earlier samples stand, as when a fault has killed the instance
+			}
 			got.profile, got.err = profile.Merge([]*profile.Profile{earlier, got.profile})
 		}
 		c.cpu[name] = got
@@ -94,17 +100,28 @@ func (c *collector) sample(ctx context.Context) {
 
 // completeSamples tries again for the instances that have no sample.
 func (c *collector) completeSamples(ctx context.Context) {
-	failed := func(with string) bool {
-		return slices.ContainsFunc(slices.Collect(maps.Values(c.cpu)), func(f fetched) bool { return f.err != nil && strings.Contains(f.err.Error(), with) })
-	}
-	if delete(c.cpu, c.config.Describe()); len(c.cpu) == 0 || failed("") {
+	delete(c.cpu, c.config.Describe()) // an earlier failure to list the instances
+	if len(c.cpu) == 0 || c.failedWith("") {
 		c.sample(ctx)
 	}
-	// That is the answer while another's sample is under way.
-	for tries := 0; tries < 2*sampleSeconds && ctx.Err() == nil && failed(http.StatusText(http.StatusInternalServerError)); tries++ {
-		time.Sleep(time.Second)
+	// A program answers 500 while somebody else's CPU profile is under way.
+	busy := http.StatusText(http.StatusInternalServerError)
+	for range 2 * sampleSeconds {
+		if !c.failedWith(busy) || !times.Sleep(ctx, time.Second) {
+			return
+		}
 		c.sample(ctx)
 	}
+}
+
+// failedWith reports whether some instance has no CPU sample, for an error that contains the text.
+func (c *collector) failedWith(text string) bool {
+	for _, got := range c.cpu {
+		if got.err != nil && strings.Contains(got.err.Error(), text) {
+			return true
+		}
+	}
+	return false
 }
 
 // fetchAll asks each instance that is running. A failure to list them is under the target's own name.
@@ -124,12 +141,7 @@ func (c *collector) fetchAll(ctx context.Context, path string) map[string]fetche
 			continue
 		}
 		group.Go(func() error {
-			var got fetched
-			var body io.ReadCloser
-			if body, got.err = instance.Get(ctx, pprofPath+"/"+path); got.err == nil {
-				defer body.Close()
-				got.profile, got.err = profile.Parse(io.LimitReader(body, maxProfileBytes))
-			}
+			got := fetch(ctx, instance, path)
 			mu.Lock()
 			defer mu.Unlock()
 			all[instance.Name] = got
@@ -140,58 +152,86 @@ func (c *collector) fetchAll(ctx context.Context, path string) map[string]fetche
 	return all
 }
 
+func fetch(ctx context.Context, instance scrape.Instance, path string) fetched {
+	body, err := instance.Get(ctx, pprofPath+"/"+path)
+	if err != nil {
+		return fetched{err: err}
+	}
+	defer body.Close()
+	parsed, err := profile.Parse(io.LimitReader(body, maxProfileBytes))
+	return fetched{parsed, err}
+}
+
+// read only starts the collector at its first call. Each later call saves every profile.
 func (c *collector) read(ctx context.Context) (digests []digest, _ error) {
-	kinds := c.config.kinds()
 	if c.stop == nil {
-		sampling, stop := context.WithCancel(context.Background())
-		if c.stop = stop; kinds[0].name == "cpu" {
-			c.env.Go(func(ctx context.Context) {
-				defer context.AfterFunc(ctx, stop)()
-				c.keepSampling(sampling)
-			})
-		}
+		c.start()
 		return nil, nil
 	}
 	c.gathers++
 	c.inTurn(func() {
-		for _, kind := range kinds {
-			all := c.cpu
-			if kind.name != "cpu" {
-				all = c.fetchAll(ctx, kind.name)
-			} else {
-				c.completeSamples(ctx)
-			}
-			for _, name := range slices.Sorted(maps.Keys(all)) {
-				d := digest{Kind: kind.name, Instance: name}
-				if err := c.save(&d, kind, all[name]); err != nil {
-					d.Trouble = err.Error()
-				}
-				digests = append(digests, d)
-			}
+		for _, kind := range c.config.kinds() {
+			digests = append(digests, c.collect(ctx, kind)...)
 		}
 	})
 	return digests, nil
 }
 
-func (c *collector) save(d *digest, kind profileKind, got fetched) (err error) {
+func (c *collector) start() {
+	sampling, stop := context.WithCancel(context.Background())
+	c.stop = stop
+	if c.config.kinds()[0].name != "cpu" {
+		return
+	}
+	c.env.Go(func(ctx context.Context) {
+		defer context.AfterFunc(ctx, stop)()
+		c.keepSampling(sampling)
+	})
+}
+
+// collect saves one kind of profile of each instance.
+func (c *collector) collect(ctx context.Context, kind profileKind) (digests []digest) {
+	all := c.cpu
+	if kind.name == "cpu" {
+		c.completeSamples(ctx)
+	} else {
+		all = c.fetchAll(ctx, kind.name)
+	}
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		d := digest{Kind: kind.name, Instance: name}
+		if err := c.save(&d, kind, all[name]); err != nil {
+			d.Trouble = err.Error()
+		}
+		digests = append(digests, d)
+	}
+	return digests
+}
+
+// save fills in a digest, and writes the profile to a file if the environment has a folder for that.
+func (c *collector) save(d *digest, kind profileKind, got fetched) error {
 	if got.err != nil {
 		return got.err
 	}
-	dir := c.env.Options().OutputDir
-	if err := summarize(d, kind, got.profile); err != nil || dir == "" {
+	if err := summarize(d, kind, got.profile); err != nil {
 		return err
 	}
+	dir := c.env.Options().OutputDir
+	if dir == "" {
+		return nil
+	}
 	if c.folder == "" {
-		if c.folder, err = os.MkdirTemp(dir, "profiles-"); err != nil {
+		folder, err := os.MkdirTemp(dir, "profiles-")
+		if err != nil {
 			return err
 		}
+		c.folder = folder
 	}
 	name := fmt.Sprintf("%s.%s.%d.pprof", d.Instance, d.Kind, c.gathers)
-	file, err := os.Create(filepath.Join(c.folder, name))
+	file, err := ownfile.CreateNumbered(filepath.Join(c.folder, name), ownfile.Private)
 	if err != nil {
 		return err
 	}
-	d.File = filepath.Base(c.folder) + "/" + name
+	d.File = filepath.Base(c.folder) + "/" + filepath.Base(file.Name())
 	return errors.Join(got.profile.Write(file), file.Close())
 }
 
@@ -210,7 +250,8 @@ func summarize(d *digest, kind profileKind, p *profile.Profile) error {
 		if len(sample.Location) > 0 && len(sample.Location[0].Line) > 0 {
 			function = sample.Location[0].Line[0].Function.Name
 		}
-		if d.Total += value; value > 0 {
+		d.Total += value
+		if value > 0 {
 			own[function] += value
 		}
 	}

@@ -24,7 +24,10 @@ const (
 	maxCharts = 20
 )
 
-var unseenMetric = framework.MetricInfo{Name: "unseen", Unit: reports.Seconds, Better: reports.Lower, Doc: "Time whose counts are lost, as from the last scrape to a crash."}
+var unseenMetric = framework.MetricInfo{
+	Name: "unseen", Unit: reports.Seconds, Better: reports.Lower,
+	Doc: "Time whose counts are lost, as from the last scrape to a crash.",
+}
 
 // ScrapeConfig is the params of Scrape.
 type ScrapeConfig struct {
@@ -58,10 +61,14 @@ func (c ScrapeConfig) Validate() error {
 
 func scrapeMethod() framework.Method {
 	return fold.Define[ScrapeConfig](framework.Method{
-		Name: scrapeName, Summary: "Follows Prometheus metrics of a process, a URL, a control-plane component or pods. It needs no Prometheus.",
+		Name: scrapeName,
+		Summary: "Follows Prometheus metrics of a process, a URL, a control-plane component or pods. It needs no " +
+			"Prometheus.",
 		PassRule: "Each metric was served, and no counts were lost.",
 		Metrics: []framework.MetricInfo{unseenMetric, {
-			Name: "*", Doc: "For a counter NAME.increase and NAME.rate, for a gauge NAME, NAME.min and NAME.max, and for a histogram NAME.p50, .p90, .p99, .max and NAME.count.",
+			Name: "*",
+			Doc: "For a counter NAME.increase and NAME.rate, for a gauge NAME, NAME.min and NAME.max, " +
+				"and for a histogram NAME.p50, .p90, .p99, .max and NAME.count.",
 		}},
 	}, func() *scraper { return &scraper{} })
 }
@@ -76,7 +83,7 @@ type gauge struct {
 	scrape.Series
 	min, max float64
 	samples  int
-	// round is the latest that it was in.
+	// round is the number of the latest round that had the gauge.
 	round    int
 	timeline *reports.Timeline
 }
@@ -92,13 +99,17 @@ type scraper struct {
 	rounds       int
 	began, ended time.Time
 	unseen       time.Duration
-	// replicas answered in the first round, of the servers that there are, if that is known.
-	replicas, servers int
-	refusal           string
+	// replicas counts the instances that answered in the first round.
+	replicas int
+	// servers counts the live API servers, if the target is the API server and they can be counted.
+	servers int
+	// refusal is why there are no figures at all.
+	refusal string
 }
 
 func (m *scraper) Attach(sources *fold.Sources, config ScrapeConfig) error {
 	*m = scraper{by: config.By, gauges: map[string]*gauge{}, labels: map[string]bool{}}
+	sources.Env().Redactor().AddNamed("url", config.URL)
 	var families []scrape.Family
 	for _, name := range config.Metrics {
 		families = append(families, scrape.Family{Name: name})
@@ -123,12 +134,28 @@ func (m *scraper) onRound(r fold.Reading[scrape.Round]) {
 	if r.Err != nil {
 		return
 	}
-	if m.rounds++; m.rounds == 1 {
-		m.began, m.replicas, m.refusal = r.At, len(round.Pages), strings.Join(round.Unread, "; ")
+	m.rounds++
+	if m.rounds == 1 {
+		m.began = r.At
+		m.replicas = len(round.Pages)
+		m.refusal = strings.Join(round.Unread, "; ")
 	}
-	m.ended, m.unseen, m.servers = r.At, round.Unseen, round.Servers
-	var sampled []*gauge
-	for _, page := range round.Pages {
+	m.ended = r.At
+	m.unseen = round.Unseen
+	m.servers = round.Servers
+	for _, g := range m.sumGauges(round.Pages) {
+		g.sample(r.At)
+	}
+	if m.totals.Len()+len(m.gauges) > scrape.MaxSeries {
+		m.refusal = "over the run, " + scrape.ErrTooMany.Error()
+		m.poll.Stop()
+	}
+}
+
+// sumGauges sets each gauge that is in a round's pages to the sum of its series, and returns those gauges.
+// It also notes the labels of every series.
+func (m *scraper) sumGauges(pages []scrape.Page) (inRound []*gauge) {
+	for _, page := range pages {
 		for _, key := range slices.Sorted(maps.Keys(page.Series)) {
 			s := page.Series[key]
 			for label := range s.Labels {
@@ -137,31 +164,44 @@ func (m *scraper) onRound(r fold.Reading[scrape.Round]) {
 			if s.Kind != scrape.KindGauge {
 				continue
 			}
-			s = m.grouped(s)
-			g := cmp.Or(m.gauges[s.Key()], &gauge{Series: s})
+			g := m.gaugeOf(m.grouped(s))
 			if g.round != m.rounds {
-				g.round, g.Value, sampled = m.rounds, 0, append(sampled, g)
+				g.round = m.rounds
+				g.Value = 0
+				inRound = append(inRound, g)
 			}
-			if g.samples == 0 && len(m.gauges) < maxCharts {
-				g.timeline = &reports.Timeline{}
-			}
-			m.gauges[s.Key()], g.Value = g, g.Value+s.Value
+			g.Value += s.Value
 		}
 	}
-	for _, g := range sampled {
-		if g.samples++; g.samples == 1 {
-			g.min, g.max = g.Value, g.Value
+	return inRound
+}
+
+func (m *scraper) gaugeOf(s scrape.Series) *gauge {
+	key := s.Key()
+	if m.gauges[key] == nil {
+		g := &gauge{Series: s}
+		if len(m.gauges) < maxCharts {
+			g.timeline = &reports.Timeline{}
 		}
-		if g.min, g.max = min(g.min, g.Value), max(g.max, g.Value); g.timeline != nil {
-			g.timeline.Set(r.At, g.Value)
-		}
+		m.gauges[key] = g
 	}
-	if m.totals.Len()+len(m.gauges) > scrape.MaxSeries {
-		m.refusal = "over the run, " + scrape.ErrTooMany.Error()
-		m.poll.Stop()
+	return m.gauges[key]
+}
+
+// sample adds the gauge's present value to its history.
+func (g *gauge) sample(at time.Time) {
+	g.samples++
+	if g.samples == 1 {
+		g.min, g.max = g.Value, g.Value
+	}
+	g.min = min(g.min, g.Value)
+	g.max = max(g.max, g.Value)
+	if g.timeline != nil {
+		g.timeline.Set(at, g.Value)
 	}
 }
 
+// grouped returns a series with only the labels that the config keeps.
 func (m *scraper) grouped(s scrape.Series) scrape.Series {
 	if m.by != nil {
 		s.Labels = maps.Clone(s.Labels)
@@ -181,7 +221,8 @@ func (m *scraper) Write(sheet *fold.Sheet, config ScrapeConfig) {
 	}
 	sheet.Decide("", reports.Pass, "")
 	for _, name := range config.Metrics {
-		if !m.writeGauges(sheet, name) && !m.writeIncreases(sheet, name) {
+		served := m.writeGauges(sheet, name) || m.writeIncreases(sheet, name)
+		if !served {
 			sheet.Doubt(fmt.Sprintf("%s never served %s", config.Describe(), name))
 		}
 	}
@@ -191,12 +232,15 @@ func (m *scraper) Write(sheet *fold.Sheet, config ScrapeConfig) {
 		}
 	}
 	unseen := (m.unseen + m.totals.Unseen).Seconds()
-	if sheet.Current(unseenMetric.Of(unseen, m.totals.Scrapes)); unseen > 0 {
+	sheet.Current(unseenMetric.Of(unseen, m.totals.Scrapes))
+	if unseen > 0 {
 		sheet.Decide(unseenMetric.Name, reports.Inconclusive, fmt.Sprintf(
-			"up to %s of counts were lost, as something ended or dropped a series between two scrapes: expect a limit on unseen to allow that", reports.Seconds.Format(unseen)))
+			"up to %s of counts were lost, as something ended or dropped a series between two scrapes: "+
+				"expect a limit on unseen to allow that", reports.Seconds.Format(unseen)))
 	}
 	if servers := max(m.servers, m.totals.Processes); servers > m.replicas {
-		sheet.Decide(unseenMetric.Name, reports.Inconclusive, fmt.Sprintf("%s is %d servers, of which only %d were read from the start", config.Describe(), servers, m.replicas))
+		sheet.Decide(unseenMetric.Name, reports.Inconclusive, fmt.Sprintf(
+			"%s is %d servers, of which only %d were read from the start", config.Describe(), servers, m.replicas))
 	}
 }
 
@@ -211,7 +255,8 @@ func unitOf(name string) reports.Unit {
 	return reports.Count
 }
 
-// figure leaves it open which way is better, but for the top of a time or a size.
+// figure makes a metric of a series. Lower is better for a latency and for the peak of a size.
+// For anything else, the name does not tell which way is better.
 func figure(s scrape.Series, suffix string, unit reports.Unit, value float64, samples int) reports.Metric {
 	m := reports.Metric{Name: s.Family + suffix, Unit: unit, Labels: s.Labels, Value: value, Samples: samples}
 	if unit == reports.Seconds && s.Kind == scrape.KindHistogram || unit == reports.Bytes && suffix == ".max" {
@@ -226,12 +271,14 @@ func (m *scraper) writeGauges(sheet *fold.Sheet, name string) (served bool) {
 		if g.Family != name {
 			continue
 		}
-		if served = true; g.round == m.rounds {
+		served = true
+		if g.round == m.rounds {
 			sheet.Current(figure(g.Series, "", unit, g.Value, 1))
 		}
 		sheet.Min(figure(g.Series, ".min", unit, g.min, g.samples))
 		sheet.Max(figure(g.Series, ".max", unit, g.max, g.samples))
-		if labelled := sheet; g.timeline != nil {
+		if g.timeline != nil {
+			labelled := sheet
 			for label, value := range g.Labels {
 				labelled = labelled.With(label, value)
 			}
@@ -241,7 +288,8 @@ func (m *scraper) writeGauges(sheet *fold.Sheet, name string) (served bool) {
 	return served
 }
 
-// writeIncreases takes them as figures of the present, since one good scrape makes up for all that failed.
+// writeIncreases writes a counter or a histogram. Its figures do not depend on gaps,
+// because one good scrape makes up for all those that failed before it.
 func (m *scraper) writeIncreases(sheet *fold.Sheet, name string) (served bool) {
 	sums := map[string]scrape.Series{}
 	for _, s := range m.totals.Increases(name) {
@@ -250,14 +298,17 @@ func (m *scraper) writeIncreases(sheet *fold.Sheet, name string) (served bool) {
 		sums[s.Key()] = s
 	}
 	for _, key := range slices.Sorted(maps.Keys(sums)) {
-		switch s, count := sums[key], sums[key].Buckets.Count(); s.Kind {
+		s := sums[key]
+		count := s.Buckets.Count()
+		switch s.Kind {
 		case scrape.KindSummary:
 			sheet.Doubt(fmt.Sprintf("%[1]s is a summary, whose quantiles do not cover the run: read %[1]s_sum and %[1]s_count", name))
 		case scrape.KindHistogram:
 			sheet.Current(s.Buckets.Metrics(figure(s, "", unitOf(name), 0, 0))...)
 			sheet.Current(figure(s, ".count", reports.Count, count, int(count)))
 		default:
-			if sheet.Current(figure(s, ".increase", unitOf(name), count, m.rounds)); m.ended.After(m.began) {
+			sheet.Current(figure(s, ".increase", unitOf(name), count, m.rounds))
+			if m.ended.After(m.began) {
 				sheet.Current(figure(s, ".rate", reports.PerSecond, count/m.ended.Sub(m.began).Seconds(), m.rounds))
 			}
 		}

@@ -26,50 +26,91 @@ type apiServers struct {
 	env      *framework.Env
 	families []Family
 	clients  []client
-	// live is how many servers there were at the last search, and most is how many ever answered in one round.
+	// live is how many servers there were in the last round, and most is how many ever answered in one round.
 	live, most int
 }
 
-func (a *apiServers) read(ctx context.Context, round *Round) (err error) {
-	kept, spare := a.clients, []client(nil)
-	defer func() { closeAll(spare) }() // only now, or a balancer that picks the idlest server would pick the same again
+// read scrapes over each connection that it has kept, and then opens new ones until it has reached every server.
+func (a *apiServers) read(ctx context.Context, round *Round) error {
+	search := serverSearch{apiServers: a, round: round, wanted: 1}
+	// These are closed only at the end, or a balancer that picks the idlest server would pick the same one again.
+	defer func() { closeAll(search.useless) }()
+
+	kept := a.clients
 	a.clients = nil
-	for wanted := 1; len(kept) > 0 || len(a.clients) < wanted && len(spare) < maxRepeats; {
-		isNew := len(kept) == 0
-		if isNew {
-			config := a.env.Config()
-			if a.most+len(a.clients) > 0 { // the very first is the connection that the run's own clients share
-				config.Dial = new(net.Dialer).DialContext
-			}
-			c, err := coordinationv1.NewForConfig(config)
-			if kept = append(kept, c); err != nil {
-				return err
-			}
+	for _, c := range kept {
+		_ = search.try(ctx, c) // a new connection takes the place of one that fails
+	}
+	for len(a.clients) < search.wanted && len(search.useless) < maxRepeats {
+		c, err := a.connect()
+		if err != nil {
+			return err
 		}
-		c, news := kept[0], false
-		kept = kept[1:]
-		text, failure := c.RESTClient().Get().AbsPath("/metrics").SetHeader("Accept", "text/plain").MaxRetries(0).Stream(ctx)
-		if failure == nil {
-			news, failure = round.add(a.env, string(clusters.APIServer), text, a.families)
-			text.Close()
-		}
-		if !news {
-			if spare = append(spare, c); failure != nil && isNew && len(a.clients) == 0 {
-				return failure
-			}
-		} else if a.clients = append(a.clients, c); len(a.clients) == 1 {
-			if round.Servers, failure = endpoint.LiveServers(ctx, c.RESTClient()); failure != nil {
-				round.WhyNoServers = failure.Error()
-			}
-			if wanted = cmp.Or(round.Servers, math.MaxInt); a.most > 0 && round.Servers == a.live {
-				wanted = min(wanted, a.most)
-			}
+		if err := search.try(ctx, c); err != nil && len(a.clients) == 0 {
+			return err
 		}
 	}
-	if a.live, a.most = round.Servers, max(a.most, len(a.clients)); len(a.clients) == 0 {
+	a.live = round.Servers
+	a.most = max(a.most, len(a.clients))
+	if len(a.clients) == 0 {
 		return errors.New("no connection led to a server")
 	}
 	return nil
+}
+
+func (a *apiServers) connect() (client, error) {
+	config := a.env.Config()
+	// The very first client uses the connection that the run's own clients share. A dialer gives any other its own.
+	if a.most+len(a.clients) > 0 {
+		config.Dial = new(net.Dialer).DialContext
+	}
+	return coordinationv1.NewForConfig(config)
+}
+
+// serverSearch is one round's search for the API servers.
+type serverSearch struct {
+	*apiServers
+	round *Round
+	// wanted is how many servers to look for.
+	wanted int
+	// useless are the connections that failed, or led to a server that had answered already.
+	useless []client
+}
+
+// try scrapes over a connection, and keeps the connection if it leads to another server.
+func (s *serverSearch) try(ctx context.Context, c client) error {
+	isNew, err := s.scrape(ctx, c)
+	if !isNew {
+		s.useless = append(s.useless, c)
+		return err
+	}
+	s.clients = append(s.clients, c)
+	if len(s.clients) == 1 {
+		s.countServers(ctx, c)
+	}
+	return nil
+}
+
+func (s *serverSearch) scrape(ctx context.Context, c client) (isNew bool, err error) {
+	text, err := c.RESTClient().Get().AbsPath("/metrics").SetHeader("Accept", "text/plain").MaxRetries(0).Stream(ctx)
+	if err != nil {
+		return false, err
+	}
+	defer text.Close()
+	return s.round.add(s.env, string(clusters.APIServer), text, s.families)
+}
+
+func (s *serverSearch) countServers(ctx context.Context, c client) {
+	live, err := endpoint.LiveServers(ctx, c.RESTClient())
+	if err != nil {
+		s.round.WhyNoServers = err.Error()
+	}
+	s.round.Servers = live
+	s.wanted = cmp.Or(live, math.MaxInt)
+	// While the servers stay as they are, those that no earlier round reached are not looked for again.
+	if s.most > 0 && live == s.live {
+		s.wanted = min(s.wanted, s.most)
+	}
 }
 
 func closeAll(clients []client) {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
@@ -18,19 +19,23 @@ import (
 
 const (
 	parallelScrapes = 16
-	// lastWords bounds the reading for which a fault waits.
-	lastWords = 2 * time.Second
+	// finalScrapeTimeout bounds the reading for which a fault waits.
+	finalScrapeTimeout = 2 * time.Second
 	// listenWithin is how long a process with no readiness probe may take to open its port.
 	listenWithin = 5 * time.Second
+	listenRetry  = 50 * time.Millisecond
 )
 
-// trail is what is known of one instance.
-type trail struct {
-	// read is when it last answered, or was not there yet.
-	read time.Time
-	// answered is set once it has, and final while nothing was counted after that.
-	answered, final, ended bool
-	fresh                  bool
+// instanceState is what is known of one instance.
+type instanceState struct {
+	// read is when the instance last answered. Before its first answer, it is the last time that the instance did not exist.
+	read     time.Time
+	answered bool
+	// final says that the last answer came just before a fault ended the instance, so that no count was lost.
+	final bool
+	ended bool
+	// fresh says that all counts in the next answer are new, as the instance began after the first round.
+	fresh bool
 }
 
 // follower reads each instance of a target, and a process once more just before a fault strikes it.
@@ -42,7 +47,7 @@ type follower struct {
 
 	mu        sync.Mutex
 	finder    *Finder
-	trails    map[string]*trail
+	states    map[string]*instanceState
 	lastRound time.Time
 	lastPages []Page
 	lost      time.Duration
@@ -54,7 +59,10 @@ func Follow(env *framework.Env, period time.Duration, families []Family, target 
 	if target.Component != "" {
 		return Components(env, period, families, target.Component)
 	}
-	f := &follower{env: env, target: target, path: path, families: families, finder: NewFinder(env, target), trails: map[string]*trail{}}
+	f := &follower{
+		env: env, target: target, path: path, families: families,
+		finder: NewFinder(env, target), states: map[string]*instanceState{},
+	}
 	f.unwatch = env.Options().Processes.Watch(target.Process, f.onRun)
 	return fold.Probe[Round]{Read: f.read, Period: period, Close: func() {
 		f.unwatch()
@@ -64,44 +72,53 @@ func Follow(env *framework.Env, period time.Duration, families []Family, target 
 	}}
 }
 
+// onRun scrapes a run of a process once more, while the fault that is about to end it waits.
 func (f *follower) onRun(run processes.Run) {
 	if run.State != processes.Stopping {
 		return
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	ctx, cancel := context.WithTimeout(context.Background(), lastWords)
+	ctx, cancel := context.WithTimeout(context.Background(), finalScrapeTimeout)
 	defer cancel()
 	all, _ := f.finder.Instances(ctx) // the next round says what is wrong
 	if run.ID < len(all) {
-		t := f.trail(all[run.ID])
+		t := f.stateOf(all[run.ID])
 		page, err := f.scrape(ctx, all[run.ID], t)
-		if t.final = err == nil; t.final {
+		t.final = err == nil
+		if t.final {
 			f.lastPages = append(f.lastPages, page)
 		}
 	}
 }
 
-func (f *follower) trail(instance Instance) *trail {
-	if f.trails[instance.ID] == nil {
-		first := f.lastRound.IsZero()
-		f.trails[instance.ID] = &trail{read: cmp.Or(f.lastRound, f.env.Now()), fresh: !first, ended: first && instance.State == Ended}
+func (f *follower) stateOf(instance Instance) *instanceState {
+	if f.states[instance.ID] == nil {
+		firstRound := f.lastRound.IsZero()
+		f.states[instance.ID] = &instanceState{
+			read:  cmp.Or(f.lastRound, f.env.Now()),
+			fresh: !firstRound,
+			ended: firstRound && instance.State == Ended,
+		}
 	}
-	return f.trails[instance.ID]
+	return f.states[instance.ID]
 }
 
-func (f *follower) scrape(ctx context.Context, instance Instance, t *trail) (Page, error) {
+func (f *follower) scrape(ctx context.Context, instance Instance, t *instanceState) (Page, error) {
 	text, err := instance.Get(ctx, f.path)
 	if err != nil {
 		return Page{}, err
 	}
 	defer text.Close()
 	page, err := parse(text, f.families)
-	if err == nil {
-		page.Target, page.At, page.Fresh = instance.ID, f.env.Now(), t.fresh
-		t.read, t.answered, t.final, t.fresh = page.At, true, false, false
+	if err != nil {
+		return Page{}, err
 	}
-	return page, err
+	page.Target = instance.ID
+	page.At = f.env.Now()
+	page.Fresh = t.fresh
+	*t = instanceState{read: page.At, answered: true, ended: t.ended}
+	return page, nil
 }
 
 func (f *follower) read(ctx context.Context) (round Round, err error) {
@@ -114,24 +131,11 @@ func (f *follower) read(ctx context.Context) (round Round, err error) {
 	if err != nil {
 		return round, fmt.Errorf("%s could not be read: %w", f.target.Describe(), err)
 	}
-	pages, failures, present := make([]Page, len(all)), make([]error, len(all)), map[string]bool{}
-	var group errgroup.Group
-	group.SetLimit(parallelScrapes)
+	pages, failures := f.scrapeAll(ctx, all, began)
 	for i, instance := range all {
-		t := f.trail(instance)
-		if present[instance.ID] = instance.State != Ended; instance.State <= Unready {
-			group.Go(func() error {
-				for pages[i], failures[i] = f.scrape(ctx, instance, t); failures[i] != nil && f.mayYetListen(ctx, i, t, began); {
-					pages[i], failures[i] = f.scrape(ctx, instance, t)
-				}
-				return nil
-			})
-		}
-	}
-	_ = group.Wait() // the errors are in failures
-	for i, instance := range all {
-		switch t := f.trails[instance.ID]; {
-		case instance.State > Unready:
+		t := f.states[instance.ID]
+		switch {
+		case !instance.mayAnswer():
 		case failures[i] == nil:
 			round.Pages = append(round.Pages, pages[i])
 		case instance.State == Serving && f.stillReady(i):
@@ -142,19 +146,58 @@ func (f *follower) read(ctx context.Context) (round Round, err error) {
 			t.fresh = true // whatever it has counted when it first answers is taken as new
 		}
 	}
-	for _, id := range slices.Sorted(maps.Keys(f.trails)) {
-		if t := f.trails[id]; !present[id] && !t.ended {
-			if t.ended, round.Ended = true, append(round.Ended, id); !t.final {
-				f.lost += began.Sub(t.read)
-			}
-			if f.target.Pods != nil {
-				delete(f.trails, id)
-			}
+	round.Ended = f.noteEnded(all, began)
+	round.Unseen += f.lost
+	round.LastPages = f.lastPages
+	f.lastPages = nil
+	f.lastRound = began
+	return round, err
+}
+
+// scrapeAll returns a page or an error for each instance that may answer, at that instance's index.
+func (f *follower) scrapeAll(ctx context.Context, all []Instance, began time.Time) ([]Page, []error) {
+	pages, failures := make([]Page, len(all)), make([]error, len(all))
+	var group errgroup.Group
+	group.SetLimit(parallelScrapes)
+	for i, instance := range all {
+		t := f.stateOf(instance)
+		if !instance.mayAnswer() {
+			continue
+		}
+		group.Go(func() error {
+			// If ctx ends the poll, the last scrape's own error says more.
+			_ = wait.PollUntilContextCancel(ctx, listenRetry, true, func(ctx context.Context) (bool, error) {
+				pages[i], failures[i] = f.scrape(ctx, instance, t)
+				return failures[i] == nil || !f.mayYetListen(i, t, began), nil
+			})
+			return nil
+		})
+	}
+	_ = group.Wait() // the errors are in failures
+	return pages, failures
+}
+
+// noteEnded returns the instances that have ended since the last round, and adds up the time whose counts they took along.
+func (f *follower) noteEnded(all []Instance, now time.Time) (ended []string) {
+	running := map[string]bool{}
+	for _, instance := range all {
+		running[instance.ID] = instance.State != Ended
+	}
+	for _, id := range slices.Sorted(maps.Keys(f.states)) {
+		t := f.states[id]
+		if running[id] || t.ended {
+			continue
+		}
+		t.ended = true
+		ended = append(ended, id)
+		if !t.final {
+			f.lost += now.Sub(t.read)
+		}
+		if f.target.Pods != nil {
+			delete(f.states, id) // unlike a run of a process, a pod that has ended is not listed again
 		}
 	}
-	round.Unseen += f.lost
-	round.LastPages, f.lastPages, f.lastRound = f.lastPages, nil, began
-	return round, err
+	return ended
 }
 
 // stillReady is false for a run of a process that has ended, or is about to, since it was listed.
@@ -162,14 +205,7 @@ func (f *follower) stillReady(run int) bool {
 	return f.target.Process == "" || f.env.Options().Processes.Runs(f.target.Process)[run].State == processes.Ready
 }
 
-func (f *follower) mayYetListen(ctx context.Context, run int, t *trail, began time.Time) bool {
-	if f.target.Process == "" || t.answered || !f.stillReady(run) || f.env.Now().Sub(began) > listenWithin {
-		return false
-	}
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(50 * time.Millisecond):
-		return true
-	}
+// mayYetListen reports whether a run of a process has only just started, and may not have opened its port yet.
+func (f *follower) mayYetListen(run int, t *instanceState, began time.Time) bool {
+	return f.target.Process != "" && !t.answered && f.stillReady(run) && f.env.Now().Sub(began) <= listenWithin
 }

@@ -63,13 +63,15 @@ func (h Histogram) Quantile(fraction float64) (value, low, high float64) {
 			below = b
 			continue
 		}
-		if low = below.Edge; low > 0 {
+		low = below.Edge
+		if low > 0 {
 			low = math.Nextafter(low, math.Inf(1)) // a bucket does not hold its lower edge
 		}
 		if b.Edge == unbounded {
 			return low, low, math.Inf(1)
 		}
-		return max(low, min(b.Edge, below.Edge+(b.Edge-below.Edge)*(rank-below.Count)/(b.Count-below.Count))), low, b.Edge
+		interpolated := below.Edge + (b.Edge-below.Edge)*(rank-below.Count)/(b.Count-below.Count)
+		return max(low, min(b.Edge, interpolated)), low, b.Edge
 	}
 	return 0, 0, math.Inf(1)
 }

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/model"
 
 	"github.com/plimsoll/plimsoll/internal/promtext"
@@ -80,52 +81,74 @@ func (p Page) sameProcess(other Page) bool {
 	return p.Target == other.Target && drift < 1.5 && math.Abs(drift-math.Round(drift)) < 0.005
 }
 
-// sift keeps the wanted lines and their types: an API server has megabytes of others.
-func sift(text io.Reader, families []Family) (kept *bytes.Buffer, types map[string]string, err error) {
-	// The value says whether a line is a label set that is kept apart.
-	wanted := map[string]bool{startTime: false, cpuTime: false, memory: false}
+// filterLines keeps the wanted lines and their types: an API server has megabytes of others.
+func filterLines(text io.Reader, families []Family) (*lineFilter, error) {
+	filter := &lineFilter{wanted: map[string]bool{startTime: false, cpuTime: false, memory: false}, types: map[string]string{}}
 	for _, family := range families {
-		wanted[family.Name], wanted[family.Name+"_bucket"] = true, family.By == nil
+		filter.wanted[family.Name] = true
+		filter.wanted[family.Name+"_bucket"] = family.By == nil
 	}
-	kept, types = &bytes.Buffer{}, map[string]string{}
-	lines, sets, sound := bufio.NewScanner(text), 0, false
+	lines := bufio.NewScanner(text)
 	lines.Buffer(nil, maxLine)
 	for lines.Scan() {
-		line := lines.Bytes()
-		if declaration, ok := bytes.CutPrefix(line, []byte("# TYPE ")); ok {
-			if name, kind, _ := bytes.Cut(declaration, []byte(" ")); wanted[string(name)] {
-				types[string(name)] = string(bytes.TrimSpace(kind))
-			}
-			sound = true
-			continue
+		if err := filter.add(lines.Bytes()); err != nil {
+			return nil, err
 		}
-		name := line[:max(bytes.IndexAny(line, "{ \t"), 0)]
-		apart, is := wanted[string(name)]
-		if !is {
-			continue
-		}
-		if apart && (!bytes.HasSuffix(name, []byte("_bucket")) || bytes.Contains(line, []byte(`le="+Inf"`))) {
-			sets++
-		}
-		if sets > MaxSeries || kept.Len() > maxKept {
-			return nil, nil, fmt.Errorf("%s: %w", bytes.TrimSuffix(name, []byte("_bucket")), ErrTooMany)
-		}
-		kept.Write(line)
-		kept.WriteByte('\n')
 	}
-	if err = lines.Err(); err == nil && kept.Len() == 0 && !sound {
-		err = errors.New("the answer has none of the metrics that are needed")
+	if err := lines.Err(); err != nil {
+		return nil, err
 	}
-	return kept, types, err
+	if filter.kept.Len() == 0 && !filter.sawType {
+		return nil, errors.New("the answer has none of the metrics that are needed")
+	}
+	return filter, nil
+}
+
+// lineFilter collects the lines of the wanted metrics.
+type lineFilter struct {
+	// wanted has the names to keep. The value says whether the name's label sets count towards MaxSeries.
+	wanted map[string]bool
+	kept   bytes.Buffer
+	types  map[string]string
+	// sawType shows that the text is in Prometheus' format, even if it has none of the wanted metrics yet.
+	sawType   bool
+	labelSets int
+}
+
+func (f *lineFilter) add(line []byte) error {
+	if declaration, ok := bytes.CutPrefix(line, []byte("# TYPE ")); ok {
+		f.sawType = true
+		name, kind, _ := bytes.Cut(declaration, []byte(" "))
+		if f.wanted[string(name)] {
+			f.types[string(name)] = string(bytes.TrimSpace(kind))
+		}
+		return nil
+	}
+	name := line[:max(bytes.IndexAny(line, "{ \t"), 0)]
+	counted, wanted := f.wanted[string(name)]
+	if !wanted {
+		return nil
+	}
+	// All buckets of a histogram are one label set, which is counted at the last bucket.
+	family, isBucket := bytes.CutSuffix(name, []byte("_bucket"))
+	if counted && (!isBucket || bytes.Contains(line, []byte(`le="+Inf"`))) {
+		f.labelSets++
+	}
+	if f.labelSets > MaxSeries || f.kept.Len() > maxKept {
+		return fmt.Errorf("%s: %w", family, ErrTooMany)
+	}
+	f.kept.Write(line)
+	f.kept.WriteByte('\n')
+	return nil
 }
 
 // parse reads the wanted families of a page.
 func parse(text io.Reader, families []Family) (Page, error) {
-	kept, types, err := sift(text, families)
+	lines, err := filterLines(text, families)
 	if err != nil {
 		return Page{}, err
 	}
-	parsed, err := promtext.Decode(kept) // with no TYPE lines, every sample is untyped
+	parsed, err := promtext.Decode(&lines.kept) // with no TYPE lines, every sample is untyped
 	if err != nil {
 		return Page{}, err
 	}
@@ -139,41 +162,52 @@ func parse(text io.Reader, families []Family) (Page, error) {
 	for _, family := range families {
 		kind, samples := KindHistogram, parsed[family.Name+"_bucket"].GetMetric()
 		if len(samples) == 0 {
-			kind, samples = kindOf(family.Name, types[family.Name]), parsed[family.Name].GetMetric()
+			kind, samples = kindOf(family.Name, lines.types[family.Name]), parsed[family.Name].GetMetric()
 		}
 		if kind == KindSummary {
 			page.Series[family.Name] = Series{Family: family.Name, Kind: kind}
 			continue
 		}
 		for _, sample := range samples {
-			s, bound := Series{Family: family.Name, Kind: kind, Labels: map[string]string{}}, "+Inf"
-			for _, label := range sample.GetLabel() {
-				if kind == KindHistogram && label.GetName() == model.BucketLabel {
-					bound = label.GetValue()
-				} else if family.By == nil || slices.Contains(family.By, label.GetName()) {
-					s.Labels[label.GetName()] = label.GetValue()
-				}
+			if err := page.addSample(family, kind, sample); err != nil {
+				return Page{}, err
 			}
-			key, value := s.Key(), sample.GetUntyped().GetValue()
-			switch edge, err := strconv.ParseFloat(bound, 64); {
-			case kind == KindGauge && !isCount(math.Abs(value)):
-				continue // NaN is how a gauge says that it has no value
-			case kind == KindGauge:
-				s.Value = value
-			case err != nil || math.IsNaN(edge) || !isCount(value):
-				return Page{}, fmt.Errorf("%s has counted %v in the bucket up to %q", family.Name, value, bound)
-			default:
-				s.Buckets = page.Series[key].Buckets.add(Bucket{max(min(edge, unbounded), -unbounded), value})
-			}
-			page.Series[key] = s
 		}
 	}
 	return page, nil
 }
 
+// addSample adds one line of a family. A counter is kept as a histogram with one bucket.
+func (p Page) addSample(family Family, kind Kind, sample *dto.Metric) error {
+	s := Series{Family: family.Name, Kind: kind, Labels: map[string]string{}}
+	bound := "+Inf"
+	for _, label := range sample.GetLabel() {
+		if kind == KindHistogram && label.GetName() == model.BucketLabel {
+			bound = label.GetValue()
+		} else if family.By == nil || slices.Contains(family.By, label.GetName()) {
+			s.Labels[label.GetName()] = label.GetValue()
+		}
+	}
+	key, value := s.Key(), sample.GetUntyped().GetValue()
+	if kind == KindGauge {
+		if isCount(math.Abs(value)) { // NaN is how a gauge says that it has no value
+			s.Value = value
+			p.Series[key] = s
+		}
+		return nil
+	}
+	edge, err := strconv.ParseFloat(bound, 64)
+	if err != nil || math.IsNaN(edge) || !isCount(value) {
+		return fmt.Errorf("%s has counted %v in the bucket up to %q", family.Name, value, bound)
+	}
+	s.Buckets = p.Series[key].Buckets.add(Bucket{max(min(edge, unbounded), -unbounded), value})
+	p.Series[key] = s
+	return nil
+}
+
 // kindOf goes by the name where no type is declared, as for the sum of a summary.
 func kindOf(name, declared string) Kind {
-	counts := slices.ContainsFunc([]string{"_total", "_sum", "_count"}, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
+	counts := strings.HasSuffix(name, "_total") || strings.HasSuffix(name, "_sum") || strings.HasSuffix(name, "_count")
 	switch {
 	case declared == "summary":
 		return KindSummary

@@ -37,29 +37,49 @@ func (p Pods) query() framework.Query {
 
 // Validate reports all that is wrong with the target.
 func (t Target) Validate() error {
-	var problems []error
-	refuse := func(wrong bool, format string, args ...any) {
-		if wrong {
-			problems = append(problems, fmt.Errorf(format, args...))
+	var problems problemList
+	given := 0
+	for _, isSet := range []bool{t.Process != "", t.URL != "", t.Component != "", t.Pods != nil} {
+		if isSet {
+			given++
 		}
 	}
-	given := slices.DeleteFunc([]bool{t.Process != "", t.URL != "", t.Component != "", t.Pods != nil}, func(is bool) bool { return !is })
-	refuse(len(given) != 1, "give exactly one of process, url, component and pods")
+	problems.addIf(given != 1, "give exactly one of process, url, component and pods")
 	hasPorts := t.Process != "" || t.Pods != nil
-	refuse(hasPorts && t.Port == "", "port is required")
-	refuse(!hasPorts && t.Port != "", "port is only for a process or pods")
-	refuse(t.HTTPS && t.Pods == nil, "https is only for pods")
-	refuse(t.URL == "" && (t.BearerTokenFile != "" || t.CAFile != "" || t.InsecureSkipVerify), "bearerTokenFile, caFile and insecureSkipVerify are only for a url")
-	refuse(t.CAFile != "" && t.InsecureSkipVerify, "give caFile or insecureSkipVerify, not both")
-	address, err := url.Parse(t.URL)
-	refuse(t.URL != "" && (err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https"), "url must begin with http:// or https:// and a host")
-	refuse(err == nil && address.User != nil, "url must not hold credentials, which would end up in the report: use bearerTokenFile")
+	problems.addIf(hasPorts && t.Port == "", "port is required")
+	problems.addIf(!hasPorts && t.Port != "", "port is only for a process or pods")
+	problems.addIf(t.HTTPS && t.Pods == nil, "https is only for pods")
+	problems = append(problems, t.urlProblems()...)
 	known := []clusters.Component{"", clusters.APIServer, clusters.ControllerManager, clusters.Scheduler, clusters.Etcd}
-	refuse(!slices.Contains(known, t.Component), "component is %q, not apiserver, controller-manager, scheduler or etcd", t.Component)
+	problems.addIf(!slices.Contains(known, t.Component),
+		"component is %q, not apiserver, controller-manager, scheduler or etcd", t.Component)
 	if t.Pods != nil {
 		problems = append(problems, selection.Validate(t.Pods.query()))
 	}
 	return errors.Join(problems...)
+}
+
+func (t Target) urlProblems() (problems problemList) {
+	hasURLParams := t.BearerTokenFile != "" || t.CAFile != "" || t.InsecureSkipVerify
+	problems.addIf(t.URL == "" && hasURLParams, "bearerTokenFile, caFile and insecureSkipVerify are only for a url")
+	problems.addIf(t.CAFile != "" && t.InsecureSkipVerify, "give caFile or insecureSkipVerify, not both")
+	if t.URL == "" {
+		return problems
+	}
+	address, err := url.Parse(t.URL)
+	isHTTP := err == nil && address.Host != "" && (address.Scheme == "http" || address.Scheme == "https")
+	problems.addIf(!isHTTP, "url must begin with http:// or https:// and a host")
+	problems.addIf(err == nil && address.User != nil,
+		"url must not hold credentials, which would end up in the report: use bearerTokenFile")
+	return problems
+}
+
+type problemList []error
+
+func (p *problemList) addIf(wrong bool, format string, args ...any) {
+	if wrong {
+		*p = append(*p, fmt.Errorf(format, args...))
+	}
 }
 
 // Needs names the process and port that a scenario must have, if any.

@@ -25,10 +25,10 @@ type State int
 // The states.
 const (
 	Serving State = iota
-	// Unready may or may not answer.
-	Unready
-	// Held is not to be asked, and counts nothing for now that a later answer would lack.
-	Held
+	// stateUnready may or may not answer.
+	stateUnready
+	// stateHeld is paused or about to be stopped. It is not asked, and no count is lost by that.
+	stateHeld
 	Ended
 )
 
@@ -39,6 +39,8 @@ type Instance struct {
 	State    State
 	Get      endpoint.Get
 }
+
+func (i Instance) mayAnswer() bool { return i.State == Serving || i.State == stateUnready }
 
 // Finder lists the instances of a target. It is not safe for concurrent use.
 type Finder struct {
@@ -65,51 +67,82 @@ func (f *Finder) Close() {
 }
 
 // Instances returns those that there are now. The path that a URL's Get takes is appended to the URL.
-func (f *Finder) Instances(ctx context.Context) (all []Instance, err error) {
-	t, options := f.target, f.env.Options()
+func (f *Finder) Instances(ctx context.Context) ([]Instance, error) {
 	if f.client == nil {
-		client, err := endpoint.NewClient(f.env.Config(), options.Cluster)
+		client, err := endpoint.NewClient(f.env.Config(), f.env.Options().Cluster)
 		if err != nil {
 			return nil, err
 		}
 		f.client = client
 	}
-	switch {
+	switch t := f.target; {
 	case t.Pods != nil:
 		return f.pods(ctx)
 	case t.Component != "":
 		return []Instance{{ID: string(t.Component), Name: string(t.Component), Get: f.client.Component(t.Component)}}, nil
 	case t.URL != "":
-		if f.direct == nil {
-			f.direct, err = rest.HTTPClientFor(&rest.Config{
-				BearerTokenFile: t.BearerTokenFile, Dial: new(net.Dialer).DialContext,
-				TLSClientConfig: rest.TLSClientConfig{CAFile: t.CAFile, Insecure: t.InsecureSkipVerify},
-			})
-		}
-		return []Instance{{ID: "url", Name: "url", Get: func(ctx context.Context, path string) (io.ReadCloser, error) {
-			if path == "" {
-				return endpoint.Open(ctx, f.direct, t.URL, "")
-			}
-			return endpoint.Open(ctx, f.direct, strings.TrimSuffix(t.URL, "/")+path, "")
-		}}}, err
+		return f.url()
+	default:
+		return f.processRuns()
 	}
-	for _, run := range options.Processes.Runs(t.Process) {
-		port, has := run.Ports[t.Port]
-		if !has {
+}
+
+func (f *Finder) url() ([]Instance, error) {
+	t := f.target
+	if f.direct == nil {
+		client, err := rest.HTTPClientFor(&rest.Config{
+			BearerTokenFile: t.BearerTokenFile,
+			Dial:            new(net.Dialer).DialContext,
+			TLSClientConfig: rest.TLSClientConfig{CAFile: t.CAFile, Insecure: t.InsecureSkipVerify},
+		})
+		if err != nil {
+			return nil, err
+		}
+		f.direct = client
+	}
+	get := func(ctx context.Context, path string) (io.ReadCloser, error) {
+		address := t.URL
+		if path != "" {
+			address = strings.TrimSuffix(address, "/") + path
+		}
+		return endpoint.Open(ctx, f.direct, address, "")
+	}
+	return []Instance{{ID: "url", Name: "url", Get: get}}, nil
+}
+
+func (f *Finder) processRuns() (all []Instance, _ error) {
+	t, set := f.target, f.env.Options().Processes
+	for _, run := range set.Runs(t.Process) {
+		port, hasPort := run.Ports[t.Port]
+		if !hasPort {
 			return nil, fmt.Errorf("process %s has no port %q", t.Process, t.Port)
 		}
 		if f.ports[port] == nil {
-			f.ports[port] = f.client.Loopback(port, options.Processes.Token())
+			f.ports[port] = f.client.Loopback(port, set.Token())
 		}
-		state := map[processes.State]State{processes.Starting: Unready, processes.Stopping: Held, processes.Paused: Held, processes.Ended: Ended}[run.State]
-		all = append(all, Instance{ID: fmt.Sprint(run.ID), Name: fmt.Sprintf("%s-%d", t.Process, run.Replica), State: state, Get: f.ports[port]})
+		name := fmt.Sprintf("%s-%d", t.Process, run.Replica)
+		all = append(all, Instance{ID: fmt.Sprint(run.ID), Name: name, State: stateOfRun(run), Get: f.ports[port]})
 	}
 	return all, nil
 }
 
-func (f *Finder) pods(ctx context.Context) (all []Instance, err error) {
+func stateOfRun(run processes.Run) State {
+	switch run.State {
+	case processes.Starting:
+		return stateUnready
+	case processes.Stopping, processes.Paused:
+		return stateHeld
+	case processes.Ended:
+		return Ended
+	default:
+		return Serving
+	}
+}
+
+func (f *Finder) pods(ctx context.Context) (all []Instance, _ error) {
 	t := f.target
-	list, err := f.client.Core.Pods(t.Pods.Namespace).List(ctx, metav1.ListOptions{LabelSelector: t.Pods.LabelSelector, FieldSelector: "status.phase=Running"})
+	running := metav1.ListOptions{LabelSelector: t.Pods.LabelSelector, FieldSelector: "status.phase=Running"}
+	list, err := f.client.Core.Pods(t.Pods.Namespace).List(ctx, running)
 	if err != nil {
 		return nil, err
 	}
@@ -120,10 +153,11 @@ func (f *Finder) pods(ctx context.Context) (all []Instance, err error) {
 			return nil, fmt.Errorf("pod %s/%s has no port %q", pod.Namespace, pod.Name, t.Port)
 		}
 		instance := Instance{ID: string(pod.UID), Name: pod.Namespace + "." + pod.Name, Get: f.client.Pod(pod, t.HTTPS, port)}
-		if pod.DeletionTimestamp != nil || !slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		ready := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-		}) {
-			instance.State = Unready
+		})
+		if !ready || pod.DeletionTimestamp != nil {
+			instance.State = stateUnready
 		}
 		all = append(all, instance)
 	}

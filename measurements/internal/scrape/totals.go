@@ -47,58 +47,78 @@ func (t *Totals) Add(pages ...Page) {
 	}
 }
 
+// add takes one page. answered is when the page's target last answered before this round.
 func (t *Totals) add(page Page, answered time.Time) {
 	t.Scrapes++
-	t.MemoryPeak, t.GivesCPU = max(t.MemoryPeak, page.MemoryBytes), t.GivesCPU || page.CPUSeconds > 0
+	t.MemoryPeak = max(t.MemoryPeak, page.MemoryBytes)
+	t.GivesCPU = t.GivesCPU || page.CPUSeconds > 0
 	t.Memory.Set(page.At, page.MemoryBytes)
 
-	at := slices.IndexFunc(t.last, page.sameProcess)
-	known := at >= 0
-	if !known {
-		at, t.last = len(t.last), append(t.last, page)
-	}
-	before, started := t.last[at], time.UnixMilli(int64(page.Started*1000))
-	switch t.last[at] = page; {
-	case page.Fresh:
-		before = Page{At: page.At}
-	case known && !restarted(before, page):
-		if shrank(before, page, true) {
-			t.Unseen += page.At.Sub(before.At)
-		}
-	case known || !answered.IsZero() && started.After(answered.Add(-time.Second)):
-		// It began after the last scrape, so all that it has counted is new.
-		if !started.After(answered) || started.After(page.At) {
-			started = page.At // its clock is of no use
-		}
-		t.Restarts++
-		t.Unseen += started.Sub(answered)
-		before = Page{At: started}
-	default:
-		t.Processes++
-		before = page
-	}
-
-	if t.increases == nil {
-		t.increases = map[string]Series{}
-	}
-	for key, s := range page.Series {
-		earlier := before.Series[key].Buckets
-		if s.Buckets.Count() < earlier.Count() {
-			earlier = nil
-		}
-		if s.Kind != KindGauge {
-			s.Buckets = t.increases[key].Buckets.Plus(s.Buckets.Plus(earlier, -1), 1)
-			t.increases[key] = s
-		}
-	}
-	used, window := page.CPUSeconds-before.CPUSeconds, page.At.Sub(before.At)
-	t.CPUSeconds, t.Watched = t.CPUSeconds+used, t.Watched+window
+	before := t.baselineOf(page, answered)
+	t.addIncreases(before, page)
+	used := page.CPUSeconds - before.CPUSeconds
+	window := page.At.Sub(before.At)
+	t.CPUSeconds += used
+	t.Watched += window
 	if window >= minRateWindow {
 		t.CPUPeak = max(t.CPUPeak, used/window.Seconds())
 	}
 }
 
-// restarted trusts a start time that has not changed: one series may be deleted and begun again.
+// baselineOf stores a page as its process's latest, and returns the page that its counts are to be compared with.
+func (t *Totals) baselineOf(page Page, answered time.Time) Page {
+	var previous Page
+	at := slices.IndexFunc(t.last, page.sameProcess)
+	known := at >= 0
+	if known {
+		previous = t.last[at]
+		t.last[at] = page
+	} else {
+		t.last = append(t.last, page)
+	}
+	started := time.UnixMilli(int64(page.Started * 1000))
+	startedSinceLastAnswer := !answered.IsZero() && started.After(answered.Add(-time.Second))
+	switch {
+	case page.Fresh:
+		return Page{At: page.At}
+	case known && !restarted(previous, page):
+		if shrank(previous, page, true) {
+			t.Unseen += page.At.Sub(previous.At)
+		}
+		return previous
+	case known || startedSinceLastAnswer:
+		// The process has restarted, so all that it has counted is new.
+		if !started.After(answered) || started.After(page.At) {
+			started = page.At // its clock is of no use
+		}
+		t.Restarts++
+		t.Unseen += started.Sub(answered)
+		return Page{At: started}
+	default:
+		t.Processes++
+		return page
+	}
+}
+
+func (t *Totals) addIncreases(before, page Page) {
+	if t.increases == nil {
+		t.increases = map[string]Series{}
+	}
+	for key, s := range page.Series {
+		if s.Kind == KindGauge {
+			continue
+		}
+		earlier := before.Series[key].Buckets
+		if s.Buckets.Count() < earlier.Count() {
+			earlier = nil // the series began again
+		}
+		s.Buckets = t.increases[key].Buckets.Plus(s.Buckets.Plus(earlier, -1), 1)
+		t.increases[key] = s
+	}
+}
+
+// restarted reports whether two pages with the same start time are of different processes after all.
+// A count that fell shows that only if the pages give no start time, because a process may also reset one series.
 func restarted(before, after Page) bool {
 	return after.CPUSeconds < before.CPUSeconds || after.Started == 0 && shrank(before, after, false)
 }

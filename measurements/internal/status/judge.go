@@ -3,7 +3,6 @@ package status
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 )
 
@@ -47,63 +46,70 @@ func (s *Status) Judge(good, bad []Condition) (Outcome, *Condition) {
 
 // Explain gives the reason for what Judge says.
 func (s *Status) Explain(good, bad []Condition) string {
-	_, decisive, odd := s.judge(good, bad)
-	if odd != "" {
-		return odd
+	_, decisive, unclear := s.judge(good, bad)
+	if unclear != "" {
+		return unclear
 	}
 	if decisive != nil {
 		return s.describe(*decisive)
 	}
+	shown := good
+	if len(good) == 0 && len(bad) > 0 {
+		shown = bad[:1]
+	}
 	var lines []string
-	for _, c := range slices.Concat(good, bad)[:max(len(good), min(len(bad), 1))] {
+	for _, c := range shown {
 		lines = append(lines, s.describe(c))
 	}
 	return strings.Join(lines, ", ")
 }
 
-func (s *Status) judge(good, bad []Condition) (outcome Outcome, decisive *Condition, odd string) {
+func (s *Status) judge(good, bad []Condition) (outcome Outcome, decisive *Condition, unclear string) {
 	for i, c := range bad {
 		holds, why := s.has(c)
-		if odd = cmp.Or(odd, why); holds {
+		unclear = cmp.Or(unclear, why)
+		if holds {
 			return Failed, &bad[i], ""
 		}
 	}
-	mayHaveFailed := odd != ""
+	mayHaveFailed := unclear != ""
 	for i, c := range good {
 		holds, why := s.has(c)
 		if holds && s.observed.generation != 0 && s.stale(s.observed) {
-			holds, why = false, fmt.Sprintf("%s is of generation %d, but status.observedGeneration is %d", c, s.Generation, s.observed.generation)
+			holds = false
+			why = fmt.Sprintf("%s is of generation %d, but status.observedGeneration is %d", c, s.Generation, s.observed.generation)
 		}
-		if odd = cmp.Or(odd, why); holds && !mayHaveFailed {
+		unclear = cmp.Or(unclear, why)
+		if holds && !mayHaveFailed {
 			return Ready, &good[i], ""
 		}
 	}
-	if odd != "" {
-		return Unclear, nil, odd
+	if unclear != "" {
+		return Unclear, nil, unclear
 	}
 	return Unfinished, nil, ""
 }
 
 // has reports whether a condition surely holds, or else why it may.
-func (s *Status) has(c Condition) (holds bool, odd string) {
+func (s *Status) has(c Condition) (holds bool, unclear string) {
 	e, rival := s.find(c.Type)
 	switch {
 	case e == nil:
-		return false, s.odd
+		return false, s.unclear
 	case s.stale(s.observedBy(e)):
 		return false, ""
 	case rival != nil:
 		return false, fmt.Sprintf("it has both %s and %s", e.Condition, rival.Condition)
 	case strings.EqualFold(e.Status, c.Status):
-		odd = s.observedBy(e).odd
-		return odd == "", odd
+		unclear = s.observedBy(e).unclear
+		return unclear == "", unclear
 	case c.Conventional() && !e.Conventional():
 		return false, fmt.Sprintf("the status of %s is %s, not True, False or Unknown", e.Type, e.Status)
 	}
 	return false, ""
 }
 
-// find returns the condition of a type that speaks of the newest generation, and one that contradicts it.
+// find returns the condition of a type that is of the newest generation. rival is another that contradicts it, if any does.
 func (s *Status) find(name string) (newest, rival *entry) {
 	for i := range s.conditions {
 		switch e := &s.conditions[i]; {
@@ -117,15 +123,15 @@ func (s *Status) find(name string) (newest, rival *entry) {
 	return newest, rival
 }
 
-func (o observation) known() bool { return o.given && o.odd == "" }
+func (o observedGeneration) known() bool { return o.given && o.unclear == "" }
 
-func (o observation) supersedes(other observation) bool {
+func (o observedGeneration) supersedes(other observedGeneration) bool {
 	return o.known() && other.known() && o.generation > other.generation
 }
 
-func (s *Status) observedBy(e *entry) observation { return cmp.Or(e.observed, s.observed) }
+func (s *Status) observedBy(e *entry) observedGeneration { return cmp.Or(e.observed, s.observed) }
 
-func (s *Status) stale(o observation) bool { return o.known() && o.generation < s.Generation }
+func (s *Status) stale(o observedGeneration) bool { return o.known() && o.generation < s.Generation }
 
 func (s *Status) describe(c Condition) string {
 	switch e, _ := s.find(c.Type); {
@@ -140,20 +146,20 @@ func (s *Status) describe(c Condition) string {
 	}
 }
 
-// Dated reports whether the condition, or else the status, says which generation it speaks of.
+// Dated reports whether the condition, or else the status, says which generation it is of.
 func (s *Status) Dated(c Condition) bool {
 	e, _ := s.find(c.Type)
 	return e != nil && s.observedBy(e).given
 }
 
-// Current reports whether the status, or else its newest condition, speaks of the object's generation.
-// One that names none is taken at its word. odd is why that cannot be told.
-func (s *Status) Current() (current bool, odd string) {
+// Current reports whether the status, or else its newest condition, is of the object's generation.
+// A status that names no generation counts as current. If the answer cannot be told, unclear says why.
+func (s *Status) Current() (current bool, unclear string) {
 	o := s.observed
 	for _, e := range s.conditions {
 		if !s.observed.given && e.observed.given && (!o.known() || e.observed.supersedes(o)) {
 			o = e.observed
 		}
 	}
-	return o.odd == "" && !s.stale(o), o.odd
+	return o.unclear == "" && !s.stale(o), o.unclear
 }

@@ -1,5 +1,6 @@
 // Package status reads the conditions and observedGeneration of any kind, as operators really write them.
-// What breaks the conventions is understood if it has one meaning, and is otherwise an oddity that nothing may pass on.
+// A status that breaks the conventions is understood if it can have only one meaning.
+// Otherwise it is unclear, and no measurement may pass because of it.
 package status
 
 import (
@@ -23,23 +24,23 @@ type Status struct {
 	Generation int64
 	Deleting   bool
 
-	observed   observation
+	observed   observedGeneration
 	conditions []entry
-	// odd is why the conditions cannot be read.
-	odd string
+	// unclear is why the conditions cannot be read.
+	unclear string
 }
 
-// observation is an observedGeneration.
-type observation struct {
+// observedGeneration is an observedGeneration.
+type observedGeneration struct {
 	given      bool
 	generation int64
-	odd        string
+	unclear    string
 }
 
 type entry struct {
 	Condition
 	why      string
-	observed observation
+	observed observedGeneration
 }
 
 // Read takes the status from an object.
@@ -47,9 +48,9 @@ func Read(u *unstructured.Unstructured) Status {
 	s := Status{Generation: u.GetGeneration(), Deleting: u.GetDeletionTimestamp() != nil}
 	fields, ok := u.Object["status"].(map[string]any)
 	if !ok && u.Object["status"] != nil {
-		s.odd = "status is " + spell(u.Object["status"]) + ", not an object"
+		s.unclear = "status is " + spell(u.Object["status"]) + ", not an object"
 	}
-	s.observed = s.observation(fields["observedGeneration"], "status.observedGeneration")
+	s.observed = s.readGeneration(fields["observedGeneration"], "status.observedGeneration")
 	switch conditions := fields["conditions"].(type) {
 	case nil:
 	case []any:
@@ -65,7 +66,7 @@ func Read(u *unstructured.Unstructured) Status {
 			s.add(name, conditions[name])
 		}
 	default:
-		s.odd = "status.conditions is " + spell(conditions) + ", not a list"
+		s.unclear = "status.conditions is " + spell(conditions) + ", not a list"
 	}
 	return s
 }
@@ -85,7 +86,7 @@ func (s *Status) add(name string, item any) {
 	}
 	if name == "" {
 		if item != nil {
-			s.odd = "the condition " + spell(item) + " has no type"
+			s.unclear = "the condition " + spell(item) + " has no type"
 		}
 		return
 	}
@@ -94,27 +95,29 @@ func (s *Status) add(name string, item any) {
 		e.Condition = NewCondition(name, spell(fields["status"]))
 	}
 	// Go's types write a zero where a condition names no generation.
-	if own := s.observation(fields["observedGeneration"], "the observedGeneration of "+name); own.generation != 0 || own.odd != "" {
+	own := s.readGeneration(fields["observedGeneration"], "the observedGeneration of "+name)
+	if own.generation != 0 || own.unclear != "" {
 		e.observed = own
 	}
 	s.conditions = append(s.conditions, e)
 }
 
-func (s *Status) observation(value any, what string) observation {
+func (s *Status) readGeneration(value any, what string) observedGeneration {
 	if value == nil || value == "" || s.Generation == 0 {
-		return observation{}
+		return observedGeneration{}
 	}
 	generation, isNumber := value.(int64)
 	if !isNumber {
-		var err error
-		if generation, err = strconv.ParseInt(strings.Trim(spell(value), `"`), 10, 64); err != nil {
-			return observation{given: true, odd: what + " is " + spell(value) + ", not a generation"}
+		parsed, err := strconv.ParseInt(strings.Trim(spell(value), `"`), 10, 64)
+		if err != nil {
+			return observedGeneration{given: true, unclear: what + " is " + spell(value) + ", not a generation"}
 		}
+		generation = parsed
 	}
 	if generation > s.Generation {
-		return observation{given: true, odd: fmt.Sprintf("%s is %d, ahead of generation %d", what, generation, s.Generation)}
+		return observedGeneration{given: true, unclear: fmt.Sprintf("%s is %d, ahead of generation %d", what, generation, s.Generation)}
 	}
-	return observation{given: true, generation: generation}
+	return observedGeneration{given: true, generation: generation}
 }
 
 func spell(value any) string {

@@ -29,7 +29,7 @@ func TestHolesInTheRecord(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			var stamp atomic.Int64
 			c := frameworktest.New(t)
-			m := fold.New(methodName, Config{Period: 10 * time.Second}, &ledger{connect: func(*framework.Env, Config) (func(context.Context, string) nodeScrape, error) {
+			m := fold.New(methodName, Config{Period: 10 * time.Second}, &containerUsage{connect: func(*framework.Env, Config) (func(context.Context, string) nodeScrape, error) {
 				began := c.Now()
 				return func(context.Context, string) nodeScrape {
 					if c.Now().Sub(began) >= test.gap {
