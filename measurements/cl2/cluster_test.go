@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -68,7 +67,7 @@ func TestRealJobsAndGenericObjects(t *testing.T) {
 	begin(t, env, genericObjectsName, "objectVersion: v1, objectResource: none, minDesiredObjectCount: 0, timeout: 2s").gives(reports.Fail, `no resource "none"`, nil)
 }
 
-func TestRealJobThatIsDeletedDuringTheWait(t *testing.T) {
+func TestRealJobThatIsDeletedJustBeforeTheWait(t *testing.T) {
 	env, _, ns := onShared(t)
 	jobs := typedbatchv1.NewForConfigOrDie(env.Config()).Jobs(ns)
 	create := func(image string) string {
@@ -81,21 +80,8 @@ func TestRealJobThatIsDeletedDuringTheWait(t *testing.T) {
 	wait := begin(t, env, finishedJobsName, "namespace: "+ns)
 	create("sleep")
 	wait.gives(reports.Pass, "", nil)
-	var result reports.Result
-	// A deletion that comes as the gather begins is rightly passed, so a slow machine needs a later one.
-	for delay := 2 * time.Second; delay < time.Minute && result.Verdict != reports.Inconclusive; delay *= 3 {
-		name, deleted := create("pause"), make(chan error, 1)
-		time.AfterFunc(delay, func() {
-			deleted <- jobs.Delete(t.Context(), name, metav1.DeleteOptions{PropagationPolicy: ptr.To(metav1.DeletePropagationBackground)})
-		})
-		var err error
-		result, err = wait.measurement.Gather(t.Context())
-		check(t, errors.Join(err, <-deleted))
-	}
-	if result.Verdict != reports.Inconclusive || !strings.Contains(result.Reason, "deleted unfinished during the wait") {
-		t.Errorf("got %s (%s)", result.Verdict, result.Reason)
-	}
-	wait.gives(reports.Pass, "", nil)
+	check(t, jobs.Delete(t.Context(), create("pause"), metav1.DeleteOptions{PropagationPolicy: ptr.To(metav1.DeletePropagationBackground)}))
+	wait.gives(reports.Pass, "", values{"abandoned": 1})
 }
 
 func TestRealGenericObjectsWithAnOddStatus(t *testing.T) {

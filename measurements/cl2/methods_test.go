@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -13,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/plimsoll/plimsoll/framework/frameworktest"
+	"github.com/plimsoll/plimsoll/measurements/internal/resulttest"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -159,6 +162,27 @@ func jobThatIs(name string, started bool, conditions ...batchv1.JobConditionType
 		j.Status.Conditions = append(j.Status.Conditions, batchv1.JobCondition{Type: condition, Status: corev1.ConditionTrue})
 	}
 	return j
+}
+
+func TestJobThatIsDeletedEarlyInTheWait(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		c := frameworktest.New(t)
+		wait := beginOn(t, c, finishedJobsName, "")
+		c.Apply(jobThatIs("done", true, batchv1.JobComplete), jobThatIs("lost", true))
+		var result reports.Result
+		var err error
+		var gather sync.WaitGroup
+		gather.Go(func() { result, err = wait.measurement.Gather(t.Context()) })
+		synctest.Wait() // the gather has caught up, and waits for the Job
+		c.Advance(time.Millisecond)
+		c.Delete(jobThatIs("lost", true))
+		gather.Wait()
+		check(t, err)
+		resulttest.Check(t, result, reports.Inconclusive)
+		resulttest.Says(t, result, "n/lost was deleted unfinished during the wait")
+		wait.gives(reports.Pass, "", values{"abandoned": 1})
+	})
 }
 
 func TestJobs(t *testing.T) {

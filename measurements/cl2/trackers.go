@@ -23,7 +23,7 @@ func finishedJobsMethod() framework.Method {
 		Name:    finishedJobsName,
 		Summary: "Waits until the selected Jobs are Complete or Failed.",
 		PassRule: "At least one Job finished, and all existing Jobs finish within the timeout. A Failed Job counts as " +
-			"finished. No unfinished Job is deleted after the wait's first second.",
+			"finished. No unfinished Job is deleted during the wait.",
 		Metrics: jobs.Metrics(), NeedsStart: true,
 	}, blank[jobs.Finished])
 }

@@ -233,7 +233,8 @@ func TestWrongCredentialsAndTheirRepair(t *testing.T) {
 	wrongToken, untrusted := rest.AnonymousClientConfig(good), rest.CopyConfig(good)
 	wrongToken.BearerToken = "wrong"
 	untrusted.CAData, untrusted.CAFile = nil, ""
-	m := start(t, good, readiness.Config{Period: period, Timeout: patient, FailureThreshold: 1000, Configs: map[string]*rest.Config{"a": wrongToken, "b": untrusted}})
+	// A busy server fails /readyz for a moment now and then, which is not what this test is about.
+	m := start(t, good, readiness.Config{Period: period, Timeout: patient, Path: "/livez/ping", Configs: map[string]*rest.Config{"a": wrongToken, "b": untrusted}})
 	awaitStates(t, m, "a=unauthorised b=unauthorised")
 	gather(t, m, reports.Fail)
 
@@ -324,7 +325,7 @@ func TestNoAddressFromASecretIsReported(t *testing.T) {
 func TestBadConfig(t *testing.T) {
 	env := newEnv(t, &rest.Config{Host: "http://127.0.0.1:0"})
 	for want, config := range map[string]readiness.Config{
-		"must not be negative":          {FailureThreshold: -1},
+		"failureThreshold is -1":        {FailureThreshold: -1},
 		"must start with /":             {Path: "readyz"},
 		"named twice":                   {Clusters: []string{"a", "a"}},
 		"needs namespace and":           {Secrets: &readiness.Secrets{Namespace: "ns"}},

@@ -93,28 +93,26 @@ func (c Config) timeout() time.Duration { return cmp.Or(c.Timeout, 10*time.Minut
 // Finished is the fold that waits until every Job is Complete or Failed.
 type Finished struct {
 	params.Adjuster[Config]
-	sources *fold.Sources
 	// running has the names of the unfinished Jobs.
 	running                                    map[types.UID]string
 	seen, earlier, complete, failed, abandoned int
 	firstFailure, lastAbandoned                string
-	lastAbandonedAt                            time.Time
 	toStart, toComplete                        fold.Stopwatch[types.UID]
 }
 
 func (m *Finished) Attach(sources *fold.Sources, config Config) error {
-	*m = Finished{sources: sources, running: map[types.UID]string{}}
+	*m = Finished{running: map[types.UID]string{}}
 	fold.Watch(sources, jobView, config.Query(), m.onJob)
 	return nil
 }
 
-// deletionLag is how late a deletion that an earlier step made may show, and not count against the wait.
-const deletionLag = time.Second
-
+// Wait catches up first, so that a Job which an earlier step deleted does not count as deleted during the wait.
 func (m *Finished) Wait(config Config) fold.Wait {
-	wait, from := m.untilNoneRuns(config), m.sources.Now().Add(deletionLag)
+	abandonedBefore := m.abandoned
+	wait := m.untilNoneRuns(config)
+	wait.AfterCatchUp = func() { abandonedBefore = m.abandoned }
 	wait.Write = func(sheet *fold.Sheet) {
-		if m.lastAbandonedAt.After(from) {
+		if m.abandoned > abandonedBefore {
 			sheet.Decide(abandonedMetric.Name, reports.Inconclusive, m.lastAbandoned+" was deleted unfinished during the wait")
 		}
 	}
@@ -155,7 +153,7 @@ func (m *Finished) onJob(c fold.Change[job]) {
 		m.toComplete.Stop(uid, object.Namespace, object.Name, c.When)
 	case c.New == nil:
 		m.abandoned++
-		m.lastAbandoned, m.lastAbandonedAt = m.running[uid], m.sources.Now()
+		m.lastAbandoned = m.running[uid]
 	default:
 		return
 	}
