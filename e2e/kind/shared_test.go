@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	apiwatch "k8s.io/apimachinery/pkg/watch"
 	discoveryv1client "k8s.io/client-go/kubernetes/typed/discovery/v1"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
@@ -34,10 +35,13 @@ var _ = Describe("One control plane and two workers", Ordered, ContinueOnFailure
 		Expect(err).NotTo(HaveOccurred())
 	})
 
-	It("rolls a Deployment within its bounds, with start-up latency and consistent endpoints", func() {
+	It("rolls a Deployment within its bounds, with start-up latency and consistent endpoints", func(ctx context.Context) {
+		mostPods := followPods(ctx, shared, "rollout-1")
 		o := shared.run(0, "testdata/rollout.yaml", "--keep")
 		Expect(o.Run.Clusters).To(ConsistOf(reports.Cluster{Name: "main", Provider: "kind", KubernetesVersion: cluster.Info().KubernetesVersion, Nodes: 2}))
 		Expect(o.values("ReplicaExpectations")).To(And(has("ready", 4), has("rollouts", 1), hasAbove("pods.max", 4)))
+		// maxSurge bounds the ReplicaSets' specs, and a new pod can come before an old one goes. So the test counts for itself.
+		Expect(o.values("ReplicaExpectations")).To(has("pods.max", mostPods()))
 		Expect(o.values("PodStartupLatency")).To(And(has("started", 4), hasAbove("startup.p99", 0)))
 		Expect(o.values("EndpointsConsistency")).To(And(has("missing", 0), has("extra", 0), HaveKey("lag.p99")))
 	})
@@ -59,7 +63,7 @@ var _ = Describe("One control plane and two workers", Ordered, ContinueOnFailure
 	})
 
 	It("times a real operator's 200 custom resources, reads its memory and fails its leader over", func() {
-		o := shared.run(0, "operator", "--set", "LatencyLimit=2m", "--set", "FailoverLimit=2m")
+		o := shared.run(0, "operator")
 		Expect(o.values("installed")).To(has("ready", 2))
 		Expect(o.values("widgets")).To(And(has("ready", 200), hasAbove("latency.p99", 0)))
 		Expect(o.values("operator")).To(And(hasAbove("memory.max", 1<<20), hasAbove("cpu.seconds", 0), has("restarts", 0)))
@@ -91,7 +95,9 @@ var _ = Describe("One control plane and two workers", Ordered, ContinueOnFailure
 		Expect(shared.apps.Deployments("plimsoll-load-1").List(ctx, metav1.ListOptions{})).To(HaveField("Items", BeEmpty()))
 	})
 
-	It("deals load to 3 workers, which do as one process does, and doubts a run that loses one", func(ctx context.Context) { dealToWorkers(ctx, shared, cluster) })
+	It("shares load among 3 workers, which do as one process does, and doubts a run that loses one", func(ctx context.Context) {
+		runOnWorkers(ctx, shared, cluster)
+	})
 
 	It("holds 100 simulated nodes, with kind's DaemonSets kept off them and no usage made up", func() {
 		o := shared.run(3, "testdata/simulated.yaml")
@@ -134,6 +140,33 @@ var _ = Describe("One control plane and two workers", Ordered, ContinueOnFailure
 		}
 	})
 })
+
+// followPods returns a function that gives the most pods that the namespace has had at once, not counting those being deleted.
+func followPods(ctx context.Context, s site, namespace string) func() int {
+	GinkgoHelper()
+	events, err := s.core.Pods(namespace).Watch(ctx, metav1.ListOptions{})
+	Expect(err).NotTo(HaveOccurred())
+	live, most := map[string]bool{}, 0
+	var reader sync.WaitGroup
+	reader.Go(func() {
+		for event := range events.ResultChan() {
+			pod, ok := event.Object.(*corev1.Pod)
+			if !ok {
+				continue
+			}
+			live[pod.Name] = true
+			if event.Type == apiwatch.Deleted || pod.DeletionTimestamp != nil {
+				delete(live, pod.Name)
+			}
+			most = max(most, len(live))
+		}
+	})
+	return func() int {
+		events.Stop()
+		reader.Wait()
+		return most
+	}
+}
 
 // followEndpoints returns a function that gives each count of ready endpoints that the namespace's one slice has had.
 func followEndpoints(ctx context.Context, cluster clusters.Cluster, namespace string) func() []int {

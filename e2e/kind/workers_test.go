@@ -10,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -23,37 +22,34 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/engine"
 	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/framework/recording"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
-const dealtScenario, dealtNamespace, runLabel = "testdata/workers.yaml", "dealt-1", "plimsoll.dev/run"
+const workersScenario, loadNamespace, runLabel = "testdata/workers.yaml", "load-1", "plimsoll.dev/run"
 
-// dealToWorkers runs one scenario in one process, then on 3 workers, and then on 3 workers of which one is deleted.
-func dealToWorkers(ctx context.Context, s site, cluster clusters.Cluster) {
-	_, err := s.core.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: dealtNamespace}}, metav1.CreateOptions{})
+// runOnWorkers runs one scenario in one process, then on 3 workers, and then on 3 workers of which one is deleted.
+func runOnWorkers(ctx context.Context, s site, cluster clusters.Cluster) {
+	_, err := s.core.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: loadNamespace}}, metav1.CreateOptions{})
 	Expect(err).NotTo(HaveOccurred())
 	var templates watch.Interface
 	begin := func(flags ...string) (finish func() (code int, o outcome)) {
 		GinkgoHelper()
-		templates, err = s.core.PodTemplates(dealtNamespace).Watch(ctx, metav1.ListOptions{})
+		templates, err = s.core.PodTemplates(loadNamespace).Watch(ctx, metav1.ListOptions{})
 		Expect(err).NotTo(HaveOccurred())
 		DeferCleanup(templates.Stop)
 		dir := GinkgoT().TempDir()
-		session := start(append([]string{"run", dealtScenario, "--kubeconfig", s.kubeconfig, "--report-dir", dir}, flags...)...)
+		session := start(append([]string{"run", workersScenario, "--kubeconfig", s.kubeconfig, "--report-dir", dir}, flags...)...)
 		return func() (int, outcome) { return session.Wait(patience).ExitCode(), readOutcome(dir) }
 	}
-	// A stall of the test machine leaves a run without a verdict, so such a run is repeated.
 	pass := func(flags ...string) outcome {
 		GinkgoHelper()
-		for try := 1; ; try++ {
-			if code, o := begin(flags...)(); try == 3 || !strings.Contains(o.Reason, "load generator could not keep up") {
-				Expect(code).To(BeZero(), o.Reason)
-				Expect(o.Trust.LeftOver).To(BeEmpty())
-				return o
-			}
-		}
+		code, o := begin(flags...)()
+		Expect(code).To(BeZero(), o.Reason)
+		Expect(o.Trust.LeftOver).To(BeEmpty())
+		return o
 	}
 	expectRemoved := func(o outcome) {
 		GinkgoHelper()
@@ -167,7 +163,9 @@ func poolOf(ctx context.Context, o outcome) pool {
 	defer file.Close()
 	p := &pool{map[string][]time.Duration{}, map[uint64]bool{}}
 	method := fold.Define(framework.Method{Name: "Pool"}, func() *pool { return p })
-	replay := fold.Replay{Added: []fold.Call{{Method: method, Cluster: "main", Config: method.NewConfig()}}}
+	params, err := method.Bind(framework.ParamSource{})
+	Expect(err).NotTo(HaveOccurred())
+	replay := engine.Replay{Added: []engine.Spec{{Method: method, Cluster: "main", Params: params}}}
 	Expect(replay.Run(ctx, file, o.Report)).To(HaveField("Cut", BeNil()))
 	return *p
 }

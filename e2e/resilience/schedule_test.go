@@ -1,6 +1,7 @@
 package resilience
 
 import (
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"testing"
@@ -8,7 +9,10 @@ import (
 	"github.com/plimsoll/plimsoll/hack/testcluster"
 )
 
-func TestMain(m *testing.M) { testcluster.Main(m) }
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "8") // the tests mostly wait; the command line still overrides this
+	testcluster.Main(m)
+}
 
 func TestFaultSchedules(t *testing.T) { runSchedules(t, 0, 4) }
 

@@ -22,6 +22,7 @@ import (
 
 // A process that is stopped gets no CPU at all, which is starvation at its plainest.
 func TestStarvedRunOwnsUpToItsLag(t *testing.T) {
+	testcluster.SkipIfShort(t)
 	t.Parallel()
 	const frozen = 6 * time.Second
 	g, dir := NewWithT(t), t.TempDir()

@@ -12,7 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/plimsoll/plimsoll/framework"
-	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/framework/engine"
 	"github.com/plimsoll/plimsoll/hack/testcluster"
 	"github.com/plimsoll/plimsoll/hack/testobjects"
 	"github.com/plimsoll/plimsoll/internal/testing/faultproxy"
@@ -35,17 +35,20 @@ func connect(t *testing.T, config *rest.Config) *framework.Env {
 	return env
 }
 
-func countLeases(t *testing.T, env *framework.Env, config leases.Config) fold.Request {
-	running, err := fold.Start(t.Context(), env, fold.Call{Method: leases.Methods()[0], Config: &config})
-	NewWithT(t).Expect(err).NotTo(HaveOccurred())
-	return fold.Request{Running: running, Config: &config}
+func countLeases(t *testing.T, env *framework.Env, config leases.Config) engine.Request {
+	g, method := NewWithT(t), leases.Methods()[0]
+	params, err := method.Bind(framework.FromConfig(config))
+	g.Expect(err).NotTo(HaveOccurred())
+	running, err := engine.Start(t.Context(), env, engine.Spec{Method: method, Params: params})
+	g.Expect(err).NotTo(HaveOccurred())
+	return engine.Request{Running: running}
 }
 
-func standing(ctx context.Context, outcome fold.Outcome) reports.Result {
-	if outcome.Final != nil {
-		return outcome.Final(ctx)
+func final(ctx context.Context, response engine.Response) reports.Result {
+	if response.Pending != nil {
+		return response.Pending.Resolve(ctx)
 	}
-	return outcome.Result
+	return response.Result
 }
 
 func TestAGatherIsNotReadEarlyWhenItsWaitCannotBeConfirmed(t *testing.T) {
@@ -74,7 +77,7 @@ func TestAGatherIsNotReadEarlyWhenItsWaitCannotBeConfirmed(t *testing.T) {
 			g.Expect(err).NotTo(HaveOccurred())
 			request.Expect = []reports.Expectation{rule}
 			c.plant(w, proxy)
-			result := standing(t.Context(), fold.Gather(t.Context(), func() { w.hold(2); w.hold(1) }, request)[0])
+			result := final(t.Context(), engine.Gather(t.Context(), func() { w.hold(2); w.hold(1) }, request)[0])
 			g.Expect(result).To(c.want)
 		})
 	}
@@ -96,6 +99,6 @@ func TestAWaitDoesNotBorrowTheTimeOfAnothersCatchUp(t *testing.T) {
 	proxy.StallWatches()
 	w.hold(2)
 	slow.Store(true)
-	result := standing(t.Context(), fold.Gather(t.Context(), nil, hasty, other)[0])
+	result := final(t.Context(), engine.Gather(t.Context(), nil, hasty, other)[0])
 	NewWithT(t).Expect(result.Verdict).To(Equal(reports.Fail), result.Reason)
 }

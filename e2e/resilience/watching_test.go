@@ -18,6 +18,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/engine"
 	"github.com/plimsoll/plimsoll/hack/testcluster"
 	"github.com/plimsoll/plimsoll/hack/testobjects"
 	"github.com/plimsoll/plimsoll/internal/testing/faultproxy"
@@ -129,7 +130,7 @@ func watchThroughFaults(t *testing.T, random *rand.Rand) {
 	for i, m := range measurements {
 		gathers.Go(func() {
 			var err error
-			if results[i], err = m.Gather(framework.WithHistory(ctx)); err != nil {
+			if results[i], err = engine.GatherProved(ctx, m); err != nil {
 				t.Error(err)
 			}
 		})

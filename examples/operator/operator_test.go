@@ -26,6 +26,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/faults"
 	"github.com/plimsoll/plimsoll/framework/processes"
+	"github.com/plimsoll/plimsoll/hack/testcluster"
 	"github.com/plimsoll/plimsoll/internal/promtext"
 	"github.com/plimsoll/plimsoll/measurements/apicalls"
 	"github.com/plimsoll/plimsoll/measurements/conditions"
@@ -39,6 +40,7 @@ func TestMain(m *testing.M) {
 }
 
 func TestOperator(t *testing.T) {
+	testcluster.SkipIfShort(t)
 	g, program := NewWithT(t), filepath.Join(t.TempDir(), "operator")
 	output, err := exec.Command("go", "build", "-o", program, ".").CombinedOutput()
 	g.Expect(err).NotTo(HaveOccurred(), "%s", output)
@@ -55,7 +57,7 @@ func TestOperator(t *testing.T) {
 
 	t.Run("the bundled scenario", func(t *testing.T) {
 		t.Parallel()
-		set := []string{"Program=" + program, "Widgets=20", "LatencyLimit=2m", "FailoverLimit=2m"}
+		set := []string{"Program=" + program, "Widgets=20"}
 		report := cluster.Run(t.Context(), t, suite.Scenario{Path: "operator", Set: set})
 		NewWithT(t).Expect(report).To(And(expect.Pass(), HaveField("Faults", HaveExactElements(HaveField("Targets", HaveLen(1))))))
 	})

@@ -7,7 +7,7 @@ setup:
   - {method: ReplicaExpectations, identifier: before, params: {kind: Deployment, namespace: rollout-1, name: web, timeout: 2m}}
 measurements:
 - method: ReplicaExpectations
-  params: {kind: Deployment, namespace: rollout-1, name: web, minReady: 3, maxPods: 7} # a new pod may be made before an old one is deleted
+  params: {kind: Deployment, namespace: rollout-1, name: web, minReady: 3}
 - method: PodStartupLatency
   params: {namespace: rollout-1, threshold: 2m}
 - method: EndpointsConsistency

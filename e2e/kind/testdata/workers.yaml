@@ -1,6 +1,6 @@
 apiVersion: plimsoll/v1
 name: workers
-namespace: {prefix: dealt, enableExistingNamespaces: true}
+namespace: {prefix: load, enableExistingNamespaces: true}
 tuningSets: [{name: steady, qpsLoad: {qps: 30}}]
 measurements: [{method: RequestLatency}]
 steps:

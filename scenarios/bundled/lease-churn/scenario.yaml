@@ -2,11 +2,11 @@ apiVersion: plimsoll/v1
 name: lease-churn
 description: Lets some servers of a fleet die, and checks that their leases expire, are collected and are replaced.
 
-#   plimsoll run lease-churn --set Servers=500 --set Dying=50 --set LeaseSeconds=20
+#   plimsoll run lease-churn --set Servers=500 --set Dying=50 --set LeaseSeconds=40
 {{$servers := DefaultParam .Servers (AddInt .Nodes 2)}}
 {{$dying := DefaultParam .Dying 2}}
 {{$survivors := SubtractInt $servers $dying}}
-{{$seconds := DefaultParam .LeaseSeconds 4}}
+{{$seconds := DefaultParam .LeaseSeconds 10}}
 {{$prefix := Concat "leases-" (Lowercase (RandData 5))}}
 
 clusters:

@@ -10,7 +10,7 @@ description: Cuts the power to a node, and checks that its lease expires, its po
 
 clusters:
 - nodes: 4
-  nodeGracePeriod: {{DefaultParam .NodeGrace "5s"}}    # how long a silent node stays Ready
+  nodeGracePeriod: {{DefaultParam .NodeGrace "10s"}}    # how long a silent node stays Ready
 namespace:
   prefix: {{$prefix}}
 
@@ -67,7 +67,7 @@ steps:
     params: {kind: Deployment, namespace: {{$prefix}}-1, name: web}
 
 # With a duration, the step lasts that long and then brings the node back.
-- fault: {type: stopNodes, count: 1, duration: {{DefaultParam .Downtime "12s"}}}
+- fault: {type: stopNodes, count: 1, duration: {{DefaultParam .Downtime "20s"}}}
 
 - name: wait for the node and the Deployment to recover
   measurements:

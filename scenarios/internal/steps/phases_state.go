@@ -75,7 +75,7 @@ func (o knownOwner) known() bool { return o.uid != "" || o.trusted }
 // adopt counts the objects that the entry's selector picks. Only those are adopted, whatever else has one of the names.
 func (c *copies) adopt(ctx context.Context, r *Run, entry *Entry, namespace string) error {
 	first := entry.Kinds[0]
-	kind, err := r.Client.AwaitKind(ctx, first.APIVersion, first.Kind, kindTimeout)
+	kind, err := r.Client.Kinds().Await(ctx, first.APIVersion, first.Kind, kindTimeout)
 	if err != nil {
 		return err
 	}
