@@ -55,7 +55,17 @@ runs:
       ARGS: ${{ inputs.args }}
       REPEAT: ${{ inputs.repeat }}
       ARTIFACT: ${{ inputs.artifact }}
-    run: '"$GITHUB_ACTION_PATH/hack/action.sh" install && "$GITHUB_ACTION_PATH/hack/action.sh" run'
+    # The runner signals only the step's own process when it cancels, so Plimsoll must become that process.
+    run: '"$GITHUB_ACTION_PATH/hack/action.sh" install && exec "$GITHUB_ACTION_PATH/hack/action.sh" run'
+
+  # The runner kills a cancelled step after 10 seconds, which may be before Plimsoll has cleaned up.
+  - name: Clean up after a cancelled run
+    if: cancelled()
+    shell: bash
+    env:
+      PLIMSOLL_CACHE: ${{ runner.tool_cache }}/plimsoll
+      ARTIFACT: ${{ inputs.artifact }}
+    run: 'exec "$GITHUB_ACTION_PATH/hack/action.sh" cleanup'
 
   # Also after a failed run, which is the one that gets repeated.
   - if: ${{ !cancelled() && steps.cache.outputs.cache-hit != 'true' }}

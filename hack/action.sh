@@ -36,7 +36,13 @@ install)
   ;;
 run)
   read -r -d '' -a flags <<<"$ARGS" || true # it reads to the end
-  "$plimsoll" run "$SCENARIO" --repeat "$REPEAT" --report-dir "$reports" ${flags[@]+"${flags[@]}"}
+  exec "$plimsoll" run "$SCENARIO" --repeat "$REPEAT" --report-dir "$reports" ${flags[@]+"${flags[@]}"}
+  ;;
+cleanup)
+  # Only the runs of this job: other jobs may share the machine. The runner ends a cancelled job after five minutes.
+  if [ -n "$(find "$reports" -name report.json 2>/dev/null)" ]; then
+    exec "$plimsoll" cleanup "$reports" --timeout 3m
+  fi
   ;;
 compare)
   if [ -n "$BASELINE" ]; then

@@ -3,9 +3,16 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
+	"syscall"
 	"testing"
+	"time"
+
+	"github.com/plimsoll/plimsoll/internal/cachedir"
+	"github.com/plimsoll/plimsoll/reports"
 )
 
 // This runs the script behind action.yml as GitHub would, with a stand-in for gh.
@@ -33,4 +40,68 @@ esac`), 0o700))
 	step("compare", "LAST_RUN=7", "KEPT=").ends(1) // an API that fails is not a missing baseline
 	step("compare", "LAST_RUN=7", "KEPT=true").ends(0, "against 1 base run")
 	step("compare", "BASELINE=absent").ends(2, "absent")
+}
+
+// actionStep returns the line that action.yml runs in the step which ends with this argument of the script.
+func (d *desk) actionStep(argument string) string {
+	d.Helper()
+	action, err := os.ReadFile("../../action.yml")
+	d.must(err)
+	line := regexp.MustCompile(`run: '(.*action.sh" ` + argument + `)'\n`).FindSubmatch(action)
+	if line == nil {
+		d.Fatalf("action.yml has no step that ends with %s", argument)
+	}
+	return string(line[1])
+}
+
+// GitHub's runner cancels a step by signalling only the step's own process: SIGINT, and later SIGTERM.
+func TestACancelledJobUndoesItsFaultsReportsAndCleansUp(t *testing.T) {
+	d := newDesk(t).withCluster()
+	d.write("s.yaml", strict+countsLeases+`steps:
+- apply: {manifest: {apiVersion: v1, kind: ConfigMap, metadata: {name: a}}}
+- fault: `+taint("cancelled")+`
+- exec: {command: touch ready}
+- sleep: 1h
+teardown:
+- exec: {command: "touch tearing-down; sleep 600"}
+`)
+	// The cache holds the program already, as after an earlier job. It shares the tests' records of runs and kept clusters.
+	source, err := filepath.Abs("../..")
+	d.must(err)
+	cache, err := cachedir.Path("")
+	d.must(err)
+	d.must(os.MkdirAll(d.path("cache/programs"), 0o700))
+	d.must(os.MkdirAll(d.path("action/hack"), 0o700))
+	d.must(os.Symlink(filepath.Join(source, "hack/action.sh"), d.path("action/hack/action.sh")))
+	program := fmt.Sprintf("#!/bin/sh\nPLIMSOLL_CACHE='%s' exec '%s' \"$@\"\n", cache, d.self())
+	d.must(os.WriteFile(d.path("cache/programs/plimsoll"), []byte(program), 0o700))
+	d.write("cache/programs/plimsoll.source", d.launch(d.path("action/hack/action.sh"), "key").ends(0).stdout.String())
+	step := func(argument string) *process {
+		d.write("step.sh", d.actionStep(argument)+"\n")
+		return d.launch("env", "PLIMSOLL_CACHE="+d.path("cache"), "RUNNER_TEMP="+d.dir, "ARTIFACT=out", "GITHUB_PATH="+d.path("path"),
+			"GITHUB_ACTION_PATH="+d.path("action"), "SCENARIO=s.yaml", "REPEAT=2", "ARGS=--kubeconfig k", "bash", "-e", "step.sh")
+	}
+	step("cleanup").ends(0) // a job may be cancelled before its first run
+
+	run := step("run")
+	d.await("ready")
+	d.must(run.Process.Signal(syscall.SIGINT))
+	d.await("tearing-down")
+	if _, marks := d.traces("out/run-1"); marks != 0 {
+		t.Error("the fault was not undone before the teardown")
+	}
+	time.Sleep(2 * time.Second) // a signal within a second of the first counts as the same one
+	d.must(run.Process.Signal(syscall.SIGTERM))
+	run.ends(-1)
+
+	report := d.report("out/run-1")
+	if report.Verdict != reports.Inconclusive || !report.Run.Interrupted || len(report.Measurements) != 1 || !report.Faults[0].Undone {
+		t.Errorf("got %+v", report)
+	}
+	d.await("out/run-1/junit.xml")
+	if objects, _ := d.traces("out/run-1"); objects == 0 {
+		t.Fatal("the run left nothing for the action to clean up")
+	}
+	step("cleanup").ends(0, "nothing is known to be left of run "+report.Run.ID)
+	d.leftNothing("out/run-1")
 }

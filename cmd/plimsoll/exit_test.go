@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/plimsoll/plimsoll/hack/testcluster"
 	"github.com/plimsoll/plimsoll/internal/testing/faultproxy"
 	"github.com/plimsoll/plimsoll/reports"
 )
@@ -143,6 +144,7 @@ func TestObserve(t *testing.T) {
 }
 
 func TestKeepSaysHowToReachAndDeleteTheCluster(t *testing.T) {
+	testcluster.SkipIfShort(t)
 	d := newDesk(t)
 	d.write("s.yaml", strict+"namespace: {prefix: kept}\nsteps: [sleep: 1ms]")
 	said := d.start("run", "s.yaml", "--keep", "--nodes", "1").ends(0).stderr.String()

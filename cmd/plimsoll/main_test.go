@@ -64,6 +64,7 @@ func newDesk(t *testing.T) *desk {
 
 // withCluster puts the kept cluster's kubeconfig on the desk, as the file k.
 func (d *desk) withCluster() *desk {
+	testcluster.SkipIfShort(d.T)
 	kept.once.Do(func() {
 		kept.name = fmt.Sprint("test-", os.Getpid())
 		spec := clusters.Spec{Nodes: 6, KubernetesVersion: os.Getenv("PLIMSOLL_TEST_KUBERNETES")}

@@ -216,6 +216,7 @@ func descendants(d *desk, parent int) map[int]string {
 }
 
 func TestADeadControlPlaneEndsTheRun(t *testing.T) {
+	testcluster.SkipIfShort(t)
 	d := newDesk(t)
 	d.write("s.yaml", strict+countsLeases+`chaosMonkey:
   nodeFailure: {failureRate: 0.5, interval: 10ms, simulatedDowntime: 10ms}
@@ -260,5 +261,29 @@ func (d *desk) awaitEnd(started map[int]string) {
 			}
 			return nil
 		})
+	}
+}
+
+func TestCleanupTakesTheFolderOfASearch(t *testing.T) {
+	d := newDesk(t).withCluster()
+	d.inPlace(`steps:
+- apply: {manifest: {apiVersion: v1, kind: ConfigMap, metadata: {name: a}}}
+- exec: {command: 'test {{.N}} = 1 || { touch ready; sleep 600; }'}
+`)
+	search := d.start("search", "s.yaml", "--vary", "N=1..100", "--kubeconfig", "k", "--report-dir", "all/out")
+	d.await("ready")
+	d.must(search.Process.Kill())
+	search.ends(-1)
+	if objects, _ := d.traces("all/out/trial-2"); objects != 1 {
+		t.Fatalf("the trial left %d objects", objects)
+	}
+
+	// A report that is broken is named, and the other runs are cleaned up all the same.
+	d.write("all/out/trial-1/report.json", "{")
+	d.start("cleanup", "all/out").ends(2, "trial-1", "truncated")
+	d.leftNothing("all/out/trial-2")
+	d.must(os.RemoveAll(d.path("all/out/trial-1")))
+	for _, path := range []string{"all", "all/out/report.json", "all/out/search.json"} {
+		d.start("cleanup", path).ends(0, "left of run "+d.report("all/out/trial-2").Run.ID)
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/engine"
 	"github.com/plimsoll/plimsoll/framework/processes"
 	"github.com/plimsoll/plimsoll/reports"
 )
@@ -147,7 +148,7 @@ func (s *Started) As(identifier string) *Started {
 // Gather returns the result so far, and adds it to the suite's report. It may be called again.
 func (s *Started) Gather(ctx context.Context) (reports.Result, error) {
 	// The test may assert on a minimum or a maximum, which a change still in flight could break.
-	result, err := s.measurement.Gather(framework.WithHistory(ctx))
+	result, err := engine.GatherProved(ctx, s.measurement)
 	if err != nil {
 		return result, err
 	}

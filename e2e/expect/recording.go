@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/plimsoll/plimsoll/framework/recording"
+	"github.com/plimsoll/plimsoll/internal/ownfile"
+	"github.com/plimsoll/plimsoll/internal/redact"
 	"github.com/plimsoll/plimsoll/internal/version"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/reports/store"
@@ -22,6 +24,10 @@ func WithRecording(dir string) Option {
 
 // startRecording returns what ends the recording, and saves its report.
 func (k *Cluster) startRecording(dir string) (finish func() error, err error) {
+	reportPath := filepath.Join(dir, store.FileName)
+	if err := ownfile.CheckFree(reportPath); err != nil {
+		return nil, err
+	}
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return nil, err
 	}
@@ -46,8 +52,8 @@ func (k *Cluster) startRecording(dir string) (finish func() error, err error) {
 		k.mu.Lock()
 		defer k.mu.Unlock()
 		report := &reports.Report{SchemaVersion: reports.SchemaVersion, Run: run, Steps: []reports.Step{test}, Measurements: k.results, Trust: k.env.Trust()}
-		outcome := report.Outcome()
-		report.Verdict, report.Reason = outcome.Verdict, outcome.Reason
-		return errors.Join(recorder.Close(), store.Write(filepath.Join(dir, store.FileName), report))
+		judged := report.Judge()
+		report.Verdict, report.Reason = judged.Verdict, judged.Reason
+		return errors.Join(recorder.Close(), store.Write(reportPath, redact.Copy(k.env.Redactor(), report)))
 	}, nil
 }

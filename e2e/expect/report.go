@@ -5,6 +5,8 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"io/fs"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -13,6 +15,8 @@ import (
 	ginkgotypes "github.com/onsi/ginkgo/v2/types"
 
 	"github.com/plimsoll/plimsoll/e2e/internal/attach"
+	"github.com/plimsoll/plimsoll/internal/ownfile"
+	"github.com/plimsoll/plimsoll/internal/redact"
 	"github.com/plimsoll/plimsoll/internal/version"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/reports/store"
@@ -45,6 +49,7 @@ func (k *Cluster) record(part *reports.Report) {
 }
 
 // WriteReport writes the results of a whole Ginkgo suite as one Plimsoll report, with a step for each spec.
+// An earlier run's report at path is kept as PATH.TIME.old, and any other file there is an error.
 // It works under `ginkgo -p` too:
 //
 //	var _ = ReportAfterSuite("Plimsoll", func(suite Report) {
@@ -87,7 +92,43 @@ func WriteReport(path string, suite ginkgotypes.Report) error {
 		report.Verdict, report.Run.Interrupted = reports.Inconclusive, true
 		report.Reason = cmp.Or(strings.Join(suite.SpecialSuiteFailureReasons, "; "), report.Reason)
 	}
-	return store.Write(path, report)
+	return writeKeepingEarlier(path, report)
+}
+
+// writeKeepingEarlier writes a suite's report. If an earlier run of a suite has its report at path, that report is kept
+// under a name that ends in its starting time. Any other file at path is an error.
+func writeKeepingEarlier(path string, report *reports.Report) error {
+	redactor := redact.New()
+	redactor.AddEnviron(os.Environ())
+	data, err := store.Marshal(redact.Copy(redactor, report))
+	if err != nil {
+		return err
+	}
+	var earlier *reports.Report
+	file, err := ownfile.Adopt(path, ownfile.Shared, func(info fs.FileInfo) bool {
+		earlier, _ = store.Read(path) // nil unless the file is a report
+		isSuiteReport := earlier != nil && earlier.Run.ScenarioDigest == ""
+		return isSuiteReport || info.Size() == 0
+	})
+	if err != nil {
+		return err
+	}
+	if earlier != nil {
+		if err := keepCopy(path, earlier.Run.Started); err != nil {
+			return err
+		}
+	}
+	return file.Save(data)
+}
+
+// keepCopy gives the copy a name that does not end in .json, so that the folder still counts as one run.
+func keepCopy(path string, started time.Time) error {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	_, err = ownfile.WriteNumbered(path+started.UTC().Format(".20060102-150405")+".old", content, ownfile.Shared)
+	return err
 }
 
 // Recorder collects the results of plain tests that pass it to [RecordTo]. The zero value is ready, also for parallel tests.
@@ -121,7 +162,9 @@ func (r *Recorder) Report(name string) *reports.Report {
 }
 
 // WriteReport writes what [Recorder.Report] returns. Call it from TestMain, after the tests.
-func (r *Recorder) WriteReport(path, name string) error { return store.Write(path, r.Report(name)) }
+func (r *Recorder) WriteReport(path, name string) error {
+	return writeKeepingEarlier(path, r.Report(name))
+}
 
 // merge makes one report of the parts. The worst verdict of any step or result stands.
 func merge(name string, parts []*reports.Report, steps []reports.Step) *reports.Report {
@@ -158,7 +201,7 @@ func merge(name string, parts []*reports.Report, steps []reports.Step) *reports.
 			report.Run.Started, report.Run.Seconds = step.Started, time.Since(step.Started).Seconds()
 		}
 	}
-	outcome := report.Outcome()
-	report.Verdict, report.Reason = outcome.Verdict, outcome.Reason
+	judged := report.Judge()
+	report.Verdict, report.Reason = judged.Verdict, judged.Reason
 	return report
 }

@@ -98,7 +98,8 @@ func (fixed) Start(context.Context, *framework.Env) error { return nil }
 func (f fixed) Gather(context.Context) (reports.Result, error) {
 	result := reports.Result{Method: "Fixed"}
 	result.Add(reports.Metric{Name: "latency", Value: float64(f), Unit: reports.Seconds, Better: reports.Lower, Samples: 1})
-	result.Require("latency < 10s", "")
+	limit, _ := reports.ParseExpectation("latency < 10s")
+	result.Expect(limit)
 	return result, nil
 }
 

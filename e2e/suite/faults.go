@@ -27,7 +27,7 @@ func (c *Cluster) Inject(ctx context.Context, t T, spec faults.Spec) *Fault {
 		t.Fatalf("%s would disturb the specs that run beside this one: mark it Serial", spec.Type)
 		return nil
 	}
-	planned, err := faults.PlanWith(ctx, cluster, c.processes(), spec, "suite-"+strings.ToLower(rand.Text()[:8]))
+	planned, err := faults.Plan(ctx, cluster, spec, "suite-"+strings.ToLower(rand.Text()[:8]), faults.WithProcesses(c.processes()))
 	if err != nil {
 		t.Fatalf("plan the fault: %v", err)
 		return nil

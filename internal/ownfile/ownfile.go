@@ -5,6 +5,7 @@
 package ownfile
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -46,6 +47,16 @@ func CheckFree(paths ...string) error {
 		}
 	}
 	return nil
+}
+
+// Holds reports whether path is a plain file with exactly this content, so that writing it again would change nothing.
+func Holds(path string, content []byte) bool {
+	info, err := os.Stat(path)
+	if err != nil || !info.Mode().IsRegular() || info.Size() != int64(len(content)) {
+		return false
+	}
+	found, err := os.ReadFile(path)
+	return err == nil && bytes.Equal(found, content)
 }
 
 // Create makes a new file, for output that is written bit by bit.

@@ -74,7 +74,7 @@ func write(t *testing.T, r *reports.Report) string {
 		identifiers = append(identifiers, result.Identifier)
 	}
 	dir := t.TempDir()
-	ok(t, clusterloader2.Write(dir, clusterloader2.Test{Report: r, ConfigPath: "config.yaml", Calls: [][]string{identifiers}}))
+	ok(t, clusterloader2.Write(dir, clusterloader2.Test{Report: r, ConfigPath: "config.yaml", Identifiers: [][]string{identifiers}}))
 	return dir
 }
 
@@ -131,8 +131,8 @@ func TestCasesOfASuite(t *testing.T) {
 		{Name: "gather", Verdict: reports.Fail, Reason: "too slow", Started: reporttest.At(2), Seconds: 58},
 	}
 	dir := t.TempDir()
-	ok(t, clusterloader2.Write(dir, clusterloader2.Test{Report: good, ConfigPath: "a.yaml", ID: "one", Calls: [][]string{{"pods"}}},
-		clusterloader2.Test{Report: bad, ConfigPath: "b.yaml", ID: "two", Calls: [][]string{{"pods"}, nil, {"other", "pods"}}}))
+	ok(t, clusterloader2.Write(dir, clusterloader2.Test{Report: good, ConfigPath: "a.yaml", ID: "one", Identifiers: [][]string{{"pods"}}},
+		clusterloader2.Test{Report: bad, ConfigPath: "b.yaml", ID: "two", Identifiers: [][]string{{"pods"}, nil, {"other", "pods"}}}))
 	data, err := os.ReadFile(filepath.Join(dir, "junit.xml"))
 	ok(t, err)
 	var suite junit.Suite

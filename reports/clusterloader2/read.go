@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/plimsoll/plimsoll/internal/ownfile"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/reports/internal/jsonfile"
 	"github.com/plimsoll/plimsoll/reports/internal/junit"
@@ -50,7 +51,7 @@ func Read(dir string) ([]*reports.Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	tests, err := readJUnit(filepath.Join(dir, junitFile))
+	tests, err := readLatestJUnit(dir)
 	if err != nil {
 		return nil, err
 	}
@@ -90,11 +91,26 @@ func listSummaries(dir string) ([]summaryFile, error) {
 	return files, err
 }
 
+// readLatestJUnit reads the last of junit.xml, junit-2.xml and so on that has ClusterLoader2's tests.
+func readLatestJUnit(dir string) ([]*readTest, error) {
+	var latest []*readTest
+	for n := 1; ; n++ {
+		tests, err := readJUnit(ownfile.Numbered(filepath.Join(dir, junitFile), n))
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+			return latest, nil
+		case err != nil:
+			return nil, err
+		case len(tests) > 0:
+			latest = tests
+		}
+	}
+}
+
+// readJUnit returns no tests for a JUnit file that is not ClusterLoader2's.
 func readJUnit(path string) ([]*readTest, error) {
 	data, err := jsonfile.Read(path)
-	if errors.Is(err, fs.ErrNotExist) || err == nil && !bytes.Contains(data, []byte(suiteName)) {
-		return nil, nil
-	} else if err != nil {
+	if err != nil || !bytes.Contains(data, []byte(suiteName)) {
 		return nil, err
 	}
 	var suite junit.Suite
@@ -103,41 +119,53 @@ func readJUnit(path string) ([]*readTest, error) {
 	if err := decoder.Decode(&suite); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
+	tests := testsOf(suite)
+	for _, test := range tests {
+		test.failIfAStepFailed()
+	}
+	return tests, nil
+}
+
+// testsOf groups the cases of a suite by test.
+func testsOf(suite junit.Suite) []*readTest {
 	var tests []*readTest
 	named := func(name string) *readTest {
-		i := slices.IndexFunc(tests, func(t *readTest) bool { return t.name == name })
-		if i < 0 {
-			i = len(tests)
-			tests = append(tests, &readTest{name: name, report: &reports.Report{
-				SchemaVersion: reports.SchemaVersion, Verdict: reports.Inconclusive,
-				Run: reports.Run{Scenario: name, ToolVersion: "ClusterLoader2"},
-			}})
+		if i := slices.IndexFunc(tests, func(t *readTest) bool { return t.name == name }); i >= 0 {
+			return tests[i]
 		}
-		return tests[i]
+		test := &readTest{name: name, report: &reports.Report{
+			SchemaVersion: reports.SchemaVersion,
+			Verdict:       reports.Inconclusive,
+			Run:           reports.Run{Scenario: name, ToolVersion: "ClusterLoader2"},
+		}}
+		tests = append(tests, test)
+		return test
 	}
 	for _, c := range suite.Cases {
 		if parts := stepCase.FindStringSubmatch(c.Name); parts != nil {
 			named(parts[1]).addStep(parts[2], parts[3], parts[4], c)
 		} else if parts := overallCase.FindStringSubmatch(c.Name); parts != nil {
-			r := named(parts[1]).report
-			r.Verdict, r.Reason = outcome(c)
-			r.Run.Seconds, r.Run.Finished = float64(c.Time), true
+			report := named(parts[1]).report
+			report.Verdict, report.Reason = verdictOf(c)
+			report.Run.Seconds = float64(c.Time)
+			report.Run.Finished = true
 		}
 	}
-	for _, test := range tests {
-		for _, step := range test.report.Steps {
-			if step.Verdict == reports.Fail && test.report.Verdict != reports.Fail {
-				test.report.Verdict, test.report.Reason = reports.Fail, step.Reason
-			}
-		}
-	}
-	return tests, nil
+	return tests
 }
 
-func outcome(c junit.Case) (reports.Verdict, string) {
+func (t *readTest) failIfAStepFailed() {
+	for _, step := range t.report.Steps {
+		if step.Verdict == reports.Fail && t.report.Verdict != reports.Fail {
+			t.report.Verdict, t.report.Reason = reports.Fail, step.Reason
+		}
+	}
+}
+
+func verdictOf(c junit.Case) (reports.Verdict, string) {
 	if bad := cmp.Or(c.Failure, c.Error); bad != nil {
 		reason := cmp.Or(strings.TrimSpace(bad.Text), bad.Message)
-		if rest, ok := strings.CutPrefix(reason, "inconclusive: "); ok {
+		if rest, ok := strings.CutPrefix(reason, inconclusivePrefix); ok {
 			return reports.Inconclusive, rest
 		}
 		return reports.Fail, reason
@@ -148,7 +176,7 @@ func outcome(c junit.Case) (reports.Verdict, string) {
 	return reports.Pass, ""
 }
 
-// addStep folds the cases of a step's measurements, which ran side by side, into one step.
+// addStep merges the cases of a step's measurements, which ran side by side, into one step.
 func (t *readTest) addStep(number, name, identifier string, c junit.Case) {
 	if identifier != "" && !slices.Contains(t.identifiers, identifier) {
 		t.identifiers = append(t.identifiers, identifier)
@@ -159,7 +187,7 @@ func (t *readTest) addStep(number, name, identifier string, c junit.Case) {
 	}
 	step := &t.report.Steps[len(t.report.Steps)-1]
 	step.Seconds = max(step.Seconds, float64(c.Time))
-	if verdict, reason := outcome(c); reports.Worst(verdict, step.Verdict) != step.Verdict {
+	if verdict, reason := verdictOf(c); reports.Worst(verdict, step.Verdict) != step.Verdict {
 		step.Verdict, step.Reason = verdict, reason
 	}
 }
@@ -196,7 +224,9 @@ func (t *readTest) readSummaries() error {
 	}
 	for i := range r.Measurements {
 		if result := &r.Measurements[i]; !hasStateful(result.Metrics) {
-			result.Metrics = slices.DeleteFunc(result.Metrics, func(m reports.Metric) bool { return strings.HasPrefix(m.Name, "stateless.") })
+			result.Metrics = slices.DeleteFunc(result.Metrics, func(m reports.Metric) bool {
+				return strings.HasPrefix(m.Name, "stateless.")
+			})
 		}
 	}
 	return nil
@@ -207,7 +237,7 @@ func (t *readTest) readSummary(file summaryFile) error {
 	if err != nil {
 		return err
 	}
-	// With the test's name gone, what follows the identifier is the config's name, in a suite.
+	// The stem is PREFIX[_IDENTIFIER][_CONFIG]_TEST. It has the config's name only in a suite.
 	prefix, rest, _ := strings.Cut(strings.TrimSuffix(file.stem, "_"+safe(t.name)), "_")
 	k, known := kindWithPrefix(prefix)
 	if !known && !bytes.Contains(data, []byte(`"dataItems"`)) {
@@ -222,7 +252,8 @@ func (t *readTest) readSummary(file summaryFile) error {
 		identifier, rest = t.cutIdentifier(rest)
 	}
 	name := ""
-	switch simple, isSimple := strings.CutPrefix(rest, "simple"); {
+	simple, isSimple := strings.CutPrefix(rest, "simple")
+	switch {
 	case k.method == responsivenessMethod && isSimple:
 		name, rest = prefix+"_simple", strings.TrimPrefix(simple, "_")
 	case k.method == queryMethod:
@@ -245,7 +276,8 @@ func kindWithPrefix(prefix string) (k kind, known bool) {
 	return plainKind(prefix), false
 }
 
-// cutIdentifier needs the identifiers of junit.xml, since they and config names may both hold underscores.
+// cutIdentifier splits the identifier from the start of text. It goes by the identifiers in junit.xml,
+// because both identifiers and the names of configs may hold underscores.
 func (t *readTest) cutIdentifier(text string) (identifier, rest string) {
 	for _, candidate := range t.identifiers {
 		if after, ok := strings.CutPrefix(text+"_", safe(candidate)+"_"); ok && len(candidate) > len(identifier) {

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -15,15 +16,16 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/plimsoll/plimsoll/internal/ownfile"
 	"github.com/plimsoll/plimsoll/reports"
-	"github.com/plimsoll/plimsoll/reports/internal/atomicfile"
 	"github.com/plimsoll/plimsoll/reports/internal/junit"
-	"github.com/plimsoll/plimsoll/reports/internal/summary"
 )
 
 const (
 	suiteName = "ClusterLoaderV2"
 	junitFile = "junit.xml"
+	// inconclusivePrefix starts the message of a JUnit failure that stands for an inconclusive result.
+	inconclusivePrefix = "inconclusive: "
 )
 
 // Test is one run of one config.
@@ -33,61 +35,137 @@ type Test struct {
 	ConfigPath string
 	// ID is the test's identifier in a suite, and is empty outside one.
 	ID string
-	// Calls holds, for each of the report's steps, the identifiers of the measurements that the step
+	// Identifiers holds, for each of the report's steps, the identifiers of the measurements that the step
 	// starts or gathers, in order. A report does not record starts, and junit.xml has a case for each.
-	Calls [][]string
+	Identifiers [][]string
 }
 
-// Write writes junit.xml for all the tests, and a summary file for each gather that has one.
+// Folder is a report folder that is being written. It replaces no file that was there:
+// where a name is taken, the new file gets a number, as in junit-2.xml.
+type Folder struct {
+	dir   string
+	suite junit.Suite
+	// junit is nil until the file has a name.
+	junit *ownfile.File
+}
+
+// NewFolder returns a writer for dir, which is made when the first file is written.
+func NewFolder(dir string) *Folder { return &Folder{dir: dir, suite: junit.Suite{Name: suiteName}} }
+
+// Write writes a folder for tests that have all ended.
 func Write(dir string, tests ...Test) error {
-	suite := junit.Suite{Name: suiteName}
-	var errs []error
-	taken := map[string]bool{}
+	folder := NewFolder(dir)
+	var problems []error
 	for _, test := range tests {
-		test.addCases(&suite)
-		for _, result := range test.Report.Measurements {
-			errs = append(errs, test.writeSummaries(dir, result, taken))
+		problems = append(problems, folder.Add(test))
+	}
+	return errors.Join(problems...)
+}
+
+// WriteConfig writes a test's expanded config. The id is the test's identifier in a suite, and is empty outside one.
+func (f *Folder) WriteConfig(scenario, id string, config []byte) error {
+	stem := strings.TrimSuffix("generatedConfig_"+scenario+"_"+id, "_")
+	path := filepath.Join(f.dir, safeStem(stem)+".yaml")
+	for n := 1; ; n++ {
+		numbered := ownfile.Numbered(path, n)
+		err := ownfile.Write(numbered, config, ownfile.Private)
+		if !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+		if ownfile.Holds(numbered, config) {
+			return nil
 		}
 	}
-	var xml bytes.Buffer
-	if err := suite.Write(&xml); err != nil {
-		return err
-	}
-	return errors.Join(append(errs,
-		atomicfile.Write(filepath.Join(dir, junitFile), xml.Bytes()),
-		atomicfile.Write(filepath.Join(dir, "cl2-metadata.json"), []byte("{}\n")))...)
 }
 
-func (t Test) writeSummaries(dir string, result reports.Result, taken map[string]bool) error {
+// ReplaceJUnit lets [Folder.Add] replace the folder's junit.xml, if that has exactly this content.
+// It is for a test whose own run has just written the file in Plimsoll's layout.
+func (f *Folder) ReplaceJUnit(content []byte) {
+	path := filepath.Join(f.dir, junitFile)
+	if file, err := ownfile.Adopt(path, ownfile.Shared, func(fs.FileInfo) bool { return ownfile.Holds(path, content) }); err == nil {
+		f.junit = file
+	}
+}
+
+// JUnitPath returns where [Folder.Add] has written the JUnit file, or nothing if it has not.
+func (f *Folder) JUnitPath() string {
+	if f.junit == nil {
+		return ""
+	}
+	return f.junit.Path()
+}
+
+// Add writes a summary file for each of a test's gathers that has one, and the JUnit file for all the tests so far.
+func (f *Folder) Add(test Test) error {
+	var problems []error
+	for _, result := range test.Report.Measurements {
+		problems = append(problems, f.writeSummaries(test, result))
+	}
+	test.addCases(&f.suite)
+	return errors.Join(append(problems, f.writeJUnit(), f.writeMetadata())...)
+}
+
+func (f *Folder) writeJUnit() error {
+	var xml bytes.Buffer
+	if err := f.suite.Write(&xml); err != nil {
+		return err
+	}
+	if f.junit != nil {
+		return f.junit.Save(xml.Bytes())
+	}
+	file, err := ownfile.WriteNumbered(filepath.Join(f.dir, junitFile), xml.Bytes(), ownfile.Shared)
+	if err == nil {
+		f.junit = file
+	}
+	return err
+}
+
+// writeMetadata writes the empty file that dashboards look for, unless the folder has one.
+func (f *Folder) writeMetadata() error {
+	err := ownfile.Write(filepath.Join(f.dir, "cl2-metadata.json"), []byte("{}\n"), ownfile.Shared)
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	return err
+}
+
+func (f *Folder) writeSummaries(test Test, result reports.Result) error {
 	if len(result.Metrics) == 0 {
 		return nil
 	}
+	run := test.Report.Run
 	for _, kind := range kindsOf(result.Method) {
 		data, err := json.MarshalIndent(kind.write(result), "", "  ")
 		if err != nil {
 			return fmt.Errorf("the summary of %s: %w", result.Identifier, err)
 		}
-		parts := slices.DeleteFunc([]string{kind.summary(result), t.Report.Run.Scenario, t.ID}, func(s string) bool { return s == "" })
-		// Where ClusterLoader2 would overwrite a file of the same second, this takes the next second.
-		var name string
-		for at := cmp.Or(result.Gathered, t.Report.Run.Started); name == "" || taken[name]; at = at.Add(time.Second) {
-			name = fileName(strings.Join(parts, "_"), at)
-		}
-		taken[name] = true
-		if err := atomicfile.Write(filepath.Join(dir, name), append(data, '\n')); err != nil {
+		parts := slices.DeleteFunc([]string{kind.summary(result), run.Scenario, test.ID}, func(s string) bool { return s == "" })
+		if err := f.writeSummary(strings.Join(parts, "_"), cmp.Or(result.Gathered, run.Started), append(data, '\n')); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func fileName(stem string, at time.Time) string {
-	const longestStem = 220 // file systems allow 255 bytes
-	stem = safe(stem)
-	if len(stem) > longestStem {
-		stem = strings.ToValidUTF8(stem[:longestStem], "")
+// writeSummary takes the next free second, where ClusterLoader2 would overwrite a file of the same second.
+func (f *Folder) writeSummary(stem string, at time.Time, data []byte) error {
+	for ; ; at = at.Add(time.Second) {
+		name := safeStem(stem) + "_" + safe(at.UTC().Format(time.RFC3339)) + ".json"
+		err := ownfile.Write(filepath.Join(f.dir, name), data, ownfile.Shared)
+		if !errors.Is(err, fs.ErrExist) {
+			return err
+		}
 	}
-	return stem + "_" + safe(at.UTC().Format(time.RFC3339)) + ".json"
+}
+
+// safeStem makes the start of a file's name, with room for a time and an extension.
+func safeStem(stem string) string {
+	const longest = 220 // file systems allow 255 bytes
+	stem = safe(stem)
+	if len(stem) > longest {
+		return strings.ToValidUTF8(stem[:longest], "")
+	}
+	return stem
 }
 
 // safe replaces what a file's name cannot hold.
@@ -102,54 +180,4 @@ func safe(name string) string {
 		}
 		return r
 	}, name)
-}
-
-func (t Test) addCases(suite *junit.Suite) {
-	r := t.Report
-	name := cmp.Or(t.ID, r.Run.Scenario)
-	add := func(title string, seconds float64, verdict reports.Verdict, reason string) {
-		// ClusterLoader2 has only failures, and what reads its files may not look for errors.
-		if verdict != reports.Pass && verdict != reports.Skipped && verdict != reports.Fail {
-			verdict, reason = reports.Fail, "inconclusive: "+reason
-		}
-		suite.Add(junit.Case{Name: title, Class: suiteName, Time: junit.Seconds(seconds)}, verdict, reason)
-	}
-	suite.Time += junit.Seconds(r.Run.Seconds)
-	add(fmt.Sprintf("%s overall (%s)", name, t.ConfigPath), r.Run.Seconds, r.Verdict, summary.Reason(r))
-	for i, step := range r.Steps {
-		title := fmt.Sprintf("%s: [step: %02d] %s", name, i+1, step.Name)
-		if i >= len(t.Calls) || len(t.Calls[i]) == 0 {
-			add(title, step.Seconds, step.Verdict, step.Reason)
-			continue
-		}
-		results := gatheredIn(r, step, t.Calls[i])
-		explained := slices.ContainsFunc(results, func(x *reports.Result) bool { return x != nil && x.Verdict == step.Verdict })
-		for j, result := range results {
-			verdict, reason := step.Verdict, step.Reason
-			if result != nil && (explained || result.Verdict != reports.Pass) {
-				verdict, reason = result.Verdict, result.Reason
-			} else if explained {
-				verdict = reports.Pass
-			}
-			add(fmt.Sprintf("%s [%02d] - %s", title, j, t.Calls[i][j]), step.Seconds, verdict, reason)
-		}
-	}
-}
-
-// gatheredIn returns the result, if any, that each call of a step gave.
-func gatheredIn(r *reports.Report, step reports.Step, identifiers []string) []*reports.Result {
-	results := make([]*reports.Result, len(identifiers))
-	for i := range r.Measurements {
-		result := &r.Measurements[i]
-		if at := result.Gathered.Sub(step.Started).Seconds(); at < 0 || at > step.Seconds {
-			continue
-		}
-		for j, identifier := range identifiers {
-			if results[j] == nil && identifier == result.Identifier {
-				results[j] = result
-				break
-			}
-		}
-	}
-	return results
 }

@@ -10,7 +10,8 @@ import (
 func Example() {
 	leases := reports.Result{Method: "LeaseCount", Identifier: "nodes"}
 	leases.Add(reports.Metric{Name: "valid.min", Value: 4, Unit: reports.Count, Better: reports.Higher})
-	leases.Require("valid.min >= 5", "")
+	limit, _ := reports.ParseExpectation("valid.min >= 5")
+	leases.Expect(limit)
 	report := &reports.Report{
 		Verdict:      leases.Verdict,
 		Run:          reports.Run{Scenario: "lose-a-node", Seconds: 75, Finished: true},

@@ -17,9 +17,9 @@ func TestTheSummaryHasALineForEachMeasurement(t *testing.T) {
 	r := reporttest.Passed(slow, reports.Metric{Name: "unfinished", Unit: reports.Count}, outages)
 	result := &r.Measurements[0]
 	result.Cluster = "main"
-	result.Require("unfinished == 0", "")
-	result.Require("outages == 0", "")
-	r.Steps = []reports.Step{{Name: "first", Verdict: reports.Pass}, {Name: "second", Verdict: reports.Skipped, Reason: reports.NotRun}}
+	reporttest.Require(result, "unfinished == 0", "")
+	reporttest.Require(result, "outages == 0", "")
+	r.Steps = []reports.Step{{Name: "first", Verdict: reports.Pass}, reports.StepNotRun("second", "")}
 
 	text := rendered(t, render.Write, "brief", r)
 	if !strings.HasSuffix(text, "  wait p99 2s (23 samples); unfinished 0; outages 0\n") || !strings.Contains(text, "Steps: 1 passed, 1 not run\n") || strings.Contains(text, "first") {
@@ -45,7 +45,7 @@ func TestAFailureNamesItsClusterOnlyAmongSeveral(t *testing.T) {
 	for _, c := range [][2]string{{"main", "found 1\n"}, {"edge", "found 1 for {cluster=main}\n"}} {
 		metrics = append(metrics, reports.Metric{Name: "outages", Unit: reports.Count, Value: 1, Labels: map[string]string{"cluster": c[0]}})
 		r := reporttest.Passed(metrics...)
-		r.Measurements[0].Require("outages == 0", "")
+		reporttest.Require(&r.Measurements[0], "outages == 0", "")
 		if text := rendered(t, render.Write, "brief", r); !strings.Contains(text, c[1]) {
 			t.Errorf("want %q in:\n%s", c[1], text)
 		}
@@ -75,7 +75,7 @@ func TestClusterLoader2sPhasesShowOnlyWithARule(t *testing.T) {
 	if n := strings.Count(rendered(t, render.Write, "html", r), "create_to_run"); n != 4 {
 		t.Errorf("the page names the phase %d times", n)
 	}
-	r.Measurements[0].Require("create_to_run.p99 < 1ms", "")
+	reporttest.Require(&r.Measurements[0], "create_to_run.p99 < 1ms", "")
 	if text := rendered(t, render.Write, "brief", r); !strings.Contains(text, "create_to_run p50") || strings.Contains(text, "schedule_to_run") {
 		t.Errorf("with a rule, the summary is:\n%s", text)
 	}

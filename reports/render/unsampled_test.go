@@ -10,8 +10,9 @@ import (
 
 func TestASummarySaysWhatGaveNoSample(t *testing.T) {
 	t.Parallel()
-	const note = reports.NotSampled + "97 of 120 changes"
-	result := reports.Result{Method: "ConditionLatency", Verdict: reports.Pass, Notes: []string{"slowest: a", note}}
+	const note = "not sampled: 97 of 120 changes"
+	result := reports.Result{Method: "ConditionLatency", Verdict: reports.Pass, Notes: []string{"slowest: a"}}
+	result.NoteUnsampled("97 of 120 changes")
 	for _, format := range []string{"text", "markdown"} {
 		var out strings.Builder
 		err := render.Write(&out, format, &reports.Report{Verdict: reports.Pass, Measurements: []reports.Result{result}})

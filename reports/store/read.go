@@ -1,34 +1,52 @@
 package store
 
 import (
-	"bytes"
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
-	"reflect"
-	"regexp"
 	"slices"
-	"strings"
-	"time"
 
-	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/reports/internal/jsonfile"
 )
 
-// Read reads one report: a file, or the report.json in a folder. A file that is empty,
-// truncated, not a report, or from a newer schema gets an error that names it.
+// Read reads one report: a file, or the report.json in a folder. For a search.json, it reads the report beside it.
+// A file that is empty, truncated, not a report, or from a newer schema gets an error that names it.
 func Read(path string) (*reports.Report, error) {
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		path = filepath.Join(path, FileName)
-	}
+	path = reportPath(path)
 	data, err := jsonfile.Read(path)
 	if err != nil {
 		return nil, err
 	}
 	return decode(path, data)
+}
+
+func reportPath(path string) string {
+	if isFolder(path) {
+		return filepath.Join(path, FileName)
+	}
+	if filepath.Base(path) == SearchFileName && isSearchAlone(path) {
+		return filepath.Join(filepath.Dir(path), FileName)
+	}
+	return path
+}
+
+func isSearchAlone(path string) bool { return topLevelKeys(path)["trials"] != nil }
+
+// topLevelKeys returns nil for a file that does not hold a JSON object.
+func topLevelKeys(path string) map[string]json.RawMessage {
+	var keys map[string]json.RawMessage
+	data, err := jsonfile.Read(path)
+	if err != nil || json.Unmarshal(data, &keys) != nil {
+		return nil
+	}
+	return keys
+}
+
+func isFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
 }
 
 // stored is a report with pointers where an absent key must not pass for a zero.
@@ -51,14 +69,14 @@ func decode(path string, data []byte) (*reports.Report, error) {
 	var s stored
 	err := jsonfile.Unmarshal(path, data, &s)
 	if err != nil {
-		if tidied := tidy(path, data); tidied != nil {
-			var again stored
-			if json.Unmarshal(tidied, &again) == nil {
-				s, data, err = again, tidied, nil
-			}
+		var again stored
+		tidied := tidy(path, data)
+		if tidied != nil && json.Unmarshal(tidied, &again) == nil {
+			s, data, err = again, tidied, nil
 		}
 	}
-	if err != nil || s.SchemaVersion != reports.SchemaVersion || s.Verdict == "" || s.Run == nil || s.Measurements == nil {
+	looksWhole := s.SchemaVersion == reports.SchemaVersion && s.Verdict != "" && s.Run != nil && s.Measurements != nil
+	if err != nil || !looksWhole {
 		if foreign := identify(path, data); foreign != nil {
 			return nil, foreign
 		}
@@ -73,61 +91,11 @@ func decode(path string, data []byte) (*reports.Report, error) {
 	return report, nil
 }
 
-// tidy makes plain JSON of a report that was edited by hand or by a YAML tool, with a
-// leading ---, comments or quoted numbers. It returns nil for anything else.
-func tidy(path string, data []byte) []byte {
-	const largest = 2 << 20 // YAML takes far more memory than JSON
-	if len(data) > largest || !bytes.Contains(data, []byte("schemaVersion")) {
-		return nil
-	}
-	node, err := userfile.Parser{}.ParseOne(path, data)
-	// Only braces show that the file has not been cut short.
-	if err != nil || node == nil || !bytes.HasPrefix(skipComments(data), []byte("{")) {
-		return nil
-	}
-	unquote(node, reflect.TypeFor[reports.Report]())
-	return node.JSON()
-}
+// derivedError is for a file that a command made from reports, and which may lie among them.
+type derivedError struct{ path, what string }
 
-func skipComments(data []byte) []byte {
-	for {
-		data = bytes.TrimSpace(bytes.TrimPrefix(bytes.TrimSpace(data), []byte("---")))
-		if !bytes.HasPrefix(data, []byte("#")) {
-			return data
-		}
-		_, data, _ = bytes.Cut(data, []byte("\n"))
-	}
-}
-
-// looseTime matches a time as other tools write it: with a space for the T, or no colon in its offset.
-var looseTime = regexp.MustCompile(`^([\d-]{10})[T ]([\d:.]+)(?:Z|([+-]\d\d):?(\d\d))$`)
-
-// unquote turns text into a number or a time wherever the model has one.
-func unquote(node *userfile.Node, t reflect.Type) {
-	if node.IsNull() {
-		return
-	}
-	switch t.Kind() {
-	case reflect.Pointer:
-		unquote(node, t.Elem())
-	case reflect.Slice, reflect.Array:
-		for _, item := range node.Children {
-			unquote(item, t.Elem())
-		}
-	case reflect.Struct:
-		if m := looseTime.FindStringSubmatch(node.Text); m != nil && t == reflect.TypeFor[time.Time]() {
-			node.Text = m[1] + "T" + m[2] + cmp.Or(strings.Trim(m[3]+":"+m[4], ":"), "Z")
-		}
-		for _, field := range userfile.Fields(t) {
-			unquote(node.Get(field.Key), field.Type)
-		}
-	case reflect.Int, reflect.Int64, reflect.Float64:
-		if number, ok := userfile.Number(node.Text); ok {
-			key := node.Key
-			*node = *userfile.NewScalar(number)
-			node.Key = key
-		}
-	}
+func (e derivedError) Error() string {
+	return fmt.Sprintf("%s: not a Plimsoll report, but %s: name the folder that holds the runs", e.path, e.what)
 }
 
 // identify says why valid JSON is not a report that this release can read, if that is so.
@@ -139,13 +107,23 @@ func identify(path string, data []byte) error {
 	if json.Unmarshal(data, &keys) != nil {
 		return fmt.Errorf("%s: not a Plimsoll report: it is not a JSON object", path)
 	}
-	if keys["dataItems"] != nil {
-		return fmt.Errorf("%s: not a Plimsoll report, but one file of ClusterLoader2's: name the folder that holds it", path)
+	switch {
+	case keys["dataItems"] != nil:
+		return derivedError{path, "PerfData, such as one file of ClusterLoader2's"}
+	case keys["changes"] != nil && keys["base"] != nil:
+		return derivedError{path, "a comparison"}
+	case keys["trends"] != nil && keys["runs"] != nil:
+		return derivedError{path, "the output of trend"}
 	}
+	return checkKeys(path, keys)
+}
+
+func checkKeys(path string, keys map[string]json.RawMessage) error {
 	var version int
 	_ = json.Unmarshal(keys["schemaVersion"], &version) // anything else is version 0
 	if version > reports.SchemaVersion && (keys["verdict"] != nil || keys["run"] != nil) {
-		return fmt.Errorf("%s: the report has schema version %d, and this release reads up to %d: use a newer Plimsoll", path, version, reports.SchemaVersion)
+		return fmt.Errorf("%s: the report has schema version %d, and this release reads up to %d: use a newer Plimsoll",
+			path, version, reports.SchemaVersion)
 	}
 	for _, key := range []string{"schemaVersion", "verdict", "run", "measurements"} {
 		if keys[key] == nil {
@@ -158,7 +136,7 @@ func identify(path string, data []byte) error {
 	return nil
 }
 
-// report refuses what a comparison would otherwise misread.
+// report checks the stored report, and refuses whatever a comparison would misread.
 func (s stored) report() (*reports.Report, error) {
 	r := &s.Report
 	if s.Run == nil || r.SchemaVersion != reports.SchemaVersion {
@@ -196,6 +174,7 @@ func (s stored) report() (*reports.Report, error) {
 		}
 		r.Measurements = append(r.Measurements, result)
 	}
+	r.Restore()
 	return r, nil
 }
 

@@ -14,12 +14,13 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/plimsoll/plimsoll/internal/errs"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/reports/clusterloader2"
 )
 
-// deepest is how many levels of folders are searched for runs. It also ends a loop of links.
-const deepest = 4
+// maxDepth is how many levels of folders are searched for runs. It also ends a loop of links.
+const maxDepth = 4
 
 var repeatFolder = regexp.MustCompile(`^run-\d+$`)
 
@@ -31,24 +32,16 @@ func ReadRuns(path string) ([]*reports.Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	found := finds{paths: []string{path}}
+	found := foundRuns{paths: []string{path}}
 	if info.IsDir() {
-		if found, err = search(path, 0); err != nil {
+		found, err = findRuns(path, 0)
+		if err != nil {
 			return nil, err
 		}
 	}
-	runs, errs := make([]*reports.Report, len(found.paths)), make([]error, len(found.paths))
-	var readers errgroup.Group
-	readers.SetLimit(runtime.GOMAXPROCS(0))
-	for i, path := range found.paths {
-		readers.Go(func() error {
-			runs[i], errs[i] = Read(path)
-			return errs[i]
-		})
-	}
-	if readers.Wait() != nil {
-		// Not wrapped: one lost file must not pass for a folder with no runs.
-		return nil, errors.New(cmp.Or(errs...).Error())
+	runs, err := readAll(found.paths, info.IsDir())
+	if err != nil {
+		return nil, err
 	}
 	runs = append(runs, found.imported...)
 	if len(runs) == 0 {
@@ -58,73 +51,119 @@ func ReadRuns(path string) ([]*reports.Report, error) {
 	return runs, nil
 }
 
+// readAll reads reports side by side. With skipDerived, it passes over what compare, trend and report wrote among them.
+func readAll(paths []string, skipDerived bool) ([]*reports.Report, error) {
+	runs := make([]*reports.Report, len(paths))
+	problems := make([]error, len(paths))
+	var readers errgroup.Group
+	readers.SetLimit(runtime.GOMAXPROCS(0))
+	for i, path := range paths {
+		readers.Go(func() error {
+			run, err := Read(path)
+			_, isDerived := errs.As[derivedError](err)
+			if skipDerived && isDerived && filepath.Base(path) != FileName {
+				return nil
+			}
+			runs[i], problems[i] = run, err
+			return err
+		})
+	}
+	if readers.Wait() != nil {
+		// Not wrapped: one lost file must not pass for a folder with no runs.
+		return nil, errors.New(cmp.Or(problems...).Error())
+	}
+	return slices.DeleteFunc(runs, func(run *reports.Report) bool { return run == nil }), nil
+}
+
 type noRunsError string
 
 func (e noRunsError) Error() string      { return string(e) + ": the folder holds no reports" }
 func (noRunsError) Is(target error) bool { return target == fs.ErrNotExist }
 
-// finds are Plimsoll's reports, still to be read, and ClusterLoader2's.
-type finds struct {
+// foundRuns holds the paths of Plimsoll's reports, which are still to be read, and the runs read from ClusterLoader2's folders.
+type foundRuns struct {
 	paths    []string
 	imported []*reports.Report
 }
 
-func (f finds) empty() bool { return len(f.paths)+len(f.imported) == 0 }
+func (f foundRuns) empty() bool { return len(f.paths)+len(f.imported) == 0 }
 
-func search(dir string, depth int) (finds, error) {
+// listing is what a folder holds, as paths.
+type listing struct {
+	// report is empty unless the folder is a run's.
+	report    string
+	otherJSON []string
+	folders   []string
+}
+
+func listFolder(dir string) (listing, error) {
+	var listed listing
 	entries, err := os.ReadDir(dir)
-	if err != nil {
-		return finds{}, err
-	}
-	isRun := slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == FileName })
-	var found finds
-	var loose []string
 	for _, entry := range entries {
-		name, path := entry.Name(), filepath.Join(dir, entry.Name())
+		name := entry.Name()
+		path := filepath.Join(dir, name)
+		isLink := entry.Type()&fs.ModeSymlink != 0
 		switch {
-		case strings.HasPrefix(name, "."):
 		case name == FileName:
-			found.paths = append(found.paths, path)
-		case entry.Type()&fs.ModeSymlink != 0 && pointsWithin(dir, path):
-		case !isFolder(entry, path):
-			if strings.EqualFold(filepath.Ext(name), ".json") {
-				loose = append(loose, path)
-			}
-		case depth < deepest && (!isRun || repeatFolder.MatchString(name)):
-			within, err := search(path, depth+1)
-			if err != nil {
-				return finds{}, err
-			}
-			if within.empty() && repeatFolder.MatchString(name) {
-				return finds{}, fmt.Errorf("%s holds no report: remove it, if that run is not to count", path)
-			}
-			found.paths, found.imported = append(found.paths, within.paths...), append(found.imported, within.imported...)
+			listed.report = path
+		case strings.HasPrefix(name, "."), isLink && pointsWithin(dir, path):
+			continue
+		case entry.IsDir(), isLink && isFolder(path):
+			listed.folders = append(listed.folders, path)
+		case strings.EqualFold(filepath.Ext(name), ".json"):
+			listed.otherJSON = append(listed.otherJSON, path)
 		}
 	}
-	if isRun {
+	return listed, err
+}
+
+func findRuns(dir string, depth int) (foundRuns, error) {
+	listed, err := listFolder(dir)
+	if err != nil {
+		return foundRuns{}, err
+	}
+	found, err := findRunsBelow(listed, depth)
+	if err != nil {
+		return foundRuns{}, err
+	}
+	if listed.report != "" {
+		found.paths = slices.Insert(found.paths, 0, listed.report)
 		return found, nil
 	}
 	imported, err := clusterloader2.Read(dir)
 	switch {
 	case err != nil:
-		return finds{}, err
+		return foundRuns{}, err
 	case len(imported) == 0:
-		found.paths = append(found.paths, loose...)
+		found.paths = append(found.paths, listed.otherJSON...)
 	case len(found.paths) == 0: // otherwise they are the same runs, written a second way
 		found.imported = append(found.imported, imported...)
 	}
 	return found, nil
 }
 
-func isFolder(entry fs.DirEntry, path string) bool {
-	if entry.Type()&fs.ModeSymlink == 0 {
-		return entry.IsDir()
+// findRunsBelow searches a folder's subfolders. In a run's own folder, only those of --repeat count.
+func findRunsBelow(listed listing, depth int) (foundRuns, error) {
+	var found foundRuns
+	for _, folder := range listed.folders {
+		isRepeat := repeatFolder.MatchString(filepath.Base(folder))
+		if depth >= maxDepth || listed.report != "" && !isRepeat {
+			continue
+		}
+		within, err := findRuns(folder, depth+1)
+		if err != nil {
+			return foundRuns{}, err
+		}
+		if isRepeat && within.empty() {
+			return foundRuns{}, fmt.Errorf("%s holds no report: remove it, if that run is not to count", folder)
+		}
+		found.paths = append(found.paths, within.paths...)
+		found.imported = append(found.imported, within.imported...)
 	}
-	info, err := os.Stat(path)
-	return err == nil && info.IsDir()
+	return found, nil
 }
 
-// pointsWithin finds a link such as "latest", whose run would otherwise count twice.
+// pointsWithin reports whether a link leads to another entry of dir. The run of a link such as "latest" must not count twice.
 func pointsWithin(dir, link string) bool {
 	dirInfo, dirErr := os.Stat(dir)
 	target, err := filepath.EvalSymlinks(link)

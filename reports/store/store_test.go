@@ -57,7 +57,6 @@ func TestAReportReadsBackHoweverItWasSaved(t *testing.T) {
 		"byte-order mark":      "\ufeff" + want,
 		"UTF-16":               recode(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)),
 		"UTF-16, big-endian":   recode(unicode.UTF16(unicode.BigEndian, unicode.UseBOM)),
-		"UTF-16 with no mark":  recode(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)),
 		"a field from later":   strings.Replace(want, "{", `{"later": [1],`, 1),
 		"a marker and comment": "---\n# the base line\n" + want,
 		"a quoted number":      strings.Replace(want, `"value": 2,`, `"value": "2",`, 1),
@@ -81,6 +80,7 @@ func TestABadFileIsNamedWithItsCause(t *testing.T) {
 		{"<?xml version=\"1.0\"?>", ":1: not valid JSON"},
 		{"apiVersion: plimsoll/v1\nname: x\n", "not valid JSON"},
 		{"[1]", "not a Plimsoll report"},
+		{"{\x00}\x00", "needs a byte-order mark"},
 		{"null", "not a Plimsoll report"},
 		{`{"kind": "Pod"}`, "not a Plimsoll report"},
 		{`{"schemaVersion": 2, "layers": []}`, "not a Plimsoll report"},
@@ -124,7 +124,7 @@ func TestATimeMayBeSpeltAsOtherToolsDo(t *testing.T) {
 func TestAHugeFileIsRefusedUnread(t *testing.T) {
 	path := filepath.Join(t.TempDir(), FileName)
 	ok(t, os.WriteFile(path, nil, 0o666))
-	ok(t, os.Truncate(path, jsonfile.MaxBytes+1))
+	ok(t, os.Truncate(path, 64<<20+1))
 	if _, err := Read(path); err == nil || !strings.Contains(err.Error(), "limit") {
 		t.Errorf("got %v", err)
 	}
@@ -135,15 +135,13 @@ func TestAReaderNeverFindsHalfAReport(t *testing.T) {
 	path, report := filepath.Join(dir, FileName), reporttest.Troubled("text")
 	ok(t, Write(path, report))
 	var writers sync.WaitGroup
-	for range 2 {
-		writers.Go(func() {
-			for range 20 {
-				if err := Write(path, report); err != nil {
-					t.Error(err)
-				}
+	writers.Go(func() {
+		for range 40 {
+			if err := Write(path, report); err != nil {
+				t.Error(err)
 			}
-		})
-	}
+		}
+	})
 	for range 100 {
 		if _, err := Read(dir); err != nil {
 			t.Error(err)
@@ -152,6 +150,15 @@ func TestAReaderNeverFindsHalfAReport(t *testing.T) {
 	writers.Wait()
 	if entries, _ := os.ReadDir(dir); len(entries) != 1 {
 		t.Errorf("the folder holds %v", entries)
+	}
+}
+
+func TestAReportReplacesNoOtherRuns(t *testing.T) {
+	path, other := filepath.Join(t.TempDir(), FileName), reporttest.Passed()
+	other.Run.ID = "other"
+	ok(t, Write(path, reporttest.Passed()))
+	if err := Write(path, other); !errors.Is(err, fs.ErrExist) {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -3,47 +3,62 @@ package store
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
+	"io/fs"
 	"math"
-	"path/filepath"
 	"slices"
 
+	"github.com/plimsoll/plimsoll/internal/ownfile"
 	"github.com/plimsoll/plimsoll/reports"
-	"github.com/plimsoll/plimsoll/reports/internal/atomicfile"
+	"github.com/plimsoll/plimsoll/reports/internal/jsonfile"
 )
 
-// FileName is what a run's report is called in its folder.
-const FileName = "report.json"
+const (
+	// FileName is what a run's report is called in its folder.
+	FileName = "report.json"
+	// SearchFileName is the file beside a search's report that holds the search alone.
+	SearchFileName = "search.json"
+)
 
-// Write replaces the report at path in one step, making its folder if need be.
-// On an error, such as a full disk, the earlier report stays whole.
+// Write saves a report at path in one step, and makes its folder if need be.
+// It replaces nothing but an empty file, or an earlier state of the same run's report.
 func Write(path string, report *reports.Report) error {
-	var data bytes.Buffer
-	if err := Encode(&data, report); err != nil {
+	data, err := Marshal(report)
+	if err != nil {
 		return fmt.Errorf("writing %s: %w", path, err)
 	}
-	return atomicfile.Write(path, data.Bytes())
-}
-
-// WriteSearch writes the report of a search into its folder, and beside it search.json, which holds the search alone.
-func WriteSearch(dir string, report *reports.Report) error {
-	var data bytes.Buffer
-	if err := encoderTo(&data).Encode(storable(*report).Search); err != nil {
+	file, err := ownfile.Adopt(path, ownfile.Shared, func(info fs.FileInfo) bool {
+		if info.Size() == 0 {
+			return true
+		}
+		earlier, err := Read(path)
+		return err == nil && earlier.Run.ID == report.Run.ID && earlier.Run.Started.Equal(report.Run.Started)
+	})
+	if err != nil {
 		return err
 	}
-	return cmp.Or(atomicfile.Write(filepath.Join(dir, "search.json"), data.Bytes()), Write(filepath.Join(dir, FileName), report))
+	return file.Save(data)
 }
 
-// Marshal returns the content of a report's file. It refuses a report that [Read] would refuse for its size.
+// Marshal returns the content of a report's file. It refuses a report that is too large for [Read].
 func Marshal(report *reports.Report) ([]byte, error) {
 	var data bytes.Buffer
 	if err := Encode(&data, report); err != nil {
 		return nil, err
 	}
+	if data.Len() > jsonfile.MaxReportBytes {
+		return nil, fmt.Errorf("the report is over the limit of %d MiB: gather fewer series, or less often", jsonfile.MaxReportBytes>>20)
+	}
 	return data.Bytes(), nil
+}
+
+// MarshalSearch returns the content of search.json for the report of a search.
+func MarshalSearch(report *reports.Report) ([]byte, error) {
+	var data bytes.Buffer
+	err := encoderTo(&data).Encode(storable(*report).Search)
+	return data.Bytes(), err
 }
 
 // Encode writes a report as JSON. Figures that JSON cannot hold (NaN and infinities)
@@ -67,7 +82,9 @@ func storable(r reports.Report) reports.Report {
 	r.Steps = list(r.Steps)
 	for i := range r.Steps {
 		step := &r.Steps[i]
-		step.Rates = slices.DeleteFunc(list(step.Rates), func(x reports.Rate) bool { return !finite(x.Asked, x.Achieved, x.LatencyP99) })
+		step.Rates = slices.DeleteFunc(list(step.Rates), func(rate reports.Rate) bool {
+			return !finite(rate.Asked, rate.Achieved, rate.LatencyP99)
+		})
 	}
 	r.Measurements = list(r.Measurements)
 	for i := range r.Measurements {
@@ -86,6 +103,7 @@ func storable(r reports.Report) reports.Report {
 	return r
 }
 
+// keepFinite removes the figures that are not finite, and returns a warning for each metric among them.
 func keepFinite(result *reports.Result) (warnings []string) {
 	metrics := result.Metrics
 	result.Metrics = make([]reports.Metric, 0, len(metrics))
@@ -103,7 +121,9 @@ func keepFinite(result *reports.Result) (warnings []string) {
 	}
 	result.Distributions = list(result.Distributions)
 	for i, d := range result.Distributions {
-		result.Distributions[i].Quantiles = slices.DeleteFunc(list(d.Quantiles), func(q reports.Quantile) bool { return !finite(q.Value) })
+		result.Distributions[i].Quantiles = slices.DeleteFunc(list(d.Quantiles), func(q reports.Quantile) bool {
+			return !finite(q.Value)
+		})
 	}
 	return warnings
 }

@@ -98,7 +98,7 @@ func TestExplainSchemaAndCompletion(t *testing.T) {
 	wantOutput(t, 0, `"\$schema".*maxRenewalAge`, "schema")
 	wantOutput(t, 0, "LeaseCount\nLeaseGarbageCollection\n:", cobra.ShellCompRequestCmd, "explain", "Lease")
 	wantOutput(t, 0, "^[^\n]*\nsmoke\n:", cobra.ShellCompRequestCmd, "run", "smo")
-	wantOutput(t, 0, "Variables.*plimsoll run smoke", "explain", "smoke")
+	wantOutput(t, 0, "plimsoll run smoke.*Variables", "explain", "smoke")
 	wantOutput(t, 0, "LeaseCount\n", cobra.ShellCompRequestCmd, "observe", "--measure", "L")
 }
 

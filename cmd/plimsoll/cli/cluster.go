@@ -7,14 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/clusters/provision"
@@ -76,56 +72,28 @@ func newClusterUpCommand(a *app) *cobra.Command {
 	return command
 }
 
-func (a *app) clusterUp(ctx context.Context, spec clusters.Spec, options clusters.Options, file string) error {
-	if err := checkReplaceable(file); err != nil {
+func (a *app) clusterUp(ctx context.Context, spec clusters.Spec, options clusters.Options, path string) error {
+	file, err := reserveKubeconfig(ctx, path, options.KeepAs)
+	if err != nil {
 		return err
 	}
-	// Made first, so that a folder that cannot be written shows before the cluster starts.
-	draft, err := os.CreateTemp(filepath.Dir(file), ".kubeconfig-*")
-	if err != nil {
-		return fmt.Errorf("%s cannot be written: %w", file, errors.Unwrap(err))
-	}
-	defer os.Remove(draft.Name())
-	defer draft.Close()
-
 	cluster, err := provision.Start(ctx, spec, options)
 	if err != nil {
+		file.release()
 		return err
 	}
-	data, err := cluster.Kubeconfig()
+	kubeconfig, err := cluster.Kubeconfig()
+	err = errors.Join(err, cluster.Close(ctx))
 	if err == nil {
-		_, err = draft.Write(data)
-	}
-	if err = errors.Join(err, draft.Close(), cluster.Close(ctx)); err == nil {
-		err = os.Rename(draft.Name(), file)
+		err = file.save(kubeconfig)
 	}
 	if err != nil {
-		err = errors.Join(fmt.Errorf("writing %s: %w", file, err), provision.Down(context.WithoutCancel(ctx), options.KeepAs, options))
-		return exitWith(exitInconclusive, err)
+		file.release()
+		return exitWith(exitInconclusive, errors.Join(err, provision.Down(context.WithoutCancel(ctx), options.KeepAs, options)))
 	}
 	fmt.Fprintf(a.stderr, "cluster %s is up; remove it with `plimsoll cluster down --name %[1]s`\n", options.KeepAs)
-	_, err = fmt.Fprintln(a.stdout, file)
+	_, err = fmt.Fprintln(a.stdout, path)
 	return err
-}
-
-// checkReplaceable lets a kubeconfig take the place of nothing but an empty file or an earlier one of Plimsoll's.
-func checkReplaceable(file string) error {
-	info, err := os.Lstat(file)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil
-	case err != nil:
-		return err
-	case !info.Mode().IsRegular():
-		return fmt.Errorf("%s is not a plain file: name another with --kubeconfig", file)
-	case info.Size() == 0:
-		return nil
-	}
-	if old, err := clientcmd.LoadFromFile(file); err == nil && len(old.Contexts) == 1 && len(old.Clusters) == 1 && len(old.AuthInfos) == 1 &&
-		strings.HasPrefix(strings.TrimPrefix(old.CurrentContext, "kind-"), "plimsoll-") {
-		return nil
-	}
-	return fmt.Errorf("%s exists, and Plimsoll did not write it: name another file with --kubeconfig", file)
 }
 
 func newClusterDownCommand(a *app) *cobra.Command {
@@ -145,7 +113,8 @@ func newClusterDownCommand(a *app) *cobra.Command {
 					return fmt.Errorf("no kept %s cluster is named %q", provider, name)
 				}
 			}
-			switch err := provision.Down(command.Context(), name, clusters.Options{}); {
+			err := provision.Down(command.Context(), name, clusters.Options{})
+			switch {
 			case errors.Is(err, fs.ErrNotExist):
 				return err
 			case err != nil:

@@ -16,12 +16,13 @@ import (
 func registerSettings(command *cobra.Command, spec *clusters.Spec) {
 	flags := command.Flags()
 	flags.Func("feature-gates", "Kubernetes' feature gates, as `NAME=true,NAME=false`", func(text string) error {
-		return eachSwitch(text, &spec.FeatureGates, func(on bool) bool { return on })
+		return parseSwitches(text, &spec.FeatureGates, func(on bool) bool { return on })
 	})
 	flags.Func("runtime-config", "APIs to turn on or off, as `GROUP/VERSION=true`", func(text string) error {
-		return eachSwitch(text, &spec.RuntimeConfig, strconv.FormatBool)
+		return parseSwitches(text, &spec.RuntimeConfig, strconv.FormatBool)
 	})
-	flags.Func("node-group", "more simulated nodes, as `YAML` such as '{name: gpu, count: 4, labels: {pool: gpu}}'; may be repeated", func(text string) error {
+	const nodeGroupUsage = "more simulated nodes, as `YAML` such as '{name: gpu, count: 4, labels: {pool: gpu}}'; may be repeated"
+	flags.Func("node-group", nodeGroupUsage, func(text string) error {
 		var group clusters.NodeGroup
 		err := userfile.Decode("--node-group", []byte(text), &group)
 		spec.NodeGroups = append(spec.NodeGroups, group)
@@ -29,8 +30,8 @@ func registerSettings(command *cobra.Command, spec *clusters.Spec) {
 	})
 }
 
-// eachSwitch reads NAME=BOOL,NAME=BOOL into a map. A bare NAME is on.
-func eachSwitch[V any](text string, into *map[string]V, spell func(on bool) V) error {
+// parseSwitches reads NAME=BOOL,NAME=BOOL into a map. A bare NAME is on.
+func parseSwitches[V any](text string, into *map[string]V, convert func(on bool) V) error {
 	if *into == nil {
 		*into = map[string]V{}
 	}
@@ -40,7 +41,7 @@ func eachSwitch[V any](text string, into *map[string]V, spell func(on bool) V) e
 		if name == "" || given && err != nil {
 			return fmt.Errorf("%q is not NAME=true or NAME=false", entry)
 		}
-		(*into)[name] = spell(on || !given)
+		(*into)[name] = convert(on || !given)
 	}
 	return nil
 }

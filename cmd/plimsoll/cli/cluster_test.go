@@ -17,6 +17,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/clusters/provision"
 	"github.com/plimsoll/plimsoll/framework/faults"
+	"github.com/plimsoll/plimsoll/hack/testcluster"
 )
 
 // clusterCommand runs `plimsoll cluster ARGS`, and wants an exit code and a pattern in the output.
@@ -31,6 +32,7 @@ func clusterCommand(t *testing.T, code int, pattern string, args ...string) stri
 }
 
 func TestClusterUpListDown(t *testing.T) {
+	testcluster.SkipIfShort(t)
 	t.Parallel()
 	check := func(err error) {
 		t.Helper()
@@ -45,6 +47,7 @@ func TestClusterUpListDown(t *testing.T) {
 		t.Errorf("the kubeconfig: %v, %v", info, err)
 	}
 	clusterCommand(t, 2, "exists already", "up", "--name", name, "--kubeconfig", file)
+	clusterCommand(t, 2, "kubeconfig of the kept cluster "+name, "up", "--name", name+"-other", "--kubeconfig", file)
 	clusterCommand(t, 0, name+` +local +running +v1\.\S+ +2 +https://127`, "list")
 
 	// With its own kubeconfig the cluster is recognised, also by whoever finds its API server stopped.
@@ -82,6 +85,8 @@ func TestClusterUpListDown(t *testing.T) {
 	if list := clusterCommand(t, 0, `^\[`, "list", "--format", "json"); strings.Contains(list, name) {
 		t.Errorf("still listed: %s", list)
 	}
+	_, err = reserveKubeconfig(ctx, file, name+"-other")
+	check(err)
 	if _, err := provision.Start(ctx, clusters.Spec{Kubeconfig: file}, clusters.Options{}); exitCodeOf(err) != exitInconclusive {
 		t.Errorf("the cluster is still there: %v", err)
 	}

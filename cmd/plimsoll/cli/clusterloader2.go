@@ -1,21 +1,25 @@
 package cli
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/plimsoll/plimsoll/framework/recording"
+	"github.com/plimsoll/plimsoll/internal/ownfile"
+	"github.com/plimsoll/plimsoll/internal/redact"
 	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/reports/clusterloader2"
+	"github.com/plimsoll/plimsoll/reports/render"
+	"github.com/plimsoll/plimsoll/reports/store"
 	"github.com/plimsoll/plimsoll/scenarios"
 )
 
@@ -33,14 +37,16 @@ type loaderTest struct {
 func (a *app) runAsClusterLoader2(ctx context.Context, args []string) error {
 	var flags loaderFlags
 	command := &cobra.Command{
-		Use:           "plimsoll --testconfig=FILE",
-		Short:         "Run ClusterLoader2 tests with ClusterLoader2's flags. Those not listed here are ignored, with a warning.",
-		Example:       "  plimsoll --testconfig=testing/load/config.yaml --provider=kind --kubeconfig=$HOME/.kube/config --report-dir=results",
+		Use: "plimsoll --testconfig=FILE",
+		Short: "Run ClusterLoader2 tests with ClusterLoader2's flags. " +
+			"Those not listed here are ignored, with a warning.",
+		Example: "  plimsoll --testconfig=testing/load/config.yaml --provider=kind " +
+			"--kubeconfig=$HOME/.kube/config --report-dir=results",
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		Args:          cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			if err := flags.settle(command.Flags()); err != nil {
+			if err := flags.readEnvironment(command.Flags()); err != nil {
 				return err
 			}
 			return a.runLoaderTests(command.Context(), &flags)
@@ -67,49 +73,81 @@ func (a *app) runLoaderTests(ctx context.Context, flags *loaderFlags) error {
 	if err != nil {
 		return err
 	}
-	root, err := flags.reportRoot(tests[0].scenario)
-	if err == nil {
-		err = writeGeneratedConfigs(root, tests)
-	}
+	root, err := flags.reportDir(tests[0].scenario)
 	if err != nil {
+		return err
+	}
+	folder := clusterloader2.NewFolder(root)
+	if err := writeGeneratedConfigs(folder, tests); err != nil {
 		return fmt.Errorf("the report folder cannot be written: %w", err)
 	}
 	if flags.dryRun {
 		for _, test := range tests {
 			a.warn(test.scenario.Warnings()...)
 		}
-		fmt.Fprintln(a.stdout, "The tests are valid. Their expanded configs are in", root)
+		a.printf("The tests are valid. Their expanded configs are in %s\n", root)
 		return nil
 	}
-	var done []clusterloader2.Test
+	// Plimsoll's own report goes straight into the folder only if it is the first and only one there.
+	inRoot := len(tests) == 1 && isFreeForAReport(root)
 	var verdicts []reports.Verdict
 	var problems []error
 	for _, test := range tests {
-		report, err := a.runLoaderTest(ctx, flags, test, root, len(tests) == 1)
-		if problems = append(problems, err); report == nil {
-			report = &reports.Report{Verdict: reports.Inconclusive, Reason: fmt.Sprint(err), Run: reports.Run{Scenario: test.scenario.Name()}}
+		report, err := a.runLoaderTest(ctx, flags, test, root, inRoot)
+		if report != nil && inRoot {
+			replaceOwnJUnit(folder, report)
 		}
-		verdicts = append(verdicts, report.Verdict)
-		done = append(done, clusterloader2.Test{Report: report, ConfigPath: test.ConfigPath, ID: test.Identifier, Calls: test.scenario.Identifiers()})
+		done := a.describeLoaderTest(test, report, err)
+		verdicts = append(verdicts, done.Report.Verdict)
 		// Written after each test, so that a suite that is killed keeps what it has.
-		if problems = append(problems, clusterloader2.Write(root, done...)); ctx.Err() != nil {
-			problems = append(problems, ctx.Err())
+		problems = append(problems, err, folder.Add(done), ctx.Err())
+		if ctx.Err() != nil {
 			break
 		}
+	}
+	if path := folder.JUnitPath(); path != "" && filepath.Base(path) != "junit.xml" {
+		a.warn("junit.xml was there already, so the results of this run are in " + path)
 	}
 	return cmp.Or(errors.Join(problems...), exitFor(reports.Worst(verdicts...)))
 }
 
-// runLoaderTest puts Plimsoll's own report straight into the folder only if it is the first and only one there.
-func (a *app) runLoaderTest(ctx context.Context, flags *loaderFlags, test loaderTest, dir string, alone bool) (*reports.Report, error) {
-	if _, err := os.Stat(filepath.Join(dir, "report.json")); err == nil || !alone {
-		if dir, err = nextRunDir(dir); err != nil {
+func isFreeForAReport(dir string) bool {
+	return !slices.ContainsFunc([]string{store.FileName, "junit.xml", "report.html", recording.FileName}, func(name string) bool {
+		return ownfile.CheckFree(filepath.Join(dir, name)) != nil
+	})
+}
+
+// replaceOwnJUnit lets ClusterLoader2's junit.xml take the place of the one that the run has just written.
+func replaceOwnJUnit(folder *clusterloader2.Folder, report *reports.Report) {
+	var written bytes.Buffer
+	if render.Write(&written, "junit", report) == nil {
+		folder.ReplaceJUnit(written.Bytes())
+	}
+}
+
+func (a *app) runLoaderTest(ctx context.Context, flags *loaderFlags, test loaderTest, root string, inRoot bool) (*reports.Report, error) {
+	dir := root
+	if !inRoot {
+		next, err := store.NextDir(root, "run")
+		if err != nil {
 			return nil, err
 		}
+		dir = next
 	}
-	return a.perform(test.scenario, &flags.runFlags, dir, false, func(options scenarios.RunOptions) (*reports.Report, error) {
-		return scenarios.Run(ctx, test.scenario, options)
-	})
+	view := a.newRunView(&flags.runFlags)
+	report, err := scenarios.Run(ctx, test.scenario, view.start(dir, test.scenario.Warnings()))
+	return report, view.end(report, err)
+}
+
+// describeLoaderTest takes what runLoaderTest returned. A test that has no report is inconclusive.
+func (a *app) describeLoaderTest(test loaderTest, report *reports.Report, err error) clusterloader2.Test {
+	done := clusterloader2.Test{ConfigPath: test.ConfigPath, ID: test.Identifier, Identifiers: test.scenario.Identifiers()}
+	done.Report = &reports.Report{Verdict: reports.Inconclusive, Reason: fmt.Sprint(err), Run: reports.Run{Scenario: test.scenario.Name()}}
+	done = redact.Copy(a.redactor, done)
+	if report != nil {
+		done.Report = report
+	}
+	return done
 }
 
 // loadLoaderTests checks every test before the first one runs.
@@ -123,16 +161,19 @@ func (a *app) loadLoaderTests(ctx context.Context, flags *loaderFlags) ([]loader
 		tests = append(tests, loaderTest{ConfigPath: path})
 	}
 	if flags.suite != "" {
-		if tests, err = readSuite(flags.suite, func(err error) { options.Warnings = append(options.Warnings, err.Error()) }); err != nil {
+		tests, err = readSuite(flags.suite, func(err error) { options.Warnings = append(options.Warnings, err.Error()) })
+		if err != nil {
 			return nil, err
 		}
 	}
 	for i, test := range tests {
 		own := options
 		own.Overrides = slices.Concat(options.Overrides, test.OverridePaths)
-		if tests[i].scenario, err = scenarios.Load(test.ConfigPath, own); err != nil && test.At.File != "" {
+		tests[i].scenario, err = scenarios.Load(test.ConfigPath, own)
+		if err != nil && flags.suite != "" {
 			return nil, test.At.Errorf("%w", err)
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -151,32 +192,30 @@ func readSuite(path string, warn func(error)) ([]loaderTest, error) {
 	var tests []loaderTest
 	if err := (&userfile.Decoder{Warn: warn}).Decode(root, &tests); err != nil {
 		return nil, err
-	} else if len(tests) == 0 {
+	}
+	if len(tests) == 0 {
 		return nil, root.At.Errorf("the suite has no tests")
 	}
 	for _, test := range tests {
 		if test.ConfigPath == "" {
 			return nil, test.At.Errorf("the test has no configPath")
-		} else if strings.Contains(test.Identifier, "_") {
+		}
+		if strings.Contains(test.Identifier, "_") {
 			return nil, test.At.Errorf("identifier %q has an underscore, which separates the parts of a summary's name", test.Identifier)
 		}
 	}
 	return tests, nil
 }
 
-var pathSeparators = regexp.MustCompile(`[/\\\x00-\x1f]`)
-
-func writeGeneratedConfigs(dir string, tests []loaderTest) error {
-	err := os.MkdirAll(dir, 0o777)
+func writeGeneratedConfigs(folder *clusterloader2.Folder, tests []loaderTest) error {
 	for _, test := range tests {
-		var text []byte
-		if err == nil {
-			text, err = test.scenario.Render("yaml")
+		config, err := test.scenario.Render("yaml")
+		if err != nil {
+			return err
 		}
-		name := strings.TrimSuffix("generatedConfig_"+test.scenario.Name()+"_"+test.Identifier, "_") + ".yaml"
-		if err == nil {
-			err = os.WriteFile(filepath.Join(dir, pathSeparators.ReplaceAllString(name, "-")), text, 0o666)
+		if err := folder.WriteConfig(test.scenario.Name(), test.Identifier, config); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }

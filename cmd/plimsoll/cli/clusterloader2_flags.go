@@ -34,7 +34,8 @@ func (f *loaderFlags) register(command *cobra.Command) {
 	flags.BoolVar(&f.load.Cluster.InCluster, "run-from-cluster", false, "use the cluster that this pod runs in")
 	flags.StringVar(&f.load.ImageRegistry, "registry-k8s-repo", "", "the templates' .ImageRegistry (default: registry.k8s.io)")
 	flags.StringArrayVar(&f.load.SkipSteps, "skip-steps", nil, "the name of a step to leave out (repeatable)")
-	flags.StringArrayVar(&f.load.Overwrite, "overwrite-test-config", nil, "a setting such as Namespace.Prefix=x, which replaces the file's (repeatable)")
+	flags.StringArrayVar(&f.load.Overwrite, "overwrite-test-config", nil,
+		"a setting such as Namespace.Prefix=x, which replaces the file's (repeatable)")
 	flags.BoolVar(&f.deleteNamespaces, "delete-automanaged-namespaces", true, "delete the test's namespaces after it")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "check the tests and write them expanded, and run nothing")
 	f.runFlags.register(command)
@@ -42,55 +43,75 @@ func (f *loaderFlags) register(command *cobra.Command) {
 	flags.Lookup("overrides").Value = flags.Lookup("testoverrides").Value
 }
 
-// settle lets ClusterLoader2's environment variables stand in for absent flags.
-func (f *loaderFlags) settle(flags *pflag.FlagSet) error {
+// readEnvironment lets ClusterLoader2's environment variables stand in for absent flags, and checks the outcome.
+func (f *loaderFlags) readEnvironment(flags *pflag.FlagSet) error {
 	if (len(f.configs) > 0) == (f.suite != "") {
 		return errors.New("give either --testconfig or --testsuite")
-	}
-	cluster := &f.load.Cluster
-	if text := os.Getenv("NUM_NODES"); text != "" && !flags.Changed("nodes") {
-		var err error
-		if cluster.Nodes, err = strconv.Atoi(text); err != nil {
-			return fmt.Errorf("NUM_NODES is %q, which is not a number", text)
-		}
 	}
 	if !flags.Changed("registry-k8s-repo") {
 		f.load.ImageRegistry = os.Getenv("REGISTRY_K8S_REPO")
 	}
-	nowhere := func() bool { return !cluster.NamesExisting() && cluster.Provider == "" }
-	if err := cmp.Or(
-		switchFrom("DELETE_AUTOMANAGED_NAMESPACES", &f.deleteNamespaces, flags.Changed("delete-automanaged-namespaces")),
-		switchFrom("RUN_FROM_CLUSTER", &cluster.InCluster, flags.Changed("run-from-cluster") || !nowhere()),
-	); err != nil {
-		return err
-	}
 	for _, variable := range []string{"NODE_PRELOAD_IMAGES", "K8S_CLIENTS_NUMBER", "DELETE_STALE_NAMESPACES"} {
 		if os.Getenv(variable) != "" {
-			f.load.Warnings = append(f.load.Warnings, variable+" is ignored: "+whyIgnored(strings.ReplaceAll(strings.ToLower(variable), "_", "-")))
+			flag := strings.ReplaceAll(strings.ToLower(variable), "_", "-")
+			f.load.Warnings = append(f.load.Warnings, variable+" is ignored: "+whyIgnored(flag))
 		}
 	}
-	if nowhere() {
+	return cmp.Or(f.readClusterVariables(flags), f.readNamespaceVariable(flags), f.readPrometheusVariables(flags))
+}
+
+// namesCluster reports whether a flag or a variable has said which cluster to use or to make.
+func (f *loaderFlags) namesCluster() bool {
+	return f.load.Cluster.NamesExisting() || f.load.Cluster.Provider != ""
+}
+
+func (f *loaderFlags) readClusterVariables(flags *pflag.FlagSet) error {
+	cluster := &f.load.Cluster
+	if text := os.Getenv("NUM_NODES"); text != "" && !flags.Changed("nodes") {
+		nodes, err := strconv.Atoi(text)
+		if err != nil {
+			return fmt.Errorf("NUM_NODES is %q, which is not a number", text)
+		}
+		cluster.Nodes = nodes
+	}
+	if err := readBoolVariable("RUN_FROM_CLUSTER", &cluster.InCluster, flags.Changed("run-from-cluster") || f.namesCluster()); err != nil {
+		return err
+	}
+	if !f.namesCluster() {
 		cluster.Kubeconfig = os.Getenv("KUBECONFIG")
 	}
 	// A test that was meant for a cluster somewhere must not pass on a simulated one.
 	provider := cmp.Or(f.provider, os.Getenv("PROVIDER"))
-	if !f.dryRun && nowhere() && provider != "" && provider != clusters.Local {
-		return fmt.Errorf("the provider is %s, but there is no --kubeconfig: give one, or --cluster local or --cluster kind to have a cluster made", provider)
+	if !f.dryRun && !f.namesCluster() && provider != "" && provider != clusters.Local {
+		return fmt.Errorf("the provider is %s, but there is no --kubeconfig: "+
+			"give one, or --cluster local or --cluster kind to have a cluster made", provider)
 	}
-	// The variable can keep namespaces, but only the flag deletes those that the file keeps.
-	if flags.Changed("delete-automanaged-namespaces") || !f.deleteNamespaces {
-		f.load.Overwrite = append(f.load.Overwrite, "Namespace.DeleteAutomanagedNamespaces="+strconv.FormatBool(f.deleteNamespaces))
-	}
-	return f.settlePrometheus(flags)
+	return nil
 }
 
-// switchFrom sets a switch from an environment variable, unless a flag has decided it.
-func switchFrom(variable string, value *bool, decided bool) (err error) {
-	if text := os.Getenv(variable); text != "" && !decided {
-		if *value, err = strconv.ParseBool(text); err != nil {
-			return fmt.Errorf("%s is %q, which is neither true nor false", variable, text)
-		}
+func (f *loaderFlags) readNamespaceVariable(flags *pflag.FlagSet) error {
+	hasFlag := flags.Changed("delete-automanaged-namespaces")
+	if err := readBoolVariable("DELETE_AUTOMANAGED_NAMESPACES", &f.deleteNamespaces, hasFlag); err != nil {
+		return err
 	}
+	// The variable can keep namespaces, but only the flag deletes those that the file keeps.
+	if hasFlag || !f.deleteNamespaces {
+		f.load.Overwrite = append(f.load.Overwrite, "Namespace.DeleteAutomanagedNamespaces="+strconv.FormatBool(f.deleteNamespaces))
+	}
+	return nil
+}
+
+// readBoolVariable sets a value from an environment variable, unless a flag has decided it.
+func readBoolVariable(variable string, value *bool, decided bool) error {
+	text := os.Getenv(variable)
+	if text == "" || decided {
+		return nil
+	}
+	on, err := strconv.ParseBool(text)
+	if err != nil {
+		return fmt.Errorf("%s is %q, which is neither true nor false", variable, text)
+	}
+	*value = on
 	return nil
 }
 
@@ -127,23 +148,34 @@ func withoutForeignFlags(flags *pflag.FlagSet, args []string) (kept, warnings []
 		case known != nil && hasValue:
 			kept = append(kept, "--"+known.Name+"="+value)
 		case known != nil:
-			if kept = append(kept, "--"+known.Name); known.NoOptDefVal == "" && i+1 < len(args) {
+			kept = append(kept, "--"+known.Name)
+			takesValue := known.NoOptDefVal == ""
+			if takesValue && i+1 < len(args) {
 				i++
 				kept = append(kept, args[i])
 			}
 		default:
-			flags.VisitAll(func(flag *pflag.Flag) {
-				if levenshtein.ComputeDistance(strings.ToLower(name), flag.Name) <= min(2, len(name)/4) {
-					err = fmt.Errorf("unknown flag --%s; did you mean --%s?", name, flag.Name)
-				}
-			})
+			if meant := nearestFlag(flags, name); meant != "" {
+				return nil, nil, fmt.Errorf("unknown flag --%s; did you mean --%s?", name, meant)
+			}
 			if !hasValue && i+1 < len(args) && !strings.HasPrefix(args[i+1], "-") {
 				i++
 			}
 			warnings = append(warnings, fmt.Sprintf("--%s is ignored: %s", name, whyIgnored(name)))
 		}
 	}
-	return kept, warnings, err
+	return kept, warnings, nil
+}
+
+// nearestFlag returns the flag that name seems to misspell, or nothing.
+func nearestFlag(flags *pflag.FlagSet, name string) string {
+	nearest := ""
+	flags.VisitAll(func(flag *pflag.Flag) {
+		if levenshtein.ComputeDistance(strings.ToLower(name), flag.Name) <= min(2, len(name)/4) {
+			nearest = flag.Name
+		}
+	})
+	return nearest
 }
 
 func whyIgnored(name string) string {

@@ -70,11 +70,19 @@ func TestClusterLoader2CommandLineRunsTestsAndSuites(t *testing.T) {
 	wantFile(t, in("out/PodStartupLatency_Startup_pods2_2*.json"), `"Metric": "pod_startup"`, "Perc99")
 
 	// The folder may be used again, and a failed test does not end the suite.
-	wantOutput(t, 1, "FAIL.*PASS", append(common, "--testsuite", in("suite.yaml"))...)
-	wantFile(t, in("out/junit.xml"), `failures="2"`, "tight overall (", "loose: [step: 04] Gather [00] - Startup")
+	wantOutput(t, 1, "results of this run are in \\S+junit-2.xml.*FAIL.*PASS", append(common, "--testsuite", in("suite.yaml"))...)
+	wantFile(t, in("out/junit.xml"), `failures="0"`, "pods2 overall (")
+	wantFile(t, in("out/junit-2.xml"), `failures="2"`, "tight overall (", "loose: [step: 04] Gather [00] - Startup")
 	wantFile(t, in("out/PodStartupLatency_Startup_pods2_loose_*.json"))
 	wantFile(t, in("out/generatedConfig_pods2_tight.yaml"), "threshold: 1ns")
 	wantFile(t, in("out/run-1/report.json"), `"verdict": "fail"`)
+
+	// Another tool's junit.xml stays, and the folder can still be read.
+	must(t, os.Mkdir(in("artifacts"), 0o700))
+	must(t, os.WriteFile(in("artifacts/junit.xml"), []byte("<testsuite/>"), 0o600))
+	wantOutput(t, 0, "PASS", append(common, "--testconfig", in("config.yaml"), "--report-dir", in("artifacts"))...)
+	wantContent(t, in("artifacts/junit.xml"), "<testsuite/>")
+	wantOutput(t, 0, "^PASS", "report", in("artifacts"))
 }
 
 func TestClusterLoader2FlagsAndVariables(t *testing.T) {

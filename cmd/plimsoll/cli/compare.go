@@ -35,7 +35,7 @@ Exit codes: 0 pass; 1 a regression or a failed new run; 2 bad input; 3 inconclus
 		Args: needArguments("BASE", "NEW"),
 		RunE: func(_ *cobra.Command, args []string) error { return f.run(a, args[0], args[1]) },
 	}
-	f.bind(command)
+	f.register(command)
 	flags := command.Flags()
 	flags.StringVar(&f.policy, "policy", "", "a YAML file of tolerances, ignored metrics and accepted regressions")
 	flags.BoolVar(&f.options.AllowMismatch, "allow-mismatch", false, "compare runs of different scenarios, sizes or providers")
@@ -43,39 +43,50 @@ Exit codes: 0 pass; 1 a regression or a failed new run; 2 bad input; 3 inconclus
 	return command
 }
 
-func (f *compareFlags) run(a *app, basePath, newPath string) (err error) {
+func (f *compareFlags) compare(a *app, basePath, newPath string) (*compare.Comparison, error) {
+	policy, err := readComparePolicy(f.policy)
+	if err != nil {
+		return nil, err
+	}
+	next, err := f.readRuns(a, newPath)
+	if err != nil {
+		return nil, err
+	}
+	base, err := f.readRuns(a, basePath)
+	missing := errors.Is(err, fs.ErrNotExist)
+	switch {
+	case missing && !f.options.AllowMissingBase:
+		return nil, fmt.Errorf("%w (--allow-missing-base gates on NEW's own verdict)", err)
+	case !missing && err != nil:
+		return nil, err
+	}
+	base, next, notes := compare.Distinct(base, next)
+	f.options.Policy = policy
+	comparison, err := compare.Runs(base, next, f.options)
+	if err != nil {
+		return nil, err
+	}
+	comparison.Notes = append(notes, comparison.Notes...)
+	return comparison, nil
+}
+
+func (f *compareFlags) run(a *app, basePath, newPath string) error {
 	if err := f.check(); err != nil {
 		return err
 	}
-	if f.options.Policy, err = readComparePolicy(f.policy); err != nil {
-		return err
-	}
-	next, err := f.readRuns(newPath)
+	comparison, err := f.compare(a, basePath, newPath)
 	if err != nil {
 		return err
 	}
-	base, err := f.readRuns(basePath)
-	switch missing := errors.Is(err, fs.ErrNotExist); {
-	case missing && !f.options.AllowMissingBase:
-		return fmt.Errorf("%w (--allow-missing-base gates on NEW's own verdict)", err)
-	case !missing && err != nil:
-		return err
-	}
-	base, next, notes := compare.Distinct(base, next)
-	comparison, err := compare.Runs(base, next, f.options)
-	if err != nil {
-		return err
-	}
-	comparison.Notes = append(notes, comparison.Notes...)
 	var rendered bytes.Buffer
 	if err := render.WriteComparison(&rendered, f.format, comparison); err != nil {
 		return err
 	}
-	if err := render.ComparisonStepSummary(os.Getenv("GITHUB_STEP_SUMMARY"), comparison); err != nil {
-		fmt.Fprintln(a.stderr, "warning: the GitHub step summary could not be written:", err)
-	}
-	if err := f.deliver(a, &rendered); err != nil {
+	if err := f.write(a, rendered.Bytes()); err != nil {
 		return err
+	}
+	if err := render.ComparisonStepSummary(os.Getenv(stepSummaryVariable), comparison); err != nil {
+		fmt.Fprintln(a.stderr, "warning: the GitHub step summary could not be written:", err)
 	}
 	if f.output != "" {
 		// A CI log should still say why the command failed.

@@ -7,6 +7,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/internal/errs"
 	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/scenarios"
 )
 
 const (
@@ -48,6 +49,32 @@ func exitFor(verdict reports.Verdict) error {
 		return exitWith(exitFail, nil)
 	default:
 		return exitWith(exitInconclusive, nil)
+	}
+}
+
+// exitForRun is [exitFor] for one run, which may have ended with an error or been interrupted.
+func exitForRun(ctx context.Context, report *reports.Report, err error) error {
+	switch {
+	case report == nil:
+		return err
+	case err != nil || ctx.Err() != nil:
+		return exitForCutShort([]reports.Verdict{report.Verdict}, err)
+	}
+	return exitFor(report.Verdict)
+}
+
+// exitForCutShort ends a command whose runs an error or an interruption has stopped.
+// Once there is a verdict, the code for bad usage is given only for a warning under --strict-warnings.
+func exitForCutShort(verdicts []reports.Verdict, err error) error {
+	switch {
+	case len(verdicts) == 0:
+		return err
+	case reports.Worst(verdicts...) == reports.Fail:
+		return exitWith(exitFail, err)
+	case errors.Is(err, scenarios.ErrWarned):
+		return exitWith(exitUsage, err)
+	default:
+		return exitWith(exitInconclusive, err)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/plimsoll/plimsoll/framework/recording"
+	"github.com/plimsoll/plimsoll/internal/redact"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/reports/render"
 	"github.com/plimsoll/plimsoll/scenarios"
@@ -25,7 +26,8 @@ func newHistoryCommand(a *app) *cobra.Command {
 		Example: `  plimsoll history report Deployment/web -n shop`,
 		Args:    cobra.ExactArgs(2),
 		RunE: func(command *cobra.Command, args []string) error {
-			if object.Kind, object.Name, _ = strings.Cut(args[1], "/"); object.Kind == "" || object.Name == "" {
+			object.Kind, object.Name, _ = strings.Cut(args[1], "/")
+			if object.Kind == "" || object.Name == "" {
 				return fmt.Errorf("%q is not KIND/NAME", args[1])
 			}
 			if output != "text" && output != "json" {
@@ -37,12 +39,13 @@ func newHistoryCommand(a *app) *cobra.Command {
 			} else if err != nil {
 				return err
 			}
+			histories = redact.Copy(a.redactor, histories)
 			if output == "json" {
 				encoder := json.NewEncoder(a.stdout)
 				encoder.SetIndent("", "  ")
 				return encoder.Encode(histories)
 			}
-			return render.Histories(a.stdout, run, histories)
+			return render.Histories(a.stdout, redact.Copy(a.redactor, run), histories)
 		},
 	}
 	flags := command.Flags()
@@ -52,9 +55,10 @@ func newHistoryCommand(a *app) *cobra.Command {
 	return command
 }
 
-// pointToHistory ends the summary of a run that did not pass with the command that explains its first suspect.
+// pointToHistory ends the summary of a run that did not pass with the command that shows the history of the first object that it names.
 func (a *app) pointToHistory(format, dir string, report *reports.Report) {
-	if format != "brief" && format != "text" || report.Verdict == reports.Pass || len(report.Histories) == 0 {
+	isSummary := format == "brief" || format == "text"
+	if !isSummary || report.Verdict == reports.Pass || len(report.Histories) == 0 {
 		return
 	}
 	object := report.Histories[0].Object
@@ -62,5 +66,5 @@ func (a *app) pointToHistory(format, dir string, report *reports.Report) {
 	if object.Namespace != "" {
 		words = append(words, "-n", object.Namespace)
 	}
-	fmt.Fprintf(a.stdout, "\nTo see what happened:\n  %s\n", shellescape.QuoteCommand(words))
+	a.printf("\nTo see what happened:\n  %s\n", shellescape.QuoteCommand(words))
 }

@@ -11,10 +11,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/plimsoll/plimsoll/cmd/plimsoll/cli/internal/kubebuilder"
+	"github.com/plimsoll/plimsoll/internal/ownfile"
 )
 
 //go:embed starter.yaml
 var starterScenario string
+
+const starterName = "scenario.yaml"
 
 func newInitCommand(a *app) *cobra.Command {
 	var operator bool
@@ -27,33 +30,35 @@ func newInitCommand(a *app) *cobra.Command {
   plimsoll init --operator`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
-			path := append(args, "scenario.yaml")[0]
-			if info, err := os.Stat(path); err == nil && info.IsDir() {
-				path = filepath.Join(path, "scenario.yaml")
+			if len(args) == 1 {
+				return a.writeStarter(args[0], operator)
 			}
-			text := starterScenario
-			if operator {
-				var err error
-				if text, err = kubebuilder.Scenario(".", path); err != nil {
-					return err
-				}
-			}
-			if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
-				return err
-			}
-			file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-			if errors.Is(err, fs.ErrExist) {
-				return fmt.Errorf("%s is there already: name another file", path)
-			} else if err != nil {
-				return err
-			}
-			_, err = file.WriteString(text)
-			if err = errors.Join(err, file.Close()); err == nil {
-				fmt.Fprintf(a.stdout, "Wrote %s. Run it with: plimsoll run --strict-warnings %[1]s\n", path)
-			}
-			return err
+			return a.writeStarter(starterName, operator)
 		},
 	}
 	command.Flags().BoolVar(&operator, "operator", false, "test the operator of the kubebuilder project in this folder")
 	return command
+}
+
+func (a *app) writeStarter(path string, forOperator bool) error {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		path = filepath.Join(path, starterName)
+	}
+	text := starterScenario
+	if forOperator {
+		tailored, err := kubebuilder.Scenario(".", path)
+		if err != nil {
+			return err
+		}
+		text = tailored
+	}
+	err := ownfile.Write(path, []byte(text), ownfile.Shared)
+	if errors.Is(err, fs.ErrExist) {
+		return fmt.Errorf("%s is there already: name another file", path)
+	}
+	if err != nil {
+		return err
+	}
+	a.printf("Wrote %s. Run it with: plimsoll run --strict-warnings %[1]s\n", path)
+	return nil
 }

@@ -10,6 +10,8 @@ import (
 	"unicode"
 
 	"golang.org/x/term"
+
+	"github.com/plimsoll/plimsoll/internal/redact"
 )
 
 const (
@@ -21,8 +23,9 @@ const (
 
 // progress prints what has happened as plain lines. On a terminal it also keeps a last line that says what is going on.
 type progress struct {
-	out   io.Writer
-	began time.Time
+	out      io.Writer
+	redactor *redact.Redactor
+	began    time.Time
 	// width is nil unless the last line can be redrawn.
 	width func() int
 
@@ -33,11 +36,12 @@ type progress struct {
 	ticking sync.WaitGroup
 }
 
-// startProgress draws no last line unless redraw allows it, since another writer would run into that.
-func startProgress(out io.Writer, redraw bool) *progress {
-	p := &progress{out: out, began: time.Now(), printed: time.Now(), stopped: make(chan struct{})}
+// startProgress starts to show progress on out. Pass false for redraw if others write there too:
+// their output would run into the redrawn line.
+func startProgress(out io.Writer, redactor *redact.Redactor, redraw bool) *progress {
+	p := &progress{out: out, redactor: redactor, began: time.Now(), printed: time.Now(), stopped: make(chan struct{})}
 	every := heartbeatEvery / 6
-	if file, ok := out.(*os.File); ok && redraw && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" && os.Getenv("CI") == "" {
+	if file, isFile := out.(*os.File); isFile && redraw && isInteractive(file) {
 		every = redrawEvery
 		p.width = func() int {
 			if width, _, err := term.GetSize(int(file.Fd())); err == nil && width > 0 {
@@ -61,14 +65,18 @@ func startProgress(out io.Writer, redraw bool) *progress {
 	return p
 }
 
+func isInteractive(file *os.File) bool {
+	return term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" && os.Getenv("CI") == ""
+}
+
 func (p *progress) log(line string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.print(line)
+	p.print(p.redactor.Text(line))
 	p.draw()
 }
 
-// Write passes a command's output through, without tearing a line of progress.
+// Write passes a command's output through, without tearing a line of progress. The run has redacted that output.
 func (p *progress) Write(data []byte) (int, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -79,7 +87,7 @@ func (p *progress) Write(data []byte) (int, error) {
 func (p *progress) setStatus(line string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.status = line
+	p.status = p.redactor.Text(line)
 	p.draw()
 }
 
@@ -117,7 +125,8 @@ func (p *progress) draw() {
 	fmt.Fprint(p.out, eraseLine, string(line[:min(len(line), p.width()-1)]))
 }
 
-// stamped also keeps names from moving the cursor, or from starting a line of their own that CI would obey.
+// stamped puts the time before a line. It also blanks control characters, so that a name
+// can neither move the cursor nor start a line of its own, which CI might take for a command.
 func (p *progress) stamped(line string) string {
 	line = strings.Map(func(c rune) rune {
 		if unicode.IsControl(c) {

@@ -10,7 +10,7 @@ import (
 func TestALogGetsPlainLinesAndAHeartbeat(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var out strings.Builder
-		shown := startProgress(&out, true)
+		shown := startProgress(&out, nil, true)
 		shown.log("pass  a\n::error::\x1b[2J")
 		shown.setStatus("waiting")
 		time.Sleep(45 * time.Second)

@@ -21,12 +21,14 @@ func registerPrometheus(flags *pflag.FlagSet, load *scenarios.LoadOptions, run *
 	flags.BoolVar(&run.Prometheus, "prometheus", false, "start a Prometheus on this machine for the run's queries")
 	flags.BoolVar(&run.Prometheus, enablePrometheus, false, "ClusterLoader2's name for --prometheus")
 	flags.StringVar(&load.Monitors, monitorsPath, "", "a folder of ServiceMonitors, PodMonitors and PrometheusRules for it")
-	flags.DurationVar(&run.PrometheusInterval, "prometheus-interval", 0, "the time between its scrapes, and the most that one may take (default: 5s)")
-	flags.StringVar(&run.PrometheusURL, "prometheus-url", "", "the server that Prometheus queries go to, in place of one that the run starts")
+	flags.DurationVar(&run.PrometheusInterval, "prometheus-interval", 0,
+		"the time between its scrapes, and the most that one may take (default: 5s)")
+	flags.StringVar(&run.PrometheusURL, "prometheus-url", "",
+		"the server that Prometheus queries go to, in place of one that the run starts")
 	flags.StringSliceVar(&run.AllowSkip, "allow-skip", nil, "methods whose limits may go unjudged in a run with a Prometheus")
 }
 
-// checkPrometheus adds a warning for each flag that has no effect.
+// checkPrometheus refuses bad values of the Prometheus flags, and adds a warning for each flag that has no effect.
 func checkPrometheus(load *scenarios.LoadOptions, run scenarios.RunOptions, methods []framework.Method) error {
 	if run.PrometheusURL != "" {
 		if u, err := url.Parse(run.PrometheusURL); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
@@ -43,15 +45,18 @@ func checkPrometheus(load *scenarios.LoadOptions, run scenarios.RunOptions, meth
 		}
 	}
 	if (load.Monitors != "" || run.PrometheusInterval != 0) && (!run.Prometheus || run.PrometheusURL != "") {
-		load.Monitors, load.Warnings = "", append(slices.Clip(load.Warnings), "--"+monitorsPath+" and --prometheus-interval are ignored: the run starts no Prometheus")
+		warning := "--" + monitorsPath + " and --prometheus-interval are ignored: the run starts no Prometheus"
+		load.Warnings = append(slices.Clip(load.Warnings), warning)
+		load.Monitors = ""
 	}
 	return nil
 }
 
-// settlePrometheus lets ClusterLoader2's environment variables stand in for absent flags.
-func (f *runFlags) settlePrometheus(flags *pflag.FlagSet) error {
+// readPrometheusVariables lets ClusterLoader2's environment variables stand in for absent flags.
+func (f *runFlags) readPrometheusVariables(flags *pflag.FlagSet) error {
 	if !flags.Changed(monitorsPath) {
 		f.load.Monitors = os.Getenv("PROMETHEUS_ADDITIONAL_MONITORS_PATH")
 	}
-	return switchFrom("ENABLE_PROMETHEUS_SERVER", &f.run.Prometheus, flags.Changed(enablePrometheus) || flags.Changed("prometheus"))
+	hasFlag := flags.Changed(enablePrometheus) || flags.Changed("prometheus")
+	return readBoolVariable("ENABLE_PROMETHEUS_SERVER", &f.run.Prometheus, hasFlag)
 }

@@ -99,8 +99,8 @@ func currentNames(t *testing.T) names {
 		for _, action := range method.Actions {
 			n.add("action", method.Name, action)
 		}
-		if config := method.NewConfig(); config != nil && method.Skip == "" {
-			n.addParams(method.Name, reflect.TypeOf(config))
+		if config := method.ConfigType(); config != nil && method.Skip == "" {
+			n.addParams(method.Name, config)
 		}
 		for _, metric := range method.Metrics {
 			for _, name := range metric.Names() {

@@ -1,13 +1,12 @@
 package cli
 
 import (
-	"fmt"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/plimsoll/plimsoll/internal/redact"
 	"github.com/plimsoll/plimsoll/reports/render"
 	"github.com/plimsoll/plimsoll/scenarios"
 )
@@ -24,18 +23,19 @@ of --measure or of a scenario's top level. What the recording cannot answer is i
   plimsoll replay report checks.yaml --report-dir report-2`,
 		Args: cobra.RangeArgs(1, 2),
 		RunE: func(command *cobra.Command, args []string) error {
-			if !slices.Contains(render.Formats(), format) {
-				return fmt.Errorf("--format is %q: use one of %s", format, strings.Join(render.Formats(), ", "))
+			if err := checkFormat(format, render.Formats()); err != nil {
+				return err
 			}
 			if len(args) == 2 {
 				options.Checks.Scenario = args[1]
 			}
 			options.Load.Methods, options.Load.Environ = a.methods(), os.Environ()
 			report, err := scenarios.Replay(command.Context(), args[0], options)
-			if err == nil {
-				err = render.Write(a.stdout, format, report)
-			}
 			if err != nil {
+				return err
+			}
+			report = redact.Copy(a.redactor, report)
+			if err := render.Write(a.stdout, format, report); err != nil {
 				return err
 			}
 			a.pointToHistory(format, args[0], report)
@@ -43,8 +43,10 @@ of --measure or of a scenario's top level. What the recording cannot answer is i
 		},
 	}
 	flags := command.Flags()
-	flags.StringArrayVarP(&options.Checks.Measure, "measure", "m", nil, "add a measurement, as METHOD or METHOD:key=value,key=value (repeatable)")
-	flags.StringArrayVarP(&options.Checks.Expect, "expect", "e", nil, "an expectation, for the added measurements that have its metric, or else the recorded ones (repeatable)")
+	flags.StringArrayVarP(&options.Checks.Measure, "measure", "m", nil,
+		"add a measurement, as METHOD or METHOD:key=value,key=value (repeatable)")
+	flags.StringArrayVarP(&options.Checks.Expect, "expect", "e", nil,
+		"an expectation, for the added measurements that have its metric, or else the recorded ones (repeatable)")
 	flags.StringVar(&options.ReportDir, "report-dir", "", "where the new report goes (default: nowhere)")
 	flags.StringVar(&format, "format", "brief", "what standard output gets: "+strings.Join(render.Formats(), ", "))
 	registerVerbose(command, &format)

@@ -3,15 +3,18 @@ package cli
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
+	"io"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/plimsoll/plimsoll/internal/ownfile"
+	"github.com/plimsoll/plimsoll/internal/redact"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/reports/render"
 	"github.com/plimsoll/plimsoll/reports/store"
@@ -33,7 +36,7 @@ The exit code is 0 whatever the run's verdict was.`,
 			if err := out.check(); err != nil {
 				return err
 			}
-			runs, err := out.readRuns(args[0])
+			runs, err := out.readRuns(a, args[0])
 			if err != nil {
 				return err
 			}
@@ -49,10 +52,10 @@ The exit code is 0 whatever the run's verdict was.`,
 					return err
 				}
 			}
-			return out.deliver(a, &rendered)
+			return out.write(a, rendered.Bytes())
 		},
 	}
-	out.bind(command)
+	out.register(command)
 	registerVerbose(command, &out.format)
 	return command
 }
@@ -74,45 +77,79 @@ type resultFlags struct {
 	format, output, scenario string
 }
 
-func (f *resultFlags) bind(command *cobra.Command) {
+func (f *resultFlags) register(command *cobra.Command) {
 	command.Flags().StringVar(&f.format, "format", cmp.Or(f.format, "text"), "one of "+strings.Join(f.formats, ", "))
-	command.Flags().StringVarP(&f.output, "output", "o", "", "write to this file in place of standard output")
+	command.Flags().StringVarP(&f.output, "output", "o", "", "write to this new file in place of standard output")
 	command.Flags().StringVar(&f.scenario, "scenario", "", "take only the runs of the scenario with this name")
 }
 
 func (f *resultFlags) check() error {
-	if !slices.Contains(f.formats, f.format) {
-		return fmt.Errorf("--format is %q: use one of %s", f.format, strings.Join(f.formats, ", "))
+	if err := checkFormat(f.format, f.formats); err != nil {
+		return err
 	}
 	if slices.Contains(f.formats, f.output) {
 		return fmt.Errorf("--output names a file: write --format %s, or --output ./%[1]s", f.output)
 	}
-	if filepath.Base(f.output) == store.FileName {
-		if _, err := os.Stat(f.output); err == nil {
-			return fmt.Errorf("--output would overwrite the report %s", f.output)
-		}
+	return nil
+}
+
+func checkFormat(format string, known []string) error {
+	if !slices.Contains(known, format) {
+		return fmt.Errorf("--format is %q: use one of %s", format, strings.Join(known, ", "))
 	}
 	return nil
 }
 
-func (f *resultFlags) readRuns(path string) ([]*reports.Report, error) {
+// readRuns redacts the runs, since an earlier release may have left secrets in them.
+func (f *resultFlags) readRuns(a *app, path string) ([]*reports.Report, error) {
 	runs, err := store.ReadRuns(path)
-	if err != nil || f.scenario == "" {
-		return runs, err
+	if err != nil {
+		return nil, err
 	}
-	runs = slices.DeleteFunc(runs, func(r *reports.Report) bool { return r.Run.Scenario != f.scenario })
+	if f.scenario != "" {
+		runs = slices.DeleteFunc(runs, func(r *reports.Report) bool { return r.Run.Scenario != f.scenario })
+	}
 	if len(runs) == 0 {
 		return nil, fmt.Errorf("%s: a run of the scenario %q: %w", path, f.scenario, os.ErrNotExist)
 	}
-	return runs, nil
+	return redact.Copy(a.redactor, runs), nil
 }
 
-func (f *resultFlags) deliver(a *app, rendered *bytes.Buffer) error {
-	if f.output != "" {
-		return os.WriteFile(f.output, rendered.Bytes(), 0o666)
+// write sends a rendered result to standard output, or to the file of --output.
+func (f *resultFlags) write(a *app, rendered []byte) error {
+	if f.output == "" {
+		_, err := a.stdout.Write(rendered)
+		return err
 	}
-	_, err := rendered.WriteTo(a.stdout)
-	return err
+	info, err := os.Stat(f.output)
+	switch {
+	case err != nil:
+		return ownfile.Write(f.output, rendered, ownfile.Shared)
+	case info.Size() == 0 || !info.Mode().IsRegular() || isFile(a.stdout, info):
+		// Nothing is lost in an empty file, a pipe, a device or /dev/stdout.
+		return appendToFile(f.output, rendered)
+	case ownfile.Holds(f.output, rendered):
+		return nil
+	}
+	return fmt.Errorf("--output would overwrite %s: remove it, or name another file", f.output)
+}
+
+func isFile(out io.Writer, info os.FileInfo) bool {
+	file, ok := out.(*os.File)
+	if !ok {
+		return false
+	}
+	own, err := file.Stat()
+	return err == nil && os.SameFile(own, info)
+}
+
+func appendToFile(path string, data []byte) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	return errors.Join(err, file.Close())
 }
 
 // needArguments is cobra.ExactArgs with a message that names them.

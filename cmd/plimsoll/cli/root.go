@@ -9,11 +9,13 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/internal/errs"
+	"github.com/plimsoll/plimsoll/internal/redact"
 	"github.com/plimsoll/plimsoll/internal/version"
 )
 
@@ -30,9 +32,14 @@ type Options struct {
 
 // app is what every command works with. Results go to stdout, and progress to stderr.
 type app struct {
-	stdin          io.Reader
-	stdout, stderr io.Writer
-	extraMethods   []framework.Method
+	stdin io.Reader
+	// stdout is not redacted as a stream, which would damage JSON. Redact a result before it is rendered, or use printf.
+	stdout io.Writer
+	// stderr is redacted. rawStderr is the stream behind it, for progress, which redraws its line on a terminal.
+	stderr, rawStderr io.Writer
+	// redactor knows the secrets of the environment and the arguments. What a scenario returns is redacted already.
+	redactor     *redact.Redactor
+	extraMethods []framework.Method
 }
 
 // Main runs one command and returns the exit code: 0 for a pass, 1 for a failure, 2 for bad usage
@@ -42,9 +49,13 @@ func Main(ctx context.Context, options Options) int {
 	a := &app{
 		stdin:        cmp.Or[io.Reader](options.Stdin, os.Stdin),
 		stdout:       cmp.Or[io.Writer](options.Stdout, os.Stdout),
-		stderr:       cmp.Or[io.Writer](options.Stderr, os.Stderr),
+		rawStderr:    cmp.Or[io.Writer](options.Stderr, os.Stderr),
+		redactor:     newRedactor(options.Args),
 		extraMethods: options.Methods,
 	}
+	stderr := a.redactor.Writer(a.rawStderr)
+	defer stderr.Flush()
+	a.stderr = stderr
 	ctx, stop := cancelOnSignal(ctx)
 	defer stop()
 
@@ -58,13 +69,34 @@ func Main(ctx context.Context, options Options) int {
 	}
 
 	signal, signalled := errs.As[signalError](context.Cause(ctx))
-	if err != nil && err.Error() != "" && (!signalled || !errors.Is(err, context.Canceled)) {
+	onlyTheSignal := signalled && errors.Is(err, context.Canceled)
+	if err != nil && err.Error() != "" && !onlyTheSignal {
 		fmt.Fprintln(a.stderr, "plimsoll:", err)
 	}
 	if signalled {
 		return signal.exitCode()
 	}
 	return exitCodeOf(err)
+}
+
+// newRedactor reads the arguments before they are parsed, since an error about a flag quotes it.
+func newRedactor(args []string) *redact.Redactor {
+	redactor := redact.New()
+	redactor.AddEnviron(os.Environ())
+	for i, arg := range args {
+		setting, isSetting := strings.CutPrefix(arg, "--set=")
+		if isSetting || i > 0 && args[i-1] == "--set" {
+			redactor.AddEnviron([]string{setting})
+		} else {
+			redactor.AddNamed("argument", arg)
+		}
+	}
+	return redactor
+}
+
+// printf prints redacted text to standard output.
+func (a *app) printf(format string, args ...any) {
+	fmt.Fprint(a.stdout, a.redactor.Text(fmt.Sprintf(format, args...)))
 }
 
 func newRootCommand(a *app) *cobra.Command {

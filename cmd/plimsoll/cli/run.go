@@ -3,11 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
-	"strconv"
 
 	"github.com/spf13/cobra"
 
@@ -32,7 +27,10 @@ otherwise, it gets a local cluster of its own: a real control plane with simulat
 			if command.Flags().Changed("repeat") && repeat < 1 {
 				return errors.New("--repeat must be 1 or more")
 			}
-			return a.runScenario(command.Context(), args[0], &flags, repeat)
+			if repeat > 0 {
+				return a.runRepeatedly(command.Context(), args[0], &flags, repeat)
+			}
+			return a.runOnce(command.Context(), args[0], &flags)
 		},
 	}
 	flags.register(command)
@@ -41,64 +39,40 @@ otherwise, it gets a local cluster of its own: a real control plane with simulat
 	return command
 }
 
-// runScenario runs once, straight into the report folder, if repeat is 0.
-func (a *app) runScenario(ctx context.Context, name string, flags *runFlags, repeat int) error {
+// runOnce puts the report straight into the report folder.
+func (a *app) runOnce(ctx context.Context, name string, flags *runFlags) error {
 	load, err := flags.loadOptions(ctx, a)
 	if err != nil {
 		return err
 	}
-	var verdicts []reports.Verdict
-	var root string
-	for range max(repeat, 1) {
-		// Each repeat is loaded anew, for a seed and namespaces of its own.
-		scenario, err := scenarios.Load(name, load)
-		if err == nil && root == "" {
-			root, err = flags.reportRoot(scenario)
-		}
-		dir := root
-		if err == nil && repeat > 0 {
-			dir, err = nextRunDir(root)
-		}
-		var report *reports.Report
-		if err == nil {
-			report, err = a.perform(scenario, flags, dir, false, func(options scenarios.RunOptions) (*reports.Report, error) {
-				return scenarios.Run(ctx, scenario, options)
-			})
-		}
-		if report != nil {
-			verdicts = append(verdicts, report.Verdict)
-		}
-		if err != nil || ctx.Err() != nil {
-			return cutShort(verdicts, err)
-		}
+	scenario, err := scenarios.Load(name, load)
+	if err != nil {
+		return err
+	}
+	dir, err := flags.reportDir(scenario)
+	if err != nil {
+		return err
+	}
+	view := a.newRunView(flags)
+	report, err := scenarios.Run(ctx, scenario, view.start(dir, scenario.Warnings()))
+	return exitForRun(ctx, report, view.end(report, err))
+}
+
+func (a *app) runRepeatedly(ctx context.Context, name string, flags *runFlags, count int) error {
+	load, err := flags.loadOptions(ctx, a)
+	if err != nil {
+		return err
+	}
+	view := a.newRunView(flags)
+	verdicts, err := scenarios.Repeat(ctx, name, count, load, scenarios.TrialOptions{
+		Run:          view.options(),
+		ReportParent: defaultReportParent,
+		Started:      func(trial scenarios.Trial) { view.start(trial.Dir, trial.Warnings) },
+		Ended:        func(trial scenarios.Trial) error { return view.end(trial.Report, nil) },
+	})
+	view.stopProgress() // of a run that ended with no report
+	if err != nil || ctx.Err() != nil {
+		return exitForCutShort(verdicts, err)
 	}
 	return exitFor(reports.Worst(verdicts...))
-}
-
-// cutShort gives the exit code of runs that an error or an interruption ended. Once there is a verdict, only a warning gives that of bad usage.
-func cutShort(verdicts []reports.Verdict, err error) error {
-	switch {
-	case len(verdicts) == 0:
-		return err
-	case reports.Worst(verdicts...) == reports.Fail:
-		return exitWith(exitFail, err)
-	case errors.Is(err, scenarios.ErrWarned):
-		return exitWith(exitUsage, err)
-	default:
-		return exitWith(exitInconclusive, err)
-	}
-}
-
-// nextRunDir makes the first run-N that is free. Of two processes, only one can make each.
-func nextRunDir(root string) (string, error) {
-	err := os.MkdirAll(root, 0o777)
-	for n := 1; err == nil; n++ {
-		dir := filepath.Join(root, "run-"+strconv.Itoa(n))
-		if err = os.Mkdir(dir, 0o777); err == nil {
-			return dir, nil
-		} else if errors.Is(err, fs.ErrExist) {
-			err = nil
-		}
-	}
-	return "", fmt.Errorf("the report folder %s cannot be written: %w", root, err)
 }

@@ -10,11 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/plimsoll/plimsoll/cmd/plimsoll/internal/loadline"
+	"github.com/plimsoll/plimsoll/scenarios"
 )
-
-// nodesVariable is set through the cluster, as --nodes does.
-const nodesVariable = "Nodes"
 
 type searchFlags struct {
 	runFlags
@@ -35,8 +32,33 @@ func (f *searchFlags) register(command *cobra.Command) {
 
 var varyForm = regexp.MustCompile(`^([^=]+)=(\d{1,9})\.\.(\d{1,9})$`)
 
-func (f *searchFlags) plan() (loadline.Plan, error) {
-	plan := loadline.Plan{Confirm: f.confirm}
+func (f *searchFlags) plan() (scenarios.SearchPlan, error) {
+	plan, err := f.parseVary()
+	if err != nil {
+		return plan, err
+	}
+	plan.Confirm = f.confirm
+	plan.Precision, err = parsePrecision(f.precision)
+	if err != nil {
+		return plan, err
+	}
+	variesNodes := plan.Variable == scenarios.NodesVariable
+	isSet := slices.ContainsFunc(f.load.Set, func(pair string) bool { return strings.HasPrefix(pair, plan.Variable+"=") })
+	switch {
+	case f.confirm < 1:
+		return plan, errors.New("--confirm must be 1 or more")
+	case isSet || variesNodes && f.load.Cluster.Nodes != 0:
+		return plan, fmt.Errorf("%s is both set and varied: give one or the other", plan.Variable)
+	case variesNodes && plan.Low == 0:
+		return plan, errors.New("--vary Nodes must start at 1 or more")
+	case f.run.Keep:
+		return plan, errors.New("search takes no --keep, as every trial must start clean: use run for the value that you want to look at")
+	}
+	return plan, nil
+}
+
+func (f *searchFlags) parseVary() (scenarios.SearchPlan, error) {
+	var plan scenarios.SearchPlan
 	if len(f.vary) != 1 {
 		return plan, errors.New("search needs one --vary NAME=LOW..HIGH")
 	}
@@ -47,26 +69,22 @@ func (f *searchFlags) plan() (loadline.Plan, error) {
 	plan.Variable = parts[1]
 	plan.Low, _ = strconv.Atoi(parts[2]) // they are digits
 	plan.High, _ = strconv.Atoi(parts[3])
-
-	number, isPercentage := strings.CutSuffix(f.precision, "%")
-	precision, err := strconv.ParseFloat(number, 64)
-	if plan.Precision = precision; isPercentage {
-		plan.Precision /= 100
-	}
-	isSet := slices.ContainsFunc(f.load.Set, func(pair string) bool { return strings.HasPrefix(pair, plan.Variable+"=") })
-	switch inRange := plan.Precision >= 0 && plan.Precision < 1; {
-	case plan.Low >= plan.High:
+	if plan.Low >= plan.High {
 		return plan, fmt.Errorf("--vary is %q: LOW must be below HIGH", f.vary[0])
-	case err != nil || !inRange:
-		return plan, fmt.Errorf("--precision is %q: write a percentage below 100, such as 5%%", f.precision)
-	case f.confirm < 1:
-		return plan, errors.New("--confirm must be 1 or more")
-	case isSet || plan.Variable == nodesVariable && f.load.Cluster.Nodes != 0:
-		return plan, fmt.Errorf("%s is both set and varied: give one or the other", plan.Variable)
-	case plan.Variable == nodesVariable && plan.Low == 0:
-		return plan, errors.New("--vary Nodes must start at 1 or more")
-	case f.run.Keep:
-		return plan, errors.New("search takes no --keep, as every trial must start clean: use run for the value that you want to look at")
 	}
 	return plan, nil
+}
+
+// parsePrecision reads a percentage or a fraction.
+func parsePrecision(text string) (float64, error) {
+	number, isPercentage := strings.CutSuffix(text, "%")
+	share, err := strconv.ParseFloat(number, 64)
+	if isPercentage {
+		share /= 100
+	}
+	inRange := share >= 0 && share < 1 // false for NaN
+	if err != nil || !inRange {
+		return 0, fmt.Errorf("--precision is %q: write a percentage below 100, such as 5%%", text)
+	}
+	return share, nil
 }

@@ -44,7 +44,8 @@ func (b *burst) Gather(context.Context) (result reports.Result, _ error) {
 		}
 	}
 	result.Add(refused)
-	result.Require("refused == 0", "")
+	limit, _ := reports.ParseExpectation("refused == 0")
+	result.Expect(limit)
 	return result, nil
 }
 

@@ -26,10 +26,11 @@ The exit code is 0 whether or not there was a shift: compare is the gate.`,
 			if err := out.check(); err != nil {
 				return err
 			}
-			if options.Policy, err = readComparePolicy(policy); err != nil {
+			options.Policy, err = readComparePolicy(policy)
+			if err != nil {
 				return err
 			}
-			runs, err := out.readRuns(args[0])
+			runs, err := out.readRuns(a, args[0])
 			if err != nil {
 				return err
 			}
@@ -43,12 +44,13 @@ The exit code is 0 whether or not there was a shift: compare is the gate.`,
 			if err := render.WriteHistory(&rendered, out.format, history); err != nil {
 				return err
 			}
-			return out.deliver(a, &rendered)
+			return out.write(a, rendered.Bytes())
 		},
 	}
-	out.bind(command)
+	out.register(command)
 	flags := command.Flags()
-	flags.StringVar(&options.Metric, "metric", "", "a metric's name, with optional {key=value}; * stands for any text (default: every gated metric)")
+	flags.StringVar(&options.Metric, "metric", "",
+		"a metric's name, with optional {key=value}; * stands for any text (default: every gated metric)")
 	flags.StringVar(&options.Measurement, "measurement", "", "a method or an identifier; * stands for any text")
 	flags.StringVar(&policy, "policy", "", "a YAML file of the tolerances that a shift must exceed")
 	return command

@@ -34,9 +34,9 @@ func newValidateCommand(a *app) *cobra.Command {
 					problems = append(problems, err)
 					continue
 				}
-				fmt.Fprintf(a.stdout, "%s is valid\n", name)
+				a.printf("%s is valid\n", name)
 				for _, skip := range scenario.SkipsIn(run) {
-					fmt.Fprintln(a.stdout, "skipped:", skip)
+					a.printf("skipped: %s\n", skip)
 					skipped++
 				}
 			}
@@ -56,7 +56,8 @@ func newValidateCommand(a *app) *cobra.Command {
 func registerOffline(command *cobra.Command, options *scenarios.LoadOptions) {
 	flags := command.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&options.Cluster.Provider, "cluster", "", "the cluster that it would run on: local or kind (default: the scenario's, else local)")
+	flags.StringVar(&options.Cluster.Provider, "cluster", "",
+		"the cluster that it would run on: local or kind (default: the scenario's, else local)")
 	flags.IntVar(&options.Cluster.Nodes, "nodes", 0, "the templates' .Nodes (default: the scenario's, else 3)")
 	registerVariables(command, options)
 }

@@ -9,8 +9,10 @@ import (
 
 func registerWorkers(flags *pflag.FlagSet, run *scenarios.RunOptions) {
 	flags.IntVar(&run.Workers, "workers", 0, "send phases, requests and churn from this many pods")
-	flags.StringVar(&run.WorkerImage, "worker-image", "", "their image of Plimsoll: a name or, on kind, the archive that make image builds")
-	flags.StringVar(&run.WorkerContext, "worker-context", "", "run them in the cluster of this kubeconfig context (default: the one under test)")
+	flags.StringVar(&run.WorkerImage, "worker-image", "",
+		"their image of Plimsoll: a name or, on kind, the archive that make image builds")
+	flags.StringVar(&run.WorkerContext, "worker-context", "",
+		"run them in the cluster of this kubeconfig context (default: the one under test)")
 }
 
 // newWorkerCommand is what the pods of --workers run.

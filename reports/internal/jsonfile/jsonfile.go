@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"reflect"
 	"regexp"
 	"strings"
@@ -17,11 +18,38 @@ import (
 	"github.com/plimsoll/plimsoll/internal/userfile"
 )
 
-// MaxBytes is far above any real report, whose series and lists are bounded.
-const MaxBytes = 64 << 20
+const (
+	// MaxReportBytes is the size of the largest report that Plimsoll writes, and so of the largest that it reads.
+	MaxReportBytes = 1 << 30
+	// maxOtherBytes limits any other file, so that one which was named by mistake is refused unread.
+	maxOtherBytes = 64 << 20
+)
+
+// reportStart matches how Plimsoll begins a report.
+var reportStart = regexp.MustCompile(`^\s*\{\s*"schemaVersion"`)
 
 // Read returns a file's text as UTF-8. Its errors name the file.
-func Read(path string) ([]byte, error) { return userfile.ReadUpTo(path, MaxBytes) }
+func Read(path string) ([]byte, error) {
+	if isLargeReport(path) {
+		return userfile.ReadUpTo(path, MaxReportBytes)
+	}
+	return userfile.ReadUpTo(path, maxOtherBytes)
+}
+
+func isLargeReport(path string) bool {
+	info, err := os.Stat(path)
+	if err != nil || info.Size() <= maxOtherBytes {
+		return false
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	start := make([]byte, 64)
+	_, err = io.ReadFull(file, start)
+	return err == nil && reportStart.Match(start)
+}
 
 // Unmarshal is json.Unmarshal with errors that give the file, the line and the cause.
 func Unmarshal(path string, data []byte, into any) error {

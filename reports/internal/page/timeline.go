@@ -43,7 +43,7 @@ func activity(r *reports.Report) span {
 		all = span{min(all.from, from), max(all.to, from+seconds)}
 	}
 	for _, step := range r.Steps {
-		if step.Reason == reports.NotRun {
+		if step.NotRun {
 			continue
 		} else if step.Started.IsZero() {
 			include(r.Run.Started, r.Run.Seconds)
@@ -84,7 +84,7 @@ func newTimeline(r *reports.Report) timeline {
 	var faultSpans, spellSpans []span
 	end, edge := 0.0, 0
 	for i, step := range r.Steps {
-		if step.Reason == reports.NotRun {
+		if step.NotRun {
 			continue
 		}
 		s := t.span(step.Started, step.Seconds)

@@ -54,7 +54,7 @@ func Rollout(random *rand.Rand, pods int, seconds float64) *reports.Report {
 	}
 	replicas := reports.Result{Method: "ReplicaExpectations", Identifier: "web", Cluster: "main", Ordinal: 1, Gathered: At(59)}
 	replicas.Add(reports.Metric{Name: "ready", Value: float64(pods), Unit: reports.Count, Better: reports.Higher, Exact: true, Samples: pods})
-	replicas.Require(fmt.Sprintf("ready == %d", pods), "")
+	Require(&replicas, fmt.Sprintf("ready == %d", pods), "")
 	replicas.AddTimeline(reports.Metric{Name: "ready", Unit: reports.Count}, &ready, At(60))
 	replicas.AddTimeline(reports.Metric{Name: "expected", Unit: reports.Count}, &expected, At(60))
 	r.Measurements = append(r.Measurements, replicas)
@@ -82,7 +82,7 @@ func Troubled(text string) *reports.Report {
 	differences.Set(At(20), 2)
 	result.AddTimeline(reports.Metric{Name: text, Unit: reports.Unit(text), Labels: labels}, &differences, At(60))
 	result.Violations = []reports.Violation{{Kind: text, Object: text, Detail: text, Started: At(20), Seconds: 12}}
-	result.Require("missing == 0", text)
+	Require(&result, "missing == 0", text)
 
 	r.Verdict, r.Reason = reports.Fail, text+": "+result.Reason
 	r.Run.ID, r.Run.Scenario, r.Run.ToolVersion, r.Run.Values, r.Run.Seed = text, text, text, labels, 7
@@ -100,4 +100,18 @@ func Troubled(text string) *reports.Report {
 	}
 	r.Warnings = []string{text}
 	return r
+}
+
+// Require adds a default rule to a result, with a detail for the reason if it does not pass.
+func Require(result *reports.Result, line, detail string) {
+	expectation, err := reports.ParseExpectation(line)
+	if err != nil {
+		panic(err)
+	}
+	check := expectation.Check(result.Metrics)
+	check.Default = true
+	if check.Verdict != reports.Pass && detail != "" {
+		check.Reason += ": " + detail
+	}
+	result.AddCheck(check)
 }

@@ -227,7 +227,7 @@ func Brief(r *reports.Report) layout.Outline {
 func stepCounts(steps []reports.Step) string {
 	counts := make([]int, 5)
 	for _, step := range steps {
-		if step.Reason == reports.NotRun {
+		if step.NotRun {
 			counts[4]++
 		} else {
 			counts[Rank(step.Verdict)]++
@@ -301,7 +301,7 @@ func steps(r *reports.Report, brief bool) layout.Section {
 	for _, i := range order {
 		step := r.Steps[i]
 		took, detail := Duration(step.Seconds), Pace(step)
-		if step.Reason == reports.NotRun {
+		if step.NotRun {
 			took, detail = "", "not run"
 		}
 		s.Rows = append(s.Rows, []string{string(step.Verdict), StepName(i, step), took, detail})
@@ -321,10 +321,8 @@ func measurements(r *reports.Report, brief bool) layout.Section {
 		results = results[:mostResults]
 	}
 	for _, result := range results {
-		for _, note := range result.Notes {
-			if strings.HasPrefix(note, reports.NotSampled) {
-				s.Items = append(s.Items, Name(r, result)+", "+note)
-			}
+		for _, note := range result.Unsampled {
+			s.Items = append(s.Items, Name(r, result)+", "+note)
 		}
 		if brief {
 			s.Rows = append(s.Rows, []string{string(result.Verdict), Name(r, result), Headline(result)})

@@ -23,6 +23,8 @@ const (
 type Dir struct {
 	path   string
 	report *ownfile.File
+	// search is written only for the report of a search.
+	search *ownfile.File
 	// renderings holds the files that Render has written, by format.
 	renderings map[string]*ownfile.File
 }
@@ -52,6 +54,7 @@ func Claim(path string, first *reports.Report, others ...string) (*Dir, error) {
 	dir := &Dir{
 		path:       path,
 		report:     ownfile.New(filepath.Join(path, store.FileName), ownfile.Shared),
+		search:     ownfile.New(filepath.Join(path, store.SearchFileName), ownfile.Shared),
 		renderings: map[string]*ownfile.File{},
 	}
 	_, err := dir.Save(first)
@@ -64,13 +67,20 @@ func Claim(path string, first *reports.Report, others ...string) (*Dir, error) {
 	return dir, nil
 }
 
-// Save replaces report.json in one step, and returns its size in bytes.
+// Save replaces report.json in one step, and returns its size in bytes. For a search, it saves search.json too.
 func (d *Dir) Save(report *reports.Report) (size int, err error) {
 	data, err := store.Marshal(report)
 	if err != nil {
 		return 0, err
 	}
-	return len(data), d.report.Save(data)
+	if err := d.report.Save(data); err != nil || report.Search == nil {
+		return len(data), err
+	}
+	search, err := store.MarshalSearch(report)
+	if err != nil {
+		return 0, err
+	}
+	return len(data), d.search.Save(search)
 }
 
 // Render writes junit.xml and report.html. A later call replaces what an earlier one wrote.

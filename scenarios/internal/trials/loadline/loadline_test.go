@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/plimsoll/plimsoll/cmd/plimsoll/internal/loadline"
 	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/scenarios/internal/trials/loadline"
 )
 
 // system gives the verdict of the nth trial of a value, counted from 1.

@@ -19,7 +19,9 @@ const (
 
 // TrialOf judges a run as evidence about the load that it was to make.
 func TrialOf(value int, dir string, report *reports.Report) reports.Trial {
-	t := reports.Trial{Value: value, Dir: dir, Verdict: report.Verdict, Reason: report.Reason, Seconds: report.Run.Seconds, Metrics: plotted(report)}
+	t := reports.Trial{
+		Value: value, Dir: dir, Verdict: report.Verdict, Reason: report.Reason, Seconds: report.Run.Seconds, Metrics: plotted(report),
+	}
 	if why := loadNotMade(report); why != "" {
 		t.Verdict, t.Reason = reports.Inconclusive, why
 	}
@@ -40,7 +42,8 @@ func loadNotMade(report *reports.Report) string {
 	// A missed rate that the metric does not show may be the server's fault, so a failure stands.
 	for _, step := range report.Steps {
 		if !explained && report.Verdict == reports.Pass && slices.ContainsFunc(step.Rates, reports.Rate.Missed) {
-			return fmt.Sprintf("step %q missed its rate, so it passed under less load: measure RequestLatency to learn whose fault that is", step.Name)
+			return fmt.Sprintf("step %q missed its rate, so it passed under less load: "+
+				"measure RequestLatency to learn whose fault that is", step.Name)
 		}
 	}
 	return ""
@@ -60,13 +63,10 @@ func plotted(report *reports.Report) []reports.Metric {
 		}
 		seen[name] = true
 		for _, m := range slices.Backward(result.Metrics) {
-			hasRule := slices.ContainsFunc(result.Checks, func(c reports.Check) bool {
-				metric, _, _ := strings.Cut(c.Metric, "{")
-				return metric == m.Name && (!c.Default || c.Verdict != reports.Pass || !m.Exact)
-			})
 			labels := map[string]string{"measurement": name}
 			maps.Copy(labels, m.Labels)
-			if m.Labels = labels; hasRule {
+			m.Labels = labels
+			if hasNotableRule(result, m) {
 				ruled = append(ruled, m)
 			} else if strings.HasSuffix(m.Name, ".p50") || strings.HasSuffix(m.Name, ".p99") {
 				others = append(others, m)
@@ -76,4 +76,12 @@ func plotted(report *reports.Report) []reports.Metric {
 	all := append(others, ruled...)
 	slices.Reverse(all)
 	return all[:min(len(all), mostPlotted)]
+}
+
+// hasNotableRule ignores a default rule that passed on an exact count, as such a count is the same in every trial that passes.
+func hasNotableRule(result reports.Result, m reports.Metric) bool {
+	return slices.ContainsFunc(result.Checks, func(check reports.Check) bool {
+		metric, _, _ := strings.Cut(check.Metric, "{")
+		return metric == m.Name && (!check.Default || check.Verdict != reports.Pass || !m.Exact)
+	})
 }
