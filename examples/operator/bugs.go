@@ -29,7 +29,8 @@ const (
 func (b *bug) String() string { return string(*b) }
 
 func (b *bug) Set(name string) error {
-	if *b = bug(name); !slices.Contains([]bug{"", listBug, hotLoopBug, leakBug, duplicateBug, rbacBug}, *b) {
+	*b = bug(name)
+	if !slices.Contains([]bug{"", listBug, hotLoopBug, leakBug, duplicateBug, rbacBug}, *b) {
 		return fmt.Errorf("there is no bug %q", name)
 	}
 	return nil

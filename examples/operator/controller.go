@@ -20,6 +20,12 @@ import (
 
 const workers = 4
 
+// readyStatus is the patch that marks a Widget Ready. It takes the generation and the time.
+const readyStatus = `{"status": {
+	"observedGeneration": %d,
+	"conditions": [{"type": "Ready", "status": "True", "observedGeneration": %[1]d, "lastTransitionTime": %q}]
+}}`
+
 type controller struct {
 	widgets, configMaps, events dynamic.ResourceInterface
 	queue                       workqueue.TypedRateLimitingInterface[string]
@@ -90,19 +96,21 @@ func (c *controller) reconcile(ctx context.Context, widget *unstructured.Unstruc
 	defer prometheus.NewTimer(c.metrics.reconciles).ObserveDuration()
 	c.misbehave(ctx, widget)
 	generation := widget.GetGeneration()
-	if observed, _, _ := unstructured.NestedInt64(widget.Object, "status", "observedGeneration"); observed == generation && c.bug != hotLoopBug {
+	observed, _, _ := unstructured.NestedInt64(widget.Object, "status", "observedGeneration")
+	if observed == generation && c.bug != hotLoopBug {
 		return nil
 	}
 	colour, _, _ := unstructured.NestedString(widget.Object, "spec", "colour")
-	configMap := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "ConfigMap", "data": map[string]any{"colour": colour}}}
+	configMap := &unstructured.Unstructured{Object: map[string]any{
+		"apiVersion": "v1", "kind": "ConfigMap", "data": map[string]any{"colour": colour},
+	}}
 	configMap.SetOwnerReferences([]metav1.OwnerReference{{
 		APIVersion: widget.GetAPIVersion(), Kind: widget.GetKind(), Name: widget.GetName(), UID: widget.GetUID(),
 	}})
 	if err := c.ensure(ctx, widget.GetName(), configMap); err != nil {
 		return err
 	}
-	status := fmt.Appendf(nil, `{"status":{"observedGeneration":%d,"conditions":[{"type":"Ready","status":"True","observedGeneration":%[1]d,"lastTransitionTime":%q}]}}`,
-		generation, time.Now().UTC().Format(time.RFC3339Nano))
+	status := fmt.Appendf(nil, readyStatus, generation, time.Now().UTC().Format(time.RFC3339Nano))
 	_, err := c.widgets.Patch(ctx, widget.GetName(), types.MergePatchType, status, metav1.PatchOptions{}, "status")
 	return err
 }

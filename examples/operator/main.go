@@ -48,7 +48,8 @@ func main() {
 
 func run(ctx context.Context, o options) error {
 	// With no KUBECONFIG, this finds the pod's own account and namespace.
-	access := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(clientcmd.NewDefaultClientConfigLoadingRules(), &clientcmd.ConfigOverrides{})
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	access := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{})
 	config, err := access.ClientConfig()
 	if err != nil {
 		return err
@@ -92,7 +93,8 @@ func lead(ctx context.Context, config *rest.Config, namespace string, term time.
 	if err != nil {
 		return err
 	}
-	if elector.Run(ctx); ctx.Err() == nil {
+	elector.Run(ctx)
+	if ctx.Err() == nil {
 		return errors.New("lost the lease")
 	}
 	return nil

@@ -26,7 +26,10 @@ func newMetrics() *metrics {
 		reconciles: promauto.NewHistogram(prometheus.HistogramOpts{Name: "widget_reconcile_seconds", Help: "How long a reconcile takes."}),
 		depth:      promauto.NewGauge(prometheus.GaugeOpts{Name: "widget_queue_depth", Help: "Widgets that wait for a worker."}),
 		admissions: promauto.NewCounter(prometheus.CounterOpts{Name: "widget_admissions_total", Help: "Calls to the webhook."}),
-		requests:   promauto.NewCounterVec(prometheus.CounterOpts{Name: "rest_client_requests_total", Help: "Requests to the API server."}, []string{"code"}),
+		requests: promauto.NewCounterVec(
+			prometheus.CounterOpts{Name: "rest_client_requests_total", Help: "Requests to the API server."},
+			[]string{"code"},
+		),
 	}
 }
 
@@ -59,7 +62,8 @@ func (m *metrics) admit(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: widget.Spec.Colour != ""}
-	if review.Request = nil; !review.Response.Allowed {
+	review.Request = nil
+	if !review.Response.Allowed {
 		review.Response.Result = &metav1.Status{Message: "a Widget needs a colour"}
 	}
 	_ = json.NewEncoder(w).Encode(review) // the API server reports a broken answer

@@ -79,7 +79,8 @@ func (c *Client) Patch(object Object, patch string, subresource ...string) {
 // Delete deletes an object, and what it owns in the background.
 func (c *Client) Delete(object Object) {
 	c.t.Helper()
-	c.check(c.Resource(object).Delete(c.t.Context(), object.GetName(), metav1.DeleteOptions{PropagationPolicy: ptr.To(metav1.DeletePropagationBackground)}))
+	options := metav1.DeleteOptions{PropagationPolicy: ptr.To(metav1.DeletePropagationBackground)}
+	c.check(c.Resource(object).Delete(c.t.Context(), object.GetName(), options))
 }
 
 // List returns the objects of the same kind and namespace as like.

@@ -27,7 +27,9 @@ func (c *Client) HoldLeases(namespace string, count int, duration, period time.D
 		name, now := fmt.Sprint("server-", i), metav1.NowMicro()
 		lease := &coordinationv1.Lease{
 			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{"app": "server"}},
-			Spec:       coordinationv1.LeaseSpec{HolderIdentity: &name, LeaseDurationSeconds: ptr.To(int32(duration.Seconds())), AcquireTime: &now, RenewTime: &now},
+			Spec: coordinationv1.LeaseSpec{
+				HolderIdentity: &name, LeaseDurationSeconds: ptr.To(int32(duration.Seconds())), AcquireTime: &now, RenewTime: &now,
+			},
 		}
 		c.Create(lease)
 		h.held = append(h.held, lease)

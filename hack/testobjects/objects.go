@@ -21,11 +21,14 @@ func Meta(namespace, name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{"app": name}}
 }
 
-// Template is a pod template with the label app=name.
-func Template(name string) corev1.PodTemplateSpec {
+// podTemplate is a pod template with the label app=name.
+func podTemplate(name string) corev1.PodTemplateSpec {
 	return corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"app": name}},
-		Spec:       corev1.PodSpec{TerminationGracePeriodSeconds: ptr.To[int64](1), Containers: []corev1.Container{{Name: "main", Image: Image}}},
+		Spec: corev1.PodSpec{
+			TerminationGracePeriodSeconds: ptr.To[int64](1),
+			Containers:                    []corev1.Container{{Name: "main", Image: Image}},
+		},
 	}
 }
 
@@ -35,39 +38,57 @@ func selector(name string) *metav1.LabelSelector {
 
 // Deployment, like the builders after it, selects its pods by app=name.
 func Deployment(namespace, name string, replicas int32) *appsv1.Deployment {
-	return &appsv1.Deployment{ObjectMeta: Meta(namespace, name), Spec: appsv1.DeploymentSpec{Replicas: &replicas, Selector: selector(name), Template: Template(name)}}
+	return &appsv1.Deployment{
+		ObjectMeta: Meta(namespace, name),
+		Spec:       appsv1.DeploymentSpec{Replicas: &replicas, Selector: selector(name), Template: podTemplate(name)},
+	}
 }
 
 // ReplicaSet returns a ReplicaSet.
 func ReplicaSet(namespace, name string, replicas int32) *appsv1.ReplicaSet {
-	return &appsv1.ReplicaSet{ObjectMeta: Meta(namespace, name), Spec: appsv1.ReplicaSetSpec{Replicas: &replicas, Selector: selector(name), Template: Template(name)}}
+	return &appsv1.ReplicaSet{
+		ObjectMeta: Meta(namespace, name),
+		Spec:       appsv1.ReplicaSetSpec{Replicas: &replicas, Selector: selector(name), Template: podTemplate(name)},
+	}
 }
 
 // ReplicationController returns a ReplicationController.
 func ReplicationController(namespace, name string, replicas int32) *corev1.ReplicationController {
-	return &corev1.ReplicationController{ObjectMeta: Meta(namespace, name), Spec: corev1.ReplicationControllerSpec{Replicas: &replicas, Template: ptr.To(Template(name))}}
+	return &corev1.ReplicationController{
+		ObjectMeta: Meta(namespace, name),
+		Spec:       corev1.ReplicationControllerSpec{Replicas: &replicas, Template: ptr.To(podTemplate(name))},
+	}
 }
 
 // StatefulSet returns a StatefulSet.
 func StatefulSet(namespace, name string, replicas int32) *appsv1.StatefulSet {
-	return &appsv1.StatefulSet{ObjectMeta: Meta(namespace, name), Spec: appsv1.StatefulSetSpec{Replicas: &replicas, Selector: selector(name), Template: Template(name)}}
+	return &appsv1.StatefulSet{
+		ObjectMeta: Meta(namespace, name),
+		Spec:       appsv1.StatefulSetSpec{Replicas: &replicas, Selector: selector(name), Template: podTemplate(name)},
+	}
 }
 
 // DaemonSet returns a DaemonSet.
 func DaemonSet(namespace, name string) *appsv1.DaemonSet {
-	return &appsv1.DaemonSet{ObjectMeta: Meta(namespace, name), Spec: appsv1.DaemonSetSpec{Selector: selector(name), Template: Template(name)}}
+	return &appsv1.DaemonSet{
+		ObjectMeta: Meta(namespace, name),
+		Spec:       appsv1.DaemonSetSpec{Selector: selector(name), Template: podTemplate(name)},
+	}
 }
 
 // Job returns a Job whose pods keep running.
 func Job(namespace, name string, parallelism, completions int32) *batchv1.Job {
-	job := &batchv1.Job{ObjectMeta: Meta(namespace, name), Spec: batchv1.JobSpec{Parallelism: &parallelism, Completions: &completions, Template: Template(name)}}
+	job := &batchv1.Job{
+		ObjectMeta: Meta(namespace, name),
+		Spec:       batchv1.JobSpec{Parallelism: &parallelism, Completions: &completions, Template: podTemplate(name)},
+	}
 	job.Spec.Template.Spec.RestartPolicy = corev1.RestartPolicyNever
 	return job
 }
 
 // Pod returns a pod as it is created.
 func Pod(namespace, name string) *corev1.Pod {
-	return &corev1.Pod{ObjectMeta: Meta(namespace, name), Spec: Template(name).Spec}
+	return &corev1.Pod{ObjectMeta: Meta(namespace, name), Spec: podTemplate(name).Spec}
 }
 
 // Ready gives a pod a node, if it has none, and the status of one that is Running and Ready.
@@ -75,19 +96,26 @@ func Ready(pod *corev1.Pod) *corev1.Pod {
 	if pod.Spec.NodeName == "" {
 		pod.Spec.NodeName = "node-0"
 	}
-	pod.Status = corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}}
+	pod.Status = corev1.PodStatus{
+		Phase:      corev1.PodRunning,
+		Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}},
+	}
 	return pod
 }
 
 // Own makes owner, of that kind, the controller of child.
 func Own(owner metav1.Object, apiVersion, kind string, child metav1.Object) {
-	child.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: apiVersion, Kind: kind, Name: owner.GetName(), UID: owner.GetUID(), Controller: ptr.To(true)}})
+	child.SetOwnerReferences([]metav1.OwnerReference{{
+		APIVersion: apiVersion, Kind: kind, Name: owner.GetName(), UID: owner.GetUID(), Controller: ptr.To(true),
+	}})
 }
 
 // Complete gives a Deployment the status of a finished rollout, as a controller would.
 func Complete(d *appsv1.Deployment) *appsv1.Deployment {
 	n := *d.Spec.Replicas
-	d.Status = appsv1.DeploymentStatus{ObservedGeneration: d.Generation, Replicas: n, UpdatedReplicas: n, ReadyReplicas: n, AvailableReplicas: n}
+	d.Status = appsv1.DeploymentStatus{
+		ObservedGeneration: d.Generation, Replicas: n, UpdatedReplicas: n, ReadyReplicas: n, AvailableReplicas: n,
+	}
 	return d
 }
 
@@ -97,7 +125,8 @@ func Revision(d *appsv1.Deployment, hash string) (*appsv1.ReplicaSet, []*corev1.
 		d.UID = types.UID(d.Namespace + "-" + d.Name)
 	}
 	set := ReplicaSet(d.Namespace, d.Name+"-"+hash, *d.Spec.Replicas)
-	set.UID, set.Spec.Template = d.UID+types.UID("-"+hash), *d.Spec.Template.DeepCopy()
+	set.UID = d.UID + types.UID("-"+hash)
+	set.Spec.Template = *d.Spec.Template.DeepCopy()
 	set.Spec.Template.Labels[appsv1.DefaultDeploymentUniqueLabelKey] = hash
 	set.Labels = maps.Clone(set.Spec.Template.Labels)
 	Own(d, "apps/v1", "Deployment", set)

@@ -6,7 +6,7 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// Before returns a copy of config whose every request first passes through hook, and fails unsent if that does.
+// Before returns a copy of config that calls hook before each request. If hook fails, the request fails unsent.
 func Before(config *rest.Config, hook func(*http.Request) error) *rest.Config {
 	config = rest.CopyConfig(config)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return hooked{next, hook} })

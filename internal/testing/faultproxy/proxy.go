@@ -111,29 +111,29 @@ func (p *Proxy) Kubeconfig() string {
 	return path
 }
 
-func (p *Proxy) with(f func()) {
+func (p *Proxy) locked(f func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	f()
 }
 
 // DelayWatches makes every byte of every watch arrive that much later.
-func (p *Proxy) DelayWatches(d time.Duration) { p.with(func() { p.faults.watchDelay = d }) }
+func (p *Proxy) DelayWatches(d time.Duration) { p.locked(func() { p.faults.watchDelay = d }) }
 
 // DelayRequests holds each request for that long before it is forwarded.
-func (p *Proxy) DelayRequests(d time.Duration) { p.with(func() { p.faults.requestDelay = d }) }
+func (p *Proxy) DelayRequests(d time.Duration) { p.locked(func() { p.faults.requestDelay = d }) }
 
 // Refuse answers the next n requests with that HTTP status. Open watches go on.
 func (p *Proxy) Refuse(code, n int) {
-	p.with(func() { p.faults.refuseWith, p.faults.refusals = code, n })
+	p.locked(func() { p.faults.refuseWith, p.faults.refusals = code, n })
 }
 
 // LoseReplies lets the next n creates succeed, and drops the connection instead of answering.
-func (p *Proxy) LoseReplies(n int) { p.with(func() { p.faults.lostReplies = n }) }
+func (p *Proxy) LoseReplies(n int) { p.locked(func() { p.faults.lostReplies = n }) }
 
 // CutWatches drops the connection of every open watch.
 func (p *Proxy) CutWatches() {
-	p.with(func() {
+	p.locked(func() {
 		for w := range p.watches {
 			w.cut()
 		}
@@ -142,22 +142,22 @@ func (p *Proxy) CutWatches() {
 
 // StallWatches makes the open watches silent for good, without closing them. New ones work.
 func (p *Proxy) StallWatches() {
-	p.with(func() {
+	p.locked(func() {
 		for w := range p.watches {
 			w.stalled.Store(true)
 		}
 	})
 }
 
-// StallAllWatches is StallWatches, for those opened before Heal too.
+// StallAllWatches stalls the open watches, and every watch that is opened before Heal.
 func (p *Proxy) StallAllWatches() {
-	p.with(func() { p.faults.stallNew = true })
+	p.locked(func() { p.faults.stallNew = true })
 	p.StallWatches()
 }
 
 // ExpireWatches cuts every open watch, and answers 410 when it is resumed.
 func (p *Proxy) ExpireWatches() {
-	p.with(func() {
+	p.locked(func() {
 		p.faults.expired = map[string]int{}
 		for w := range p.watches {
 			p.faults.expired[w.selection]++
@@ -167,13 +167,13 @@ func (p *Proxy) ExpireWatches() {
 }
 
 // Heal ends the faults that apply to new requests. A stalled watch stays so: its client has to notice.
-func (p *Proxy) Heal() { p.with(func() { p.faults = faults{} }) }
+func (p *Proxy) Heal() { p.locked(func() { p.faults = faults{} }) }
 
 func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 	var code int
 	var delay time.Duration
 	var expired bool
-	p.with(func() {
+	p.locked(func() {
 		delay = p.faults.requestDelay
 		switch {
 		case r.Header.Get("Authorization") != "Bearer "+p.token:
@@ -215,7 +215,7 @@ func answer(w http.ResponseWriter, code int, body any) {
 }
 
 func (p *Proxy) tamper(response *http.Response) (err error) {
-	p.with(func() {
+	p.locked(func() {
 		switch {
 		case isWatch(response.Request) && response.StatusCode == http.StatusOK:
 			response.Body = p.intercept(response)

@@ -45,7 +45,7 @@ func (w *watch) readAhead(body io.Reader) {
 	for {
 		n, err := body.Read(buffer)
 		next := chunk{data: append([]byte(nil), buffer[:n]...), err: err}
-		w.proxy.with(func() { next.due = time.Now().Add(w.proxy.faults.watchDelay) })
+		w.proxy.locked(func() { next.due = time.Now().Add(w.proxy.faults.watchDelay) })
 		select {
 		case w.chunks <- next:
 		case <-w.ctx.Done():
@@ -84,6 +84,6 @@ func (w *watch) Read(p []byte) (int, error) {
 
 func (w *watch) Close() error {
 	w.cut()
-	w.proxy.with(func() { delete(w.proxy.watches, w) })
+	w.proxy.locked(func() { delete(w.proxy.watches, w) })
 	return w.upstream.Close()
 }
