@@ -1,0 +1,15 @@
+package mutation
+
+import "regexp"
+
+// rightPass describes mutants that pass, and rightly so: the slip removed the limit itself, or left a correct
+// scenario that means something else.
+type rightPass struct {
+	// mutant matches the name of a mutant, which is its scenario and its slip.
+	mutant *regexp.Regexp
+	reason string
+}
+
+func rightPasses() []rightPass {
+	return []rightPass{}
+}
