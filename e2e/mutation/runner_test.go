@@ -73,7 +73,9 @@ func newRunner(t *testing.T) *runner {
 		if _, err := namespaces.Create(t.Context(), namespace, metav1.CreateOptions{}); err != nil {
 			t.Fatal(err)
 		}
-		t.Cleanup(func() { _ = namespaces.Delete(context.WithoutCancel(t.Context()), namespace.Name, metav1.DeleteOptions{}) })
+		t.Cleanup(func() {
+			_ = namespaces.Delete(context.WithoutCancel(t.Context()), namespace.Name, metav1.DeleteOptions{})
+		})
 		r.sandboxes = append(r.sandboxes, sandbox)
 	}
 	return r

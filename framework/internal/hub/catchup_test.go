@@ -42,7 +42,7 @@ func TestKindThatAppearedInABlindSpellLostItsHistory(t *testing.T) {
 	s.BeginSpell(Resume, since)
 	s.Replace(nil, "7", since)
 	loop.Do(func() {})
-	NewWithT(t).Expect(sub.Sight().Spells).To(ConsistOf(HaveField("Lossy", true)))
+	NewWithT(t).Expect(sub.Health().Spells).To(ConsistOf(HaveField("Lossy", true)))
 }
 
 func TestUpdateWithNoVersionIsNotTakenForARepeat(t *testing.T) {

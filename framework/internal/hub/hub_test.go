@@ -110,7 +110,7 @@ func TestOverflowIsALossySpellWithTheRightEndState(t *testing.T) {
 			loop.Do(func() { g.Expect(seen).To(Equal(truth)) })
 		}
 	}
-	g.Expect(sub.Sight().Spells).To(And(HaveLen(10), HaveEach(And(HaveField("Cause", overflow), HaveField("Lossy", true)))))
+	g.Expect(sub.Health().Spells).To(And(HaveLen(10), HaveEach(And(HaveField("Cause", overflow), HaveField("Lossy", true)))))
 }
 
 func TestDigestTellsApartVersionsWithEqualSums(t *testing.T) {

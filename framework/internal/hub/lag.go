@@ -63,7 +63,7 @@ func (s *Stream) watchOpened(unwatchedFor time.Duration, now time.Time) {
 	s.setLag(unwatchedFor, now.Add(noticeableLag))
 }
 
-// newEvent gives an event its two times: when it arrived, and the earliest that it may have happened.
+// newEvent gives an event the time at which it arrived, and says how late it may be.
 // Three things can have held it up: a lack of CPU, the watch's lag, and a backlog, for which lateSince is set.
 // The lock must be held.
 func (s *Stream) newEvent(resourceVersion string, arrived, lateSince time.Time) Event {
@@ -86,5 +86,5 @@ func (s *Stream) newEvent(resourceVersion string, arrived, lateSince time.Time) 
 	if earliest.Before(at) {
 		s.hub.recordLag(at.Sub(earliest))
 	}
-	return Event{At: at, Earliest: earliest, Version: version}
+	return Event{At: at, Late: at.Sub(earliest), Version: version}
 }

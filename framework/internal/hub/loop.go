@@ -6,8 +6,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/plimsoll/plimsoll/reports"
 )
 
 // task is one turn of a loop: an event for a subscription, or a function.
@@ -225,22 +223,6 @@ func (l *Loop) subscriptions() []*Subscription {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return slices.Clone(l.subs)
-}
-
-// Blind reports whether any subscription is known to be behind.
-func (l *Loop) Blind() bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return slices.ContainsFunc(l.subs, func(s *Subscription) bool { return !s.state.synced || s.state.spell != nil })
-}
-
-// BlindSpells returns the spells of the subscriptions that are not stopped.
-func (l *Loop) BlindSpells() []reports.BlindSpell {
-	var all []reports.BlindSpell
-	for _, sub := range l.subscriptions() {
-		all = append(all, sub.Sight().Spells...)
-	}
-	return all
 }
 
 func (l *Loop) isClosed() bool { return isClosed(l.closed) }

@@ -20,9 +20,10 @@ type mergedEvents struct {
 
 func (m *mergedEvents) add(event Event) {
 	if first, ok := m.byUID[event.uid]; ok {
-		event.Old, event.Earliest = first.Old, first.Earliest
+		event.Old = first.Old
+		event.Late = event.At.Sub(first.At) + first.Late
 	}
-	event.Partial = true
+	event.Net = true
 	cameAndWent := event.Old == nil && event.New == nil
 	if cameAndWent {
 		delete(m.byUID, event.uid)
@@ -64,7 +65,7 @@ func (l *Loop) deliver(sub *Subscription, event Event) {
 	defer l.mu.Unlock()
 	if sub.merged == nil {
 		// The events of a list are never merged, as the number of objects bounds them already.
-		fromList := event.Initial || event.Partial
+		fromList := event.Initial || event.Net
 		if len(l.queue) < l.queueLimit || fromList {
 			l.push(task{at: event.At, sub: sub, event: event})
 			return
@@ -72,7 +73,7 @@ func (l *Loop) deliver(sub *Subscription, event Event) {
 		if l.id != 0 {
 			sub.stream.hub.journal.note(tape.Lost, l.id, event.At, nil)
 		}
-		sub.merged = &mergedEvents{since: event.Earliest, byUID: map[uint64]Event{}}
+		sub.merged = &mergedEvents{since: event.At.Add(-event.Late), byUID: map[uint64]Event{}}
 		l.push(task{at: event.At, sub: sub, run: sub.handleMerged})
 	}
 	sub.merged.add(event)

@@ -82,8 +82,8 @@ func (h *Hub) Replaying() bool {
 	return replaying
 }
 
-// Cast has a loop stand in for the loop of that number in the recording. The number 0 means that the loop is new to the run.
-func (p *Player) Cast(loop *Loop, number int) {
+// Assign has a loop stand in for the loop of that number in the recording. The number 0 means that the loop is new to the run.
+func (p *Player) Assign(loop *Loop, number int) {
 	loop.replay = &loopReplay{added: number == 0}
 	if number != 0 {
 		p.loops[number] = loop

@@ -117,14 +117,14 @@ func (s *Stream) noteMark(kind tape.Kind, mark markNote) {
 }
 
 func (s *Stream) noteChange(kind tape.Kind, p payload, event Event) {
-	e := tape.Entry{Kind: kind, ID: s.id, At: event.At, Late: event.At.Sub(event.Earliest), Data: p.data}
+	e := tape.Entry{Kind: kind, ID: s.id, At: event.At, Late: event.Late, Data: p.data}
 	if p.protobuf {
 		e.Flags |= tape.Protobuf
 	}
 	if event.Initial {
 		e.Flags |= tape.Initial
 	}
-	if event.Partial {
+	if event.Net {
 		e.Flags |= tape.Partial
 	}
 	s.hub.journal.tape.Load().Add(e)
@@ -174,7 +174,7 @@ func (h *Hub) Checkpoint(ctx context.Context, keep func(Key) bool) (prove func(c
 		sub := h.Subscribe(loop, s.key, func(Event) {}) // which keeps the stream open
 		catchUps.Go(func() {
 			began := h.Now()
-			if mark, err := sub.Reach(ctx); err == nil {
+			if mark, err := sub.CatchUp(ctx); err == nil {
 				sub.stream.noteMark(tape.Caught, markNote{mark.Version, began})
 				proofs.Go(func() { _ = sub.Prove(proving, mark) }) // only a proof is recorded
 			}

@@ -30,7 +30,7 @@ func TestNothingOfAStreamIsRecordedAfterItsEnd(t *testing.T) {
 	stream.Put(late, time.Now(), time.Time{})
 	stream.Delete(early, time.Now(), time.Time{})
 	stream.Replace([]Record{early}, "9", time.Now())
-	stream.Called(Call{})
+	stream.Requested(Request{})
 	stream.Ready(true)
 
 	g.Expect(writer.Close()).To(Succeed())
@@ -49,7 +49,7 @@ func TestASubscriptionThatIsNotRepeatedLosesOnlyAnOpenLoop(t *testing.T) {
 	for _, closed := range []bool{false, true} {
 		g, player := NewWithT(t), NewPlayer()
 		loop := player.Hub("").NewLoop()
-		if player.Cast(loop, 1); closed {
+		if player.Assign(loop, 1); closed {
 			loop.Close()
 		}
 		g.Expect(player.Play(tape.Entry{Kind: tape.Opened, ID: 2, Data: []byte(`{"APIVersion": "v1", "Kind": "Pod"}`)})).To(Succeed())

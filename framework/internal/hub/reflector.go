@@ -215,12 +215,12 @@ func (r *reflector) readList(ctx context.Context, query url.Values, accept strin
 
 // reportRequest tells the stream's subscribers how a request went.
 func (r *reflector) reportRequest(verb string, started time.Time, err error) {
-	request := Call{Verb: verb, Code: http.StatusOK, Duration: r.since(started)}
+	request := Request{Verb: verb, Code: http.StatusOK, Duration: r.since(started)}
 	if err != nil {
 		request.Code = kube.StatusCode(err)
 		request.Reason = string(apierrors.ReasonForError(err))
 	}
-	r.stream.Called(request)
+	r.stream.Requested(request)
 }
 
 func (r *reflector) accept() string {

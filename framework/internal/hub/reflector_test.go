@@ -68,7 +68,7 @@ func TestAStalledWatchIsReplacedAndItsEventsAreLate(t *testing.T) {
 
 		g.Expect(sub.loop.Wait(t.Context(), func() bool { return last.New == "11" })).To(Succeed())
 		g.Expect(last.At).To(BeTemporally("==", began.Add(silenceLimit+2*transitTime)))
-		g.Expect(last.Earliest).To(BeTemporally("==", began))
+		g.Expect(last.At.Add(-last.Late)).To(BeTemporally("==", began))
 		synctest.Wait()
 		g.Expect(h.Trust().BlindSpells).To(ConsistOf(And(HaveField("Cause", Stall), HaveField("Lossy", false))))
 	})
@@ -78,10 +78,10 @@ func TestCatchUpFailsOnAServerThatWentBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g, server := NewWithT(t), &fakeServer{hasPod: true}
 		sub := syncedSubscription(t, server.connect(t, 100), ignore)
-		g.Expect(sub.Reach(t.Context())).To(HaveField("Version", uint64(100)))
+		g.Expect(sub.CatchUp(t.Context())).To(HaveField("Version", uint64(100)))
 
 		server.version.Store(50)
-		_, err := sub.Reach(t.Context())
+		_, err := sub.CatchUp(t.Context())
 		g.Expect(err).To(And(MatchError(ErrNoAnswer), MatchError(ContainSubstring("catching up with Pod"))))
 	})
 }
@@ -103,7 +103,7 @@ func TestEventsAfterAnOldReplaceRequestAreLateToo(t *testing.T) {
 		server.version.Store(102)
 		sub.stream.feed.(*reflector).requestReplacement(versionReading{"101", happened.Add(-time.Second)})
 		g.Expect(sub.loop.Wait(t.Context(), func() bool { return last.New == "102" })).To(Succeed())
-		g.Expect(last.Earliest).To(BeTemporally("<", happened))
+		g.Expect(last.At.Add(-last.Late)).To(BeTemporally("<", happened))
 	})
 }
 
@@ -128,7 +128,7 @@ func TestABookmarkProvesNothingBeyondItsOwnVersion(t *testing.T) {
 		sub := syncedSubscription(t, server.connect(t, 10), ignore)
 
 		server.version.Store(100)
-		mark, err := sub.Reach(t.Context())
+		mark, err := sub.CatchUp(t.Context())
 		g.Expect(err).NotTo(HaveOccurred())
 		g.Expect(sub.Prove(t.Context(), mark)).To(MatchError(ContainSubstring("catching up with Pod")))
 		watched.Store(100)

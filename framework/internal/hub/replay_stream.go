@@ -69,9 +69,9 @@ func (s *recordedStream) play(e tape.Entry) error {
 	case tape.State:
 		return decodeThen(e, s.setState)
 	case tape.Called:
-		return decodeThen(e, func(request Call) {
+		return decodeThen(e, func(request Request) {
 			for _, feed := range s.feeds {
-				feed.sub.stream.Called(request)
+				feed.sub.stream.Requested(request)
 			}
 		})
 	case tape.Attached:
@@ -155,12 +155,12 @@ func (s *recordedStream) playChange(e tape.Entry) error {
 		return err
 	}
 	event := Event{
-		At:       e.At,
-		Earliest: e.At.Add(-e.Late),
-		Initial:  e.Flags&tape.Initial != 0,
-		Partial:  e.Flags&tape.Partial != 0,
+		At:      e.At,
+		Late:    e.Late,
+		Initial: e.Flags&tape.Initial != 0,
+		Net:     e.Flags&tape.Partial != 0,
 	}
-	if fromWatch := !event.Initial && !event.Partial; fromWatch {
+	if fromWatch := !event.Initial && !event.Net; fromWatch {
 		event.Version = parseVersion(changed.ResourceVersion)
 		s.provedVersion = max(s.provedVersion, event.Version)
 	}

@@ -18,14 +18,19 @@ var errClosed = errors.New("the environment is closed")
 type Event struct {
 	// Old and New are values made by the [View]. Old is nil for a new object, and New is nil for a deletion.
 	Old, New any
-	// At is when the event arrived. Earliest is the earliest time at which the change may have happened.
-	At, Earliest time.Time
+	// At is when the event arrived. The change may have happened up to Late before that.
+	At   time.Time
+	Late time.Duration
 	// Initial marks an object that existed when the subscription began.
 	Initial bool
-	// Partial marks the net effect of changes that were not seen one by one.
-	Partial bool
+	// Net marks the net effect of changes that were not seen one by one.
+	Net bool
 	// Version is 0 unless the event came from a watch, with a version that can be compared.
 	Version uint64
+
+	// Earliest and Partial go once their readers use Late and Net.
+	Earliest time.Time
+	Partial  bool
 
 	// uid is the fingerprint of the object's UID.
 	uid uint64
@@ -86,7 +91,7 @@ func (s *Stream) add(sub *Subscription) {
 	now := s.hub.journal.now()
 	s.noteAttached(sub.loop, now)
 	for _, object := range s.objects.sorted() {
-		sub.loop.deliver(sub, Event{New: object.value, At: now, Earliest: now, Initial: true, uid: object.uid})
+		sub.loop.deliver(sub, Event{New: object.value, At: now, Initial: true, uid: object.uid})
 	}
 	sub.queueState(s.state, now)
 }
@@ -186,9 +191,9 @@ func (s *Stream) Replace(records []Record, resourceVersion string, since time.Ti
 		s.beginSpell(relist, since, true)
 	}
 	now := s.hub.journal.now()
-	event := Event{At: now, Earliest: now, Initial: true}
+	event := Event{At: now, Initial: true}
 	if s.listed {
-		event = Event{At: now, Earliest: since, Partial: true}
+		event = Event{At: now, Late: now.Sub(since), Net: true}
 	}
 	s.listed = true
 

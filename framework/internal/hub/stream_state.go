@@ -95,8 +95,8 @@ func (s *Stream) setState(next streamState) {
 	s.wakeWaiters()
 }
 
-// Called tells subscribers of a request made for the stream.
-func (s *Stream) Called(request Call) {
+// Requested tells subscribers of a request made for the stream.
+func (s *Stream) Requested(request Request) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := s.hub.journal.now()

@@ -19,8 +19,8 @@ const (
 // ErrNoAnswer marks a wait for the cluster that ran out of time. Unlike after a refusal, a later wait may succeed.
 var ErrNoAnswer = errors.New("the cluster did not confirm it in time")
 
-// Sight is the state of a subscription's stream.
-type Sight struct {
+// Health is the state of a subscription's stream.
+type Health struct {
 	// Synced is set once the handler has seen the initial objects.
 	Synced bool
 	// Served is set while the cluster serves the kind.
@@ -31,8 +31,8 @@ type Sight struct {
 	Spells []reports.BlindSpell
 }
 
-// Call is a list or a watch that was requested for a stream. Recordings store it as JSON.
-type Call struct {
+// Request is a list or a watch that was requested for a stream. Recordings store it as JSON.
+type Request struct {
 	Verb string
 	// Code is 0 if there was no reply.
 	Code     int
@@ -52,26 +52,26 @@ type Subscription struct {
 	// Only the loop uses the fields below, so they are in step with the events that have been handled.
 	state     streamState
 	spells    spells
-	onSight   func(Sight)
-	onRequest func(Call)
+	onHealth  func(Health)
+	onRequest func(Request)
 }
 
 // Kind is the kind of the watched objects.
 func (s *Subscription) Kind() string { return s.stream.key.Kind }
 
-// OnSight sets the observer of Sight.
-func (s *Subscription) OnSight(changed func(Sight)) { s.onSight = changed }
+// OnHealth sets the observer of Health.
+func (s *Subscription) OnHealth(changed func(Health)) { s.onHealth = changed }
 
-// OnCall sets the observer of requests.
-func (s *Subscription) OnCall(observe func(Call)) { s.onRequest = observe }
+// OnRequest sets the observer of requests.
+func (s *Subscription) OnRequest(observe func(Request)) { s.onRequest = observe }
 
-// Sight returns the state as of the events handled.
-func (s *Subscription) Sight() Sight {
-	sight := Sight{Synced: s.state.synced, Served: s.state.served, Blind: s.state.spell != nil, Spells: slices.Clone(s.spells)}
-	if sight.Blind {
-		sight.Spells = append(sight.Spells, endedAt(*s.state.spell, s.loop.now))
+// Health returns the state as of the events handled.
+func (s *Subscription) Health() Health {
+	health := Health{Synced: s.state.synced, Served: s.state.served, Blind: s.state.spell != nil, Spells: slices.Clone(s.spells)}
+	if health.Blind {
+		health.Spells = append(health.Spells, endedAt(*s.state.spell, s.loop.now))
 	}
-	return sight
+	return health
 }
 
 // Refused reports whether the server has refused the first read for good. Call it on the loop.
@@ -88,12 +88,12 @@ func (s *Subscription) setState(state streamState, at time.Time) {
 		s.spells.add(endedAt(*before.spell, at))
 	}
 	before.refusal = state.refusal
-	if s.onSight != nil && before != state {
-		s.onSight(s.Sight())
+	if s.onHealth != nil && before != state {
+		s.onHealth(s.Health())
 	}
 }
 
-func (s *Subscription) queueRequest(request Call, at time.Time) {
+func (s *Subscription) queueRequest(request Request, at time.Time) {
 	s.loop.enqueue(task{at: at, sub: s, run: func() {
 		if s.onRequest != nil {
 			s.onRequest(request)
@@ -127,17 +127,8 @@ func (s *Subscription) Sync(ctx context.Context) error {
 	return refusal
 }
 
-// CatchUp is Reach, and with history also Prove.
-func (s *Subscription) CatchUp(ctx context.Context, history bool) error {
-	mark, err := s.Reach(ctx)
-	if err == nil && history {
-		err = s.Prove(ctx, mark)
-	}
-	return err
-}
-
-// Reach waits until the handler has seen the objects as they were at the call, and the run's own writes.
-func (s *Subscription) Reach(ctx context.Context) (mark Mark, err error) {
+// CatchUp waits until the handler has seen the objects as they were at the call, and the run's own writes.
+func (s *Subscription) CatchUp(ctx context.Context) (mark Mark, err error) {
 	err = s.waitForFeed(ctx, func(ctx context.Context) (err error) {
 		mark, err = s.stream.feed.CatchUp(ctx)
 		return err
@@ -145,7 +136,7 @@ func (s *Subscription) Reach(ctx context.Context) (mark Mark, err error) {
 	return mark, err
 }
 
-// Prove waits until the handler has seen every event up to a mark that Reach gave.
+// Prove waits until the handler has seen every event up to a mark that CatchUp gave.
 func (s *Subscription) Prove(ctx context.Context, mark Mark) error {
 	return s.waitForFeed(ctx, func(ctx context.Context) error {
 		err := s.stream.feed.Prove(ctx, mark)

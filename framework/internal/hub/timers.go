@@ -41,9 +41,6 @@ func (h *timers) Pop() any {
 	return t
 }
 
-// After runs f on the loop once d has passed on the clock.
-func (l *Loop) After(d time.Duration, f func()) (stop func()) { return l.At(l.hub.Now().Add(d), f) }
-
 // At runs f on the loop when the journal reaches due.
 func (l *Loop) At(due time.Time, f func()) (stop func()) {
 	l.mu.Lock()
