@@ -11,7 +11,7 @@ linters:
       forbid:
       - {pattern: '^time\.(Now|Since|Until|After|AfterFunc|Sleep|Tick|NewTimer|NewTicker)$', msg: 'a fold reads no clock'}
       - {pattern: '^framework\.Env\.Now$', msg: 'a fold reads no clock'}
-      - {pattern: '^framework\.(Watch|Event|Loop|Subscription|Sight|Depth|State|History|WithHistory|Define|Env\.(NewLoop|Trust|Hub))\b', msg: 'gaps and catching up belong to package fold'}
+      - {pattern: '^framework\.(Define|Env\.Trust)\b', msg: 'gaps and catching up belong to package fold'}
       - {pattern: '\.(Earliest|Partial|BlindSpells?)$', msg: 'gaps and catching up belong to package fold'}
     nolintlint: {require-explanation: true, require-specific: true}
     depguard:
@@ -41,6 +41,7 @@ linters:
           - {pkg: github.com/plimsoll/plimsoll/cmd, desc: imports point one way}
           - {pkg: github.com/plimsoll/plimsoll/e2e, desc: imports point one way}
           - {pkg: github.com/plimsoll/plimsoll/framework/clusters/, desc: measurements know no provider}
+          - {pkg: github.com/plimsoll/plimsoll/framework/engine, desc: a measurement does not run itself}
           - {pkg: github.com/plimsoll/plimsoll/reports/, desc: measurements know no renderer}
         measurements-apart:
           files: ["${base-path}/measurements/**", "!${base-path}/measurements/cl2/**", "!$test"]

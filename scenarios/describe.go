@@ -4,17 +4,12 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"maps"
-	"slices"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/scenarios/internal/reference"
 	"github.com/plimsoll/plimsoll/scenarios/internal/runner"
 	"github.com/plimsoll/plimsoll/scenarios/internal/source"
 )
-
-// Variables names, in order, the variables that the scenario's templates read.
-func (s *Scenario) Variables() []string { return slices.Sorted(maps.Keys(s.plan.Variables)) }
 
 // SkipsIn says which of the scenario's measurements, or parts of them, a run with these options will skip, and why.
 // It marks the skips that would make the run inconclusive.
@@ -26,7 +21,7 @@ func (s *Scenario) Identifiers() [][]string {
 	identifiers := make([][]string, len(steps))
 	for i, step := range steps {
 		for _, call := range step.Calls {
-			identifiers[i] = append(identifiers[i], call.Identifier)
+			identifiers[i] = append(identifiers[i], s.plan.Redactor.Text(call.Identifier))
 		}
 	}
 	return identifiers

@@ -6,8 +6,9 @@ import (
 	"testing"
 )
 
-func TestAConstraintThatIsLostGetsAWarning(t *testing.T) {
+func TestAConstraintThatIsLostIsRefused(t *testing.T) {
 	t.Parallel()
+	const measure = "apiVersion: plimsoll/v1\nmeasurements: [{method: ResourceUsageSummary, params: {resourceConstraints: limits.yaml}}]"
 	for text, want := range map[string]string{
 		"kube-apiserver: {cpuConstraint: 1}": "",
 		"":                                   "limits.yaml is empty",
@@ -15,12 +16,10 @@ func TestAConstraintThatIsLostGetsAWarning(t *testing.T) {
 	} {
 		dir := t.TempDir()
 		writeDocFile(t, filepath.Join(dir, "limits.yaml"), text)
-		scenario, err := loadExample(t, dir, "measurements: [{method: ResourceUsageSummary, params: {resourceConstraints: limits.yaml}}]\nsteps: [sleep: 1s]")
-		if err != nil {
-			t.Fatal(err)
-		}
-		if got := strings.Join(scenario.Warnings(), "\n"); !strings.Contains(got, want) || want == "" && got != "" {
-			t.Errorf("%q: the warnings are %q", text, got)
+		writeDocFile(t, filepath.Join(dir, "s.yaml"), measure)
+		_, err := Load(filepath.Join(dir, "s.yaml"), LoadOptions{})
+		if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %q", text, err, want)
 		}
 	}
 }

@@ -57,7 +57,7 @@ func withDefaults(options LoadOptions) LoadOptions {
 }
 
 // Name is the scenario's name.
-func (s *Scenario) Name() string { return s.plan.Name }
+func (s *Scenario) Name() string { return s.plan.Redactor.Text(s.plan.Name) }
 
 // Clusters returns the clusters that the scenario runs on, the default one first.
 func (s *Scenario) Clusters() []clusters.Spec { return slices.Clone(s.plan.Clusters) }

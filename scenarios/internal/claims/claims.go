@@ -81,6 +81,18 @@ func (e *Evidence) record(claim *Claim, next state) {
 	}
 }
 
+// AnyMissed reports whether there is evidence against a claim.
+func (e *Evidence) AnyMissed() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, s := range e.states {
+		if s.standing == missed {
+			return true
+		}
+	}
+	return false
+}
+
 // Report returns the claims as they stand.
 func (e *Evidence) Report(list List) []reports.Claim {
 	e.mu.Lock()

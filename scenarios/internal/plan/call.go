@@ -54,6 +54,8 @@ type Operation struct {
 	Params framework.Params
 	Expect []reports.Expectation
 	Action string
+	// Limits are the claims that a gather has to meet.
+	Limits []Limit
 }
 
 // OperationKind says what an [Operation] does.
@@ -80,8 +82,14 @@ func (c *Call) Follows(earlier *Call) bool {
 	return c.Key() == earlier.Key() && c.Action != Once && earlier.Action != Once
 }
 
-// HasLimit reports whether the call has a limit that would go unjudged if it were skipped.
-func (c *Call) HasLimit() bool { return c.Needs.HasLimit || len(c.Expect) > 0 }
+// Limits lists the claims that the call has to meet, if it gathers.
+func (c *Call) Limits() []Limit {
+	var limits []Limit
+	for _, operation := range c.Operations {
+		limits = append(limits, operation.Limits...)
+	}
+	return limits
+}
 
 // startIsAction reports whether start and stop are actions of the method's own, as those of a timer are.
 func (c *Call) startIsAction() bool { return slices.Contains(c.Method.Actions, Start) }

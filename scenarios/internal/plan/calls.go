@@ -13,8 +13,15 @@ import (
 type mention struct {
 	*Call
 	// written are the params that this mention gives, without its action.
-	written  *userfile.Node
+	written *userfile.Node
+	// lines are the expectations that this mention gives.
+	lines    []expectLine
 	topLevel bool
+}
+
+type expectLine struct {
+	at   Position
+	rule reports.Expectation
 }
 
 // resolveCalls makes a call of each measurement or instance in a list.
@@ -70,11 +77,15 @@ func (l *loader) readMention(w *WrittenMeasurement, instance *WrittenInstance, m
 	params := mergeParams(w.At, w.Params, instance.Params)
 	call.Action = cmp.Or(params.GetFold("action").String(), w.Action)
 	if w.Action != "" && w.Action != call.Action {
-		l.Warnf(w.Source.Of("action"), "action is %s here, but %s in params, which counts", w.Action, call.Action)
+		l.Failf(w.Source.Of("action"), "action is %s here, but %s in params: give it once", w.Action, call.Action)
 	}
 	params.Remove("action")
-	call.Expect = l.expectations(method, w.Expect)
-	return mention{Call: call, written: params}, true
+	m := mention{Call: call, written: params, lines: l.expectations(method, w.Expect)}
+	for _, line := range m.lines {
+		call.Expect = append(call.Expect, line.rule)
+	}
+	l.checkLimitValues(m)
+	return m, true
 }
 
 // findMethod searches from the end, so that a user's own method takes the place of a built-in one.
@@ -104,8 +115,8 @@ func (l *loader) method(w *WrittenMeasurement) (framework.Method, bool) {
 	return method, found
 }
 
-func (l *loader) expectations(method framework.Method, lines Expectations) []reports.Expectation {
-	var all []reports.Expectation
+func (l *loader) expectations(method framework.Method, lines Expectations) []expectLine {
+	var all []expectLine
 	for _, line := range lines {
 		if line.Kind != userfile.Scalar {
 			l.Failf(line.At, "an expectation is one line of text, not %s: put it in quotes", line.Kind)
@@ -122,7 +133,7 @@ func (l *loader) expectations(method framework.Method, lines Expectations) []rep
 		} else if info.Unit != "" {
 			l.Fail(line.At, expectation.Fits(info.Unit))
 		}
-		all = append(all, expectation)
+		all = append(all, expectLine{line.At, expectation})
 	}
 	return all
 }

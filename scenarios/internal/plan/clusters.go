@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"errors"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -24,13 +25,15 @@ func (l *loader) resolveClusters() {
 			spec = l.overridden(spec)
 			flags := l.options.Cluster
 			flags.Nodes = 0 // that flag also sets .Nodes, so it has an effect on any cluster
-			l.warnOfUnusedClusterSettings(Position{}, flags, spec.Provider)
+			l.Fail(Position{}, errors.Join(unusedClusterSettings(flags, spec.Provider)...))
 		} else if spec.Name == "" {
 			l.Failf(entry.At, "every cluster after the first needs a name")
 		}
 		spec.Name, spec.Provider = cmp.Or(spec.Name, "main"), providerOf(spec)
 		if spec.Provider == providerOf(entry.Spec) { // a flag that chooses another provider means to set some aside
-			l.warnOfUnusedClusterSettings(entry.At, entry.Spec, spec.Provider)
+			for _, unused := range unusedClusterSettings(entry.Spec, spec.Provider) {
+				l.Warn(entry.At.Wrap(unused)) // the file may be meant for that provider too
+			}
 		}
 		l.checkCluster(entry.At, spec)
 		l.scenario.Clusters = append(l.scenario.Clusters, spec)

@@ -48,7 +48,7 @@ func (c *lifecycles) planFinalGathers() {
 			s.FinalGathers = append(s.FinalGathers, call)
 		}
 		early := earlyGather{call: call, before: life.lastGather}
-		if life.first.topLevel || life.unjudged || !life.gathered() {
+		if life.first.topLevel || len(life.unjudged) > 0 || !life.gathered() {
 			early.before = c.step
 		}
 		s.earlyGathers = append(s.earlyGathers, early)
@@ -56,10 +56,10 @@ func (c *lifecycles) planFinalGathers() {
 }
 
 func (c *lifecycles) needsFinalGather(life *lifecycle) bool {
-	if life.first.topLevel || life.unjudged {
+	if life.first.topLevel || len(life.unjudged) > 0 {
 		return true
 	}
-	// ClusterLoader2 drops a measurement that is never gathered, and its tests rely on that.
+	// ClusterLoader2 drops a measurement that is never gathered, and one with no limit can go.
 	return !life.gathered() && (c.Strict || life.Method.Skip != "")
 }
 
@@ -77,7 +77,7 @@ func topLevelFirst(all []*lifecycle) []*lifecycle {
 
 // finalGather is a gather that the file does not write. It uses the params and the expectations of the start.
 func (life *lifecycle) finalGather() Operation {
-	return Operation{Kind: OpGather, Measurement: life.Measurement, Params: life.Params, Expect: life.Expect}
+	return Operation{Kind: OpGather, Measurement: life.Measurement, Params: life.Params, Expect: life.Expect, Limits: life.unjudged}
 }
 
 func (life *lifecycle) finalCall() *Call {

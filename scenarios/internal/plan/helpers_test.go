@@ -16,7 +16,7 @@ type probeConfig struct {
 	Namespace     string        `json:"namespace"`
 	LabelSelector string        `json:"labelSelector"`
 	Timeout       time.Duration `json:"timeout"`
-	Count         int           `json:"count"`
+	Count         int           `json:"count" limit:"nonzero"`
 	Hosts         []string      `json:"hosts"`
 }
 

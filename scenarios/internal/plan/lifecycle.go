@@ -1,9 +1,9 @@
 package plan
 
 import (
+	"fmt"
 	"slices"
 
-	"github.com/plimsoll/plimsoll/framework/engine"
 	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/reports"
 )
@@ -20,6 +20,7 @@ type lifecycles struct {
 	inTeardown bool
 	// unpaired are the calls that start a measurement afresh while others of its method are running.
 	unpaired []unpairedCall
+	loads    []loadClaim
 }
 
 // lifecycle is what the steps so far have done with one measurement.
@@ -29,8 +30,10 @@ type lifecycle struct {
 	first mention
 	// repeated are the expectations that every gather judges. Those of a top-level measurement are about the end alone.
 	repeated []reports.Expectation
-	// unjudged is set while the measurement has expectations that no gather has judged yet.
-	unjudged bool
+	// unjudged are the limits that no gather has judged yet, and standing those that each gather judges again.
+	unjudged, standing []Limit
+	// expectedMetrics has the metric of every expectation on the measurement.
+	expectedMetrics []string
 	// lastGather is the index of the last step before teardown that gathers the measurement, or -1.
 	lastGather int
 
@@ -50,13 +53,13 @@ func (c *lifecycles) plan(m mention) bool {
 		c.Failf(m.At, "a top-level measurement takes no action: it starts before the steps and is gathered after them")
 	}
 	life := c.open[m.Key()]
-	if life == nil && !c.Strict && mayLackStart(m.Call) {
+	if life == nil && !c.Strict && mayLackStart(m) {
 		c.Warnf(m.At, "%s of %s is left out, as no earlier step has started it", m.Action, m.Call)
 		return false
 	}
 	if m.Method.SingleCall {
 		if c.Strict && m.Action != Once {
-			c.Warnf(m.At, "action has no effect, as %s does all its work in one call", m.Method.Name)
+			c.Failf(m.At, "%s takes no action, as it does all its work in one call", m.Method.Name)
 		}
 		m.Action = Once
 	}
@@ -88,11 +91,12 @@ func (c *lifecycles) planMeasured(m mention, life *lifecycle) {
 
 // mayLackStart reports whether a ClusterLoader2 config may make the call with no start before it.
 // That happens where only the start is under an {{if}}.
-func mayLackStart(call *Call) bool {
-	if call.Method.SingleCall || call.Action == Start || len(call.Expect) > 0 {
+func mayLackStart(m mention) bool {
+	hasLimit := len(m.lines) > 0 || len(limitParams(m.Method, m.written)) > 0
+	if m.Method.SingleCall || m.Action == Start || hasLimit {
 		return false
 	}
-	return slices.Contains(call.Method.Actions, call.Action) || call.Action == Gather && call.startIsAction()
+	return slices.Contains(m.Method.Actions, m.Action) || m.Action == Gather && m.startIsAction()
 }
 
 // checkAction reports whether the method has the call's action, and can take it at this point.
@@ -115,7 +119,7 @@ func (c *lifecycles) checkAction(m mention, life *lifecycle) bool {
 func (c *lifecycles) planOnce(m mention) {
 	c.noteUnpaired(m)
 	c.bind(m.Call, m.written)
-	addOnce(m.Call)
+	c.addOnce(m)
 }
 
 // planFirst plans a call that finds its measurement not running.
@@ -126,7 +130,7 @@ func (c *lifecycles) planFirst(m mention) {
 	c.bind(m.Call, m.written)
 	life := c.addStart(m)
 	if m.Action == Gather {
-		c.addGather(m.Call, life)
+		c.addGather(m, life)
 	} else if m.Action == Start && m.startIsAction() {
 		addAct(m.Call, life)
 	}
@@ -140,11 +144,13 @@ func (c *lifecycles) planRestart(m mention, old *lifecycle) {
 	}
 	c.addClose(m.Call, old)
 	c.planFirst(m)
+	life := c.open[m.Key()]
+	carried := slices.DeleteFunc(slices.Clone(old.standing), func(limit Limit) bool { return limit.Rule == nil && !c.Strict })
+	life.takeLimits(carried, true)
 }
 
 // planSecondStart only adds the call's expectations, unless start is an action of the method's own.
 func (c *lifecycles) planSecondStart(m mention, life *lifecycle) {
-	life.unjudged = life.unjudged || len(m.Expect) > 0
 	life.Expect = slices.Concat(life.Expect, m.Expect)
 	if !life.first.topLevel {
 		life.repeated = slices.Concat(life.repeated, m.Expect)
@@ -153,38 +159,55 @@ func (c *lifecycles) planSecondStart(m mention, life *lifecycle) {
 	if m.startIsAction() {
 		c.bind(m.Call, mergeParams(m.At, life.first.written, m.written))
 		addAct(m.Call, life)
-		return
+	} else {
+		for _, param := range changedParams(life.first.written, m.written) {
+			c.ignoreParam(m, param, fmt.Sprintf("%s has no effect, as %s was started at %s", param.Key, m.Call, life.first.At))
+		}
+		m.Params, m.Needs = life.first.Params, life.first.Needs
 	}
-	for _, param := range changedParams(life.first.written, m.written) {
-		c.Warnf(param.At, "%s has no effect, as %s was started at %s", param.Key, m.Call, life.first.At)
+	life.takeLimits(c.claimLimits(m), !life.first.topLevel)
+}
+
+// ignoreParam reports a param that has no effect. That is harmless only in a ClusterLoader2 config, and only if it is no limit.
+func (c *lifecycles) ignoreParam(m mention, param *userfile.Node, message string) {
+	if isLimit(m.Method, param) {
+		c.Failf(param.At, "%s", message)
+	} else {
+		c.Doubtf(param.At, "%s", message)
 	}
-	m.Params, m.Needs = life.first.Params, life.first.Needs
 }
 
 func (c *lifecycles) planGather(m mention, life *lifecycle) {
 	m.Expect = slices.Concat(life.repeated, m.Expect)
 	if !m.Method.TakesGatherParams() {
 		for _, param := range changedParams(life.first.written, m.written) {
-			c.Doubtf(param.At, "%s reads %s only at start", m.Method.Name, param.Key)
+			c.ignoreParam(m, param, fmt.Sprintf("%s reads %s only at start", m.Method.Name, param.Key))
 		}
 	}
 	c.bindGather(m.Call, life.Params, mergeParams(m.At, life.first.written, m.written))
-	c.addGather(m.Call, life)
+	c.addGather(m, life)
 }
 
 // planAction plans one of the method's own actions.
 func (c *lifecycles) planAction(m mention, life *lifecycle) {
 	if len(m.Expect) > 0 {
-		c.Doubtf(m.At, "expect is never checked at %s: put it on the start or on a gather", m.Action)
+		c.Failf(m.At, "expect is never checked at %s: put it on the start or on a gather", m.Action)
 	}
 	c.bind(m.Call, mergeParams(m.At, life.first.written, m.written))
-	// One that outlasts the steps is judged by its final gather.
-	if m.closes() && life.unjudged && !life.outlastsSteps {
-		m.add(life.finalGather())
+	if m.closes() {
+		c.judgeBeforeClose(m, life)
 	}
 	addAct(m.Call, life)
 	if m.closes() {
 		c.addClose(m.Call, life)
+	}
+}
+
+// judgeBeforeClose gathers a measurement whose limits would otherwise end with it.
+// One that outlasts the steps has had its final gather.
+func (c *lifecycles) judgeBeforeClose(m mention, life *lifecycle) {
+	if len(life.unjudged) > 0 && !life.outlastsSteps {
+		m.add(life.finalGather())
 	}
 }
 
@@ -193,64 +216,20 @@ func (c *lifecycles) planSkipped(m mention, life *lifecycle) {
 	c.skipMethod(m)
 	switch {
 	case m.Action == Once && !m.topLevel:
-		addOnce(m.Call)
+		c.addOnce(m)
 		return
 	case m.closes():
 		if life != nil {
+			c.judgeBeforeClose(m, life)
 			c.addClose(m.Call, life)
 		}
 		return
 	case life == nil:
 		life = c.addStart(m)
+	case m.Action != Gather:
+		life.takeLimits(c.claimLimits(m), true)
 	}
 	if m.Action == Gather {
-		c.addGather(m.Call, life)
+		c.addGather(m, life)
 	}
-}
-
-func newMeasurement(call *Call) *Measurement {
-	return &Measurement{engine.Spec{
-		Method: call.Method, Identifier: call.Identifier, Cluster: call.Cluster,
-		Params: call.Params, Expect: call.Expect,
-	}}
-}
-
-func addOnce(call *Call) {
-	measurement := newMeasurement(call)
-	call.add(Operation{Kind: OpStart, Measurement: measurement})
-	call.add(Operation{Kind: OpGather, Measurement: measurement, Params: call.Params, Expect: call.Expect})
-	call.add(Operation{Kind: OpClose, Measurement: measurement})
-}
-
-func (c *lifecycles) addStart(m mention) *lifecycle {
-	life := &lifecycle{Measurement: newMeasurement(m.Call), first: m, lastGather: -1, startedInTeardown: c.inTeardown}
-	life.unjudged = len(m.Expect) > 0
-	if m.Action == Start {
-		life.repeated = m.Expect
-	}
-	c.all = append(c.all, life)
-	c.open[m.Key()] = life
-	m.add(Operation{Kind: OpStart, Measurement: life.Measurement})
-	return life
-}
-
-func (c *lifecycles) addGather(call *Call, life *lifecycle) {
-	if c.inTeardown {
-		life.gatheredInTeardown = true
-	} else {
-		life.lastGather = c.step
-	}
-	if !life.first.topLevel {
-		life.unjudged = false
-	}
-	call.add(Operation{Kind: OpGather, Measurement: life.Measurement, Params: call.Params, Expect: call.Expect})
-}
-
-func addAct(call *Call, life *lifecycle) {
-	call.add(Operation{Kind: OpAct, Measurement: life.Measurement, Params: call.Params, Action: call.Action})
-}
-
-func (c *lifecycles) addClose(call *Call, life *lifecycle) {
-	delete(c.open, call.Key())
-	call.add(Operation{Kind: OpClose, Measurement: life.Measurement})
 }

@@ -108,7 +108,10 @@ func (l *loader) run(read func(*loader) error) error {
 		return l.Err()
 	}
 	l.finishClusters()
-	l.warnOfUnused()
+	l.checkUnused()
+	if l.Count() > 0 {
+		return l.Err()
+	}
 
 	s := l.scenario
 	s.Strict = l.Strict

@@ -194,7 +194,7 @@ func TestCallsCarryTheStartsParamsAndExpectations(t *testing.T) {
     expect: valid > 0
   - {method: Wait, params: {action: gather, hosts: [ssh]}}
   - {method: Cloud, params: {action: start, anything: 1}}
-- measurements: [{method: Latency, identifier: b, params: {action: start, count: 9}}]
+- measurements: [{method: Latency, identifier: b, params: {action: start, timeout: 9s}}]
 - measurements: [{method: Latency, identifier: b, params: {action: gather, timeout: 1s}, expect: [lag.max < 1s]}]
 - measurements: [{method: Latency, identifier: b, params: {action: gather}}]
 - measurements: [{method: Latency, identifier: a, params: {action: stop}}]

@@ -99,7 +99,7 @@ func (p *flagParams) isCEL(key string) bool { return p.fields[strings.ToLower(ke
 
 func (p *flagParams) putParam(key, value string) {
 	if p.params.Get(key) != nil {
-		p.Warnf(p.params.At, "%s is given twice, and the last one counts", key)
+		p.Failf(p.params.At, "%s is given twice", key)
 	}
 	p.last, p.lastIsCEL = p.scalar(value), p.isCEL(key)
 	p.params.Put(key, p.last)

@@ -87,7 +87,7 @@ func (l *loader) module(step *WrittenStep, stack []moduleUse) ([]*WrittenStep, e
 	}
 	l.WarnOfUnread(use.params, use.file, step.Source, []string{"module", "params"})
 	if module.APIVersion != "" && !l.Strict {
-		l.Warnf(draft.Root.GetFold("apiVersion").At, "apiVersion has no effect in a module: only the scenario's own makes it strict")
+		l.Failf(draft.Root.GetFold("apiVersion").At, "apiVersion has no effect in a module: only the scenario's own makes it strict")
 	}
 	return l.inline(module.Steps, append(slices.Clip(stack), use))
 }

@@ -37,16 +37,16 @@ func (c *lifecycles) checkPairs() {
 	for _, u := range c.unpaired {
 		if i := slices.IndexFunc(u.candidates, u.isMeantFor); i >= 0 {
 			start := u.candidates[i].first
-			c.Doubtf(u.At, "%s is measured afresh here, and sees none of the earlier steps: "+
+			c.Failf(u.At, "%s is measured afresh here, and sees none of the earlier steps: "+
 				"to gather the one started at %s, give action: gather, identifier: %s and cluster: %s",
 				u.Call, start.At, start.Identifier, start.Cluster)
 		} else if i := slices.IndexFunc(u.candidates, u.resembles); i >= 0 && c.Strict {
 			hint := userfile.Hint(u.Identifier, []string{u.candidates[i].Identifier})
-			c.Warnf(u.At, "no earlier step starts %s, so it sees none of them%s", u.Call, hint)
+			c.Failf(u.At, "no earlier step starts %s, so it sees none of them%s", u.Call, hint)
 		}
 	}
 	for _, life := range c.measuring() {
-		if !life.reported() {
+		if !life.reported() && !c.needsFinalGather(life) {
 			c.Warnf(life.first.At, "%s is started, but no step gathers it", life.first.Call)
 		}
 	}

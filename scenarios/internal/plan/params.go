@@ -29,7 +29,7 @@ func (l *loader) bindGather(call *Call, start framework.Params, written *userfil
 
 func (l *loader) bindWith(bind func(framework.ParamSource) (framework.Params, error), call *Call, written *userfile.Node) {
 	params, err := bind(framework.ParamSource{
-		Decode:   func(config any) error { return l.Decode(written, config) },
+		Decode:   func(config any) error { return l.Decode(l.enforceLimits(call.Method, written), config) },
 		ReadFile: func(path string, into any) error { return l.readParamFile(call.At, path, into) },
 	})
 	if invalid, ok := errs.As[*framework.InvalidParamsError](err); ok {
@@ -58,11 +58,11 @@ func (l *loader) readParamFile(at Position, path string, into any) error {
 	}
 	// A limit that a template has dropped would otherwise just not be checked.
 	if len(draft.Root.Children) == 0 {
-		l.Warnf(at, "%s is empty, so it has no effect", path)
+		l.Doubtf(at, "%s is empty, so it has no effect", path)
 	}
 	draft.Root.Walk(func(n *userfile.Node) {
 		if n.IsNull() && n.Key != "" {
-			l.Warnf(n.At, "%s has no value, so it has no effect", n.Key)
+			l.Failf(n.At, "%s has no value: give it one, or remove it", n.Key)
 		}
 	})
 	return l.Decode(draft.Root, into)

@@ -31,6 +31,7 @@ func (l *loader) resolve() {
 	l.lifecycles.beginTeardown()
 	s.Teardown, f.Teardown = l.resolveSteps(f.Teardown)
 	l.lifecycles.planFinalGathers()
+	l.lifecycles.markOwnLimits()
 
 	l.lifecycles.checkPairs()
 	l.checkProcesses()
@@ -45,7 +46,7 @@ func (l *loader) resolveNamespaces() {
 	if (number == 0 || number == 1) && !l.observing {
 		f.Namespace.Number = max(f.AutomanagedNamespaces, 1)
 	} else if f.AutomanagedNamespaces > 0 && f.AutomanagedNamespaces != number {
-		l.Warnf(l.keyAt("automanagedNamespaces"), "automanagedNamespaces has no effect beside namespace.number")
+		l.Doubtf(l.keyAt("automanagedNamespaces"), "automanagedNamespaces has no effect beside namespace.number")
 	}
 	f.AutomanagedNamespaces = 0
 	f.Namespace.Check(l.Reader, l.keyAt("namespace"), l.scenario.Seed)
@@ -112,10 +113,12 @@ func (l *loader) resolveStep(w *WrittenStep) *Step {
 	}
 	step := &Step{At: w.At, Cluster: cluster.Name}
 	if kind := w.Chosen(); kind != nil {
+		earlier := len(l.scenario.Claims)
 		step.Name, step.Action = kind.Check(&steps.Check{
 			Reader: l.Reader, State: &l.state, At: w.At, Source: w.Source, Dir: l.scenario.Dir,
 			Cluster: cluster, Namespaces: l.file.Namespace, TuningSets: l.file.TuningSets, Claims: &l.scenario.Claims,
 		})
+		l.lifecycles.noteLoads(l.scenario.Claims[earlier:], cluster.Name)
 	} else if fault := l.faultInPlaceOf(w, cluster); fault != nil {
 		step.Name, step.Action = fault.String(), fault
 	} else {

@@ -11,6 +11,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/clusters/provision"
 	"github.com/plimsoll/plimsoll/internal/userfile"
+	"github.com/plimsoll/plimsoll/scenarios/internal/claims"
 	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 )
 
@@ -19,6 +20,10 @@ type Skip struct {
 	At                 Position
 	Method, Identifier string
 	framework.Skip
+	// Whole says that the method is never measured. Otherwise the skip is of a part.
+	Whole bool
+	// Claim is set for a part that has a limit.
+	Claim *claims.Claim
 }
 
 // String gives the place, the measurement and the reason.
@@ -28,22 +33,21 @@ func (s Skip) String() string {
 
 // addSkip lists each skip once, at its first mention.
 func (l *loader) addSkip(call *Call, part framework.Skip) {
-	skip := Skip{Method: call.Method.Name, Identifier: call.Identifier, Skip: part}
+	skip := Skip{Method: call.Method.Name, Identifier: call.Identifier, Skip: part, Whole: call.Method.Skip != ""}
 	if l.skipped[skip] {
 		return
 	}
 	l.skipped[skip] = true
 	skip.At = call.At
+	if part.HasLimit {
+		skip.Claim = l.addLimit(call, call.At, "a limit on one of its parts", nil).Claim
+	}
 	l.scenario.Skips = append(l.scenario.Skips, skip)
 }
 
 // skipMethod notes a call of a method that is never measured, and whether a limit is lost with it.
 func (l *loader) skipMethod(m mention) {
-	m.Needs.HasLimit = len(m.Expect) > 0 || m.Method.DefaultLimit || setsLimit(m.written)
-	if len(m.Expect) > 0 {
-		l.Warnf(m.At, "expect is never checked, as %s is skipped", m.Method.Name)
-		m.Expect = nil
-	}
+	m.Needs.HasLimit = m.Method.DefaultLimit || setsLimit(m.written)
 	l.addSkip(m.Call, framework.Skip{Reason: m.Method.Skip})
 }
 

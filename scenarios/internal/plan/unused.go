@@ -10,9 +10,9 @@ import (
 	"github.com/plimsoll/plimsoll/internal/userfile"
 )
 
-// warnOfUnused names what the file or the flags say, and the plan makes no use of.
+// checkUnused names what the file or the flags say, and the plan makes no use of.
 // A ClusterLoader2 config declares all that any of its switches needs, so less is said of one.
-func (l *loader) warnOfUnused() {
+func (l *loader) checkUnused() {
 	f := l.file
 	l.WarnOfUnusedSettings()
 	for _, name := range l.options.SkipSteps {
@@ -29,18 +29,20 @@ func (l *loader) warnOfUnused() {
 		}
 	}
 	if f.ChaosMonkey.NodeFailure == nil && len(f.ChaosMonkey.ExcludedNodes) > 0 {
-		l.Warnf(l.keyAt("chaosMonkey"), "excludedNodes has no effect without nodeFailure")
+		l.Failf(l.keyAt("chaosMonkey"), "excludedNodes has no effect without nodeFailure")
 	}
 }
 
-// warnOfUnusedClusterSettings names the settings of a cluster that its provider does not take.
-func (l *loader) warnOfUnusedClusterSettings(at Position, written clusters.Spec, provider string) {
+// unusedClusterSettings names the settings of a cluster that its provider does not take.
+func unusedClusterSettings(written clusters.Spec, provider string) []error {
+	var unused []error
 	spec := reflect.ValueOf(&written)
 	for _, field := range userfile.Fields(spec.Type().Elem()) {
 		providers, restricted := spec.Type().Elem().FieldByIndex(field.Index).Tag.Lookup("providers")
 		taken := !restricted || slices.Contains(strings.Split(providers, ","), provider)
 		if !taken && !field.In(spec).IsZero() {
-			l.Warnf(at, "%s has no effect, as the cluster is %s", field.Key, provider)
+			unused = append(unused, fmt.Errorf("%s has no effect, as the cluster is %s", field.Key, provider))
 		}
 	}
+	return unused
 }

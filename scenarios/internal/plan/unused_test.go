@@ -47,7 +47,6 @@ func TestWhatHasNoEffectIsWarnedOf(t *testing.T) {
 		{module(strict, "Colour: red"), Options{}, `s.yaml:3: "Colour" has no effect, as .*m.yaml does not read it`},
 		{module("", "Colour: red"), Options{}, ""},
 		{module("", "Lengh: 2s"), Options{}, `s.yaml:2: "Lengh" has no effect.*did you mean "Length"`},
-		{files{"s.yaml": "steps: [module: {path: m.yaml}]", "m.yaml": strict + nap}, Options{}, "m.yaml:1: apiVersion has no effect"},
 		{filled(""), Options{}, ""},
 		{filled("Memory: 1Mi"), Options{}, `s.yaml:4: "Memory" has no effect`},
 		{filled("Name: a"), Options{}, `s.yaml:4: "Name" has no effect, as the phase sets`},
@@ -63,13 +62,10 @@ func TestWhatHasNoEffectIsWarnedOf(t *testing.T) {
 
 		{only(paced + nap), Options{}, "s.yaml:2: no phase uses the tuning set fast"},
 		{files{"s.yaml": paced + nap}, Options{}, ""},
-		{only("chaosMonkey: {excludedNodes: {a: {}}}\n" + nap), Options{}, "s.yaml:2: excludedNodes has no effect"},
-		{only("namespace: {number: 2}\nautomanagedNamespaces: 5\n" + nap), Options{}, "s.yaml:3: automanagedNamespaces has no effect"},
 		{only("namespace: {number: 0}\n" + nap), Options{}, "s.yaml:2: number is 0, so it takes its default of 1$"},
 		{only("steps:\n- delete: {kind: Pod, name: a, timeout: }"), Options{}, "s.yaml:3: timeout is empty, so it takes its default of 5m$"},
 		{only("clusters: [{nodeImage: a}]\n" + nap), Options{}, "s.yaml:2: nodeImage has no effect, as the cluster is local"},
 		{only("clusters: [{context: a, zones: 2}]\n" + nap), Options{}, "s.yaml:2: zones has no effect, as the cluster is existing"},
-		{only(nap), Options{Cluster: clusters.Spec{SimulatedNodes: 5}}, "^simulatedNodes has no effect"},
 		{only("clusters: [{provider: kind, nodeImage: a}]\n" + nap), Options{Cluster: clusters.Spec{Kubeconfig: "k", Nodes: 5}}, ""},
 
 		{script(`"false\necho done"`), Options{}, "s.yaml:3: the command has several lines"},
@@ -79,11 +75,6 @@ func TestWhatHasNoEffectIsWarnedOf(t *testing.T) {
 		{script("a, env: {KUBECONFIG: k}"), Options{}, "s.yaml:3: KUBECONFIG has no effect"},
 
 		{calls(strict, "method: Count, action: gather", "method: Count, action: gather"), Options{}, ""},
-		{calls(strict, "method: Count, identifier: web, action: gather", "method: Count, identifier: wb, action: gather"), Options{}, `s.yaml:4: no earlier step starts Count wb.*did you mean "web"`},
-		{calls(strict, "method: Wait, action: start"), Options{}, "s.yaml:3: action has no effect"},
-		{calls(strict, "method: Cloud, expect: a < 1"), Options{}, "s.yaml:3: expect is never checked"},
-		{calls(strict, "method: Count, action: start", "method: Count, action: start, params: {action: gather}"), Options{}, "s.yaml:4: action is start here"},
-		{calls(strict, "method: Count, action: start", "method: Count, action: start, params: {count: 2}", "method: Count, action: gather"), Options{}, "s.yaml:4: count has no effect"},
 		{calls(strict, "method: Count, action: start", "method: Count", "method: Count, action: gather"), Options{}, ""},
 	} {
 		s, err := c.files.load(t, c.options)
@@ -113,7 +104,8 @@ func TestARuleThatCannotSeeItsStepsIsRefused(t *testing.T) {
 			said := MatchRegexp(`s.yaml:\d: .*(measured afresh.*identifier: rollout and cluster: a|never checked at stop)`)
 			_, err := calls(strict+two, each...).load(t, Options{})
 			g.Expect(err).To(MatchError(said))
-			g.Expect(calls(two, each...).mustLoad(t, Options{}).Warnings).To(ContainElement(said))
+			_, err = calls(two, each...).load(t, Options{})
+			g.Expect(err).To(MatchError(said))
 		})
 	}
 	calls(strict, start, "method: Count, identifier: other, action: gather, params: {count: 3}").mustLoad(t, Options{})

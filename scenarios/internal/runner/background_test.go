@@ -36,7 +36,7 @@ teardown:
 `, reports.Fail, `step "operator"`, "exit status 7")
 		g.Expect(verdictsOf(report)).To(Equal([]string{"operator fail", "wait inconclusive", "later skipped", "tidy pass"}))
 		g.Expect(report.Steps[1].Reason).To(ContainSubstring(`step "operator" failed in the background`))
-		g.Expect(report.Steps[2].Reason).To(Equal(reports.NotRun))
+		g.Expect(report.Steps[2].NotRun).To(BeTrue())
 		g.Expect(report.Run.Interrupted).To(BeFalse())
 	}
 }

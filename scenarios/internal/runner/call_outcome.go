@@ -135,6 +135,7 @@ func (r *run) resolve(ctx context.Context, outcome *callOutcome) {
 	outcome.setResult(outcome.pending.Resolve(ctx))
 	outcome.pending = nil
 	r.reporter.resolveResult(outcome.index, *outcome.result)
+	r.reporter.limits.noteResult(outcome.call, *outcome.result)
 	if outcome.result.Verdict != reports.Pass {
 		r.logFinding(outcome.result.Finding())
 	}

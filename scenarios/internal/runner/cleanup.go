@@ -14,6 +14,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/clusters/provision"
 	"github.com/plimsoll/plimsoll/framework/faults"
+	"github.com/plimsoll/plimsoll/framework/processes"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/scenarios/internal/ledger"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
@@ -147,6 +148,11 @@ func (c *cleanup) fromRecord(ctx context.Context, recorded ledger.Cluster, first
 	left, err = c.undoFaults(ctx, cluster, outstanding)
 	if err != nil {
 		return nil, err
+	}
+	if cluster.Info().Provider == clusters.Local { // no other cluster's webhooks are led to a process
+		if err := processes.RestoreWebhooks(ctx, cluster.Config()); err != nil {
+			left = append(left, fmt.Sprintf("webhooks that lead to a process of the run: %v", err))
+		}
 	}
 	client, err := objects.New(cluster.Config(), objects.Options{RunID: c.id, Register: c.ledger.Register(name, true)})
 	if err != nil {

@@ -215,6 +215,9 @@ func (m *measurer) report(outcomes []*callOutcome, entry *stepEntry) {
 			m.run.Warnf("%s passes only as it had nothing to wait for: %s", outcome.call, outcome.emptyWait)
 		}
 		outcome.index = m.run.reporter.addResult(outcome.result, entry, outcome.pending != nil)
+		if outcome.pending == nil {
+			m.run.reporter.limits.noteResult(outcome.call, *outcome.result)
+		}
 		m.remember(outcome.call.Key(), *outcome.result)
 	}
 	m.pending.add(outcomes, entry)

@@ -149,7 +149,7 @@ func TestCleanUpRemovesOnlyWhatTheRunCreated(t *testing.T) {
 func TestAnExistingNamespaceIsRefusedUnlessEnabled(t *testing.T) {
 	b := newBench(t)
 	report := b.run(strings.Replace(head, ", enableExistingNamespaces: true", "", 1)+"steps:\n- sleep: 1ms\n", reports.Fail, "$NS", "enableExistingNamespaces")
-	if report.Steps[0].Reason != reports.NotRun || b.get("v1/namespaces", "", "$NS").GetDeletionTimestamp() != nil {
+	if !report.Steps[0].NotRun || b.get("v1/namespaces", "", "$NS").GetDeletionTimestamp() != nil {
 		t.Error("the run went on")
 	}
 }

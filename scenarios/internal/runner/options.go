@@ -39,7 +39,7 @@ type Options struct {
 	// Prometheus starts one on this machine for the run, unless there is a PrometheusURL. It scrapes every PrometheusInterval. Default: 5s.
 	Prometheus         bool
 	PrometheusInterval time.Duration
-	// AllowSkip names the methods whose limits may go unjudged. In a run with a Prometheus, any other's make it inconclusive.
+	// AllowSkip names the methods whose limits may go unjudged. Any other skipped limit makes the run inconclusive.
 	AllowSkip []string
 	// MetricsAddr, if set, is where live values are served, at /metrics. With no host, that is on loopback.
 	MetricsAddr string

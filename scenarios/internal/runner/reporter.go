@@ -23,6 +23,7 @@ type reporter struct {
 	skips    skipPolicy
 	claims   claims.List
 	evidence claims.Evidence
+	limits   limitKeeper
 	// changed says that the report is newer than its file.
 	changed chan struct{}
 
@@ -69,6 +70,8 @@ func newReporter(scenario *plan.Scenario, options Options, runID string) (_ *rep
 			},
 		},
 	}
+	p.limits = limitKeeper{policy: p.skips, evidence: &p.evidence, doubt: p.doubt}
+	p.limits.noteSkips()
 	for _, spec := range scenario.Clusters {
 		p.report.Run.Clusters = append(p.report.Run.Clusters, reports.Cluster{Name: spec.Name, Provider: spec.Provider})
 	}
@@ -225,7 +228,7 @@ func (p *reporter) interrupted(cause error) {
 	})
 }
 
-// onCourseToPass reports whether the run would pass if it ended now, and every pending result were proved.
+// onCourseToPass reports whether the run would pass if it ended now, and all that is still open came out well.
 func (p *reporter) onCourseToPass() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -235,5 +238,5 @@ func (p *reporter) onCourseToPass() bool {
 		hopeful.Measurements[index].Verdict = reports.Pass
 	}
 	hopeful.Findings = slices.Concat(hopeful.Findings, p.skips.findings(&hopeful))
-	return hopeful.Judge().Verdict == reports.Pass
+	return hopeful.Judge().Verdict == reports.Pass && !p.evidence.AnyMissed()
 }

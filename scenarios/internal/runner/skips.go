@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/plimsoll/plimsoll/internal/wording"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/scenarios/internal/plan"
 	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
@@ -19,35 +18,41 @@ type skipPolicy struct {
 	measuresCluster bool
 	// offline has the methods that look at no cluster.
 	offline map[string]bool
-	// limited has the measurements with a limit. Their keys name no cluster.
-	limited map[plan.Key]bool
 }
 
 func newSkipPolicy(scenario *plan.Scenario, options Options) skipPolicy {
-	p := skipPolicy{scenario: scenario, options: options, offline: map[string]bool{}, limited: map[plan.Key]bool{}}
+	p := skipPolicy{scenario: scenario, options: options, offline: map[string]bool{}}
 	for _, call := range scenario.Calls() {
 		p.offline[call.Method.Name] = call.Method.Offline
 		p.measuresCluster = p.measuresCluster || !call.Method.Offline
-		if call.HasLimit() {
-			p.limited[plan.Key{Method: call.Method.Name, Identifier: call.Identifier}] = true
-		}
 	}
 	return p
 }
 
-// mustJudge reports whether the run is inconclusive if a limit of that method is skipped.
-func (p skipPolicy) mustJudge(method string) bool {
+// allows reports whether the user lets the limits of a method go unjudged.
+func (p skipPolicy) allows(method string) bool { return slices.Contains(p.options.AllowSkip, method) }
+
+// allowsSkipOf also allows what ClusterLoader2 itself would skip: its own limits that need a Prometheus, in a run with none.
+func (p skipPolicy) allowsSkipOf(call *plan.Call, limit plan.Limit) bool {
+	isTheirs := !p.scenario.Strict && limit.Rule == nil
+	needsPrometheus := call.Method.OnlyWithPrometheus || len(call.Needs.Queries) > 0
 	hasPrometheus := p.options.Prometheus || p.options.PrometheusURL != ""
-	return hasPrometheus && !slices.Contains(p.options.AllowSkip, method)
+	return p.allows(call.Method.Name) || isTheirs && needsPrometheus && !hasPrometheus
 }
 
-func (p skipPolicy) hasLimit(method, identifier string) bool {
-	return p.limited[plan.Key{Method: method, Identifier: identifier}]
+// losesLimit reports whether the run is inconclusive if the whole of that measurement is skipped.
+func (p skipPolicy) losesLimit(method, identifier string) bool {
+	for _, call := range slices.Concat(p.scenario.Calls(), p.scenario.FinalGathers, p.scenario.TeardownGathers) {
+		mustBeJudged := func(limit plan.Limit) bool { return !p.allowsSkipOf(call, limit) }
+		if call.Method.Name == method && call.Identifier == identifier && slices.ContainsFunc(call.Limits(), mustBeJudged) {
+			return true
+		}
+	}
+	return false
 }
 
 // findings returns what the report's skips, or its lack of results, count for.
 func (p skipPolicy) findings(report *reports.Report) []reports.Finding {
-	findings := p.unjudgedLimits(report)
 	skipped := strings.Join(p.skippedMethods(report), ", ")
 	measured := slices.ContainsFunc(report.Measurements, func(result reports.Result) bool {
 		return result.Verdict != reports.Skipped && !p.offline[result.Method]
@@ -61,9 +66,9 @@ func (p skipPolicy) findings(report *reports.Report) []reports.Finding {
 	case p.measuresCluster && !measured && report.Judge().Verdict == reports.Pass: // any other verdict has its own reason
 		found = reports.Finding{Verdict: reports.Inconclusive, Reason: "nothing was measured: the scenario starts measurements, but gathers none"}
 	default:
-		return findings
+		return nil
 	}
-	return append(findings, found)
+	return []reports.Finding{found}
 }
 
 // skippedMethods includes those of which only a part is skipped.
@@ -82,40 +87,16 @@ func (p skipPolicy) skippedMethods(report *reports.Report) []string {
 	return slices.Compact(methods)
 }
 
-func (p skipPolicy) unjudgedLimits(report *reports.Report) []reports.Finding {
-	var names, methods []string
-	for _, result := range report.Measurements {
-		reason := result.Reason
-		part, inPart := unjudgedPart(result)
-		if inPart {
-			reason = part.Reason
-		}
-		whole := result.Verdict == reports.Skipped && p.hasLimit(result.Method, result.Identifier)
-		if (inPart || whole) && p.mustJudge(result.Method) {
-			names = append(names, fmt.Sprintf("%s (%s)", result.Identifier, reason))
-			methods = append(methods, result.Method)
-		}
-	}
-	if len(names) == 0 {
-		return nil
-	}
-	slices.Sort(methods)
-	reason := fmt.Sprintf("Prometheus was asked for, but limits could not be judged: %s; --allow-skip %s accepts that",
-		wording.Some(names, 3, ", "), strings.Join(slices.Compact(methods), ","))
-	return []reports.Finding{{Verdict: reports.Inconclusive, Reason: reason}}
-}
-
 // ForeseenSkips describes what a run with these options will not measure, and marks the skips that make it inconclusive.
 func ForeseenSkips(scenario *plan.Scenario, options Options) []string {
 	policy := newSkipPolicy(scenario, options)
 	var lines []string
 	for _, skip := range scenario.Skips {
-		line := skip.String()
-		limited := skip.HasLimit || policy.hasLimit(skip.Method, skip.Identifier)
-		if limited && policy.mustJudge(skip.Method) {
-			line += "; it has a limit, so the run is inconclusive without --allow-skip " + skip.Method
+		losesLimit := skip.Claim != nil && !policy.allows(skip.Method)
+		if skip.Whole {
+			losesLimit = policy.losesLimit(skip.Method, skip.Identifier)
 		}
-		lines = append(lines, line)
+		lines = append(lines, describeSkip(skip, losesLimit))
 	}
 	listed := map[string]bool{}
 	for _, call := range scenario.Calls() {
@@ -123,10 +104,17 @@ func ForeseenSkips(scenario *plan.Scenario, options Options) []string {
 		skip.Reason = policy.whyQueriesAreSkipped(call)
 		if skip.Reason != "" && !listed[call.String()] {
 			listed[call.String()] = true
-			lines = append(lines, skip.String())
+			lines = append(lines, describeSkip(skip, policy.losesLimit(skip.Method, skip.Identifier)))
 		}
 	}
 	return lines
+}
+
+func describeSkip(skip plan.Skip, losesLimit bool) string {
+	if !losesLimit {
+		return skip.String()
+	}
+	return fmt.Sprintf("%s; it has a limit, so the run is inconclusive without --allow-skip %s", skip, skip.Method)
 }
 
 // whyQueriesAreSkipped is empty if the call has no queries, or if they can be answered.
@@ -148,15 +136,4 @@ func startsProcess(scenario *plan.Scenario) bool {
 		_, ok := step.Action.(*steps.Process)
 		return ok
 	})
-}
-
-// unjudgedPart returns a skipped part that has a limit. An expectation that names no query is a limit on the skipped ones too.
-func unjudgedPart(result reports.Result) (reports.Check, bool) {
-	onAll := slices.ContainsFunc(result.Checks, func(c reports.Check) bool { return !c.Default && !strings.Contains(c.Expect, "query=") })
-	for _, check := range result.Checks {
-		if check.Verdict == reports.Skipped && (check.Metric != "" || onAll) {
-			return check, true
-		}
-	}
-	return reports.Check{}, false
 }

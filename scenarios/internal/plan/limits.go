@@ -1,0 +1,162 @@
+package plan
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/internal/userfile"
+	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/scenarios/internal/claims"
+)
+
+// Limit is a claim that a gather meets by judging it.
+type Limit struct {
+	Claim *claims.Claim
+	// Rule is the expectation, or nil for a limit in the params.
+	Rule *reports.Expectation
+}
+
+// limitKind is the tag `limit` on a field of a method's config.
+type limitKind string
+
+const (
+	noLimit limitKind = ""
+	// plainLimit is a limit for which zero is a value like any other, and nonzeroLimit one that a zero turns off.
+	plainLimit   limitKind = "true"
+	nonzeroLimit limitKind = "nonzero"
+	// timeoutLimit bounds a wait.
+	timeoutLimit limitKind = "timeout"
+	// limitSwitch says whether the other limits are enforced, or only reported.
+	limitSwitch limitKind = "switch"
+)
+
+// limitParam is a param that sets a limit.
+type limitParam struct {
+	*userfile.Node
+	kind limitKind
+}
+
+func limitKindOf(method framework.Method, field userfile.Field) limitKind {
+	return limitKind(method.ConfigType().FieldByIndex(field.Index).Tag.Get("limit"))
+}
+
+// limitParams returns those of the params that set a limit.
+func limitParams(method framework.Method, params *userfile.Node) []limitParam {
+	var limits []limitParam
+	for _, field := range paramFields(method) {
+		kind, param := limitKindOf(method, field), params.GetFold(field.Key)
+		if param != nil && kind != noLimit && kind != limitSwitch {
+			limits = append(limits, limitParam{param, kind})
+		}
+	}
+	return limits
+}
+
+// isLimit reports whether a param sets a limit, or enforces the limits. A timeout only bounds the wait for one.
+func isLimit(method framework.Method, param *userfile.Node) bool {
+	return slices.ContainsFunc(paramFields(method), func(field userfile.Field) bool {
+		kind := limitKindOf(method, field)
+		return strings.EqualFold(field.Key, param.Key) && kind != noLimit && kind != timeoutLimit
+	})
+}
+
+func isEmpty(n *userfile.Node) bool {
+	return n.IsNull() || n.Kind == userfile.Scalar && strings.TrimSpace(n.Text) == ""
+}
+
+func isZero(n *userfile.Node) bool {
+	if number, err := strconv.ParseFloat(n.Text, 64); err == nil {
+		return number == 0
+	}
+	duration, err := time.ParseDuration(n.Text)
+	return err == nil && duration == 0
+}
+
+// turnedOff reports whether the param is written, but sets no limit.
+func (p limitParam) turnedOff() bool {
+	return isEmpty(p.Node) || p.kind != plainLimit && isZero(p.Node)
+}
+
+// checkLimitValues refuses a limit that has lost its value. ClusterLoader2's configs write 0 or "" on purpose, for no limit.
+func (l *loader) checkLimitValues(m mention) {
+	for _, param := range limitParams(m.Method, m.written) {
+		switch {
+		case param.IsNull() || l.Strict && isEmpty(param.Node):
+			l.Failf(param.At, "%s has no value: give it one, or remove it", param.Key)
+		case l.Strict && param.kind == nonzeroLimit && isZero(param.Node):
+			l.Failf(param.At, "%s is 0, which does not limit anything to zero: give it a value above zero, or remove it", param.Key)
+		}
+	}
+}
+
+// enforceLimits turns a method's switch on if a strict file writes a limit, and says nothing of the switch.
+func (l *loader) enforceLimits(method framework.Method, params *userfile.Node) *userfile.Node {
+	writesLimit := slices.ContainsFunc(limitParams(method, params), func(p limitParam) bool { return p.kind != timeoutLimit })
+	if !l.Strict || !writesLimit {
+		return params
+	}
+	enforced := params.Copy()
+	for _, field := range paramFields(method) {
+		if limitKindOf(method, field) == limitSwitch && params.GetFold(field.Key).IsNull() {
+			enforced.Remove(field.Key)
+			enforced.Put(field.Key, &userfile.Node{At: params.At, Kind: userfile.Scalar, Text: "true"})
+		}
+	}
+	return enforced
+}
+
+func (l *loader) addLimit(call *Call, at Position, what string, rule *reports.Expectation) Limit {
+	return Limit{Claim: l.scenario.Claims.Add(reports.LimitClaim, at, call.String()+": "+what), Rule: rule}
+}
+
+// claimLimits lists the limits that a mention itself writes. Its params must have been bound.
+func (l *loader) claimLimits(m mention) []Limit {
+	var limits []Limit
+	for _, line := range m.lines {
+		limits = append(limits, l.addLimit(m.Call, line.at, line.rule.String(), &line.rule))
+	}
+	if m.Needs.LimitsOff {
+		return limits
+	}
+	written := slices.DeleteFunc(limitParams(m.Method, m.written), limitParam.turnedOff)
+	for _, param := range written {
+		what := param.Key
+		if param.Kind == userfile.Scalar {
+			what += " " + param.Text
+		}
+		limits = append(limits, l.addLimit(m.Call, param.At, what, nil))
+	}
+	if len(written) == 0 && m.Needs.HasLimit {
+		limits = append(limits, l.addLimit(m.Call, m.At, "its limits", nil))
+	}
+	return limits
+}
+
+// loadClaim is a load with the step that makes it.
+type loadClaim struct {
+	claim *claims.Claim
+	// measuredBy are the measurements of loads that run on the step's cluster during the step.
+	measuredBy []*lifecycle
+}
+
+// noteLoads takes the claims that a step has just listed.
+func (c *lifecycles) noteLoads(listed claims.List, cluster string) {
+	measuredBy := slices.DeleteFunc(c.measuring(), func(life *lifecycle) bool { return !life.Method.MeasuresLoad || life.Cluster != cluster })
+	for _, claim := range listed {
+		if claim.Kind == reports.LoadClaim {
+			c.loads = append(c.loads, loadClaim{claim, measuredBy})
+		}
+	}
+}
+
+// markOwnLimits tells each load which of its metrics the scenario judges. It comes last, as a gather may expect them.
+func (c *lifecycles) markOwnLimits() {
+	for _, load := range c.loads {
+		for _, life := range load.measuredBy {
+			load.claim.OwnLimits = append(load.claim.OwnLimits, life.expectedMetrics...)
+		}
+	}
+}
