@@ -170,7 +170,9 @@ measurements:
     kind: Pod
     namespace: $PREFIX-1
     rule: object.spec.containers.all(c, c.?env.orValue([]).all(e, e.?value.orValue("") == ""))
-- {method: ObjectCount, identifier: pods, params: {apiVersion: v1, kind: Pod, namespace: $PREFIX-1, where: has(object.spec.containers)}}
+- method: ObjectCount
+  identifier: pods
+  params: {apiVersion: v1, kind: Pod, namespace: $PREFIX-1, where: 'object.spec.containers.all(c, c.image == "pause")'}
 - method: Scrape
   params: {url: "http://$SERVER/metrics?token=` + inURL + `", metrics: [sessions]}
 steps:

@@ -35,13 +35,15 @@ type Process struct {
 	alive   context.Context
 	end     context.CancelFunc
 	working sync.WaitGroup
+	freezes freezeDetector
 
 	// These are guarded by the set's lock.
-	runs    []*run
-	failure error
+	runs      []*run
+	failure   error
+	afterStop []func()
 }
 
-// Failure is the fault of the program itself: a replica exited unasked, or did not turn ready.
+// Failure says that a replica exited unasked, or did not turn ready. That is the program's fault, unless Frozen is set.
 type Failure struct {
 	Process string
 	Replica int
@@ -50,10 +52,15 @@ type Failure struct {
 	// Log is the path of the replica's output, or empty if the set keeps none. Tail is its last lines.
 	Log  string
 	Tail []string
+	// Frozen is how long Plimsoll itself had just gone without CPU, which cut the process off from the API server.
+	Frozen time.Duration
 }
 
 func (f *Failure) Error() string {
 	text := fmt.Sprintf("process %s, replica %d, %s", f.Process, f.Replica, f.What)
+	if f.Frozen > 0 {
+		text += fmt.Sprintf(", but Plimsoll had just been frozen for %s, and passed on none of its requests", f.Frozen.Round(time.Second))
+	}
 	if f.Log != "" {
 		text += "; its log is " + f.Log
 	}
@@ -93,6 +100,7 @@ func (p *Process) start(ctx context.Context) error {
 	if taken {
 		return fmt.Errorf("a process named %q runs already", p.spec.Name)
 	}
+	p.working.Go(func() { p.freezes.run(p.alive) })
 	// Before the program runs, since its own first requests may need its webhooks.
 	if err := p.webhooks.begin(ctx); err != nil {
 		return err
@@ -231,6 +239,14 @@ func (p *Process) Wait(ctx context.Context) error {
 // Name is what measurements and faults call the process.
 func (p *Process) Name() string { return p.spec.Name }
 
+// IsNamedByWebhook reports whether a webhook has named the Service that the process stands in for.
+func (p *Process) IsNamedByWebhook() bool { return p.webhooks != nil && p.webhooks.named.Load() }
+
+// AfterStop has [Process.Stop] call f once, when the replicas have ended. [Process.Err] is final by then.
+func (p *Process) AfterStop(f func()) {
+	p.set.edit(func() { p.afterStop = append(p.afterStop, f) })
+}
+
 // LogPath is the file with a replica's output.
 func (p *Process) LogPath(replica int) string { return p.replicas[replica].log.Path() }
 
@@ -250,6 +266,11 @@ func (p *Process) Stop(ctx context.Context) error {
 	p.working.Wait()
 	for _, r := range p.replicas {
 		_ = r.log.Close() // a log that is not whole fails no run
+	}
+	var callbacks []func()
+	p.set.edit(func() { callbacks, p.afterStop = p.afterStop, nil })
+	for _, f := range callbacks {
+		f()
 	}
 	if p.proxy != nil {
 		p.proxy.Close()

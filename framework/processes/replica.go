@@ -52,6 +52,7 @@ type run struct {
 
 func (r *replica) failure(what string) *Failure {
 	failure := &Failure{Process: r.process.spec.Name, Replica: r.index, What: what, Tail: r.log.Tail()}
+	failure.Frozen = r.process.freezes.beat(time.Now())
 	if r.process.set.options.LogDir != "" {
 		failure.Log = r.log.Path()
 	}

@@ -54,6 +54,8 @@ type webhooks struct {
 	front net.Listener
 	// begun is set while objects may point at front, and unsettled until the API server is known to have seen that.
 	begun, unsettled atomic.Bool
+	// named is set once a webhook has named the Service.
+	named atomic.Bool
 }
 
 func newWebhooks(p *Process) (*webhooks, error) {
@@ -236,6 +238,7 @@ func (w *webhooks) redirect(object *unstructured.Unstructured) bool {
 		if service == nil || service.Namespace+"/"+service.Name != w.process.spec.Webhook.Service {
 			return nil
 		}
+		w.named.Store(true)
 		url := w.url() + ptr.Deref(service.Path, "/")
 		if ptr.Deref(now.URL, "") == url {
 			return nil

@@ -7,24 +7,24 @@ import (
 	"syscall"
 )
 
-// group is a process group, on a leash where there is a shell to run one.
+// group is a process group, with a watchdog where there is a shell to run one.
 type group struct {
-	id    int
-	leash *Leash
+	id       int
+	watchdog *Watchdog
 }
 
 func startInGroup(command *exec.Cmd) (*group, error) {
 	g := &group{}
 	// A minimal container has no shell, but its end takes all its processes anyway.
-	if leash, err := NewLeash(""); err == nil {
-		g.id, g.leash = leash.shell.Process.Pid, leash
+	if watchdog, err := NewWatchdog(""); err == nil {
+		g.id, g.watchdog = watchdog.shell.Process.Pid, watchdog
 	}
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: g.id}
 	if err := command.Start(); err != nil {
 		g.release()
 		return nil, err
 	}
-	if g.leash == nil {
+	if g.watchdog == nil {
 		g.id = command.Process.Pid
 	}
 	return g, nil
@@ -40,15 +40,15 @@ func (g *group) pause(paused bool) error {
 		return nil
 	}
 	g.signal(syscall.SIGSTOP)
-	if g.leash == nil {
+	if g.watchdog == nil {
 		return nil
 	}
-	return g.leash.shell.Process.Signal(syscall.SIGCONT) // a stopped shell would let the rest outlive this process
+	return g.watchdog.shell.Process.Signal(syscall.SIGCONT) // a stopped shell would let the rest outlive this process
 }
 
 func (g *group) release() {
 	g.kill()
-	g.leash.Release()
+	g.watchdog.Release()
 }
 
 func (g *group) signal(signal syscall.Signal) {

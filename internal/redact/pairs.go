@@ -124,6 +124,22 @@ func afterSpace(text string, at int) span {
 	return span{}
 }
 
+// afterQuotedFlag handles a list of arguments as JSON or Go prints it: "--password", "x".
+func afterQuotedFlag(text string, at int) span {
+	if at == 0 || text[at-1] != '"' {
+		return span{}
+	}
+	name := nameBefore(text, at)
+	if !isCredentialFlag(text[name.start:name.end]) {
+		return span{}
+	}
+	value, quoted := valueAt(text, skip(text, at+1, isBlank))
+	if !quoted || value.empty() || text[value.start] == '-' {
+		return span{}
+	}
+	return value
+}
+
 func isCredentialFlag(word string) bool {
 	return strings.HasPrefix(word, "-") && !strings.ContainsAny(word, "= ") && IsCredentialName(word)
 }

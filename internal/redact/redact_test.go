@@ -34,6 +34,7 @@ func TestShapesAreWithheld(t *testing.T) {
 		`https://hooks.slack.com/services/«T0/B0/xyz»`,
 		`host=db user=app password=«hunter2» port=1`, `Server=db;Pwd=«hunter2»;`, `password='«two words»'`, `password = «hunter2»`,
 		`+ PGPASSWORD=«x» psql`, `run --api-key=«abc» -v`, `run --token «a1b2c3d4» -v`, `curl -u me:«hunter2» x`,
+		`"Args":["--password","«abc»"]`,
 		`Authorization: Bearer «abc»`, `> authorization: Basic «dTpw» sent`, `X-Api-Key: «abc»`, `sent Bearer «canary-1»`,
 		`Cookie: «a=1; b=2»`, `map[Authorization:[Bearer «abc»]]`, `map[password:«hunter2» user:me]`,
 		`{"password":"«a\"b»","user":"me"}`, `"{\"clientSecret\": \"«abc»\"}"`, "db:\n  password: «swordfish»\n  port: 1",

@@ -43,6 +43,8 @@ func shapeAt(text string, at int) span {
 		return afterColon(text, at)
 	case ' ':
 		return afterSpace(text, at)
+	case ',':
+		return afterQuotedFlag(text, at)
 	case '@':
 		return beforeMySQLAddress(text, at)
 	case '-':

@@ -3,6 +3,7 @@ package tape
 import (
 	"bufio"
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -28,7 +29,8 @@ func (c *counter) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// Read calls each for every entry but the last. An entry's data lasts until the next call.
+// Read calls each for every entry of the journal. After an error other than ErrCut, none of them can be trusted.
+// An entry's data lasts until the next call.
 func Read(file io.Reader, each func(Entry) error) error {
 	packed := &counter{Reader: file}
 	decoder, err := zstd.NewReader(bufio.NewReader(packed), zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(8*window))
@@ -43,8 +45,8 @@ func Read(file io.Reader, each func(Entry) error) error {
 	}
 	for number := 1; ; number++ {
 		e, err := r.next()
-		if err == nil && e.Kind == Ended {
-			err = r.expectEnd()
+		if err == nil {
+			err = r.check(e)
 		}
 		if err == nil && inflatesTooFar(inflated.bytes, packed.bytes) {
 			err = fmt.Errorf("it inflates to more than %d times its size", maxRatio)
@@ -56,11 +58,36 @@ func Read(file io.Reader, each func(Entry) error) error {
 			return fmt.Errorf("the recording is corrupt at entry %d: %w", number, err)
 		case e.Kind == Ended:
 			return cutBy(string(e.Data))
+		case e.Kind == frameEnd:
+			continue
 		}
 		if err := each(e); err != nil {
 			return fmt.Errorf("entry %d: %w", number, err)
 		}
 	}
+}
+
+var errFrameMissing = errors.New("a frame is missing, or out of order")
+
+// check returns an error if an entry shows that the file is not whole.
+func (r *reader) check(e Entry) error {
+	switch {
+	case e.Kind == frameEnd:
+		if e.ID != r.frames {
+			return errFrameMissing
+		}
+		r.frames++
+	case e.Kind == Caught && r.version == 1:
+		// Version 1 does not number its frames. But an entry's time counts from the entry before,
+		// so after a missing frame a catch-up seems to end before it began.
+		var catchUp struct{ Began time.Time }
+		if json.Unmarshal(e.Data, &catchUp) == nil && catchUp.Began.After(e.At) {
+			return errFrameMissing
+		}
+	case e.Kind == Ended:
+		return r.expectEnd()
+	}
+	return nil
 }
 
 // expectEnd reads past the last entry, which also checks the last frame's checksum.
@@ -87,9 +114,12 @@ func cutBy(reason string) error {
 }
 
 type reader struct {
-	in   *bufio.Reader
-	last int64
-	data []byte
+	in      *bufio.Reader
+	version uint64
+	// frames counts those that have ended.
+	frames int
+	last   int64
+	data   []byte
 }
 
 func (r *reader) header() error {
@@ -110,6 +140,7 @@ func (r *reader) header() error {
 	if version > Version {
 		return fmt.Errorf("the recording has version %d, and this release reads up to %d: use a newer plimsoll", version, Version)
 	}
+	r.version = version
 	return nil
 }
 

@@ -10,7 +10,8 @@ import (
 const (
 	magic = "plimsoll recording\n"
 	// Version is the format that this release writes. It reads every earlier one too.
-	Version = 1
+	// Version 2 added the entries of kind frameEnd.
+	Version = 2
 
 	window = 1 << 20
 	// maxEntry is well above the largest object that an API server stores.
@@ -42,7 +43,8 @@ const (
 	Finished                  // the run's steps and its last gathers are over
 	Ended                     // the last entry, with the reason if it comes early
 	Acted                     // the run's steps are over, and its last gathers begin
-	lastKind  = Acted
+	frameEnd                  // a frame's number, from 0, by which a reader notices a missing frame
+	lastKind  = frameEnd
 )
 
 // Flags describe a Put or a Deleted.
@@ -78,3 +80,7 @@ func appendEntry(b []byte, e Entry, last int64) []byte {
 
 // inflatesTooFar guards a reader against a small file that unpacks to a huge one.
 func inflatesTooFar(inflated, packed int64) bool { return inflated > freeBytes+maxRatio*packed }
+
+func appendFrameEnd(b []byte, number int) []byte {
+	return appendEntry(b, Entry{Kind: frameEnd, ID: number, At: time.Unix(0, 0)}, 0)
+}

@@ -131,3 +131,40 @@ func TestARecordingThatPacksVeryWellStillOpens(t *testing.T) {
 		t.Errorf("read %d of %d entries: %v", got, count, err)
 	}
 }
+
+// frameList keeps each frame, as the writer gives one in each call.
+type frameList chan []byte
+
+func (l frameList) Write(frame []byte) (int, error) {
+	l <- slices.Clone(frame)
+	return len(frame), nil
+}
+
+func TestAMissingOrMisplacedFrameIsNoticed(t *testing.T) {
+	g, written := NewWithT(t), make(frameList, 1)
+	w, err := NewWriter(written, 1<<20, nil)
+	g.Expect(err).NotTo(HaveOccurred())
+	var frames [][]byte
+	for i := range 3 {
+		w.Add(Entry{Kind: Put, At: time.Unix(int64(i), 0), Data: make([]byte, window)}) // which fills a frame
+		frames = append(frames, <-written)
+	}
+	g.Expect(w.Close()).To(Succeed())
+	a, b, c, end := frames[0], frames[1], frames[2], <-written
+	g.Expect(read(slices.Concat(a, b, c, end))).To(HaveLen(3))
+	for _, damaged := range [][][]byte{{a, c, end}, {a, b, end}, {a, c, b, end}, {a, b, b, c, end}, {a, c}} {
+		_, err := read(slices.Concat(damaged...))
+		g.Expect(err).To(MatchError(errFrameMissing))
+	}
+}
+
+func TestAMissingFrameOfVersion1IsNoticedByItsTime(t *testing.T) {
+	g := NewWithT(t)
+	first := packed(appendEntry(binary.AppendUvarint([]byte(magic), 1), Entry{Kind: Put, At: time.Unix(1, 0)}, 0))
+	second := packed(appendEntry(nil, Entry{Kind: Put, At: time.Unix(3, 0)}, 1e9))
+	caught := appendEntry(nil, Entry{Kind: Caught, At: time.Unix(4, 0), Data: []byte(`{"Began": "1970-01-01T00:00:03.9Z"}`)}, 3e9)
+	last := packed(appendEntry(caught, Entry{Kind: Ended, At: time.Unix(0, 0)}, 0))
+	g.Expect(read(slices.Concat(first, second, last))).To(HaveLen(3))
+	_, err := read(slices.Concat(first, last))
+	g.Expect(err).To(MatchError(errFrameMissing))
+}

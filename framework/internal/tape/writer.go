@@ -37,6 +37,7 @@ type Writer struct {
 	// These belong to the goroutine that writes. written and inflated are the file's size, packed and unpacked.
 	frame             []byte
 	written, inflated int64
+	frames            int
 
 	mu      sync.Mutex
 	pending []byte
@@ -102,6 +103,7 @@ func (w *Writer) run() {
 		if len(batch) == 0 {
 			continue
 		}
+		batch = appendFrameEnd(batch, w.frames)
 		w.frame = w.encoder.EncodeAll(batch, w.appendPadding(w.frame[:0], len(batch)))
 		if w.written+int64(len(w.frame)) > w.limit-endRoom {
 			cut = fmt.Errorf("it reached its limit of %s", reports.Bytes.Format(float64(w.limit)))
@@ -112,6 +114,7 @@ func (w *Writer) run() {
 			return
 		}
 		w.written += int64(len(w.frame))
+		w.frames++
 		w.inflated += int64(len(batch))
 	}
 	w.stop(errors.Join(cut, w.writeEnd(cut)))
@@ -147,6 +150,7 @@ func (w *Writer) writeEnd(cut error) error {
 	if w.written == 0 {
 		batch = binary.AppendUvarint([]byte(magic), Version)
 	}
+	batch = appendFrameEnd(batch, w.frames)
 	end := Entry{Kind: Ended, At: time.Unix(0, 0)}
 	if cut != nil {
 		end.Data = []byte(cut.Error())

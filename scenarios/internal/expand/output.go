@@ -168,14 +168,13 @@ func Switch(text string) (on, ok bool) {
 	return i > 3, i >= 0
 }
 
-// test passes on the value of a condition.
-func (r *render) test(line int, value any) any {
-	if text, isText := value.(string); isText && r.Odd != nil {
-		if on, ok := Switch(text); ok && !on {
-			r.Odd(r.template.at(line).Errorf("the condition is the text %q, which counts as true: write false, without quotes", text))
-		}
+// test passes on the value of a condition. It refuses a text such as "off", which would count as true because it is not empty.
+func (r *render) test(line int, value any) (any, error) {
+	text, _ := value.(string)
+	if on, isSwitch := Switch(text); isSwitch && !on {
+		return nil, r.template.at(line).Errorf("the condition is the text %q, which would count as true: write false, without quotes", text)
 	}
-	return value
+	return value, nil
 }
 
 // print returns what an action writes for its value.

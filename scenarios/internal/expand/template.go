@@ -41,8 +41,6 @@ type Input struct {
 	Defer []string
 	// Missing is told of each action that prints a variable with no value. An error from it ends the render.
 	Missing func(error) error
-	// Odd, if set, is told of a condition that is true only because "off" is not empty.
-	Odd func(error)
 	// Failed, if set, is told of a function that fails, which then gives its zero value.
 	Failed func()
 	Random *rand.Rand

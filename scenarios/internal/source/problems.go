@@ -1,6 +1,7 @@
 package source
 
 import (
+	"fmt"
 	"errors"
 	"slices"
 	"strings"
@@ -96,7 +97,7 @@ func (p *Problems) lenience() func(error) {
 func (p *Problems) Decode(n *userfile.Node, into any) error {
 	decoder := &userfile.Decoder{Warn: p.lenience()}
 	if p.Strict { // ClusterLoader2's configs write 0 to ask for the default
-		decoder.Notice = p.Warn
+		decoder.Notice = func(err error) { p.Fail(n.At, fmt.Errorf("%w: leave the key out if that is meant", err)) }
 	}
 	return decoder.Decode(n, into)
 }

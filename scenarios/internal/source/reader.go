@@ -3,6 +3,7 @@
 package source
 
 import (
+	"regexp"
 	"fmt"
 	"io/fs"
 	"math/rand/v2"
@@ -118,7 +119,7 @@ func (r *Reader) render(t *expand.Template, in expand.Input, parser userfile.Par
 		return nil, nil, err
 	}
 	r.Seeded = r.Seeded || t.Random
-	in.Outside, in.Random, in.Include, in.Budget, in.Odd = r.untrusted, r.random, r.folder.include, &r.budget, r.Warn
+	in.Outside, in.Random, in.Include, in.Budget = r.untrusted, r.random, r.folder.include, &r.budget
 	out, err := t.Render(in)
 	if nodes, reads := in.Variables[NodesVariable]; err != nil && reads && strings.HasSuffix(err.Error(), "division by zero") {
 		err = fmt.Errorf("%w (.Nodes is %v: see --nodes)", err, nodes)
@@ -229,5 +230,26 @@ func (d *Draft) Finish() error {
 	if !d.reader.Strict {
 		d.Root.TakeOldBooleans()
 	}
-	return nil
+	return refuseMissingEvidence(d.Root)
+}
+
+// evidenceKey matches the keys of a measurement that say what is measured, or what the limit is.
+var evidenceKey = regexp.MustCompile(`(?i)selector$|^namespace|^name$|^kind$|^quer(y|ies)$|^expect$|threshold$`)
+
+// refuseMissingEvidence refuses a measurement's selector, query or limit into which a variable with no value was printed.
+// ClusterLoader2 lets that pass, but then the measurement sees nothing, and breaks no limit.
+func refuseMissingEvidence(root *userfile.Node) (err error) {
+	refuse := func(n *userfile.Node) {
+		if err == nil && strings.Contains(n.Text, expand.NoValue) {
+			err = unset(n.At.Errorf("a variable in this measurement has no value"))
+		}
+	}
+	root.Walk(func(step *userfile.Node) {
+		step.GetFold("measurements").Walk(func(n *userfile.Node) {
+			if evidenceKey.MatchString(n.Key) {
+				n.Walk(refuse)
+			}
+		})
+	})
+	return err
 }

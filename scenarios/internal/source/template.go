@@ -112,7 +112,7 @@ type copyOptions struct {
 func (t *ObjectTemplate) objects(o copyOptions) ([]*Object, error) {
 	name := t.basename + "-" + strconv.Itoa(o.index)
 	t.source.Seed(o.seed[0], o.seed[1])
-	out, err := t.render(name, o.namespace, o.index, o.warn, func(err error) error {
+	out, err := t.render(name, o.namespace, o.index, func(err error) error {
 		if t.strict {
 			return err
 		}
@@ -186,10 +186,10 @@ func variesBeyondPlace(document *userfile.Node) (varies bool) {
 	return varies
 }
 
-func (t *ObjectTemplate) render(name, namespace string, index int, warn func(error), missing func(error) error) (*expand.Output, error) {
+func (t *ObjectTemplate) render(name, namespace string, index int, missing func(error) error) (*expand.Output, error) {
 	in := t.input
 	in.Variables["Name"], in.Variables["Namespace"], in.Variables["Index"] = name, namespace, index
-	in.Missing, in.Odd = missing, warn
+	in.Missing = missing
 	for _, word := range []string{name, namespace} {
 		if word >= "a" && strings.Contains(word, "-") { // so it is text to YAML
 			in.Defer = append(in.Defer, word)
@@ -242,7 +242,7 @@ func placed(manifest *userfile.Node, name, namespace string) *userfile.Node {
 
 // RenderedKinds renders a copy only to read its kinds, and so allows missing variables.
 func (t *ObjectTemplate) RenderedKinds(namespace string) []metav1.TypeMeta {
-	out, err := t.render(t.basename+"-0", namespace, 0, func(error) {}, nil)
+	out, err := t.render(t.basename+"-0", namespace, 0, nil)
 	if err != nil {
 		return nil
 	}

@@ -11,18 +11,34 @@ import (
 	"github.com/plimsoll/plimsoll/internal/userfile"
 )
 
+// A variable that misses its template leaves a default in force, which may be a looser limit.
+// So one that nothing reads is an error. The exceptions are ClusterLoader2's habits: its configs share their overrides files
+// and pass on variables that nothing reads. There, only a near miss is an error.
+
 // setting is one place that sets a variable from outside.
 type setting struct {
 	name string
 	at   Position
-	from int
+	from settingSource
 }
 
+type settingSource int
+
 const (
-	fromFile = iota
+	fromFile settingSource = iota
 	fromEnvironment
 	fromFlag
 )
+
+func (s setting) String() string {
+	switch s.from {
+	case fromEnvironment:
+		return "$" + s.name
+	case fromFlag:
+		return "--set " + s.name
+	}
+	return fmt.Sprintf("%q", s.name)
+}
 
 func (r *Reader) set(s setting, value any) {
 	r.outside[s.name] = value
@@ -30,52 +46,95 @@ func (r *Reader) set(s setting, value any) {
 	eachScalar(s.name, value, r.Redactor.AddNamed)
 }
 
-// WarnOfUnusedSettings names the variables from outside that have reached no template. Call it last.
-// The environment serves many scenarios, so there it names only what looks like a slip.
-func (r *Reader) WarnOfUnusedSettings() {
+// CheckSettings records a problem for each variable from outside that has reached no template. Call it last.
+func (r *Reader) CheckSettings() {
 	read := slices.Sorted(maps.Keys(r.Variables()))
 	for _, s := range r.settings {
-		what := []string{fmt.Sprintf("%q", s.name), "$" + s.name, "--set " + s.name}[s.from]
+		report := r.Doubtf
+		if s.from == fromFlag {
+			report = r.Failf
+		}
+		meant := nearMiss(s.name, read, func(other string) bool { return r.isSetBeside(s, other) })
 		switch {
 		case s.name == NodesVariable:
-			r.Warnf(s.at, "%s has no effect: use --nodes", what)
-		case r.used[s.name], s.from == fromEnvironment && !slipFor(s.name, read, r.outside):
+			report(s.at, "%s has no effect: use --nodes", s)
+		case r.used[s.name] && r.outside[s.name] == nil:
+			r.Failf(s.at, "%s has no value: give it one, or leave it out to take the default", s)
+		case r.used[s.name]:
 		case slices.Contains(read, s.name):
-			r.Warnf(s.at, "%s has no effect, as the scenario gives that variable a value of its own", what)
-		default:
-			r.Warnf(s.at, "%s has no effect, as the scenario does not read it%s", what, userfile.Hint(s.name, read))
+			report(s.at, "%s has no effect, as the scenario gives that variable a value of its own", s)
+		case meant != "":
+			r.Failf(s.at, "%s has no effect, as the scenario does not read it; did you mean %q?", s, meant)
+		case s.from != fromEnvironment: // the environment serves many scenarios
+			report(s.at, "%s has no effect, as the scenario does not read it%s", s, userfile.Hint(s.name, read))
 		}
 	}
 }
 
-// WarnOfUnread names the variables, given under a key, that no template at or below a resolved path reads.
-// ClusterLoader2's configs pass many such, so in them it names only what looks like a slip.
-func (r *Reader) WarnOfUnread(given map[string]any, path string, where userfile.Source, key []string, builtIn ...string) {
+// isSetBeside reports whether a variable is set in the same place as a setting, which then was not meant for it.
+func (r *Reader) isSetBeside(s setting, name string) bool {
+	return slices.ContainsFunc(r.settings, func(other setting) bool {
+		return other.name == name && other.from == s.from && other.at.File == s.at.File
+	})
+}
+
+// CheckRead records a problem for each variable, given under a key, that no template at or below a resolved path reads.
+func (r *Reader) CheckRead(given map[string]any, path string, where userfile.Source, key []string, builtIn ...string) {
 	if len(given) == 0 {
 		return
 	}
+	read := r.variablesBelow(path)
+	isTaken := func(name string) bool {
+		_, isGiven := given[name]
+		return isGiven || slices.Contains(builtIn, name)
+	}
+	for _, name := range slices.Sorted(maps.Keys(given)) {
+		at := where.Of(append(slices.Clip(key), name)...)
+		unread := fmt.Sprintf("%q has no effect, as %s does not read it", name, cmp.Or(path, "an inline manifest"))
+		meant := nearMiss(name, read, isTaken)
+		switch {
+		case slices.Contains(builtIn, name):
+			r.Doubtf(at, "%q has no effect, as the phase sets that variable", name)
+		case slices.Contains(read, name):
+		case meant != "":
+			r.Failf(at, "%s; did you mean %q?", unread, meant)
+		case r.Strict:
+			r.Failf(at, "%s%s", unread, userfile.Hint(name, read))
+		}
+	}
+}
+
+// WarnOfUnread is CheckRead.
+func (r *Reader) WarnOfUnread(given map[string]any, path string, where userfile.Source, key []string, builtIn ...string) {
+	r.CheckRead(given, path, where, key, builtIn...)
+}
+
+// WarnOfUnusedSettings is replaced by CheckSettings.
+func (r *Reader) WarnOfUnusedSettings() { r.CheckSettings() }
+
+// variablesBelow lists the variables that the templates at or below a resolved path read.
+func (r *Reader) variablesBelow(path string) []string {
 	var read []string
 	for file, t := range r.templates {
-		if below, ok := strings.CutPrefix(file, path); path != "" && ok && (below == "" || os.IsPathSeparator(below[0])) {
+		below, hasPrefix := strings.CutPrefix(file, path)
+		if path != "" && hasPrefix && (below == "" || os.IsPathSeparator(below[0])) {
 			read = slices.AppendSeq(read, maps.Keys(t.Variables))
 		}
 	}
 	slices.Sort(read)
-	for _, name := range slices.Sorted(maps.Keys(given)) {
-		at := where.Of(append(slices.Clip(key), name)...)
-		switch {
-		case slices.Contains(builtIn, name):
-			r.Warnf(at, "%q has no effect, as the phase sets that variable", name)
-		case !slices.Contains(read, name) && (r.Strict || slipFor(name, read, given)):
-			r.Warnf(at, "%q has no effect, as %s does not read it%s", name, cmp.Or(path, "an inline manifest"), userfile.Hint(name, read))
-		}
-	}
+	return read
 }
 
-// slipFor reports whether a name is close to one that is read and not set.
-func slipFor(name string, read []string, set map[string]any) bool {
-	return slices.ContainsFunc(read, func(other string) bool {
-		_, isSet := set[other]
-		return !isSet && userfile.Near(name, other)
-	})
+// nearMiss returns the variable that a name was probably meant to be, or nothing.
+// It allows for a typing error, another letter case or separator, and a missing or extra CL2_.
+func nearMiss(name string, read []string, isTaken func(string) bool) string {
+	bare := func(name string) string {
+		return strings.NewReplacer("_", "", "-", "", ".", "").Replace(strings.TrimPrefix(strings.ToUpper(name), "CL2_"))
+	}
+	for _, other := range read {
+		if !isTaken(other) && (userfile.Near(name, other) || bare(name) == bare(other)) {
+			return other
+		}
+	}
+	return ""
 }

@@ -82,7 +82,7 @@ func (r *Reader) readFlag(pair string) error {
 	}
 	flag := setting{name: key, from: fromFlag}
 	if slices.Contains(r.settings, flag) && r.outside[key] != typed(value) {
-		r.Warn(fmt.Errorf("--set %s is given twice, and the last one counts", key))
+		return fmt.Errorf("--set %s is given twice, with different values", key)
 	}
 	r.set(flag, typed(value))
 	return nil
@@ -143,7 +143,7 @@ func (r *Reader) readSwitch(variables map[string]any, name, fallback string) {
 	if on, ok := expand.Switch(text); ok {
 		variables[name] = on
 	} else {
-		r.Warn(fmt.Errorf("%s is a switch, and any text but off, no or false counts as true", name))
+		r.Failf(Position{}, "%s is a switch: write true or false", name)
 	}
 }
 

@@ -17,15 +17,18 @@ import (
 	"github.com/plimsoll/plimsoll/internal/child"
 	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/scenarios/internal/claims"
 	"github.com/plimsoll/plimsoll/scenarios/internal/source"
 )
 
 // Exec is the `exec` step.
 type Exec struct {
-	Command    Command           `json:"command"    doc:"The program and its arguments, or one line for sh -c. It runs in the scenario's folder."`
+	Command    Command           `json:"command"    doc:"The program and its arguments, or a script for sh. A script ends at its first failing command, unless it says set +e. It runs in the scenario's folder."`
 	Env        map[string]string `json:"env"        doc:"More environment variables."`
 	Timeout    time.Duration     `json:"timeout"    default:"10m, and no limit in the background" doc:"How long it may take."`
 	Background bool              `json:"background" doc:"Go on at once, and end the command with the run."`
+
+	claim *claims.Claim
 }
 
 // Command is a program and its arguments. It is never empty in a loaded scenario.
@@ -59,14 +62,10 @@ func (e *Exec) Check(c *Check) (string, Action) {
 	}
 	for _, key := range []string{"KUBECONFIG", "PLIMSOLL_RUN_ID"} {
 		if _, set := e.Env[key]; set {
-			c.Warnf(c.Source.Of("exec", "env", key), "%s has no effect, as the run sets it", key)
+			c.Failf(c.Source.Of("exec", "env", key), "env cannot have %s, as the run sets it: set it inside the command", key)
 		}
 	}
 	words := e.Command
-	if losesFailures(e.Command.script()) {
-		c.Warnf(c.Source.Of("exec", "command"), "the command has several lines, and only the last can fail the step: "+
-			"begin it with set -e, or with set +e if that is meant")
-	}
 	if len(words) == 3 && words[0] == "sh" && words[1] == "-c" {
 		words = strings.Fields(words[2])
 	}
@@ -76,28 +75,21 @@ func (e *Exec) Check(c *Check) (string, Action) {
 	}
 	stateOf[declared](c).afterExec = true
 	program, _, _ := strings.Cut(words[0], "=")
+	e.claim = c.Claim(reports.CommandClaim, "exec "+program+" succeeds")
 	return "exec " + program, e
 }
 
-// script returns what the command gives a shell to run, or nothing.
-func (c Command) script() string {
-	if len(c) < 3 || c[1] != "-c" || !slices.Contains([]string{"sh", "bash", "dash", "zsh"}, filepath.Base(c[0])) {
-		return ""
+// scriptFlag is a shell's -c, alone or among other one-letter flags.
+var scriptFlag = regexp.MustCompile(`^-[a-zA-Z]*c[a-zA-Z]*$`)
+
+// arguments returns those to start the program with. A shell that is given a script gets -e, so that no failing line goes unnoticed.
+func (c Command) arguments() []string {
+	isShell := slices.Contains([]string{"sh", "bash", "dash", "ash", "ksh", "zsh"}, filepath.Base(c[0]))
+	script := slices.IndexFunc(c, scriptFlag.MatchString)
+	if !isShell || script < 0 {
+		return c[1:]
 	}
-	return c[2]
-}
-
-var (
-	setsErrexit = regexp.MustCompile(`(?m)^\s*set\s.*([-+][a-z]*e|errexit)`)
-	comment     = regexp.MustCompile(`(?m)^\s*#.*$`)
-	// continued is the end of a line whose command goes on.
-	continued = regexp.MustCompile(`(\\|&&|\|)\s*\n`)
-)
-
-// losesFailures reports whether a script has a line that can fail unnoticed.
-func losesFailures(script string) bool {
-	statements := strings.TrimSpace(continued.ReplaceAllString(comment.ReplaceAllString(script, ""), " "))
-	return strings.Contains(statements, "\n") && !setsErrexit.MatchString(script)
+	return slices.Concat(c[1:script], []string{"-e"}, c[script:])
 }
 
 // commandCount numbers the commands of a run.
@@ -126,6 +118,7 @@ func (e *Exec) Do(ctx context.Context, r *Run) error {
 	process, err := child.StartLogged(e.command(r, kubeconfig), log)
 	if err != nil {
 		recordEnd()
+		r.Evidence.Miss(e.claim, "it did not start")
 		return errors.Join(VerdictError{reports.Fail, err}, log.Close())
 	}
 	wait := func(ctx context.Context) error {
@@ -145,7 +138,7 @@ func (e *Exec) Do(ctx context.Context, r *Run) error {
 func (e *Exec) program() string { return filepath.Base(e.Command[0]) }
 
 func (e *Exec) command(r *Run, kubeconfig string) *exec.Cmd {
-	command := exec.Command(e.Command[0], e.Command[1:]...)
+	command := exec.Command(e.Command[0], e.Command.arguments()...)
 	command.Dir = r.Dir
 	command.Env = command.Environ()
 	for key, value := range e.Env {
@@ -162,9 +155,13 @@ func (e *Exec) wait(ctx context.Context, r *Run, process *child.Process, log *ch
 		r.Logf("the log of %s is not whole: %v", e.program(), err)
 	}
 	endedByRun := ctx.Err() != nil && errors.Is(err, context.Cause(ctx))
+	if err == nil || endedByRun && e.Background {
+		r.Evidence.Meet(e.claim)
+	}
 	if err == nil || endedByRun {
 		return ctx.Err()
 	}
+	r.Evidence.Miss(e.claim, err.Error())
 	if r.CommandOutput == nil {
 		showTail(r, log.Tail())
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/http"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -12,12 +13,15 @@ import (
 	"github.com/plimsoll/plimsoll/internal/errs"
 	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/scenarios/internal/claims"
 )
 
 // Process is the `process` step.
 type Process struct {
 	processes.Spec
 	cluster string
+	// lives and isNamed are its claims. isNamed is nil if it serves no webhooks.
+	lives, isNamed *claims.Claim
 }
 
 // declared is what the steps checked so far mean for a process.
@@ -43,6 +47,10 @@ func (p *Process) Check(c *Check) (string, Action) {
 		if !mayBeBuilt {
 			c.Fail(c.Source.Of("process", "command"), err)
 		}
+	}
+	p.lives = c.Claim(reports.ProcessClaim, "process "+p.Name+" lives until the run lets it go")
+	if p.Webhook != nil {
+		p.isNamed = c.Claim(reports.ProcessClaim, "a webhook names Service "+p.Webhook.Service)
 	}
 	return "process " + p.Name, p
 }
@@ -95,14 +103,64 @@ func (p *Process) Do(ctx context.Context, r *Run) error {
 	}
 	started, err := r.Processes().Start(ctx, p.Spec)
 	if err != nil {
+		r.Evidence.Miss(p.lives, "it did not start")
 		return explainFailure(r, err)
 	}
 	recordOutput(r, started.LogPath(0))
-	r.Go(UntilEnd, func(ctx context.Context) error { return explainFailure(r, started.Wait(ctx)) })
+	r.Go(UntilEnd, func(ctx context.Context) error {
+		err := started.Wait(ctx)
+		_, hasFailed := errs.As[*processes.Failure](err)
+		if hasFailed {
+			r.Evidence.Miss(p.lives, "it exited")
+		} else {
+			refusedBefore := refusals(r, p.Name)
+			started.AfterStop(func() { p.judgeCleanUp(r, started, refusedBefore) })
+		}
+		started.AfterStop(func() { p.judgeWebhook(r, started) })
+		return explainFailure(r, err)
+	})
 	return nil
 }
 
-// explainFailure shows the end of a failed replica's log as progress. It stays out of the report, as it may hold credentials.
+// judgeCleanUp fails the step if the process exited while the run's objects were removed, as in a handler of deletions.
+// Clean-up may also take away the process's own rights or its Lease. That is the run letting it go.
+func (p *Process) judgeCleanUp(r *Run, started *processes.Process, refusedBefore int64) {
+	exit := started.Err()
+	if exit == nil || refusals(r, p.Name) > refusedBefore {
+		r.Evidence.Meet(p.lives)
+		return
+	}
+	r.Evidence.Miss(p.lives, "it exited during clean-up")
+	judged, _ := errs.As[VerdictError](explainFailure(r, exit))
+	reason := "during clean-up: " + exit.Error()
+	r.Logf("%s  %s: %s", judged.Verdict, r.Step, reason)
+	r.Record(func(_ *reports.Report, step *reports.Step) { step.Verdict, step.Reason = judged.Verdict, reason })
+}
+
+// refusals counts a process's requests that failed for want of an account, a right or a Lease.
+// It leaves out refused creates, which any controller gets in a namespace that is being deleted.
+func refusals(r *Run, process string) (count int64) {
+	calls, _ := r.Processes().Calls(process)
+	for call, n := range calls {
+		isForbidden := call.Code == http.StatusForbidden
+		lostRights := call.Code == http.StatusUnauthorized || isForbidden && call.Verb != "create"
+		lostLease := call.Resource == "leases" && (isForbidden || call.Code == http.StatusNotFound)
+		if lostRights || lostLease {
+			count += n
+		}
+	}
+	return count
+}
+
+func (p *Process) judgeWebhook(r *Run, started *processes.Process) {
+	if started.IsNamedByWebhook() {
+		r.Evidence.Meet(p.isNamed)
+	} else {
+		r.Evidence.Miss(p.isNamed, "none did, so the webhooks of process "+p.Name+" were not tested")
+	}
+}
+
+// explainFailure gives a process's failure its verdict, and shows the end of the replica's log. The log stays out of the report.
 func explainFailure(r *Run, err error) error {
 	failure, ok := errs.As[*processes.Failure](err)
 	if !ok {
@@ -110,5 +168,8 @@ func explainFailure(r *Run, err error) error {
 	}
 	recordOutput(r, failure.Log)
 	showTail(r, failure.Tail)
+	if failure.Frozen > 0 {
+		return VerdictError{reports.Inconclusive, err}
+	}
 	return VerdictError{reports.Fail, err}
 }

@@ -36,8 +36,8 @@ type Program struct {
 
 // Group is the programs that run in one folder.
 type Group struct {
-	dir   string
-	leash *leash // nil if the programs outlive this process
+	dir      string
+	watchdog *watchdog // nil if the programs outlive this process
 
 	mu    sync.Mutex
 	exits map[string]chan string // how each child of this process ended
@@ -132,7 +132,7 @@ func (g *Group) spawn(name string) error {
 	// The user's ETCD_* and KWOK_* settings, proxies and home folder must not reach the programs.
 	cmd.Env = []string{"HOME=" + g.dir, "TMPDIR=" + g.dir, "PATH=" + os.Getenv("PATH")}
 	cmd.ExtraFiles = []*os.File{pidFile}
-	g.leash.Hold(cmd)
+	g.watchdog.Adopt(cmd)
 	if err := cmd.Start(); err != nil {
 		return fmt.Errorf("starting %s: %w", name, err)
 	}
@@ -262,12 +262,13 @@ func (g *Group) Destroy() error {
 	var errs []error
 	for _, entry := range entries {
 		if name, ok := strings.CutSuffix(entry.Name(), ".pid"); ok {
-			if err := g.stop(name); g.Running(name) {
+			err := g.stop(name)
+			if g.Running(name) {
 				errs = append(errs, err)
 			}
 		}
 	}
-	g.leash.Release()
+	g.watchdog.Release()
 	if len(errs) > 0 {
 		return errors.Join(errs...) // keep the process ids for another attempt
 	}

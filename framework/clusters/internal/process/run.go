@@ -11,18 +11,18 @@ import (
 // Run runs a command to its end. It and its children are killed when ctx or this process ends.
 // An error quotes the end of its output.
 func Run(ctx context.Context, cmd *exec.Cmd) error {
-	leash, err := newLeash("")
+	watchdog, err := newWatchdog("")
 	if err != nil {
 		return err
 	}
-	defer leash.Release()
+	defer watchdog.Release()
 	var output bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &output, &output
-	leash.Hold(cmd)
+	watchdog.Adopt(cmd)
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	defer context.AfterFunc(ctx, leash.Release)()
+	defer context.AfterFunc(ctx, watchdog.Release)()
 	switch err := cmd.Wait(); {
 	case err == nil:
 		return nil

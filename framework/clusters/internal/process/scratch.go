@@ -43,11 +43,11 @@ func Scratch(parent string) (*Group, error) {
 		return nil, errors.Join(err, os.RemoveAll(dir))
 	}
 	defer owner.Close()
-	leash, err := newLeash(dir, owner)
+	watchdog, err := newWatchdog(dir, owner)
 	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(dir))
 	}
 	g := Detached(dir)
-	g.leash = leash
+	g.watchdog = watchdog
 	return g, nil
 }

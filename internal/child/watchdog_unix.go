@@ -11,21 +11,21 @@ import (
 	"syscall"
 )
 
-// leashScript waits for the end of its input, which the kernel brings about when the owner dies, then removes the
+// watchdogScript waits for the end of its input, which the kernel brings about when the owner dies, then removes the
 // folder and kills its own process group. The line that it prints says that a signal to the group no longer ends it.
-const leashScript = `trap '' HUP INT TERM; echo; read -r _; [ -z "$1" ] || rm -rf -- "$1"; kill -s KILL 0`
+const watchdogScript = `trap '' HUP INT TERM; echo; read -r _; [ -z "$1" ] || rm -rf -- "$1"; kill -s KILL 0`
 
-// Leash is a shell that leads a process group, and kills it when this process ends. Unlike a parent-death signal it works
+// Watchdog is a shell that leads a process group, and kills it when this process ends. Unlike a parent-death signal it works
 // on macOS, and covers grandchildren. The group also keeps a terminal's Ctrl-C from programs that are still to be measured.
-type Leash struct {
+type Watchdog struct {
 	shell *exec.Cmd
 	input io.Closer
 	once  sync.Once
 }
 
-// NewLeash starts the shell. It keeps the held files open for as long as it lives, and at its end removes dir, if one is named.
-func NewLeash(dir string, held ...*os.File) (*Leash, error) {
-	shell := exec.Command("/bin/sh", "-c", leashScript, "plimsoll-leash", dir)
+// NewWatchdog starts the shell. It keeps the held files open for as long as it lives, and at its end removes dir, if one is named.
+func NewWatchdog(dir string, held ...*os.File) (*Watchdog, error) {
+	shell := exec.Command("/bin/sh", "-c", watchdogScript, "plimsoll-watchdog", dir)
 	shell.Env = []string{"PATH=/bin:/usr/bin:" + os.Getenv("PATH")}
 	shell.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	shell.ExtraFiles = held
@@ -41,11 +41,11 @@ func NewLeash(dir string, held ...*os.File) (*Leash, error) {
 		return nil, fmt.Errorf("starting the shell that cleans up after a kill: %w", err)
 	}
 	_, _ = io.ReadFull(ready, make([]byte, 1)) // a shell that has died still holds the group's id
-	return &Leash{shell: shell, input: input}, nil
+	return &Watchdog{shell: shell, input: input}, nil
 }
 
-// Hold makes a command start on the leash or, if that is nil, in a session of its own.
-func (l *Leash) Hold(command *exec.Cmd) {
+// Adopt makes a command start in the watchdog's group or, if that is nil, in a session of its own.
+func (l *Watchdog) Adopt(command *exec.Cmd) {
 	if l == nil {
 		command.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 		return
@@ -53,8 +53,8 @@ func (l *Leash) Hold(command *exec.Cmd) {
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: l.shell.Process.Pid}
 }
 
-// Release kills everything on the leash, which may be nil.
-func (l *Leash) Release() {
+// Release kills everything in the watchdog's group, which may be nil.
+func (l *Watchdog) Release() {
 	if l == nil {
 		return
 	}

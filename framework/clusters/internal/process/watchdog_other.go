@@ -14,9 +14,9 @@ func Supported() error {
 	return errors.New("local clusters and simulated nodes do not run on " + runtime.GOOS + "; use WSL, or an existing cluster")
 }
 
-type leash struct{}
+type watchdog struct{}
 
-func newLeash(string, ...*os.File) (*leash, error) { return nil, Supported() }
-func (*leash) Hold(*exec.Cmd)                      {}
-func (*leash) Release()                            {}
-func lockForChild(string) (*os.File, error)        { return nil, Supported() }
+func newWatchdog(string, ...*os.File) (*watchdog, error) { return nil, Supported() }
+func (*watchdog) Adopt(*exec.Cmd)                        {}
+func (*watchdog) Release()                               {}
+func lockForChild(string) (*os.File, error)              { return nil, Supported() }

@@ -13,9 +13,11 @@ import (
 // Supported says why programs cannot be run on this system, or returns nil.
 func Supported() error { return nil }
 
-type leash = child.Leash
+type watchdog = child.Watchdog
 
-func newLeash(dir string, held ...*os.File) (*leash, error) { return child.NewLeash(dir, held...) }
+func newWatchdog(dir string, held ...*os.File) (*watchdog, error) {
+	return child.NewWatchdog(dir, held...)
+}
 
 // lockForChild returns an empty, locked file. The lock lasts while any process has that handle open.
 func lockForChild(path string) (*os.File, error) {
