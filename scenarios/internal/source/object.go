@@ -172,7 +172,7 @@ func (r *Reader) manifestsOf(file string, values map[string]any) ([]*Object, err
 }
 
 func (r *Reader) manifestDocuments(file string, values map[string]any) ([]*userfile.Node, error) {
-	parser := userfile.Parser{Warn: r.Warn, Budget: &r.manifestValues}
+	parser := userfile.Parser{Budget: &r.manifestValues}
 	if values != nil && isKustomization(file) {
 		return nil, Position{File: file}.Errorf("a kustomization takes no values: its files are not templates")
 	}

@@ -1,8 +1,9 @@
 package source
 
 import (
-	"fmt"
 	"errors"
+	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -24,6 +25,8 @@ type Problems struct {
 	Strict bool
 	// Warnings are ready to print.
 	Warnings []string
+	// Misplaced tells a key at the wrong indentation from an unknown one. See [userfile.Decoder].
+	Misplaced func(t reflect.Type, key string) bool
 
 	errors []error
 }
@@ -95,7 +98,7 @@ func (p *Problems) lenience() func(error) {
 
 // Decode fills a struct. An unknown key is a doubt.
 func (p *Problems) Decode(n *userfile.Node, into any) error {
-	decoder := &userfile.Decoder{Warn: p.lenience()}
+	decoder := &userfile.Decoder{Warn: p.lenience(), Misplaced: p.Misplaced}
 	if p.Strict { // ClusterLoader2's configs write 0 to ask for the default
 		decoder.Notice = func(err error) { p.Fail(n.At, fmt.Errorf("%w: leave the key out if that is meant", err)) }
 	}

@@ -3,11 +3,11 @@
 package source
 
 import (
-	"regexp"
 	"fmt"
 	"io/fs"
 	"math/rand/v2"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"github.com/plimsoll/plimsoll/internal/redact"
@@ -141,7 +141,7 @@ func (r *Reader) Documents(file string) ([]*userfile.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	parser := userfile.Parser{Warn: r.Warn, Budget: &r.manifestValues}
+	parser := userfile.Parser{Budget: &r.manifestValues}
 	documents, out, err := r.render(t, expand.Input{Missing: r.doubtUnset}, parser)
 	for _, document := range documents {
 		out.Fill(document)
@@ -181,7 +181,7 @@ func (r *Reader) Draft(file string, params map[string]any, persist bool) (*Draft
 	if persist {
 		in.Failed = func() { d.Incomplete = true }
 	}
-	documents, out, err := r.render(t, in, userfile.Parser{Warn: d.doubt, Budget: &r.scenarioValues})
+	documents, out, err := r.render(t, in, userfile.Parser{Budget: &r.scenarioValues})
 	if len(documents) > 1 {
 		d.doubt(documents[1].At.Errorf("a second YAML document starts here, but only the first is read"))
 	}
@@ -214,7 +214,7 @@ func (d *Draft) Held(n *userfile.Node) []string { return d.out.Held(n.String()) 
 // Embedded parses the YAML in a scalar, which as a block starts on the line after its key.
 func (d *Draft) Embedded(n *userfile.Node) ([]*userfile.Node, error) {
 	sourceLine := func(line int) int { return n.At.Line + line*min(strings.Count(n.Text, "\n"), 1) }
-	return userfile.Parser{Warn: d.doubt, SourceLine: sourceLine, Budget: &d.reader.scenarioValues}.Parse(n.At.File, []byte(n.Text))
+	return userfile.Parser{SourceLine: sourceLine, Budget: &d.reader.scenarioValues}.Parse(n.At.File, []byte(n.Text))
 }
 
 // Finish puts in the values from outside, and rules on the doubts.

@@ -130,7 +130,7 @@ func (t *ObjectTemplate) objects(o copyOptions) ([]*Object, error) {
 		}
 		return objects, nil
 	}
-	documents, err := t.parse(out, o.warn)
+	documents, err := t.parse(out)
 	if err != nil {
 		return nil, err
 	}
@@ -198,9 +198,9 @@ func (t *ObjectTemplate) render(name, namespace string, index int, missing func(
 	return t.template.Render(in)
 }
 
-func (t *renderer) parse(out *expand.Output, warn func(error)) ([]*userfile.Node, error) {
+func (t *renderer) parse(out *expand.Output) ([]*userfile.Node, error) {
 	if !out.Same(t.last) {
-		parsed, err := out.Parse(userfile.Parser{Warn: warn})
+		parsed, err := out.Parse(userfile.Parser{})
 		if err != nil {
 			return nil, err
 		}
@@ -246,8 +246,8 @@ func (t *ObjectTemplate) RenderedKinds(namespace string) []metav1.TypeMeta {
 	if err != nil {
 		return nil
 	}
-	documents, _ := t.parse(out, func(error) {}) // a failure gives no kinds
-	t.last = nil                                 // so that a sample parses again, and warns
+	documents, _ := t.parse(out) // a failure gives no kinds
+	t.last = nil                 // so that a sample is checked afresh
 	return kindsOf(documents)
 }
 

@@ -52,7 +52,7 @@ func (r *Reader) readOverrides(file string) error {
 	if err != nil {
 		return err
 	}
-	root, err := userfile.Parser{Warn: r.Warn}.ParseOne(file, data)
+	root, err := userfile.Parser{}.ParseOne(file, data)
 	if err != nil {
 		return err
 	}
