@@ -53,6 +53,7 @@ func newLoader(options Options) *loader {
 		skipped: map[Skip]bool{},
 	}
 	l.Warnings, l.ClusterFlag = slices.Clone(options.Warnings), options.Cluster.Provider
+	l.Misplaced = misplacedKeys(options.Methods)
 	l.scenario = &Scenario{Seed: options.Seed, Redactor: l.Redactor, file: l.file}
 	l.lifecycles = &lifecycles{loader: l, open: map[Key]*lifecycle{}}
 	return l
