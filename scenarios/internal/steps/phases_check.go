@@ -147,7 +147,7 @@ func (entry *BundleEntry) check(c *Check, earlier *checkedPhases, phase *Planned
 		c.Fail(entry.At, source.ReferredFrom(entry.Source.Of("objectTemplatePath"), "object template", err))
 		return e
 	}
-	c.WarnOfUnread(entry.TemplateFillMap, file, entry.Source, []string{"templateFillMap"}, source.ObjectVariables()...)
+	c.CheckRead(entry.TemplateFillMap, file, entry.Source, []string{"templateFillMap"}, source.ObjectVariables()...)
 
 	namespace, namespaces := phase.extent()
 	key := entryKey{c.Cluster.Name, namespace, entry.Basename, file}
