@@ -9,6 +9,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
@@ -35,6 +36,8 @@ type Fault struct {
 	processes *processes.Set
 	ownsPod   OwnsPod
 	onProcess *processFault
+	// hit is set once a fault that may miss has changed something.
+	hit *atomic.Bool
 }
 
 // Target is a node, pod, component or replica that a fault acts on.
@@ -69,7 +72,7 @@ func OnSharedCluster(owns OwnsPod) Option {
 //
 // Unless the spec has Force, Plan returns a [PodLossError] if the fault would destroy somebody else's pod for good.
 func Plan(ctx context.Context, cluster clusters.Cluster, spec Spec, runID string, options ...Option) (*Fault, error) {
-	f := &Fault{Spec: spec, Run: runID, ID: rand.String(6), OwnCluster: cluster.Disposable()}
+	f := &Fault{Spec: spec, Run: runID, ID: rand.String(6), OwnCluster: cluster.Disposable(), hit: new(atomic.Bool)}
 	for _, option := range options {
 		option(f)
 	}
@@ -89,11 +92,6 @@ func Plan(ctx context.Context, cluster clusters.Cluster, spec Spec, runID string
 	return f, nil
 }
 
-// PlanWith is [Plan] with [WithProcesses].
-func PlanWith(ctx context.Context, cluster clusters.Cluster, running *processes.Set, spec Spec, runID string) (*Fault, error) {
-	return Plan(ctx, cluster, spec, runID, WithProcesses(running))
-}
-
 // Apply makes the fault happen, and does not wait for Spec.Duration. Call Undo even if it fails.
 func (f *Fault) Apply(ctx context.Context, cluster clusters.Cluster) error {
 	return f.on(ctx, cluster, func(ctx context.Context, a *action) error {
@@ -104,14 +102,46 @@ func (f *Fault) Apply(ctx context.Context, cluster clusters.Cluster) error {
 	})
 }
 
+// mayMiss picks the faults that can be applied without an error, and yet change nothing. Those note their own hits.
+func (s Spec) mayMiss() bool { return s.DeletesPods() || s.Type == APITraffic || s.AfterWrites > 0 }
+
+func (f *Fault) noteHit() {
+	if f.hit != nil {
+		f.hit.Store(true)
+	}
+}
+
+// Missed returns an error if a fault that was applied has changed nothing so far, and so has tested nothing.
+func (f *Fault) Missed() error {
+	switch {
+	case !f.Spec.mayMiss() || f.hit == nil || f.hit.Load():
+		return nil
+	case f.Spec.DeletesPods():
+		return fmt.Errorf("%s never happened: the pods had gone already", f)
+	case f.Spec.Type == APITraffic:
+		return fmt.Errorf("%s never happened: the process had no request or watch for it to disturb", f)
+	}
+	return fmt.Errorf("%s never happened: afterWrites is %d, and the process made fewer", f, f.Spec.AfterWrites)
+}
+
+// AwaitStart returns once an applied fault is in force. That is at once, unless the fault has AfterWrites.
+func (f *Fault) AwaitStart(ctx context.Context) error {
+	if f.Spec.AfterWrites == 0 || f.onProcess == nil {
+		return nil
+	}
+	select {
+	case <-f.onProcess.killed:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
 // Hold returns nil once an applied fault has lasted its Duration, which with AfterWrites counts from the kill.
 // With no Duration it waits for ctx to end.
 func (f *Fault) Hold(ctx context.Context) error {
-	if f.Spec.AfterWrites > 0 && f.onProcess != nil {
-		select {
-		case <-f.onProcess.killed:
-		case <-ctx.Done():
-		}
+	if err := f.AwaitStart(ctx); err != nil {
+		return err
 	}
 	return times.Wait(ctx, cmp.Or(f.Spec.Duration, math.MaxInt64))
 }
@@ -143,6 +173,9 @@ func (f *Fault) String() string {
 
 // Aftermath is the line to log after Undo. It says what Undo cannot bring back.
 func (f *Fault) Aftermath() string {
+	if err := f.Missed(); err != nil {
+		return err.Error()
+	}
 	switch {
 	case f.Spec.DeletesPods():
 		return fmt.Sprintf("over: %s (only a controller replaces a deleted pod)", f)

@@ -263,6 +263,9 @@ func deletePods(r rig) {
 	r.await(r.pods, "a3", "b1")
 	r.pod("a1", "")
 	r.check(stale.Apply(r.Context(), r.cluster)) // its pod has gone, and the namesake is spared
+	if stale.Missed() == nil {
+		r.Error("a fault that deleted no pod counts as a hit")
+	}
 	r.await(r.pods, "a1", "a3", "b1")
 	r.refuses(faults.Spec{Type: faults.DeletePods, Namespace: r.ns, Selector: "app=c"}, "found no live pods in "+r.ns)
 }

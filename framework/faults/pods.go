@@ -127,5 +127,9 @@ func (a *action) deletePod(ctx context.Context, t Target, force bool) error {
 	if force {
 		options.GracePeriodSeconds = new(int64)
 	}
-	return unlessGone(a.core.Pods(t.Namespace).Delete(ctx, t.Name, *options))
+	err := a.core.Pods(t.Namespace).Delete(ctx, t.Name, *options)
+	if err == nil {
+		a.noteHit()
+	}
+	return unlessGone(err)
 }

@@ -130,6 +130,7 @@ func (a *action) killProcess(context.Context) (err error) {
 			return // Missed reports that the kill never came
 		}
 		p.killedAt, p.killedReplica = time.Now(), replica
+		a.noteHit()
 		close(p.killed)
 	})
 	return err
@@ -140,6 +141,7 @@ func (a *action) disturbTraffic(context.Context) error {
 	return a.onProcess.applyToAll(func(process *processes.Process, replica int) (undoFunc, error) {
 		stop := process.Disturb(processes.Traffic{
 			Replica: replica, Delay: s.Delay, FailRate: s.FailRate, Code: s.Code, CutWatches: s.CutWatches, WatchDelay: s.WatchDelay,
+			Hit: a.noteHit,
 		})
 		return func(context.Context) error {
 			stop()
@@ -182,15 +184,6 @@ func (f *Fault) DelayedKill() (at time.Time, replica Target, happened bool) {
 	default:
 		return time.Time{}, Target{}, false
 	}
-}
-
-// Missed returns an error if the writes that a fault waited for have not come, so that it has tested nothing.
-func (f *Fault) Missed() error {
-	_, _, happened := f.DelayedKill()
-	if happened || f.Spec.AfterWrites == 0 {
-		return nil
-	}
-	return fmt.Errorf("%s never happened: afterWrites is %d, and the process made fewer", f, f.Spec.AfterWrites)
 }
 
 func (s Spec) replicaTarget(index int) Target {

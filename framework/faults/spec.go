@@ -63,6 +63,12 @@ func (s Spec) Blocks() bool { return s.Duration > 0 && !s.Background && s.AfterW
 // DeletesPods reports whether the fault only deletes pods, and so has nothing to undo.
 func (s Spec) DeletesPods() bool { return s.Type == DeletePods || s.Type == DeleteLeaseHolder }
 
+// StopsAPIServer reports whether the fault takes the API server down.
+func (s Spec) StopsAPIServer() bool {
+	component, _ := s.component() // empty for any other type
+	return component == clusters.APIServer
+}
+
 // Validate returns all that is wrong with the spec.
 func (s Spec) Validate() error {
 	behavior, err := behaviorOf(s.Type)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -18,6 +19,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/internal/kube"
+	"github.com/plimsoll/plimsoll/internal/times"
 )
 
 const (
@@ -63,6 +65,10 @@ type group struct {
 type holder struct {
 	stop    chan struct{}
 	stopped chan struct{}
+	// progress is that of the step which created the lease.
+	progress *Progress
+	// leaseGone says that somebody has deleted the lease. Read it only once stopped is closed.
+	leaseGone bool
 }
 
 // New returns a fleet that holds nothing yet. It sends no request.
@@ -83,43 +89,42 @@ func New(config *rest.Config, options Options) (*Fleet, error) {
 
 // Apply runs one step. It returns once the new leases exist and, unless the step
 // has an After, the abandoned ones have had their last renewal. Renewals go on until Close.
-func (f *Fleet) Apply(ctx context.Context, spec Spec) error {
+func (f *Fleet) Apply(ctx context.Context, spec Spec) (*Progress, error) {
 	if err := spec.Validate(); err != nil {
-		return err
+		return nil, err
 	}
 	spec = spec.withDefaults()
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.ctx.Err() != nil {
-		return fmt.Errorf("cannot %s: the fleet is closed", spec)
+		return nil, fmt.Errorf("cannot %s: the fleet is closed", spec)
 	}
 	key := types.NamespacedName{Namespace: spec.Namespace, Name: spec.Name}
 	if f.groups[key] == nil {
 		f.groups[key] = &group{}
 	}
 	g := f.groups[key]
-	if err := f.hold(ctx, g, spec); err != nil {
-		return err
+	progress := &Progress{leases: spec.Count, period: spec.RenewEvery}
+	if err := f.hold(ctx, g, spec, progress); err != nil {
+		return nil, err
 	}
 
 	keep := len(g.holders) - spec.Abandon
 	if keep < 0 {
-		return fmt.Errorf("cannot %s: %d are held", spec, len(g.holders))
+		return nil, fmt.Errorf("cannot %s: %d are held", spec, len(g.holders))
 	}
 	abandoned := g.holders[keep:]
 	g.holders = g.holders[:keep:keep]
 	if spec.After == 0 {
-		abandon(abandoned)
-		return nil
+		abandon(abandoned, progress)
+		return progress, nil
 	}
 	f.workers.Go(func() {
-		select {
-		case <-time.After(spec.After):
-			abandon(abandoned)
-		case <-f.ctx.Done():
+		if times.Sleep(f.ctx, spec.After) {
+			abandon(abandoned, progress)
 		}
 	})
-	return nil
+	return progress, nil
 }
 
 // Close ends all renewals and waits for them. It may be repeated.
@@ -131,16 +136,19 @@ func (f *Fleet) Close() {
 	f.client.Close()
 }
 
-func abandon(holders []*holder) {
+func abandon(holders []*holder, progress *Progress) {
 	for _, h := range holders {
 		close(h.stop)
 	}
 	for _, h := range holders {
 		<-h.stopped
+		if !h.leaseGone {
+			progress.abandoned.Add(1)
+		}
 	}
 }
 
-func (f *Fleet) hold(ctx context.Context, g *group, spec Spec) error {
+func (f *Fleet) hold(ctx context.Context, g *group, spec Spec, progress *Progress) error {
 	first := g.made
 	g.made += spec.Count
 	holders := make([]*holder, spec.Count)
@@ -153,7 +161,7 @@ func (f *Fleet) hold(ctx context.Context, g *group, spec Spec) error {
 			if err != nil {
 				return err
 			}
-			h := &holder{stop: make(chan struct{}), stopped: make(chan struct{})}
+			h := &holder{stop: make(chan struct{}), stopped: make(chan struct{}), progress: progress}
 			holders[i] = h
 			// First renewals are spread over the period, so that the fleet does not write in bursts.
 			delay := time.Duration(float64(spec.RenewEvery) * float64(i+1) / float64(spec.Count))
@@ -235,6 +243,9 @@ func (f *Fleet) send(ctx context.Context, want *coordinationv1.Lease) (*coordina
 func (f *Fleet) renewUntilStopped(h *holder, lease *coordinationv1.Lease, delay, period time.Duration) {
 	defer close(h.stopped)
 	namespace, name, uid := lease.Namespace, lease.Name, lease.UID
+	started := time.Now()
+	due := started.Add(delay)
+	defer func() { h.progress.noteEnd(started, due) }()
 	timer := time.NewTimer(delay)
 	defer timer.Stop()
 	for {
@@ -246,10 +257,24 @@ func (f *Fleet) renewUntilStopped(h *holder, lease *coordinationv1.Lease, delay,
 			return
 		}
 		timer.Reset(period)
-		if apierrors.IsNotFound(f.renew(namespace, name, uid)) {
+		err := f.renew(namespace, name, uid)
+		switch {
+		case err == nil:
+			h.progress.noteRenewal(due)
+			due = time.Now().Add(period)
+		case isGone(err):
+			h.leaseGone = true
 			return
+		case !kube.Unanswered(err) && !kube.Denied(err): // a server that is starting denies everything for a moment
+			h.progress.noteRefusal(fmt.Errorf("renew lease %s/%s: %w", namespace, name, err))
 		}
 	}
+}
+
+// isGone reports whether a renewal failed because the lease has been deleted, and perhaps replaced by one with another UID.
+func isGone(err error) bool {
+	replaced := apierrors.IsConflict(err) || apierrors.IsInvalid(err) && strings.Contains(err.Error(), "metadata.uid")
+	return replaced || apierrors.IsNotFound(err)
 }
 
 func (f *Fleet) renew(namespace, name string, uid types.UID) error {

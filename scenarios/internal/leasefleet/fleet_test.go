@@ -77,13 +77,13 @@ func TestFleet(t *testing.T) {
 
 	proxy.LoseReplies(2)
 	hold := leasefleet.Spec{Namespace: namespace, Count: 3, Labels: map[string]string{"app": "server"}, RenewEvery: 100 * time.Millisecond, Abandon: 1}
-	if err := fleet.Apply(t.Context(), hold); err != nil || created.Load() != 3 {
+	if _, err := fleet.Apply(t.Context(), hold); err != nil || created.Load() != 3 {
 		t.Fatalf("with two replies lost, %d leases were reported: %v", created.Load(), err)
 	}
 	if renewing("server-2") {
 		t.Error("the abandoned lease is still renewed")
 	}
-	if err := fleet.Apply(t.Context(), leasefleet.Spec{Namespace: namespace, Abandon: 1, After: 200 * time.Millisecond}); err != nil {
+	if _, err := fleet.Apply(t.Context(), leasefleet.Spec{Namespace: namespace, Abandon: 1, After: 200 * time.Millisecond}); err != nil {
 		t.Fatal(err)
 	}
 	testcluster.Eventually(t, func() error {
@@ -92,7 +92,7 @@ func TestFleet(t *testing.T) {
 		}
 		return nil
 	})
-	if err := fleet.Apply(t.Context(), leasefleet.Spec{Namespace: namespace, Abandon: 2}); err == nil || !strings.Contains(err.Error(), "1 are held") {
+	if _, err := fleet.Apply(t.Context(), leasefleet.Spec{Namespace: namespace, Abandon: 2}); err == nil || !strings.Contains(err.Error(), "1 are held") {
 		t.Errorf("abandoning more than are held gave %v", err)
 	}
 
@@ -106,7 +106,7 @@ func TestFleet(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer other.Close()
-	if err := other.Apply(t.Context(), hold); !apierrors.IsAlreadyExists(err) {
+	if _, err := other.Apply(t.Context(), hold); !apierrors.IsAlreadyExists(err) {
 		t.Errorf("holding another fleet's leases gave %v", err)
 	}
 	if claimed.Load() != refused.Load() {

@@ -16,7 +16,7 @@ func (l *loader) resolve() {
 	l.resolveClusters()
 	l.resolveNamespaces()
 	steps.CheckTuningSets(&l.Problems, f.TuningSets)
-	f.ChaosMonkey.Check(&l.Problems)
+	f.ChaosMonkey.Check(&l.Problems, &s.Claims)
 	l.resolveDependencies()
 	s.Name, s.Description = f.Name, strings.TrimSpace(f.Description)
 	s.Requires, s.ChaosMonkey = f.Requires, f.ChaosMonkey

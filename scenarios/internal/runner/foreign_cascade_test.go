@@ -258,13 +258,13 @@ func TestNothingIsForeignOnAClusterThatTheRunMade(t *testing.T) {
 	b.write("role.yaml", "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: 'system:heapster'}}")
 	report, err := scenarios.Run(t.Context(), b.load(`apiVersion: plimsoll/v1
 name: test
-cluster: {provider: local, nodes: 1}
+clusters: [{name: main, provider: local, nodes: 1}]
 steps:
 - apply: {path: system.yaml}
 - delete: {path: role.yaml}
 `), scenarios.RunOptions{})
 	b.must(err)
-	if report.Verdict != reports.Pass || len(report.Warnings) > 0 {
-		t.Errorf("got %s (%s), with warnings %q", report.Verdict, report.Reason, report.Warnings)
+	if report.Verdict != reports.Pass {
+		t.Errorf("got %s (%s)", report.Verdict, report.Reason)
 	}
 }

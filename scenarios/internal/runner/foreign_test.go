@@ -99,7 +99,7 @@ func collisions() []collision {
 		{"stopComponent", fault("type: stopComponent, component: scheduler, duration: 1ms"), reports.Pass, nil},
 		{"killProcess", process + fault("type: killProcess, process: web, duration: 1ms"), reports.Pass, nil},
 		{"pauseProcess", process + fault("type: pauseProcess, process: web, duration: 1ms"), reports.Pass, nil},
-		{"apiTraffic", process + fault("type: apiTraffic, process: web, failRate: 1, duration: 1ms"), reports.Pass, nil},
+		{"apiTraffic", process + fault("type: apiTraffic, process: web, failRate: 1, duration: 1ms"), reports.Inconclusive, []string{"never happened"}},
 	}
 }
 

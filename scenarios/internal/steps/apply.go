@@ -59,13 +59,13 @@ func (a *Apply) Check(c *Check) (string, Action) {
 		return "", nil
 	}
 	manifests, err := a.read(c, at)
-	a.warnOfMisspeltKinds(c, manifests)
+	a.checkSkipKinds(c, manifests)
 	manifests = slices.DeleteFunc(slices.Clone(manifests), func(o *source.Object) bool { return slices.Contains(a.SkipKinds, o.Kind) })
 	c.Fail(at, err)
 	if err == nil && len(manifests) == 0 {
 		c.Failf(at, "there are no objects in %s", cmp.Or(a.Path, "manifest"))
 	}
-	c.WarnOfUnread(a.Values, c.Resolve(a.Path), c.Source, []string{"apply", "values"})
+	c.CheckRead(a.Values, c.Resolve(a.Path), c.Source, []string{"apply", "values"})
 	return a.stepName(manifests), &Applying{Namespace: a.Namespace, Existing: a.Existing, Objects: manifests}
 }
 
@@ -88,17 +88,18 @@ func (a *Apply) stepName(manifests []*source.Object) string {
 	return name
 }
 
-// warnOfMisspeltKinds warns of a kind in skipKinds that no manifest has, if a manifest's kind is spelt nearly the same.
+// checkSkipKinds refuses a kind that no manifest has, if it is not built in and a manifest's kind is spelt nearly the same.
 // Any other absent kind is fine, as one list may serve many operators.
-func (a *Apply) warnOfMisspeltKinds(c *Check, manifests []*source.Object) {
+func (a *Apply) checkSkipKinds(c *Check, manifests []*source.Object) {
 	for _, skipped := range a.SkipKinds {
 		present := slices.ContainsFunc(manifests, func(o *source.Object) bool { return o.Kind == skipped })
+		builtIn := source.UsualAPIVersion(skipped) != ""
 		near := slices.IndexFunc(manifests, func(o *source.Object) bool {
 			return levenshtein.ComputeDistance(strings.ToLower(o.Kind), strings.ToLower(skipped)) <= 2
 		})
-		if !present && near >= 0 {
+		if !present && !builtIn && near >= 0 {
 			at := c.Source.Of("apply", "skipKinds")
-			c.Warnf(at, "skipKinds has %q, which no object is: did you mean %s?", skipped, manifests[near].Kind)
+			c.Failf(at, "skipKinds has %q, which no object is: did you mean %s?", skipped, manifests[near].Kind)
 		}
 	}
 }

@@ -12,6 +12,8 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework/faults"
 	"github.com/plimsoll/plimsoll/internal/times"
+	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/scenarios/internal/claims"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
 	"github.com/plimsoll/plimsoll/scenarios/internal/source"
 )
@@ -29,13 +31,18 @@ type NodeFailure struct {
 	Interval          time.Duration `json:"interval"          doc:"The time between failures."`
 	JitterFactor      float64       `json:"jitterFactor"      doc:"Each interval is longer by a random share of up to this."`
 	SimulatedDowntime time.Duration `json:"simulatedDowntime" doc:"How long the nodes stay down."`
+
+	claim *claims.Claim
 }
 
-// Check refuses a schedule that cannot be kept.
-func (m ChaosMonkey) Check(p *source.Problems) {
+// Check refuses a schedule that cannot be kept, and adds to the list the claim that the monkey stops a node.
+func (m ChaosMonkey) Check(p *source.Problems, list *claims.List) {
 	failure := m.NodeFailure
+	if failure == nil {
+		return
+	}
+	failure.claim = list.Add(reports.FaultClaim, failure.At, "chaosMonkey stops a node")
 	switch {
-	case failure == nil:
 	case failure.FailureRate <= 0 || failure.FailureRate > 1:
 		p.Failf(failure.At, "nodeFailure: failureRate must be above 0 and at most 1")
 	case failure.Interval == 0 || failure.JitterFactor < 0:
@@ -54,7 +61,7 @@ func (m ChaosMonkey) Do(_ context.Context, r *Run) error {
 	r.Go(UntilLastStep, func(ctx context.Context) error {
 		monkey.stopNodesAtIntervals(ctx)
 		if len(monkey.stopped) == 0 {
-			r.Warnf("%s: the chaos monkey stopped no node before the steps ended", m.NodeFailure.At)
+			r.Evidence.Miss(m.NodeFailure.claim, "the chaos monkey stopped no node before the steps ended")
 		}
 		return nil
 	})
@@ -78,7 +85,7 @@ func (m *runningMonkey) stopNodesAtIntervals(ctx context.Context) {
 			return
 		}
 		if err := m.stopSomeNodes(ctx); err != nil && ctx.Err() == nil {
-			m.run.Doubt("the chaos monkey gave up: " + failure.At.Wrap(err).Error())
+			m.run.Evidence.Miss(failure.claim, "the chaos monkey gave up: "+err.Error())
 			return
 		}
 	}
@@ -92,7 +99,8 @@ func (m *runningMonkey) stopSomeNodes(ctx context.Context) error {
 	}
 	downtime := max(m.NodeFailure.SimulatedDowntime, time.Millisecond)
 	return Each(names, func(_ int, name string) error {
-		err := m.run.Do(ctx, &Fault{faults.Spec{Type: faults.StopNodes, Name: name, Duration: downtime}})
+		stop := faults.Spec{Type: faults.StopNodes, Name: name, Duration: downtime}
+		err := m.run.Do(ctx, &Fault{Spec: stop, claim: m.NodeFailure.claim})
 		var loss *faults.PodLossError
 		if errors.As(err, &loss) { // its advice is for a fault step
 			return fmt.Errorf("stopping %s would evict pods that this run did not make: %s: add the node to excludedNodes",
@@ -109,9 +117,15 @@ func (m *runningMonkey) pickNodes(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	for name := range m.ExcludedNodes {
-		if !slices.ContainsFunc(workers, func(node *objects.Meta) bool { return node.Name == name }) {
-			m.run.Warnf("%s: excludedNodes names %q, which is no worker node", m.NodeFailure.At, name)
+		if slices.ContainsFunc(workers, func(node *objects.Meta) bool { return node.Name == name }) {
+			continue
 		}
+		// The name may be a slip for a node that must be spared. ClusterLoader2 ignores it, so its files may too.
+		err := fmt.Errorf("excludedNodes names %q, which is no worker node", name)
+		if m.run.Strict {
+			return nil, err
+		}
+		m.run.Warnf("%s: %v", m.NodeFailure.At, err)
 	}
 	var names []string
 	for _, node := range workers {

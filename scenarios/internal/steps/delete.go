@@ -61,7 +61,7 @@ func (d *Delete) readPath(c *Check) []*source.Object {
 	if err == nil && len(manifests) == 0 {
 		c.Failf(c.At, "there are no objects in %s", d.Path)
 	}
-	c.WarnOfUnread(d.Values, c.Resolve(d.Path), c.Source, []string{"delete", "values"})
+	c.CheckRead(d.Values, c.Resolve(d.Path), c.Source, []string{"delete", "values"})
 	return manifests
 }
 

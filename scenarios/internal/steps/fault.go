@@ -9,6 +9,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework/faults"
 	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/scenarios/internal/claims"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
 	"github.com/plimsoll/plimsoll/scenarios/internal/ownership"
 )
@@ -18,7 +19,10 @@ import (
 const faultGrace = 500 * time.Millisecond
 
 // Fault is the `fault` step.
-type Fault struct{ faults.Spec }
+type Fault struct {
+	faults.Spec
+	claim *claims.Claim
+}
 
 // Check implements [Kind].
 func (f *Fault) Check(c *Check) (string, Action) {
@@ -27,6 +31,7 @@ func (f *Fault) Check(c *Check) (string, Action) {
 		err = f.checkProcess(c)
 	}
 	c.Fail(c.At, err)
+	f.claim = c.Claim(reports.FaultClaim, f.String())
 	return f.String(), f
 }
 
@@ -63,7 +68,7 @@ func (f *Fault) Do(ctx context.Context, r *Run) error {
 	return nil
 }
 
-// plan picks the fault's targets, and enters the fault in the ledger and the report.
+// plan picks the fault's targets, and enters the fault in the ledger.
 func (f *Fault) plan(ctx context.Context, r *Run) (*activeFault, error) {
 	if f.Type == faults.StopComponent {
 		r.Prove(ctx)
@@ -72,19 +77,11 @@ func (f *Fault) plan(ctx context.Context, r *Run) (*activeFault, error) {
 	if err != nil {
 		return nil, err
 	}
-	fault := newActiveFault(r, planned)
+	fault := newActiveFault(r, planned, f.claim)
 	fault.ledgerNumber, err = r.Ledger.RecordFault(r.Name, planned)
 	if err != nil {
 		return nil, err
 	}
-	entry := reports.Fault{Type: string(f.Type), Cluster: r.Name, Started: time.Now()}
-	for _, target := range planned.Targets {
-		entry.Targets = append(entry.Targets, target.Name)
-	}
-	r.Record(func(report *reports.Report, _ *reports.Step) {
-		fault.reportIndex = len(report.Faults)
-		report.Faults = append(report.Faults, entry)
-	})
 	return fault, nil
 }
 
@@ -106,12 +103,24 @@ func (f *activeFault) apply(ctx context.Context) error {
 	if err := context.Cause(ctx); err != nil {
 		return err // the run may have undone its faults already
 	}
-	r.Logf("fault: %s", f)
+	delayed := f.Spec.AfterWrites > 0
+	if delayed {
+		r.Logf("fault: %s, after %d more writes", f, f.Spec.AfterWrites)
+	} else {
+		r.Logf("fault: %s", f)
+		f.enterInReport() // before it acts, so that the report of a killed run has it
+	}
 	graceful, release := WithGrace(ctx, faultGrace)
 	defer release()
 	if err := f.Apply(graceful, r.Cluster); err != nil {
 		return err
 	}
-	fold.FaultApplied.Announce(r.Env, string(f.Spec.Type))
+	f.applied = true
+	if !delayed {
+		f.announce()
+	}
 	return nil
 }
+
+// announce tells the measurements that the fault is in force.
+func (f *activeFault) announce() { fold.FaultApplied.Announce(f.run.Env, string(f.Spec.Type)) }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework/faults"
 	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/scenarios/internal/claims"
 )
 
 const undoTimeout = 5 * time.Minute
@@ -18,21 +19,22 @@ type activeFault struct {
 	*faults.Fault
 	run          *Run
 	ledgerNumber int
-	// reportIndex is the fault's place among the report's faults.
-	reportIndex int
+	claim        *claims.Claim
 	// waiting ends when the fault no longer waits for its duration to pass.
 	waiting     context.Context
 	stopWaiting context.CancelFunc
 
 	// mu is held while the fault is applied or undone.
-	mu     sync.Mutex
-	undone bool
+	mu              sync.Mutex
+	applied, undone bool
+	// entry is the fault as the report has it, or nil while the fault has not come.
+	entry *reports.Fault
 	// undoErr is why the latest undo failed.
 	undoErr error
 }
 
-func newActiveFault(r *Run, planned *faults.Fault) *activeFault {
-	fault := &activeFault{Fault: planned, run: r}
+func newActiveFault(r *Run, planned *faults.Fault, claim *claims.Claim) *activeFault {
+	fault := &activeFault{Fault: planned, run: r, claim: claim}
 	fault.waiting, fault.stopWaiting = context.WithCancel(context.Background())
 	return fault
 }
@@ -40,6 +42,15 @@ func newActiveFault(r *Run, planned *faults.Fault) *activeFault {
 // undoAfterDuration returns at once. A fault with no duration stays until the run undoes it.
 func (f *activeFault) undoAfterDuration() {
 	stateOf[activeFaults](f.run).timers.Go(func() {
+		if err := f.AwaitStart(f.waiting); err != nil {
+			return
+		}
+		if f.Spec.AfterWrites > 0 {
+			f.mu.Lock()
+			f.enterInReport()
+			f.mu.Unlock()
+			f.announce()
+		}
 		if err := f.Hold(f.waiting); err != nil {
 			return
 		}
@@ -66,26 +77,65 @@ func (f *activeFault) undo() error {
 
 	f.undoErr = f.Undo(ctx, r.Cluster)
 	f.undone = f.undoErr == nil
-	r.Record(func(report *reports.Report, _ *reports.Step) { f.describeEnd(&report.Faults[f.reportIndex]) })
+	f.recordEnd()
+	if f.undone && f.Spec.StopsAPIServer() && f.entry != nil {
+		stateOf[activeFaults](r).addOutage(r.Name, time.Since(f.entry.Started))
+	}
 	if !f.undone {
 		return f.undoErr
-	}
-	if err := f.Missed(); err != nil {
-		r.Doubt(err.Error())
 	}
 	r.Ledger.RecordUndo(f.ledgerNumber)
 	r.Logf("%s", f.Aftermath())
 	return nil
 }
 
-func (f *activeFault) describeEnd(entry *reports.Fault) {
+// enterInReport adds a fault that has come to the report, unless the report has it already. The caller holds the fault's mutex.
+func (f *activeFault) enterInReport() {
+	if f.entry != nil {
+		return
+	}
+	f.entry = &reports.Fault{Type: string(f.Spec.Type), Cluster: f.run.Name, Started: time.Now()}
+	targets := f.Targets
 	at, replica, killed := f.DelayedKill()
 	if killed {
-		entry.Started = at
-		entry.Targets = []string{replica.Name}
+		f.entry.Started = at
+		targets = []faults.Target{replica}
 	}
-	entry.Seconds = time.Since(entry.Started).Seconds()
-	entry.Undone = f.undone
+	for _, target := range targets {
+		f.entry.Targets = append(f.entry.Targets, target.Name)
+	}
+	f.run.Record(func(report *reports.Report, _ *reports.Step) { report.Faults = append(report.Faults, *f.entry) })
+}
+
+// recordEnd settles the fault's claim and its entry in the report. A fault that hit nothing has no entry.
+// The caller holds the fault's mutex.
+func (f *activeFault) recordEnd() {
+	missed := f.Missed()
+	switch {
+	case missed != nil:
+		f.run.Evidence.Miss(f.claim, missed.Error())
+	case f.applied:
+		f.run.Evidence.Meet(f.claim)
+		f.enterInReport()
+	}
+	if f.entry == nil {
+		return
+	}
+	f.run.Record(func(report *reports.Report, _ *reports.Step) {
+		i := slices.IndexFunc(report.Faults, f.isEntry)
+		if missed != nil {
+			report.Faults = slices.Delete(report.Faults, i, i+1)
+			f.entry = nil
+			return
+		}
+		report.Faults[i].Seconds = time.Since(f.entry.Started).Seconds()
+		report.Faults[i].Undone = f.undone
+	})
+}
+
+func (f *activeFault) isEntry(entry reports.Fault) bool {
+	sameFault := entry.Type == f.entry.Type && entry.Cluster == f.entry.Cluster && slices.Equal(entry.Targets, f.entry.Targets)
+	return sameFault && entry.Started.Equal(f.entry.Started)
 }
 
 // activeFaults holds the faults of a run, until the run ends them before or after teardown.
@@ -93,6 +143,25 @@ type activeFaults struct {
 	mu          sync.Mutex
 	oldestFirst []*activeFault
 	timers      sync.WaitGroup
+	// outages has the length of each time for which a fault stopped an API server, by cluster.
+	outages map[string][]time.Duration
+}
+
+func (a *activeFaults) addOutage(cluster string, length time.Duration) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.outages == nil {
+		a.outages = map[string][]time.Duration{}
+	}
+	a.outages[cluster] = append(a.outages[cluster], length)
+}
+
+// apiServerOutages returns the lengths of the outages that the run's faults have caused on the step's cluster.
+func apiServerOutages(r *Run) []time.Duration {
+	active := stateOf[activeFaults](r)
+	active.mu.Lock()
+	defer active.mu.Unlock()
+	return slices.Clone(active.outages[r.Name])
 }
 
 func (a *activeFaults) add(fault *activeFault) {

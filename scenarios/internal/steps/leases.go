@@ -2,20 +2,33 @@ package steps
 
 import (
 	"context"
+	"fmt"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 
+	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/scenarios/internal/claims"
 	"github.com/plimsoll/plimsoll/scenarios/internal/leasefleet"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
 )
 
 // Leases is the `leases` step.
-type Leases struct{ leasefleet.Spec }
+type Leases struct {
+	leasefleet.Spec
+	// A claim is nil if the step does not hold, or does not abandon.
+	holdClaim, abandonClaim *claims.Claim
+}
 
 // Check implements [Kind].
 func (l *Leases) Check(c *Check) (string, Action) {
 	l.Namespace = c.namespace(l.Namespace)
 	c.Fail(c.At, l.Validate())
+	if l.Count > 0 {
+		l.holdClaim = c.Claim(reports.LoadClaim, fmt.Sprintf("renew %d leases", l.Count))
+	}
+	if l.Abandon > 0 {
+		l.abandonClaim = c.Claim(reports.FaultClaim, fmt.Sprintf("abandon %d leases", l.Abandon))
+	}
 	return l.String(), l
 }
 
@@ -25,7 +38,33 @@ func (l *Leases) Do(ctx context.Context, r *Run) error {
 	if err != nil {
 		return err
 	}
-	return fleet.Apply(ctx, l.Spec)
+	progress, err := fleet.Apply(ctx, l.Spec)
+	if err != nil {
+		return err
+	}
+	r.after(UntilTeardown, func() { l.settleAbandonClaim(r, progress) })
+	r.after(UntilEnd, func() {
+		fleet.Close()
+		l.settleHoldClaim(r, progress)
+	})
+	return nil
+}
+
+// settleAbandonClaim is called when the measurements have been gathered. A later abandon would have tested nothing.
+func (l *Leases) settleAbandonClaim(r *Run, progress *leasefleet.Progress) {
+	if progress.Abandoned() == 0 {
+		r.Evidence.Miss(l.abandonClaim, "the abandon never happened: the measurements ended before its time, or the leases had been deleted")
+		return
+	}
+	r.Evidence.Meet(l.abandonClaim)
+}
+
+func (l *Leases) settleHoldClaim(r *Run, progress *leasefleet.Progress) {
+	if err := progress.Shortfall(apiServerOutages(r)); err != nil {
+		r.Evidence.Miss(l.holdClaim, err.Error())
+		return
+	}
+	r.Evidence.Meet(l.holdClaim)
 }
 
 // leaseFleets holds a fleet for each cluster on which a leases step has run.

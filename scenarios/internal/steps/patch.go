@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -38,8 +39,8 @@ type Patching struct {
 	Target Target
 	Patch  objects.Patch
 
-	// setsStatus and setsOtherFields say which parts of the object the patch changes. Both are false for a subresource's patch.
-	setsStatus, setsOtherFields bool
+	// setsStatus says that the patch changes the status, and is not sent to a subresource.
+	setsStatus bool
 }
 
 func (*Patch) prepare(step *userfile.Node, draft *source.Draft) error {
@@ -70,9 +71,16 @@ func (p *Patch) Check(c *Check) (string, Action) {
 		c.Conceal(body)
 	}
 	action := &Patching{Target: p.Target, Patch: objects.Patch{Type: contentTypeOf(p.Type), Subresource: p.Subresource, Body: body.JSON()}}
-	for _, field := range p.changedFields() {
-		action.setsStatus = action.setsStatus || field == "status"
-		action.setsOtherFields = action.setsOtherFields || field != "status"
+	fields := p.changedFields()
+	action.setsStatus = p.Subresource == "" && slices.Contains(fields, "status")
+	if len(body.Children) == 0 {
+		c.Failf(body.At, "the patch is empty")
+	}
+	for _, field := range fields {
+		kept := slices.Contains([]string{"status", "metadata", "apiVersion", "kind", ""}, field) || strings.HasPrefix(field, "$")
+		if p.Subresource == "status" && !kept {
+			c.Failf(body.At, "the server drops %s from a patch with subresource: status: patch it in a step of its own", field)
+		}
 	}
 	return name, action
 }
@@ -113,11 +121,8 @@ func (p *Patch) checkBody(c *Check, typed runtime.Object) {
 	}
 }
 
-// changedFields lists the top-level fields of the object that the patch changes.
+// changedFields lists the top-level fields that the patch changes.
 func (p *Patch) changedFields() []string {
-	if p.Subresource != "" {
-		return nil
-	}
 	var fields []string
 	for _, change := range p.Written.Children {
 		switch {
@@ -144,11 +149,7 @@ func (p *Patching) Do(ctx context.Context, r *Run) error {
 		return err
 	}
 	if p.setsStatus && chosen.kind.StatusApart() {
-		const advice = "the server drops a patch of a %s's status unless the step has subresource: status"
-		if !p.setsOtherFields {
-			return fmt.Errorf(advice, chosen.kind.Kind)
-		}
-		r.Warnf("step %q: "+advice, r.Step, chosen.kind.Kind)
+		return fmt.Errorf("the server drops a patch of a %s's status unless the step has subresource: status", chosen.kind.Kind)
 	}
 	// It makes sense to patch the finalizers or the status of an object that is being deleted: that helps the object to go.
 	helpsDeletion := p.Patch.Subresource == "status" || bytes.Contains(p.Patch.Body, []byte("finalizers"))

@@ -24,6 +24,14 @@ type Traffic struct {
 	CutWatches bool
 	// WatchDelay makes each event arrive late.
 	WatchDelay time.Duration
+	// Hit, if set, is called when the fault disturbs a request, a watch or an event. It must not block.
+	Hit func()
+}
+
+func (t Traffic) noteHit() {
+	if t.Hit != nil {
+		t.Hit()
+	}
 }
 
 type fault struct {
@@ -46,6 +54,7 @@ func (p *Proxy) Disturb(traffic Traffic) (undo func()) {
 		for w := range p.watches {
 			if traffic.CutWatches && traffic.Replica == w.caller.replica {
 				w.cut()
+				traffic.noteHit()
 			}
 		}
 	})
@@ -66,6 +75,17 @@ func (p *Proxy) delay(c *caller, of func(*fault) time.Duration) (sum time.Durati
 	return sum, p.faultsChanged
 }
 
+// noteDelayed tells the faults that have one kind of delay that something of a caller's is being held back.
+func (p *Proxy) noteDelayed(c *caller, of func(*fault) time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, d := range p.faults {
+		if d.Replica == c.replica && of(d) > 0 {
+			d.noteHit()
+		}
+	}
+}
+
 func requestDelay(d *fault) time.Duration { return d.Delay }
 func eventDelay(d *fault) time.Duration   { return d.WatchDelay }
 
@@ -77,6 +97,7 @@ func (p *Proxy) holdBack(ctx context.Context, c *caller, arrived time.Time, of f
 		if left <= 0 {
 			return
 		}
+		p.noteDelayed(c, of)
 		select {
 		case <-time.After(left):
 		case <-changed:
@@ -92,6 +113,7 @@ func (p *Proxy) applyFaults(ctx context.Context, c *caller) int {
 	defer p.mu.Unlock()
 	for _, d := range p.faults {
 		if d.Replica == c.replica && d.random.Float64() < d.FailRate {
+			d.noteHit()
 			return cmp.Or(d.Code, http.StatusServiceUnavailable)
 		}
 	}
