@@ -1,6 +1,7 @@
 package mutation
 
 import (
+	"log"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -26,6 +27,9 @@ const (
 
 func TestMain(m *testing.M) {
 	klog.SetLogger(klog.Logger{}) // as the program does
+	if slices.Contains(os.Args, operatorFlag) {
+		log.Fatal(runOperator())
+	}
 	testcluster.Main(m)
 }
 

@@ -41,12 +41,12 @@ func failingScenarios() []scenario {
 func methodScenarios() []scenario {
 	startPod := lines(apply(pod), waitForPod)
 	profile := func(method, metric string) scenario {
-		// A Go program gives one CPU profile at a time, so these ask for a component that no other scenario profiles.
+		// A Go program gives one CPU profile at a time, so the runs would disturb each other on a component that they can reach.
 		return scenario{method: method, params: lines("componentName: kube-scheduler"), expect: metric + " < 0", unjudged: true}
 	}
 	return []scenario{
 		{method: "APIAvailability", params: lines("pollFrequency: 100ms"), expect: "availability < 0.5"},
-		{method: "APICalls", setup: lines(process), params: lines("process: operator"), expect: "calls{verb=list} >= 1"},
+		{method: "APICalls", steps: lines(operatorStep()), params: lines("process: operator"), expect: "calls{verb=list} == 0"},
 		{method: "APIResponsiveness", steps: lines(apply(configMap)), params: lines("singleResourceThreshold: 1ns")},
 		{
 			method: "APIResponsivenessPrometheus", steps: lines(apply(configMap)),
@@ -75,7 +75,10 @@ func methodScenarios() []scenario {
 			method: "Invariant", steps: lines(apply(stuckPod)),
 			params: lines("apiVersion: v1", "kind: Pod", inSandbox, byLabel, "rule: has(object.spec.nodeName)"),
 		},
-		{method: "JobLifecycleLatency", steps: lines(apply(stuckJob)), params: lines(inSandbox, byLabel, shortWait)},
+		{
+			method: "JobLifecycleLatency", steps: lines(apply(stuckJob)),
+			params: lines(inSandbox, byLabel, shortWait), expect: "unfinished == 0",
+		},
 		{method: "LeaseCount", steps: lines(leases), params: lines(inSandbox, byLabel), expect: "valid <= 1"},
 		{method: "LeaseGarbageCollection", steps: lines(leases), params: lines(inSandbox, byLabel), expect: "culled >= 1"},
 		{method: "NodeHealthTracker", params: lines("threshold: 2"), expect: "unhealthy.max >= 1"},
@@ -115,7 +118,7 @@ func methodScenarios() []scenario {
 		},
 		{method: "TestMetrics", params: lines("constraints:", "  kube-apiserver:", "    memoryConstraint: 1024")},
 		{method: "Timer", params: lines("label: install"), expect: "elapsed{label=install} < 1ms"},
-		{method: "WaitForAvailablePVs", params: lines("desiredPVCount: 1", shortWait), oneCall: true},
+		{method: "WaitForAvailablePVs", params: lines("provisioner: example", "desiredPVCount: 1", shortWait), oneCall: true},
 		{
 			method: "WaitForBoundPVCs", steps: lines(apply(claim)), oneCall: true,
 			params: lines(inSandbox, byLabel, "desiredPVCCount: 1", shortWait),
@@ -173,7 +176,7 @@ func stepScenarios() []scenario {
 		{name: "exec", method: "Timer", params: lines("label: run"), steps: lines(`exec: {command: [sleep, "0.1"]}`), expect: "elapsed < 50ms"},
 		{name: "sleep", method: "Timer", params: lines("label: rest"), steps: lines(pause), expect: "elapsed < 100ms"},
 		{name: "process", method: "ResourceUsage", setup: lines(process), params: lines("process: operator"), expect: "restarts >= 1"},
-		{name: "requests", method: "RequestLatency", setup: existing, steps: lines(reads), expect: "requests{resource=configmaps} <= 1"},
+		{name: "requests", method: "RequestLatency", setup: existing, steps: lines(reads), expect: "requests <= 1"},
 	}
 }
 
