@@ -262,7 +262,7 @@ func (d *Decoder) keepUnknownKey(n *Node, t reflect.Type, fields []Field) bool {
 	case slices.ContainsFunc(keys, func(known string) bool { return Near(n.Key, known) }):
 		d.fail(unknown)
 	case d.Misplaced != nil && (d.Misplaced(t, n.Key) || isKeyOfChild(fields, n.Key)):
-		d.fail(n.At.Errorf("unknown key %q here: check its indentation%s", n.Key, Hint(n.Key, keys)))
+		d.fail(n.At.Errorf("unknown key %q here: check its spelling and its indentation%s", n.Key, Hint(n.Key, keys)))
 	default:
 		d.warnOrFail(unknown)
 	}

@@ -109,7 +109,7 @@ func Hint(word string, valid []string) string {
 		return ""
 	}
 	nearest, edits := nearestTo(word, valid)
-	isNear := edits <= max(typoEdits, min(len(word), longestWord)/2)
+	isNear := edits <= max(typoEdits, min(len(word), longestWord)/2) || Near(word, nearest)
 	if isNear || len(valid) > longestList {
 		return fmt.Sprintf("; did you mean %q?", nearest)
 	}

@@ -184,8 +184,8 @@ func TestALenientDecoderWarnsOnlyOfAKeyThatIsFarFromAnyOther(t *testing.T) {
 		"cuont: 1":           `did you mean "count"`,
 		"counts: 1":          `did you mean "count"`,
 		"query: []":          `did you mean "queries"`,
-		"threshold: 1":       "check its indentation",
-		"expect: []":         "check its indentation",
+		"threshold: 1":       "its indentation",
+		"expect: []":         "its indentation",
 		"count: 1\nCount: 2": "duplicate key",
 		"note: a":            "",
 	} {

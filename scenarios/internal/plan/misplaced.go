@@ -12,14 +12,14 @@ import (
 // misplacedKeys returns the test for a key at the wrong indentation. A ClusterLoader2 file may have unknown keys,
 // which are dropped with a warning. But to drop a misplaced key could lose a limit, or change what it is about.
 func misplacedKeys(methods []framework.Method) func(t reflect.Type, key string) bool {
-	// These lead to a limit, wherever they stand.
+	// These lead to a limit, wherever they stand. A typo for one counts too, as `action` may stand among the params.
 	structure := []string{"steps", "module", "measurements", "instances", "method", "params", "action", "expect"}
 	// These hold a measurement's params, so any param may have slipped out into them.
 	aroundParams := []reflect.Type{
 		reflect.TypeFor[File](), reflect.TypeFor[WrittenStep](), reflect.TypeFor[WrittenMeasurement](), reflect.TypeFor[WrittenInstance](),
 	}
 	return func(t reflect.Type, key string) bool {
-		if slices.Contains(structure, strings.ToLower(key)) {
+		if slices.ContainsFunc(structure, func(known string) bool { return userfile.Near(key, known) }) {
 			return true
 		}
 		anyParam := slices.Contains(aroundParams, t)
