@@ -51,6 +51,8 @@ type input struct {
 	// slip says how a mutant differs. It is empty in the original.
 	slip                   string
 	file, overrides, flags []line
+	// gatherOnly is the file as someone writes it who forgets the start, and gives all at the gather.
+	gatherOnly []line
 }
 
 func (in input) String() string { return strings.TrimSuffix(in.name+": "+in.slip, ": ") }
@@ -96,12 +98,14 @@ func (s scenario) originals() []input {
 
 func (s scenario) input(form string, apiVersion, body []line) input {
 	header := fixed("", "name: mutant", "namespace: {prefix: sandbox, enableExistingNamespaces: true}", s.header)
+	top := slices.Concat(mutable("", s.variables...), apiVersion, header)
 	return input{
-		scenario:  s,
-		name:      s.covers() + "/" + form,
-		file:      slices.Concat(mutable("", s.variables...), apiVersion, header, body),
-		overrides: mutable("", s.overrides...),
-		flags:     mutable("", s.flags...),
+		gatherOnly: slices.Concat(top, fixed("", "steps:"), fixed("- ", s.setup...), s.load(), s.step("gather", s.params, s.expect)),
+		scenario:   s,
+		name:       s.covers() + "/" + form,
+		file:       slices.Concat(top, body),
+		overrides:  mutable("", s.overrides...),
+		flags:      mutable("", s.flags...),
 	}
 }
 

@@ -98,16 +98,26 @@ func misspellings(word string, random *rand.Rand) []slip {
 	}
 }
 
-// withoutSteps leaves out the start, and then the gather.
+// withoutSteps leaves out the start or the gather.
 func withoutSteps(original input) []input {
-	var all []input
-	for _, action := range []string{"start", "gather"} {
-		mutant := original
-		mutant.slip = action + " left out"
-		mutant.file = slices.DeleteFunc(slices.Clone(original.file), func(l line) bool { return l.action == action })
-		if len(mutant.file) < len(original.file) {
-			all = append(all, mutant)
-		}
+	if original.scenario.oneCall {
+		return nil
 	}
-	return all
+	withFile := func(slip string, file []line) input {
+		mutant := original
+		mutant.slip, mutant.file = slip, file
+		return mutant
+	}
+	without := func(action string) []line {
+		return slices.DeleteFunc(slices.Clone(original.file), func(l line) bool { return l.action == action })
+	}
+	all := []input{withFile("start left out, with its params at the gather", original.gatherOnly)}
+	if hasSteps := len(without("start")) < len(original.file); !hasSteps {
+		return all
+	}
+	noGather := "gather left out"
+	if original.scenario.expect != "" {
+		noGather += ", with its expect"
+	}
+	return append(all, withFile("start left out", without("start")), withFile(noGather, without("gather")))
 }

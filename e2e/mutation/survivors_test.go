@@ -11,5 +11,7 @@ type rightPass struct {
 }
 
 func rightPasses() []rightPass {
-	return []rightPass{}
+	return []rightPass{
+		{regexp.MustCompile(`: gather left out, with its expect$`), "the limit itself is gone"},
+	}
 }
