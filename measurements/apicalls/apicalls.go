@@ -66,7 +66,7 @@ func Methods() []framework.Method {
 	return []framework.Method{fold.Define[Config](framework.Method{
 		Name:     methodName,
 		Summary:  "Every request that a process makes to the API server, over all its replicas and restarts.",
-		PassRule: "The process has been started, and has made a request at some time.",
+		PassRule: "The process ran during the measurement, and has made a request at some time.",
 		Metrics:  []framework.MetricInfo{callsMetric, totalMetric, listsMetric, writesMetric, conflictsMetric, bytesMetric},
 	}, func() *counter { return &counter{} })}
 }
@@ -77,8 +77,10 @@ func New(config Config) framework.Measurement { return fold.New(methodName, conf
 // tally is all that a process has asked for since it was started.
 type tally struct {
 	Started bool
-	Calls   []count
-	Bytes   int64
+	// Down says that no replica can make a request now, as each has ended or is paused.
+	Down  bool `json:",omitempty"`
+	Calls []count
+	Bytes int64
 }
 
 type count struct {
@@ -88,7 +90,9 @@ type count struct {
 
 func read(set *processes.Set, name string) tally {
 	calls, bytes := set.Calls(name)
-	t := tally{Started: len(set.Runs(name)) > 0, Bytes: bytes}
+	runs := set.Runs(name)
+	isUp := func(run processes.Run) bool { return run.State == processes.Starting || run.State == processes.Ready }
+	t := tally{Started: len(runs) > 0, Down: !slices.ContainsFunc(runs, isUp), Bytes: bytes}
 	for call, n := range calls {
 		t.Calls = append(t.Calls, count{call, n})
 	}
@@ -120,9 +124,14 @@ func (c *counter) Attach(sources *fold.Sources, config Config) error {
 	return nil
 }
 
+// downThroughout reports whether the process showed no sign of life from the start to now. Its zeros then mean nothing.
+func (c *counter) downThroughout() bool {
+	return c.first.Down && c.last.Down && slices.Equal(c.first.Calls, c.last.Calls)
+}
+
 func (c *counter) Write(sheet *fold.Sheet, config Config) {
 	switch {
-	case !c.last.Started:
+	case !c.last.Started || c.downThroughout():
 		sheet.Doubt(fmt.Sprintf("process %s is not running", config.Process))
 		return
 	case len(c.last.Calls) == 0:

@@ -118,7 +118,12 @@ func TestLimits(t *testing.T) {
 	custom := func(limit time.Duration) config {
 		return config{Thresholds: []apiserver.Threshold{{Verb: "GET", Resource: "pods", Scope: "resource", Threshold: limit}}}
 	}
-	slow := calls(getPod, 90, 0, 10, 500)
+	misspelt := func(limit time.Duration, optional bool) config {
+		threshold := apiserver.Threshold{Verb: "GET", Resource: "pod", Scope: "resource", Threshold: limit}
+		return config{Thresholds: []apiserver.Threshold{threshold}, OptionalRelaxations: optional}
+	}
+	twice := config{Thresholds: append(custom(time.Minute).Thresholds, custom(time.Second).Thresholds...)}
+	slow, fast := calls(getPod, 90, 0, 10, 500), calls(getPod, 100, 0, 0, 500)
 	for name, test := range map[string]struct {
 		config  config
 		page    string
@@ -133,6 +138,10 @@ func TestLimits(t *testing.T) {
 		"report only":            {config: config{ReportOnly: true}, page: slow, verdict: reports.Pass},
 		"own limit":              {config: custom(2 * time.Second), page: slow, verdict: reports.Pass},
 		"limit inside a bucket":  {config: custom(1500 * time.Millisecond), page: slow, verdict: reports.Inconclusive},
+		"limit given twice":      {config: twice, page: slow, verdict: reports.Fail},
+		"limit on no call":       {config: misspelt(time.Minute, false), page: fast, verdict: reports.Inconclusive, reason: "no such call: GET pod (resource)"},
+		"unused relaxation":      {config: misspelt(time.Minute, true), page: fast, verdict: reports.Pass},
+		"unused tightening":      {config: misspelt(time.Millisecond, true), page: fast, verdict: reports.Inconclusive, reason: "no such call"},
 		"a list has 30s":         {page: calls(getPod, 0, 0, 0, 500) + calls(listPods, 0, 0, 10), verdict: reports.Pass},
 		"slow lists":             {page: calls(getPod, 0, 0, 0, 500) + calls(listPods, 0, 0, 0, 1), verdict: reports.Fail, reason: "LIST"},
 		"only watches and logs":  {page: calls(getPod, 0, 0, 0, 500) + calls(`verb="WATCH",resource="pods"`, 1) + calls(`verb="GET",resource="pods",subresource="log"`, 1), verdict: reports.Inconclusive, reason: "no call"},

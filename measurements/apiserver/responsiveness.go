@@ -17,6 +17,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/measurements/internal/params"
 	"github.com/plimsoll/plimsoll/measurements/internal/scrape"
+	"github.com/plimsoll/plimsoll/measurements/internal/selection"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -49,11 +50,20 @@ var (
 
 // ResponsivenessConfig is the params of APIResponsiveness. All but Period may be given anew at each gather.
 type ResponsivenessConfig struct {
-	SingleResourceThreshold time.Duration `json:"singleResourceThreshold" default:"1s" min:"0" doc:"The limit on p99 for calls on one object. Other calls have 30s."`
-	Thresholds              []Threshold   `json:"thresholds"              doc:"Limits on p99 for particular calls."`
+	SingleResourceThreshold time.Duration `json:"singleResourceThreshold" default:"1s" min:"0" limit:"nonzero" doc:"The limit on p99 for calls on one object. Other calls have 30s."`
+	Thresholds              []Threshold   `json:"thresholds" limit:"true" doc:"Limits on p99 for particular calls. One that matches no call makes the result inconclusive."`
 	AllowedSlowCalls        int           `json:"allowedSlowCalls" min:"0" doc:"A kind of call with no more slow calls than this is within its limit. Default: none is excused."`
 	ReportOnly              bool          `json:"reportOnly"              doc:"Note the calls that break their limit, and do not fail."`
 	Period                  time.Duration `json:"period"                  default:"30s" min:"0" doc:"Time between scrapes, which bounds what a restart loses."`
+
+	// OptionalRelaxations lets an entry of Thresholds match no call, if it only raises the limit that the call would have
+	// anyway. ClusterLoader2's configs share such entries between tests that make different calls.
+	OptionalRelaxations bool `json:"-"`
+}
+
+// Needs says whether the limits are only reported.
+func (c ResponsivenessConfig) Needs() framework.Needs {
+	return framework.Needs{LimitsOff: c.ReportOnly}
 }
 
 // Threshold limits the p99 of one kind of call. Its other fields must all equal the call's.
@@ -110,16 +120,41 @@ func (c callKind) slowAbove() time.Duration {
 	}
 }
 
+func (t Threshold) callKind() callKind {
+	return callKind{strings.ToUpper(t.Verb), t.Resource, t.Subresource, t.Scope}
+}
+
+// limit returns the limit on a kind of call. Of several entries for one kind, the strictest counts.
 func (c ResponsivenessConfig) limit(of callKind) time.Duration {
+	var limits []time.Duration
 	for _, t := range c.Thresholds {
-		if (callKind{strings.ToUpper(t.Verb), t.Resource, t.Subresource, t.Scope}) == of {
-			return t.Threshold
+		if t.callKind() == of {
+			limits = append(limits, t.Threshold)
 		}
 	}
+	if len(limits) == 0 {
+		return c.defaultLimit(of)
+	}
+	return slices.Min(limits)
+}
+
+func (c ResponsivenessConfig) defaultLimit(of callKind) time.Duration {
 	if of.scope == "resource" {
 		return cmp.Or(c.SingleResourceThreshold, time.Second)
 	}
 	return collectionLimit
+}
+
+// unmatchedThresholds names the entries of Thresholds that had no call to judge.
+func (c ResponsivenessConfig) unmatchedThresholds(calls map[callKind]scrape.Histogram) (names []string) {
+	for _, t := range c.Thresholds {
+		kind := t.callKind()
+		optional := c.OptionalRelaxations && t.Threshold >= c.defaultLimit(kind)
+		if _, called := calls[kind]; !called && !optional {
+			names = append(names, kind.String())
+		}
+	}
+	return names
 }
 
 func responsivenessMethod() framework.Method {
@@ -262,6 +297,9 @@ func writeCalls(sheet *fold.Sheet, config ResponsivenessConfig, calls map[callKi
 		breaches[verdict] = append(breaches[verdict], reason)
 	}
 	sheet.Decide(latencyMetric.Name+".p99", reports.Pass, "")
+	if unmatched := config.unmatchedThresholds(calls); len(unmatched) > 0 && !config.ReportOnly {
+		sheet.Doubt("a threshold was not judged, as there was no such call: " + selection.FirstFew(unmatched))
+	}
 	for _, verdict := range []reports.Verdict{reports.Fail, reports.Inconclusive} {
 		lines := breaches[verdict]
 		for _, line := range lines {

@@ -24,7 +24,7 @@ type controlledPodsConfig struct {
 	Kind       string `json:"kind"          doc:"The workloads' kind. Required at the start."`
 	selection.Objects
 
-	OperationTimeout      *time.Duration `json:"operationTimeout"      default:"10m" min:"0" doc:"How long each workload has after it is created, changed or deleted. 0s is no limit."`
+	OperationTimeout      *time.Duration `json:"operationTimeout"      default:"10m" min:"0" limit:"timeout" doc:"How long each workload has after it is created, changed or deleted. 0s is no limit."`
 	CheckIfPodsAreUpdated *bool          `json:"checkIfPodsAreUpdated" doc:"Whether only pods of the current revision count. Default: true."`
 	CountErrorMargin      int            `json:"countErrorMargin" min:"0" doc:"How many pods each workload may be short of."`
 	SyncTimeout           time.Duration  `json:"syncTimeout"           doc:"No effect: a gather always confirms that its watches are current."`

@@ -26,14 +26,14 @@ type genericObjectsConfig struct {
 	ObjectVersion  string `json:"objectVersion"  doc:"Required."`
 	ObjectResource string `json:"objectResource" doc:"The plural name. Required."`
 
-	MinDesiredObjectCount *int     `json:"minDesiredObjectCount" min:"0" doc:"How many objects must have succeeded or failed. Required."`
-	MaxFailedObjectCount  int      `json:"maxFailedObjectCount" min:"0" doc:"How many may have failed."`
+	MinDesiredObjectCount *int     `json:"minDesiredObjectCount" min:"0" limit:"true" doc:"How many objects must have succeeded or failed. Required."`
+	MaxFailedObjectCount  int      `json:"maxFailedObjectCount" min:"0" limit:"true" doc:"How many may have failed."`
 	SuccessfulConditions  []string `json:"successfulConditions"  doc:"Each Type=Status. With no conditions at all, every object has succeeded."`
 	FailedConditions      []string `json:"failedConditions"      doc:"Each Type=Status. An object with one of these has failed, whatever else it has."`
 
 	LabelSelector   string          `json:"labelSelector"   doc:"Selects objects by label."`
 	NamespaceRange  *namespaceRange `json:"namespaceRange"  doc:"Default: cluster-scoped objects only."`
-	Timeout         time.Duration   `json:"timeout"         default:"30m" min:"0" doc:""`
+	Timeout         time.Duration   `json:"timeout"         default:"30m" min:"0" limit:"timeout" doc:""`
 	RefreshInterval time.Duration   `json:"refreshInterval" doc:"No effect: the wait ends at the event that satisfies it."`
 }
 

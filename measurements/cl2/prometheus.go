@@ -10,7 +10,6 @@ import (
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/measurements/internal/params"
-	"github.com/plimsoll/plimsoll/reports"
 )
 
 const (
@@ -29,9 +28,9 @@ type prometheusConfig struct {
 	MetricVersion    string            `json:"metricVersion"    doc:"The PerfData's version. Required."`
 	Unit             string            `json:"unit"             doc:"The unit of the values."`
 	Dimensions       []string          `json:"dimensions"       doc:"Labels of the results that tell them apart."`
-	Queries          []prometheusQuery `json:"queries"          doc:"With none, it is skipped."`
-	EnableViolations bool              `json:"enableViolations" doc:"Whether a violation fails."`
-	PrometheusClient string            `json:"prometheusClient" doc:"No effect: queries go to the run's Prometheus."`
+	Queries          []prometheusQuery `json:"queries" limit:"true" doc:"With none, it is skipped."`
+	EnableViolations bool              `json:"enableViolations" limit:"switch" doc:"Whether a violation fails."`
+	PrometheusClient string            `json:"prometheusClient" doc:"Queries always go to the run's Prometheus. With managed, a run that has none cannot skip a limit."`
 }
 
 type prometheusQuery struct {
@@ -58,14 +57,6 @@ func (c prometheusConfig) Validate() error {
 	return errors.Join(problems...)
 }
 
-// Warnings points out a managed Prometheus. ClusterLoader2 queries that without any flag, and Plimsoll does not.
-func (c prometheusConfig) Warnings([]reports.Expectation) []string {
-	if c.PrometheusClient == "managed" {
-		return []string{"prometheusClient has no effect: name the managed Prometheus with --prometheus-url"}
-	}
-	return nil
-}
-
 func (c prometheusConfig) Needs() framework.Needs {
 	if len(c.Queries) == 0 {
 		return skipping(noQueries)
@@ -82,6 +73,7 @@ func (c prometheusConfig) Needs() framework.Needs {
 			}
 		}
 	}
+	needs.LimitsOff = !needs.HasLimit
 	return needs
 }
 
@@ -93,6 +85,7 @@ func prometheusMethod() framework.Method {
 		PassRule: "Every query was answered, and with enableViolations no query gave a violation. The result is skipped if " +
 			"a threshold has no value to judge, or if every query is empty and none requires samples.",
 		Metrics: []framework.MetricInfo{valueMetric}, NeedsStart: true, StartsAnew: true,
+		OnlyWithPrometheus: true,
 	}, blank[prometheus])
 }
 

@@ -20,6 +20,9 @@ func judgeAnswers(sheet *fold.Sheet, config prometheusConfig, got answers) {
 	switch {
 	case len(config.Queries) == 0:
 		sheet.Decide("", reports.Skipped, noQueries)
+	case got.NoServer && config.PrometheusClient == "managed" && config.Needs().HasLimit:
+		// ClusterLoader2 queries a managed Prometheus whatever its flags say, so it would not have skipped this.
+		sheet.Doubt("prometheusClient is managed: name the managed Prometheus with --prometheus-url")
 	case got.NoServer:
 		sheet.Decide("", reports.Skipped, "the run has no Prometheus: give --prometheus or --prometheus-url")
 	case len(got.Each) > 0:
@@ -49,6 +52,8 @@ type incompleteQueries struct {
 	verdict reports.Verdict
 	reason  string
 	names   []string
+	// hasLimit says that one of them has an enforced threshold, which is skipped.
+	hasLimit bool
 }
 
 func (w *answerWriter) add(q prometheusQuery, a answer) {
@@ -77,7 +82,7 @@ func (w *answerWriter) add(q prometheusQuery, a answer) {
 		w.addIncomplete(q.Name, reports.Inconclusive, lack)
 	case enforced:
 		w.thresholdSkipped = true
-		w.addIncomplete(q.Name, reports.Skipped, lack)
+		w.addIncomplete(q.Name, reports.Skipped, lack).hasLimit = true
 	case len(a.Missing) > 0 || a.Unscraped != "":
 		w.addIncomplete(q.Name, reports.Skipped, lack)
 	default:
@@ -109,14 +114,16 @@ func withoutNaN(samples model.Vector) model.Vector {
 	return slices.DeleteFunc(slices.Clone(samples), func(s *model.Sample) bool { return math.IsNaN(float64(s.Value)) })
 }
 
-func (w *answerWriter) addIncomplete(query string, verdict reports.Verdict, reason string) {
-	for i := range w.incomplete {
-		if group := &w.incomplete[i]; group.verdict == verdict && group.reason == reason {
-			group.names = append(group.names, strconv.Quote(query))
-			return
-		}
+// addIncomplete returns the group that the query has joined.
+func (w *answerWriter) addIncomplete(query string, verdict reports.Verdict, reason string) *incompleteQueries {
+	at := slices.IndexFunc(w.incomplete, func(g incompleteQueries) bool { return g.verdict == verdict && g.reason == reason })
+	if at < 0 {
+		at = len(w.incomplete)
+		w.incomplete = append(w.incomplete, incompleteQueries{verdict: verdict, reason: reason})
 	}
-	w.incomplete = append(w.incomplete, incompleteQueries{verdict, reason, []string{strconv.Quote(query)}})
+	group := &w.incomplete[at]
+	group.names = append(group.names, strconv.Quote(query))
+	return group
 }
 
 // addSamples writes a query's metrics. partial says that some of its series were not scraped.
@@ -188,8 +195,12 @@ func (w *answerWriter) decide() {
 		if len(group.names) > 1 {
 			subject = "each of the queries"
 		}
-		// This names no metric, so that an expectation on the other queries' values cannot replace the verdict.
-		w.sheet.Decide("", group.verdict, fmt.Sprintf("%s %s %s", subject, strings.Join(group.names, ", "), group.reason))
+		// This does not name the metric value, or an expectation on the other queries' values could replace the verdict.
+		part := ""
+		if group.hasLimit {
+			part = "threshold"
+		}
+		w.sheet.Decide(part, group.verdict, fmt.Sprintf("%s %s %s", subject, strings.Join(group.names, ", "), group.reason))
 	}
 	fails := len(w.violations) > 0 && w.config.EnableViolations
 	hasValues := len(w.written)+len(w.violations) > 0

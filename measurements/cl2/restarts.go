@@ -16,8 +16,8 @@ import (
 
 type restartsConfig struct {
 	prometheusParams
-	DefaultAllowedRestarts int    `json:"defaultAllowedRestarts" min:"0" doc:"The limit on each container's restarts."`
-	CustomAllowedRestarts  string `json:"customAllowedRestarts"  doc:"YAML text with a list of pod, in which * matches anything, and allowedRestarts. The highest limit that matches counts."`
+	DefaultAllowedRestarts int    `json:"defaultAllowedRestarts" min:"0" limit:"true" doc:"The limit on each container's restarts."`
+	CustomAllowedRestarts  string `json:"customAllowedRestarts" limit:"true" doc:"YAML text with a list of pod, in which * matches anything, and allowedRestarts. The highest limit that matches counts."`
 	FailureEnabled         *bool  `json:"failureEnabled"         doc:"With false, a broken limit does not fail. Default: true."`
 }
 
@@ -45,17 +45,20 @@ func (c restartsConfig) enforced() bool {
 	return c.EnableViolations && ptr.Deref(c.FailureEnabled, true)
 }
 
-func (c restartsConfig) Needs() framework.Needs { return framework.Needs{HasLimit: c.enforced()} }
+func (c restartsConfig) Needs() framework.Needs {
+	return framework.Needs{HasLimit: c.enforced(), LimitsOff: !c.enforced()}
+}
 
 func restartsMethod() framework.Method {
 	return fold.Define(framework.Method{
 		Name: "ContainerRestarts",
 		Summary: "Counts container restarts in kube-system. It needs no Prometheus, and is skipped where there are no " +
 			"containers.",
-		PassRule:   "With enableViolations, no container restarted more often than its pod's limit.",
-		Metrics:    systempods.Metrics(),
-		NeedsStart: true,
-		StartsAnew: true,
+		PassRule:           "With enableViolations, no container restarted more often than its pod's limit.",
+		Metrics:            systempods.Metrics(),
+		NeedsStart:         true,
+		StartsAnew:         true,
+		OnlyWithPrometheus: true,
 	}, blank[containerRestarts])
 }
 
@@ -65,7 +68,7 @@ type containerRestarts struct {
 }
 
 func (m *containerRestarts) Attach(sources *fold.Sources, _ restartsConfig) error {
-	return m.restarts.Attach(sources, systempods.Config{SystemPodMetricsEnabled: true})
+	return m.restarts.Attach(sources, systempods.Config{SystemPodMetricsEnabled: ptr.To(true)})
 }
 
 func (m *containerRestarts) Write(sheet *fold.Sheet, config restartsConfig) {

@@ -19,21 +19,25 @@ func skippedMethods() []framework.Method {
 	)
 	methods := []framework.Method{
 		{Name: "ChaosMonkey", Skip: "as a Method it needs a cloud provider; use the top-level chaosMonkey, or a fault step"},
-		{Name: "CiliumEndpointPropagationDelay", Skip: prometheus},
-		{Name: "DnsLookupLatency", Skip: probes},
+		{Name: "CiliumEndpointPropagationDelay", Skip: prometheus, OnlyWithPrometheus: true},
+		{Name: "DnsLookupLatency", Skip: probes, OnlyWithPrometheus: true},
 		{Name: "DNSPerformanceK8sHostnames", Skip: workers},
-		{Name: "DnsPropagation", Skip: probes},
-		{Name: "InClusterAPIServerRequestLatency", Skip: probes},
-		{Name: "InClusterNetworkLatency", Skip: probes},
+		{Name: "DnsPropagation", Skip: probes, OnlyWithPrometheus: true},
+		{Name: "InClusterAPIServerRequestLatency", Skip: probes, OnlyWithPrometheus: true},
+		{Name: "InClusterNetworkLatency", Skip: probes, OnlyWithPrometheus: true},
 		{Name: "KubeStateMetricsLatency", Skip: "it needs kube-state-metrics"},
 		{Name: "LoadBalancerNodeSyncLatency", Skip: cloud},
 		{Name: "MetricsForE2E", Skip: "raw metrics are not dumped; ControlPlaneUsage and APIResponsiveness read them"},
-		{Name: "MetricsServerPrometheus", Skip: prometheus},
-		{Name: "NegLatency", Skip: cloud},
+		{Name: "MetricsServerPrometheus", Skip: prometheus, OnlyWithPrometheus: true},
+		{Name: "NegLatency", Skip: cloud, OnlyWithPrometheus: true},
 		{Name: "NetworkPerformanceMetrics", Skip: workers},
 		{Name: "NetworkPolicyEnforcement", Skip: workers},
-		{Name: "NetworkProgrammingLatency", Skip: prometheus + ", and EndpointsConsistency measures the lag up to the slices"},
-		{Name: "NodeLocalDNSLatencyPrometheus", Skip: prometheus},
+		{
+			Name:               "NetworkProgrammingLatency",
+			Skip:               prometheus + ", and EndpointsConsistency measures the lag up to the slices",
+			OnlyWithPrometheus: true,
+		},
+		{Name: "NodeLocalDNSLatencyPrometheus", Skip: prometheus, OnlyWithPrometheus: true},
 		{Name: "PodPeriodicCommand", Skip: "commands are not run inside pods"},
 		{Name: "ResourceClaimAllocationLatency", Skip: "dynamic resource allocation is not measured", DefaultLimit: true},
 		{
@@ -41,8 +45,8 @@ func skippedMethods() []framework.Method {
 			Skip:  "it runs, as a stopComponent fault, only alone in its step and on a local or kind cluster",
 			Fault: apiServerRestart,
 		},
-		{Name: "SLOMeasurement", Skip: probes},
-		{Name: "WindowsResourceUsagePrometheus", Skip: prometheus},
+		{Name: "SLOMeasurement", Skip: probes, OnlyWithPrometheus: true},
+		{Name: "WindowsResourceUsagePrometheus", Skip: prometheus, OnlyWithPrometheus: true},
 	}
 	for i := range methods {
 		methods[i].Summary = "A ClusterLoader2 Method that is skipped."

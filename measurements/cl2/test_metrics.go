@@ -38,7 +38,9 @@ func (c testMetricsConfig) Needs() framework.Needs {
 	needs := skipping("the raw metrics dump and the usage of containers outside the control plane are not collected")
 	for _, part := range []framework.Planner{c.usageConfig, c.systemPodsConfig, c.oomsConfig} {
 		needs.Skips = append(needs.Skips, part.Needs().Skips...)
+		needs.HasLimit = needs.HasLimit || part.Needs().HasLimit
 	}
+	needs.LimitsOff = !needs.HasLimit && len(c.Constraints) == 0
 	return needs
 }
 
@@ -89,9 +91,9 @@ func (m *testMetrics) Act(action string, config testMetricsConfig) (fold.Wait, e
 }
 
 func (m *testMetrics) Write(sheet *fold.Sheet, config testMetricsConfig) {
-	// A part that is skipped must not make the whole result a skip.
-	part := func(name, skipped string) *fold.Sheet {
-		if skipped != "" {
+	// The skip of a part with no limit is only a note.
+	part := func(name, skipped string, config framework.Planner) *fold.Sheet {
+		if skipped != "" && !config.Needs().HasLimit {
 			return sheet.Aside(name)
 		}
 		return sheet
@@ -99,8 +101,8 @@ func (m *testMetrics) Write(sheet *fold.Sheet, config testMetricsConfig) {
 	m.usage.Write(sheet, config.usageConfig)
 	m.scheduling.Write(sheet.Aside("SchedulingMetrics"), schedulingConfig{})
 	m.etcd.Write(sheet.Aside("EtcdMetrics"), etcd.Config{})
-	m.systemPods.Write(part(systemPodsName, m.systemPods.Skipped()), config.systemPodsConfig)
-	m.ooms.Write(part(oomsName, m.ooms.Skipped()), config.oomsConfig)
+	m.systemPods.Write(part(systemPodsName, m.systemPods.Skipped(), config.systemPodsConfig), config.systemPodsConfig)
+	m.ooms.Write(part(oomsName, m.ooms.Skipped(), config.oomsConfig), config.oomsConfig)
 	for i := range m.profiles {
 		m.profiles[i].write(sheet)
 	}

@@ -30,10 +30,10 @@ func required[T any](param string, value *T) error {
 }
 
 type runningPodsConfig struct {
-	DesiredPodCount *int `json:"desiredPodCount" min:"0" doc:"Exactly how many pods must be Running and Ready. Required."`
+	DesiredPodCount *int `json:"desiredPodCount" min:"0" limit:"true" doc:"Exactly how many pods must be Running and Ready. Required."`
 	selection.Objects
 
-	Timeout         time.Duration `json:"timeout"         default:"1m" min:"0" doc:""`
+	Timeout         time.Duration `json:"timeout"         default:"1m" min:"0" limit:"timeout" doc:""`
 	RefreshInterval time.Duration `json:"refreshInterval" doc:"No effect: the wait ends at the event that satisfies it."`
 	IsFatal         bool          `json:"isFatal"         doc:"Whether a failure ends the run."`
 }
@@ -62,10 +62,10 @@ func runningPodsMethod() framework.Method {
 }
 
 type nodesConfig struct {
-	MinDesiredNodeCount *int `json:"minDesiredNodeCount" min:"0" doc:"The fewest usable nodes. Required."`
-	MaxDesiredNodeCount *int `json:"maxDesiredNodeCount" min:"0" doc:"The most usable nodes. Required."`
+	MinDesiredNodeCount *int `json:"minDesiredNodeCount" min:"0" limit:"true" doc:"The fewest usable nodes. Required."`
+	MaxDesiredNodeCount *int `json:"maxDesiredNodeCount" min:"0" limit:"true" doc:"The most usable nodes. Required."`
 	selection.Objects
-	Timeout         time.Duration `json:"timeout"         default:"30m" min:"0" doc:""`
+	Timeout         time.Duration `json:"timeout"         default:"30m" min:"0" limit:"timeout" doc:""`
 	RefreshInterval time.Duration `json:"refreshInterval" doc:"No effect: the wait ends at the event that satisfies it."`
 }
 
@@ -97,9 +97,9 @@ func nodesMethod() framework.Method {
 }
 
 type claimsConfig struct {
-	DesiredPVCCount *int `json:"desiredPVCCount" min:"0" doc:"Exactly how many claims must be Bound. Required."`
+	DesiredPVCCount *int `json:"desiredPVCCount" min:"0" limit:"true" doc:"Exactly how many claims must be Bound. Required."`
 	selection.Objects
-	Timeout time.Duration `json:"timeout" default:"1m" min:"0" doc:""`
+	Timeout time.Duration `json:"timeout" default:"1m" min:"0" limit:"timeout" doc:""`
 }
 
 func (c claimsConfig) Validate() error {
@@ -124,10 +124,10 @@ func claimsMethod() framework.Method {
 }
 
 type volumesConfig struct {
-	DesiredPVCount *int    `json:"desiredPVCount" min:"0" doc:"Exactly how many volumes must be Available or Bound. Required."`
+	DesiredPVCount *int    `json:"desiredPVCount" min:"0" limit:"true" doc:"Exactly how many volumes must be Available or Bound. Required."`
 	Provisioner    *string `json:"provisioner"    doc:"Only volumes that this provisioner made count, or all if it is empty. Required."`
 	selection.Objects
-	Timeout time.Duration `json:"timeout" default:"1m" min:"0" doc:""`
+	Timeout time.Duration `json:"timeout" default:"1m" min:"0" limit:"timeout" doc:""`
 }
 
 func (c volumesConfig) Validate() error {

@@ -58,12 +58,12 @@ type Config struct {
 	LabelSelector string `json:"labelSelector" gather:"fixed" doc:"Selects objects by label."`
 
 	Condition       string        `json:"condition"       doc:"Type=Status. Default: Ready=True."`
-	FailedCondition string        `json:"failedCondition" doc:"Type=Status of an object that has failed."`
-	Count           *int          `json:"count" min:"0" doc:"How many objects a gather waits for. Default: all that exist, and at least one."`
-	Timeout         time.Duration `json:"timeout"         default:"5m" min:"0" doc:"How long a gather waits."`
+	FailedCondition string        `json:"failedCondition" limit:"true" doc:"Type=Status of an object that has failed."`
+	Count           *int          `json:"count" min:"0" limit:"true" doc:"How many objects a gather waits for. Default: all that exist, and at least one."`
+	Timeout         time.Duration `json:"timeout"         default:"5m" min:"0" limit:"timeout" doc:"How long a gather waits."`
 
 	Until      string      `json:"until" gather:"fixed" doc:"A CEL expression to wait for, in place of condition." syntax:"cel"`
-	FailedWhen string      `json:"failedWhen" gather:"fixed" doc:"A CEL expression that is true of an object that has failed, in place of failedCondition." syntax:"cel"`
+	FailedWhen string      `json:"failedWhen" gather:"fixed" limit:"true" doc:"A CEL expression that is true of an object that has failed, in place of failedCondition." syntax:"cel"`
 	Milestones *Milestones `json:"milestones" gather:"fixed" doc:"CEL expressions by name. The time until each is first true is measured too." syntax:"cel"`
 }
 

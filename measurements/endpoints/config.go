@@ -25,7 +25,7 @@ const (
 type Config struct {
 	Namespace     string        `json:"namespace"     doc:"The namespace of the Services, or of the tenants' Endpoints. Default: all."`
 	LabelSelector string        `json:"labelSelector" doc:"Selects the Services, or the tenants' Endpoints. Default: all."`
-	Grace         time.Duration `json:"grace"         default:"10s" min:"0" doc:"How long a difference may last before it is a violation."`
+	Grace         time.Duration `json:"grace"         default:"10s" min:"0" limit:"nonzero" doc:"How long a difference may last before it is a violation."`
 
 	ManagedBy  string `json:"managedBy"  doc:"Compare only the EndpointSlices of this manager. Default: all that name the Service, as a proxy would use them."`
 	SlicesOnly bool   `json:"slicesOnly" doc:"Leave legacy Endpoints out, for clusters that do not maintain them."`

@@ -20,9 +20,9 @@ type Config struct {
 	Namespace     string        `json:"namespace" gather:"fixed" doc:"The leases' namespace. Default: all."`
 	Name          string        `json:"name" gather:"fixed" doc:"One lease, such as a leader's. Needs namespace."`
 	LabelSelector string        `json:"labelSelector" gather:"fixed" doc:"Selects the leases. Default: all."`
-	MaxRenewalAge time.Duration `json:"maxRenewalAge" min:"0" gather:"fixed" doc:"Counts a lease as expired this long after its last renewal, even if its own duration is longer."`
-	Count         *Count        `json:"count"         doc:"Gather waits for this many valid leases: a number, or a workload {kind, name, namespace, apiVersion} whose ready replicas they must equal."`
-	Timeout       time.Duration `json:"timeout"       default:"1m" min:"0" doc:"The longest that gather waits for count."`
+	MaxRenewalAge time.Duration `json:"maxRenewalAge" min:"0" gather:"fixed" limit:"nonzero" doc:"Counts a lease as expired this long after its last renewal, even if its own duration is longer."`
+	Count         *Count        `json:"count" limit:"true" doc:"Gather waits for this many valid leases: a number, or a workload {kind, name, namespace, apiVersion} whose ready replicas they must equal."`
+	Timeout       time.Duration `json:"timeout"       default:"1m" min:"0" limit:"timeout" doc:"The longest that gather waits for count."`
 
 	// OnChange is given the first counts, and every later change of them, as it happens.
 	// It must return quickly, and must not call the Counter.

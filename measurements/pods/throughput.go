@@ -43,13 +43,18 @@ type ThroughputConfig struct {
 	FieldSelector string `json:"fieldSelector" gather:"fixed" doc:"Selects pods by field."`
 
 	Interval         time.Duration `json:"measurmentInterval" default:"5s" min:"0" doc:"The time that each sample covers, spelt as in ClusterLoader2. Read at the start."`
-	Threshold        float64       `json:"threshold" min:"0" doc:"The least throughput.max, in pods per second."`
-	EnableViolations *bool         `json:"enableViolations"   doc:"Whether a missed threshold fails. Default: true."`
+	Threshold        float64       `json:"threshold" min:"0" limit:"nonzero" doc:"The least throughput.max, in pods per second."`
+	EnableViolations *bool         `json:"enableViolations" limit:"switch" doc:"Whether a missed threshold fails. Default: true."`
 }
 
 // Validate reports all that is wrong with the config.
 func (c ThroughputConfig) Validate() error {
 	return errors.Join(selection.Validate(c.query()), params.Validate(c))
+}
+
+// Needs says whether the threshold is only reported.
+func (c ThroughputConfig) Needs() framework.Needs {
+	return framework.Needs{LimitsOff: !ptr.Deref(c.EnableViolations, true)}
 }
 
 func (c ThroughputConfig) query() framework.Query {

@@ -28,7 +28,7 @@ type Config struct {
 	FailureThreshold int           `json:"failureThreshold" default:"3" min:"0" gather:"fixed" doc:"Consecutive failed probes that make a ready cluster not ready."`
 	SuccessThreshold int           `json:"successThreshold" default:"1" min:"0" gather:"fixed" doc:"Consecutive good probes that make it ready again."`
 	Path             string        `json:"path" gather:"fixed" doc:"The endpoint to probe. Default: /readyz."`
-	Wait             time.Duration `json:"wait" min:"0" doc:"How long gather waits for every cluster to be ready. Default: it does not."`
+	Wait             time.Duration `json:"wait" min:"0" limit:"timeout" doc:"How long gather waits for every cluster to be ready. Default: it does not."`
 
 	// Configs are clusters from outside the run, by name. Like Secrets, they replace the default of Clusters.
 	Configs map[string]*rest.Config `json:"-"`

@@ -58,6 +58,9 @@ func (r *probeHistory) add(p probe, config Config) {
 	if r.state != "" {
 		r.accountFor(p, config)
 	}
+	if r.state == Ready && r.streak > 0 && p.ok() {
+		r.longest = r.longestWithStreak(p.Ended)
+	}
 	r.last = p
 
 	switch {
@@ -129,6 +132,17 @@ func (r *probeHistory) enter(p probe, ifFailed outage) {
 	r.timeline.Set(p.Ended, 0)
 }
 
+// longestWithStreak counts in the failed probes of a cluster that is still ready. They are too few to change the state,
+// but the cluster did not answer them, so they count for the longest outage.
+func (r *probeHistory) longestWithStreak(end time.Time) fold.Span {
+	began := r.streakFrom.Began
+	return fold.Span{
+		Seen:  max(r.longest.Seen, end.Sub(began)),
+		Least: max(r.longest.Least, r.last.Ended.Sub(began)),
+		Most:  max(r.longest.Most, end.Sub(r.lastAgreeing.Began)),
+	}
+}
+
 func (r *probeHistory) inOutage() bool { return r.state != "" && r.state != Ready }
 
 // outageUntil describes the outage under way, and returns the longest with that one counted in.
@@ -157,6 +171,8 @@ func (r *probeHistory) endOutage(end time.Time, healed bool) {
 func (r *probeHistory) leave() {
 	if r.inOutage() {
 		r.endOutage(r.last.Ended, false)
+	} else if r.streak > 0 {
+		r.longest = r.longestWithStreak(r.last.Ended)
 	}
 	r.state, r.streak = "", 0
 }

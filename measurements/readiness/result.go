@@ -32,7 +32,7 @@ var (
 	}
 	metricOutageMax = framework.MetricInfo{
 		Name: "outage.max", Unit: reports.Seconds, Better: reports.Lower,
-		Doc: "The longest outage, from its first failed probe to its first good one.",
+		Doc: "The longest run of failed probes, however few, from the first of them to the next good probe.",
 	}
 	metricProbes = framework.MetricInfo{
 		Name: "probes", Unit: reports.Count,
@@ -161,6 +161,9 @@ func (r *probeHistory) writeOutages(sheet *fold.Sheet, probes int) {
 		longest, violation = r.outageUntil(r.last.Ended, false)
 		most = math.Inf(1)
 		sheet.Violations(violation)
+	} else if r.streak > 0 {
+		longest = r.longestWithStreak(r.last.Ended)
+		most = math.Inf(1)
 	}
 	sheet.Max(metricOutageMax.Of(longest.Seen.Seconds(), probes).Between(longest.Least.Seconds(), most))
 }

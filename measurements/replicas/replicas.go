@@ -31,10 +31,10 @@ type Config struct {
 	Name          string `json:"name" gather:"fixed" doc:"One workload. Default: all that labelSelector matches."`
 	LabelSelector string `json:"labelSelector" gather:"fixed" doc:"Selects workloads by their own labels, not by their pods'."`
 
-	Replicas *int          `json:"replicas" min:"0" doc:"How many ready pods to wait for. Default: what the workloads ask for."`
-	Timeout  time.Duration `json:"timeout"  default:"5m" min:"0" doc:"How long a gather waits."`
-	MinReady int           `json:"minReady" min:"0" doc:"Ready pods, of any revision, must reach this and never fall below it again."`
-	MaxPods  int           `json:"maxPods" min:"0" doc:"Pods that are neither finished nor terminating must never exceed this."`
+	Replicas *int          `json:"replicas" min:"0" limit:"true" doc:"How many ready pods to wait for. Default: what the workloads ask for."`
+	Timeout  time.Duration `json:"timeout"  default:"5m" min:"0" limit:"timeout" doc:"How long a gather waits."`
+	MinReady int           `json:"minReady" min:"0" limit:"true" doc:"Ready pods, of any revision, must reach this and never fall below it again."`
+	MaxPods  int           `json:"maxPods" min:"0" limit:"nonzero" doc:"Pods that are neither finished nor terminating must never exceed this."`
 }
 
 // Validate reports all that is wrong with the config.

@@ -190,6 +190,10 @@ func TestAJobWithFailedIndexes(t *testing.T) {
 		c.Apply(ownedPod(job, "Job", "5", ""))
 		m := replicas.New(replicas.Config{Kind: "Job"})
 		c.Start(m)
+		began := c.Now()
 		resulttest.Check(t, c.Gather(m), verdict, "expected == 1", "ready == 1")
+		if waited := c.Now().Sub(began); waited > 0 {
+			t.Errorf("the verdict %s took %v", verdict, waited)
+		}
 	}
 }

@@ -20,3 +20,12 @@ func Forbid(sheet *fold.Sheet, metric, breach string, enforced bool) {
 		sheet.Decide(metric, reports.Pass, "")
 	}
 }
+
+// Skip records why a rule could not be judged. It names the metric only for a rule that is enforced,
+// which tells a run that it has a limit that went unjudged.
+func Skip(sheet *fold.Sheet, metric, why string, enforced bool) {
+	if !enforced {
+		metric = ""
+	}
+	sheet.Decide(metric, reports.Skipped, why)
+}

@@ -109,6 +109,10 @@ func (m *Resource[C]) Write(sheet *fold.Sheet, _ C) {
 		what := fmt.Sprintf("%d finished %s", goal.Least, selection.Describe(goal.Resource.Resource, m.query()))
 		c.decide(sheet, Goal{What: what, Least: goal.Least, Most: math.MaxInt, Timeout: goal.Timeout}, short <= 0)
 	}
+	// A limit on failures holds for a misspelt selector too.
+	if goal.Least == 0 && len(goal.Bad) > 0 && c.Total() == 0 {
+		sheet.NothingToAwait("no " + selection.Describe(goal.Resource.Resource, m.query()) + " were selected")
+	}
 	if len(goal.Bad) == 0 {
 		sheet.Current(failedMetric.Of(0, c.Total()))
 	} else {

@@ -60,6 +60,10 @@ func (m *Wait[C]) Write(sheet *fold.Sheet, config C) {
 	goal := config.Goal()
 	m.census.write(sheet)
 	m.census.decide(sheet, goal, m.met(goal))
+	// A range that begins at zero holds for a misspelt selector too.
+	if goal.Least == 0 && goal.Most > 0 && m.census.Total() == 0 {
+		sheet.NothingToAwait("expected " + goal.What + ", but nothing was selected")
+	}
 }
 
 func (c *Census) write(sheet *fold.Sheet) {

@@ -81,7 +81,7 @@ var jobView = framework.NewView(func(object *batchv1.Job) job {
 // Config selects Jobs.
 type Config struct {
 	selection.Objects
-	Timeout time.Duration `json:"timeout" default:"10m" min:"0" doc:"How long a gather waits for the Jobs to finish."`
+	Timeout time.Duration `json:"timeout" default:"10m" min:"0" limit:"timeout" doc:"How long a gather waits for the Jobs to finish."`
 }
 
 func (c Config) Validate() error {

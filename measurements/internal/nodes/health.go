@@ -24,8 +24,8 @@ func HealthMetrics() []framework.MetricInfo { return []framework.MetricInfo{unhe
 
 // HealthConfig bounds the unhealthy nodes.
 type HealthConfig struct {
-	Threshold *int     `json:"threshold" default:"4" min:"0" doc:"How many nodes may be unhealthy at once."`
-	Ratio     *float64 `json:"ratio"     default:"0.01" min:"0" doc:"The share of the nodes that may be, if that is more."`
+	Threshold *int     `json:"threshold" default:"4" min:"0" limit:"true" doc:"How many nodes may be unhealthy at once."`
+	Ratio     *float64 `json:"ratio"     default:"0.01" min:"0" limit:"true" doc:"The share of the nodes that may be, if that is more."`
 	selection.Selectors
 }
 

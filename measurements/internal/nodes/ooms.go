@@ -60,12 +60,17 @@ type OOMsConfig struct {
 	ClusterOOMsFailureEnabled   *bool  `json:"clusterOOMsFailureEnabled"   doc:"Whether a kill fails. Default: true."`
 }
 
+// enforced reports whether a kill fails the run.
+func (c OOMsConfig) enforced() bool {
+	return c.ClusterOOMsTrackerEnabled && ptr.Deref(c.ClusterOOMsFailureEnabled, true)
+}
+
 // Needs reports a skip if the tracker is off.
 func (c OOMsConfig) Needs() framework.Needs {
-	if c.ClusterOOMsTrackerEnabled {
-		return framework.Needs{}
+	if !c.ClusterOOMsTrackerEnabled {
+		return framework.Needs{Skips: []framework.Skip{{Reason: oomsOff}}}
 	}
-	return framework.Needs{Skips: []framework.Skip{{Reason: oomsOff}}}
+	return framework.Needs{HasLimit: c.enforced()}
 }
 
 // OOMsMetrics are those of [OOMs].
@@ -125,7 +130,7 @@ func (m *OOMs) Skipped() string {
 
 func (m *OOMs) Write(sheet *fold.Sheet, config OOMsConfig) {
 	if why := m.Skipped(); why != "" {
-		sheet.Decide("", reports.Skipped, why)
+		census.Skip(sheet, oomsMetric.Name, why, config.enforced())
 		return
 	}
 	ignore := strings.FieldsFunc(config.ClusterOOMsIgnoredProcesses, func(c rune) bool { return c == ',' || c == '\n' })
@@ -145,5 +150,5 @@ func (m *OOMs) Write(sheet *fold.Sheet, config OOMsConfig) {
 		ignoredOOMsMetric.Of(float64(ignored), 1),
 		pastOOMsMetric.Of(float64(m.past), 1),
 	)
-	census.Forbid(sheet, oomsMetric.Name, selection.FirstFew(names), ptr.Deref(config.ClusterOOMsFailureEnabled, true))
+	census.Forbid(sheet, oomsMetric.Name, selection.FirstFew(names), config.enforced())
 }

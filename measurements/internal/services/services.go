@@ -71,7 +71,7 @@ var (
 // Config selects Services.
 type Config struct {
 	selection.Objects
-	WaitTimeout  time.Duration `json:"waitTimeout"  default:"10m" min:"0" doc:"How long waitForReady and waitForDeletion wait."`
+	WaitTimeout  time.Duration `json:"waitTimeout"  default:"10m" min:"0" limit:"timeout" doc:"How long waitForReady and waitForDeletion wait."`
 	CheckIngress bool          `json:"checkIngress" doc:"Skipped: Ingresses are not measured."`
 }
 

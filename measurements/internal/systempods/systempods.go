@@ -45,10 +45,10 @@ var containersView = framework.NewView(func(pod *corev1.Pod) (containers []conta
 
 // Config bounds the restarts.
 type Config struct {
-	SystemPodMetricsEnabled        bool   `json:"systemPodMetricsEnabled"        doc:"Count container restarts in kube-system."`
-	EnableRestartCountCheck        bool   `json:"enableRestartCountCheck"        doc:"Check the restarts against their limits."`
+	SystemPodMetricsEnabled        *bool  `json:"systemPodMetricsEnabled" limit:"switch" enforces:"restartCountThresholdOverrides" doc:"Count container restarts in kube-system."`
+	EnableRestartCountCheck        bool   `json:"enableRestartCountCheck" limit:"switch" enforces:"restartCountThresholdOverrides" doc:"Check the restarts against their limits."`
 	SystemPodsFailureEnabled       *bool  `json:"systemPodsFailureEnabled"       doc:"Whether a broken limit fails. Default: true."`
-	RestartCountThresholdOverrides string `json:"restartCountThresholdOverrides" doc:"YAML text that maps a container's name, or default, to its limit. Default: 0 for all."`
+	RestartCountThresholdOverrides string `json:"restartCountThresholdOverrides" limit:"true" doc:"YAML text that maps a container's name, or default, to its limit. Default: 0 for all."`
 }
 
 func (c Config) limits() (limits map[string]int, err error) {
@@ -63,12 +63,21 @@ func (c Config) Validate() error {
 	return err
 }
 
-// Needs reports a skip if the count is off.
+func (c Config) enabled() bool { return ptr.Deref(c.SystemPodMetricsEnabled, false) }
+
+// enforced reports whether a broken limit fails the run, if restarts are counted at all.
+func (c Config) enforced() bool {
+	return c.EnableRestartCountCheck && ptr.Deref(c.SystemPodsFailureEnabled, true)
+}
+
+// Needs reports a skip if the count is off. If the config asks for the check, and only
+// leaves out the switch for the count, then that skip loses a limit.
 func (c Config) Needs() framework.Needs {
-	if c.SystemPodMetricsEnabled {
-		return framework.Needs{}
+	if c.enabled() {
+		return framework.Needs{HasLimit: c.enforced(), LimitsOff: !c.enforced()}
 	}
-	return framework.Needs{Skips: []framework.Skip{{Reason: off}}}
+	lost := c.enforced() && c.SystemPodMetricsEnabled == nil
+	return framework.Needs{Skips: []framework.Skip{{Reason: off, HasLimit: lost}}, LimitsOff: !lost}
 }
 
 // Metrics are those of [Restarts].
@@ -88,7 +97,7 @@ type Restarts struct {
 
 func (m *Restarts) Attach(sources *fold.Sources, config Config) error {
 	*m = Restarts{sources: sources, names: map[string]bool{}, restarts: map[containerKey]containerState{}}
-	if config.SystemPodMetricsEnabled {
+	if config.enabled() {
 		m.watch()
 	}
 	return nil
@@ -151,18 +160,28 @@ func (m *Restarts) Skipped() string {
 
 func (m *Restarts) Write(sheet *fold.Sheet, config Config) {
 	limits, _ := config.limits() // the config was validated
-	m.Judge(sheet, config.EnableRestartCountCheck && ptr.Deref(config.SystemPodsFailureEnabled, true), func(_, container string) int {
+	enforced := config.enabled() && config.enforced()
+	m.Judge(sheet, enforced, func(_, container string) int {
 		if limit, own := limits[container]; own {
 			return limit
 		}
 		return limits["default"]
 	})
+	if !enforced || m.Skipped() != "" {
+		return
+	}
+	// If a name is misspelt, the default applies in its place. That loses a limit only if the default is higher.
+	for _, name := range slices.Sorted(maps.Keys(limits)) {
+		if !m.names[name] && limits[name] < limits["default"] {
+			sheet.Doubt("the limit on " + name + " was not judged, as kube-system has no such container")
+		}
+	}
 }
 
 // Judge is Write with the caller's own limits. If they are not enforced, a breach is only noted.
 func (m *Restarts) Judge(sheet *fold.Sheet, enforced bool, limitOf func(pod, container string) int) {
 	if why := m.Skipped(); why != "" {
-		sheet.Decide("", reports.Skipped, why)
+		census.Skip(sheet, restartsMetric.Name, why, enforced)
 		return
 	}
 	most := map[string]int32{}

@@ -106,7 +106,7 @@ func (w *workload) podObstacles() phrases {
 func (w *workload) controllerObstacles() (parts phrases) {
 	c := w.counts
 	parts.addIf(c.unobserved > c.undatable, "the controller has not seen the latest generation")
-	parts.addIf(c.failed+c.failing > 0, "%s", w.owner.failure())
+	parts.addIf(c.failed > 0, "%s", w.owner.failure())
 	hint, newlyReady := "", 0
 	w.owner.walk(func(o *owner) {
 		newlyReady += len(o.newlyReady)

@@ -41,7 +41,7 @@ func (g goalCheck) met() bool {
 		return total.incomplete == 0
 	}
 	onlyReadyPods := total.pods.Active-total.misscheduled == total.ready
-	return total.ready == g.expected() && onlyReadyPods && total.unobserved+total.failed+total.failing == 0
+	return total.ready == g.expected() && onlyReadyPods && total.unobserved+total.failed == 0
 }
 
 func (g goalCheck) waitIsOver() bool {

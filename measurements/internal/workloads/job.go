@@ -68,7 +68,6 @@ func slimJob(j *batchv1.Job) spec {
 	switch {
 	case end == nil && failedIndexes(j) > 0 && j.Spec.SuccessPolicy == nil:
 		s.failure = "the Job will fail, as the indexes " + *j.Status.FailedIndexes + " have"
-		s.failing = true
 	case end == nil:
 		s.settled = jobRunsAsSpecified(j, s.desired)
 	case end.Type == batchv1.JobComplete:
@@ -77,7 +76,6 @@ func slimJob(j *batchv1.Job) spec {
 		s.hint = string(end.Type) + ": " + end.Message
 	default:
 		s.failure = jobFailedPrefix + end.Reason + ": " + end.Message
-		s.failing = end.Type == batchv1.JobFailureTarget
 	}
 	return s
 }

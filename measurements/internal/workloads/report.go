@@ -30,8 +30,8 @@ var (
 	}
 	rolloutsMetric = framework.MetricInfo{
 		Name: "rollouts", Unit: reports.Count, Better: reports.Neutral,
-		Doc: "Changes of a pod template. For a custom resource: of its spec.template, or else of the Deployments and " +
-			"StatefulSets that it owns.",
+		Doc: "Changes of a pod template. For a custom resource, changes of its spec.template, " +
+			"or else of the templates of its Deployments and StatefulSets.",
 	}
 	workloadsMetric = framework.MetricInfo{
 		Name: "workloads", Unit: reports.Count, Better: reports.Neutral,
@@ -39,7 +39,7 @@ var (
 	}
 	failedMetric = framework.MetricInfo{
 		Name: "failed", Unit: reports.Count, Better: reports.Lower, Exact: true,
-		Doc: "Jobs that failed, those deleted since included.",
+		Doc: "Jobs that failed or can no longer succeed, those deleted since included.",
 	}
 	misscheduledMetric = framework.MetricInfo{
 		Name: "misscheduled", Unit: reports.Count, Better: reports.Lower,
@@ -146,7 +146,7 @@ func (r report) requireGoal() {
 		headline += fmt.Sprintf(" after %v", r.sheet.Waited(r.goal.Timeout))
 	}
 	onlyUndatable := total.undatable > 0 && total.undatable == total.incomplete
-	onlyCountIsWrong := total.ready != r.expected() && total.unobserved+total.failed+total.failing+total.overdue == 0
+	onlyCountIsWrong := total.ready != r.expected() && total.unobserved+total.failed+total.overdue == 0
 	switch {
 	case r.countUnknown() || onlyUndatable:
 		r.sheet.Doubt(withProblems("the counts of " + r.describe() + " are not known"))

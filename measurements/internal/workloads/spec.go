@@ -57,9 +57,8 @@ type spec struct {
 	// served is how many nodes a DaemonSet's status calls both up to date and available.
 	served   int
 	ordinals ordinals
-	// failure is why the controller has given up. If failing is set, the controller has not yet, but is bound to.
+	// failure is why the controller has given up, or is bound to.
 	failure string
-	failing bool
 	// hint is what else may hold the workload up.
 	hint string
 	// undatable marks a status that does not tell which generation it is of. The hint says why.

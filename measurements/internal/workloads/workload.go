@@ -30,8 +30,7 @@ type counts struct {
 	unobserved int // the controller has not seen the latest generation
 	undatable  int // the status does not tell which generation it is of
 	unknown    int // the number of pods that it asks for is not known
-	failing    int // bound to fail
-	failed     int
+	failed     int // or bound to fail
 }
 
 func (c *counts) add(other counts, sign int) {
@@ -44,7 +43,6 @@ func (c *counts) add(other counts, sign int) {
 	c.unobserved += sign * other.unobserved
 	c.unknown += sign * other.unknown
 	c.failed += sign * other.failed
-	c.failing += sign * other.failing
 	c.undatable += sign * other.undatable
 	c.overdue += sign * other.overdue
 	c.waiting += sign * other.waiting
@@ -93,8 +91,7 @@ func (w *workload) count(selected *scope) counts {
 	}
 	c.incomplete = 1
 	if w.failure(selected) != "" {
-		c.failed = oneIf(!s.failing)
-		c.failing = oneIf(s.failing)
+		c.failed = 1
 	}
 	return c
 }
