@@ -196,10 +196,10 @@ func TestStatefulSetRevisions(t *testing.T) {
 	}
 }
 
-func TestOnlyCompleteAndFailedFinishAJob(t *testing.T) {
+func TestWhichConditionsEndTheWaitForAJob(t *testing.T) {
 	for condition, want := range map[batchv1.JobConditionType][2]bool{
 		batchv1.JobSuccessCriteriaMet: {false, false},
-		batchv1.JobFailureTarget:      {false, false},
+		batchv1.JobFailureTarget:      {false, true},
 		batchv1.JobComplete:           {true, false},
 		batchv1.JobFailed:             {false, true},
 	} {
