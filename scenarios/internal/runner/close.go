@@ -13,6 +13,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework/clusters/provision"
 	"github.com/plimsoll/plimsoll/internal/kube"
+	"github.com/plimsoll/plimsoll/internal/times"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
 	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 	"github.com/plimsoll/plimsoll/scenarios/internal/sweep"
@@ -22,6 +23,8 @@ const (
 	defaultCleanupTimeout = 10 * time.Minute
 	// stuckAfter ends a wait on finalizers that make no progress, unless the user chose a limit.
 	stuckAfter = time.Minute
+	// reactionTime is how long processes get to see the last deletions, so that a crash in handling those is not missed.
+	reactionTime = time.Second
 	// deadClusterTimeout is how long a cluster that has died gets to show that its API still answers.
 	deadClusterTimeout = 3 * time.Second
 )
@@ -93,6 +96,9 @@ func (r *run) removeObjects(c *cluster) {
 	defer cancel()
 	for _, line := range sweep.Run(ctx, c.Client, scopes, options).Left {
 		r.leftOver(c, line)
+	}
+	if c.Env != nil && len(c.Processes().Names()) > 0 {
+		times.Sleep(r.caller, reactionTime)
 	}
 }
 
