@@ -3,6 +3,7 @@ package docs
 import (
 	"fmt"
 	"go/ast"
+	"go/build"
 	"go/importer"
 	"go/parser"
 	"go/token"
@@ -62,7 +63,7 @@ var (
 )
 `
 
-// readersConfig is the config of the measurement in extending.md, for a snippet that does not declare it.
+// readersConfig is the config of the measurement in extending.md, for a snippet that uses it.
 const readersConfig = "type Config struct{ Namespace string; MaxPerNode int }\n"
 
 // This test guards the promise that a program which follows the manual of a release keeps compiling.
@@ -88,7 +89,7 @@ func TestTheGoCodeInTheManualCompiles(t *testing.T) {
 				continue
 			}
 			checked++
-			for _, problem := range compiler.checkSnippet(page.Path, block) {
+			for _, problem := range compiler.checkBlock(t, page.Path, block) {
 				t.Error(problem)
 			}
 		}
@@ -98,15 +99,16 @@ func TestTheGoCodeInTheManualCompiles(t *testing.T) {
 	}
 
 	for snippet, want := range map[string]string{
-		"k := expect.Neww(t, config)\n":                             "undefined: expect.Neww",
-		"expect.New(t, config).Deploymnt(\"shop\", \"web\")\n":      "Deploymnt undefined",
-		"env, err := framework.NewEnv(config)\n":                    "not enough arguments",
-		"var _ = replicas.Config{MinRedy: 2}\n":                     "unknown field MinRedy",
-		"var _ framework.Measurement = spread.Config{}\n":           "does not implement",
-		"import \"" + module + "/gone\"\n\nvar _ = gone.Anything\n": "could not import",
+		"k := expect.Neww(t, config)\n":                                 "undefined: expect.Neww",
+		"expect.New(t, config).Deploymnt(\"shop\", \"web\")\n":          "Deploymnt undefined",
+		"env, err := framework.NewEnv(config)\n":                        "not enough arguments",
+		"var _ = replicas.Config{MinRedy: 2}\n":                         "unknown field MinRedy",
+		"var _ framework.Measurement = spread.Config{}\n":               "does not implement",
+		"import \"" + module + "/gone\"\n\nvar _ = gone.Anything\n":     "could not import",
+		"// reports/planted.go\npackage reports\n\nvar _ Verdict = 1\n": "cannot use 1",
 		"if {\n": "missing condition",
 	} {
-		problems := strings.Join(compiler.checkSnippet("planted.md", manual.Block{Line: 1, Text: snippet}), "\n")
+		problems := strings.Join(compiler.checkBlock(t, "planted.md", manual.Block{Line: 1, Text: snippet}), "\n")
 		if !strings.Contains(problems, want) {
 			t.Errorf("the planted mistake %q gave %q, want %q", snippet, problems, want)
 		}
@@ -182,6 +184,26 @@ func (c *compiler) checkExample(t *testing.T, root, dir string) []string {
 	return problems
 }
 
+var fileNameComment = regexp.MustCompile(`^// (\S+\.go)\n`)
+
+// checkBlock checks a block of the manual. A block whose first line is a path, such as "// spread/spread.go", is a whole file.
+// If the checkout has a package in that file's folder, the block is checked as one more file of that package.
+func (c *compiler) checkBlock(t *testing.T, page string, block manual.Block) []string {
+	name := fileNameComment.FindStringSubmatch(block.Text)
+	if name == nil {
+		return c.checkSnippet(page, block)
+	}
+	sources := map[string]string{name[1]: fmt.Sprintf("//line %s:%d\n%s", page, block.Line+1, block.Text)}
+	dir := filepath.Join("..", filepath.Dir(name[1]))
+	if pkg, err := build.ImportDir(dir, 0); err == nil && pkg.Name != "main" {
+		for _, file := range pkg.GoFiles {
+			sources[file] = contents(t, filepath.Join(dir, file))
+		}
+	}
+	_, problems := c.check("file", sources)
+	return problems
+}
+
 var (
 	importClause     = regexp.MustCompile(`^import (?:\([^)]*\)|".*")\n`)
 	topLevelKeyword  = regexp.MustCompile(`^\s*(?://.*\n)*(?:var|func|type) `)
@@ -202,9 +224,7 @@ func (c *compiler) checkSnippet(page string, block manual.Block) []string {
 			fmt.Fprintf(&file, "import %s %q\n", use[1], importPath)
 		}
 	}
-	if !strings.Contains(code, "type Config ") {
-		file.WriteString(readersConfig)
-	}
+	file.WriteString(readersConfig)
 	position := fmt.Sprintf("//line %s:%d\n", page, block.Line+1+strings.Count(ownImports, "\n"))
 	if topLevelKeyword.MatchString(code) {
 		file.WriteString(position + code)
