@@ -275,7 +275,7 @@ func TestExplainPrintsAPageForATerminal(t *testing.T) {
 		"Compare":    "\nHow a metric is judged\n",
 		"churn":      "\nLoad says how the step chooses its objects.\n",
 		"limits":     "In the manual: docs/reference/topics/limits.md\n",
-		"":           "Other topics:\n  cleanup  compare  evidence  expressions  glossary",
+		"":           "Steps:\n  phases  apply  ",
 	} {
 		text, err := Explain(name, Methods())
 		if err != nil || !strings.Contains(text, want) || strings.Contains(text, "```") {
