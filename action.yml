@@ -7,7 +7,7 @@ inputs:
     required: true
   args:
     description: More flags for `plimsoll run`, split at white space.
-    default: --strict-warnings
+    default: ""
   repeat:
     description: How many runs to make. The comparison's statistical test needs four a side.
     default: "5"

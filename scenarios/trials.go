@@ -44,9 +44,6 @@ func loader(pathOrName string, common LoadOptions) trials.Loader {
 		if change.Nodes > 0 {
 			options.Cluster.Nodes = change.Nodes
 		}
-		if change.AllowWarnings {
-			options.StrictWarnings = false
-		}
 		scenario, err := Load(pathOrName, options)
 		if err != nil {
 			return nil, err

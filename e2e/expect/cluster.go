@@ -13,6 +13,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/engine"
 	"github.com/plimsoll/plimsoll/framework/processes"
+	"github.com/plimsoll/plimsoll/internal/redact"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -83,38 +84,46 @@ func New(t T, config *rest.Config, opts ...Option) *Cluster {
 		t.Fatalf("expect.New needs a client configuration, and was given nil")
 		return nil
 	}
-	var err error
-	if k.env, err = framework.NewEnv(config, k.options.env); err != nil {
+	env, err := framework.NewEnv(config, k.options.env)
+	if err != nil {
 		t.Fatalf("expect.New: %v", err)
 		return nil
 	}
-	finishRecording := func() error { return nil }
-	if dir := k.options.recordingDir; dir != "" {
-		if finishRecording, err = k.startRecording(dir); err != nil {
-			k.env.Close()
-			t.Fatalf("expect.New: %v", err)
-			return nil
-		}
+	k.env = env
+	finishRecording, err := k.startRecording(k.options.recordingDir)
+	if err != nil {
+		k.env.Close()
+		t.Fatalf("expect.New: %v", err)
+		return nil
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	k.ctx = ctx
 	t.Cleanup(func() {
-		unrecorded, part := finishRecording(), k.part()
-		part.Trust = k.env.Trust()
+		recordingErr := finishRecording()
+		trust := k.env.Trust()
 		cancel()
 		k.env.Close()
-		if k.options.recorder != nil {
-			k.options.recorder.finished(t.Name(), k.started, t.Failed())
-		}
-		if unrecorded != nil {
-			part.Warnings = []string{"the recording is not whole: " + unrecorded.Error()}
-		}
-		if unrecorded != nil || len(part.Trust.BlindSpells) > 0 || part.Trust.WatchLagSeconds > 0 {
-			k.record(part)
-		}
+		k.recordEnd(trust, recordingErr)
 	})
 	return k
 }
+
+// recordEnd adds the end of the test to the suite's report.
+func (k *Cluster) recordEnd(trust reports.Trust, recordingErr error) {
+	if k.options.recorder != nil {
+		k.options.recorder.finished(k.t.Name(), k.started, k.t.Failed())
+	}
+	part := k.part()
+	part.Trust = trust
+	if recordingErr != nil {
+		part.Warnings = []string{"the recording is not whole: " + k.redact(recordingErr.Error())}
+	}
+	if recordingErr != nil || len(trust.BlindSpells) > 0 || trust.WatchLagSeconds > 0 {
+		k.record(part)
+	}
+}
+
+func (k *Cluster) redact(text string) string { return k.env.Redactor().Text(text) }
 
 // Env returns the environment that the measurements run in.
 func (k *Cluster) Env() *framework.Env { return k.env }
@@ -124,7 +133,7 @@ func (k *Cluster) Env() *framework.Env { return k.env }
 func (k *Cluster) Start(measurement framework.Measurement) *Started {
 	k.t.Helper()
 	if err := measurement.Start(k.ctx, k.env); err != nil {
-		k.t.Fatalf("%T could not start: %v", measurement, err)
+		k.t.Fatalf("%T could not start: %s", measurement, k.redact(err.Error()))
 	}
 	return &Started{cluster: k, measurement: measurement, identifier: k.t.Name()}
 }
@@ -149,29 +158,53 @@ func (s *Started) As(identifier string) *Started {
 func (s *Started) Gather(ctx context.Context) (reports.Result, error) {
 	// The test may assert on a minimum or a maximum, which a change still in flight could break.
 	result, err := engine.GatherProved(ctx, s.measurement)
-	if err != nil {
-		return result, err
-	}
 	k := s.cluster
+	result = redact.Copy(k.env.Redactor(), result)
+	if err != nil {
+		return result, k.env.Redactor().Error(err)
+	}
 	if result.Method == "" {
 		result.Method = fmt.Sprintf("%T", s.measurement)
 	}
 	if result.Verdict == "" {
 		result.Verdict, result.Reason = reports.Inconclusive, "the measurement gave no verdict"
 	}
-	result.Identifier, result.Cluster, result.Gathered = s.identifier, k.env.Name(), time.Now()
+	result.Identifier = s.identifier
+	result.Cluster = k.env.Name()
+	result.Gathered = time.Now()
 	key := [2]string{result.Method, result.Identifier}
 	k.mu.Lock()
 	k.ordinals[key]++
-	if result.Ordinal = k.ordinals[key]; k.options.recordingDir != "" {
+	result.Ordinal = k.ordinals[key]
+	if k.options.recordingDir != "" {
 		k.results = append(k.results, result)
 	}
 	k.mu.Unlock()
 
 	part := k.part()
 	part.Measurements = []reports.Result{result}
+	part.Claims = unjudgedClaims(result)
 	k.record(part)
 	return result, nil
+}
+
+// unjudgedClaims keeps a report from passing on results that were skipped, or that have a limit in a part that was.
+func unjudgedClaims(results ...reports.Result) []reports.Claim {
+	var claims []reports.Claim
+	for _, result := range results {
+		if reason, skipped := whatWasSkipped(result); skipped {
+			claims = append(claims, reports.Claim{Kind: reports.LimitClaim, What: nameOf(result), Reason: "skipped: " + reason})
+		}
+	}
+	return claims
+}
+
+func whatWasSkipped(result reports.Result) (reason string, skipped bool) {
+	if result.Verdict == reports.Skipped {
+		return result.Reason, true
+	}
+	part, skipped := result.UnjudgedPart()
+	return part.Reason, skipped
 }
 
 // lazy is a measurement that is started at its first use. A start that fails

@@ -28,6 +28,8 @@ func (l *Leases) String() string { return l.name }
 // GomegaString keeps Gomega from printing the subject's fields.
 func (l *Leases) GomegaString() string { return l.name }
 
+func (l *Leases) cluster() *Cluster { return l.live.cluster }
+
 // Lease names one Lease, such as a leader's. Leader changes count from this call.
 func (k *Cluster) Lease(namespace, name string) *Leases {
 	return k.leases(leases.Config{Namespace: namespace, Name: name})
@@ -47,21 +49,23 @@ func (k *Cluster) leases(c leases.Config) *Leases {
 	return l
 }
 
-// read returns a result only with confirm.
+// read returns the current counts. With confirm, it first catches up with the cluster, and returns a result too.
 func (l *Leases) read(confirm bool) (counts leases.Counts, result reports.Result, err error) {
 	counter, err := running[*leases.Counter](l.live)
 	if err != nil {
 		return counts, result, err
 	}
 	if confirm {
-		if result, err = counter.Gather(l.live.cluster.ctx); err != nil {
+		result, err = counter.Gather(l.live.cluster.ctx)
+		if err != nil {
 			return counts, result, err
 		}
 		if valid, ok := result.Metric("valid"); !ok || valid.Range != nil {
 			return counts, result, errors.New(result.Reason)
 		}
 	}
-	if counts = counter.Counts(); counts.Stale {
+	counts = counter.Counts()
+	if counts.Stale {
 		err = errors.New("the watch is behind")
 	}
 	return counts, result, err

@@ -53,15 +53,20 @@ func (e unknownError) FormattedGomegaError() string { return string(e) }
 // GomegaString keeps an older Gomega, which dumps it all the same, from showing the text twice.
 func (unknownError) GomegaString() string { return "" }
 
-// liveMatcher judges a subject that changes. look reads the watches, and with confirm has them catch up first.
-type liveMatcher[S interface {
+// liveSubject is something in a cluster that a matcher can be applied to.
+type liveSubject interface {
 	comparable
 	String() string
-}] struct {
+	cluster() *Cluster
+}
+
+// liveMatcher judges a subject that changes.
+type liveMatcher[S liveSubject] struct {
 	name, subjects string
 	// expected completes "Expected SUBJECT to ...".
 	expected string
-	look     func(subject S, confirm bool) finding
+	// look reads the watches. With confirm, they catch up with the cluster first, which costs requests.
+	look func(subject S, confirm bool) finding
 	// causes, if set, gives more details for a failure's message.
 	causes func(subject S) []string
 
@@ -79,25 +84,36 @@ func (m *liveMatcher[S]) Match(actual any) (bool, error) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	wanted, known := wantedOutcome()
-	if known && m.confirmed == subject {
-		// A look that cannot end the wait needs no request.
-		m.last = m.look(subject, false)
-	}
-	if f := m.last; !known || m.confirmed != subject || !f.unknown && f.holds == wanted || f.hopeless && wanted {
-		m.last, m.confirmed = m.look(subject, true), subject
-		if m.last.blind {
-			m.confirmed = none
-		}
-	}
-	switch f := m.last; {
+	wanted, known := wantedMatch()
+	f := m.observe(subject, wanted, known)
+	message := func() string { return subject.cluster().redact(f.message(subject.String(), "to "+m.expected)) }
+	switch {
 	case f.unknown:
-		return false, unknownError(f.message(subject.String(), "to "+m.expected) + "\n" + neither)
+		return false, unknownError(message() + "\n" + neither)
 	case !f.holds && f.hopeless && known && wanted:
-		return false, gomega.StopTrying(f.message(subject.String(), "to "+m.expected))
+		return false, gomega.StopTrying(message())
 	default:
 		return f.holds, nil
 	}
+}
+
+// observe looks at the subject. It confirms a look unless that is known not to end the wait.
+func (m *liveMatcher[S]) observe(subject S, wanted, known bool) finding {
+	if known && m.confirmed == subject {
+		m.last = m.look(subject, false)
+		isWanted := !m.last.unknown && m.last.holds == wanted
+		givesUp := m.last.hopeless && wanted
+		if !isWanted && !givesUp {
+			return m.last
+		}
+	}
+	m.last = m.look(subject, true)
+	m.confirmed = subject
+	if m.last.blind {
+		var none S
+		m.confirmed = none
+	}
+	return m.last
 }
 
 func (m *liveMatcher[S]) FailureMessage(actual any) string { return m.failure(actual, "to ") }
@@ -118,13 +134,13 @@ func (m *liveMatcher[S]) failure(actual any, to string) string {
 	if m.causes != nil {
 		f.details = append(m.causes(subject), f.details...)
 	}
-	return f.message(subject.String(), to+m.expected)
+	return subject.cluster().redact(f.message(subject.String(), to+m.expected))
 }
 
-// wantedOutcome tells Should from ShouldNot, which Gomega does not tell its matchers, by the call stack.
+// wantedMatch tells Should from ShouldNot, which Gomega does not tell its matchers, by the call stack.
 // It knows only when Eventually or Consistently calls the matcher directly. In every other case,
 // a change inside Gomega included, each look is confirmed: that costs requests, but is never wrong.
-func wantedOutcome() (wanted, known bool) {
+func wantedMatch() (wanted, known bool) {
 	var callers [8]uintptr
 	frames := runtime.CallersFrames(callers[:runtime.Callers(3, callers[:])])
 	for {

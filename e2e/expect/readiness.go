@@ -19,6 +19,8 @@ func (k *Cluster) String() string { return "cluster " + k.env.Name() }
 // GomegaString keeps Gomega from printing the cluster's fields, and with them its credentials.
 func (k *Cluster) GomegaString() string { return k.String() }
 
+func (k *Cluster) cluster() *Cluster { return k }
+
 func (k *Cluster) lookReady(confirm bool) finding {
 	live := k.lazy("readiness", func() framework.Measurement {
 		return readiness.New(readiness.Config{Period: probePeriod, FailureThreshold: 1})
@@ -37,7 +39,11 @@ func (k *Cluster) lookReady(confirm bool) finding {
 		return unreadable(errors.New("no probe has ended"))
 	}
 	s := statuses[0]
-	f := finding{holds: s.Probed == readiness.Ready, unknown: s.Probed == readiness.Unauthorised, found: "it " + strings.ReplaceAll(string(s.Probed), "_", " ")}
+	f := finding{
+		holds:   s.Probed == readiness.Ready,
+		unknown: s.Probed == readiness.Unauthorised,
+		found:   "it " + strings.ReplaceAll(string(s.Probed), "_", " "),
+	}
 	if !f.holds && s.Message != "" {
 		f.details = []string{s.Message}
 	}

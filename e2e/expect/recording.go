@@ -22,8 +22,11 @@ func WithRecording(dir string) Option {
 	return func(o *options) { o.recordingDir = dir }
 }
 
-// startRecording returns what ends the recording, and saves its report.
+// startRecording returns the function that ends the recording and saves its report. With no dir, nothing is recorded.
 func (k *Cluster) startRecording(dir string) (finish func() error, err error) {
+	if dir == "" {
+		return func() error { return nil }, nil
+	}
 	reportPath := filepath.Join(dir, store.FileName)
 	if err := ownfile.CheckFree(reportPath); err != nil {
 		return nil, err
@@ -51,7 +54,14 @@ func (k *Cluster) startRecording(dir string) (finish func() error, err error) {
 		}
 		k.mu.Lock()
 		defer k.mu.Unlock()
-		report := &reports.Report{SchemaVersion: reports.SchemaVersion, Run: run, Steps: []reports.Step{test}, Measurements: k.results, Trust: k.env.Trust()}
+		report := &reports.Report{
+			SchemaVersion: reports.SchemaVersion,
+			Run:           run,
+			Steps:         []reports.Step{test},
+			Measurements:  k.results,
+			Claims:        unjudgedClaims(k.results...),
+			Trust:         k.env.Trust(),
+		}
 		judged := report.Judge()
 		report.Verdict, report.Reason = judged.Verdict, judged.Reason
 		return errors.Join(recorder.Close(), store.Write(reportPath, redact.Copy(k.env.Redactor(), report)))

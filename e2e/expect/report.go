@@ -59,32 +59,14 @@ func WriteReport(path string, suite ginkgotypes.Report) error {
 	var parts []*reports.Report
 	var steps []reports.Step
 	for _, spec := range suite.SpecReports {
-		for _, e := range spec.ReportEntries {
-			if e.Name != attach.Name {
-				continue
-			}
-			var decoded struct{ Report *reports.Report }
-			data, err := json.Marshal(e.Value.GetRawValue())
-			if err == nil {
-				err = json.Unmarshal(data, &decoded)
-			}
-			if err != nil || decoded.Report == nil {
-				return fmt.Errorf("%s: a report entry named %q does not hold a result", e.Location, attach.Name)
-			}
-			parts = append(parts, decoded.Report)
+		attached, err := partsOf(spec)
+		if err != nil {
+			return err
 		}
-		step := reports.Step{Name: cmp.Or(spec.FullText(), spec.LeafNodeType.String()), Verdict: reports.Skipped, Started: spec.StartTime, Seconds: spec.RunTime.Seconds()}
-		switch {
-		case spec.State.Is(ginkgotypes.SpecStateInterrupted):
-			step.Verdict, step.Reason = reports.Inconclusive, spec.Failure.Message
-		case spec.Failed():
-			step.Verdict, step.Reason = reports.Fail, spec.Failure.Message
-		case spec.LeafNodeType != ginkgotypes.NodeTypeIt:
-			continue
-		case spec.State.Is(ginkgotypes.SpecStatePassed):
-			step.Verdict = reports.Pass
+		parts = append(parts, attached...)
+		if step, counts := stepOf(spec); counts {
+			steps = append(steps, step)
 		}
-		steps = append(steps, step)
 	}
 	report := merge(suite.SuiteDescription, parts, steps)
 	report.Run.Started, report.Run.Seconds = suite.StartTime, suite.RunTime.Seconds()
@@ -93,6 +75,48 @@ func WriteReport(path string, suite ginkgotypes.Report) error {
 		report.Reason = cmp.Or(strings.Join(suite.SpecialSuiteFailureReasons, "; "), report.Reason)
 	}
 	return writeKeepingEarlier(path, report)
+}
+
+// partsOf returns the parts of the suite's report that a spec has attached.
+func partsOf(spec ginkgotypes.SpecReport) ([]*reports.Report, error) {
+	var parts []*reports.Report
+	for _, entry := range spec.ReportEntries {
+		if entry.Name != attach.Name {
+			continue
+		}
+		var decoded struct{ Report *reports.Report }
+		data, err := json.Marshal(entry.Value.GetRawValue())
+		if err == nil {
+			err = json.Unmarshal(data, &decoded)
+		}
+		if err != nil || decoded.Report == nil {
+			return nil, fmt.Errorf("%s: a report entry named %q does not hold a result", entry.Location, attach.Name)
+		}
+		decoded.Report.Restore()
+		parts = append(parts, decoded.Report)
+	}
+	return parts, nil
+}
+
+// stepOf makes a step of a spec. A node such as BeforeSuite counts only if it went wrong.
+func stepOf(spec ginkgotypes.SpecReport) (step reports.Step, counts bool) {
+	step = reports.Step{
+		Name:    cmp.Or(spec.FullText(), spec.LeafNodeType.String()),
+		Verdict: reports.Skipped,
+		Started: spec.StartTime,
+		Seconds: spec.RunTime.Seconds(),
+	}
+	switch {
+	case spec.State.Is(ginkgotypes.SpecStateInterrupted):
+		step.Verdict, step.Reason = reports.Inconclusive, spec.Failure.Message
+	case spec.Failed():
+		step.Verdict, step.Reason = reports.Fail, spec.Failure.Message
+	case spec.LeafNodeType != ginkgotypes.NodeTypeIt:
+		return step, false
+	case spec.State.Is(ginkgotypes.SpecStatePassed):
+		step.Verdict = reports.Pass
+	}
+	return step, true
 }
 
 // writeKeepingEarlier writes a suite's report. If an earlier run of a suite has its report at path, that report is kept
@@ -166,13 +190,15 @@ func (r *Recorder) WriteReport(path, name string) error {
 	return writeKeepingEarlier(path, r.Report(name))
 }
 
-// merge makes one report of the parts. The worst verdict of any step or result stands.
+// merge makes one report of the parts. The worst verdict of any step or result stands, and so does an unmet claim.
 func merge(name string, parts []*reports.Report, steps []reports.Step) *reports.Report {
 	report := &reports.Report{SchemaVersion: reports.SchemaVersion, Steps: steps, Run: reports.Run{
 		ID: strings.ToLower(rand.Text()[:10]), Scenario: name, Started: time.Now(), Finished: true, ToolVersion: version.String(),
 	}}
 	for _, part := range parts {
 		report.Measurements = append(report.Measurements, part.Measurements...)
+		report.Findings = append(report.Findings, part.Findings...)
+		report.Claims = append(report.Claims, part.Claims...)
 		report.Warnings = append(report.Warnings, part.Warnings...)
 		report.Trust.BlindSpells = append(report.Trust.BlindSpells, part.Trust.BlindSpells...)
 		report.Trust.WatchLagSeconds = max(report.Trust.WatchLagSeconds, part.Trust.WatchLagSeconds)
@@ -195,6 +221,7 @@ func merge(name string, parts []*reports.Report, steps []reports.Step) *reports.
 		key := [3]string{m.Method, m.Identifier, m.Cluster}
 		ordinals[key]++
 		m.Ordinal = ordinals[key]
+		m.Step = 0 // it counted the steps of a scenario, and this report's are tests
 	}
 	for _, step := range report.Steps {
 		if !step.Started.IsZero() && step.Started.Before(report.Run.Started) {

@@ -16,30 +16,30 @@ import (
 
 const linesShown = 5
 
-// outcome is a result, or a whole report. A lone result is a report of one measurement.
-type outcome struct {
+// measured is the subject of a resultMatcher: a result, or a whole report. A lone result is a report of one measurement.
+type measured struct {
 	name   string
 	report *reports.Report
 	lone   bool
 }
 
-func outcomeOf(actual any) (outcome, bool) {
+func measuredOf(actual any) (measured, bool) {
 	switch a := actual.(type) {
 	case reports.Result:
 		report := &reports.Report{Verdict: a.Verdict, Reason: a.Reason, Measurements: []reports.Result{a}}
-		return outcome{name: nameOf(a), report: report, lone: true}, true
+		return measured{name: nameOf(a), report: report, lone: true}, true
 	case *reports.Result:
 		if a != nil {
-			return outcomeOf(*a)
+			return measuredOf(*a)
 		}
 	case reports.Report:
-		return outcome{name: "the run of " + a.Run.Scenario, report: &a}, true
+		return measured{name: "the run of " + a.Run.Scenario, report: &a}, true
 	case *reports.Report:
 		if a != nil {
-			return outcomeOf(*a)
+			return measuredOf(*a)
 		}
 	}
-	return outcome{}, false
+	return measured{}, false
 }
 
 func nameOf(result reports.Result) string {
@@ -52,11 +52,11 @@ func nameOf(result reports.Result) string {
 // resultMatcher judges what has been measured, and no longer changes.
 type resultMatcher struct {
 	name, expected string
-	judge          func(outcome) finding
+	judge          func(measured) finding
 }
 
 func (m resultMatcher) Match(actual any) (bool, error) {
-	o, ok := outcomeOf(actual)
+	o, ok := measuredOf(actual)
 	if !ok {
 		return false, fmt.Errorf("%s expects a reports.Result or a *reports.Report. Got:\n%s", m.name, format.Object(actual, 1))
 	}
@@ -68,12 +68,12 @@ func (m resultMatcher) Match(actual any) (bool, error) {
 }
 
 func (m resultMatcher) FailureMessage(actual any) string {
-	o, _ := outcomeOf(actual)
+	o, _ := measuredOf(actual)
 	return m.judge(o).message(o.name, "to "+m.expected)
 }
 
 func (m resultMatcher) NegatedFailureMessage(actual any) string {
-	o, _ := outcomeOf(actual)
+	o, _ := measuredOf(actual)
 	return m.judge(o).message(o.name, "not to "+m.expected)
 }
 
@@ -102,15 +102,18 @@ func evidence(result reports.Result) []string {
 }
 
 // Pass succeeds for a result or a report whose verdict is pass, and its negation for one whose verdict is fail.
-// An inconclusive or skipped one satisfies neither.
+// An inconclusive or skipped one satisfies neither, and nor does a result with a limit that was skipped.
 func Pass() types.GomegaMatcher {
-	return resultMatcher{name: "Pass", expected: "pass", judge: func(o outcome) finding {
+	return resultMatcher{name: "Pass", expected: "pass", judge: func(o measured) finding {
 		r := o.report
 		var lines []string
 		if r.Reason != "" {
 			lines = strings.Split(r.Reason, "; ")
 		}
 		if o.lone {
+			if reason, skipped := whatWasSkipped(r.Measurements[0]); skipped && r.Verdict == reports.Pass {
+				return findingOf(reports.Inconclusive, "a limit that was skipped", reason)
+			}
 			lines = append(lines, evidence(r.Measurements[0])...)
 		} else {
 			var causes []string
@@ -129,7 +132,7 @@ func Pass() types.GomegaMatcher {
 // "startup.p99 < 5s", or "availability{cluster=edge} >= 99.9%". A metric that is absent, that rests
 // on a stale view, or whose range allows both answers satisfies neither the matcher nor its negation.
 func HaveMetric(expectation string) types.GomegaMatcher {
-	return resultMatcher{name: "HaveMetric", expected: "have " + expectation, judge: func(o outcome) finding {
+	return resultMatcher{name: "HaveMetric", expected: "have " + expectation, judge: func(o measured) finding {
 		parsed, err := reports.ParseExpectation(expectation)
 		if err != nil {
 			return finding{unknown: true, found: "a mistake in the test: " + err.Error()}
@@ -139,20 +142,25 @@ func HaveMetric(expectation string) types.GomegaMatcher {
 		for _, result := range o.report.Measurements {
 			relevant := o.lone
 			for _, m := range result.Metrics {
-				metrics, names = append(metrics, m), append(names, m.Name)
+				metrics = append(metrics, m)
+				names = append(names, m.Name)
 				relevant = relevant || m.Name == parsed.Metric()
 			}
 			if !relevant {
 				continue
 			}
 			lines = append(lines, evidence(result)...)
+			if part, skipped := result.SkippedPartUnder(parsed); skipped {
+				doubts = append(doubts, part.Reason)
+			}
 			for _, check := range result.Checks {
 				if check.Metric == "" && check.Verdict == reports.Inconclusive {
 					doubts = append(doubts, check.Reason)
 				}
 			}
 		}
-		switch check := parsed.Check(metrics); {
+		check := parsed.Check(metrics)
+		switch {
 		case len(doubts) > 0:
 			return findingOf(reports.Inconclusive, "too little evidence", doubts...)
 		case !slices.Contains(names, parsed.Metric()):
@@ -170,7 +178,7 @@ func HaveMetric(expectation string) types.GomegaMatcher {
 // by the rules of `plimsoll compare`. A lone result is set against the stored ones of its method, identifier and ordinal.
 // A policy file, if given, sets the tolerances. A baseline with nothing to compare satisfies neither the matcher nor its negation.
 func NotRegress(baseline string, policyFile ...string) types.GomegaMatcher {
-	return resultMatcher{name: "NotRegress", expected: "be no worse than " + baseline, judge: func(o outcome) finding {
+	return resultMatcher{name: "NotRegress", expected: "be no worse than " + baseline, judge: func(o measured) finding {
 		comparison, err := compareWith(o, baseline, policyFile)
 		if err != nil {
 			return unreadable(err)
@@ -184,7 +192,7 @@ func NotRegress(baseline string, policyFile ...string) types.GomegaMatcher {
 	}}
 }
 
-func compareWith(o outcome, baseline string, policyFiles []string) (*compare.Comparison, error) {
+func compareWith(o measured, baseline string, policyFiles []string) (*compare.Comparison, error) {
 	var options compare.Options
 	if len(policyFiles) > 1 {
 		return nil, fmt.Errorf("NotRegress takes one policy file, not %d", len(policyFiles))

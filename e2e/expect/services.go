@@ -23,6 +23,8 @@ func (s *Services) String() string { return s.name }
 // GomegaString keeps Gomega from printing the subject's fields.
 func (s *Services) GomegaString() string { return s.name }
 
+func (s *Services) cluster() *Cluster { return s.live.cluster }
+
 // Services selects Services by label. An empty namespace or selector means all.
 func (k *Cluster) Services(namespace, labelSelector string) *Services {
 	name := describe("Service", namespace, "", labelSelector)
@@ -38,7 +40,8 @@ func (s *Services) look(confirm bool) finding {
 	}
 	var status endpoints.Status
 	if confirm {
-		if status, err = m.Status(s.live.cluster.ctx); err != nil {
+		status, err = m.Status(s.live.cluster.ctx)
+		if err != nil {
 			return unreadable(err)
 		}
 	} else {
@@ -50,7 +53,8 @@ func (s *Services) look(confirm bool) finding {
 	case status.Compared == 0:
 		return finding{unknown: true, found: "no Service with a selector"}
 	}
-	f := finding{holds: status.Consistent(), found: fmt.Sprintf("%s in %s", plural(len(status.Differences), "difference"), plural(status.Compared, "Service"))}
+	found := fmt.Sprintf("%s in %s", plural(len(status.Differences), "difference"), plural(status.Compared, "Service"))
+	f := finding{holds: status.Consistent(), found: found}
 	if !f.holds {
 		f.details = strings.Split(status.String(), "\n")
 	}

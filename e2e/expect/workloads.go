@@ -21,6 +21,8 @@ func (w *Workload) String() string { return w.name }
 // GomegaString keeps Gomega from printing the subject's fields.
 func (w *Workload) GomegaString() string { return w.name }
 
+func (w *Workload) cluster() *Cluster { return w.live.cluster }
+
 func (k *Cluster) workload(c replicas.Config) *Workload {
 	name := describe(c.Kind, c.Namespace, c.Name, c.LabelSelector)
 	return &Workload{name, k.lazy(c.APIVersion+" "+name, func() framework.Measurement { return replicas.New(c) })}
@@ -66,7 +68,8 @@ func (w *Workload) look(confirm bool) (replicas.Status, finding) {
 	}
 	var status replicas.Status
 	if confirm {
-		if status, err = m.Confirm(w.live.cluster.ctx); err != nil {
+		status, err = m.Confirm(w.live.cluster.ctx)
+		if err != nil {
 			return status, unreadable(err)
 		}
 	} else {
@@ -102,7 +105,8 @@ func HaveReadyReplicas(count any) types.GomegaMatcher {
 		name: "HaveReadyReplicas", subjects: workloadSubjects, causes: (*Workload).causes, expected: "have " + want.text,
 		look: func(w *Workload, confirm bool) finding {
 			status, f := w.look(confirm)
-			if f.unknown = f.unknown || !status.Observed; f.unknown {
+			if f.unknown || !status.Observed {
+				f.unknown = true
 				return f
 			}
 			return want.judge(status.Ready, f)
@@ -118,7 +122,8 @@ func MeetReplicaExpectations() types.GomegaMatcher {
 		name: "MeetReplicaExpectations", subjects: workloadSubjects, causes: (*Workload).causes, expected: "meet its replica expectations",
 		look: func(w *Workload, confirm bool) finding {
 			status, f := w.look(confirm)
-			f.holds, f.unknown = status.Met, f.unknown || status.Expected < 0
+			f.holds = status.Met
+			f.unknown = f.unknown || status.Expected < 0
 			return f
 		},
 	}

@@ -3,6 +3,8 @@ package suite
 import (
 	"context"
 	"errors"
+	"fmt"
+	"os"
 	"sync"
 	"time"
 
@@ -17,6 +19,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/clusters/provision"
 	"github.com/plimsoll/plimsoll/framework/processes"
+	"github.com/plimsoll/plimsoll/internal/redact"
 )
 
 const (
@@ -50,7 +53,7 @@ func Start(ctx context.Context, t T, spec clusters.Spec) *Cluster {
 	t.Helper()
 	handle, err := provision.Start(ctx, spec, clusters.Options{Progress: logTo(t)})
 	if err != nil {
-		t.Fatalf("start the cluster: %v", err)
+		fatalf(t, "start the cluster: %v", err)
 		return nil
 	}
 	cleanUp(ctx, t, "close the cluster", handle.Close)
@@ -71,7 +74,8 @@ func (c *Cluster) Config() *rest.Config { return c.Provider().Config() }
 // Expect returns the test's view of the cluster, for the matchers of package expect.
 func (c *Cluster) Expect(t T, options ...expect.Option) *expect.Cluster {
 	t.Helper()
-	return expect.New(t, c.Config(), append([]expect.Option{expect.WithCluster(c.Provider()), expect.WithProcesses(c.processes())}, options...)...)
+	defaults := []expect.Option{expect.WithCluster(c.Provider()), expect.WithProcesses(c.processes())}
+	return expect.New(t, c.Config(), append(defaults, options...)...)
 }
 
 // Namespace makes a namespace with a new name, and waits until it takes pods. Its deletion starts when t ends.
@@ -83,7 +87,7 @@ func (c *Cluster) Namespace(ctx context.Context, t T) string {
 		made, err = core.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "e2e-"}}, metav1.CreateOptions{})
 	}
 	if err != nil {
-		t.Fatalf("create a namespace: %v", err)
+		fatalf(t, "create a namespace: %v", err)
 		return ""
 	}
 	cleanUp(ctx, t, "delete namespace "+made.Name, func(ctx context.Context) error {
@@ -98,7 +102,7 @@ func (c *Cluster) Namespace(ctx context.Context, t T) string {
 		return last == nil, nil
 	})
 	if err != nil {
-		t.Fatalf("namespace %s takes no pods: %v", made.Name, errors.Join(err, last))
+		fatalf(t, "namespace %s takes no pods: %v", made.Name, errors.Join(err, last))
 	}
 	return made.Name
 }
@@ -106,7 +110,19 @@ func (c *Cluster) Namespace(ctx context.Context, t T) string {
 // GomegaString keeps Gomega from printing the cluster's fields, and with them its credentials.
 func (c *Cluster) GomegaString() string { return "the suite's cluster" }
 
-func logTo(t T) func(string) { return func(line string) { t.Logf("%s", line) } }
+// redactf formats a text for a test's output, without the secrets of the environment or any that show by their shape.
+func redactf(format string, args ...any) string {
+	redactor := redact.New()
+	redactor.AddEnviron(os.Environ())
+	return redactor.Text(fmt.Sprintf(format, args...))
+}
+
+func fatalf(t T, format string, args ...any) {
+	t.Helper()
+	t.Fatalf("%s", redactf(format, args...))
+}
+
+func logTo(t T) func(string) { return func(line string) { t.Logf("%s", redactf("%s", line)) } }
 
 // cleanUp runs f when t ends, by which time ctx usually has too.
 func cleanUp(ctx context.Context, t T, what string, f func(context.Context) error) {
@@ -114,7 +130,7 @@ func cleanUp(ctx context.Context, t T, what string, f func(context.Context) erro
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupLimit)
 		defer cancel()
 		if err := f(ctx); err != nil {
-			t.Errorf("%s: %v", what, err)
+			t.Errorf("%s", redactf("%s: %v", what, err))
 		}
 	})
 }

@@ -24,12 +24,12 @@ func (c *Cluster) Inject(ctx context.Context, t T, spec faults.Spec) *Fault {
 	t.Helper()
 	cluster := c.Provider()
 	if c.borrowed && spec.Process == "" && spec.Type != faults.DeletePods && spec.Type != faults.DeleteLeaseHolder {
-		t.Fatalf("%s would disturb the specs that run beside this one: mark it Serial", spec.Type)
+		fatalf(t, "%s would disturb the specs that run beside this one: mark it Serial", spec.Type)
 		return nil
 	}
 	planned, err := faults.Plan(ctx, cluster, spec, "suite-"+strings.ToLower(rand.Text()[:8]), faults.WithProcesses(c.processes()))
 	if err != nil {
-		t.Fatalf("plan the fault: %v", err)
+		fatalf(t, "plan the fault: %v", err)
 		return nil
 	}
 
@@ -50,7 +50,7 @@ func (c *Cluster) Inject(ctx context.Context, t T, spec faults.Spec) *Fault {
 	cleanUp(ctx, t, "undo the fault", f.undo)
 	t.Logf("fault: %s", planned)
 	if err := planned.Apply(ctx, cluster); err != nil {
-		t.Fatalf("inject the fault: %v", err)
+		fatalf(t, "inject the fault: %v", err)
 		return nil
 	}
 
@@ -63,7 +63,7 @@ func (c *Cluster) Inject(ctx context.Context, t T, spec faults.Spec) *Fault {
 			}
 		}()
 	} else if err := planned.Hold(ctx); err != nil {
-		t.Fatalf("%s was cut short: %v", planned, err)
+		fatalf(t, "%s was cut short: %v", planned, err)
 	} else {
 		f.Undo(ctx)
 	}
@@ -83,6 +83,6 @@ func (f *Fault) Targets() []string {
 func (f *Fault) Undo(ctx context.Context) {
 	f.t.Helper()
 	if err := f.undo(ctx); err != nil {
-		f.t.Fatalf("undo the fault: %v", err)
+		fatalf(f.t, "undo the fault: %v", err)
 	}
 }

@@ -18,19 +18,24 @@ func (c *Cluster) processes() *processes.Set {
 // It returns once every replica is ready. Faults, and the measurements of [Cluster.Expect], then know it by its name.
 //
 // An exit that no fault caused fails the test when it ends, unless the spec restarts the replica.
+// So does a Webhook whose Service no webhook has named.
 // Under `ginkgo -p` a process is known only to the specs that run where it was started.
 func (c *Cluster) StartProcess(ctx context.Context, t T, spec processes.Spec) *processes.Process {
 	t.Helper()
 	p, err := c.processes().Start(ctx, spec)
 	if err != nil {
 		logTail(t, err)
-		t.Fatalf("start the process: %v", err)
+		fatalf(t, "start the process: %v", err)
 		return nil
 	}
 	cleanUp(ctx, t, "process "+spec.Name, func(ctx context.Context) error {
-		failure := p.Err()
+		stopErr := p.Stop(ctx)
+		failure := p.Err() // final only after Stop
 		logTail(t, failure)
-		return errors.Join(failure, p.Stop(ctx))
+		if spec.Webhook != nil && !p.IsNamedByWebhook() {
+			failure = errors.Join(failure, errors.New("no webhook named its webhook Service, so the API server never called it"))
+		}
+		return errors.Join(failure, stopErr)
 	})
 	return p
 }

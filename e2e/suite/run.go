@@ -55,12 +55,12 @@ func run(ctx context.Context, t T, spec clusters.Spec, on clusters.Cluster, scen
 		Methods: slices.Concat(scenarios.Methods(), scenario.Methods), Cluster: spec, Set: scenario.Set, CountNodes: countNodes(ctx),
 	})
 	if err != nil {
-		t.Fatalf("%v", err)
+		fatalf(t, "%v", err)
 		return nil
 	}
 	report, err := scenarios.Run(ctx, loaded, scenarios.RunOptions{Cluster: on, ReportDir: scenario.ReportDir, Log: logTo(t)})
 	if err != nil {
-		t.Fatalf("run %s: %v", loaded.Name(), err)
+		fatalf(t, "run %s: %v", loaded.Name(), err)
 		return nil
 	}
 

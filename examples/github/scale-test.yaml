@@ -20,4 +20,4 @@ jobs:
     - uses: plimsoll/plimsoll@main # pin it, so that both sides of a comparison use one version
       with:
         scenario: density # a bundled scenario, or a file of yours
-        args: --strict-warnings --cluster kind --nodes 2
+        args: --cluster kind --nodes 2

@@ -10,7 +10,8 @@ import (
 	"github.com/plimsoll/plimsoll/reports/internal/summary"
 )
 
-// addCases adds a JUnit case for the test as a whole, and one for each step or for each measurement that the step names.
+// addCases adds a JUnit case for the test as a whole, one for each step or for each measurement
+// that the step names, and one for each unmet claim.
 func (t Test) addCases(suite *junit.Suite) {
 	report := t.Report
 	name := cmp.Or(t.ID, report.Run.Scenario)
@@ -23,6 +24,9 @@ func (t Test) addCases(suite *junit.Suite) {
 		} else {
 			addCase(suite, title, step.Seconds, step.Verdict, step.Reason)
 		}
+	}
+	for _, claim := range report.UnmetClaims() {
+		addCase(suite, name+": [claim] "+summary.ClaimName(claim), 0, reports.Inconclusive, claim.Reason)
 	}
 }
 

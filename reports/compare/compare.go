@@ -61,7 +61,7 @@ func (c *Comparison) problem(verdict reports.Verdict, format string, args ...any
 	c.Problems = append(c.Problems, Problem{verdict, fmt.Sprintf(format, args...)})
 }
 
-// judgeRuns takes in the runs' own verdicts. A failed run counts as ifFailed.
+// judgeRuns adds a problem for each run whose own verdict is not a pass. A failed run counts as ifFailed.
 func (c *Comparison) judgeRuns(side string, runs []*reports.Report, ifFailed reports.Verdict) {
 	for i, r := range runs {
 		name := "the " + side + " run"
@@ -109,9 +109,9 @@ func (c *Comparison) judgeMetrics(base, next []*reports.Report, policy *compiled
 		return
 	}
 	c.Tested = min(len(base), len(next)) >= MinRuns
-	followed := tracks.Match(slices.Concat(base, next))
-	pairs := make([]pair, len(followed))
-	for i, t := range followed {
+	matched := tracks.Match(slices.Concat(base, next))
+	pairs := make([]pair, len(matched))
+	for i, t := range matched {
 		pairs[i] = split(t, len(base), len(next), policy.limitsFor(t))
 	}
 	g := gate{tested: c.Tested, tests: countTests(pairs)}
@@ -130,19 +130,35 @@ func (c *Comparison) judgeMetrics(base, next []*reports.Report, policy *compiled
 	if len(base) == 0 {
 		return
 	}
-	c.Notes = append(c.Notes, policy.unused()...)
+	c.addUnusedRules(policy)
 	if !c.Tested {
 		c.Notes = append(c.Notes, fmt.Sprintf(
-			"Too few runs for a statistical test (%d base, %d new), so tolerances alone decide, and noise can raise an alarm. A test needs %d runs a side; 5 are better.",
+			"Too few runs for a statistical test (%d base, %d new), so tolerances alone decide, and noise can raise an alarm. "+
+				"A test needs %d runs a side; 5 are better.",
 			len(base), len(next), MinRuns))
 	}
 	if gated == 0 {
 		c.problem(reports.Inconclusive, "the two sides have no gated metric in common, so nothing was compared")
 	}
-	// Between unlike runs a change says nothing, and the mismatch is problem enough.
+	// A change between runs that were not set up alike says nothing, and the mismatch is a problem already.
 	if comparable {
 		for _, change := range c.Changes {
 			c.addProblemOf(change)
+		}
+	}
+}
+
+// addUnusedRules names the rules that changed nothing, which are likely to be misspelt.
+// A rule that would have tightened the gate is a limit that went unjudged, so the comparison cannot pass.
+func (c *Comparison) addUnusedRules(policy *compiledPolicy) {
+	for i, rule := range policy.rules {
+		switch {
+		case rule.used:
+			continue
+		case policy.isTightenedBy(rule):
+			c.problem(reports.Inconclusive, "%s", rule.whyUnused(i+1))
+		default:
+			c.Notes = append(c.Notes, rule.whyUnused(i+1)+".")
 		}
 	}
 }

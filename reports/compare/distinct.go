@@ -13,9 +13,9 @@ import (
 // A run on both sides counts as new, unless that would leave no base run. Two sides that hold the very
 // same runs stay so. The notes say what was done.
 func Distinct(base, next []*reports.Report) (distinctBase, distinctNext []*reports.Report, notes []string) {
-	copies := len(base) + len(next)
+	given := len(base) + len(next)
 	base, next = without(base, nil), without(next, nil)
-	if copies -= len(base) + len(next); copies > 0 {
+	if copies := given - len(base) - len(next); copies > 0 {
 		notes = append(notes, fmt.Sprintf("Left out, as the copy of another: %s.", layout.Count(copies, "report")))
 	}
 	onlyBase, onlyNext := without(base, next), without(next, base)
@@ -23,9 +23,11 @@ func Distinct(base, next []*reports.Report) (distinctBase, distinctNext []*repor
 	switch {
 	case len(onlyBase) == len(base):
 	case len(onlyBase) > 0:
-		base, notes = onlyBase, append(notes, "On both sides, and counted only as new: "+shared+".")
+		base = onlyBase
+		notes = append(notes, "On both sides, and counted only as new: "+shared+".")
 	case len(onlyNext) > 0:
-		next, notes = onlyNext, append(notes, "On both sides, and counted only as base: "+shared+".")
+		next = onlyNext
+		notes = append(notes, "On both sides, and counted only as base: "+shared+".")
 	default:
 		notes = append(notes, "Both sides hold the same runs, so this comparison cannot show a regression.")
 	}
@@ -40,13 +42,14 @@ func without(runs, others []*reports.Report) (kept []*reports.Report) {
 	}
 	for _, r := range runs {
 		if id := identity(r); !seen[id] {
-			seen[id], kept = true, append(kept, r)
+			seen[id] = true
+			kept = append(kept, r)
 		}
 	}
 	return kept
 }
 
-// identity takes in the figures, as an id need not be unique: that of a ClusterLoader2 run is its folder's name.
+// identity includes the figures, as an id need not be unique: that of a ClusterLoader2 run is its folder's name.
 func identity(r *reports.Report) string {
 	var id strings.Builder
 	_ = json.NewEncoder(&id).Encode(r.Run) // it was read from JSON, or will be written as that

@@ -21,12 +21,12 @@ type pair struct {
 // side is a metric on one side: the values seen, and the best and the worst that they may truly be.
 type side struct {
 	seen, best, worst []float64
-	// runs counts those that lack the metric too.
+	// runs also counts the runs that lack the metric.
 	runs int
 }
 
-// shareOpen is the share of the values that have no worst end.
-func (s side) shareOpen() float64 {
+// shareUnbounded is the share of the values that have no worst end.
+func (s side) shareUnbounded() float64 {
 	open := 0
 	for _, v := range s.worst {
 		if math.IsInf(v, 0) {
@@ -47,7 +47,9 @@ func split(t *tracks.Track, baseRuns, nextRuns int, l limits) pair {
 		if t.Better == reports.Higher {
 			best, worst = worst, best
 		}
-		s.seen, s.best, s.worst = append(s.seen, r.Value), append(s.best, best), append(s.worst, worst)
+		s.seen = append(s.seen, r.Value)
+		s.best = append(s.best, best)
+		s.worst = append(s.worst, worst)
 	}
 	return p
 }
@@ -137,7 +139,8 @@ func (p pair) vanished() bool {
 }
 
 func (p pair) presence() string {
-	return fmt.Sprintf("measured in %d of %s, and in %d of %d new", len(p.base.seen), layout.Count(p.base.runs, "base run"), len(p.next.seen), p.next.runs)
+	return fmt.Sprintf("measured in %d of %s, and in %d of %d new",
+		len(p.base.seen), layout.Count(p.base.runs, "base run"), len(p.next.seen), p.next.runs)
 }
 
 func (g gate) estimate(p pair, base, next []float64) estimate {
@@ -152,56 +155,65 @@ func (g gate) estimate(p pair, base, next []float64) estimate {
 	}
 }
 
-// shown reports whether the evidence that this gate asks for is there.
-func (g gate) shown(p pair, e estimate) bool { return p.Exact || !g.tested || e.significant() }
+// hasEvidence reports whether the evidence that this gate asks for is there.
+func (g gate) hasEvidence(p pair, e estimate) bool { return p.Exact || !g.tested || e.significant() }
 
 // regresses reports whether an estimate is a regression, be it an accepted one or not.
 func (g gate) regresses(p pair, e estimate) bool {
-	return g.shown(p, e) && p.limits.exceeded(e.base, p.Worsening(e.base, e.next))
+	return g.hasEvidence(p, e) && p.limits.exceeded(e.base, p.Worsening(e.base, e.next))
 }
 
 func (g gate) alarms(p pair, e estimate) bool { return g.regresses(p, e) && !p.accepts(e.base, e.next) }
 
-// status fails a metric only if it regresses wherever in their ranges the values truly lie, and passes
-// it only if neither end of its range has. Setting one end against the other would never pass
-// a metric that always has a range, as a percentile from a histogram's buckets does, or an open one,
-// as the age of something does that a scenario gathers in the middle of.
-func (g gate) status(p pair, seen estimate) (Status, string) {
-	kindest, harshest := seen, seen
-	if !slices.Equal(p.base.best, p.base.worst) || !slices.Equal(p.next.best, p.next.worst) {
-		kindest = g.estimate(p, p.base.worst, p.next.best)
-		for _, end := range []estimate{g.estimate(p, p.base.best, p.next.best), g.estimate(p, p.base.worst, p.next.worst)} {
-			if g.alarms(p, end) {
-				harshest = end
-			}
+// rangeEstimates returns the most and the least favourable estimate that the ranges of the values allow.
+//
+// The least favourable one sets best ends against best ends, and worst ends against worst ends. To set the base's best end
+// against the new runs' worst would never pass a metric that always has a range, such as a percentile from a histogram.
+func (g gate) rangeEstimates(p pair, seen estimate) (best, worst estimate) {
+	if slices.Equal(p.base.best, p.base.worst) && slices.Equal(p.next.best, p.next.worst) {
+		return seen, seen
+	}
+	worst = seen
+	for _, end := range []estimate{g.estimate(p, p.base.best, p.next.best), g.estimate(p, p.base.worst, p.next.worst)} {
+		if g.alarms(p, end) {
+			worst = end
 		}
 	}
+	return g.estimate(p, p.base.worst, p.next.best), worst
+}
+
+// status fails a metric only if it regresses wherever in their ranges the values truly lie.
+// It passes a metric only if neither end of the range has regressed.
+func (g gate) status(p pair, seen estimate) (Status, string) {
+	best, worst := g.rangeEstimates(p, seen)
 	worse := p.Worsening(seen.base, seen.next)
 	switch {
-	case g.alarms(p, seen) && g.alarms(p, kindest):
+	case g.alarms(p, seen) && g.alarms(p, best):
 		return Regressed, p.limits.describe(p.Unit)
-	case p.next.shareOpen() > p.base.shareOpen():
+	case p.next.shareUnbounded() > p.base.shareUnbounded():
 		return Uncertain, "a new run knows only a lower bound for it, since something had not finished"
-	case g.alarms(p, harshest):
-		return Uncertain, fmt.Sprintf("it is known only within a range, and may have gone from %s to %s", p.Unit.Format(harshest.base), p.Unit.Format(harshest.next))
+	case g.alarms(p, worst):
+		return Uncertain, fmt.Sprintf("it is known only within a range, and may have gone from %s to %s",
+			p.Unit.Format(worst.base), p.Unit.Format(worst.next))
 	case g.regresses(p, seen):
 		return Accepted, p.limits.acceptance()
-	case p.apart():
-		return Uncertain, fmt.Sprintf("every new run is far worse (%s at best) than every base run (%s at worst), but the runs differ too much for the test: add runs",
+	case p.farApart():
+		return Uncertain, fmt.Sprintf("every new run is far worse (%s at best) than every base run (%s at worst), "+
+			"but the runs differ too much for the test: add runs",
 			p.Unit.Format(p.BestOf(p.next.seen...)), p.Unit.Format(p.WorstOf(p.base.seen...)))
-	case p.next.shareOpen() > 0 && !p.limits.exceeded(seen.base, worse):
+	case p.next.shareUnbounded() > 0 && !p.limits.exceeded(seen.base, worse):
 		return Unchanged, "runs on both sides know only a lower bound for it"
 	case p.limits.exceeded(seen.base, worse):
 		return Noisy, "beyond tolerance, but within the noise between runs"
-	case g.shown(p, seen) && p.limits.exceeded(seen.base, -worse):
+	case g.hasEvidence(p, seen) && p.limits.exceeded(seen.base, -worse):
 		return Improved, ""
 	default:
 		return Unchanged, ""
 	}
 }
 
-// apart catches what a t-test misses: one very bad run widens the spread enough to hide that all of them are bad.
-func (p pair) apart() bool {
+// farApart catches what a t-test misses: one very bad run widens the spread enough to hide that all of them are bad.
+func (p pair) farApart() bool {
 	const factor = 1.5
 	base, next := p.WorstOf(p.base.seen...), p.BestOf(p.next.seen...)
 	gap := p.Worsening(base, next)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/plimsoll/plimsoll/internal/userfile"
@@ -120,8 +121,8 @@ type compiledRule struct {
 	selector
 	tolerance, floor, accept *quantity
 	used                     bool
-	// misfit is a metric that the rule matched, but whose unit its amounts do not have.
-	misfit *tracks.Track
+	// otherUnit is a metric that the rule matched, but whose unit its amounts do not have.
+	otherUnit *tracks.Track
 }
 
 func (p Policy) compile() (*compiledPolicy, error) {
@@ -141,7 +142,8 @@ func (p Policy) compile() (*compiledPolicy, error) {
 }
 
 func (r Rule) compile() (*compiledRule, error) {
-	switch sets := r.Tolerance != "" || r.Floor != "" || r.Accept != ""; {
+	sets := r.Tolerance != "" || r.Floor != "" || r.Accept != ""
+	switch {
 	case r.Metric == "" && r.Measurement == "":
 		return nil, errors.New(`the rule names no metric and no measurement: write metric: "*" for all`)
 	case !sets && !r.Ignore:
@@ -186,12 +188,16 @@ func (p *compiledPolicy) limitsFor(t *tracks.Track) limits {
 		if !r.matches(t) {
 			continue
 		}
-		if r.floor != nil && !r.floor.fits(t.Unit) || r.accept != nil && r.accept.unit != reports.Ratio && !r.accept.fits(t.Unit) {
-			r.misfit = t
+		floorFits := r.floor == nil || r.floor.fits(t.Unit)
+		acceptFits := r.accept == nil || r.accept.unit == reports.Ratio || r.accept.fits(t.Unit)
+		if !floorFits || !acceptFits {
+			r.otherUnit = t
 			continue
 		}
 		r.used = true
-		l.ignore, l.reason, l.accept = r.Ignore, cmp.Or(r.Reason, l.reason), cmp.Or(r.accept, l.accept)
+		l.ignore = r.Ignore
+		l.reason = cmp.Or(r.Reason, l.reason)
+		l.accept = cmp.Or(r.accept, l.accept)
 		if r.tolerance != nil {
 			l.tolerance = r.tolerance.value
 		}
@@ -205,20 +211,32 @@ func (p *compiledPolicy) limitsFor(t *tracks.Track) limits {
 	return l
 }
 
-// unused names the rules that changed nothing, which are likely to be misspelt.
-func (p *compiledPolicy) unused() []string {
-	var notes []string
-	for i, r := range p.rules {
-		name := fmt.Sprintf("Rule %d of the policy (%s)", i+1, strings.TrimSpace(r.Measurement+" "+r.Metric))
-		switch {
-		case r.used:
-		case r.misfit != nil:
-			notes = append(notes, fmt.Sprintf("%s was not applied: %s is in %s, and the rule's amount needs that unit.", name, r.misfit.Shown.Metric, r.misfit.Unit))
-		default:
-			notes = append(notes, name+" matches no metric.")
+// isTightenedBy reports whether a rule allows less than a metric with no rule of its own is allowed.
+func (p *compiledPolicy) isTightenedBy(rule *compiledRule) bool {
+	tolerance, floor := p.tolerance, 0.0
+	if rule.floor != nil {
+		floor = defaultFloor(rule.floor.unit)
+	}
+	for _, earlier := range p.rules[:slices.Index(p.rules, rule)] {
+		if earlier.tolerance != nil && earlier.isCatchAll() {
+			tolerance = earlier.tolerance.value
 		}
 	}
-	return notes
+	lowersTolerance := rule.tolerance != nil && rule.tolerance.value < tolerance
+	lowersFloor := rule.floor != nil && (rule.floor.value < floor || rule.floor.value == 0)
+	return lowersTolerance || lowersFloor
+}
+
+func (r *compiledRule) isCatchAll() bool {
+	return cmp.Or(r.Metric, "*") == "*" && cmp.Or(r.Measurement, "*") == "*"
+}
+
+func (r *compiledRule) whyUnused(number int) string {
+	name := fmt.Sprintf("Rule %d of the policy (%s)", number, strings.TrimSpace(r.Measurement+" "+r.Metric))
+	if other := r.otherUnit; other != nil {
+		return fmt.Sprintf("%s was not applied: %s is in %s, and the rule's amount needs that unit", name, other.Shown.Metric, other.Unit)
+	}
+	return name + " matches no metric"
 }
 
 // exceeded reports whether a worsening from base is beyond both the tolerance and the floor.

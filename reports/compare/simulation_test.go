@@ -43,6 +43,9 @@ func simulate(t *testing.T, seed uint64, draw func(random *rand.Rand, changed bo
 }
 
 func TestSimulation(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it makes thousands of comparisons")
+	}
 	steady := func(factor float64) func(*rand.Rand, bool) float64 {
 		return func(random *rand.Rand, changed bool) float64 {
 			value := 1 + 0.05*random.NormFloat64()

@@ -12,7 +12,7 @@ import (
 // worse tail raises an alarm, so for a gate it is a one-sided level of 5%.
 const alpha = 0.1
 
-// estimate is the outcome of setting two samples against each other.
+// estimate is the result of setting two samples against each other.
 type estimate struct {
 	base, next float64
 	// low and high bound next - base. They and p are corrected for the number of tests.
@@ -27,11 +27,14 @@ func (e estimate) significant() bool { return e.tested && e.p < alpha }
 // The floor is added before taking logarithms, so that values near zero do not swamp the rest.
 func welch(base, next []float64, floor float64, tests int) estimate {
 	least := min(slices.Min(base), slices.Min(next))
-	plain := welchOn(base, next, tests, func(v float64) float64 { return v }, func(v float64) float64 { return v })
+	same := func(v float64) float64 { return v }
+	plain := welchOn(base, next, tests, same, same)
 	if least < 0 || least+floor == 0 {
 		return plain
 	}
-	logs := welchOn(base, next, tests, func(v float64) float64 { return math.Log(v + floor) }, func(v float64) float64 { return math.Exp(v) - floor })
+	toLog := func(v float64) float64 { return math.Log(v + floor) }
+	fromLog := func(v float64) float64 { return math.Exp(v) - floor }
+	logs := welchOn(base, next, tests, toLog, fromLog)
 	if plain.significant() && !logs.significant() {
 		return plain
 	}
@@ -39,7 +42,7 @@ func welch(base, next []float64, floor float64, tests int) estimate {
 }
 
 func welchOn(base, next []float64, tests int, scale, unscale func(float64) float64) estimate {
-	a, b := describe(base, scale, unscale), describe(next, scale, unscale)
+	a, b := momentsOf(base, scale, unscale), momentsOf(next, scale, unscale)
 	e := estimate{base: a.center, next: b.center, p: 1, tested: true}
 	spread := a.variance + b.variance
 	if spread == 0 {
@@ -65,7 +68,7 @@ func welchOn(base, next []float64, tests int, scale, unscale func(float64) float
 // moments are a sample's mean and the variance of that mean on some scale, and the mean brought back from it.
 type moments struct{ mean, variance, center float64 }
 
-func describe(values []float64, scale, unscale func(float64) float64) moments {
+func momentsOf(values []float64, scale, unscale func(float64) float64) moments {
 	if slices.Min(values) == slices.Max(values) {
 		return moments{mean: scale(values[0]), center: values[0]} // free of rounding
 	}

@@ -9,12 +9,13 @@ import (
 	"github.com/plimsoll/plimsoll/reports/internal/layout"
 )
 
-// Histories writes the lives of objects as text, with times since the start of their run.
+// Histories writes the histories of objects as text, with times since the start of their run.
 func Histories(w io.Writer, run reports.Run, histories []reports.History) error {
 	var blocks []string
 	for _, h := range histories {
 		var text strings.Builder
-		if text.WriteString(layout.Clean(h.Object.String())); len(run.Clusters) > 1 {
+		text.WriteString(layout.Clean(h.Object.String()))
+		if len(run.Clusters) > 1 {
 			text.WriteString(" on " + layout.Clean(h.Object.Cluster))
 		}
 		for _, e := range h.Entries {

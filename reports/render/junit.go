@@ -18,7 +18,8 @@ func runSuite(r *reports.Report) junit.Suite {
 	if !r.Run.Started.IsZero() {
 		suite.Timestamp = r.Run.Started.UTC().Format("2006-01-02T15:04:05")
 	}
-	suite.Add(junit.Case{Name: "run", Class: name, Output: summary.Simulated(r.Run.Clusters)}, r.Verdict, summary.Reason(r))
+	output := summary.Simulated(r.Run.Clusters)
+	suite.Add(junit.Case{Name: "run", Class: name, Output: output}, r.Verdict, summary.Reason(r))
 	for i, step := range r.Steps {
 		c := junit.Case{Name: summary.StepName(i, step), Class: name + ".steps", Time: junit.Seconds(step.Seconds)}
 		suite.Add(c, step.Verdict, step.Reason)
@@ -30,6 +31,10 @@ func runSuite(r *reports.Report) junit.Suite {
 		}
 		c := junit.Case{Name: summary.Name(r, result), Class: name + ".measurements", Output: strings.Join(lines, "\n")}
 		suite.Add(c, result.Verdict, result.Reason)
+	}
+	for _, claim := range r.UnmetClaims() {
+		c := junit.Case{Name: summary.ClaimName(claim), Class: name + ".claims"}
+		suite.Add(c, reports.Inconclusive, claim.Reason)
 	}
 	return suite
 }

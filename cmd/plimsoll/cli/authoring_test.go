@@ -46,9 +46,10 @@ func TestInitWritesAScenarioThatValidatesAndRenders(t *testing.T) {
 	wantOutput(t, 0, `^\S+first.yaml is valid\n$`, "validate", path)
 	wantOutput(t, 0, "replicas: 10\n", "render", path)
 	wantOutput(t, 2, "use yaml or json", "render", path, "-o", "xml")
-	wantOutput(t, 0, `--set REPLICA has no effect.*did you mean "REPLICAS"`, "validate", path, "--set", "REPLICA=1")
+	wantOutput(t, 2, `--set REPLICA has no effect.*did you mean "REPLICAS"`, "validate", path, "--set", "REPLICA=1")
 	wantOutput(t, 0, "is valid", "validate", "--strict-warnings", path)
-	wantOutput(t, 2, `--set REPLICA has no effect.*warnings count as errors`, "validate", "--strict-warnings", path, "--set", "REPLICA=1")
+	wantOutput(t, 0, "warning: .*are ignored", "validate", path, "--prometheus-interval=1s")
+	wantOutput(t, 2, "are ignored.*warnings count as errors", "validate", "--strict-warnings", path, "--prometheus-interval=1s")
 	wantOutput(t, 0, "", append([]string{"validate", "--strict-warnings"}, scenarios.Bundled()...)...)
 	var rendered struct {
 		Steps []struct{ Scale struct{ Replicas int } }

@@ -39,7 +39,7 @@ func (a *app) runAsClusterLoader2(ctx context.Context, args []string) error {
 	command := &cobra.Command{
 		Use: "plimsoll --testconfig=FILE",
 		Short: "Run ClusterLoader2 tests with ClusterLoader2's flags. " +
-			"Those not listed here are ignored, with a warning.",
+			"Its others are ignored, with a warning.",
 		Example: "  plimsoll --testconfig=testing/load/config.yaml --provider=kind " +
 			"--kubeconfig=$HOME/.kube/config --report-dir=results",
 		SilenceErrors: true,
@@ -161,7 +161,7 @@ func (a *app) loadLoaderTests(ctx context.Context, flags *loaderFlags) ([]loader
 		tests = append(tests, loaderTest{ConfigPath: path})
 	}
 	if flags.suite != "" {
-		tests, err = readSuite(flags.suite, func(err error) { options.Warnings = append(options.Warnings, err.Error()) })
+		tests, err = readSuite(flags.suite)
 		if err != nil {
 			return nil, err
 		}
@@ -180,17 +180,18 @@ func (a *app) loadLoaderTests(ctx context.Context, flags *loaderFlags) ([]loader
 	return tests, nil
 }
 
-func readSuite(path string, warn func(error)) ([]loaderTest, error) {
+// readSuite refuses a key that it does not know, since that may be meant to name the overrides that hold a limit.
+func readSuite(path string) ([]loaderTest, error) {
 	data, err := userfile.Read(path)
 	if err != nil {
 		return nil, err
 	}
-	root, err := userfile.Parser{Warn: warn}.ParseOne(path, data)
+	root, err := userfile.Parser{}.ParseOne(path, data)
 	if err != nil {
 		return nil, err
 	}
 	var tests []loaderTest
-	if err := (&userfile.Decoder{Warn: warn}).Decode(root, &tests); err != nil {
+	if err := new(userfile.Decoder).Decode(root, &tests); err != nil {
 		return nil, err
 	}
 	if len(tests) == 0 {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -133,7 +134,7 @@ func flagName(arg string) string {
 }
 
 // withoutForeignFlags drops the flags that mean nothing here, with their values, and returns a warning for each.
-// A near miss of a flag that does mean something is an error, as it may decide which cluster gets the load.
+// It refuses a flag that may be meant to choose the cluster, or to set a limit or have one judged.
 func withoutForeignFlags(flags *pflag.FlagSet, args []string) (kept, warnings []string, err error) {
 	for i := 0; i < len(args); i++ {
 		name := flagName(args[i])
@@ -155,8 +156,8 @@ func withoutForeignFlags(flags *pflag.FlagSet, args []string) (kept, warnings []
 				kept = append(kept, args[i])
 			}
 		default:
-			if meant := nearestFlag(flags, name); meant != "" {
-				return nil, nil, fmt.Errorf("unknown flag --%s; did you mean --%s?", name, meant)
+			if err := checkIgnorable(flags, name); err != nil {
+				return nil, nil, err
 			}
 			if !hasValue && i+1 < len(args) && !strings.HasPrefix(args[i+1], "-") {
 				i++
@@ -168,14 +169,30 @@ func withoutForeignFlags(flags *pflag.FlagSet, args []string) (kept, warnings []
 }
 
 // nearestFlag returns the flag that name seems to misspell, or nothing.
-func nearestFlag(flags *pflag.FlagSet, name string) string {
-	nearest := ""
+var (
+	// prometheusSetup matches ClusterLoader2's flags for the Prometheus that it deploys. A limit that lacks its data is unmet.
+	prometheusSetup = regexp.MustCompile(`^(prometheus-|tear-down-prometheus-|experimental-)`)
+	// aboutLimits matches the other flags that could hold a limit, or decide whether one is judged.
+	aboutLimits = regexp.MustCompile(`overrid|overwrite|prometheus|threshold|violation|expect|measure|^test|^cl2|^set|^var`)
+)
+
+func checkIgnorable(flags *pflag.FlagSet, name string) error {
+	lower := strings.ToLower(name)
+	meant := ""
 	flags.VisitAll(func(flag *pflag.Flag) {
-		if levenshtein.ComputeDistance(strings.ToLower(name), flag.Name) <= min(2, len(name)/4) {
-			nearest = flag.Name
+		isMisspelt := levenshtein.ComputeDistance(lower, flag.Name) <= min(2, len(name)/4)
+		isCutShort := len(lower) > len(flag.Name)/2 && strings.HasPrefix(flag.Name, lower)
+		if isMisspelt || isCutShort && meant == "" {
+			meant = flag.Name
 		}
 	})
-	return nearest
+	switch {
+	case meant != "":
+		return fmt.Errorf("unknown flag --%s; did you mean --%s?", name, meant)
+	case aboutLimits.MatchString(lower) && !prometheusSetup.MatchString(lower):
+		return fmt.Errorf("unknown flag --%s: it is not ignored, as a limit may depend on it (see plimsoll --testconfig=FILE --help)", name)
+	}
+	return nil
 }
 
 func whyIgnored(name string) string {

@@ -33,6 +33,7 @@ steps:
 		"tight.yaml": "CL2_LIMIT: 1ns",
 		"nbsp.yaml":  "CL2_LIMIT:\u00a01s",
 		"suite.yaml": "- {identifier: tight, configPath: $DIR/config.yaml, overridePaths: [$DIR/tight.yaml]}\n- {identifier: loose, configPath: $DIR/config.yaml}",
+		"lossy.yaml": "- {configPath: $DIR/config.yaml, variableFiles: [$DIR/tight.yaml]}",
 		"bad.yaml":   "- {identifier: good, configPath: $DIR/config.yaml}\n- {identifier: bad, configPath: $DIR/absent.yaml}",
 	})
 }
@@ -98,6 +99,11 @@ func TestClusterLoader2FlagsAndVariables(t *testing.T) {
 
 	wantOutput(t, 1, "nbsp.yaml:1: .*no-break space", config, "--testoverrides", in("nbsp.yaml"))
 	wantOutput(t, 1, "did you mean --kubeconfig", config, "--kubeconfg=x")
+	wantOutput(t, 1, "did you mean --enable-prometheus-server", config, "--enable-prometheus")
+	for _, flag := range []string{"--override-file=tight.yaml", "--with-prometheus", "--CL2_LIMIT=1s", "--expect=started==2"} {
+		wantOutput(t, 1, "a limit may depend on it", config, flag)
+	}
+	wantOutput(t, 1, `lossy.yaml:1: .*variableFiles`, "--testsuite", in("lossy.yaml"), out)
 	wantOutput(t, 1, "there is no --kubeconfig", config, "--provider=gke")
 	wantOutput(t, 1, "either --testconfig or --testsuite", config, "--testsuite", in("suite.yaml"))
 	wantOutput(t, 1, `bad.yaml:2: \S+absent.yaml`, "--testsuite", in("bad.yaml"), out)

@@ -59,6 +59,6 @@ func (a *app) writeStarter(path string, forOperator bool) error {
 	if err != nil {
 		return err
 	}
-	a.printf("Wrote %s. Run it with: plimsoll run --strict-warnings %[1]s\n", path)
+	a.printf("Wrote %s. Run it with: plimsoll run %[1]s\n", path)
 	return nil
 }

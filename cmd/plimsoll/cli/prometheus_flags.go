@@ -25,7 +25,7 @@ func registerPrometheus(flags *pflag.FlagSet, load *scenarios.LoadOptions, run *
 		"the time between its scrapes, and the most that one may take (default: 5s)")
 	flags.StringVar(&run.PrometheusURL, "prometheus-url", "",
 		"the server that Prometheus queries go to, in place of one that the run starts")
-	flags.StringSliceVar(&run.AllowSkip, "allow-skip", nil, "methods whose limits may go unjudged in a run with a Prometheus")
+	flags.StringSliceVar(&run.AllowSkip, "allow-skip", nil, "methods whose limits may be skipped without making the run inconclusive")
 }
 
 // checkPrometheus refuses bad values of the Prometheus flags, and adds a warning for each flag that has no effect.

@@ -37,7 +37,6 @@ steps:
 		"cilium.yaml":      "name: cilium\nsteps: [{measurements: [{Identifier: C, Method: CiliumEndpointPropagationDelay, Params: {enableViolations: true}}]}]",
 		"claims.yaml":      "name: claims\nsteps: [{measurements: [{Identifier: C, Method: ResourceClaimAllocationLatency}]}]",
 		"command.yaml":     "name: command\nsteps: [{measurements: [{Identifier: C, Method: PodPeriodicCommand, Params: {failOnExecError: false, failOnTimeout: true}}]}]",
-		"managed.yaml":     "name: managed\nsteps: [{measurements: [{Identifier: M, Method: GenericPrometheusQuery, Params: {action: start, metricName: m, metricVersion: v1, prometheusClient: managed}}]}]",
 		"restart.yaml":     "name: restart\nsteps: [{measurements: [{Identifier: R, Method: RestartApiserver, Params: {downSeconds: 1}}]}]",
 		"usage.yaml":       "name: usage\nsteps: [{measurements: [{Identifier: U, Method: ResourceUsageSummary, Params: {resourceConstraints: constraints.txt}}]}]",
 		"constraints.txt":  "kube-apiserver: {cpuConstraint: {{.Nodes}}}\ncoredns: {memoryConstraint: 1000}",
@@ -49,7 +48,7 @@ func TestValidateListsWhatTheSameFlagsWouldSkip(t *testing.T) {
 	t.Parallel()
 	in := prometheusFolder(t)
 	wantOutput(t, 0, "GenericPrometheusQuery Rate: the run has no Prometheus", "validate", in("config.yaml"))
-	wantOutput(t, 0, `--allow-skip DnsLookupLatency\n[^\n]*Network: [^\n;]*\n[^\n]*Pods: [^\n]*cannot read kube_pod_info\n$`, "validate", in("config.yaml"), "--enable-prometheus-server=true")
+	wantOutput(t, 0, `--allow-skip DnsLookupLatency\n[^\n]*Network: [^\n;]*\n[^\n]*Pods: [^\n]*cannot read kube_pod_info; .* --allow-skip GenericPrometheusQuery\n$`, "validate", in("config.yaml"), "--enable-prometheus-server=true")
 	wantOutput(t, 0, `Lookups: [^\n;]*\n`, "validate", in("config.yaml"), "--prometheus", "--allow-skip", "DnsLookupLatency")
 	wantOutput(t, 2, "did you mean", "validate", in("config.yaml"), "--allow-skip", "DnsLookupLatenc")
 	wantOutput(t, 2, "bad-monitor.yaml:1: an endpoint has no port", "validate", in("config.yaml"), "--prometheus", "--prometheus-additional-monitors-path", in("."))
@@ -58,7 +57,6 @@ func TestValidateListsWhatTheSameFlagsWouldSkip(t *testing.T) {
 	wantOutput(t, 0, "without --allow-skip CiliumEndpointPropagationDelay", "validate", in("cilium.yaml"), "--prometheus")
 	wantOutput(t, 0, "without --allow-skip ResourceClaimAllocationLatency", "validate", in("claims.yaml"), "--prometheus")
 	wantOutput(t, 0, "without --allow-skip PodPeriodicCommand", "validate", in("command.yaml"), "--prometheus")
-	wantOutput(t, 0, "managed.yaml:2.*prometheusClient has no effect", "validate", in("managed.yaml"))
 	wantOutput(t, 0, `is valid\n$`, "validate", in("restart.yaml"))
 }
 

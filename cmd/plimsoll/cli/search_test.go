@@ -100,6 +100,9 @@ func (p planted) search(ctx context.Context, code int, pattern string, args ...s
 }
 
 func TestSearchBracketsAPlantedCapacity(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it runs twenty searches")
+	}
 	t.Parallel()
 	for seed := range uint64(20) {
 		random := rand.New(rand.NewPCG(seed, 1))
@@ -160,15 +163,15 @@ func TestSearchRefusesBadInputBeforeATrial(t *testing.T) {
 	t.Parallel()
 	p := plant(t, func() int { t.Error("there was a trial"); return 0 })
 	for want, args := range map[string][]string{
-		"needs one --vary":              {},
-		"write NAME=LOW..HIGH":          {"--vary", "Requests=1.5..9"},
-		"LOW must be below HIGH":        {"--vary", "Requests=9..1"},
-		"never reads Request.*Requests": {"--vary", "Request=1..9", "--set", "Requests=1"},
-		"both set and varied":           {"--vary", "Requests=1..9", "--set", "Requests=1"},
-		"write a percentage":            {"--vary", "Requests=1..9", "--precision", "5"},
-		"--confirm must be":             {"--vary", "Requests=1..9", "--confirm", "0"},
-		"must start clean":              {"--vary", "Requests=1..9", "--keep"},
-		"made for each trial":           {"--vary", "Nodes=1..9", "--set", "Requests=1"},
+		"needs one --vary":                {},
+		"write NAME=LOW..HIGH":            {"--vary", "Requests=1.5..9"},
+		"LOW must be below HIGH":          {"--vary", "Requests=9..1"},
+		"Request has no effect.*Requests": {"--vary", "Request=1..9", "--set", "Requests=1"},
+		"both set and varied":             {"--vary", "Requests=1..9", "--set", "Requests=1"},
+		"write a percentage":              {"--vary", "Requests=1..9", "--precision", "5"},
+		"--confirm must be":               {"--vary", "Requests=1..9", "--confirm", "0"},
+		"must start clean":                {"--vary", "Requests=1..9", "--keep"},
+		"made for each trial":             {"--vary", "Nodes=1..9", "--set", "Requests=1"},
 	} {
 		p.search(t.Context(), 2, want, args...)
 	}

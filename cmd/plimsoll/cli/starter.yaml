@@ -2,8 +2,7 @@ apiVersion: plimsoll/v1
 name: my-scenario
 description: Scale a Deployment up, and check how fast its pods start.
 
-# Run this file with `plimsoll run --strict-warnings FILE`, or check it with `plimsoll validate --strict-warnings FILE`.
-# That flag refuses whatever would have no effect, such as a misspelt variable.
+# Run this file with `plimsoll run FILE`, or check it with `plimsoll validate FILE`.
 # `plimsoll explain` lists the methods and the steps, and `plimsoll schema` gives editors completion.
 
 # The file is a Go template. Change this variable with --set REPLICAS=50.

@@ -35,7 +35,7 @@ func Load(spec clusters.Spec) (*clientcmdapi.Config, error) {
 	}
 	config, err := read(spec.Kubeconfig)
 	if err == nil {
-		err = narrow(config, spec.Context)
+		err = keepOnlyContext(config, spec.Context)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", strings.TrimSpace("kubeconfig "+spec.Kubeconfig), err)
@@ -51,7 +51,7 @@ func files(name string) []string {
 	return slices.DeleteFunc(filepath.SplitList(name), func(file string) bool { return file == "" })
 }
 
-// Absolute spells a kubeconfig's name, or a list of them, so that it holds in any working folder.
+// Absolute makes a kubeconfig's path absolute, or each path of a list.
 func Absolute(name string) string {
 	list := files(name)
 	for i, file := range list {
@@ -100,7 +100,8 @@ func readFile(path string) (*clientcmdapi.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	if path, err = filepath.Abs(path); err != nil {
+	path, err = filepath.Abs(path)
+	if err != nil {
 		return nil, err
 	}
 	for _, user := range config.AuthInfos {
@@ -109,7 +110,7 @@ func readFile(path string) (*clientcmdapi.Config, error) {
 	return config, clientcmd.ResolveConfigPaths(config, filepath.Dir(path))
 }
 
-func narrow(config *clientcmdapi.Config, context string) error {
+func keepOnlyContext(config *clientcmdapi.Config, context string) error {
 	config.CurrentContext = cmp.Or(context, config.CurrentContext)
 	if config.Contexts[config.CurrentContext] == nil {
 		known := "it has no contexts"

@@ -22,8 +22,8 @@ import (
 	"github.com/plimsoll/plimsoll/internal/cachedir"
 )
 
-// maker is a provider that makes its clusters, and so can keep them.
-type maker struct {
+// provider holds the functions of a provider that creates its clusters, and so can keep them.
+type provider struct {
 	name   string
 	create func(context.Context, clusters.Spec, clusters.Options) (clusters.Cluster, error)
 	attach func(context.Context, string, clusters.Options) (clusters.Cluster, error)
@@ -31,8 +31,8 @@ type maker struct {
 	list   func(clusters.Options) ([]string, error)
 }
 
-func makers() []maker {
-	return []maker{
+func providers() []provider {
+	return []provider{
 		{clusters.Local, local.Create, local.Attach, local.Delete, local.List},
 		{clusters.Kind, kind.Create, kind.Attach, kind.Delete, kind.List},
 	}
@@ -42,7 +42,7 @@ func makers() []maker {
 // it returns that cluster under its own provider, so that all faults work.
 func Start(ctx context.Context, spec clusters.Spec, opts clusters.Options) (clusters.Cluster, error) {
 	if spec.Provider == clusters.Existing || spec.Provider == "" && spec.NamesExisting() {
-		if kept := recognise(ctx, spec, opts); kept != nil {
+		if kept := attachByCredentials(ctx, spec, opts); kept != nil {
 			return withImages(ctx, kept, spec.Images)
 		}
 		return existing.Open(ctx, spec, opts)
@@ -50,7 +50,7 @@ func Start(ctx context.Context, spec clusters.Spec, opts clusters.Options) (clus
 	if spec.Provider == "" {
 		spec.Provider = clusters.Local
 	}
-	i := slices.IndexFunc(makers(), func(m maker) bool { return m.name == spec.Provider })
+	i := slices.IndexFunc(providers(), func(p provider) bool { return p.name == spec.Provider })
 	if i < 0 {
 		return nil, fmt.Errorf("the provider is %q, but must be local, kind or existing", spec.Provider)
 	}
@@ -58,11 +58,11 @@ func Start(ctx context.Context, spec clusters.Spec, opts clusters.Options) (clus
 		return nil, fmt.Errorf("a %s cluster is made anew, so it takes no kubeconfig, context or inCluster", spec.Provider)
 	}
 	if opts.KeepAs != "" {
-		if m, err := keeperOf(opts.KeepAs, opts); err == nil {
-			return nil, fmt.Errorf("a %s cluster named %q exists already: remove it with `plimsoll cluster down --name %[2]s`", m.name, opts.KeepAs)
+		if p, err := providerOfKept(opts.KeepAs, opts); err == nil {
+			return nil, fmt.Errorf("a %s cluster named %q exists already: remove it with `plimsoll cluster down --name %[2]s`", p.name, opts.KeepAs)
 		}
 	}
-	return makers()[i].create(ctx, spec, opts)
+	return providers()[i].create(ctx, spec, opts)
 }
 
 // Foresee returns the provider that Start would give a cluster of, or "" if only reaching the cluster can tell.
@@ -84,16 +84,16 @@ func withImages(ctx context.Context, cluster clusters.Cluster, images []string) 
 		LoadImages(context.Context, []string) error
 	}); ok {
 		if err := loader.LoadImages(ctx, images); err != nil {
-			_ = cluster.Close(ctx) // only lets go
+			_ = cluster.Close(ctx) // the cluster stays up
 			return nil, err
 		}
 	}
 	return cluster, nil
 }
 
-// recognise returns the kept cluster, or the user's own kind cluster, whose own credentials spec names, or nil.
+// attachByCredentials returns the kept cluster, or the user's own kind cluster, whose own credentials spec names, or nil.
 // With any other credentials the cluster counts as an existing one, so that their limits hold.
-func recognise(ctx context.Context, spec clusters.Spec, opts clusters.Options) clusters.Cluster {
+func attachByCredentials(ctx context.Context, spec clusters.Spec, opts clusters.Options) clusters.Cluster {
 	if spec.InCluster {
 		return nil
 	}
@@ -101,38 +101,38 @@ func recognise(ctx context.Context, spec clusters.Spec, opts clusters.Options) c
 	if err != nil || !mayBeKept(kubeconfig.Server(config)) {
 		return nil
 	}
-	for _, m := range makers() {
-		names, _ := m.list(opts) // an unreadable cache holds nothing to recognise
-		if name, ok := strings.CutPrefix(config.CurrentContext, "kind-"); ok && m.name == clusters.Kind {
+	for _, p := range providers() {
+		names, _ := p.list(opts) // an unreadable cache holds nothing to recognise
+		if name, ok := strings.CutPrefix(config.CurrentContext, "kind-"); ok && p.name == clusters.Kind {
 			names = append(names, "kind/"+name)
 		}
 		for _, name := range names {
-			cluster, err := m.attach(ctx, name, opts)
+			cluster, err := p.attach(ctx, name, opts)
 			if err != nil {
 				continue
 			}
 			if kubeconfig.SameAccess(config, cluster.Config()) {
 				return cluster
 			}
-			_ = cluster.Close(ctx) // only lets go
+			_ = cluster.Close(ctx) // the cluster stays up
 		}
 	}
 	return nil
 }
 
-func keeperOf(name string, opts clusters.Options) (maker, error) {
+func providerOfKept(name string, opts clusters.Options) (provider, error) {
 	var known []string
-	for _, m := range makers() {
-		names, err := m.list(opts)
+	for _, p := range providers() {
+		names, err := p.list(opts)
 		if err != nil {
-			return maker{}, err
+			return provider{}, err
 		}
 		if slices.Contains(names, name) {
-			return m, nil
+			return p, nil
 		}
 		known = append(known, names...)
 	}
-	return maker{}, unknownError{name, known}
+	return provider{}, unknownError{name, known}
 }
 
 type unknownError struct {
@@ -149,22 +149,22 @@ func (e unknownError) Error() string {
 	return fmt.Sprintf("no kept cluster is named %q: there are %s", e.name, strings.Join(e.known, ", "))
 }
 
-// Attach takes hold of a kept cluster. Closing it leaves it running. If there is none, the error is fs.ErrNotExist.
+// Attach connects to a kept cluster. Closing it leaves it running. If there is none, the error is fs.ErrNotExist.
 func Attach(ctx context.Context, name string, opts clusters.Options) (clusters.Cluster, error) {
-	m, err := keeperOf(name, opts)
+	p, err := providerOfKept(name, opts)
 	if err != nil {
 		return nil, err
 	}
-	return m.attach(ctx, name, opts)
+	return p.attach(ctx, name, opts)
 }
 
 // Down destroys a kept cluster, running or not. If there is none, the error is fs.ErrNotExist.
 func Down(ctx context.Context, name string, opts clusters.Options) error {
-	m, err := keeperOf(name, opts)
+	p, err := providerOfKept(name, opts)
 	if err != nil {
 		return err
 	}
-	if err := m.delete(ctx, name, opts); err != nil {
+	if err := p.delete(ctx, name, opts); err != nil {
 		return err
 	}
 	path, err := kubeconfigPath(name, opts)
@@ -208,17 +208,19 @@ type Kept struct {
 // List describes the kept clusters, by provider and name.
 func List(ctx context.Context, opts clusters.Options) ([]Kept, error) {
 	all := []Kept{}
-	for _, m := range makers() {
-		names, err := m.list(opts)
+	for _, p := range providers() {
+		names, err := p.list(opts)
 		if err != nil {
 			return nil, err
 		}
 		for _, name := range names {
-			kept := Kept{Name: name, Provider: m.name}
-			cluster, err := m.attach(ctx, name, opts)
+			kept := Kept{Name: name, Provider: p.name}
+			cluster, err := p.attach(ctx, name, opts)
 			if err == nil {
-				kept.KubernetesVersion, kept.Nodes, kept.Server = cluster.Info().KubernetesVersion, cluster.Info().Nodes, cluster.Config().Host
-				err = errors.Join(answers(ctx, cluster), cluster.Close(ctx))
+				kept.KubernetesVersion = cluster.Info().KubernetesVersion
+				kept.Nodes = cluster.Info().Nodes
+				kept.Server = cluster.Config().Host
+				err = errors.Join(checkReady(ctx, cluster), cluster.Close(ctx))
 			}
 			if err != nil {
 				kept.Problem = name + ": " + err.Error()
@@ -229,7 +231,7 @@ func List(ctx context.Context, opts clusters.Options) ([]Kept, error) {
 	return all, nil
 }
 
-func answers(ctx context.Context, cluster clusters.Cluster) error {
+func checkReady(ctx context.Context, cluster clusters.Cluster) error {
 	core, err := corev1client.NewForConfig(cluster.Config())
 	if err == nil {
 		err = core.RESTClient().Get().AbsPath("/readyz").Timeout(10 * time.Second).Do(ctx).Error()

@@ -33,14 +33,14 @@ type Case struct {
 	Name    string   `xml:"name,attr"`
 	Class   string   `xml:"classname,attr"`
 	Time    Seconds  `xml:"time,attr"`
-	Failure *Outcome `xml:"failure"`
-	Error   *Outcome `xml:"error"`
-	Skipped *Outcome `xml:"skipped"`
+	Failure *Problem `xml:"failure"`
+	Error   *Problem `xml:"error"`
+	Skipped *Problem `xml:"skipped"`
 	Output  string   `xml:"system-out,omitempty"`
 }
 
-// Outcome says why a case did not pass.
-type Outcome struct {
+// Problem says why a case did not pass.
+type Problem struct {
 	Message string `xml:"message,attr,omitempty"`
 	Type    string `xml:"type,attr,omitempty"`
 	Text    string `xml:",chardata"`
@@ -62,20 +62,21 @@ func (s *Suite) Add(c Case, verdict reports.Verdict, reason string) {
 	}
 	// CI systems keep only one case of a name.
 	key := c.Class + "\n" + c.Name
-	if s.names[key]++; s.names[key] > 1 {
+	s.names[key]++
+	if s.names[key] > 1 {
 		c.Name += fmt.Sprintf(" (%d)", s.names[key])
 	}
 	reason = layout.Clean(cmp.Or(reason, string(verdict)))
 	switch verdict {
 	case reports.Pass:
 	case reports.Skipped:
-		c.Skipped = &Outcome{Message: reason}
+		c.Skipped = &Problem{Message: reason}
 		s.Skipped++
 	case reports.Fail:
-		c.Failure = &Outcome{Message: layout.Clip(reason, 300), Type: "fail", Text: reason}
+		c.Failure = &Problem{Message: layout.Clip(reason, 300), Type: "fail", Text: reason}
 		s.Failures++
 	default:
-		c.Error = &Outcome{Message: layout.Clip(reason, 300), Type: "inconclusive", Text: reason}
+		c.Error = &Problem{Message: layout.Clip(reason, 300), Type: "inconclusive", Text: reason}
 		s.Errors++
 	}
 	s.Tests++

@@ -43,7 +43,13 @@ type changeView struct {
 // Comparison writes the page of a comparison.
 func Comparison(w io.Writer, c *compare.Comparison) error {
 	v := comparisonView{
-		head:        head{Verdict: c.Verdict, Title: c.Scenario, Subtitle: summary.Sides(c), Facts: []string{summary.Tally(c)}, Simulated: summary.SimulatedIn(c)},
+		head: head{
+			Verdict:   c.Verdict,
+			Title:     c.Scenario,
+			Subtitle:  summary.Sides(c),
+			Facts:     []string{summary.Tally(c)},
+			Simulated: summary.SimulatedIn(c),
+		},
 		Differences: layout.First(c.Differences, 40),
 		Notes:       layout.First(c.Notes, 40),
 	}
@@ -91,7 +97,13 @@ func (g *changeGroup) add(c compare.Change) {
 		next = c.New.Values
 	}
 	x, _ := valueAxis(c.Unit, slices.Concat(base, next))
-	g.Changes = append(g.Changes, changeView{c, summary.Center(c.Unit, c.Base), summary.Center(c.Unit, c.New), dots(base, x, 250), dots(next, x, 750)})
+	g.Changes = append(g.Changes, changeView{
+		Change:   c,
+		BaseText: summary.Center(c.Unit, c.Base),
+		NewText:  summary.Center(c.Unit, c.New),
+		BaseDots: dots(base, x, 250),
+		NewDots:  dots(next, x, 750),
+	})
 }
 
 // overlay is one series or distribution, as each run that has it recorded it.
@@ -114,7 +126,9 @@ func (s *overlaySet[T]) add(measurement, name string, item T, class string, orig
 		s.list = append(s.list, s.byKey[key])
 	}
 	o := s.byKey[key]
-	o.items, o.classes, o.origins = append(o.items, item), append(o.classes, class), append(o.origins, origin)
+	o.items = append(o.items, item)
+	o.classes = append(o.classes, class)
+	o.origins = append(o.origins, origin)
 }
 
 // onBothSides returns the first overlays that have something to compare.
@@ -141,7 +155,7 @@ func overlays(c *compare.Comparison) (series, distributions []chart) {
 					lines.add(name, labelled(s.Name, s.Labels), s, class, origin)
 				}
 				for _, d := range result.Distributions {
-					if hasShape(d) && !summary.Repeats(result, d.Name) {
+					if hasShape(d) && !summary.IsMinorPhase(result, d.Name) {
 						curves.add(name, labelled(d.Name, d.Labels), d, class, origin)
 					}
 				}

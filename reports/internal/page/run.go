@@ -98,32 +98,48 @@ func Run(w io.Writer, r *reports.Report) error {
 	v.setProblems(summary.Problems(r))
 	v.Distributions, v.MoreDistributions = distributions(r)
 
-	budget, number := mostRows, 0
+	budget := mostRows
 	v.Search = newSearchView(r.Search, &budget)
-	v.Steps = tableOf(r.Steps, 400, &budget, "Verdict,Step,Time,Detail", func(step reports.Step) row {
-		number++
-		return row{reports.Worst(step.Verdict), []string{summary.StepName(number-1, step), summary.Duration(step.Seconds), cmp.Or(step.Reason, summary.Pace(step))}}
-	})
-	v.Spells = tableOf(r.Trust.BlindSpells, 50, &budget, "Cause,Stream,At,For,Effect", func(b reports.BlindSpell) row {
-		effect := "seen late"
-		if b.Lossy {
-			effect = "states may be unseen"
-		}
-		return row{Cells: []string{b.Cause, b.Stream, summary.Duration(b.Started.Sub(r.Run.Started).Seconds()), summary.Duration(b.Seconds), effect}}
-	})
-	results := slices.DeleteFunc(summary.Telling(r), func(x reports.Result) bool { return x.Verdict == reports.Skipped })
+	v.Steps = stepTable(r.Steps, &budget)
+	v.Spells = blindSpellTable(r, &budget)
+	results := slices.DeleteFunc(summary.ResultsToShow(r), func(x reports.Result) bool { return x.Verdict == reports.Skipped })
 	results, v.MoreResults = first(results, mostResults)
 	for _, result := range results {
 		v.Results = append(v.Results, viewOf(r, result, &budget))
 	}
 	histories, _ := first(r.Histories, mostResults)
-	for _, h := range histories {
-		rows := mostResults
-		v.Histories = append(v.Histories, historyView{h.Object.String(), tableOf(h.Entries, rows, &rows, "Time,What,", func(e reports.HistoryEntry) row {
-			return row{Cells: []string{fmt.Sprintf("%.3fs", e.At.Sub(r.Run.Started).Seconds()), e.What, e.Text}}
-		})})
+	for _, history := range histories {
+		v.Histories = append(v.Histories, historyView{Object: history.Object.String(), Entries: historyTable(r.Run, history)})
 	}
 	return write(w, "run.html", v)
+}
+
+func stepTable(steps []reports.Step, budget *int) table {
+	index := 0
+	return tableOf(steps, 400, budget, "Verdict,Step,Time,Detail", func(step reports.Step) row {
+		cells := []string{summary.StepName(index, step), summary.Duration(step.Seconds), cmp.Or(step.Reason, summary.Pace(step))}
+		index++
+		return row{Verdict: reports.Worst(step.Verdict), Cells: cells}
+	})
+}
+
+func blindSpellTable(r *reports.Report, budget *int) table {
+	return tableOf(r.Trust.BlindSpells, 50, budget, "Cause,Stream,At,For,Effect", func(spell reports.BlindSpell) row {
+		effect := "seen late"
+		if spell.Lossy {
+			effect = "states may be unseen"
+		}
+		at := summary.Duration(spell.Started.Sub(r.Run.Started).Seconds())
+		return row{Cells: []string{spell.Cause, spell.Stream, at, summary.Duration(spell.Seconds), effect}}
+	})
+}
+
+// historyTable has a budget of its own, so that large tables of metrics do not crowd out the histories.
+func historyTable(run reports.Run, history reports.History) table {
+	budget := mostResults
+	return tableOf(history.Entries, mostResults, &budget, "Time,What,", func(entry reports.HistoryEntry) row {
+		return row{Cells: []string{fmt.Sprintf("%.3fs", entry.At.Sub(run.Started).Seconds()), entry.What, entry.Text}}
+	})
 }
 
 func viewOf(r *reports.Report, result reports.Result, budget *int) resultView {
@@ -152,7 +168,7 @@ func distributions(r *reports.Report) (charts []chart, more int) {
 	const mostEach = 8
 	for _, result := range latest(r) {
 		for i, d := range result.Distributions {
-			if !hasShape(d) || summary.Repeats(result, d.Name) {
+			if !hasShape(d) || summary.IsMinorPhase(result, d.Name) {
 				continue
 			}
 			if len(charts) == mostCharts || i >= mostEach {
@@ -194,7 +210,11 @@ func trust(r *reports.Report) []summary.Figure {
 }
 
 func about(run reports.Run) []summary.Figure {
-	figures := []summary.Figure{{Name: "Run", Value: run.ID}, {Name: "Plimsoll", Value: run.ToolVersion}, {Name: "Scenario digest", Value: layout.Clip(run.ScenarioDigest, 20)}}
+	figures := []summary.Figure{
+		{Name: "Run", Value: run.ID},
+		{Name: "Plimsoll", Value: run.ToolVersion},
+		{Name: "Scenario digest", Value: layout.Clip(run.ScenarioDigest, 20)},
+	}
 	if run.Seed != 0 {
 		figures = append(figures, summary.Figure{Name: "Seed", Value: fmt.Sprint(run.Seed)})
 	}

@@ -43,9 +43,11 @@ func newSearchView(s *reports.Search, budget *int) *searchView {
 			p := byID[m.ID()]
 			if p == nil {
 				p = &plot{metric: m}
-				byID[m.ID()], plots = p, append(plots, p)
+				byID[m.ID()] = p
+				plots = append(plots, p)
 			}
-			p.trials, p.values = append(p.trials, t), append(p.values, m.Value)
+			p.trials = append(p.trials, t)
+			p.values = append(p.values, m.Value)
 		}
 	}
 	plots = slices.DeleteFunc(plots, func(p *plot) bool { return slices.Min(p.values) == slices.Max(p.values) })
@@ -55,7 +57,8 @@ func newSearchView(s *reports.Search, budget *int) *searchView {
 		c := p.chart(x)
 		c.X, c.Caption = ticks, s.Variable
 		if s.Passes != nil {
-			c.Lines = append(c.Lines, line{"load line " + strconv.Itoa(*s.Passes), "target", fmt.Sprintf("M%d 0V%d", x.place(float64(*s.Passes)), box)})
+			upright := fmt.Sprintf("M%d 0V%d", x.place(float64(*s.Passes)), box)
+			c.Lines = append(c.Lines, line{Name: "load line " + strconv.Itoa(*s.Passes), Class: "target", Path: upright})
 			c.Legend = c.Lines[len(c.Lines)-1:]
 		}
 		v.Charts = append(v.Charts, c)

@@ -45,7 +45,8 @@ func activity(r *reports.Report) span {
 	for _, step := range r.Steps {
 		if step.NotRun {
 			continue
-		} else if step.Started.IsZero() {
+		}
+		if step.Started.IsZero() {
 			include(r.Run.Started, r.Run.Seconds)
 		} else {
 			include(step.Started, step.Seconds)
@@ -78,46 +79,12 @@ func (a axis) visible(s reports.Series) bool { return length(s) > (a.high-a.low)
 func newTimeline(r *reports.Report) timeline {
 	t := timeline{origin: r.Run.Started}
 	t.x, t.X = timeAxis(activity(r))
-
-	steps, faults, spells := lane{Name: "Steps"}, lane{Name: "Faults"}, lane{Name: "Blind"}
-	var edges strings.Builder
-	var faultSpans, spellSpans []span
-	end, edge := 0.0, 0
-	for i, step := range r.Steps {
-		if step.NotRun {
-			continue
-		}
-		s := t.span(step.Started, step.Seconds)
-		if step.Started.IsZero() {
-			s = span{end, end + step.Seconds}
-		}
-		end = s.to
-		if at := t.x.place(s.from); at > edge+2 {
-			edge = at
-			fmt.Fprintf(&edges, "M%d 0V%d", at, box)
-		}
-		// In a long run the lane has room only for the steps that can be seen.
-		if len(r.Steps) <= mostBlocks || step.Verdict != reports.Pass || step.Seconds > (t.x.high-t.x.low)/mostBlocks {
-			name := summary.StepName(i, step)
-			steps.add(t.block(s, string(reports.Worst(step.Verdict)), name, fmt.Sprintf("%s: %s, %s", name, step.Verdict, summary.Duration(step.Seconds))))
-		}
-	}
-	for _, f := range r.Faults {
-		s := t.span(f.Started, f.Seconds)
-		if f.Seconds == 0 && !f.Undone && !r.Run.Finished {
-			s.to = t.x.high
-		}
-		faultSpans = append(faultSpans, s)
-		faults.add(t.block(s, "fault", summary.Fault(f), summary.Fault(f)))
-	}
-	for _, b := range r.Trust.BlindSpells {
-		s := t.span(b.Started, b.Seconds)
-		spellSpans = append(spellSpans, s)
-		spells.add(t.block(s, "blind", b.Cause, fmt.Sprintf("%s of %s for %s", b.Cause, b.Stream, summary.Duration(b.Seconds))))
-	}
+	steps, stepMarks := t.stepLane(r.Steps)
+	faults, faultMarks := t.faultLane(r)
+	spells, spellMarks := t.blindSpellLane(r.Trust.BlindSpells)
 	t.Lanes = slices.DeleteFunc([]lane{steps, faults, spells}, func(l lane) bool { return len(l.Blocks) == 0 })
 
-	marks := []line{{Class: "fault", Path: bands(faultSpans, t.x, 0)}, {Class: "blind", Path: bands(spellSpans, t.x, 0)}, {Class: "edge", Path: edges.String()}}
+	marks := []line{faultMarks, spellMarks, stepMarks}
 	for _, result := range latest(r) {
 		for _, series := range byUnit(result.Series) {
 			if !slices.ContainsFunc(series, t.x.visible) {
@@ -131,6 +98,61 @@ func newTimeline(r *reports.Report) timeline {
 		}
 	}
 	return t
+}
+
+// stepLane also returns the marks that show the start of each step in every chart. So do the other lanes.
+func (t timeline) stepLane(steps []reports.Step) (lane, line) {
+	l := lane{Name: "Steps"}
+	var edges strings.Builder
+	previousEnd, lastEdge := 0.0, 0
+	for i, step := range steps {
+		if step.NotRun {
+			continue
+		}
+		s := t.span(step.Started, step.Seconds)
+		if step.Started.IsZero() {
+			s = span{previousEnd, previousEnd + step.Seconds}
+		}
+		previousEnd = s.to
+		if at := t.x.place(s.from); at > lastEdge+2 {
+			lastEdge = at
+			fmt.Fprintf(&edges, "M%d 0V%d", at, box)
+		}
+		// In a long run the lane has room only for the steps that can be seen.
+		if len(steps) <= mostBlocks || step.Verdict != reports.Pass || step.Seconds > (t.x.high-t.x.low)/mostBlocks {
+			name := summary.StepName(i, step)
+			hint := fmt.Sprintf("%s: %s, %s", name, step.Verdict, summary.Duration(step.Seconds))
+			l.add(t.block(s, string(reports.Worst(step.Verdict)), name, hint))
+		}
+	}
+	return l, line{Class: "edge", Path: edges.String()}
+}
+
+func (t timeline) faultLane(r *reports.Report) (lane, line) {
+	l := lane{Name: "Faults"}
+	var spans []span
+	for _, fault := range r.Faults {
+		s := t.span(fault.Started, fault.Seconds)
+		stillActive := fault.Seconds == 0 && !fault.Undone && !r.Run.Finished
+		if stillActive {
+			s.to = t.x.high
+		}
+		spans = append(spans, s)
+		l.add(t.block(s, "fault", summary.Fault(fault), summary.Fault(fault)))
+	}
+	return l, line{Class: "fault", Path: bands(spans, t.x, 0)}
+}
+
+func (t timeline) blindSpellLane(spells []reports.BlindSpell) (lane, line) {
+	l := lane{Name: "Blind"}
+	var spans []span
+	for _, spell := range spells {
+		s := t.span(spell.Started, spell.Seconds)
+		spans = append(spans, s)
+		hint := fmt.Sprintf("%s of %s for %s", spell.Cause, spell.Stream, summary.Duration(spell.Seconds))
+		l.add(t.block(s, "blind", spell.Cause, hint))
+	}
+	return l, line{Class: "blind", Path: bands(spans, t.x, 0)}
 }
 
 func (l *lane) add(b block) {
@@ -210,7 +232,8 @@ func byUnit(series []reports.Series) [][]reports.Series {
 		}
 		i := slices.IndexFunc(groups, func(g []reports.Series) bool { return g[0].Unit == s.Unit })
 		if i < 0 {
-			i, groups = len(groups), append(groups, nil)
+			i = len(groups)
+			groups = append(groups, nil)
 		}
 		groups[i] = append(groups[i], s)
 	}

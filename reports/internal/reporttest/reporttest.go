@@ -23,7 +23,9 @@ func Latency(name string, seconds float64) reports.Metric {
 
 // Passed is a finished run with one measurement, "pods", that has these metrics.
 func Passed(metrics ...reports.Metric) *reports.Report {
-	result := reports.Result{Method: "PodStartupLatency", Identifier: "pods", Cluster: "main", Ordinal: 1, Gathered: At(59), Verdict: reports.Pass}
+	result := reports.Result{
+		Method: "PodStartupLatency", Identifier: "pods", Cluster: "main", Ordinal: 1, Gathered: At(59), Verdict: reports.Pass,
+	}
 	result.Add(metrics...)
 	return &reports.Report{
 		SchemaVersion: reports.SchemaVersion,
@@ -62,7 +64,8 @@ func Rollout(random *rand.Rand, pods int, seconds float64) *reports.Report {
 }
 
 // Hostile is a name that would do harm in one format or another, if it did not stay text.
-const Hostile = "<script>alert(1)</script><img src=x>\"' | `a` *b* [c](http://example.com) ]]> &amp; @all #1\n::error::x\r\x1b[31m\x00\u202e/../%s"
+const Hostile = "<script>alert(1)</script><img src=x>\"' | `a` *b* [c](http://example.com) " +
+	"]]> &amp; @all #1\n::error::x\r\x1b[31m\x00\u202e/../%s"
 
 // Troubled is a failed run that uses every part of the model, with text wherever a user's words can be.
 func Troubled(text string) *reports.Report {
@@ -92,7 +95,8 @@ func Troubled(text string) *reports.Report {
 		Name: text, Verdict: reports.Inconclusive, Reason: text, Started: At(15), Seconds: 40, Output: text,
 		Rates: []reports.Rate{{TuningSet: text, Actions: 100, Asked: 50, Achieved: 20}},
 	})
-	r.Measurements = append(r.Measurements, result, reports.Result{Method: "EtcdMetrics", Identifier: "etcd", Verdict: reports.Skipped, Reason: text})
+	skipped := reports.Result{Method: "EtcdMetrics", Identifier: "etcd", Verdict: reports.Skipped, Reason: text}
+	r.Measurements = append(r.Measurements, result, skipped)
 	r.Faults = []reports.Fault{{Type: text, Targets: []string{text}, Started: At(15), Seconds: 20, Undone: true}}
 	r.Trust = reports.Trust{
 		BlindSpells:     []reports.BlindSpell{{Stream: text, Cause: text, Started: At(40), Seconds: 3, Lossy: true}},

@@ -35,9 +35,9 @@ func MainFigures(result reports.Result, limit int) []Figure {
 	return figures
 }
 
-// Headline puts a result in one line: the figures that broke a rule or that the user set one on,
+// headline puts a result in one line: the figures that broke a rule or that the user set one on,
 // the method's first figure, and then those that can fail a run or a comparison, while there is room.
-func Headline(result reports.Result) string {
+func headline(result reports.Result) string {
 	const room, most = 56, 4
 	var parts []string
 	for _, f := range ranked(result) {
@@ -50,6 +50,7 @@ func Headline(result reports.Result) string {
 	return strings.Join(parts, "; ")
 }
 
+// The priorities of a family, from the highest.
 const (
 	broken = iota
 	expected
@@ -75,7 +76,7 @@ func ranked(result reports.Result) []family {
 	}
 	for _, m := range result.Metrics {
 		name := m.Name
-		if Repeats(result, name) {
+		if IsMinorPhase(result, name) {
 			continue
 		}
 		if split[name] {
@@ -99,9 +100,9 @@ func ranked(result reports.Result) []family {
 	return all
 }
 
-// Repeats reports whether a metric or distribution is one of ClusterLoader2's two phases of a pod's start, with no rule on it.
+// IsMinorPhase reports whether a metric or distribution is one of ClusterLoader2's two phases of a pod's start, with no rule on it.
 // They say little beside startup and schedule, so only full lists of metrics and ClusterLoader2's own report files have them.
-func Repeats(result reports.Result, name string) bool {
+func IsMinorPhase(result reports.Result, name string) bool {
 	for _, phase := range []string{"create_to_run", "schedule_to_run"} {
 		if result.Method == "PodStartupLatency" && strings.Contains(name, phase) {
 			return !slices.ContainsFunc(result.Checks, func(c reports.Check) bool { return strings.Contains(c.Metric, phase) })
@@ -135,41 +136,57 @@ func priority(m reports.Metric, percentile bool, checks []reports.Check) int {
 	return p
 }
 
-// figure leaves out a label that only repeats the measurement's own cluster.
-func (f family) figure(cluster string) Figure {
-	labels := func(m reports.Metric) string { return strings.TrimPrefix(m.ID(), m.Name) }
-	worst, sets := f.metrics[0], map[string]bool{}
+func labelsOf(m reports.Metric) string { return strings.TrimPrefix(m.ID(), m.Name) }
+
+// worst returns the family's worst metric, and all its sets of labels.
+func (f family) worst() (worst reports.Metric, labelSets map[string]bool) {
+	worst, labelSets = f.metrics[0], map[string]bool{}
 	for _, m := range f.metrics {
-		sets[labels(m)] = true
-		if m.Better == reports.Higher && m.Value < worst.Value || m.Better != reports.Higher && m.Value > worst.Value {
+		labelSets[labelsOf(m)] = true
+		isWorse := m.Value > worst.Value
+		if m.Better == reports.Higher {
+			isWorse = m.Value < worst.Value
+		}
+		if isWorse {
 			worst = m
 		}
 	}
-	// A figure with no labels is the total, which says more than any part.
-	chosen := labels(worst)
-	if sets[""] {
-		chosen = ""
+	return worst, labelSets
+}
+
+// figure shows the family's total or, if it has none, its worst part.
+func (f family) figure(cluster string) Figure {
+	worst, labelSets := f.worst()
+	if labelSets[""] {
+		return Figure{Name: f.name, Value: f.valuesWith("")}
 	}
+	labels := labelsOf(worst)
+	value := f.valuesWith(labels)
+	onlyOwnCluster := len(labelSets) == 1 && len(worst.Labels) == 1 && cluster != "" && worst.Labels["cluster"] == cluster
+	if !onlyOwnCluster {
+		value += " for " + labels
+	}
+	if len(labelSets) > 1 {
+		which := "highest"
+		if worst.Better == reports.Higher {
+			which = "lowest"
+		}
+		value += fmt.Sprintf(", the %s of %d", which, len(labelSets))
+	}
+	return Figure{Name: f.name, Value: value}
+}
+
+// valuesWith lists the values of the metrics that have exactly these labels.
+func (f family) valuesWith(labels string) string {
 	var values []string
 	var samples string
 	for _, m := range f.metrics {
-		if labels(m) == chosen {
+		if labelsOf(m) == labels {
 			values = append(values, strings.TrimSpace(strings.TrimPrefix(m.Name[len(f.name):], ".")+" "+m.Text()))
 			if m.Name == f.name+".p99" && m.Samples > 0 {
 				samples = " (" + layout.Count(m.Samples, "sample") + ")"
 			}
 		}
 	}
-	figure := Figure{Name: f.name, Value: strings.Join(values, ", ") + samples}
-	if own := len(sets) == 1 && len(worst.Labels) == 1 && cluster != "" && worst.Labels["cluster"] == cluster; chosen != "" && !own {
-		figure.Value += " for " + chosen
-		if len(sets) > 1 {
-			which := "highest"
-			if worst.Better == reports.Higher {
-				which = "lowest"
-			}
-			figure.Value += fmt.Sprintf(", the %s of %d", which, len(sets))
-		}
-	}
-	return figure
+	return strings.Join(values, ", ") + samples
 }

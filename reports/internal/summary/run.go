@@ -65,51 +65,8 @@ func Simulated(clusters []reports.Cluster) string {
 	if simulated == 0 {
 		return ""
 	}
-	return fmt.Sprintf("Pods were simulated on %d of %s: they ran no containers, so their figures describe the control plane.", simulated, layout.Count(all, "node"))
-}
-
-// Problem is one reason why a run did not pass.
-type Problem struct {
-	Verdict reports.Verdict
-	Where   string
-	Reason  string
-}
-
-// Problems lists what failed, then what is in doubt, each once.
-func Problems(r *reports.Report) []Problem {
-	var problems []Problem
-	add := func(verdict reports.Verdict, where, reason string) {
-		told := func(p Problem) bool {
-			return p.Reason != "" && strings.Contains(reason, p.Reason) && p.Verdict == verdict
-		}
-		if verdict != reports.Pass && verdict != reports.Skipped && !slices.ContainsFunc(problems, told) {
-			problems = append(problems, Problem{verdict, where, reason})
-		}
-	}
-	for _, result := range r.Measurements {
-		if result.Verdict != reports.Pass && result.Verdict != reports.Skipped {
-			problems = append(problems, Problem{result.Verdict, Name(r, result), result.Reason})
-		}
-	}
-	for i, step := range r.Steps {
-		add(step.Verdict, "Step "+StepName(i, step), step.Reason)
-	}
-	switch {
-	case r.Run.Interrupted:
-		problems = append(problems, Problem{reports.Inconclusive, "The run", "it was interrupted before its last step"})
-	case !r.Run.Finished:
-		problems = append(problems, Problem{reports.Inconclusive, "The run", "it has not finished, or was killed"})
-	}
-	if r.Reason != "" || len(problems) == 0 {
-		add(r.Verdict, "The run", cmp.Or(r.Reason, "no reason was recorded"))
-	}
-	slices.SortStableFunc(problems, func(a, b Problem) int { return cmp.Compare(Rank(a.Verdict), Rank(b.Verdict)) })
-	return problems
-}
-
-// Rank sorts verdicts, the most pressing first.
-func Rank(v reports.Verdict) int {
-	return slices.Index([]reports.Verdict{reports.Fail, reports.Inconclusive, reports.Pass, reports.Skipped}, reports.Worst(v))
+	return fmt.Sprintf("Pods were simulated on %d of %s: they ran no containers, so their figures describe the control plane.",
+		simulated, layout.Count(all, "node"))
 }
 
 // Skipped lists the measurements, and parts of them, that were not taken, each once.
@@ -171,7 +128,8 @@ func Doubts(r *reports.Report) []string {
 	var lines []string
 	if spells := r.Trust.BlindSpells; len(spells) > 0 {
 		longest := slices.MaxFunc(spells, func(a, b reports.BlindSpell) int { return cmp.Compare(a.Seconds, b.Seconds) })
-		line := fmt.Sprintf("%s; the longest lasted %s (%s of %s)", layout.Count(len(spells), "blind spell"), Duration(longest.Seconds), longest.Cause, longest.Stream)
+		line := fmt.Sprintf("%s; the longest lasted %s (%s of %s)",
+			layout.Count(len(spells), "blind spell"), Duration(longest.Seconds), longest.Cause, longest.Stream)
 		if slices.ContainsFunc(spells, func(s reports.BlindSpell) bool { return s.Lossy }) {
 			line += "; some states may have gone unseen"
 		}
@@ -230,7 +188,7 @@ func stepCounts(steps []reports.Step) string {
 		if step.NotRun {
 			counts[4]++
 		} else {
-			counts[Rank(step.Verdict)]++
+			counts[rank(step.Verdict)]++
 		}
 	}
 	var parts []string
@@ -250,20 +208,26 @@ func outline(r *reports.Report, steps, measurements layout.Section) layout.Outli
 	}
 	var tried layout.Section
 	if r.Search != nil {
-		o.Lead, tried = append(o.Lead, LoadLine(r.Search)), trials(r.Search)
+		o.Lead = append(o.Lead, LoadLine(r.Search))
+		tried = trials(r.Search)
 	}
-	var failed, doubted []string
+	var failed, doubted, unmet []string
 	for _, p := range Problems(r) {
 		line := p.Where + ": " + layout.Clip(p.Reason, 1000)
-		if p.Verdict == reports.Fail {
+		switch {
+		case p.isClaim:
+			unmet = append(unmet, line)
+		case p.Verdict == reports.Fail:
 			failed = append(failed, line)
-		} else {
+		default:
 			doubted = append(doubted, line)
 		}
 	}
+	unmet = layout.First(unmet, 20)
 	o.Add(
 		layout.Section{Heading: "Failed", Items: layout.First(failed, 20)},
 		layout.Section{Heading: "Inconclusive", Items: layout.First(doubted, 20)},
+		layout.Section{Heading: "Unmet claims", Items: unmet},
 		tried,
 		steps,
 		measurements,
@@ -290,7 +254,7 @@ func steps(r *reports.Report, brief bool) layout.Section {
 	}
 	slices.SortStableFunc(order, func(i, j int) int {
 		a, b := r.Steps[i], r.Steps[j]
-		return cmp.Or(cmp.Compare(Rank(a.Verdict), Rank(b.Verdict)), cmp.Compare(b.Seconds, a.Seconds))
+		return cmp.Or(cmp.Compare(rank(a.Verdict), rank(b.Verdict)), cmp.Compare(b.Seconds, a.Seconds))
 	})
 	s := layout.Section{Heading: heading, Columns: []string{"Verdict", "Step", "Time", ""}, Folded: true}
 	if len(order) > most {
@@ -315,7 +279,7 @@ func measurements(r *reports.Report, brief bool) layout.Section {
 	if brief {
 		s.Columns = []string{"Verdict", "Measurement", "Figures"}
 	}
-	results := slices.DeleteFunc(Telling(r), func(x reports.Result) bool { return x.Verdict == reports.Skipped })
+	results := slices.DeleteFunc(ResultsToShow(r), func(x reports.Result) bool { return x.Verdict == reports.Skipped })
 	if len(results) > mostResults {
 		s.Items = []string{fmt.Sprintf("and %d more, in the report", len(results)-mostResults)}
 		results = results[:mostResults]
@@ -325,7 +289,7 @@ func measurements(r *reports.Report, brief bool) layout.Section {
 			s.Items = append(s.Items, Name(r, result)+", "+note)
 		}
 		if brief {
-			s.Rows = append(s.Rows, []string{string(result.Verdict), Name(r, result), Headline(result)})
+			s.Rows = append(s.Rows, []string{string(result.Verdict), Name(r, result), headline(result)})
 			continue
 		}
 		figures := MainFigures(result, mostFigures)
@@ -341,31 +305,19 @@ func measurements(r *reports.Report, brief bool) layout.Section {
 	return s
 }
 
-// Telling returns the last gather of each measurement, since gathers are cumulative,
+// ResultsToShow returns the last gather of each measurement, since gathers are cumulative,
 // and any earlier one that did not pass. The most pressing come first.
-func Telling(r *reports.Report) []reports.Result {
+func ResultsToShow(r *reports.Report) []reports.Result {
 	var results []reports.Result
 	seen := map[[3]string]bool{}
 	for _, result := range slices.Backward(r.Measurements) {
 		key := [3]string{result.Method, result.Identifier, result.Cluster}
-		if !seen[key] || Rank(result.Verdict) < Rank(reports.Pass) {
+		if !seen[key] || rank(result.Verdict) < rank(reports.Pass) {
 			results = append(results, result)
 		}
 		seen[key] = true
 	}
 	slices.Reverse(results)
-	slices.SortStableFunc(results, func(a, b reports.Result) int { return cmp.Compare(Rank(a.Verdict), Rank(b.Verdict)) })
+	slices.SortStableFunc(results, func(a, b reports.Result) int { return cmp.Compare(rank(a.Verdict), rank(b.Verdict)) })
 	return results
-}
-
-// Reason says in one line why a run did not pass.
-func Reason(r *reports.Report) string {
-	if r.Reason != "" {
-		return r.Reason
-	}
-	var lines []string
-	for _, p := range Problems(r) {
-		lines = append(lines, p.Where+": "+p.Reason)
-	}
-	return strings.Join(layout.First(lines, 3), "; ")
 }

@@ -16,7 +16,7 @@ func TestATotalStandsForItsParts(t *testing.T) {
 		},
 		Checks: []reports.Check{{Metric: "calls", Verdict: reports.Fail}},
 	}
-	if got := Headline(result); got != "calls.total 9; writes 2" {
+	if got := headline(result); got != "calls.total 9; writes 2" {
 		t.Errorf("got %q", got)
 	}
 }

@@ -62,7 +62,9 @@ func Match(runs []*reports.Report) []*Track {
 				general := m
 				general.Labels = names.labels(m.Labels)
 				key, shown := keys[i], keys[i]
-				key.Metric, shown.Metric, shown.Identifier = general.ID(), m.ID(), cmp.Or(result.Identifier, key.Identifier)
+				key.Metric = general.ID()
+				shown.Metric = m.ID()
+				shown.Identifier = cmp.Or(result.Identifier, key.Identifier)
 				t := byKey[key]
 				if t == nil {
 					t = &Track{Key: key, Shown: shown, GeneralLabels: general.Labels, Labels: m.Labels, Name: m.Name, Unit: m.Unit}
@@ -102,7 +104,8 @@ func gathers(r *reports.Report, names namer, identifiers map[[2]string]string) [
 	keys := make([]Key, len(r.Measurements))
 	count, last := map[Key]int{}, map[Key]int{}
 	for i, result := range r.Measurements {
-		key := Key{Method: result.Method, Identifier: names.general(cmp.Or(result.Identifier, identifiers[summaryOf(result)], result.SummaryName))}
+		identifier := cmp.Or(result.Identifier, identifiers[summaryOf(result)], result.SummaryName)
+		key := Key{Method: result.Method, Identifier: names.general(identifier)}
 		if len(r.Run.Clusters) > 1 {
 			key.Cluster = result.Cluster
 		}

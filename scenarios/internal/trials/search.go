@@ -5,13 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/plimsoll/plimsoll/internal/redact"
-	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/internal/version"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/reports/store"
@@ -62,30 +60,19 @@ func (s *Series) Search(ctx context.Context, wanted loadline.Plan) (report *repo
 }
 
 // check loads the scenario at both ends of the range, so that bad input shows before the first trial.
+// A variable that the scenario does not read is such an error.
 func (s *search) check() (*plan.Scenario, error) {
-	// A variable that is never read gives a warning, and gets a better message below.
-	high, err := s.load(s.plan.High, Change{AllowWarnings: true})
+	if _, err := s.load(s.plan.High); err != nil {
+		return nil, err
+	}
+	scenario, err := s.load(s.plan.Low)
 	if err != nil {
 		return nil, err
 	}
-	low, err := s.load(s.plan.Low, Change{AllowWarnings: true})
-	if err != nil {
-		return nil, err
+	if s.plan.Variable == NodesVariable && scenario.Clusters[0].NamesExisting() {
+		return nil, errors.New("--vary Nodes needs a cluster that is made for each trial, not one that exists")
 	}
-	variable := s.plan.Variable
-	if variable == NodesVariable {
-		if low.Clusters[0].NamesExisting() {
-			return nil, errors.New("--vary Nodes needs a cluster that is made for each trial, not one that exists")
-		}
-		return low, nil
-	}
-	read := maps.Clone(low.Variables)
-	maps.Copy(read, high.Variables)
-	if _, isRead := read[variable]; !isRead {
-		hint := userfile.Hint(variable, slices.Sorted(maps.Keys(read)))
-		return nil, low.Redactor.Error(fmt.Errorf("--vary: the scenario %s never reads %s%s", low.Name, variable, hint))
-	}
-	return low, nil
+	return scenario, nil
 }
 
 func (s *search) claimDir(scenario *plan.Scenario) error {
@@ -104,7 +91,8 @@ func (s *search) claimDir(scenario *plan.Scenario) error {
 
 func (s *search) setting(value int) string { return fmt.Sprint(s.plan.Variable, "=", value) }
 
-func (s *search) load(value int, change Change) (*plan.Scenario, error) {
+func (s *search) load(value int) (*plan.Scenario, error) {
+	var change Change
 	if s.plan.Variable == NodesVariable {
 		change.Nodes = value
 	} else {
@@ -139,7 +127,7 @@ func (s *search) runTrials(ctx context.Context) error {
 }
 
 func (s *search) runTrial(ctx context.Context, value int) error {
-	scenario, err := s.load(value, Change{})
+	scenario, err := s.load(value)
 	if err != nil {
 		return err
 	}

@@ -48,8 +48,6 @@ type Change struct {
 	Set []string
 	// Nodes, if above zero, is the size of the first cluster.
 	Nodes int
-	// AllowWarnings loads a scenario even though warnings are to count as errors.
-	AllowWarnings bool
 }
 
 // Loader loads the scenario anew, so that each trial has a seed and namespaces of its own.

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	_ "embed"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -83,7 +82,7 @@ func Scenario(root, path string) (string, error) {
 	return text.String(), err
 }
 
-// name spells a path of the project so that the go command takes it for one too.
+// name gives a path in the project as seen from the scenario. It starts with a dot, so that the go command takes it for a path.
 func (l layout) name(path string) string {
 	path = filepath.ToSlash(filepath.Join(l.fromScenario, path))
 	if path == "." || strings.HasPrefix(path, "..") {
@@ -121,19 +120,31 @@ func (l layout) findSample(p *project) error {
 	_, definitions, err := l.read("config/crd/bases/*.y*ml")
 	if err != nil {
 		return err
-	} else if len(definitions) == 0 {
-		return errors.New("config/crd/bases has no CustomResourceDefinition: run this in the root of a kubebuilder project, after `make manifests`")
+	}
+	if len(definitions) == 0 {
+		return errors.New("config/crd/bases has no CustomResourceDefinition: " +
+			"run this in the root of a kubebuilder project, after `make manifests`")
 	}
 	files, samples, err := l.read("config/samples/*.y*ml")
+	if err != nil {
+		return err
+	}
 	for i, sample := range samples {
 		for _, definition := range slices.Concat(definitions...) {
-			if len(sample) == 1 && sample[0].Kind == definition.Spec.Names.Kind && strings.HasPrefix(sample[0].APIVersion, definition.Spec.Group+"/") {
-				p.Sample, p.APIVersion, p.Kind, p.Namespaced = l.name(files[i]), sample[0].APIVersion, sample[0].Kind, definition.Spec.Scope != "Cluster"
+			if len(sample) == 1 && definition.defines(sample[0]) {
+				p.Sample = l.name(files[i])
+				p.APIVersion, p.Kind = sample[0].APIVersion, sample[0].Kind
+				p.Namespaced = definition.Spec.Scope != "Cluster"
 				return nil
 			}
 		}
 	}
-	return cmp.Or(err, errors.New("config/samples has no file with one object of the project's own kinds: add one, as the scenario makes copies of it"))
+	return errors.New("config/samples has no file with one object of the project's own kinds: add one, as the scenario makes copies of it")
+}
+
+// defines reports whether d is the CustomResourceDefinition of an object's kind.
+func (d document) defines(object document) bool {
+	return object.Kind == d.Spec.Names.Kind && strings.HasPrefix(object.APIVersion, d.Spec.Group+"/")
 }
 
 // findDeployed works out the names that the default kustomization gives. Without one, only the definitions are installed.
@@ -144,21 +155,25 @@ func (l layout) findDeployed(p *project) error {
 	}
 	kustomization := slices.Concat(found...)[0]
 	p.Manifests = l.name("config/default")
-	deployed := func(folder, kind string) (string, error) {
-		if !slices.Contains(slices.Concat(kustomization.Resources, kustomization.Bases), "../"+folder) {
-			return "", nil
-		}
-		_, found, err := l.read("config/" + folder + "/service*.y*ml")
-		for _, d := range slices.Concat(found...) {
-			if d.Kind == kind {
-				return fmt.Sprintf("%s/%s%s%s", cmp.Or(kustomization.Namespace, "system"), kustomization.NamePrefix, d.Metadata.Name, kustomization.NameSuffix), nil
-			}
-		}
-		return "", err
-	}
-	if p.ServiceAccount, err = deployed("rbac", "ServiceAccount"); err != nil {
+	p.ServiceAccount, err = l.deployedName(kustomization, "rbac", "ServiceAccount")
+	if err != nil {
 		return err
 	}
-	p.WebhookService, err = deployed("webhook", "Service")
+	p.WebhookService, err = l.deployedName(kustomization, "webhook", "Service")
 	return err
+}
+
+// deployedName returns NAMESPACE/NAME for the object of a kind in config/FOLDER, or nothing if the kustomization deploys none.
+func (l layout) deployedName(kustomization document, folder, kind string) (string, error) {
+	if !slices.Contains(slices.Concat(kustomization.Resources, kustomization.Bases), "../"+folder) {
+		return "", nil
+	}
+	_, found, err := l.read("config/" + folder + "/service*.y*ml")
+	for _, object := range slices.Concat(found...) {
+		if object.Kind == kind {
+			name := kustomization.NamePrefix + object.Metadata.Name + kustomization.NameSuffix
+			return cmp.Or(kustomization.Namespace, "system") + "/" + name, nil
+		}
+	}
+	return "", err
 }
