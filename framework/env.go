@@ -172,7 +172,16 @@ type Write struct {
 
 // Wrote tells the environment of a write. No watch that selects the object then counts
 // as caught up until it has shown that write, even if the object is gone again.
-func (e *Env) Wrote(w Write) { e.hub().Wrote(hub.Write(w)) }
+func (e *Env) Wrote(w Write) {
+	facts := e.scope().Facts()
+	facts.AddWrittenKind(w.Kind)
+	if w.Kind == "Namespace" {
+		facts.AddNamespace(w.Name)
+	} else {
+		facts.AddNamespace(w.Namespace)
+	}
+	e.hub().Wrote(hub.Write(w))
+}
 
 // Trust returns the blind spells and the lag of this cluster's watches so far.
 func (e *Env) Trust() reports.Trust {

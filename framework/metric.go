@@ -1,6 +1,10 @@
 package framework
 
-import "github.com/plimsoll/plimsoll/reports"
+import (
+	"strings"
+
+	"github.com/plimsoll/plimsoll/reports"
+)
 
 // MetricInfo declares a metric.
 type MetricInfo struct {
@@ -13,7 +17,15 @@ type MetricInfo struct {
 	Exact bool
 	// Distribution declares NAME.p50, .p90, .p99 and .max.
 	Distribution bool
+	// Adds marks a count whose labels divide it up, so that a limit applies to the sum of the parts that it matches.
+	// A figure that a fold writes with Count or Total adds up without this.
+	Adds bool
+	// Labels, if set, are all the labels that the metric has. An expectation on any other is refused before the run.
+	Labels []Label
 }
+
+// IsPattern reports whether the declaration stands for metrics that the params name.
+func (i MetricInfo) IsPattern() bool { return strings.HasSuffix(i.Name, "*") }
 
 // Of returns the declared metric with a value that rests on that many samples.
 func (i MetricInfo) Of(value float64, samples int) reports.Metric {
@@ -24,7 +36,7 @@ func (i MetricInfo) Of(value float64, samples int) reports.Metric {
 
 // Like returns the declared metric with no value, for AddSamples and AddTimeline.
 func (i MetricInfo) Like() reports.Metric {
-	return reports.Metric{Name: i.Name, Unit: i.Unit, Better: i.Better, Exact: i.Exact}
+	return reports.Metric{Name: i.Name, Unit: i.Unit, Better: i.Better, Exact: i.Exact, Adds: i.Adds}
 }
 
 // Names lists the metric names that the declaration stands for.

@@ -37,12 +37,15 @@ func TestABoundOnTheGoodSideLeavesTheDefaultRule(t *testing.T) {
 	} {
 		var r reports.Result
 		r.Add(reports.Metric{Name: "ready", Unit: reports.Count, Better: reports.Higher})
-		r.Require("ready == 2", "")
+		rule := reports.NewExpectation("ready", nil, reports.Exactly, 2, "").Check(r.Metrics)
+		rule.Default = true
+		r.AddCheck(rule)
 		expectation, err := reports.ParseExpectation(line)
 		if err != nil {
 			t.Fatal(err)
 		}
-		if r.Expect(expectation); r.Verdict != want {
+		r.Expect(expectation)
+		if r.Verdict != want {
 			t.Errorf("%s: %s, want %s", line, r.Verdict, want)
 		}
 	}

@@ -15,7 +15,7 @@ func Example() {
 
 	var result reports.Result
 	result.AddSamples(reports.Metric{Name: "startup", Unit: reports.Seconds, Better: reports.Lower}, &startup)
-	result.Require("startup.p99 <= 5s", "")
+	result.Decide("startup.p99", reports.Inconclusive, "a pod is still starting")
 	fmt.Printf("%s: %s\n", result.Verdict, result.Reason)
 
 	stricter, err := reports.ParseExpectation("startup.p99 < 2s")
@@ -25,6 +25,6 @@ func Example() {
 	result.Expect(stricter)
 	fmt.Printf("%s: %s\n", result.Verdict, result.Reason)
 	// Output:
-	// inconclusive: expected startup.p99 <= 5s, found 3s or more
+	// inconclusive: a pod is still starting
 	// fail: expected startup.p99 < 2s, found 3s or more
 }

@@ -2,6 +2,7 @@ package reports
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -48,6 +49,9 @@ func (e Expectation) String() string { return e.text }
 // Equal reports whether two expectations are written the same.
 func (e Expectation) Equal(other Expectation) bool { return e.text == other.text }
 
+// Filter returns the labels that a metric must have to match.
+func (e Expectation) Filter() map[string]string { return maps.Clone(e.filter) }
+
 // Allows reports whether an exact value would meet the expectation.
 func (e Expectation) Allows(value float64) bool { return e.onRange(value, value) == Pass }
 
@@ -72,7 +76,8 @@ func namesSeconds(metric string) bool {
 // Check is Judge, with the reason as text.
 func (e Expectation) Check(metrics []Metric) Check { return e.Judge(metrics).Check() }
 
-// Judge holds every metric that the expectation matches against it. The worst one decides. No match is inconclusive.
+// Judge holds every metric that the expectation matches against it. Counts that add up are summed,
+// and otherwise the worst metric decides. No match is inconclusive.
 func (e Expectation) Judge(metrics []Metric) Judgement {
 	undecided := func(reason Reason) Judgement {
 		return Judgement{Metric: e.metric, Rule: &e, Verdict: Inconclusive, Reason: reason}
@@ -91,6 +96,9 @@ func (e Expectation) Judge(metrics []Metric) Judgement {
 			return undecided(Reason{Text: err.Error()})
 		}
 		own := e.onRange(m.Bounds())
+		if own == Pass && e.whyUnearned(m) != "" {
+			own = Inconclusive
+		}
 		if decisive == nil || Worst(own, verdict) != verdict {
 			decisive, verdict = &metrics[i], own
 		}
@@ -99,7 +107,11 @@ func (e Expectation) Judge(metrics []Metric) Judgement {
 		return undecided(Reason{Kind: NotMeasured, Rule: e.text})
 	}
 	judgement := Judgement{Metric: e.metric, Rule: &e, Verdict: verdict, Found: describeFound(*decisive, metrics)}
-	if verdict != Pass {
+	switch {
+	case verdict == Pass:
+	case e.onRange(decisive.Bounds()) == Pass:
+		judgement.Reason = Reason{Kind: Unearned, Rule: e.text, Text: e.whyUnearned(*decisive)}
+	default:
 		judgement.Reason = Reason{Kind: Unmet, Rule: e.text, Found: judgement.Found}
 	}
 	return judgement

@@ -48,6 +48,17 @@ type Metric struct {
 	// Split marks a complete count named X.total, which the metrics named X divide up. An expectation on X is then about
 	// the sum of the parts that it matches. The keys are their labels, each with its values if those are a closed set.
 	Split map[string][]string `json:"split,omitempty"`
+
+	// The fields below say how to judge the metric. They are not stored, and a replay works them out again.
+
+	// Adds marks a count whose labels divide it up. An expectation is then about the sum of the metrics that it matches.
+	// Without it, an expectation must hold for each of them.
+	Adds bool `json:"-"`
+	// Caveat is set if the value rests on too little to meet some limits.
+	Caveat *Caveat `json:"-"`
+	// Resolution, if set, is the least value above zero that the measurement is sure to notice, such as a probe's period.
+	// A limit between zero and that value cannot pass.
+	Resolution float64 `json:"-"`
 }
 
 // Range bounds an uncertain value.

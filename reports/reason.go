@@ -30,6 +30,8 @@ const (
 	NotMeasured
 	// BadFilter says that the labels of Rule make no sense for the metric. Text says why.
 	BadFilter
+	// Unearned says that the value meets Rule, but rests on too little to prove it. Text says why.
+	Unearned
 	// FailedWhenLastSeen says that the failure in Text was found on a stale view.
 	FailedWhenLastSeen
 	// FailedWithoutLoad says that the failure in Text was found after a part of the run's load was lost.
@@ -61,7 +63,7 @@ func (r Reason) statement() string {
 		return "expected " + r.Rule + ", last saw " + r.Found
 	case NotMeasured:
 		return "expected " + r.Rule + ", but it was not measured"
-	case BadFilter:
+	case BadFilter, Unearned:
 		return "expected " + r.Rule + ", but " + r.Text
 	case FailedWhenLastSeen:
 		return "when last seen, " + r.Text

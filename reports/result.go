@@ -95,22 +95,6 @@ func (r Result) Metric(id string) (Metric, bool) {
 	return Metric{}, false
 }
 
-// Require adds a default rule, such as "missing == 0", on metrics already added.
-// Unless it passes, detail is appended to its reason.
-func (r *Result) Require(line, detail string) {
-	expectation, err := ParseExpectation(line)
-	if err != nil {
-		r.Doubt(err.Error())
-		return
-	}
-	check := expectation.Check(r.Metrics)
-	check.Default = true
-	if check.Verdict != Pass && detail != "" {
-		check.Reason += ": " + detail
-	}
-	r.AddCheck(check)
-}
-
 // partLabel tells apart the parts of a measurement that can be skipped one by one.
 const partLabel = "query"
 

@@ -42,6 +42,14 @@ func mustExpect(t *testing.T, line string) Expectation {
 	return e
 }
 
+// require adds a default rule, as a fold does.
+func require(t *testing.T, r *Result, line, detail string) {
+	t.Helper()
+	judgement := mustExpect(t, line).Judge(r.Metrics)
+	judgement.Default, judgement.Reason.Detail = true, detail
+	r.AddCheck(judgement.Check())
+}
+
 func TestTheVerdictIsTheWorstOfTheRulesThatStand(t *testing.T) {
 	random := rand.New(rand.NewPCG(13, 14))
 	// Metric a is 1, b lies from 0 to 2, and c was not measured.
@@ -64,7 +72,7 @@ func TestTheVerdictIsTheWorstOfTheRulesThatStand(t *testing.T) {
 			case 1:
 				r.Decide(metric, verdict, "decided")
 			default:
-				r.Require(line, "detail")
+				require(t, &r, line, "detail")
 			}
 			defaults[metric] = append(defaults[metric], verdict)
 		}
@@ -98,7 +106,7 @@ func TestAVerdictSetByHandSurvivesLaterRules(t *testing.T) {
 func TestAFilteredExpectationLeavesTheRuleOnOtherLabels(t *testing.T) {
 	var r Result
 	r.Add(Metric{Name: "a", Value: 1, Labels: map[string]string{"k": "x"}}, Metric{Name: "a", Value: 1, Labels: map[string]string{"k": "y"}})
-	r.Require("a == 0", "")
+	require(t, &r, "a == 0", "")
 	copied := r
 	if r.Expect(mustExpect(t, "a{k=x} <= 1")); r.Verdict != Fail {
 		t.Errorf("allowing one label gave %s", r.Verdict)
@@ -108,12 +116,5 @@ func TestAFilteredExpectationLeavesTheRuleOnOtherLabels(t *testing.T) {
 	}
 	if copied.Checks[0].Expect != "a == 0" {
 		t.Errorf("a copy of the result changed: %+v", copied.Checks)
-	}
-}
-
-func TestAMalformedRuleCannotPass(t *testing.T) {
-	var r Result
-	if r.Require("a is fine", ""); r.Verdict != Inconclusive {
-		t.Errorf("got %s", r.Verdict)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	. "github.com/onsi/gomega"
 
 	"github.com/plimsoll/plimsoll/reports"
@@ -30,7 +31,9 @@ func TestRecordingsOfEveryVersionReplay(t *testing.T) {
 			t.Fatalf("%s: got %+v, %v", dir, again, err)
 		}
 		for i, result := range again.Measurements {
-			if diff := cmp.Diff(live.Measurements[i].Metrics, result.Metrics); diff != "" || strings.Contains(strings.Join(result.Notes, " "), "not replayed") {
+			notStored := cmpopts.IgnoreFields(reports.Metric{}, "Adds", "Caveat", "Resolution")
+			diff := cmp.Diff(live.Measurements[i].Metrics, result.Metrics, notStored)
+			if diff != "" || strings.Contains(strings.Join(result.Notes, " "), "not replayed") {
 				t.Errorf("%s: %s has the notes %q (-live +replay):\n%s", dir, result.Method, result.Notes, diff)
 			}
 		}

@@ -48,9 +48,11 @@ func comeAndGo(c *frameworktest.Cluster) func() {
 }
 
 type censusConfig struct {
-	WaitFor int           `json:"waitFor"`
-	Most    int           `json:"most"`
-	Timeout time.Duration `json:"timeout"`
+	WaitFor       int           `json:"waitFor"`
+	Most          int           `json:"most"`
+	Timeout       time.Duration `json:"timeout"`
+	Namespace     string        `json:"namespace"`
+	LabelSelector string        `json:"labelSelector"`
 	// AwaitsAny has no ConfigMap at all count as an empty wait.
 	AwaitsAny bool `json:"awaitsAny"`
 	// CatchesUpFirst has the wait note the count after a first catch-up.
@@ -63,9 +65,10 @@ type census struct {
 	newest string
 }
 
-func (c *census) Attach(sources *fold.Sources, _ censusConfig) error {
+func (c *census) Attach(sources *fold.Sources, config censusConfig) error {
 	c.count = sources.NewGauge()
-	fold.Watch(sources, names, framework.Query{}, func(change fold.Change[string]) {
+	query := framework.Query{Namespace: config.Namespace, LabelSelector: config.LabelSelector}
+	fold.Watch(sources, names, query, func(change fold.Change[string]) {
 		switch {
 		case change.Old == nil:
 			c.count.Value++
@@ -89,8 +92,12 @@ func (c *census) Wait(config censusConfig) fold.Wait {
 
 func (c *census) Write(sheet *fold.Sheet, config censusConfig) {
 	sheet.Current(info("now").Of(float64(c.count.Value), 1))
+	sheet.Min(info("min").Of(float64(c.count.Min), 1))
 	sheet.Max(info("max").Of(float64(c.count.Max), 1))
-	sheet.Require(fold.AtLeast("now", config.WaitFor), "the newest is "+c.newest)
+	sheet.Decide("", reports.Pass, "")
+	if config.WaitFor > 0 {
+		sheet.Require(fold.AtLeast("now", config.WaitFor), "the newest is "+c.newest)
+	}
 	if config.Most > 0 {
 		sheet.Require(fold.AtMost("max", config.Most), "")
 	}
@@ -104,17 +111,17 @@ func censusMethod() framework.Method {
 	return fold.Define(method, func() *census { return &census{} })
 }
 
-func start(t *testing.T, c *frameworktest.Cluster, method framework.Method, source framework.ParamSource) engine.Request {
+func start(t *testing.T, env *framework.Env, method framework.Method, source framework.ParamSource) engine.Request {
 	g := NewWithT(t)
 	params, err := method.Bind(source)
 	g.Expect(err).NotTo(HaveOccurred())
-	running, err := engine.Start(t.Context(), c.Env(), engine.Spec{Method: method, Params: params})
+	running, err := engine.Start(t.Context(), env, engine.Spec{Method: method, Params: params})
 	g.Expect(err).NotTo(HaveOccurred())
 	return engine.Request{Running: running}
 }
 
 func request(t *testing.T, c *frameworktest.Cluster, config censusConfig) engine.Request {
-	return start(t, c, censusMethod(), framework.FromConfig(config))
+	return start(t, c.Env(), censusMethod(), framework.FromConfig(config))
 }
 
 func expectation(t *testing.T, line string) []reports.Expectation {
@@ -124,9 +131,9 @@ func expectation(t *testing.T, line string) []reports.Expectation {
 }
 
 // record records a cluster from now on. replay ends the recording, and returns the replayed form of a live result.
-func record(t *testing.T, c *frameworktest.Cluster) (replay func(reports.Result) reports.Result) {
+func record(t *testing.T, env *framework.Env) (replay func(reports.Result) reports.Result) {
 	g, path := NewWithT(t), filepath.Join(t.TempDir(), recording.FileName)
-	recorder, err := recording.Start(c.Env(), path, recording.Options{})
+	recorder, err := recording.Start(env, path, recording.Options{})
 	g.Expect(err).NotTo(HaveOccurred())
 	return func(live reports.Result) reports.Result {
 		g.Expect(recorder.Close()).To(Succeed())
@@ -201,24 +208,28 @@ func TestAPassIsPendingUntilItsHistoryIsProved(t *testing.T) {
 
 func TestAnEmptyWaitPassesOnlyOnItsTermsAndAReplayAgrees(t *testing.T) {
 	for name, tc := range map[string]struct {
-		mayPass, gap bool
-		waitFor      int
-		expect       string
-		want         reports.Verdict
+		mayPass, gap, wrote bool
+		waitFor             int
+		expect              string
+		want                reports.Verdict
 	}{
 		"strict":              {want: reports.Inconclusive},
 		"allowed":             {mayPass: true, want: reports.Pass},
 		"with an expectation": {mayPass: true, expect: "now == 0", want: reports.Inconclusive},
 		"after a gap":         {mayPass: true, gap: true, want: reports.Inconclusive},
+		"the run made some":   {mayPass: true, wrote: true, want: reports.Inconclusive},
 		"with a broken rule":  {mayPass: true, waitFor: 1, want: reports.Fail},
 	} {
 		t.Run(name, func(t *testing.T) {
 			g, c := NewWithT(t), frameworktest.New(t)
-			replay := record(t, c)
-			r := request(t, c, censusConfig{AwaitsAny: true, WaitFor: tc.waitFor})
+			replay := record(t, c.Env())
+			r := request(t, c, censusConfig{Namespace: "shop", AwaitsAny: true, WaitFor: tc.waitFor})
 			r.EmptyWaitPasses = tc.mayPass
 			if tc.expect != "" {
 				r.Expect = expectation(t, tc.expect)
+			}
+			if tc.wrote {
+				c.Env().Wrote(framework.Write{APIVersion: "v1", Kind: "ConfigMap", Namespace: "other", Name: "a"})
 			}
 			if tc.gap {
 				c.Disconnect()
@@ -235,7 +246,7 @@ func TestAnEmptyWaitPassesOnlyOnItsTermsAndAReplayAgrees(t *testing.T) {
 
 func TestAFailureAfterLostLoadIsInconclusiveAndAReplayAgrees(t *testing.T) {
 	g, c := NewWithT(t), frameworktest.New(t)
-	replay := record(t, c)
+	replay := record(t, c.Env())
 	passing, failing := request(t, c, censusConfig{}), request(t, c, censusConfig{WaitFor: 1})
 	passing.LoadLost = func() bool { return true }
 	failing.LoadLost = passing.LoadLost
@@ -250,11 +261,11 @@ func TestAFailureAfterLostLoadIsInconclusiveAndAReplayAgrees(t *testing.T) {
 
 func TestAFirstCatchUpComesBeforeTheWaitAndDoesNotReadEarly(t *testing.T) {
 	g, c := NewWithT(t), frameworktest.New(t)
-	replay := record(t, c)
+	replay := record(t, c.Env())
 	r := request(t, c, censusConfig{CatchesUpFirst: true, Timeout: time.Hour})
 	c.Apply(object("a"))
 	result := engine.Gather(t.Context(), func() { c.Apply(object("b")) }, r)[0].Result
-	want := map[string]string{"before": "1", "now": "2", "max": "2"}
+	want := map[string]string{"before": "1", "now": "2", "min": "0", "max": "2"}
 	g.Expect(texts(result)).To(Equal(want))
 	g.Expect(texts(replay(result))).To(Equal(want))
 }
@@ -298,7 +309,7 @@ func (p *plain) Gather(context.Context) (result reports.Result, err error) {
 func startPlain(t *testing.T, config plainConfig) engine.Request {
 	method := framework.Define(framework.Method{Name: "Plain", Actions: []string{"bump"}},
 		func(config plainConfig) *plain { return &plain{config: config} })
-	return start(t, frameworktest.New(t), method, framework.FromConfig(config))
+	return start(t, frameworktest.New(t).Env(), method, framework.FromConfig(config))
 }
 
 func TestAMeasurementThatIsNotAFoldActsAndIsJudged(t *testing.T) {

@@ -18,7 +18,11 @@ type Request struct {
 	// Params come from BindGather. The zero value stands for the start's.
 	Params framework.Params
 	Expect []reports.Expectation
-	// EmptyWaitPasses lets a wait that had nothing to wait for pass, unless there are expectations.
+	// JustStarted says that the run has done nothing since it started the measurement. Unless the gather has to wait,
+	// the measurement then has no history, and the limits on its history are inconclusive.
+	JustStarted bool
+	// EmptyWaitPasses lets a wait that had nothing to wait for pass, unless there are expectations
+	// or the run has made objects of the wait's kind.
 	EmptyWaitPasses bool
 	// LoadLost, if set, is asked when the result is judged. If it reports true, what would fail is inconclusive,
 	// because the missing load may be the cause.
@@ -92,7 +96,7 @@ func (r Request) terms() judge.Terms {
 
 func (r Request) plan() gather.Plan {
 	plan := gatherPlan(r.Running.instance, r.Params)
-	plan.Terms, plan.LoadLost = r.terms(), r.LoadLost
+	plan.Terms, plan.LoadLost, plan.JustStarted = r.terms(), r.LoadLost, r.JustStarted
 	return plan
 }
 

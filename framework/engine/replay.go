@@ -56,6 +56,26 @@ func (r Replay) Run(ctx context.Context, recording io.ReadSeeker, report *report
 	return Replayed{Results: p.results(cut), Cut: cut}, nil
 }
 
+// Method returns the method of that name. If there is none, it returns one that is not defined and has no metrics.
+func (r Replay) Method(name string) framework.Method {
+	for _, method := range slices.Backward(r.Methods) { // as in a scenario, a later method takes an earlier one's place
+		if method.Name == name {
+			return method
+		}
+	}
+	return framework.Method{Name: name}
+}
+
+// Concerns reports whether a recorded result has the metric of an expectation.
+// A metric that the params name, and the method does not, counts only if the result has a value for it.
+func (r Replay) Concerns(e reports.Expectation, result reports.Result) bool {
+	info, declared := r.Method(result.Method).Metric(e.Metric())
+	if declared && info.IsPattern() {
+		return slices.ContainsFunc(result.Metrics, func(m reports.Metric) bool { return m.Name == e.Metric() })
+	}
+	return declared
+}
+
 // playback is one run of a [Replay].
 type playback struct {
 	Replay
@@ -95,7 +115,7 @@ func newPlayback(r Replay, report *reports.Report) *playback {
 		reported := &reportedResult{stored: result}
 		key := measurement{result.Method, result.Identifier, result.Cluster}
 		if !hasLaterResult[key] {
-			reported.added = p.expectationsFor(result.Method)
+			reported.added = p.expectationsFor(result)
 		}
 		hasLaterResult[key] = true
 		p.reported[i], p.byEntry[result.Entry] = reported, reported
@@ -103,23 +123,13 @@ func newPlayback(r Replay, report *reports.Report) *playback {
 	return p
 }
 
-func (p *playback) expectationsFor(method string) (expect []reports.Expectation) {
+func (p *playback) expectationsFor(result reports.Result) (expect []reports.Expectation) {
 	for _, e := range p.Expect {
-		if _, has := p.method(method).Metric(e.Metric()); has {
+		if p.Concerns(e, result) {
 			expect = append(expect, e)
 		}
 	}
 	return expect
-}
-
-// method returns one that is not defined if this program does not have it.
-func (p *playback) method(name string) framework.Method {
-	for _, method := range p.Methods {
-		if method.Name == name {
-			return method
-		}
-	}
-	return framework.Method{Name: name}
 }
 
 // lookAhead finds the streams that are still open when the run's steps are over, and rewinds the recording.

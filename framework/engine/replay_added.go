@@ -130,6 +130,7 @@ func (f *addedFold) checkpointCatchUps(cut error) source.CatchUps {
 			f.sources.Loop().Lose(errNotRecorded)
 		}
 		c.Err = cmp.Or(cut, c.Err)
+		c.NoNamespace = f.lacksNamespace(s)
 		catchUps[s.ID()] = c
 	}
 	return catchUps

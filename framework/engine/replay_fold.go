@@ -4,6 +4,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/internal/gather"
@@ -44,7 +47,7 @@ func (p *playback) attach(spec Spec, loop int) *replayedFold {
 	}
 	f.inputs = &recordedInputs{hasReplies: loop != 0, unanswered: map[int]source.Request{}}
 	f.sources = source.NewSet(p.env(framework.EnvOptions{Name: spec.Cluster}), f.inputs)
-	p.player.Cast(f.sources.Loop(), loop)
+	p.player.Assign(f.sources.Loop(), loop)
 	f.onLoop(func() { f.failure = f.instance.Fold.Attach(f.sources, f.instance.Config) })
 	return f
 }
@@ -92,9 +95,22 @@ func (f *replayedFold) readCutShort(cut error, terms judge.Terms) reports.Result
 func (f *replayedFold) assumedCatchUps(err error) source.CatchUps {
 	catchUps := source.CatchUps{}
 	for _, s := range f.sources.Open() {
-		catchUps[s.ID()] = source.CatchUp{Began: f.sources.Env().Now(), Err: err}
+		catchUps[s.ID()] = source.CatchUp{Began: f.sources.Env().Now(), Err: err, NoNamespace: f.lacksNamespace(s)}
 	}
 	return catchUps
+}
+
+// lacksNamespace reports whether a source names a namespace that the run is not known to have had. A replay cannot ask,
+// so it knows those that the run's own measurements found, those of every cluster, and the run's numbered ones.
+func (f *replayedFold) lacksNamespace(s *source.Source) bool {
+	name := s.UnknownNamespace()
+	if name == "" || slices.Contains([]string{"default", "kube-system", "kube-public", "kube-node-lease"}, name) {
+		return false
+	}
+	suffix, hasPrefix := strings.CutPrefix(name, f.sources.Env().Options().NamespacePrefix+"-")
+	number, err := strconv.Atoi(suffix)
+	isNumbered := hasPrefix && err == nil && number > 0
+	return !isNumbered
 }
 
 // named fills in whose a result is, for one that the run's report does not have.

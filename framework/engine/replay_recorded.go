@@ -27,7 +27,7 @@ type recordedFold struct {
 
 func (p *playback) attachRecorded(start entry.Entry, loop int) *recordedFold {
 	f := &recordedFold{gathers: map[int]*gather.Gather{}}
-	spec, err := decodeSpec(p.method(start.Method), start)
+	spec, err := decodeSpec(p.Method(start.Method), start)
 	if err != nil {
 		f.replayedFold = &replayedFold{spec: spec, failure: err}
 	} else {
@@ -101,6 +101,7 @@ func (f *recordedFold) begin(e entry.Entry, reported *reportedResult) error {
 	if err != nil {
 		return err
 	}
+	plan.JustStarted = e.JustStarted
 	plan.Terms.Expect, err = e.DecodeExpect()
 	if err != nil {
 		return err

@@ -51,6 +51,7 @@ func (r *reportedResult) noteConclusion(conclusion entry.Entry) {
 	}
 	r.concluded = true
 	r.terms.Unproven = conclusion.Failure.Err()
+	r.terms.WroteAwaitedKind = conclusion.WroteAwaitedKind
 	r.terms.LoadLost = conclusion.LoadLost
 }
 

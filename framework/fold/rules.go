@@ -51,11 +51,12 @@ func (r Rule) expectation(labels map[string]string) reports.Expectation {
 func (s *Sheet) addRule(rule Rule, verdict reports.Verdict, text string) {
 	limit := rule.expectation(s.labels)
 	s.draft.Rules = append(s.draft.Rules, judge.Rule{
-		Metric:     rule.metric,
-		Limit:      &limit,
-		ReplacedBy: rule.replacedBy,
-		Verdict:    verdict,
-		Text:       text,
+		Metric:          rule.metric,
+		Limit:           &limit,
+		ReplacedBy:      rule.replacedBy,
+		AlsoOfAnInstant: rule.op == reports.Exactly,
+		Verdict:         verdict,
+		Text:            text,
 	})
 }
 
@@ -97,8 +98,9 @@ func (s *Sheet) Doubt(reason string) { s.Decide("", reports.Inconclusive, reason
 
 // NothingToAwait is Doubt for a wait of ClusterLoader2's whose selection was empty throughout.
 // A scenario that is not strict lets such a wait pass, with a warning,
-// unless a gap could have hidden an object or the kind is not served.
+// unless the run has made objects of that kind, a gap could have hidden one, or the kind is not served.
 func (s *Sheet) NothingToAwait(reason string) {
 	surelyEmpty := !s.coverage.HasGap() && s.coverage.AllServed()
+	s.draft.AwaitedKind = s.coverage.Kind()
 	s.addDecision(judge.Rule{Verdict: reports.Inconclusive, Text: reason, EmptyWait: surelyEmpty})
 }

@@ -26,6 +26,8 @@ type Sheet struct {
 	harmlessGap time.Duration
 	// aside names a part whose verdicts are only noted.
 	aside string
+	// caveat is the fold's own, for each figure.
+	caveat *reports.Caveat
 }
 
 func newSheet(draft *gather.Draft) *Sheet { return &Sheet{draft: draft, coverage: draft.Coverage} }
@@ -58,6 +60,15 @@ func (s *Sheet) Aside(name string) *Sheet {
 	return &part
 }
 
+// NeverMatched returns the same sheet, for the figures of a selection that never held an object. They can meet only
+// a limit that asks for none. reason completes "expected RULE, but ...". The framework sees to a watch whose namespace,
+// name or label selector never matched, so a fold needs this only if it filters the objects further.
+func (s *Sheet) NeverMatched(reason string) *Sheet {
+	part := *s
+	part.caveat = &reports.Caveat{Meets: reports.MeetsNone, Reason: reason}
+	return &part
+}
+
 // Coverage is what the sheet's sources have seen.
 func (s *Sheet) Coverage() Coverage { return Coverage{s.coverage} }
 
@@ -85,7 +96,19 @@ func (s *Sheet) Min(metrics ...reports.Metric) { s.add(judge.Min, metrics) }
 func (s *Sheet) Max(metrics ...reports.Metric) { s.add(judge.Max, metrics) }
 
 // Count takes counts of changes, and other totals that only grow.
-func (s *Sheet) Count(metrics ...reports.Metric) { s.add(judge.Max, metrics) }
+// A limit on a count with labels applies to the sum of those that it matches.
+func (s *Sheet) Count(metrics ...reports.Metric) { s.add(judge.Max, addingUp(metrics)) }
+
+// Total is Count for the increases of cumulative counters, which a gap between two readings cannot touch.
+func (s *Sheet) Total(metrics ...reports.Metric) { s.add(judge.Total, addingUp(metrics)) }
+
+func addingUp(metrics []reports.Metric) []reports.Metric {
+	metrics = slices.Clone(metrics)
+	for i := range metrics {
+		metrics[i].Adds = true
+	}
+	return metrics
+}
 
 // Mean takes figures of the history that unseen states could move either way.
 func (s *Sheet) Mean(metrics ...reports.Metric) { s.add(judge.Mean, metrics) }
@@ -96,6 +119,10 @@ func (s *Sheet) Duration(metrics ...reports.Metric) { s.add(judge.Duration, metr
 func (s *Sheet) add(kind judge.Kind, metrics []reports.Metric) {
 	for _, m := range metrics {
 		m.Labels = merged(s.labels, m.Labels)
+		m.Adds = m.Adds && len(m.Labels) > 0
+		if kind != judge.Given {
+			m.Caveat = s.coverage.Caveat().And(s.caveat).And(m.Caveat)
+		}
 		s.draft.AddFigure(kind, m, s.coverage, s.harmlessGap)
 	}
 }

@@ -24,19 +24,19 @@ func (c Change[T]) Object() *framework.Object[T] { return cmp.Or(c.New, c.Old) }
 
 // Watch has handle called for each selected object, and then for each change.
 func Watch[T any](sources *Sources, view framework.View[T], query framework.Query, handle func(Change[T])) *Source {
-	cluster := access.Hub(cmp.Or(query.On, sources.Env()))
+	cluster := cmp.Or(query.On, sources.Env())
 	return &Source{sources.set.Watch(cluster, access.Key(view, query), func(e hub.Event) {
 		before, _ := e.Old.(*framework.Object[T])
 		after, _ := e.New.(*framework.Object[T])
-		when := Moment{At: e.At, Late: e.At.Sub(e.Earliest)}
-		handle(Change[T]{Old: before, New: after, When: when, Initial: e.Initial, Net: e.Partial})
+		when := Moment{At: e.At, Late: e.Late}
+		handle(Change[T]{Old: before, New: after, When: when, Initial: e.Initial, Net: e.Net})
 	})}
 }
 
 // OnRequest has observe called for each later request that a watch makes. A poll ignores it.
 func (s *Source) OnRequest(observe func(framework.WatchRequest)) *Source {
 	if sub := s.source.Subscription(); sub != nil {
-		sub.OnCall(func(call hub.Call) { observe(framework.WatchRequest(call)) })
+		sub.OnRequest(func(request hub.Request) { observe(framework.WatchRequest(request)) })
 	}
 	return s
 }

@@ -35,7 +35,7 @@ type objectKey struct {
 }
 
 // Cluster is a store of objects with no controllers. It serves watches, but no other request.
-// Field selectors are ignored.
+// Field selectors are ignored, and every namespace exists.
 type Cluster struct {
 	t     testing.TB
 	env   *framework.Env
@@ -68,6 +68,7 @@ func newCluster(t testing.TB, w *world, options framework.EnvOptions) *Cluster {
 	c := &Cluster{t: t, world: w, objects: map[objectKey]Object{}}
 	c.hub = hub.NewManual(w.journal, c.startFeed, w.wake)
 	c.env = access.OfflineEnv(c.hub, options)
+	access.Scope(c.env).Facts().AssumeNamespaces()
 	t.Cleanup(c.env.Close)
 	return c
 }

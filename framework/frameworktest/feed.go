@@ -57,8 +57,8 @@ func (c *Cluster) startFeed(stream *hub.Stream) hub.Feed {
 
 func (c *Cluster) list(f *feed, since time.Time) {
 	f.stream.Replace(c.selected(f), strconv.Itoa(c.version), since)
-	f.stream.Called(hub.Call{Verb: "list", Code: 200})
-	f.stream.Called(hub.Call{Verb: "watch", Code: 200})
+	f.stream.Requested(hub.Request{Verb: "list", Code: 200})
+	f.stream.Requested(hub.Request{Verb: "watch", Code: 200})
 	f.stream.Ready(true)
 }
 
@@ -191,7 +191,7 @@ func (c *Cluster) Relist() {
 	ended := c.endOutage()
 	c.each(func(f *feed) {
 		if !slices.Contains(ended.unlisted, f) {
-			f.stream.Called(hub.Call{Verb: "watch", Code: 410, Reason: "Expired"})
+			f.stream.Requested(hub.Request{Verb: "watch", Code: 410, Reason: "Expired"})
 			c.list(f, ended.since)
 		}
 	})

@@ -42,9 +42,9 @@ type Entry struct {
 	Method, Identifier, Cluster, Action string   `json:",omitempty"`
 	Params                              *string  `json:",omitempty"`
 	Expect                              []string `json:",omitempty"`
-	// EmptyWaitPasses and LoadLost are terms of the judge. The first release recorded neither.
-	EmptyWaitPasses *bool `json:",omitempty"`
-	LoadLost        bool  `json:",omitempty"`
+	// These are terms of the gather and of the judge. The first release recorded none of them.
+	EmptyWaitPasses                         *bool `json:",omitempty"`
+	JustStarted, WroteAwaitedKind, LoadLost bool  `json:",omitempty"`
 
 	// CatchUps are by the number of the source.
 	CatchUps           map[int]CatchUp `json:"Proofs,omitempty"`
@@ -61,6 +61,8 @@ type CatchUp struct {
 	Began   time.Time
 	Version uint64   `json:",omitempty"`
 	Failure *Failure `json:"Err,omitempty"`
+	// NoNamespace says that the namespace of a watch was not found.
+	NoNamespace bool `json:",omitempty"`
 }
 
 // Failure is an error as it is recorded.

@@ -25,6 +25,9 @@ type Draft struct {
 	// CutAfter is how long the wait had lasted when it was cut short. It is zero if the wait ran its course.
 	CutAfter time.Duration
 
+	// AwaitedKind is the kind of a wait that had nothing to wait for.
+	AwaitedKind string
+
 	// figureSources has the sources of each of the Figures.
 	figureSources [][]*source.Source
 }

@@ -29,10 +29,12 @@ type Gather struct {
 	// ownSources were opened for this gather alone.
 	ownSources       []*source.Source
 	nothingToWaitFor bool
-	finished         bool
-	stale            error
-	draft            *Draft
-	audits           []*source.Audit
+	// waited is set once a stage has been found not to be done.
+	waited   bool
+	finished bool
+	stale    error
+	draft    *Draft
+	audits   []*source.Audit
 
 	// These belong to the loop.
 	expired   bool
@@ -90,6 +92,7 @@ func (g *Gather) beginStage(stage Stage) {
 	if stage.Write != nil {
 		g.stageWriters = append(g.stageWriters, stage.Write)
 	}
+	g.noteWait()
 	switch {
 	case stage.Timeout > 0:
 		g.stopTimer = g.sources.After(stage.Timeout, func() { g.expired = true })
@@ -97,6 +100,13 @@ func (g *Gather) beginStage(stage Stage) {
 		g.checkPatience()
 	default:
 		g.expired = true
+	}
+}
+
+// noteWait notes that a stage which has just begun has to wait, as that gives a fold that was just started its window.
+func (g *Gather) noteWait() {
+	if g.plan.JustStarted && !g.LooksDone() {
+		g.waited = true
 	}
 }
 
@@ -134,6 +144,7 @@ func (g *Gather) RunAfterCatchUp() {
 	if g.needsFirstCatchUp() {
 		g.stage.AfterCatchUp()
 		g.stage.AfterCatchUp = nil
+		g.noteWait()
 	}
 }
 
@@ -200,6 +211,7 @@ func (g *Gather) read() {
 	g.EndAudits()
 	draft := &Draft{Sources: g.sources, Coverage: g.sources.Coverage()}
 	draft.Method, draft.Stale = g.method, g.stale
+	draft.NoWindow = g.plan.JustStarted && !g.waited
 	if g.cut != nil {
 		draft.CutAfter = max(g.sources.Now().Sub(g.stageBegan), time.Nanosecond)
 	}

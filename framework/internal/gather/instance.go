@@ -112,7 +112,6 @@ func WithFullProof(ctx context.Context) context.Context {
 func (in *Instance) Gather(ctx context.Context) (reports.Result, error) {
 	plan := in.GatherPlan(nil, nil)
 	plan.proveAll = ctx.Value(proveAllKey{}) != nil
-	plan.proveAll = plan.proveAll || ctx.Value("legacy") != nil // LEGACY
 	g, err := in.Begin(ctx, plan)
 	if err != nil {
 		return reports.Result{}, err

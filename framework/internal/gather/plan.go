@@ -25,6 +25,8 @@ type Plan struct {
 	Terms judge.Terms
 	// LoadLost, if set, is asked for judge.Terms.LoadLost when the result is judged.
 	LoadLost func() bool
+	// JustStarted says that nothing has happened in the run since the fold's start. Only a wait can give the fold a window.
+	JustStarted bool
 
 	firstStage func() (Stage, error)
 	write      func(*Draft)
@@ -74,6 +76,7 @@ func (p Plan) beginEntry(sources *source.Set, number int, cut error) entry.Entry
 		Params:          entry.EncodeParams(sources.Env().Redactor(), p.given),
 		Expect:          entry.EncodeExpect(p.Terms.Expect),
 		EmptyWaitPasses: &p.Terms.EmptyWaitPasses,
+		JustStarted:     p.JustStarted,
 		Failure:         sources.Failure(cut),
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/plimsoll/plimsoll/framework/internal/access"
 	"github.com/plimsoll/plimsoll/framework/internal/entry"
 	"github.com/plimsoll/plimsoll/framework/internal/judge"
 	"github.com/plimsoll/plimsoll/framework/internal/source"
@@ -48,13 +49,22 @@ func (g *Gather) Final(unproven error) judge.Ruling {
 	terms := g.plan.Terms
 	terms.Unproven = unproven
 	terms.LoadLost = g.plan.LoadLost != nil && g.plan.LoadLost()
+	terms.WroteAwaitedKind = g.wroteAwaitedKind()
 	g.sources.Record(entry.Entry{
-		Kind:     entry.Result,
-		Number:   g.number,
-		LoadLost: terms.LoadLost,
-		Failure:  g.sources.Failure(unproven),
+		Kind:             entry.Result,
+		Number:           g.number,
+		LoadLost:         terms.LoadLost,
+		WroteAwaitedKind: terms.WroteAwaitedKind,
+		Failure:          g.sources.Failure(unproven),
 	})
 	return g.Judge(terms)
+}
+
+func (g *Gather) wroteAwaitedKind() bool {
+	if !g.WasRead() || g.draft.AwaitedKind == "" {
+		return false
+	}
+	return access.Scope(g.sources.Env()).Facts().WroteKind(g.draft.AwaitedKind)
 }
 
 // Conclude proves the history that was read, gives the result, and ends the gather.

@@ -14,6 +14,8 @@ const (
 	// Given is a figure that no source fed, and Current is a value of the present.
 	Given Kind = iota
 	Current
+	// Total is the increase of a counter since the start. Like a value of the present, one good reading gives it.
+	Total
 	// The remaining kinds are figures of the history.
 	Min
 	Max
@@ -23,6 +25,19 @@ const (
 
 // OfHistory reports whether states that went unseen could change a figure of this kind.
 func (k Kind) OfHistory() bool { return k >= Min }
+
+// withoutWindow returns the caveat of a figure of this kind that was read as soon as the fold had started, or nil.
+func (k Kind) withoutWindow() *reports.Caveat {
+	const reason = "the measurement was gathered as soon as it had started: start it before the steps that it is to watch"
+	switch k {
+	case Total, Max:
+		return &reports.Caveat{Meets: reports.MeetsSome, Reason: reason}
+	case Min, Mean:
+		return &reports.Caveat{Meets: reports.MeetsNothing, Reason: reason}
+	default: // a Duration has samples of its own, or is left out
+		return nil
+	}
+}
 
 // Figure is a metric as the fold saw it, with what its sources may have missed.
 type Figure struct {
@@ -50,7 +65,7 @@ func (f Figure) widened(unproven bool) reports.Metric {
 		return f.Metric.Between(low, high)
 	}
 	switch {
-	case f.Kind == Current || f.Kind == Mean:
+	case f.Kind == Current || f.Kind == Total || f.Kind == Mean:
 		return f.Metric.Between(min(low, 0), ceiling)
 	case f.Kind == Min:
 		return f.Metric.Between(min(low, 0), high)

@@ -16,9 +16,11 @@ import (
 type Findings struct {
 	Method string
 	// Stale is why the fold's view is not known to be current, or nil.
-	Stale   error
-	Figures []Figure
-	Rules   []Rule
+	Stale error
+	// NoWindow says that nothing happened between the fold's start and this read, not even a wait.
+	NoWindow bool
+	Figures  []Figure
+	Rules    []Rule
 	// Details are added to the reason of a user's expectation. They are by metric.
 	Details map[string]string
 	// Culprits broke a rule or held the fold up. Slowest took longest.
@@ -32,6 +34,9 @@ type Rule struct {
 	Metric string
 	// Limit is set if the rule can be spelt as an expectation.
 	Limit *reports.Expectation
+	// AlsoOfAnInstant marks a rule that needs no window, such as "there are no violations". That is so of a method's
+	// own exact rules, which also check the state at the start, and not of the floors and ceilings that users set.
+	AlsoOfAnInstant bool
 	// ReplacedBy, if set, is the metric on which a user's expectation replaces the rule, in place of Metric.
 	ReplacedBy string
 	// Verdict is set if the fold has judged the rule itself. Otherwise the figures are held against Limit.
@@ -56,9 +61,7 @@ const culpritsNamed = 3
 func (f *Findings) Judge(terms Terms) Ruling {
 	result := f.Attachments
 	result.Method = f.Method
-	for _, figure := range f.Figures {
-		result.Add(figure.widened(terms.Unproven != nil))
-	}
+	result.Add(f.metrics(terms.Unproven, f.NoWindow)...)
 
 	judgements := f.judgeDefaults(result.Metrics, terms.Unproven)
 	judgements = f.applyExpectations(judgements, terms.Expectations(), result.Metrics)
@@ -66,7 +69,7 @@ func (f *Findings) Judge(terms Terms) Ruling {
 		f.useLastSeen(judgements)
 	}
 	var emptyWait string
-	if terms.EmptyWaitPasses && len(terms.Expectations()) == 0 {
+	if terms.EmptyWaitPasses && !terms.WroteAwaitedKind && len(terms.Expectations()) == 0 {
 		emptyWait = passEmptyWait(judgements)
 	}
 	if emptyWait != "" {
@@ -80,6 +83,18 @@ func (f *Findings) Judge(terms Terms) Ruling {
 	return Ruling{Result: terms.conclude(result), EmptyWait: emptyWait}
 }
 
+// metrics returns the figures with all that is uncertain about them.
+func (f *Findings) metrics(unproven error, noWindow bool) []reports.Metric {
+	metrics := make([]reports.Metric, len(f.Figures))
+	for i, figure := range f.Figures {
+		metrics[i] = figure.widened(unproven != nil)
+		if noWindow {
+			metrics[i].Caveat = metrics[i].Caveat.And(figure.Kind.withoutWindow())
+		}
+	}
+	return metrics
+}
+
 func (f *Findings) judgeDefaults(metrics []reports.Metric, unproven error) []reports.Judgement {
 	var judgements []reports.Judgement
 	if doubt := cmp.Or(f.Stale, unproven); doubt != nil {
@@ -88,10 +103,13 @@ func (f *Findings) judgeDefaults(metrics []reports.Metric, unproven error) []rep
 	}
 	for _, rule := range f.Rules {
 		var judgement reports.Judgement
-		if rule.Verdict == "" {
-			judgement = f.judgeLimit(rule, metrics)
-		} else {
+		switch {
+		case rule.Verdict != "":
 			judgement = f.reviewDecision(rule)
+		case f.NoWindow && rule.AlsoOfAnInstant:
+			judgement = f.judgeLimit(rule, f.metrics(unproven, false))
+		default:
+			judgement = f.judgeLimit(rule, metrics)
 		}
 		judgement.Default = true
 		if rule.ReplacedBy != "" {

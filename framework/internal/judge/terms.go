@@ -14,6 +14,9 @@ type Terms struct {
 	Expect, Added []reports.Expectation
 	// EmptyWaitPasses lets a wait that had nothing to wait for pass, unless there are expectations.
 	EmptyWaitPasses bool
+	// WroteAwaitedKind says that the run has made objects of the kind that such a wait is for. The wait then
+	// cannot pass, as its selector has probably missed them.
+	WroteAwaitedKind bool
 	// LoadLost says that a part of the run's load was not made. That may be the cause of a failure.
 	LoadLost bool
 	// NeedsVerdict makes a result with no rule inconclusive. A Go caller may put rules on it later.

@@ -12,6 +12,7 @@ import (
 // Scope owns the loops and the background work that were started through it, or through one of its children.
 type Scope struct {
 	hub    *hub.Hub
+	facts  *Facts
 	parent *Scope
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -26,20 +27,23 @@ type Scope struct {
 
 // NewRoot returns the scope of a cluster. It owns the hub.
 func NewRoot(h *hub.Hub) *Scope {
-	s := &Scope{hub: h}
+	s := &Scope{hub: h, facts: &Facts{}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s
 }
 
 // NewChild returns the scope of one measurement. A panic in it ends its loops, and not the process.
 func (s *Scope) NewChild() *Scope {
-	child := &Scope{hub: s.hub, parent: s}
+	child := &Scope{hub: s.hub, facts: s.facts, parent: s}
 	child.ctx, child.cancel = context.WithCancel(s.ctx)
 	return child
 }
 
 // Hub returns the cluster's hub.
 func (s *Scope) Hub() *hub.Hub { return s.hub }
+
+// Facts returns what the run has learnt about the cluster.
+func (s *Scope) Facts() *Facts { return s.facts }
 
 // NewLoop returns a loop that ends with the scope.
 func (s *Scope) NewLoop() *hub.Loop {

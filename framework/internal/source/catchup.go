@@ -23,6 +23,8 @@ type CatchUp struct {
 	Began time.Time
 	Mark  hub.Mark
 	Err   error
+	// NoNamespace says that the source is a watch whose namespace is not known to have existed.
+	NoNamespace bool
 }
 
 // CatchUps are by the ID of the source.
@@ -32,7 +34,7 @@ type CatchUps map[int]CatchUp
 func (s *Set) Encode(catchUps CatchUps) map[int]entry.CatchUp {
 	recorded := map[int]entry.CatchUp{}
 	for id, c := range catchUps {
-		recorded[id] = entry.CatchUp{Began: c.Began, Version: c.Mark.Version, Failure: s.Failure(c.Err)}
+		recorded[id] = entry.CatchUp{Began: c.Began, Version: c.Mark.Version, Failure: s.Failure(c.Err), NoNamespace: c.NoNamespace}
 	}
 	return recorded
 }
@@ -41,7 +43,7 @@ func (s *Set) Encode(catchUps CatchUps) map[int]entry.CatchUp {
 func DecodeCatchUps(recorded map[int]entry.CatchUp) CatchUps {
 	catchUps := CatchUps{}
 	for id, c := range recorded {
-		catchUps[id] = CatchUp{Began: c.Began, Mark: hub.Mark{Version: c.Version}, Err: c.Failure.Err()}
+		catchUps[id] = CatchUp{Began: c.Began, Mark: hub.Mark{Version: c.Version}, Err: c.Failure.Err(), NoNamespace: c.NoNamespace}
 	}
 	return catchUps
 }
@@ -125,7 +127,8 @@ func (s *Source) await(ctx context.Context, patience time.Duration, wait WaitFun
 	ctx, cancel := context.WithTimeoutCause(ctx, patience, hub.ErrNoAnswer)
 	defer cancel()
 	mark, err := wait(ctx, s)
-	return CatchUp{Began: began, Mark: mark, Err: err}
+	noNamespace := err == nil && s.UnknownNamespace() != "" && !s.watch.selection.askForNamespace(ctx)
+	return CatchUp{Began: began, Mark: mark, Err: err, NoNamespace: noNamespace}
 }
 
 // Apply tells the sources how their waits came out. complete says that every open source was waited for.

@@ -138,6 +138,9 @@ func (s *Source) setCatchUp(c CatchUp) {
 	s.lastCatchUp = c
 	if c.Err == nil {
 		s.caughtUpTo = times.Max(s.caughtUpTo, c.Began)
+		if s.watch != nil && !c.NoNamespace {
+			s.watch.selection.noteNamespace()
+		}
 		return
 	}
 	neverRead := !s.whole && s.caughtUpTo.IsZero()

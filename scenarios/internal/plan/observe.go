@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/internal/userfile"
@@ -34,9 +35,7 @@ func (l *loader) readObservation(o Observation) error {
 	}
 	l.Strict = l.Strict || o.Scenario == "" || len(o.Measure) > 0
 	f := l.file
-	if len(f.Setup)+len(f.Steps)+len(f.Teardown) > 0 {
-		l.Warnf(f.At, "observe makes no load, so the scenario's steps are left out")
-	}
+	l.leaveOutSteps(slices.Concat(f.Setup, f.Steps, f.Teardown))
 	*f = File{
 		At: f.At, APIVersion: f.APIVersion, Name: cmp.Or(f.Name, "observe"),
 		Clusters: f.Clusters, Requires: f.Requires, Record: f.Record, Measurements: f.Measurements,
@@ -55,6 +54,41 @@ func (l *loader) readObservation(o Observation) error {
 	return nil
 }
 
+// leaveOutSteps refuses each measurement in the steps that has a limit, as that limit would go unjudged.
+func (l *loader) leaveOutSteps(steps []*WrittenStep) {
+	if len(steps) > 0 {
+		l.Warnf(l.file.At, "observe makes no load, so the scenario's steps are left out")
+	}
+	for _, step := range steps {
+		for _, w := range step.Measurements {
+			if method, known := l.method(w); known && writesLimit(method, w) {
+				l.Failf(w.At, "%s has a limit, but the steps are left out here: move it to the top-level measurements", w.Method)
+			}
+		}
+	}
+}
+
+func writesLimit(method framework.Method, w *WrittenMeasurement) bool {
+	layers := []*userfile.Node{w.Params}
+	for _, instance := range w.Instances {
+		layers = append(layers, instance.Params)
+	}
+	params := mergeParams(w.At, layers...)
+	if method.Skip != "" && (method.DefaultLimit || setsLimit(params)) {
+		return true
+	}
+	isLimitParam := func(param *userfile.Node) bool { return isLimit(method, param) }
+	return len(w.Expect) > 0 || slices.ContainsFunc(params.Children, isLimitParam)
+}
+
+// peekParams binds a measurement's params ahead of the plan. If they are wrong it returns none, and the plan says why.
+func peekParams(method framework.Method, w *WrittenMeasurement) framework.Params {
+	written := mergeParams(w.At, w.Params).JSON()
+	decode := func(config any) error { return userfile.Decode("params", written, config) }
+	params, _ := method.Bind(framework.ParamSource{Decode: decode})
+	return params
+}
+
 // addExpectFlag gives an expectation to every measurement that has its metric.
 func (l *loader) addExpectFlag(line string) error {
 	expectation, err := reports.ParseExpectation(line)
@@ -66,7 +100,7 @@ func (l *loader) addExpectFlag(line string) error {
 	for _, w := range l.file.Measurements {
 		method, _ := l.method(w)
 		methods = append(methods, method)
-		if _, has := method.Metric(expectation.Metric()); has {
+		if method.HasMetric(peekParams(method, w), expectation.Metric()) {
 			w.Expect = append(w.Expect, &userfile.Node{Kind: userfile.Scalar, Text: line})
 			placed = true
 		}

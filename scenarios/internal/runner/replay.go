@@ -52,7 +52,7 @@ func (rec Recorded) Replay(
 	if err != nil {
 		return nil, added.Redactor.Error(err)
 	}
-	report, err := rec.judgeAgain(ctx, replay)
+	report, err := rec.judgeAgain(ctx, replay, added)
 	if err != nil {
 		return nil, added.Redactor.Error(fmt.Errorf("%s: %w", rec.File.Name(), err))
 	}
@@ -92,7 +92,7 @@ func (rec Recorded) planReplay(methods []framework.Method, added *plan.Scenario,
 	return replay, nil
 }
 
-func (rec Recorded) judgeAgain(ctx context.Context, replay engine.Replay) (*reports.Report, error) {
+func (rec Recorded) judgeAgain(ctx context.Context, replay engine.Replay, added *plan.Scenario) (*reports.Report, error) {
 	replayed, err := replay.Run(ctx, rec.File, rec.Report)
 	if err != nil {
 		return nil, err
@@ -111,6 +111,7 @@ func (rec Recorded) judgeAgain(ctx context.Context, replay engine.Replay) (*repo
 		return nil, err
 	}
 
+	report.Claims = slices.Concat(report.Claims, addedClaims(added, replayed.Results))
 	report.Findings = slices.Clone(report.Findings)
 	if replayed.Cut != nil {
 		report.Findings = append(report.Findings, reports.Finding{Verdict: reports.Inconclusive, Reason: replayed.Cut.Error()})
@@ -120,6 +121,35 @@ func (rec Recorded) judgeAgain(ctx context.Context, replay engine.Replay) (*repo
 	judged := report.Judge()
 	report.Verdict, report.Reason = judged.Verdict, judged.Reason
 	return &report, nil
+}
+
+// addedClaims lists the added measurements, whose results are the last of the replay's, and their skipped parts that
+// have a limit. The user asked for each by name, so one that is skipped keeps the replay from passing.
+func addedClaims(added *plan.Scenario, results []reports.Result) []reports.Claim {
+	var claims []reports.Claim
+	for i, result := range results[len(results)-len(added.Starts):] {
+		call := added.Starts[i]
+		claim := reports.Claim{Kind: reports.LimitClaim, At: call.At.String(), What: call.String()}
+		part, hasUnjudgedPart := result.UnjudgedPart()
+		switch {
+		case result.Verdict == reports.Skipped:
+			claim.Reason = "it was skipped: " + result.Reason
+		case hasUnjudgedPart:
+			claim.Reason = "a part of it was skipped: " + part.Reason
+		case result.Verdict == reports.Inconclusive:
+			claim.Reason = "its result is inconclusive"
+		default:
+			claim.Met = true
+		}
+		claims = append(claims, claim)
+	}
+	for _, skip := range added.Skips {
+		if skip.HasLimit {
+			what := skip.Identifier + ": a limit on one of its parts"
+			claims = append(claims, reports.Claim{Kind: reports.LimitClaim, At: skip.At.String(), What: what, Reason: skip.Reason})
+		}
+	}
+	return claims
 }
 
 // clusterOf lets added measurements that are all on one cluster mean the run's first, whatever they call it.
@@ -137,43 +167,39 @@ func (rec Recorded) clusterOf(call *plan.Call, added *plan.Scenario) (string, er
 	return "", call.At.Errorf("the run had no cluster %q%s", call.Cluster, userfile.Hint(call.Cluster, names))
 }
 
+// addExpectation gives an expectation to the added measurements that have its metric, or else to the recorded ones.
 func (rec Recorded) addExpectation(replay *engine.Replay, e reports.Expectation) error {
 	var candidates []framework.Method
 	placed := false
 	for i := range replay.Added {
 		spec := &replay.Added[i]
 		candidates = append(candidates, spec.Method)
-		has, err := hasMetric(spec.Method, e)
-		if err != nil {
+		if !spec.Method.HasMetric(spec.Params, e.Metric()) {
+			continue
+		}
+		if err := spec.Method.CheckExpectation(spec.Params, e); err != nil {
 			return err
 		}
-		if has {
-			spec.Expect = append(spec.Expect, e)
-			placed = true
-		}
+		spec.Expect = append(spec.Expect, e)
+		placed = true
 	}
 	if placed {
 		return nil
 	}
-	for _, method := range replay.Methods {
-		recorded := slices.ContainsFunc(rec.Report.Measurements, func(r reports.Result) bool { return r.Method == method.Name })
-		if !recorded {
+	for _, result := range rec.Report.Measurements {
+		method := replay.Method(result.Method)
+		candidates = append(candidates, method)
+		if !replay.Concerns(e, result) {
 			continue
 		}
-		candidates = append(candidates, method)
-		if has, err := hasMetric(method, e); has {
-			replay.Expect = append(replay.Expect, e)
+		if err := method.CheckExpectation(framework.Params{}, e); err != nil {
 			return err
 		}
+		placed = true
 	}
-	return plan.NoSuchMetric(e, candidates)
-}
-
-// hasMetric returns an error if the method has the expectation's metric, but in another unit.
-func hasMetric(method framework.Method, e reports.Expectation) (bool, error) {
-	info, has := method.Metric(e.Metric())
-	if !has || info.Unit == "" {
-		return has, nil
+	if !placed {
+		return plan.NoSuchMetric(e, candidates)
 	}
-	return true, e.Fits(info.Unit)
+	replay.Expect = append(replay.Expect, e)
+	return nil
 }

@@ -1,5 +1,0 @@
-package reports
-
-const NotRun, NotSampled = notRunReason, unsampledPrefix
-
-func (r *Report) Outcome() Finding { return r.Judge() }
