@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 
+	"github.com/plimsoll/plimsoll/hack/testcluster"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/reports/render"
 	"github.com/plimsoll/plimsoll/reports/store"
@@ -116,6 +117,7 @@ func TestReportAndTrend(t *testing.T) {
 }
 
 func TestCompareCatchesADelayOnARealCluster(t *testing.T) {
+	testcluster.SkipIfShort(t)
 	t.Parallel()
 	in := folderWith(t, map[string]string{"delay.yaml": `apiVersion: plimsoll/v1
 name: delay
