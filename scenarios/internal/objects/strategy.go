@@ -2,8 +2,10 @@ package objects
 
 import "k8s.io/apimachinery/pkg/util/strategicpatch"
 
-// openStrategy merges a field that is newer than its type as a merge patch would. Within such a field, known is nil.
+// openStrategy is the merge strategy of a Go type, extended to fields that only a newer server has.
+// Such a field is merged as a JSON merge patch would merge it.
 type openStrategy struct {
+	// known is the strategy of the Go type. It is nil inside a field that the type lacks.
 	known strategicpatch.LookupPatchMeta
 }
 
