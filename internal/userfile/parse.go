@@ -25,8 +25,6 @@ const (
 
 // Parser reads YAML text into nodes. A duplicate key is an error, as one of its values would be lost.
 type Parser struct {
-	// Warn has no effect, and goes once no caller sets it.
-	Warn func(error)
 	// SourceLine, if set, turns a line of the text into a line of the user's file.
 	SourceLine func(int) int
 	// Budget, if set, is shared with other texts.

@@ -69,7 +69,7 @@ func (h *Hub) Now() time.Time { return h.journal.clock.Now() }
 // If key is not valid, or the hub is closed, every wait for the subscription fails.
 func (h *Hub) Subscribe(loop *Loop, key Key, handle func(Event)) *Subscription {
 	stream, err := newStream(h, key)
-	sub := &Subscription{loop: loop, stream: stream, handle: withOldFields(handle)}
+	sub := &Subscription{loop: loop, stream: stream, handle: handle}
 
 	h.mu.Lock()
 	defer h.mu.Unlock()

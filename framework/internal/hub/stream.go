@@ -28,10 +28,6 @@ type Event struct {
 	// Version is 0 unless the event came from a watch, with a version that can be compared.
 	Version uint64
 
-	// Earliest and Partial go once their readers use Late and Net.
-	Earliest time.Time
-	Partial  bool
-
 	// uid is the fingerprint of the object's UID.
 	uid uint64
 }
