@@ -85,7 +85,7 @@ func (l *loader) module(step *WrittenStep, stack []moduleUse) ([]*WrittenStep, e
 	if err := l.decodeDraft(draft, nil, &module); err != nil {
 		return nil, err
 	}
-	l.WarnOfUnread(use.params, use.file, step.Source, []string{"module", "params"})
+	l.CheckRead(use.params, use.file, step.Source, []string{"module", "params"})
 	if module.APIVersion != "" && !l.Strict {
 		l.Failf(draft.Root.GetFold("apiVersion").At, "apiVersion has no effect in a module: only the scenario's own makes it strict")
 	}

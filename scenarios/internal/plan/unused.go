@@ -14,7 +14,7 @@ import (
 // A ClusterLoader2 config declares all that any of its switches needs, so less is said of one.
 func (l *loader) checkUnused() {
 	f := l.file
-	l.WarnOfUnusedSettings()
+	l.CheckSettings()
 	for _, name := range l.options.SkipSteps {
 		if !slices.Contains(l.leftOut, name) {
 			l.Warn(fmt.Errorf("--skip-steps %s matches no step", name))

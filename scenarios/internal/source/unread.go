@@ -104,14 +104,6 @@ func (r *Reader) CheckRead(given map[string]any, path string, where userfile.Sou
 	}
 }
 
-// WarnOfUnread is CheckRead.
-func (r *Reader) WarnOfUnread(given map[string]any, path string, where userfile.Source, key []string, builtIn ...string) {
-	r.CheckRead(given, path, where, key, builtIn...)
-}
-
-// WarnOfUnusedSettings is replaced by CheckSettings.
-func (r *Reader) WarnOfUnusedSettings() { r.CheckSettings() }
-
 // variablesBelow lists the variables that the templates at or below a resolved path read.
 func (r *Reader) variablesBelow(path string) []string {
 	var read []string
