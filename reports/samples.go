@@ -162,7 +162,8 @@ func (c *column) ranks() func(permille int) float64 {
 			if rank <= below {
 				break
 			}
-			if rank -= c.buckets[edge]; rank <= below {
+			rank -= c.buckets[edge]
+			if rank <= below {
 				return min(edge, c.max)
 			}
 		}

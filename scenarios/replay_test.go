@@ -70,3 +70,27 @@ func TestAnAddedExpectationPassesOnlyOnWhatWasJudged(t *testing.T) {
 		}
 	}
 }
+
+func TestAnAddedMeasurementThatIsSkippedKeepsAReplayFromPassing(t *testing.T) {
+	g := NewWithT(t)
+	checks := Observation{Measure: []string{"ClusterOOMsTracker:clusterOOMsTrackerEnabled=false"}}
+	report, err := Replay(t.Context(), "testdata/recordings/v1", ReplayOptions{Checks: checks})
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(report.Verdict).To(Equal(reports.Inconclusive))
+	g.Expect(report.UnmetClaims()).To(ContainElement(HaveField("Reason", HavePrefix("it was skipped"))))
+}
+
+func TestAnObservationRefusesTheLimitsOfStepsThatItLeavesOut(t *testing.T) {
+	refused := MatchError(ContainSubstring("s.yaml:4: ObjectCount has a limit, but the steps are left out"))
+	for step, want := range map[string]OmegaMatcher{
+		`params: {apiVersion: v1, kind: Node}`:                       Succeed(),
+		`params: {apiVersion: v1, kind: Node}, expect: [count == 0]`: refused,
+		`params: {apiVersion: v1, kind: Node, count: 3}`:             refused,
+	} {
+		g, path := NewWithT(t), filepath.Join(t.TempDir(), "s.yaml")
+		text := "apiVersion: plimsoll/v1\nmeasurements: [{method: LeaseCount}]\nsteps:\n- measurements: [{method: ObjectCount, " + step + "}]\n"
+		g.Expect(os.WriteFile(path, []byte(text), 0o600)).To(Succeed())
+		_, err := LoadObservation(Observation{Scenario: path}, LoadOptions{})
+		g.Expect(err).To(want, step)
+	}
+}

@@ -8,8 +8,8 @@ import (
 	"github.com/plimsoll/plimsoll/framework/internal/hub"
 )
 
-// world is the clock, and the loops with work to do, that a fake cluster shares with its peers.
-type world struct {
+// scheduler is the clock of a fake cluster and its peers. It runs their timers and their loops, in the caller's goroutine.
+type scheduler struct {
 	journal *hub.Journal
 
 	mu     sync.Mutex
@@ -25,90 +25,90 @@ type timer struct {
 	f   func()
 }
 
-func (w *world) Now() time.Time {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.now
+func (s *scheduler) Now() time.Time {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.now
 }
 
-func (w *world) AfterFunc(d time.Duration, f func()) func() bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	t := &timer{due: w.now.Add(max(d, 0)), f: f}
-	i, _ := slices.BinarySearchFunc(w.timers, t.due, func(other *timer, due time.Time) int {
+func (s *scheduler) AfterFunc(d time.Duration, f func()) func() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	t := &timer{due: s.now.Add(max(d, 0)), f: f}
+	i, _ := slices.BinarySearchFunc(s.timers, t.due, func(other *timer, due time.Time) int {
 		if other.due.After(due) {
 			return 1
 		}
 		return -1
 	})
-	w.timers = slices.Insert(w.timers, i, t)
+	s.timers = slices.Insert(s.timers, i, t)
 	return func() bool {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		i := slices.Index(w.timers, t)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		i := slices.Index(s.timers, t)
 		if i >= 0 {
-			w.timers = slices.Delete(w.timers, i, i+1)
+			s.timers = slices.Delete(s.timers, i, i+1)
 		}
 		return i >= 0
 	}
 }
 
 // fireNext moves the clock to the first timer that is due by then and fires it. With none, it reports false.
-func (w *world) fireNext(by time.Time) bool {
-	w.mu.Lock()
-	if len(w.timers) == 0 || w.timers[0].due.After(by) {
-		w.mu.Unlock()
+func (s *scheduler) fireNext(by time.Time) bool {
+	s.mu.Lock()
+	if len(s.timers) == 0 || s.timers[0].due.After(by) {
+		s.mu.Unlock()
 		return false
 	}
-	t := w.timers[0]
-	w.timers, w.now = w.timers[1:], t.due
-	w.mu.Unlock()
+	t := s.timers[0]
+	s.timers, s.now = s.timers[1:], t.due
+	s.mu.Unlock()
 	t.f()
-	w.flush()
+	s.flush()
 	return true
 }
 
-func (w *world) advance(d time.Duration) {
-	w.flush()
-	until := w.Now().Add(d)
+func (s *scheduler) advance(d time.Duration) {
+	s.flush()
+	until := s.Now().Add(d)
 	for fired := true; fired; {
-		fired = w.fireNext(until)
+		fired = s.fireNext(until)
 	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.now = until
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.now = until
 }
 
-func (w *world) wake(loop *hub.Loop) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.woken = append(w.woken, loop)
+func (s *scheduler) wake(loop *hub.Loop) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.woken = append(s.woken, loop)
 }
 
-func (w *world) hold(during func()) {
+func (s *scheduler) hold(during func()) {
 	set := func(held bool) {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		w.held = held
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.held = held
 	}
 	set(true)
 	during()
 	set(false)
-	w.flush()
+	s.flush()
 }
 
 // flush runs handlers until no loop has work left.
-func (w *world) flush() {
+func (s *scheduler) flush() {
 	for {
-		w.mu.Lock()
-		n := len(w.woken)
-		if n == 0 || w.held {
-			w.mu.Unlock()
+		s.mu.Lock()
+		n := len(s.woken)
+		if n == 0 || s.held {
+			s.mu.Unlock()
 			return
 		}
-		loop := w.woken[n-1]
-		w.woken = w.woken[:n-1]
-		w.mu.Unlock()
+		loop := s.woken[n-1]
+		s.woken = s.woken[:n-1]
+		s.mu.Unlock()
 		loop.Do(func() {})
 	}
 }

@@ -37,10 +37,10 @@ type objectKey struct {
 // Cluster is a store of objects with no controllers. It serves watches, but no other request.
 // Field selectors are ignored, and every namespace exists.
 type Cluster struct {
-	t     testing.TB
-	env   *framework.Env
-	hub   *hub.Hub
-	world *world
+	t         testing.TB
+	env       *framework.Env
+	hub       *hub.Hub
+	scheduler *scheduler
 
 	mu      sync.Mutex
 	version int
@@ -54,19 +54,19 @@ type Cluster struct {
 
 // New returns an empty cluster, which the test's clean-up closes.
 func New(t testing.TB) *Cluster {
-	w := &world{now: time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC)}
-	w.journal = hub.NewJournal(w)
-	return newCluster(t, w, framework.EnvOptions{})
+	s := &scheduler{now: time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC)}
+	s.journal = hub.NewJournal(s)
+	return newCluster(t, s, framework.EnvOptions{})
 }
 
 // Peer returns another cluster of the same run, on the same clock.
 func (c *Cluster) Peer(name string) *Cluster {
-	return newCluster(c.t, c.world, framework.EnvOptions{Name: name, Beside: c.env})
+	return newCluster(c.t, c.scheduler, framework.EnvOptions{Name: name, Beside: c.env})
 }
 
-func newCluster(t testing.TB, w *world, options framework.EnvOptions) *Cluster {
-	c := &Cluster{t: t, world: w, objects: map[objectKey]Object{}}
-	c.hub = hub.NewManual(w.journal, c.startFeed, w.wake)
+func newCluster(t testing.TB, s *scheduler, options framework.EnvOptions) *Cluster {
+	c := &Cluster{t: t, scheduler: s, objects: map[objectKey]Object{}}
+	c.hub = hub.NewManual(s.journal, c.startFeed, s.wake)
 	c.env = access.OfflineEnv(c.hub, options)
 	access.Scope(c.env).Facts().AssumeNamespaces()
 	t.Cleanup(c.env.Close)
@@ -80,10 +80,10 @@ func (c *Cluster) Env() *framework.Env { return c.env }
 func (c *Cluster) Watching() bool { return c.hub.Watching() }
 
 // Now reads the clock.
-func (c *Cluster) Now() time.Time { return c.world.Now() }
+func (c *Cluster) Now() time.Time { return c.scheduler.Now() }
 
 // Advance moves the clock on, and fires each timer at its own time on the way.
-func (c *Cluster) Advance(d time.Duration) { c.world.advance(d) }
+func (c *Cluster) Advance(d time.Duration) { c.scheduler.advance(d) }
 
 // Start starts a measurement, and fails the test if that fails.
 func (c *Cluster) Start(m framework.Measurement) {
@@ -124,9 +124,9 @@ func (c *Cluster) drive(jump bool, call func(context.Context)) {
 		case <-done:
 			return
 		case <-poll.C:
-			c.world.flush()
-			if jump && c.world.journal.Idle() && c.hub.Waiting() {
-				c.world.fireNext(c.Now().Add(1000 * time.Hour))
+			c.scheduler.flush()
+			if jump && c.scheduler.journal.Idle() && c.hub.Waiting() {
+				c.scheduler.fireNext(c.Now().Add(1000 * time.Hour))
 			}
 		}
 	}

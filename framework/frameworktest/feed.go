@@ -38,11 +38,12 @@ type outage struct {
 
 func (c *Cluster) startFeed(stream *hub.Stream) hub.Feed {
 	f := &feed{cluster: c, stream: stream}
-	var err error
-	if f.decoder, err = stream.Decoder(); err != nil {
+	decoder, err := stream.Decoder()
+	if err != nil {
 		stream.Refuse(err)
 		return f
 	}
+	f.decoder = decoder
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.outage != nil {
@@ -110,7 +111,8 @@ func (c *Cluster) appendChanges(changes []change, key objectKey, before, after O
 func (c *Cluster) deliver(changes []change) {
 	c.mu.Lock()
 	if c.outage != nil {
-		c.outage.held, changes = append(c.outage.held, changes...), nil
+		c.outage.held = append(c.outage.held, changes...)
+		changes = nil
 	}
 	c.mu.Unlock()
 	if len(changes) > 0 {
@@ -127,12 +129,12 @@ func (c *Cluster) send(changes []change, lateSince time.Time) {
 		} else {
 			next.feed.stream.Put(next.record, now, lateSince)
 		}
-		c.world.flush()
+		c.scheduler.flush()
 	}
 }
 
-// Hide holds back what changes does, as a stall does that a catch-up on the state alone cannot find. So changes must
-// leave no object other than it was. The events come late, with the next change or when a history has to be proved.
+// Hide plays a stall that a catch-up on the state alone cannot find, so changes must leave every object as it was.
+// The events of those changes come late: with the next change, or when a history has to be proved.
 func (c *Cluster) Hide(changes func()) {
 	c.Stall()
 	changes()
@@ -155,8 +157,8 @@ func (c *Cluster) reveal() {
 
 // Overflow makes the handlers fall so far behind while changes runs that they get only one merged change an object.
 func (c *Cluster) Overflow(changes func()) {
-	c.world.flush()
-	c.world.hold(func() { c.hub.Overflow(changes) })
+	c.scheduler.flush()
+	c.scheduler.hold(func() { c.hub.Overflow(changes) })
 }
 
 // Disconnect cuts every watch, and the watchers know it. Until Resume or Relist,
@@ -216,5 +218,5 @@ func (c *Cluster) each(do func(*feed)) {
 		do(f)
 	}
 	c.mu.Unlock()
-	c.world.flush()
+	c.scheduler.flush()
 }

@@ -12,7 +12,7 @@ import (
 // Config is also the method's params in a scenario file.
 type Config struct {
 	Namespace  string `json:"namespace"  doc:"The pods' namespace."`
-	MaxPerNode int    `json:"maxPerNode" doc:"The most pods that one node may have. Default: 1."`
+	MaxPerNode int    `json:"maxPerNode" default:"1" limit:"nonzero" doc:"The most pods that one node may have."`
 }
 
 var (
@@ -23,7 +23,10 @@ var (
 // Method names the measurement for scenario files.
 func Method() framework.Method {
 	return fold.Define(framework.Method{
-		Name: "PodSpread", Summary: "Counts the pods on each node.", PassRule: "busiest <= maxPerNode.", Metrics: []framework.MetricInfo{busiest},
+		Name:     "PodSpread",
+		Summary:  "Counts the pods on each node.",
+		PassRule: "busiest <= maxPerNode.",
+		Metrics:  []framework.MetricInfo{busiest},
 	}, func() *spread { return &spread{} })
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework/internal/hub"
 	"github.com/plimsoll/plimsoll/internal/redact"
+	"github.com/plimsoll/plimsoll/internal/wording"
 )
 
 const (
@@ -42,7 +43,7 @@ type Getter interface {
 	Get(ctx context.Context, key hub.Key, subresource string, into any) error
 }
 
-// rank orders causes: the one to mend comes before those that follow from it.
+// rank orders causes: the one to fix comes before those that follow from it.
 type rank int
 
 const (
@@ -58,60 +59,81 @@ type cause struct {
 	state, message string
 }
 
-// Explain returns a line for each cause that the text of said lacks, the weightiest first.
-// If no suspect is named even then, a last line names them.
+// Explain returns a line for each cause that the text of said does not quote yet, the most important first.
+// If no suspect is named even then, a first line names them.
 func Explain(ctx context.Context, cluster Getter, redactor *redact.Redactor, suspects Suspects, said string) []string {
 	objects := slices.Compact(slices.SortedFunc(slices.Values(suspects.Objects), Ref.compare))
-	var namespaces []string
-	for _, pods := range suspects.Missing {
-		namespaces = append(namespaces, pods.Namespace)
-	}
-	for _, object := range objects {
-		namespaces = append(namespaces, object.Namespace)
-	}
-	if namespaces = slices.Compact(slices.Sorted(slices.Values(namespaces))); len(namespaces) > 0 && namespaces[0] == "" {
-		namespaces = namespaces[:1] // which stands for all
-	}
+	namespaces := suspects.namespaces()
 	s := newSearch(cluster, objects, suspects.Missing)
 	for _, namespace := range namespaces[:min(len(namespaces), namespacesSearched)] {
-		s.cover(ctx, namespace)
+		s.searchNamespace(ctx, namespace)
 	}
-
 	for i := range s.found {
 		s.found[i].message = redactor.Text(s.found[i].message) // before it is cut short
 	}
+
+	isPartial := s.partial || len(namespaces) > namespacesSearched
 	var lines []string
-	groups := grouped(s.found)
-	for _, group := range groups {
-		first := group[0]
-		if first.rank == symptom && groups[0][0].rank != symptom {
-			break
-		}
-		if start := first.message[:min(len(first.message), messageLength/2)]; start == "" || !strings.Contains(said, start) {
-			lines = append(lines, describe(group, s.partial || len(namespaces) > namespacesSearched))
+	for _, group := range withoutSymptoms(grouped(s.found)) {
+		if !group[0].isQuotedIn(said) {
+			lines = append(lines, describe(group, isPartial))
 		}
 	}
 	said += strings.Join(lines, " ")
-	if len(objects) > 0 && !slices.ContainsFunc(objects, func(r Ref) bool { return strings.Contains(said, r.path()) }) {
+	isNamed := func(r Ref) bool { return strings.Contains(said, r.path()) }
+	if len(objects) > 0 && !slices.ContainsFunc(objects, isNamed) {
 		lines = slices.Insert(lines, 0, "held up by "+noun(objects[0].Kind, 1)+" "+names(objects))
 	}
 	return lines
 }
 
+// namespaces returns those of the suspects, in order. The name "" stands for all, and is then the only one.
+func (s Suspects) namespaces() []string {
+	var namespaces []string
+	for _, pods := range s.Missing {
+		namespaces = append(namespaces, pods.Namespace)
+	}
+	for _, object := range s.Objects {
+		namespaces = append(namespaces, object.Namespace)
+	}
+	if slices.Contains(namespaces, "") {
+		return []string{""}
+	}
+	slices.Sort(namespaces)
+	return slices.Compact(namespaces)
+}
+
+// isQuotedIn reports whether a text has the beginning of the cluster's message. A measurement may have cut the rest.
+func (c cause) isQuotedIn(text string) bool {
+	beginning := c.message[:min(len(c.message), messageLength/2)]
+	return beginning != "" && strings.Contains(text, beginning)
+}
+
+// grouped puts the objects with the same trouble together. The groups are in the order of rank, and then of size.
 func grouped(found []cause) [][]cause {
 	slices.SortFunc(found, func(a, b cause) int { return a.object.compare(b.object) })
+	type trouble struct{ kind, state, message string }
 	var groups [][]cause
-	index := map[[3]string]int{}
+	index := map[trouble]int{}
 	for _, c := range found {
 		// Objects with the same trouble differ in their own names, and in those of their pods.
 		ownNames := regexp.MustCompile(regexp.QuoteMeta(c.object.Name) + `[-a-z0-9]*`)
-		key := [3]string{c.object.Kind, c.state, ownNames.ReplaceAllString(c.message, "")}
-		if _, ok := index[key]; !ok {
-			index[key], groups = len(groups), append(groups, nil)
+		key := trouble{c.object.Kind, c.state, ownNames.ReplaceAllString(c.message, "")}
+		if _, known := index[key]; !known {
+			index[key] = len(groups)
+			groups = append(groups, nil)
 		}
 		groups[index[key]] = append(groups[index[key]], c)
 	}
 	slices.SortStableFunc(groups, func(a, b []cause) int { return cmp.Or(cmp.Compare(a[0].rank, b[0].rank), len(b)-len(a)) })
+	return groups
+}
+
+// withoutSymptoms drops the symptoms from sorted groups, unless there is nothing else.
+func withoutSymptoms(groups [][]cause) [][]cause {
+	if first := slices.IndexFunc(groups, func(group []cause) bool { return group[0].rank == symptom }); first > 0 {
+		return groups[:first]
+	}
 	return groups
 }
 
@@ -149,14 +171,11 @@ func noun(kind string, count int) string {
 }
 
 func names(objects []Ref) string {
-	var paths []string
-	for _, object := range objects[:min(len(objects), namesShown)] {
-		paths = append(paths, object.path())
+	paths := make([]string, len(objects))
+	for i, object := range objects {
+		paths[i] = object.path()
 	}
-	if more := len(objects) - namesShown; more > 0 {
-		return fmt.Sprintf("%s and %d more", strings.Join(paths, ", "), more)
-	}
-	return strings.Join(paths, ", ")
+	return wording.Some(paths, namesShown, ", ")
 }
 
 func joined(a, b string) string {

@@ -70,7 +70,7 @@ func TestExplain(t *testing.T) {
 	}{
 		"grouped, without a stranger's": {
 			map[string][]string{"App": plain, "Middle": {item("middle", "App/app", "")}, "Pod": append(many(12, "Middle/middle", unschedulable), item("other", "", unschedulable))},
-			app, "shop/app", []string{"12 pods unschedulable: no room (shop/web-00, shop/web-01 and 10 more)"},
+			app, "shop/app", []string{"12 pods unschedulable: no room (shop/web-00, shop/web-01, and 10 more)"},
 		},
 		"said already":     {map[string][]string{"App": plain, "Pod": many(2, "App/app", unschedulable)}, app, "shop/app: no room", nil},
 		"nothing readable": {nil, app, "", []string{"held up by App shop/app"}},

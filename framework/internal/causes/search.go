@@ -50,32 +50,26 @@ type list struct {
 }
 
 func newSearch(cluster Getter, suspects []Ref, missing []Pods) *search {
-	return &search{cluster: cluster, suspects: suspects, missing: missing, lists: map[hub.Key]list{}, objects: map[Ref]*object{}, noted: map[*object]bool{}}
+	return &search{
+		cluster:  cluster,
+		suspects: suspects,
+		missing:  missing,
+		lists:    map[hub.Key]list{},
+		objects:  map[Ref]*object{},
+		noted:    map[*object]bool{},
+	}
 }
 
-func (s *search) cover(ctx context.Context, namespace string) {
+// searchNamespace looks for causes in one namespace, or in all if the name is empty.
+func (s *search) searchNamespace(ctx context.Context, namespace string) {
 	s.namespace, s.requests = namespace, 0
-	// Pending pods have a page to themselves, so that thousands of healthy ones cannot hide them.
+	// Pending pods have a list of their own, so that thousands of healthy ones cannot hide them.
 	candidates := slices.Concat(
 		s.list(ctx, "v1", podKind, "status.phase=Pending").Items,
 		s.list(ctx, "v1", podKind, "status.phase!=Pending,status.phase!=Succeeded").Items,
 		s.list(ctx, "apps/v1", "ReplicaSet", "").Items,
 		s.list(ctx, "v1", claimKind, "").Items)
-	read := 0
-	for _, suspect := range s.suspects {
-		if namespace != "" && suspect.Namespace != namespace {
-			continue
-		}
-		if s.objects[suspect.identity()] == nil {
-			if read++; read > suspectsRead {
-				s.partial = true
-				continue
-			}
-		}
-		for o, depth := s.find(ctx, suspect), 0; o != nil && depth < deepestChain; o, depth = s.find(ctx, o.owner()), depth+1 {
-			s.note(ctx, o)
-		}
-	}
+	s.noteSuspects(ctx)
 	for _, o := range candidates {
 		s.consider(ctx, o)
 	}
@@ -84,12 +78,39 @@ func (s *search) cover(ctx context.Context, namespace string) {
 	}
 }
 
+// noteSuspects notes the trouble of the suspects in the namespace, and of their owners.
+func (s *search) noteSuspects(ctx context.Context) {
+	unlisted := 0
+	for _, suspect := range s.suspects {
+		if s.namespace != "" && suspect.Namespace != s.namespace {
+			continue
+		}
+		if s.objects[suspect.identity()] == nil {
+			unlisted++
+			if unlisted > suspectsRead {
+				s.partial = true
+				continue
+			}
+		}
+		o := s.find(ctx, suspect)
+		for depth := 0; o != nil && depth < deepestChain; depth++ {
+			s.note(ctx, o)
+			o = s.find(ctx, o.owner())
+		}
+	}
+}
+
+// consider notes the trouble of an object that is no suspect, if it has a bearing on one or on the missing pods.
 func (s *search) consider(ctx context.Context, o *object) {
-	if o != nil && !s.noted[o] && !o.healthy() && (s.makesMissingPods(ctx, o) || s.belowSuspect(ctx, o)) {
+	if o == nil || s.noted[o] || o.healthy() {
+		return
+	}
+	if s.makesMissingPods(ctx, o) || s.belowSuspect(ctx, o) {
 		s.note(ctx, o)
 	}
 }
 
+// belowSuspect reports whether the object is a suspect, or is owned by one at any depth.
 func (s *search) belowSuspect(ctx context.Context, o *object) bool {
 	isSuspect := func(r Ref) bool {
 		_, is := slices.BinarySearchFunc(s.suspects, r, Ref.compare)
@@ -105,10 +126,12 @@ func (s *search) belowSuspect(ctx context.Context, o *object) bool {
 }
 
 func (s *search) makesMissingPods(ctx context.Context, o *object) bool {
-	return o.lacksPods() && slices.ContainsFunc(s.missing, func(pods Pods) bool {
+	makes := func(pods Pods) bool {
 		selector, err := labels.Parse(pods.LabelSelector)
-		return err == nil && selector.Matches(o.Spec.Template.Metadata.Labels) && (pods.Namespace == "" || pods.Namespace == o.ref.Namespace)
-	}) && o.trouble(s.lastEvent(ctx, o)).rank == root
+		inNamespace := pods.Namespace == "" || pods.Namespace == o.ref.Namespace
+		return err == nil && inNamespace && selector.Matches(o.Spec.Template.Metadata.Labels)
+	}
+	return o.lacksPods() && slices.ContainsFunc(s.missing, makes) && o.trouble(s.lastEvent(ctx, o)).rank == root
 }
 
 // note records an object's own trouble, and that of the claims which it waits for.
@@ -125,7 +148,7 @@ func (s *search) note(ctx context.Context, o *object) {
 	}
 }
 
-// lastEvent returns an empty one if there is none.
+// lastEvent returns the object's latest Event, or an empty one.
 func (s *search) lastEvent(ctx context.Context, o *object) event {
 	selector := otherEvents
 	switch o.ref.Kind {
@@ -148,21 +171,27 @@ func (r Ref) identity() Ref { return Ref{Kind: r.Kind, Namespace: r.Namespace, N
 
 // find returns an object from the list of its kind, and asks for it by name only if that list was cut short.
 func (s *search) find(ctx context.Context, ref Ref) *object {
-	known := func() *object {
-		if o := s.objects[ref.identity()]; o != nil {
-			return o
-		}
-		return s.objects[Ref{Kind: ref.Kind, Name: ref.Name}] // an owner may have no namespace
-	}
-	if o := known(); o != nil || ref.Name == "" {
+	if o := s.known(ref); o != nil || ref.Name == "" {
 		return o
 	}
-	if cut := ref.Kind == podKind || s.list(ctx, ref.APIVersion, ref.Kind, "").Metadata.Continue != ""; cut && known() == nil {
-		if o := new(object); s.get(ctx, hub.Key{APIVersion: ref.APIVersion, Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name}, o) {
+	// The lists of pods leave out those that have succeeded.
+	listIsPartial := ref.Kind == podKind || s.list(ctx, ref.APIVersion, ref.Kind, "").Metadata.Continue != ""
+	if listIsPartial && s.known(ref) == nil {
+		key, o := hub.Key{APIVersion: ref.APIVersion, Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name}, new(object)
+		found := s.get(ctx, key, o)
+		if found {
 			s.keep(o, ref.APIVersion, ref.Kind)
 		}
 	}
-	return known()
+	return s.known(ref)
+}
+
+// known returns an object that has been read, or nil.
+func (s *search) known(ref Ref) *object {
+	if o := s.objects[ref.identity()]; o != nil {
+		return o
+	}
+	return s.objects[Ref{Kind: ref.Kind, Name: ref.Name}] // an owner may have no namespace
 }
 
 func (s *search) list(ctx context.Context, apiVersion, kind, fieldSelector string) list {
@@ -173,12 +202,13 @@ func (s *search) list(ctx context.Context, apiVersion, kind, fieldSelector strin
 		for i, o := range page.Items {
 			page.Items[i] = s.keep(o, apiVersion, kind)
 		}
-		s.lists[key], s.partial = page, s.partial || page.Metadata.Continue != ""
+		s.lists[key] = page
+		s.partial = s.partial || page.Metadata.Continue != ""
 	}
 	return page
 }
 
-// keep returns the one record of an object.
+// keep stores an object that was read. If it was read before, keep returns the earlier copy.
 func (s *search) keep(o *object, apiVersion, kind string) *object {
 	o.ref = Ref{apiVersion, kind, o.Metadata.Namespace, o.Metadata.Name}
 	if s.objects[o.ref.identity()] == nil {
@@ -188,12 +218,13 @@ func (s *search) keep(o *object, apiVersion, kind string) *object {
 }
 
 func (s *search) get(ctx context.Context, key hub.Key, into any) bool {
-	if s.requests++; s.requests > mostRequests || ctx.Err() != nil {
+	s.requests++
+	if s.requests > mostRequests || ctx.Err() != nil {
 		s.partial = true
 		return false
 	}
 	err := s.cluster.Get(ctx, key, "", into)
 	// A custom resource may give a field another type. The other fields are decoded all the same.
-	_, odd := errs.As[*json.UnmarshalTypeError](err)
-	return err == nil || odd
+	_, hasOtherType := errs.As[*json.UnmarshalTypeError](err)
+	return err == nil || hasOtherType
 }

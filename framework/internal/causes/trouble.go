@@ -6,8 +6,11 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/plimsoll/plimsoll/internal/podstatus"
 )
 
 const podKind, claimKind = "Pod", "PersistentVolumeClaim"
@@ -30,24 +33,13 @@ type object struct {
 	Status struct {
 		Phase, Reason, Message                   string
 		Conditions                               []condition
-		InitContainerStatuses, ContainerStatuses []container
+		InitContainerStatuses, ContainerStatuses []corev1.ContainerStatus
 
 		Replicas, Active, DesiredNumberScheduled, CurrentNumberScheduled int
 	}
 }
 
 type condition struct{ Type, Status, Reason, Message string }
-
-type container struct {
-	Name  string
-	State struct {
-		Waiting    struct{ Reason, Message string }
-		Terminated struct {
-			Reason   string
-			ExitCode int
-		}
-	}
-}
 
 type event struct {
 	InvolvedObject struct {
@@ -57,7 +49,7 @@ type event struct {
 	Reason, Message, LastTimestamp, EventTime string
 }
 
-// time is in UTC, so it sorts as text.
+// time returns when the Event was last seen. The text is in UTC, so it sorts by time.
 func (e event) time() string { return cmp.Or(e.LastTimestamp, e.EventTime) }
 
 // owner is the controller, or else the first owner. With neither it has no name.
@@ -85,7 +77,7 @@ func (o *object) lacksPods() bool {
 	return s.Replicas < o.Spec.Replicas || s.Active < o.Spec.Parallelism || s.CurrentNumberScheduled < s.DesiredNumberScheduled
 }
 
-// healthy reports that the object is past whatever its Events say.
+// healthy reports that the object is well now, so that its Events are out of date.
 func (o *object) healthy() bool {
 	if o.Metadata.DeletionTimestamp != "" {
 		return false
@@ -104,46 +96,71 @@ func (o *object) healthy() bool {
 	}
 }
 
-// trouble is the best word on what is wrong with the object. Its state is empty if there is none.
+// trouble returns the best explanation of what is wrong with the object. Its state is empty if there is none.
 func (o *object) trouble(last event) cause {
-	is := func(rank rank, state, message string) cause { return cause{o.ref, rank, state, message} }
 	if o.Metadata.DeletionTimestamp != "" && len(o.Metadata.Finalizers) > 0 {
-		return is(likely, "terminating", "waiting for the finalizers "+strings.Join(o.Metadata.Finalizers, ", "))
+		return o.cause(likely, "terminating", "waiting for the finalizers "+strings.Join(o.Metadata.Finalizers, ", "))
 	}
 	if o.ref.Kind == claimKind {
-		return is(root, "unbound", cmp.Or(last.Message, "the phase is "+o.Status.Phase))
+		return o.cause(root, "unbound", cmp.Or(last.Message, "the phase is "+o.Status.Phase))
 	}
-	if c, ok := o.condition("False", "PodScheduled"); ok {
-		return is(root, "unschedulable", c.Message)
-	}
-	if c, ok := o.condition("True", "ReplicaFailure"); ok && c.Reason == "FailedCreate" {
-		// A Deployment only repeats what its ReplicaSet says.
-		if o.ref.Kind == "Deployment" {
-			return is(symptom, "", "")
-		}
-		return is(root, "unable to create pods", c.Message)
-	}
-	if c, ok := o.condition("True", "Failed", "FailureTarget", "Stalled", "Degraded", "Error"); ok {
-		return is(likely, "with "+c.Type+"=True", joined(c.Reason, c.Message))
-	}
-	for _, c := range slices.Concat(o.Status.InitContainerStatuses, o.Status.ContainerStatuses) {
-		if w := c.State.Waiting; w.Reason != "" && w.Reason != "ContainerCreating" && w.Reason != "PodInitializing" {
-			return is(root, "not ready", joined(w.Reason, w.Message))
-		}
-		if t := c.State.Terminated; t.ExitCode != 0 && o.Status.Reason == "" {
-			return is(likely, "failed", joined(t.Reason, fmt.Sprintf("container %s exited with %d", c.Name, t.ExitCode)))
+	for _, look := range []func() (cause, bool){o.stuckPod, o.failedCondition, o.failedPod} {
+		if found, ok := look(); ok {
+			return found
 		}
 	}
-	switch {
-	case o.Status.Phase == "Failed":
-		return is(likely, "failed", joined(o.Status.Reason, o.Status.Message))
-	case last.Reason == "FailedCreate" && o.lacksPods():
-		return is(root, "unable to create pods", last.Message)
-	case last.Reason != "" && last.Reason != "FailedCreate":
-		return is(likely, "with the warning "+last.Reason, last.Message)
+	if last.Reason == "FailedCreate" && o.lacksPods() {
+		return o.cause(root, "unable to create pods", last.Message)
+	}
+	if last.Reason != "" && last.Reason != "FailedCreate" {
+		return o.cause(likely, "with the warning "+last.Reason, last.Message)
 	}
 	if c, ok := o.condition("False", "Ready", "Available", "Progressing", "Synced", "Succeeded"); ok && c.Message != "" {
-		return is(symptom, "with "+c.Type+"=False", joined(c.Reason, c.Message))
+		return o.cause(symptom, "with "+c.Type+"=False", joined(c.Reason, c.Message))
 	}
-	return is(symptom, "", "")
+	return o.cause(symptom, "", "")
+}
+
+func (o *object) cause(rank rank, state, message string) cause {
+	return cause{o.ref, rank, state, message}
+}
+
+func (o *object) containers() []corev1.ContainerStatus {
+	return slices.Concat(o.Status.InitContainerStatuses, o.Status.ContainerStatuses)
+}
+
+func (o *object) stuckPod() (cause, bool) {
+	status := corev1.PodStatus{ContainerStatuses: o.containers()}
+	for _, c := range o.Status.Conditions {
+		status.Conditions = append(status.Conditions, corev1.PodCondition{
+			Type: corev1.PodConditionType(c.Type), Status: corev1.ConditionStatus(c.Status), Message: c.Message,
+		})
+	}
+	why, isStuck := podstatus.Stuck(&status)
+	if why.Unschedulable {
+		return o.cause(root, "unschedulable", why.Message), true
+	}
+	return o.cause(root, "not ready", joined(why.Reason, why.Message)), isStuck
+}
+
+func (o *object) failedCondition() (cause, bool) {
+	if c, ok := o.condition("True", "ReplicaFailure"); ok && c.Reason == "FailedCreate" {
+		if o.ref.Kind == "Deployment" { // it only repeats what its ReplicaSet says
+			return o.cause(symptom, "", ""), true
+		}
+		return o.cause(root, "unable to create pods", c.Message), true
+	}
+	c, ok := o.condition("True", "Failed", "FailureTarget", "Stalled", "Degraded", "Error")
+	return o.cause(likely, "with "+c.Type+"=True", joined(c.Reason, c.Message)), ok
+}
+
+func (o *object) failedPod() (cause, bool) {
+	for _, c := range o.containers() {
+		// The pod's own reason, such as an eviction, says more than an exit code.
+		if ended := c.State.Terminated; ended != nil && ended.ExitCode != 0 && o.Status.Reason == "" {
+			exit := fmt.Sprintf("container %s exited with %d", c.Name, ended.ExitCode)
+			return o.cause(likely, "failed", joined(ended.Reason, exit)), true
+		}
+	}
+	return o.cause(likely, "failed", joined(o.Status.Reason, o.Status.Message)), o.Status.Phase == "Failed"
 }

@@ -40,7 +40,8 @@ func Issue(template *x509.Certificate, authority *Credential) (*Credential, erro
 		return nil, err
 	}
 	c := &Credential{key: key, CertPEM: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})}
-	if c.cert, err = x509.ParseCertificate(der); err != nil {
+	c.cert, err = x509.ParseCertificate(der)
+	if err != nil {
 		return nil, err
 	}
 	c.KeyPEM, err = keyutil.MarshalPrivateKeyToPEM(key)

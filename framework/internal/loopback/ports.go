@@ -21,7 +21,10 @@ func FreePorts(count int) ([]int, error) {
 		if err == nil {
 			defer l.Close() // held until all are picked, so that they differ
 			ports = append(ports, port)
-		} else if failures++; failures > 100+count {
+			continue
+		}
+		failures++
+		if failures > 100+count {
 			return nil, fmt.Errorf("no free port on loopback: %w", err)
 		}
 	}

@@ -57,7 +57,8 @@ func Count(ctx context.Context, client corev1client.NodeInterface) (nodes, simul
 				}
 			}
 		}
-		if options.Continue = page.Continue; page.Continue == "" {
+		options.Continue = page.Continue
+		if page.Continue == "" {
 			return nodes, simulated, nil
 		}
 	}

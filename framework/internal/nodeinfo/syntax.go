@@ -18,7 +18,9 @@ func ParseTaint(text string) (corev1.Taint, error) {
 	taint := corev1.Taint{Key: key, Value: value, Effect: corev1.TaintEffect(effect)}
 	switch taint.Effect {
 	case corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute:
-		return taint, errors.Join(Invalid("taint key", key, validation.IsQualifiedName), Invalid("taint value", value, validation.IsValidLabelValue))
+		return taint, errors.Join(
+			Invalid("taint key", key, validation.IsQualifiedName),
+			Invalid("taint value", value, validation.IsValidLabelValue))
 	default:
 		return taint, fmt.Errorf("taint %q must end in :NoSchedule, :PreferNoSchedule or :NoExecute", text)
 	}
@@ -31,7 +33,9 @@ func CheckLabels(labels map[string]string) error {
 		if strings.HasPrefix(key, "plimsoll.dev/") {
 			problems = append(problems, fmt.Errorf("label key %q is reserved", key))
 		}
-		problems = append(problems, Invalid("label key", key, validation.IsQualifiedName), Invalid("label value", labels[key], validation.IsValidLabelValue))
+		problems = append(problems,
+			Invalid("label key", key, validation.IsQualifiedName),
+			Invalid("label value", labels[key], validation.IsValidLabelValue))
 	}
 	return errors.Join(problems...)
 }
