@@ -12,6 +12,9 @@ type Needs struct {
 	Skips []Skip
 	// HasLimit says that the config sets a limit, which goes unjudged if the whole measurement is skipped.
 	HasLimit bool
+	// VacuousMetrics are skipped at run time only where there is nothing to count, as on a cluster that runs no containers.
+	// ClusterLoader2 passes a limit on them there, and so does a file that is not strict.
+	VacuousMetrics []string
 	// LimitsOff says that the config's limits are only reported, as with enableViolations: false.
 	LimitsOff bool
 	// RunsCommand says that the measurement runs a command of the user's, which may create objects.

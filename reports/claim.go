@@ -15,6 +15,8 @@ type Claim struct {
 	Waived bool `json:"waived,omitempty"`
 	// Reason says why the claim is unmet.
 	Reason string `json:"reason,omitempty"`
+	// AllowSkip is the method that --allow-skip must name to waive the claim, if that would do.
+	AllowSkip string `json:"allowSkip,omitempty"`
 }
 
 // ClaimKind says what a [Claim] is about.

@@ -38,6 +38,7 @@ func (c testMetricsConfig) Needs() framework.Needs {
 	needs := skipping("the raw metrics dump and the usage of containers outside the control plane are not collected")
 	for _, part := range []framework.Planner{c.usageConfig, c.systemPodsConfig, c.oomsConfig} {
 		needs.Skips = append(needs.Skips, part.Needs().Skips...)
+		needs.VacuousMetrics = append(needs.VacuousMetrics, part.Needs().VacuousMetrics...)
 		needs.HasLimit = needs.HasLimit || part.Needs().HasLimit
 	}
 	needs.LimitsOff = !needs.HasLimit && len(c.Constraints) == 0

@@ -70,7 +70,7 @@ func (c OOMsConfig) Needs() framework.Needs {
 	if !c.ClusterOOMsTrackerEnabled {
 		return framework.Needs{Skips: []framework.Skip{{Reason: oomsOff}}}
 	}
-	return framework.Needs{HasLimit: c.enforced()}
+	return framework.Needs{HasLimit: c.enforced(), VacuousMetrics: []string{oomsMetric.Name}}
 }
 
 // OOMsMetrics are those of [OOMs].

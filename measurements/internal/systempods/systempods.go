@@ -74,7 +74,7 @@ func (c Config) enforced() bool {
 // leaves out the switch for the count, then that skip loses a limit.
 func (c Config) Needs() framework.Needs {
 	if c.enabled() {
-		return framework.Needs{HasLimit: c.enforced(), LimitsOff: !c.enforced()}
+		return framework.Needs{HasLimit: c.enforced(), LimitsOff: !c.enforced(), VacuousMetrics: []string{restartsMetric.Name}}
 	}
 	lost := c.enforced() && c.SystemPodMetricsEnabled == nil
 	return framework.Needs{Skips: []framework.Skip{{Reason: off, HasLimit: lost}}, LimitsOff: !lost}

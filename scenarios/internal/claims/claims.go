@@ -46,6 +46,8 @@ type Evidence struct {
 type state struct {
 	standing standing
 	reason   string
+	// allowSkip is the method whose skip has left the claim unmet.
+	allowSkip string
 }
 
 // standing only ever rises, so that no evidence for a claim outweighs evidence against it.
@@ -62,10 +64,19 @@ const (
 func (e *Evidence) Meet(claim *Claim) { e.record(claim, state{standing: met}) }
 
 // Miss records why the claim is unmet. The first reason stands.
-func (e *Evidence) Miss(claim *Claim, reason string) { e.record(claim, state{missed, reason}) }
+func (e *Evidence) Miss(claim *Claim, reason string) {
+	e.record(claim, state{standing: missed, reason: reason})
+}
+
+// Skip is Miss for a limit that went unjudged because that method, or a part of it, was skipped.
+func (e *Evidence) Skip(claim *Claim, method, reason string) {
+	e.record(claim, state{standing: missed, reason: reason, allowSkip: method})
+}
 
 // Waive is Miss for a claim that the user allows to go unmet.
-func (e *Evidence) Waive(claim *Claim, reason string) { e.record(claim, state{waived, reason}) }
+func (e *Evidence) Waive(claim *Claim, reason string) {
+	e.record(claim, state{standing: waived, reason: reason})
+}
 
 func (e *Evidence) record(claim *Claim, next state) {
 	if e == nil || claim == nil {
@@ -104,12 +115,13 @@ func (e *Evidence) Report(list List) []reports.Claim {
 			s.reason = "the run has no evidence of it"
 		}
 		all = append(all, reports.Claim{
-			Kind:   claim.Kind,
-			At:     claim.At.String(),
-			What:   claim.What,
-			Met:    s.standing == met,
-			Waived: s.standing == waived,
-			Reason: s.reason,
+			Kind:      claim.Kind,
+			At:        claim.At.String(),
+			What:      claim.What,
+			Met:       s.standing == met,
+			Waived:    s.standing == waived,
+			Reason:    s.reason,
+			AllowSkip: s.allowSkip,
 		})
 	}
 	return all

@@ -98,14 +98,14 @@ func TestMistakesAreNamedWithFileAndLine(t *testing.T) {
 func TestALaxFileWarnsWhereAStrictOneFails(t *testing.T) {
 	t.Parallel()
 	s := files{
-		"s.yaml": "namr: a\nname: b\nname: c\nnamespace: {deleteStaleNamespaces: yes}\n" + paced + "steps:\n" + phase("1", "") +
+		"s.yaml": "owner: a\nname: b\n\nnamespace: {deleteStaleNamespaces: yes}\n" + paced + "steps:\n" + phase("1", "") +
 			"- Measurements: [{Method: Latency, Params: {action: start, colour: red}}]\n- measurements: [{method: Latency, identifier: b, action: stop}]",
-		"o.yaml": pod + "  hostNetwrk: true",
-	}.mustLoad(t, Options{Set: []string{"UNUSED=1"}, SkipSteps: []string{"nap"}})
+		"o.yaml": pod + "  sparkle: true",
+	}.mustLoad(t, Options{SkipSteps: []string{"nap"}})
 	all := strings.Join(s.Warnings, "\n")
 	for _, want := range []string{
-		`s.yaml:1: unknown key "namr"`, "s.yaml:3: duplicate key", "s.yaml:4: deleteStaleNamespaces is ignored", `s.yaml:8: unknown key "colour"`,
-		"s.yaml:8: Latency is started, but no step gathers it", `o.yaml:6: unknown key "hostNetwrk"`, "--set UNUSED has no effect",
+		`s.yaml:1: unknown key "owner"`, "s.yaml:4: deleteStaleNamespaces is ignored", `s.yaml:8: unknown key "colour"`,
+		"s.yaml:8: Latency is started, but no step gathers it", `o.yaml:6: unknown key "sparkle"`,
 		"s.yaml:9: stop of Latency b is left out", "--skip-steps nap matches no step",
 	} {
 		if !strings.Contains(all, want) {

@@ -10,6 +10,7 @@ import (
 	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/scenarios/internal/claims"
+	"reflect"
 )
 
 // Limit is a claim that a gather meets by judging it.
@@ -37,10 +38,16 @@ const (
 type limitParam struct {
 	*userfile.Node
 	kind limitKind
+	// isText is set for one that is a file or an expression, and no amount.
+	isText bool
+}
+
+func tagOf(method framework.Method, field userfile.Field, name string) string {
+	return method.ConfigType().FieldByIndex(field.Index).Tag.Get(name)
 }
 
 func limitKindOf(method framework.Method, field userfile.Field) limitKind {
-	return limitKind(method.ConfigType().FieldByIndex(field.Index).Tag.Get("limit"))
+	return limitKind(tagOf(method, field, "limit"))
 }
 
 // limitParams returns those of the params that set a limit.
@@ -49,7 +56,7 @@ func limitParams(method framework.Method, params *userfile.Node) []limitParam {
 	for _, field := range paramFields(method) {
 		kind, param := limitKindOf(method, field), params.GetFold(field.Key)
 		if param != nil && kind != noLimit && kind != limitSwitch {
-			limits = append(limits, limitParam{param, kind})
+			limits = append(limits, limitParam{Node: param, kind: kind, isText: field.Type.Kind() == reflect.String})
 		}
 	}
 	return limits
@@ -80,11 +87,12 @@ func (p limitParam) turnedOff() bool {
 	return isEmpty(p.Node) || p.kind != plainLimit && isZero(p.Node)
 }
 
-// checkLimitValues refuses a limit that has lost its value. ClusterLoader2's configs write 0 or "" on purpose, for no limit.
+// checkLimitValues refuses a limit that has lost its value.
+// ClusterLoader2's configs write 0 or "" on purpose, for no limit, and leave the name of a file empty.
 func (l *loader) checkLimitValues(m mention) {
 	for _, param := range limitParams(m.Method, m.written) {
 		switch {
-		case param.IsNull() || l.Strict && isEmpty(param.Node):
+		case param.IsNull() && !param.isText, l.Strict && isEmpty(param.Node):
 			l.Failf(param.At, "%s has no value: give it one, or remove it", param.Key)
 		case l.Strict && param.kind == nonzeroLimit && isZero(param.Node):
 			l.Failf(param.At, "%s is 0, which does not limit anything to zero: give it a value above zero, or remove it", param.Key)
@@ -92,15 +100,22 @@ func (l *loader) checkLimitValues(m mention) {
 	}
 }
 
-// enforceLimits turns a method's switch on if a strict file writes a limit, and says nothing of the switch.
+// enforceLimits turns on each switch that a strict file says nothing of, if the file writes a limit that the switch enforces.
+// The tag `enforces` ties a switch to one param. Without it, the switch is for all limits.
 func (l *loader) enforceLimits(method framework.Method, params *userfile.Node) *userfile.Node {
-	writesLimit := slices.ContainsFunc(limitParams(method, params), func(p limitParam) bool { return p.kind != timeoutLimit })
-	if !l.Strict || !writesLimit {
+	if !l.Strict {
 		return params
 	}
 	enforced := params.Copy()
 	for _, field := range paramFields(method) {
-		if limitKindOf(method, field) == limitSwitch && params.GetFold(field.Key).IsNull() {
+		if limitKindOf(method, field) != limitSwitch || !params.GetFold(field.Key).IsNull() {
+			continue
+		}
+		only := tagOf(method, field, "enforces")
+		hasLimit := slices.ContainsFunc(limitParams(method, params), func(p limitParam) bool {
+			return p.kind != timeoutLimit && (only == "" || strings.EqualFold(p.Key, only))
+		})
+		if hasLimit {
 			enforced.Remove(field.Key)
 			enforced.Put(field.Key, &userfile.Node{At: params.At, Kind: userfile.Scalar, Text: "true"})
 		}

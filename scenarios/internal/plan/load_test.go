@@ -295,8 +295,8 @@ func FuzzLoad(f *testing.F) {
 		bundled["f/scenario.yaml"], bundled["f/o.yaml"] = &fstest.MapFile{Data: []byte(scenario)}, &fstest.MapFile{Data: []byte(other)}
 		s, err := Load("f", Options{Bundled: bundled, Methods: testMethods(), Seed: 1, Set: []string{"V=a: b"}})
 		if err != nil {
-			if !strings.Contains(err.Error(), ".yaml") {
-				t.Fatalf("the error names no file: %v", err)
+			if !strings.Contains(err.Error(), ".yaml") && !strings.HasPrefix(err.Error(), "--set V") {
+				t.Fatalf("the error names no file and no flag: %v", err)
 			}
 			return
 		}

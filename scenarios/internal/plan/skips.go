@@ -63,8 +63,19 @@ func setsLimit(params *userfile.Node) bool {
 		}
 		limit, err := time.ParseDuration(param.Text)
 		turnedOff := strings.TrimSpace(param.Text) == "" || err == nil && limit == 0
-		return strings.Contains(key, "threshold") && !turnedOff
+		return namesThreshold(key) && !turnedOff
 	})
+}
+
+// namesThreshold also takes a key that ends in a misspelling of the word, as nothing else would notice that slip.
+func namesThreshold(key string) bool {
+	const word = "threshold"
+	for start := range key {
+		if strings.HasPrefix(key[start:], word) || userfile.Near(key[start:], word) {
+			return true
+		}
+	}
+	return false
 }
 
 // faultInPlaceOf returns the fault that stands in for a step's only measurement, or nil if there is none.

@@ -30,7 +30,7 @@ func (k limitKeeper) noteSkips() {
 func (k limitKeeper) noteResult(call *plan.Call, result reports.Result) {
 	limits := call.Limits()
 	for _, limit := range limits {
-		reason, isSkipped := whySkipped(result, limit)
+		reason, isSkipped := k.whySkipped(call, result, limit)
 		switch {
 		case isSkipped:
 			k.skipped(limit.Claim, result.Method, reason, k.policy.allowsSkipOf(call, limit))
@@ -41,9 +41,9 @@ func (k limitKeeper) noteResult(call *plan.Call, result reports.Result) {
 		}
 	}
 	// A method may skip a part with a limit that the plan could not know of.
-	part, inPart := result.UnjudgedPart()
+	part, inPart := k.unjudgedPart(call, result)
 	claimed := slices.ContainsFunc(limits, func(limit plan.Limit) bool {
-		_, isSkipped := whySkipped(result, limit)
+		_, isSkipped := k.whySkipped(call, result, limit)
 		return isSkipped
 	})
 	if inPart && !claimed && !k.policy.allowsSkipOf(call, plan.Limit{}) {
@@ -52,15 +52,29 @@ func (k limitKeeper) noteResult(call *plan.Call, result reports.Result) {
 }
 
 // whySkipped reports whether the limit is on something that the result has skipped.
-func whySkipped(result reports.Result, limit plan.Limit) (reason string, skipped bool) {
-	if result.Verdict == reports.Skipped {
+func (k limitKeeper) whySkipped(call *plan.Call, result reports.Result, limit plan.Limit) (reason string, skipped bool) {
+	nothingToCount := limit.Rule == nil && slices.ContainsFunc(result.Checks, k.isVacuous(call))
+	if result.Verdict == reports.Skipped && !nothingToCount {
 		return result.Reason, true
 	}
-	part, skipped := result.UnjudgedPart()
+	part, skipped := k.unjudgedPart(call, result)
 	if limit.Rule != nil {
 		part, skipped = result.SkippedPartUnder(*limit.Rule)
 	}
 	return part.Reason, skipped
+}
+
+// unjudgedPart returns a skipped part that has a limit.
+func (k limitKeeper) unjudgedPart(call *plan.Call, result reports.Result) (reports.Check, bool) {
+	result.Checks = slices.DeleteFunc(slices.Clone(result.Checks), k.isVacuous(call))
+	return result.UnjudgedPart()
+}
+
+// isVacuous tells the skipped checks of a ClusterLoader2 config in which ClusterLoader2 would find nothing to count.
+func (k limitKeeper) isVacuous(call *plan.Call) func(reports.Check) bool {
+	return func(check reports.Check) bool {
+		return !k.policy.scenario.Strict && check.Verdict == reports.Skipped && slices.Contains(call.Needs.VacuousMetrics, check.Metric)
+	}
 }
 
 // judges reports whether the result says that the limit holds, or that it is broken.
@@ -78,7 +92,7 @@ func (k limitKeeper) skipped(claim *claims.Claim, method, reason string, allowed
 	if allowed {
 		k.evidence.Waive(claim, "it is skipped, as "+reason)
 	} else {
-		k.evidence.Miss(claim, notAllowed(method, reason))
+		k.evidence.Skip(claim, method, notAllowed(method, reason))
 	}
 }
 
