@@ -48,12 +48,13 @@ func Observe(ctx context.Context, scenario *Scenario, window Window, options Run
 		return nil, errors.New("observe either for a time above zero, or around a command")
 	case len(window.Command) > 0:
 		step.Name, step.Action = "run "+filepath.Base(window.Command[0]), &steps.Exec{Command: slices.Clone(window.Command)}
-		planned.Steps = []*plan.Step{step}
 	case window.For > 0:
 		step.Name, step.Action = "observe for "+window.For.String(), steps.Sleep(window.For)
-		planned.Steps = []*plan.Step{step}
 	}
-	return runner.Run(ctx, &planned, options)
+	if step.Action == nil {
+		return runner.Run(ctx, &planned, options)
+	}
+	return runner.Run(ctx, planned.Around(step), options)
 }
 
 // CleanupOptions say how to clean up after a run.

@@ -56,6 +56,8 @@ type Operation struct {
 	Action string
 	// Limits are the claims that a gather has to meet.
 	Limits []Limit
+	// JustStarted marks a gather with nothing between it and its start. Its measurement has seen no history.
+	JustStarted bool
 }
 
 // OperationKind says what an [Operation] does.

@@ -47,6 +47,7 @@ func (l *loader) resolveCalls(written []*WrittenMeasurement, cluster string, top
 			}
 			seen[m.Key()] = true
 			if l.lifecycles.plan(m) {
+				l.checkExpectations(m)
 				calls = append(calls, m.Call)
 			}
 		}
@@ -80,7 +81,7 @@ func (l *loader) readMention(w *WrittenMeasurement, instance *WrittenInstance, m
 		l.Failf(w.Source.Of("action"), "action is %s here, but %s in params: give it once", w.Action, call.Action)
 	}
 	params.Remove("action")
-	m := mention{Call: call, written: params, lines: l.expectations(method, w.Expect)}
+	m := mention{Call: call, written: params, lines: l.expectations(w.Expect)}
 	for _, line := range m.lines {
 		call.Expect = append(call.Expect, line.rule)
 	}
@@ -115,7 +116,7 @@ func (l *loader) method(w *WrittenMeasurement) (framework.Method, bool) {
 	return method, found
 }
 
-func (l *loader) expectations(method framework.Method, lines Expectations) []expectLine {
+func (l *loader) expectations(lines Expectations) []expectLine {
 	var all []expectLine
 	for _, line := range lines {
 		if line.Kind != userfile.Scalar {
@@ -126,25 +127,17 @@ func (l *loader) expectations(method framework.Method, lines Expectations) []exp
 		if l.Fail(line.At, err) {
 			continue
 		}
-		metric := expectation.Metric()
-		info, known := method.Metric(metric)
-		if !known && method.Skip == "" {
-			l.Failf(line.At, "%s has no metric %q%s", method.Name, metric, userfile.Hint(metric, metricNames(method)))
-		} else if info.Unit != "" {
-			l.Fail(line.At, expectation.Fits(info.Unit))
-		}
 		all = append(all, expectLine{line.At, expectation})
 	}
 	return all
 }
 
-// metricNames lists the names that an expectation on one of the methods can use.
-func metricNames(methods ...framework.Method) []string {
-	var names []string
-	for _, method := range methods {
-		for _, info := range method.Metrics {
-			names = append(names, info.Names()...)
-		}
+// checkExpectations refuses those that no result could be held against. The mention's params must have been bound.
+func (l *loader) checkExpectations(m mention) {
+	if m.Method.Skip != "" {
+		return
 	}
-	return names
+	for _, line := range m.lines {
+		l.Fail(line.at, m.Method.CheckExpectation(m.Params, line.rule))
+	}
 }

@@ -105,14 +105,14 @@ func TestALaxFileWarnsWhereAStrictOneFails(t *testing.T) {
 	all := strings.Join(s.Warnings, "\n")
 	for _, want := range []string{
 		`s.yaml:1: unknown key "owner"`, "s.yaml:4: deleteStaleNamespaces is ignored", `s.yaml:8: unknown key "colour"`,
-		"s.yaml:8: Latency is started, but no step gathers it", `o.yaml:6: unknown key "sparkle"`,
+		"s.yaml:8: Latency is started, but no step gathers it", `o.yaml:6: PodSpec has no key "sparkle"`,
 		"s.yaml:9: stop of Latency b is left out", "--skip-steps nap matches no step",
 	} {
 		if !strings.Contains(all, want) {
 			t.Errorf("no warning %q in:\n%s", want, all)
 		}
 	}
-	if s.Strict || s.Name != "c" || len(s.Steps) != 2 {
+	if s.Strict || s.Name != "b" || len(s.Steps) != 2 {
 		t.Errorf("strict is %v, the name %q, and there are %d steps", s.Strict, s.Name, len(s.Steps))
 	}
 }

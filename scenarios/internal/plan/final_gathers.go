@@ -26,7 +26,7 @@ func (s *Scenario) GathersAfter(stepsRun int) []*Call {
 func (c *lifecycles) beginTeardown() {
 	c.inTeardown = true
 	for _, life := range c.open {
-		life.outlastsSteps = true
+		life.outlastsSteps, life.stepsGaveWindow = true, life.hasWindow
 	}
 }
 
@@ -53,6 +53,7 @@ func (c *lifecycles) planFinalGathers() {
 		}
 		s.earlyGathers = append(s.earlyGathers, early)
 	}
+	s.FinalGathers = withWindowOfWaits(s.FinalGathers)
 }
 
 func (c *lifecycles) needsFinalGather(life *lifecycle) bool {
@@ -77,12 +78,19 @@ func topLevelFirst(all []*lifecycle) []*lifecycle {
 
 // finalGather is a gather that the file does not write. It uses the params and the expectations of the start.
 func (life *lifecycle) finalGather() Operation {
-	return Operation{Kind: OpGather, Measurement: life.Measurement, Params: life.Params, Expect: life.Expect, Limits: life.unjudged}
+	return Operation{
+		Kind: OpGather, Measurement: life.Measurement,
+		Params: life.Params, Expect: life.Expect, Limits: life.unjudged, JustStarted: !life.hasWindow,
+	}
 }
 
 func (life *lifecycle) finalCall() *Call {
 	call := *life.first.Call
 	call.Action, call.Expect = Gather, life.Expect
-	call.Operations = []Operation{life.finalGather()}
+	gather := life.finalGather()
+	if life.outlastsSteps { // that gather comes before teardown
+		gather.JustStarted = !life.stepsGaveWindow
+	}
+	call.Operations = []Operation{gather}
 	return &call
 }

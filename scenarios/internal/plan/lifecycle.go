@@ -38,8 +38,12 @@ type lifecycle struct {
 	lastGather int
 
 	startedInTeardown, gatheredInTeardown bool
+	// hasWindow is set once a step has done something while the measurement was running.
+	hasWindow bool
 	// outlastsSteps is set if the measurement is still running after the last step.
 	outlastsSteps bool
+	// stepsGaveWindow is hasWindow as it stood after the last step.
+	stepsGaveWindow bool
 }
 
 func (life *lifecycle) gathered() bool { return life.lastGather >= 0 || life.gatheredInTeardown }

@@ -87,3 +87,33 @@ func TestAGatherThatAsksForOtherEvidenceIsRefusedAtLoad(t *testing.T) {
 	_, err := files{"s.yaml": strict + "steps:\n" + latency(Start, "") + latency(Gather, ", params: {labelSelector: a=b}")}.load(t, Options{})
 	NewWithT(t).Expect(err).To(MatchError(MatchRegexp(`s.yaml:4: .*labelSelector cannot change`)))
 }
+
+func TestAGatherKnowsWhetherItHasAWindow(t *testing.T) {
+	t.Parallel()
+	const topLevel, wait = "measurements: [{method: Count}]\n", "- measurements: [{method: Wait}]\n"
+	start, gather := latency(Start, ""), latency(Gather, "")
+	for file, want := range map[string]bool{
+		"steps:\n- measurements: [{method: Count}]":                               false,
+		"steps:\n- sleep: 1s\n- measurements: [{method: Count, action: gather}]":  false,
+		"steps:\n" + start + gather:                                               false,
+		"steps:\n" + start + "- sleep: 1s\n" + gather:                             true,
+		"steps:\n" + start + wait + gather:                                        true,
+		"steps:\n" + start + strings.Replace(gather, "[", "[{method: Wait}, ", 1): true,
+		topLevel:                           false,
+		topLevel + "teardown: [sleep: 1s]": false,
+		topLevel + nap:                     true,
+	} {
+		s := files{"s.yaml": strict + file}.mustLoad(t, Options{})
+		var last Operation
+		for _, call := range append(s.Calls(), s.FinalGathers...) {
+			for _, operation := range call.Operations {
+				if operation.Kind == OpGather {
+					last = operation
+				}
+			}
+		}
+		if last.JustStarted == want {
+			t.Errorf("%q: the last gather has a window: %v", file, !want)
+		}
+	}
+}

@@ -6,11 +6,12 @@ import (
 	"strings"
 	"time"
 
+	"reflect"
+
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/scenarios/internal/claims"
-	"reflect"
 )
 
 // Limit is a claim that a gather meets by judging it.

@@ -113,5 +113,9 @@ func (l *loader) addExpectFlag(line string) error {
 
 // NoSuchMetric is the error for an expectation whose metric none of the methods has.
 func NoSuchMetric(e reports.Expectation, methods []framework.Method) error {
-	return fmt.Errorf("no measurement has the metric %q%s", e.Metric(), userfile.Hint(e.Metric(), metricNames(methods...)))
+	var names []string
+	for _, method := range methods {
+		names = append(names, method.MetricNames()...)
+	}
+	return fmt.Errorf("no measurement has the metric %q%s", e.Metric(), userfile.Hint(e.Metric(), names))
 }

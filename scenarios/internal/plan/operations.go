@@ -16,7 +16,10 @@ func newMeasurement(call *Call) *Measurement {
 func (c *lifecycles) addOnce(m mention) {
 	measurement := newMeasurement(m.Call)
 	m.add(Operation{Kind: OpStart, Measurement: measurement})
-	m.add(Operation{Kind: OpGather, Measurement: measurement, Params: m.Params, Expect: m.Expect, Limits: c.claimLimits(m)})
+	m.add(Operation{
+		Kind: OpGather, Measurement: measurement,
+		Params: m.Params, Expect: m.Expect, Limits: c.claimLimits(m), JustStarted: true,
+	})
 	m.add(Operation{Kind: OpClose, Measurement: measurement})
 }
 
@@ -63,7 +66,10 @@ func (c *lifecycles) addGather(m mention, life *lifecycle) {
 	own := c.claimLimits(m)
 	life.noteExpected(own)
 	limits := slices.Concat(life.standing, own)
-	m.add(Operation{Kind: OpGather, Measurement: life.Measurement, Params: m.Params, Expect: m.Expect, Limits: limits})
+	m.add(Operation{
+		Kind: OpGather, Measurement: life.Measurement,
+		Params: m.Params, Expect: m.Expect, Limits: limits, JustStarted: !life.hasWindow,
+	})
 }
 
 func addAct(call *Call, life *lifecycle) {

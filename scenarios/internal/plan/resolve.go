@@ -100,7 +100,7 @@ func (l *loader) resolveSteps(written []*WrittenStep) (planned []*Step, kept []*
 		step := l.resolveStep(w)
 		if step.Action != nil || len(step.Calls) > 0 { // a step's calls may all be left out
 			planned = append(planned, step)
-			l.lifecycles.step++
+			l.lifecycles.endStep(step)
 		}
 	}
 	return planned, kept

@@ -77,8 +77,7 @@ func (r *run) startRecording(ctx context.Context) {
 
 // beforeStep begins at the first step that does more than start measurements, so that a replay can use their watches too.
 func (rec *runRecording) beforeStep(step *plan.Step) {
-	doesMore := slices.ContainsFunc(step.Calls, func(call *plan.Call) bool { return call.Action != plan.Start })
-	if step.Action != nil || doesMore {
+	if !step.OnlyStarts() {
 		rec.begin()
 	}
 }

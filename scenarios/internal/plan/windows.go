@@ -1,0 +1,57 @@
+package plan
+
+import "slices"
+
+// A limit on a count or a maximum needs a window: a time in which the run did something, or waited.
+
+// endStep gives a window to the measurements that ran through a step, unless the step only starts measurements.
+func (c *lifecycles) endStep(step *Step) {
+	c.step++
+	step.Calls = withWindowOfWaits(step.Calls)
+	if step.OnlyStarts() {
+		return
+	}
+	for _, life := range c.open {
+		life.hasWindow = true
+	}
+}
+
+// OnlyStarts reports whether the step does nothing but start measurements.
+func (s *Step) OnlyStarts() bool {
+	return s.Action == nil && !slices.ContainsFunc(s.Calls, func(call *Call) bool { return call.Action != Start })
+}
+
+// withWindowOfWaits returns calls that are made side by side. If one of them does work of its own, such as a sleep,
+// the running measurements are read after that work, and so have a window.
+func withWindowOfWaits(calls []*Call) []*Call {
+	if !slices.ContainsFunc(calls, func(call *Call) bool { return call.Method.SingleCall }) {
+		return calls
+	}
+	return withWindow(calls)
+}
+
+// withWindow returns copies of the calls, in which the gathers of running measurements have a window.
+func withWindow(calls []*Call) []*Call {
+	var copies []*Call
+	for _, call := range calls {
+		changed := *call
+		if len(call.Operations) == 1 {
+			changed.Operations = slices.Clone(call.Operations)
+			changed.Operations[0].JustStarted = false
+		}
+		copies = append(copies, &changed)
+	}
+	return copies
+}
+
+// Around returns a copy of an observation's plan that has the step between its starts and its gathers.
+func (s *Scenario) Around(step *Step) *Scenario {
+	around := *s
+	around.Steps = []*Step{step}
+	around.FinalGathers = withWindow(s.FinalGathers)
+	around.earlyGathers = slices.Clone(s.earlyGathers)
+	for i := range around.earlyGathers {
+		around.earlyGathers[i].before++
+	}
+	return &around
+}
