@@ -86,14 +86,19 @@ func (l *Leases) look(confirm bool) (leases.Counts, reports.Result, finding) {
 const leaseSubjects = "k.Lease(namespace, name) or k.Leases(namespace, selector)"
 
 // HaveValidLeases succeeds when so many [Leases] have a holder and have not expired. The count is an integer or a matcher.
+// A selection that has never matched a Lease satisfies only the assertion that there is none, and only in a namespace that exists.
 func HaveValidLeases(count any) types.GomegaMatcher {
 	want := newCount(count, "valid lease")
 	return &liveMatcher[*Leases]{
 		name: "HaveValidLeases", subjects: leaseSubjects, expected: "have " + want.text,
 		look: func(l *Leases, confirm bool) finding {
-			counts, _, f := l.look(confirm)
+			counts, result, f := l.look(confirm)
 			if f.unknown {
 				return f
+			}
+			valid, _ := result.Metric("valid")
+			if caveat := valid.Caveat; caveat != nil && counts.Valid == 0 && !want.isDecidedDespite(caveat) {
+				return finding{unknown: true, found: "no valid lease, and " + caveat.Reason}
 			}
 			return want.judge(counts.Valid, f)
 		},

@@ -2,6 +2,7 @@ package expect
 
 import (
 	"fmt"
+	"math"
 	"reflect"
 	"runtime"
 	"strings"
@@ -10,6 +11,8 @@ import (
 	"github.com/onsi/gomega"
 	"github.com/onsi/gomega/format"
 	"github.com/onsi/gomega/types"
+
+	"github.com/plimsoll/plimsoll/reports"
 )
 
 // finding is what one look at a subject showed.
@@ -192,6 +195,16 @@ func (c count) judge(n int, f finding) finding {
 		f.details = append([]string{strings.Join(strings.Fields(explain(n)), " ")}, f.details...)
 	}
 	return f
+}
+
+// isDecidedDespite reports whether a count of zero, with this caveat, may satisfy the matcher or its negation.
+// For a selection that never matched, that is so only if the question is whether there are any at all.
+func (c count) isDecidedDespite(caveat *reports.Caveat) bool {
+	if caveat.Meets != reports.MeetsNone {
+		return false
+	}
+	holdsFor := func(n int) bool { return c.judge(n, finding{}).holds }
+	return holdsFor(0) != holdsFor(1) && holdsFor(1) == holdsFor(2) && holdsFor(1) == holdsFor(math.MaxInt32)
 }
 
 func plural(n int, noun string) string {

@@ -53,3 +53,19 @@ func TestASuiteWithASkippedLimitDoesNotPass(t *testing.T) {
 		HaveField("Reason", ContainSubstring("nothing serves it")),
 	))
 }
+
+func TestASelectionThatIsNotRealSatisfiesNoCeiling(t *testing.T) {
+	t.Parallel()
+	g := NewWithT(t)
+	k := expect.New(t, testcluster.Shared(t).Config())
+	misspelt, nowhere := k.Leases("kube-node-lease", "app=misspelt"), k.Leases("no-such-namespace", "")
+	g.Expect(misspelt).To(expect.HaveValidLeases(0))
+	g.Expect(misspelt).NotTo(expect.HaveValidLeases(BeNumerically(">", 0)))
+	for _, c := range []struct {
+		subject *expect.Leases
+		count   any
+	}{{misspelt, BeNumerically("<=", 2)}, {misspelt, 1}, {nowhere, 0}} {
+		_, err := expect.HaveValidLeases(c.count).Match(c.subject)
+		g.Expect(err).To(MatchError(ContainSubstring("neither the matcher nor its negation")), "%s, %v", c.subject, c.count)
+	}
+}
