@@ -20,8 +20,8 @@ func TestEverySummaryShowsTheUnmetClaims(t *testing.T) {
 		{Kind: reports.LimitClaim, At: "s.yaml:4", What: "a waived limit", Waived: true, Reason: "it is skipped"},
 		{Kind: reports.FaultClaim, At: "s.yaml:5", What: "killProcess", Reason: "it hit nothing"},
 		{Kind: reports.LoadClaim, At: "s.yaml:6", What: "requests", Reason: "none were sent"},
-		{Kind: reports.LimitClaim, At: "s.yaml:7", What: "threshold", Reason: "there is no Prometheus"},
-		{Kind: reports.LimitClaim, At: "s.yaml:8", What: "constraints", Reason: "it needs a cloud"},
+		{Kind: reports.LimitClaim, At: "s.yaml:7", What: "threshold", Reason: "there is no Prometheus", AllowSkip: "Query"},
+		{Kind: reports.LimitClaim, At: "s.yaml:8", What: "constraints", Reason: "it needs a cloud", AllowSkip: "Neg"},
 	}
 	judged := report.Judge()
 	report.Verdict, report.Reason = judged.Verdict, judged.Reason
@@ -48,6 +48,11 @@ func TestEverySummaryShowsTheUnmetClaims(t *testing.T) {
 			if shown != unmet {
 				t.Errorf("%s shows %s: %t\n%s", format, claim, shown, text)
 			}
+		}
+	}
+	for _, format := range []string{"brief", "text", "markdown", "html", "junit"} {
+		if !strings.Contains(outputs[format], "--allow-skip Neg,Query") {
+			t.Errorf("%s has no flag to paste:\n%s", format, outputs[format])
 		}
 	}
 	if n := strings.Count(outputs["brief"], "it hit nothing"); n != 1 {

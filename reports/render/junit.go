@@ -18,7 +18,7 @@ func runSuite(r *reports.Report) junit.Suite {
 	if !r.Run.Started.IsZero() {
 		suite.Timestamp = r.Run.Started.UTC().Format("2006-01-02T15:04:05")
 	}
-	output := summary.Simulated(r.Run.Clusters)
+	output := strings.TrimSpace(summary.Simulated(r.Run.Clusters) + "\n" + summary.AllowSkipAdvice(r))
 	suite.Add(junit.Case{Name: "run", Class: name, Output: output}, r.Verdict, summary.Reason(r))
 	for i, step := range r.Steps {
 		c := junit.Case{Name: summary.StepName(i, step), Class: name + ".steps", Time: junit.Seconds(step.Seconds)}

@@ -26,6 +26,8 @@ type head struct {
 	Problems  []summary.Problem
 	// MoreProblems counts those left off.
 	MoreProblems int
+	// Advice follows the problems.
+	Advice string
 }
 
 func (h *head) setProblems(problems []summary.Problem) {

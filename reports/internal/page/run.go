@@ -96,6 +96,7 @@ func Run(w io.Writer, r *reports.Report) error {
 		Warnings: layout.First(r.Warnings, 40),
 	}
 	v.setProblems(summary.Problems(r))
+	v.Advice = summary.AllowSkipAdvice(r)
 	v.Distributions, v.MoreDistributions = distributions(r)
 
 	budget := mostRows

@@ -71,6 +71,21 @@ func (l *problemList) addIfNew(problem Problem) {
 	}
 }
 
+// AllowSkipAdvice gives the one flag that accepts all of a run's skipped limits. It is empty if there are none.
+func AllowSkipAdvice(r *reports.Report) string {
+	var methods []string
+	for _, claim := range r.UnmetClaims() {
+		if claim.AllowSkip != "" {
+			methods = append(methods, claim.AllowSkip)
+		}
+	}
+	if len(methods) == 0 {
+		return ""
+	}
+	slices.Sort(methods)
+	return "To accept that the skipped limits go unjudged, add: --allow-skip " + strings.Join(slices.Compact(methods), ",")
+}
+
 // rank sorts verdicts, the most pressing first.
 func rank(v reports.Verdict) int {
 	return slices.Index([]reports.Verdict{reports.Fail, reports.Inconclusive, reports.Pass, reports.Skipped}, reports.Worst(v))

@@ -224,6 +224,9 @@ func outline(r *reports.Report, steps, measurements layout.Section) layout.Outli
 		}
 	}
 	unmet = layout.First(unmet, 20)
+	if advice := AllowSkipAdvice(r); advice != "" {
+		unmet = append(unmet, advice)
+	}
 	o.Add(
 		layout.Section{Heading: "Failed", Items: layout.First(failed, 20)},
 		layout.Section{Heading: "Inconclusive", Items: layout.First(doubted, 20)},
