@@ -13,5 +13,9 @@ type rightPass struct {
 func rightPasses() []rightPass {
 	return []rightPass{
 		{regexp.MustCompile(`: gather left out, with its expect$`), "the limit itself is gone"},
+		{
+			regexp.MustCompile("^(ObjectCount|apply|module|scale|limit-from-\\w+)/.*: `labelSelector: .*` became `labelSelector: "),
+			"the limit is that there be no such objects, and there are none with that other label",
+		},
 	}
 }

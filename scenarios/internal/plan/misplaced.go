@@ -25,7 +25,8 @@ func misplacedKeys(methods []framework.Method) func(t reflect.Type, key string) 
 		anyParam := slices.Contains(aroundParams, t)
 		return slices.ContainsFunc(methods, func(method framework.Method) bool {
 			param, found := paramNamed(method, key)
-			return found && (anyParam || param.Tag.Get("limit") == "true")
+			isLimit := param.Tag.Get("limit") == "true" || param.Tag.Get("limit") == "nonzero"
+			return found && (anyParam || isLimit || isParamType(method, t))
 		})
 	}
 }
@@ -41,4 +42,15 @@ func paramNamed(method framework.Method, key string) (userfile.Field, bool) {
 		}
 	}
 	return userfile.Field{}, false
+}
+
+// isParamType reports whether t is the struct of one of the method's params, into which another param may have slipped.
+func isParamType(method framework.Method, t reflect.Type) bool {
+	return slices.ContainsFunc(userfile.Fields(method.ConfigType()), func(field userfile.Field) bool {
+		inner := userfile.Elem(field.Type)
+		if inner.Kind() == reflect.Slice || inner.Kind() == reflect.Map {
+			inner = userfile.Elem(inner.Elem())
+		}
+		return inner == t
+	})
 }
