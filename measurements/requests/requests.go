@@ -19,13 +19,18 @@ import (
 // overdue is the age of a worker's last batch at which a stall could be hiding behind it.
 const overdue = 2 * sent.BatchEvery
 
+var requestLabels = []framework.Label{
+	{Name: "verb", Values: []string{"create", "delete", "get", "list", "patch", "watch"}},
+	{Name: "resource", Check: reports.CheckResourceName},
+}
+
 var (
 	latencyMetric = framework.MetricInfo{
-		Name: "latency", Unit: reports.Seconds, Better: reports.Lower, Distribution: true,
+		Name: "latency", Unit: reports.Seconds, Better: reports.Lower, Distribution: true, Labels: requestLabels,
 		Doc: "From the planned send to the end of the reply, by verb and resource.",
 	}
 	serviceMetric = framework.MetricInfo{
-		Name: "service", Unit: reports.Seconds, Better: reports.Lower, Distribution: true,
+		Name: "service", Unit: reports.Seconds, Better: reports.Lower, Distribution: true, Labels: requestLabels,
 		Doc: "From the real send to the end of the reply, by verb and resource.",
 	}
 	requestsMetric = framework.MetricInfo{
@@ -33,8 +38,9 @@ var (
 		Doc: "Requests that have ended.",
 	}
 	errorsMetric = framework.MetricInfo{
-		Name: "errors", Unit: reports.Count, Better: reports.Lower,
-		Doc: "Failed attempts, retried or not, by the label code. The code is none if there was no reply.",
+		Name: "errors", Unit: reports.Count, Better: reports.Lower, Adds: true,
+		Labels: []framework.Label{{Name: "code", Check: reports.CheckStatusCode}},
+		Doc:    "Failed attempts, retried or not, by the label code. The code is none if there was no reply.",
 	}
 	retriesMetric = framework.MetricInfo{
 		Name: "retries", Unit: reports.Count, Better: reports.Lower,
@@ -69,7 +75,8 @@ func Methods() []framework.Method {
 			latencyMetric, serviceMetric, requestsMetric, errorsMetric, retriesMetric,
 			starvedMetric, bytesMetric, rateMetric, achievedMetric,
 		},
-		NeedsStart: true,
+		NeedsStart:   true,
+		MeasuresLoad: true,
 	}, func() *latency { return &latency{} })}
 }
 

@@ -45,6 +45,11 @@ steps:
       timeout: {{DefaultParam .CleanUpLimit "1m"}}
 - name: Create the objects
   apply: {path: "{{$manifest}}"}
+{{if eq $manifest "deployment.yaml"}}
+- name: Wait for the rollout
+  measurements:
+  - {method: ReplicaExpectations, params: {kind: Deployment, namespace: hygiene-1, name: web}}
+{{end}}
 - name: Let the controller settle
   sleep: {{DefaultParam .Settle "5s"}}
 - name: Start counting writes

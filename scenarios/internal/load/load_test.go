@@ -168,6 +168,30 @@ func TestASlowServerFailsAndAStarvedGeneratorIsInconclusive(t *testing.T) {
 	})
 }
 
+func TestALoadThatTheServerHoldsUpToItsEndMissesItsRate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, frozen(5*time.Second, time.Minute), idle)
+		ctx, stop := context.WithTimeout(t.Context(), 10*time.Second)
+		defer stop()
+		r.meter.Stream("reads").Steady(ctx, 100, 0, 1, r.mix.Action(t.Context()))
+		r.near(r.judge(reports.Fail, "the server held its requests up"), "rate.achieved", 0.5)
+	})
+}
+
+func TestATokenBucketMissesItsRateOnlyOnASlowServer(t *testing.T) {
+	// With 256 actions under way, a server that takes 5.12 s serves 50 a second.
+	for takes, want := range map[time.Duration]reports.Verdict{2 * time.Second: reports.Pass, 5120 * ms: reports.Fail} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, taking(takes), idle)
+			result := r.meter.Stream("phase").Run(t.Context(), pacing.Bucket(100, 1), 5000, r.mix.Action(t.Context()))
+			r.judge(want, "")
+			if want == reports.Fail && math.Abs(result.Pace.Achieved-0.5) > 0.03 {
+				t.Errorf("got %+v", result.Pace)
+			}
+		})
+	}
+}
+
 func TestRefusalsAreCountedAndNotRetried(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var served atomic.Int64

@@ -56,6 +56,12 @@ func (s *Stream) Run(ctx context.Context, pace pacing.Pace, n int, action Action
 	pace = pace.ForShard(s.shard)
 	stats := pace.Run(ctx, n, func(turn pacing.Turn) { action(turn.Index, s.begin(turn)) })
 
+	if stats.Lost > notablyLate {
+		s.pace.Scheduled = true
+		s.pace.Behind = true
+		s.pace.Starved = s.pace.Starved || !stats.MostlyHeld
+		s.pace.Achieved = 1 - float64(stats.Lost)/float64(stats.Took)
+	}
 	planned := pace.Count(n)
 	if errors.Is(context.Cause(ctx), errOverrun) && stats.Started < planned {
 		s.pace.Behind = true

@@ -63,6 +63,11 @@ type Stats struct {
 	Asked, Achieved float64
 	// Late is how far behind its schedule the last action started.
 	Late time.Duration
+	// Took runs from the load's start to its last turn.
+	Took time.Duration
+	// Lost is the part of Took that holds cost the load, and that no started turn shows as its delay:
+	// the wait of a last turn that never started, or the time in which a token bucket overflowed.
+	Lost time.Duration
 	// MostlyHeld is [Delay.MostlyHeld] of the last turn, whether or not that turn started.
 	MostlyHeld bool
 }
@@ -83,7 +88,15 @@ func (p Pace) Run(ctx context.Context, n int, action func(Turn)) Stats {
 		}
 	}
 	run.pool.wait()
-	return Stats{Started: run.started, Asked: p.asked, Achieved: run.achieved(), Late: run.late, MostlyHeld: run.delay.MostlyHeld()}
+	return Stats{
+		Started:    run.started,
+		Asked:      p.asked,
+		Achieved:   run.achieved(),
+		Late:       max(run.late, run.lost),
+		Took:       run.now.Sub(began),
+		Lost:       run.lost,
+		MostlyHeld: run.delay.MostlyHeld() || p.bucket != nil && run.lost > 0,
+	}
 }
 
 // pacer is one run of a Pace.
@@ -100,6 +113,7 @@ type pacer struct {
 	delay   Delay
 	late    time.Duration
 
+	lost    time.Duration
 	started int
 	// The achieved rate is taken from the first start to the start of the last burst, before which gaps actions started.
 	firstStart, lastBurst time.Time
@@ -115,17 +129,29 @@ func (p *pacer) take(ctx context.Context, i int) bool {
 	turn.Delay = p.delay
 	started, held := p.pool.start(ctx, turn, p.now)
 	if held {
-		p.delay.addHold(p.tick())
+		hold := p.tick()
+		p.delay.addHold(hold)
+		p.lost += p.overflow(hold)
 	} else {
 		p.delay.addStall(p.tick())
 	}
 	if p.offset != nil {
 		p.late = p.now.Sub(turn.Planned)
 	}
-	if started {
-		p.count(i)
+	if !started {
+		p.lost = max(p.lost, p.late)
+		return false
 	}
-	return started
+	p.count(i)
+	return true
+}
+
+// overflow returns for how much of a hold that has just ended the token bucket was full. A bucket never makes that time up.
+func (p *pacer) overflow(hold time.Duration) time.Duration {
+	if p.bucket == nil || p.bucket.TokensAt(p.now) < float64(p.bucket.Burst()) {
+		return 0
+	}
+	return max(hold-seconds(1/p.asked), 0)
 }
 
 // plan returns the i-th turn, and when it is due. A turn is due later than planned while the pacer catches up.

@@ -301,9 +301,55 @@ func TestLoadThatWouldTestNothingFails(t *testing.T) {
 		"requests: {rate: 5, duration: 1s, mix: [{verb: list, kind: ConfigMap, labelSelector: a=b}]}":         "selects nothing: there is no ConfigMap $NS/*",
 		"requests: {rate: 5, duration: 1s, mix: [{verb: list, kind: ConfigMap, fieldSelector: data.a=b}]}":    "data.a",
 		"requests: {rate: 1, duration: 1s, mix: [{verb: list, kind: ConfigMap, resourceVersion: not-valid}]}": "1 of 1 reads failed",
+		"requests: {rate: 5, duration: 1s, mix: [{verb: list, kind: ConfigMap}, {verb: list, kind: Secret}]}": "selects nothing: there is no Secret $NS/*",
 		"churn: {kind: ConfigMap, name: theirs, rate: 5, duration: 1s}":                                       "none is a live object that this run created",
 	} {
 		b.run(head+"steps:\n- "+step, reports.Fail, "scenario.yaml:6", want)
+	}
+}
+
+func TestALoadThatWasNotMadeIsNoPass(t *testing.T) {
+	t.Parallel()
+	const reads = "- requests: {rate: 10, duration: 1s, mix: [{verb: get, kind: ConfigMap, name: a-0}]}\n"
+	const lists = "- requests: {rate: 10, background: true, mix: [{verb: list, kind: ConfigMap, labelSelector: x=z}]}\n"
+	const churn = "- churn: {kind: ConfigMap, rate: 1000/s, duration: 100ms}\n"
+	limit := func(line string) string {
+		return "measurements: [{method: RequestLatency, expect: ['" + line + "']}]\n"
+	}
+	for name, c := range map[string]struct{ measurements, steps, unmet string }{
+		"reads fail":                {"", reads, "2 of 10 reads failed: 2 got 500"},
+		"as the scenario allows":    {limit("errors == 2"), reads, ""},
+		"churn is too slow":         {"", churn, "actions were given up"},
+		"as the scenario expects":   {limit("rate.achieved < 50%"), churn, ""},
+		"a phase misses its own":    {"", phase("0", "b", "cm.yaml", ""), "it had nothing to create, update or delete"},
+		"a list stays empty":        {"", lists + "- sleep: 1s\n", "the read selects nothing"},
+		"a list fills, and empties": {"", lists + phase("1", "z", "z.yaml", "") + "- sleep: 3s\n" + phase("0", "z", "z.yaml", ""), ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := newBench(t)
+			b.write("z.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {labels: {x: z}}}")
+			var gets atomic.Int64
+			b.answering(func(r *http.Request) int {
+				isRead := r.Method == http.MethodGet && !strings.Contains(r.Header.Get("Accept"), "as=")
+				switch {
+				case path.Base(r.URL.Path) != "a-0":
+				case r.Method == http.MethodDelete:
+					time.Sleep(200 * time.Millisecond)
+				case isRead && gets.Add(1) <= 2:
+					return http.StatusInternalServerError
+				}
+				return 0
+			})
+			text := head + c.measurements + "setup:\n" + phase("1", "a", "cm.yaml", "") + "steps:\n" + c.steps
+			if c.unmet == "" {
+				b.run(text, reports.Pass)
+				return
+			}
+			report := b.run(text, reports.Inconclusive, "scenario.yaml:8", c.unmet)
+			if unmet := report.UnmetClaims(); len(unmet) != 1 || unmet[0].Kind != reports.LoadClaim {
+				t.Errorf("the unmet claims are %+v", unmet)
+			}
+		})
 	}
 }
 

@@ -56,6 +56,7 @@ func (ch *Churn) Check(c *Check) (string, Action) {
 	ch.Kind = target.Kind
 	ch.Namespace = target.Namespace
 	name := strings.TrimSpace("churn "+ch.Kind+" "+ch.Name+ch.LabelSelector) + " at " + reports.PerSecond.Format(ch.perSecond)
+	ch.claim = c.Claim(reports.LoadClaim, name)
 	plan := &churning{Target: ch.Target, Schedule: ch.Schedule}
 	if ch.Written == nil {
 		recreated := stateOf[recreatedKinds](c)

@@ -59,7 +59,7 @@ func (ch *churning) Do(ctx context.Context, r *Run) error {
 			ch.report(r, result.Result)
 			err = cmp.Or(err, result.Err)
 		}
-		return cmp.Or(err, context.Cause(ctx))
+		return ch.finish(ctx, r, cmp.Or(err, context.Cause(ctx)))
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/plimsoll/plimsoll/internal/userfile"
+	"github.com/plimsoll/plimsoll/scenarios/internal/claims"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
 	"github.com/plimsoll/plimsoll/scenarios/internal/source"
 )
@@ -85,6 +86,7 @@ type PlannedPhase struct {
 	TuningSet *TuningSet
 	Bundle    []*Entry
 
+	claim *claims.Claim
 	// recreated is filled by the checks of churn steps, which may come later.
 	recreated *recreatedKinds
 }

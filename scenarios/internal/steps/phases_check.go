@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/plimsoll/plimsoll/internal/userfile"
+	"github.com/plimsoll/plimsoll/internal/wording"
+	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
 	"github.com/plimsoll/plimsoll/scenarios/internal/source"
 )
@@ -49,9 +51,19 @@ func (phases Phases) Check(c *Check) (string, Action) {
 				names = append(names, entry.Basename)
 			}
 		}
+		planned.claim = c.Claims.Add(reports.LoadClaim, phase.At, phase.describe())
 		load = append(load, planned)
 	}
 	return "phases " + strings.Join(names, ", "), load
+}
+
+// describe names the phase in the list of claims.
+func (phase *Phase) describe() string {
+	var names []string
+	for _, entry := range phase.Bundle {
+		names = append(names, entry.Basename)
+	}
+	return fmt.Sprintf("phase to %d of %s", phase.ReplicasPerNamespace, wording.Some(names, 3, ", "))
 }
 
 // check checks all of a phase but its bundle's entries, and reports whether it found no mistake.
@@ -167,7 +179,7 @@ func (entry *BundleEntry) check(c *Check, earlier *checkedPhases, phase *Planned
 	if e.Kinds == nil && deletes {
 		c.Failf(entry.At, "the kind of %s is not known: give the templateFillMap that sets it", file)
 	} else if e.Kinds == nil {
-		c.Warn(entry.At.Errorf("%s gives no object here, so the entry does nothing", file))
+		c.Warnf(entry.At, "%s gives no object here, so the entry does nothing", file)
 	}
 	earlier.entries[key] = entryState{phase.Replicas, e.Kinds}
 	return e

@@ -54,9 +54,34 @@ func (phases Load) Do(ctx context.Context, r *Run) error {
 		rates[i] = rateOf(r, result.Result)
 		rates[i].TuningSet = runs[i].TuningSet.Name
 		problems = append(problems, runs[i].At.Wrap(result.Err))
+		runs[i].settleClaim(r, result)
 	}
 	r.Record(func(_ *reports.Report, step *reports.Step) { step.Rates = rates })
 	return errors.Join(append(problems, ctx.Err())...)
+}
+
+// settleClaim meets the phase's claim if every action succeeded, at the phase's rate.
+func (p *phaseRun) settleClaim(r *Run, result LoadResult) {
+	switch {
+	case result.Err != nil:
+		r.Evidence.Miss(p.claim, "an action failed")
+	case result.Started < p.timing.Actions:
+		r.Evidence.Miss(p.claim, fmt.Sprintf("only %d of its %d actions started", result.Started, p.timing.Actions))
+	default:
+		checkRateClaim(r, p.claim, result.Result)
+		r.Evidence.Meet(p.claim)
+	}
+}
+
+// settleIdleClaim settles the claim of a phase that has no action. That is in order for a phase that tidies up,
+// and ClusterLoader2's files often scale a count down to zero.
+func (p *PlannedPhase) settleIdleClaim(r *Run) {
+	adopts := slices.ContainsFunc(p.Bundle, func(e *Entry) bool { return e.Adopt != nil })
+	if r.TearingDown || adopts || !r.Strict {
+		r.Evidence.Meet(p.claim)
+		return
+	}
+	r.Evidence.Miss(p.claim, "it had nothing to create, update or delete: a phase deletes only what an earlier phase made under the same basename")
 }
 
 // runPhases has the workers send the phases' load, or else sends it from this process.
@@ -81,9 +106,12 @@ func (s *phaseState) planAll(ctx context.Context, r *Run, phases Load) ([]*phase
 	var problems []error
 	for _, phase := range phases {
 		run, err := s.plan(ctx, r, phase)
-		if err != nil {
+		switch {
+		case err != nil:
 			problems = append(problems, phase.At.Wrap(err))
-		} else if run.timing.Actions > 0 {
+		case run.timing.Actions == 0:
+			phase.settleIdleClaim(r)
+		default:
 			runs = append(runs, run)
 		}
 	}

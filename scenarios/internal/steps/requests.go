@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
@@ -64,6 +65,13 @@ type Watchers struct {
 
 // Check implements [Kind].
 func (q *Requests) Check(c *Check) (string, Action) {
+	name := q.check(c)
+	q.claim = c.Claim(reports.LoadClaim, name)
+	return name, q
+}
+
+// check returns the step's name.
+func (q *Requests) check(c *Check) string {
 	q.checkDuration(c, "requests")
 	weights, watches := 0.0, 0
 	for _, read := range q.Mix {
@@ -80,13 +88,13 @@ func (q *Requests) Check(c *Check) (string, Action) {
 		watches += *w.Count
 	}
 	if len(q.Mix) == 0 && q.Rate == "" && watches > 0 {
-		return fmt.Sprintf("requests: %d watches", watches), q
+		return fmt.Sprintf("requests: %d watches", watches)
 	}
 	q.checkRate(c, "requests")
 	if weights == 0 {
 		c.Failf(c.Source.Of("requests", "mix"), "the mix selects nothing: give it a read with a weight above zero")
 	}
-	return "requests at " + reports.PerSecond.Format(q.perSecond), q
+	return "requests at " + reports.PerSecond.Format(q.perSecond)
 }
 
 func (s *Selecting) check(c *Check, at Position) {
@@ -145,17 +153,53 @@ func (q *Requests) Do(ctx context.Context, r *Run) error {
 		return err
 	}
 	return q.run(ctx, r, func(ctx context.Context) error {
+		checkLists := q.followEmptyLists(ctx, r, reads.Mix)
 		results, err := await(ctx)
+		checkLists()
 		if len(results) > 0 {
 			q.report(r, results[0].Result)
-			err = cmp.Or(err, failedReads(r, results[0].Result))
+			err = cmp.Or(err, q.failedReads(r, results[0].Result))
 		}
-		return cmp.Or(err, ctx.Err())
+		return q.finish(ctx, r, cmp.Or(err, ctx.Err()))
 	})
 }
 
-// failedReads returns an error if every read failed. If only some failed, it warns, and leaves the verdict to RequestLatency.
-func failedReads(r *Run, result load.Result) error {
+// followEmptyLists watches for the first object of each list that selected nothing at the start.
+// Call check when the load has ended. It misses the step's claim if a list never had anything to select.
+func (q *Requests) followEmptyLists(ctx context.Context, r *Run, mix []resolvedRead) (check func()) {
+	ended := make(chan struct{})
+	watching, stop := context.WithCancel(ctx)
+	var following sync.WaitGroup
+	for _, read := range mix {
+		if !read.startedEmpty {
+			continue
+		}
+		following.Go(func() {
+			from := read.From
+			selector := objects.Selector{Labels: from.Query.Get("labelSelector")}
+			_, err := r.Client.Quiet().Await(watching, from.Kind, from.Namespace, selector, func(p objects.Present) bool { return len(p) > 0 })
+			if err == nil {
+				return
+			}
+			// The watch may have been refused, or may not have shown the latest objects yet.
+			<-ended
+			last, cancel := r.Ending(kube.DefaultRetryTime)
+			defer cancel()
+			if err := checkListSelects(last, r.Client, from); err != nil {
+				r.Evidence.Miss(q.claim, from.At.Wrap(err).Error())
+			}
+		})
+	}
+	return func() {
+		stop()
+		close(ended)
+		following.Wait()
+	}
+}
+
+// failedReads returns an error if every read failed.
+// If only some failed, it misses the step's claim, unless the scenario has its own limit on errors.
+func (q *Requests) failedReads(r *Run, result load.Result) error {
 	var counts []string
 	failed := 0
 	for _, code := range slices.Sorted(maps.Keys(result.Errors)) {
@@ -170,7 +214,9 @@ func failedReads(r *Run, result load.Result) error {
 	switch {
 	case failed == 0:
 	case failed < result.Started:
-		r.Warnf("step %q: %v", r.Step, err)
+		if !q.claim.HasOwnLimit("errors") {
+			r.Evidence.Miss(q.claim, err.Error()+" (a limit on RequestLatency's errors can allow that)")
+		}
 	case result.Errors[sent.NoReply] == failed:
 		return fmt.Errorf("%w: %w", kube.ErrNoAnswer, err)
 	default:
@@ -198,26 +244,17 @@ func (q *Requests) resolve(ctx context.Context, r *Run) (*readShare, error) {
 }
 
 func (q *Requests) resolveMix(ctx context.Context, r *Run) (mix []resolvedRead, err error) {
-	var emptyLists []error
 	for _, read := range q.Mix {
 		if *read.Weight == 0 {
 			continue
 		}
 		resolved, err := read.resolve(ctx, r.Client)
-		if errors.Is(err, errNoMatch) && read.Verb == "list" {
-			emptyLists = append(emptyLists, read.At.Wrap(err))
-		} else if err != nil {
+		// In the background, later steps may create what is listed.
+		resolved.startedEmpty = q.Background && read.Verb == "list" && errors.Is(err, errNoMatch)
+		if err != nil && !resolved.startedEmpty {
 			return nil, read.At.Wrap(err)
 		}
 		mix = append(mix, resolved)
-	}
-	switch {
-	case len(emptyLists) == 0:
-	case q.Background: // later steps may create what is listed
-	case len(emptyLists) == len(mix):
-		return nil, errors.Join(emptyLists...)
-	default:
-		r.Warnf("%v", emptyLists[0])
 	}
 	return mix, nil
 }

@@ -37,6 +37,8 @@ type resolvedRead struct {
 	From   collection
 	Names  []string
 	Weight float64
+	// startedEmpty marks a list that selected nothing when the step began.
+	startedEmpty bool
 }
 
 // resolvedWatch is Count watches.

@@ -2,17 +2,23 @@ package steps
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/plimsoll/plimsoll/framework/sent"
 	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/scenarios/internal/claims"
 	"github.com/plimsoll/plimsoll/scenarios/internal/load"
 )
 
 // MaxRate is the highest rate of a step, per second.
 const MaxRate = 1_000_000
+
+// lateAllowance is how late a load may end and still count as made, however short it is.
+const lateAllowance = 2 * time.Second
 
 // Schedule is when a requests or a churn step acts.
 type Schedule struct {
@@ -21,6 +27,7 @@ type Schedule struct {
 	Background bool          `json:"background" doc:"Go on to the next step at once. Measurements at the top level are gathered after it has ended."`
 
 	perSecond float64
+	claim     *claims.Claim
 }
 
 func (s *Schedule) checkDuration(c *Check, key string) {
@@ -63,29 +70,53 @@ func (s *Schedule) run(ctx context.Context, r *Run, work func(context.Context) e
 	return nil
 }
 
-// report records how a step's one load went. A load that the run itself could not deliver has tested nothing.
+// report records how a step's one load went, and misses the step's claim if the load missed its rate.
 func (s *Schedule) report(r *Run, result load.Result) {
 	rate := rateOf(r, result)
 	r.Record(func(_ *reports.Report, step *reports.Step) { step.Rates = []reports.Rate{rate} })
-	if result.Pace.Starved && result.Pace.MissedRate() {
-		r.Doubt(fmt.Sprintf("step %q: the load generator could not keep up with %s", r.Step, reports.PerSecond.Format(rate.Asked)))
+	checkRateClaim(r, s.claim, result)
+}
+
+// finish meets the step's claim if the load ran to its end with no error. It returns the step's error.
+func (s *Schedule) finish(ctx context.Context, r *Run, err error) error {
+	cutShort := s.Duration > 0 && ctx.Err() != nil
+	failed := err != nil && !errors.Is(err, context.Cause(ctx)) && !errors.Is(err, ctx.Err())
+	if !cutShort && !failed {
+		r.Evidence.Meet(s.claim)
+	}
+	return err
+}
+
+// checkRateClaim misses a load's claim if the load was not made at its rate, unless the scenario has its own limit on the rate.
+func checkRateClaim(r *Run, claim *claims.Claim, result load.Result) {
+	hiccup := result.Pace.Unsent == 0 && result.Late <= lateAllowance
+	switch {
+	case result.Started == 0:
+		r.Evidence.Miss(claim, "it was stopped before its first action")
+	case result.Pace.MissedRate() && !hiccup && !claim.HasOwnLimit("rate.achieved"):
+		r.Evidence.Miss(claim, fmt.Sprintf("it reached only %s of its rate, as %s (a limit on RequestLatency's rate.achieved can allow that)",
+			reports.Ratio.Format(result.Pace.Achieved), whyBehind(result.Pace)))
 	}
 }
 
-// rateOf gives a load's entry in the report, and warns if it fell behind.
+func whyBehind(pace sent.Pace) string {
+	cause := "the server held its requests up"
+	if pace.Starved {
+		cause = "the load generator could not keep up"
+	}
+	if pace.Unsent > 0 {
+		cause += fmt.Sprintf(", and %d actions were given up", pace.Unsent)
+	}
+	return cause
+}
+
+// rateOf gives a load's entry in the report, and warns if the load fell behind.
 func rateOf(r *Run, result load.Result) reports.Rate {
 	pace := result.Pace
 	if pace.Behind {
-		cause := "the server held its requests up"
-		if pace.Starved {
-			cause = "the load generator was short of CPU"
-		}
-		if pace.Unsent > 0 {
-			cause += fmt.Sprintf(", and %d actions were given up", pace.Unsent)
-		}
 		r.Warnf("step %q fell %s behind its schedule: it reached %s of the %s asked for, as %s",
 			r.Step, reports.Seconds.Format(result.Late.Seconds()),
-			reports.PerSecond.Format(result.Achieved), reports.PerSecond.Format(result.Asked), cause)
+			reports.PerSecond.Format(result.Achieved), reports.PerSecond.Format(result.Asked), whyBehind(pace))
 	}
 	return reports.Rate{
 		Actions: result.Started, Asked: result.Asked, Achieved: result.Achieved,

@@ -2,45 +2,42 @@ package steps
 
 import (
 	"testing"
+	"time"
 
 	"github.com/plimsoll/plimsoll/framework/sent"
-	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/scenarios/internal/claims"
 	"github.com/plimsoll/plimsoll/scenarios/internal/load"
+	"github.com/plimsoll/plimsoll/scenarios/internal/pacing"
 )
 
-// doubtCounter is a host that counts a step's warnings and doubts.
-type doubtCounter struct {
-	Host
-	warnings, doubts int
-}
-
-func (h *doubtCounter) Warnf(string, ...any) { h.warnings++ }
-
-func (h *doubtCounter) Doubt(string) { h.doubts++ }
-
-func (*doubtCounter) Record(func(*reports.Report, *reports.Step)) {}
-
-func TestOnlyARateThatTheGeneratorMissedLeavesTheRunInDoubt(t *testing.T) {
-	onTime := sent.Pace{Achieved: 1}
+func TestALoadMissesItsClaimOnlyIfItMissedItsRate(t *testing.T) {
+	shard := func(late time.Duration, achieved float64, unsent int) load.Result {
+		pace := sent.Pace{Behind: late > time.Second, Achieved: achieved, Unsent: unsent}
+		return load.Result{Stats: pacing.Stats{Started: 10, Late: late}, Pace: pace}
+	}
+	onTime, slightlyLate, slow := shard(0, 1, 0), shard(5*time.Second, 0.99, 0), shard(5*time.Second, 0.9, 0)
 	for name, c := range map[string]struct {
-		shards           []sent.Pace
-		warnings, doubts int
+		shards    []load.Result
+		ownLimits []string
+		missed    bool
 	}{
-		"on time":                  {[]sent.Pace{onTime, onTime}, 0, 0},
-		"a short stall, long load": {[]sent.Pace{onTime, {Behind: true, Starved: true, Achieved: 0.99}}, 1, 0},
-		"a slow server":            {[]sent.Pace{onTime, {Behind: true, Achieved: 0.5}}, 1, 0},
-		"one worker missed its rate": {[]sent.Pace{
-			{Behind: true, Starved: true, Achieved: 0.99}, {Behind: true, Starved: true, Achieved: 0.9}, onTime,
-		}, 1, 1},
+		"on time":                    {shards: []load.Result{onTime, onTime}},
+		"a hiccup in a short load":   {shards: []load.Result{shard(1500*time.Millisecond, 0.4, 0)}},
+		"a stall in a long load":     {shards: []load.Result{onTime, slightlyLate}},
+		"one worker missed its rate": {shards: []load.Result{slightlyLate, slow, onTime}, missed: true},
+		"actions were given up":      {shards: []load.Result{shard(1500*time.Millisecond, 0.5, 10)}, missed: true},
+		"no action started":          {shards: []load.Result{{}}, missed: true},
+		"a limit on the rate":        {shards: []load.Result{slow}, ownLimits: []string{"rate.achieved"}},
+		"a limit on something else":  {shards: []load.Result{slow}, ownLimits: []string{"errors"}, missed: true},
 	} {
 		var whole load.Result
-		for _, pace := range c.shards {
-			whole.Merge(&load.Result{Pace: pace})
+		for _, part := range c.shards {
+			whole.Merge(&part)
 		}
-		host := &doubtCounter{}
-		new(Schedule).report(NewRun(host, &Settings{}, &Connection{}, name), whole)
-		if host.warnings != c.warnings || host.doubts != c.doubts {
-			t.Errorf("%s: %d warnings and %d doubts, want %d and %d", name, host.warnings, host.doubts, c.warnings, c.doubts)
+		evidence := &claims.Evidence{}
+		checkRateClaim(NewRun(nil, &Settings{Evidence: evidence}, &Connection{}, name), &claims.Claim{OwnLimits: c.ownLimits}, whole)
+		if evidence.AnyMissed() != c.missed {
+			t.Errorf("%s: missed is %t", name, evidence.AnyMissed())
 		}
 	}
 }
