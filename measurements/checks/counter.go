@@ -171,6 +171,10 @@ func (m *counter) Write(sheet *fold.Sheet, config CountConfig) {
 		sheet.Doubt(fmt.Sprintf("the cluster has no kind %s in %s", config.Kind, config.APIVersion))
 		return
 	}
+	nothingSeen := "no " + selection.Describe(config.Kind, config.query()) + " was seen"
+	if m.seen == 0 {
+		sheet = sheet.NeverMatched(nothingSeen)
+	}
 	// An error, or an owner that is not known yet, may hide an object that counts.
 	figure := func(info framework.MetricInfo, sure int) reports.Metric {
 		return info.Of(float64(sure), max(m.seen, 1)).Between(float64(sure), float64(sure+m.unsure+m.errors.Count))
@@ -183,7 +187,7 @@ func (m *counter) Write(sheet *fold.Sheet, config CountConfig) {
 	if m.seen > 0 {
 		sheet.Max(figure(busiestMetric, m.busiest.updates))
 	} else {
-		sheet.Notef("no %s was seen", selection.Describe(config.Kind, config.query()))
+		sheet.Notef("%s", nothingSeen)
 	}
 	if g := &m.groups; g.most > 0 {
 		sheet.Max(figure(largestGroupMetric, g.most))

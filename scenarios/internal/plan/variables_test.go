@@ -35,7 +35,8 @@ func TestASlipInAVariableIsRefused(t *testing.T) {
 	}{
 		{overridden("CL2_LIMIT: 2s"), Options{}, "", passed},
 		{overridden("\nCL2_LIMT: 2s"), Options{}, `overrides.yaml:2: "CL2_LIMT" has no effect.*did you mean "CL2_LIMIT"`, refused},
-		{overridden("CL2_LIMT: 2s"), environ("CL2_LIMIT=9s"), `did you mean "CL2_LIMIT"`, refused},
+		{overridden("CL2_LIMIT: 9s"), environ("CL2_LIMT=2s"), `did you mean "CL2_LIMIT"`, refused},
+		{file(limited), Options{Environ: []string{"CL2_LIMT=2s"}, Set: []string{"CL2_LIMIT=9s"}}, "", passed},
 		{overridden("Limit: 2s"), Options{}, `did you mean "CL2_LIMIT"`, refused},
 		{overridden("# pasted\n\ufeffCL2_LIMIT: 2s"), Options{}, `overrides.yaml:2: "\\ufeffCL2_LIMIT" has no effect`, refused},
 		{overridden("CL2_LIMIT:"), Options{}, `overrides.yaml:1: "CL2_LIMIT" has no value`, refused},

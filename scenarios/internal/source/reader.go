@@ -35,6 +35,8 @@ type Reader struct {
 	seed   uint64
 	random *rand.Rand
 	folder folder
+	// file is the scenario's, once it has been located.
+	file string
 	// outside holds the variables that the user set.
 	outside map[string]any
 	// settings say where each was set, and used marks those that reached a template.
@@ -78,6 +80,7 @@ func (r *Reader) Rewind() {
 // Locate finds the scenario, from whose folder all other paths then start. A bundled one has no dir.
 func (r *Reader) Locate(pathOrName string, bundled fs.FS, bundledOnly bool) (file, dir string, err error) {
 	r.folder, file, err = locate(pathOrName, bundled, bundledOnly)
+	r.file = file
 	if err == nil && r.folder.bundled == nil {
 		dir, err = filepath.Abs(r.folder.dir)
 	}

@@ -22,6 +22,7 @@ type setting struct {
 	from settingSource
 }
 
+// settingSource is a kind of place. Each outranks those before it.
 type settingSource int
 
 const (
@@ -50,31 +51,34 @@ func (r *Reader) set(s setting, value any) {
 func (r *Reader) CheckSettings() {
 	read := slices.Sorted(maps.Keys(r.Variables()))
 	for _, s := range r.settings {
+		at := cmp.Or(s.at, Position{File: r.file})
 		report := r.Doubtf
 		if s.from == fromFlag {
 			report = r.Failf
 		}
-		meant := nearMiss(s.name, read, func(other string) bool { return r.isSetBeside(s, other) })
+		meant := nearMiss(s.name, read, func(other string) bool { return r.isSetAnyway(s, other) })
 		switch {
 		case s.name == NodesVariable:
-			report(s.at, "%s has no effect: use --nodes", s)
+			report(at, "%s has no effect: use --nodes", s)
 		case r.used[s.name] && r.outside[s.name] == nil:
-			r.Failf(s.at, "%s has no value: give it one, or leave it out to take the default", s)
+			r.Failf(at, "%s has no value: give it one, or leave it out to take the default", s)
 		case r.used[s.name]:
 		case slices.Contains(read, s.name):
-			report(s.at, "%s has no effect, as the scenario gives that variable a value of its own", s)
+			report(at, "%s has no effect, as the scenario gives that variable a value of its own", s)
 		case meant != "":
-			r.Failf(s.at, "%s has no effect, as the scenario does not read it; did you mean %q?", s, meant)
+			r.Failf(at, "%s has no effect, as the scenario does not read it; did you mean %q?", s, meant)
 		case s.from != fromEnvironment: // the environment serves many scenarios
-			report(s.at, "%s has no effect, as the scenario does not read it%s", s, userfile.Hint(s.name, read))
+			report(at, "%s has no effect, as the scenario does not read it%s", s, userfile.Hint(s.name, read))
 		}
 	}
 }
 
-// isSetBeside reports whether a variable is set in the same place as a setting, which then was not meant for it.
-func (r *Reader) isSetBeside(s setting, name string) bool {
+// isSetAnyway reports whether a setting cannot have been meant for a variable, or would not have decided it:
+// the variable is set in the same place, or in a place that outranks the setting's.
+func (r *Reader) isSetAnyway(s setting, name string) bool {
 	return slices.ContainsFunc(r.settings, func(other setting) bool {
-		return other.name == name && other.from == s.from && other.at.File == s.at.File
+		isSamePlace := other.from == s.from && other.at.File == s.at.File
+		return other.name == name && (isSamePlace || other.from > s.from)
 	})
 }
 

@@ -143,7 +143,7 @@ func (r *Reader) readSwitch(variables map[string]any, name, fallback string) {
 	if on, ok := expand.Switch(text); ok {
 		variables[name] = on
 	} else {
-		r.Failf(Position{}, "%s is a switch: write true or false", name)
+		r.Failf(Position{File: r.file}, "%s is a switch: write true or false", name)
 	}
 }
 
