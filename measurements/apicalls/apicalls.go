@@ -34,9 +34,16 @@ func (c Config) Validate() error {
 // Needs names the process that a scenario must start.
 func (c Config) Needs() framework.Needs { return framework.Needs{Process: c.Process} }
 
+var verbs = []string{"get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"}
+
 var (
 	callsMetric = framework.MetricInfo{
 		Name: "calls", Unit: reports.Count, Better: reports.Neutral,
+		Labels: []framework.Label{
+			{Name: "verb", Values: verbs},
+			{Name: "resource", Check: reports.CheckResourceName},
+			{Name: "code", Check: reports.CheckStatusCode},
+		},
 		Doc: "Requests by verb, resource and code. An expectation is about the sum of those that it matches.",
 	}
 	totalMetric = framework.MetricInfo{
@@ -81,6 +88,8 @@ type tally struct {
 	Down  bool `json:",omitempty"`
 	Calls []count
 	Bytes int64
+	// Served are the cluster's resources. They are read only at a gather.
+	Served []string `json:",omitempty"`
 }
 
 type count struct {
@@ -110,10 +119,18 @@ type counter struct {
 
 func (c *counter) Attach(sources *fold.Sources, config Config) error {
 	*c = counter{}
-	set := sources.Env().Options().Processes
+	env := sources.Env()
+	atStart := true
 	probe := fold.Probe[tally]{
 		Cumulative: true,
-		Read:       func(context.Context) (tally, error) { return read(set, config.Process), nil },
+		Read: func(ctx context.Context) (tally, error) {
+			t := read(env.Options().Processes, config.Process)
+			if t.Started && !atStart {
+				t.Served = servedResources(ctx, env.Config())
+			}
+			atStart = false
+			return t, nil
+		},
 	}
 	fold.Poll(sources, probe, func(r fold.Reading[tally]) {
 		if r.Err == nil {
@@ -167,8 +184,8 @@ func (c *counter) Write(sheet *fold.Sheet, config Config) {
 	samples := int(total)
 	all := totalMetric.Of(total, samples)
 	all.Split = map[string][]string{
-		"verb":     {"get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"},
-		"resource": {},
+		"verb":     verbs,
+		"resource": append([]string{}, c.last.Served...),
 		"code":     {},
 	}
 	sheet.Count(all, listsMetric.Of(lists, samples), writesMetric.Of(writes, samples), conflictsMetric.Of(conflicts, samples),

@@ -28,17 +28,27 @@ const (
 	collectionLimit    = 30 * time.Second
 )
 
+var callLabels = []framework.Label{
+	{Name: "verb", Values: []string{"GET", "LIST", "WATCHLIST", "POST", "PUT", "PATCH", "APPLY", "DELETE", "DELETECOLLECTION"}},
+	{Name: "resource", Check: reports.CheckResourceName},
+	{Name: "subresource"},
+	{Name: "scope", Values: []string{"resource", "namespace", "cluster"}},
+}
+
 var (
 	latencyMetric = framework.MetricInfo{
 		Name: "latency", Unit: reports.Seconds, Better: reports.Lower, Distribution: true,
-		Doc: "Call latency by the labels verb, resource, subresource and scope. Its range is the histogram's bucket.",
+		Labels: callLabels,
+		Doc:    "Call latency by the labels verb, resource, subresource and scope. Its range is the histogram's bucket.",
 	}
 	callsMetric = framework.MetricInfo{
 		Name: "calls", Unit: reports.Count,
-		Doc: "Calls, by the same labels.",
+		Labels: callLabels,
+		Doc:    "Calls, by the same labels.",
 	}
 	slowMetric = framework.MetricInfo{
 		Name: "slow_calls", Unit: reports.Count, Better: reports.Lower,
+		Labels: callLabels,
 		Doc: "Calls that took over 1s, or over 5s for a list in a namespace and 30s for a list of the cluster. It has the " +
 			"labels of latency.",
 	}

@@ -16,26 +16,36 @@ import (
 
 const usageName = "ControlPlaneUsage"
 
+var componentLabels = []framework.Label{{
+	Name:   "component",
+	Values: []string{string(clusters.APIServer), string(clusters.ControllerManager), string(clusters.Scheduler)},
+}}
+
 var (
 	cpuSecondsMetric = framework.MetricInfo{
 		Name: "cpu.seconds", Unit: reports.Seconds, Better: reports.Lower,
-		Doc: "CPU time since the start, by the label component: apiserver, controller-manager or scheduler.",
+		Labels: componentLabels,
+		Doc:    "CPU time since the start, by the label component: apiserver, controller-manager or scheduler.",
 	}
 	cpuMeanMetric = framework.MetricInfo{
 		Name: "cpu.mean", Unit: reports.Cores, Better: reports.Lower,
-		Doc: "CPU time over elapsed time, by component.",
+		Labels: componentLabels,
+		Doc:    "CPU time over elapsed time, by component.",
 	}
 	cpuMaxMetric = framework.MetricInfo{
 		Name: "cpu.max", Unit: reports.Cores, Better: reports.Lower,
-		Doc: "The highest mean between two scrapes at least a second apart, by component.",
+		Labels: componentLabels,
+		Doc:    "The highest mean between two scrapes at least a second apart, by component.",
 	}
 	memoryMetric = framework.MetricInfo{
 		Name: "memory.max", Unit: reports.Bytes, Better: reports.Lower,
-		Doc: "The most resident memory at any scrape, by component.",
+		Labels: componentLabels,
+		Doc:    "The most resident memory at any scrape, by component.",
 	}
 	restartsMetric = framework.MetricInfo{
 		Name: "restarts", Unit: reports.Count, Better: reports.Lower, Exact: true,
-		Doc: "Restarts, by component. Several between two scrapes count as one.",
+		Labels: componentLabels,
+		Doc:    "Restarts, by component. Several between two scrapes count as one.",
 	}
 )
 

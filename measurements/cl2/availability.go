@@ -10,7 +10,6 @@ import (
 	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/measurements/internal/params"
 	"github.com/plimsoll/plimsoll/measurements/readiness"
-	"github.com/plimsoll/plimsoll/reports"
 )
 
 const availabilityName = "APIAvailability"
@@ -39,10 +38,6 @@ func (c availabilityConfig) Needs() framework.Needs {
 		return skipping("control-plane hosts are not probed one by one")
 	}
 	return framework.Needs{}
-}
-
-func (c availabilityConfig) Warnings(expect []reports.Expectation) []string {
-	return readiness.Config{Period: c.PollFrequency}.Warnings(expect)
 }
 
 func availabilityMethod() framework.Method {

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -155,8 +156,8 @@ func TestRealControlPlaneMethods(t *testing.T) {
 	bundle := begin(t, env, testMetricsName, trackers)
 	calls := begin(t, env, responsivenessName, "singleResourceThreshold: 1m, enableViolations: true")
 	r := bundle.gives(reports.Pass, "", values{"restarts{component=scheduler}": 0})
-	if !strings.Contains(strings.Join(r.Notes, "\n"), "ClusterOOMsTracker is skipped") {
-		t.Errorf("notes: %q", r.Notes)
+	if !slices.ContainsFunc(r.Checks, func(c reports.Check) bool { return c.Metric == "ooms" && c.Verdict == reports.Skipped }) {
+		t.Errorf("the limit on OOM kills is not among the skips: %+v", r.Checks)
 	}
 
 	pod := &corev1.Pod{ObjectMeta: named("kube-system", ns), Spec: podOf("pause")}

@@ -12,19 +12,29 @@ import (
 )
 
 var (
-	metricLists = count("lists", reports.Neutral,
+	metricLists = requestCount("lists",
 		"List requests, by the labels code and reason. The code is none when no answer came.")
-	metricWatches = count("watches", reports.Neutral,
+	metricWatches = requestCount("watches",
 		"Watch requests, and errors inside a watch, by code and reason.")
-	metricDeletes = count("deletes", reports.Neutral,
+	metricDeletes = requestCount("deletes",
 		"Delete requests, by code and reason.")
 	metricListLatency   = latency("list_latency", "The time of a list request, by code.")
 	metricDeleteLatency = latency("delete_latency", "The time of a delete request, by code.")
 )
 
+var codeLabel = framework.Label{Name: "code", Check: reports.CheckStatusCode}
+
+func requestCount(name, doc string) framework.MetricInfo {
+	info := count(name, reports.Neutral, doc)
+	info.Adds = true
+	info.Labels = []framework.Label{codeLabel, {Name: "reason"}}
+	return info
+}
+
 func latency(name, doc string) framework.MetricInfo {
 	info := duration(name, reports.Neutral, doc)
 	info.Distribution = true
+	info.Labels = []framework.Label{codeLabel}
 	return info
 }
 

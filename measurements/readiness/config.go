@@ -16,7 +16,6 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/plimsoll/plimsoll/measurements/internal/params"
-	"github.com/plimsoll/plimsoll/reports"
 )
 
 // Config is the params of ClusterReadiness. Only Wait may be given anew at each gather.
@@ -65,19 +64,6 @@ func (c Config) Validate() error {
 		}
 	}
 	return errors.Join(problems...)
-}
-
-// Warnings names each limit on outage.max that is shorter than the period.
-func (c Config) Warnings(expect []reports.Expectation) (warnings []string) {
-	period := c.withDefaults().Period
-	for _, e := range expect {
-		belowPeriod := e.Allows(time.Nanosecond.Seconds()) && !e.Allows((period - time.Nanosecond).Seconds())
-		if e.Metric() == metricOutageMax.Name && belowPeriod {
-			warnings = append(warnings, fmt.Sprintf(
-				"an outage can break %q and still fall between two probes, which are %s apart: probe more often", e, period))
-		}
-	}
-	return warnings
 }
 
 func (c Config) withDefaults() Config {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/framework/frameworktest"
+	"github.com/plimsoll/plimsoll/reports"
 )
 
 // play feeds a cluster one probe a second: o is ready, f not ready and x offline. A dot is a second with no probe.
@@ -30,7 +31,26 @@ type played struct{ *cluster }
 
 func (played) Attach(*fold.Sources, Config) error { return nil }
 
-func (p played) Write(sheet *fold.Sheet, _ Config) { p.write(sheet.With("cluster", p.name)) }
+func (p played) Write(sheet *fold.Sheet, _ Config) {
+	p.write(sheet.With("cluster", p.name), time.Second)
+}
+
+func TestALimitFinerThanThePeriodIsNotMet(t *testing.T) {
+	probed, _ := play("oooo", 1)
+	c, m := frameworktest.New(t), fold.New("test", Config{}, played{probed})
+	c.Start(m)
+	c.Advance(time.Minute)
+	result := c.Gather(m)
+	for line, want := range map[string]reports.Verdict{"outage.max < 500ms": reports.Inconclusive, "outage.max < 2s": reports.Pass} {
+		expectation, err := reports.ParseExpectation(line)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := expectation.Check(result.Metrics); got.Verdict != want {
+			t.Errorf("%s gave %s (%s), want %s", line, got.Verdict, got.Reason, want)
+		}
+	}
+}
 
 func TestThresholds(t *testing.T) {
 	for _, tc := range []struct {

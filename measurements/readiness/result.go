@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
@@ -36,6 +37,11 @@ var (
 	}
 	metricProbes = framework.MetricInfo{
 		Name: "probes", Unit: reports.Count,
+		Adds: true,
+		Labels: []framework.Label{
+			{Name: "cluster"},
+			{Name: "state", Values: []string{string(Ready), string(NotReady), string(Offline), string(Unauthorised)}},
+		},
 		Doc: "Probes, by the label state: ready, not_ready, offline or unauthorised.",
 	}
 	metricLatency = framework.MetricInfo{
@@ -83,7 +89,7 @@ func (f *fleet) Write(sheet *fold.Sheet, _ Config) {
 	for _, c := range f.clusters {
 		own := sheet.With("cluster", c.name).From(c.session.probes)
 		if len(c.probes) > 0 {
-			c.write(own)
+			c.write(own, f.config.Period)
 			c.writeNodes(own.From(c.session.nodes))
 		}
 		if !c.member {
@@ -116,7 +122,7 @@ func (f *fleet) Write(sheet *fold.Sheet, _ Config) {
 	}
 }
 
-func (r *probeHistory) write(sheet *fold.Sheet) {
+func (r *probeHistory) write(sheet *fold.Sheet, period time.Duration) {
 	switch {
 	case r.state == Ready && r.streak > 0:
 		sheet.Current(metricReady.Of(1, 1).Between(0, 1))
@@ -133,7 +139,7 @@ func (r *probeHistory) write(sheet *fold.Sheet) {
 		availability = metricAvailability.Of(float64(r.up)/float64(watched), probes).Between(least, most)
 	}
 	sheet.Mean(availability)
-	r.writeOutages(sheet, probes)
+	r.writeOutages(sheet, probes, period)
 
 	for _, state := range []State{Ready, NotReady, Offline, Unauthorised} {
 		sheet.With("state", string(state)).Given(metricProbes.Of(float64(r.probes[state]), probes))
@@ -142,7 +148,7 @@ func (r *probeHistory) write(sheet *fold.Sheet) {
 	sheet.Series(metricReady, &r.timeline)
 }
 
-func (r *probeHistory) writeOutages(sheet *fold.Sheet, probes int) {
+func (r *probeHistory) writeOutages(sheet *fold.Sheet, probes int, period time.Duration) {
 	counts := []reports.Metric{metricTransitions.Of(float64(r.transitions), probes), metricOutages.Of(float64(r.outages), probes)}
 	for _, m := range counts {
 		if r.unwatched > 0 {
@@ -165,7 +171,9 @@ func (r *probeHistory) writeOutages(sheet *fold.Sheet, probes int) {
 		longest = r.longestWithStreak(r.last.Ended)
 		most = math.Inf(1)
 	}
-	sheet.Max(metricOutageMax.Of(longest.Seen.Seconds(), probes).Between(longest.Least.Seconds(), most))
+	outageMax := metricOutageMax.Of(longest.Seen.Seconds(), probes).Between(longest.Least.Seconds(), most)
+	outageMax.Resolution = period.Seconds() // a shorter outage can fall between two probes
+	sheet.Max(outageMax)
 }
 
 func (c *cluster) writeNodes(sheet *fold.Sheet) {

@@ -76,7 +76,9 @@ func (s *Share) count(p probe) {
 func (s *Share) Report(sheet *fold.Sheet, percent float64) {
 	share := float64(s.good) / float64(s.probes)
 	sheet.Mean(shareMetric.Of(share, s.probes))
-	sheet.Max(failedRunsMetric.Of(s.longest.Seconds(), s.probes))
+	outageMax := failedRunsMetric.Of(s.longest.Seconds(), s.probes)
+	outageMax.Resolution = s.period.Seconds() // a shorter outage can fall between two probes
+	sheet.Max(outageMax)
 	if float64(s.good)*100 < percent*float64(s.probes) {
 		sheet.Decide(shareMetric.Name, reports.Fail, fmt.Sprintf("expected an availability of %v%%, found %s: %d of %d probes failed",
 			percent, reports.Ratio.Format(share), s.probes-s.good, s.probes))

@@ -59,6 +59,12 @@ func (c ScrapeConfig) Validate() error {
 	return errors.Join(problems...)
 }
 
+// HasMetric reports whether a name is that of one of the config's metrics, or of a figure of one.
+func (c ScrapeConfig) HasMetric(name string) bool {
+	family, _, _ := strings.Cut(name, ".")
+	return slices.Contains(c.Metrics, family)
+}
+
 func scrapeMethod() framework.Method {
 	return fold.Define[ScrapeConfig](framework.Method{
 		Name: scrapeName,
@@ -305,11 +311,13 @@ func (m *scraper) writeIncreases(sheet *fold.Sheet, name string) (served bool) {
 			sheet.Doubt(fmt.Sprintf("%[1]s is a summary, whose quantiles do not cover the run: read %[1]s_sum and %[1]s_count", name))
 		case scrape.KindHistogram:
 			sheet.Current(s.Buckets.Metrics(figure(s, "", unitOf(name), 0, 0))...)
-			sheet.Current(figure(s, ".count", reports.Count, count, int(count)))
+			sheet.Total(figure(s, ".count", reports.Count, count, int(count)))
 		default:
-			sheet.Current(figure(s, ".increase", unitOf(name), count, m.rounds))
+			sheet.Total(figure(s, ".increase", unitOf(name), count, m.rounds))
 			if m.ended.After(m.began) {
-				sheet.Current(figure(s, ".rate", reports.PerSecond, count/m.ended.Sub(m.began).Seconds(), m.rounds))
+				rate := figure(s, ".rate", reports.PerSecond, count/m.ended.Sub(m.began).Seconds(), m.rounds)
+				rate.Adds = true
+				sheet.Current(rate)
 			}
 		}
 	}

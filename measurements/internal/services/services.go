@@ -30,6 +30,7 @@ const toFirstEndpoint = "a Service counts as available at its first ready endpoi
 var (
 	availableMetric = framework.MetricInfo{
 		Name: "create_to_available", Unit: reports.Seconds, Better: reports.Lower, Distribution: true,
+		Labels: []framework.Label{{Name: "type", Values: []string{"clusterip", "nodeport", "loadbalancer"}}},
 		Doc: "From a Service's first sighting to its first ready endpoint, by the label type: clusterip, nodeport or " +
 			"loadbalancer.",
 	}

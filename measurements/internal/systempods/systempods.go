@@ -198,7 +198,7 @@ func (m *Restarts) Judge(sheet *fold.Sheet, enforced bool, limitOf func(pod, con
 	}
 	sheet = sheet.From(m.pods)
 	for _, name := range slices.Sorted(maps.Keys(m.names)) {
-		sheet.With("container", name).Count(restartsMetric.Of(float64(most[name]), 1))
+		sheet.With("container", name).Max(restartsMetric.Of(float64(most[name]), 1))
 	}
 	census.Forbid(sheet, restartsMetric.Name, selection.FirstFew(over), enforced)
 }
