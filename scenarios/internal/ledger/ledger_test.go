@@ -41,7 +41,7 @@ func written(t *testing.T) (root string, l *Ledger) {
 
 func TestAnotherProcessSeesWhatIsOutstanding(t *testing.T) {
 	root, first := written(t)
-	if _, err := Open(root, "a"); !errors.Is(err, ErrRunning) {
+	if _, err := Open(root, "a"); !errors.Is(err, errRunning) {
 		t.Errorf("opening a live run's ledger gave %v", err)
 	}
 	if runs, err := Ended(root); len(runs) != 0 || err != nil {

@@ -13,8 +13,8 @@ import (
 	"github.com/plimsoll/plimsoll/internal/filelock"
 )
 
-// ErrRunning marks the ledger of a run whose process is alive.
-var ErrRunning = errors.New("it is still running")
+// errRunning marks the ledger of a run whose process is alive.
+var errRunning = errors.New("it is still running")
 
 // Open takes over the ledger of a run that has ended. Its error is fs.ErrNotExist if there is none.
 func Open(root, id string) (*Ledger, error) {
@@ -35,7 +35,7 @@ func Open(root, id string) (*Ledger, error) {
 func checkEnded(dir string) error {
 	held, err := filelock.Held(filepath.Join(dir, lockName))
 	if held {
-		return ErrRunning
+		return errRunning
 	}
 	return err
 }

@@ -73,7 +73,7 @@ func collisions() []collision {
 		{"delete", "- exec: {command: ['false']}\nteardown:\n- delete: {path: theirs.yaml}\n", reports.Fail, []string{"false"}},
 		{"delete", ownMap + "- delete: {kind: ConfigMap, name: mine}\n", reports.Pass, nil},
 		{"phases", phase("1", "a", "cm.yaml", ""), reports.Fail, []string{"ConfigMap $NS/a-0: it exists already"}},
-		{"phases", phase("0", "a", "cm.yaml", ""), reports.Pass, nil},
+		{"phases", phase("0", "a", "cm.yaml", ""), reports.Inconclusive, []string{"it had nothing to create, update or delete"}},
 		{"patch", ownMap + "- patch: {kind: ConfigMap, name: mine, patch: {data: {'n': changed}}}\n", reports.Pass, nil},
 		{"scale", applying(pausedDeployment("", "")) + "- scale: {kind: Deployment, name: web, replicas: 0}\n", reports.Pass, nil},
 		{"churn", "- churn: {kind: ConfigMap, labelSelector: app=web, rate: 5, duration: 1s}\n", reports.Fail, []string{"nothing to churn"}},
