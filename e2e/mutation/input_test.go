@@ -26,7 +26,7 @@ type scenario struct {
 
 	// oneCall marks a measurement that has no start and gather.
 	oneCall bool
-	// unjudged marks a limit that cannot be judged on the test's cluster. The run is inconclusive, and does not fail.
+	// unjudged marks a limit that the test's cluster may give no evidence on, so that the run may be inconclusive.
 	unjudged   bool
 	strictOnly bool
 	prometheus bool

@@ -47,9 +47,10 @@ func methodScenarios() []scenario {
 	return []scenario{
 		{method: "APIAvailability", params: lines("pollFrequency: 100ms"), expect: "availability < 0.5"},
 		{method: "APICalls", steps: lines(operatorStep()), params: lines("process: operator"), expect: "calls{verb=list} == 0"},
-		{method: "APIResponsiveness", steps: lines(apply(configMap)), params: lines("singleResourceThreshold: 1ns")},
+		// These two limits lie inside the server's first histogram bucket, so only a call that is slow by chance fails them.
+		{method: "APIResponsiveness", steps: lines(apply(configMap)), params: lines("singleResourceThreshold: 1ns"), unjudged: true},
 		{
-			method: "APIResponsivenessPrometheus", steps: lines(apply(configMap)),
+			method: "APIResponsivenessPrometheus", steps: lines(apply(configMap)), unjudged: true,
 			params: lines("enableViolations: true", "singleResourceThreshold: 1ns"),
 		},
 		profile("BlockProfile", "block.seconds"),
