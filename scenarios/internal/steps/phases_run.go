@@ -81,7 +81,8 @@ func (p *PlannedPhase) settleIdleClaim(r *Run) {
 		r.Evidence.Meet(p.claim)
 		return
 	}
-	r.Evidence.Miss(p.claim, "it had nothing to create, update or delete: a phase deletes only what an earlier phase made under the same basename")
+	r.Evidence.Miss(p.claim, "it had nothing to create, update or delete: "+
+		"a phase deletes only what an earlier phase made under the same basename")
 }
 
 // runPhases has the workers send the phases' load, or else sends it from this process.
