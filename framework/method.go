@@ -66,7 +66,7 @@ type ActionHandler[C any] interface {
 // A measurement that watches or polls is written as a fold, and named with fold.Define.
 //
 // The config struct C is the method's `params`. A field's `json` tag is its key, and its `doc` tag is its help.
-// Durations are time.Duration. C may be a [Validator], a [Planner], a [Warner] or a [FileReader],
+// Durations are time.Duration. C may be a [Validator], a [Planner] or a [FileReader],
 // and M may be an [ActionHandler].
 func Define[C any, M Measurement](method Method, build func(C) M) Method {
 	code := &binding.Method{

@@ -1,7 +1,5 @@
 package framework
 
-import "github.com/plimsoll/plimsoll/reports"
-
 // Needs is what a measurement's config asks of a run. It is known before any cluster starts.
 type Needs struct {
 	// Process is a process of the scenario that the measurement reads, and Port is one of its ports.
@@ -33,11 +31,6 @@ type Skip struct {
 // Planner is a config that needs something of the run.
 type Planner interface {
 	Needs() Needs
-}
-
-// Warner is a config that can tell which expectations it cannot do justice to.
-type Warner interface {
-	Warnings(expect []reports.Expectation) []string
 }
 
 // FileReader is a config whose params name files. read decodes a templated file from the scenario's folder.

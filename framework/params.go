@@ -7,7 +7,6 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework/internal/binding"
 	"github.com/plimsoll/plimsoll/framework/internal/hidden"
-	"github.com/plimsoll/plimsoll/reports"
 )
 
 // Params is a method's config, decoded and checked. Only [Method.Bind] and [Params.BindGather] make one,
@@ -134,14 +133,6 @@ func (p Params) Needs() Needs {
 		return planner.Needs()
 	}
 	return Needs{}
-}
-
-// Warnings names the expectations that the config cannot do justice to.
-func (p Params) Warnings(expect []reports.Expectation) []string {
-	if warner, ok := p.Config().(Warner); ok {
-		return warner.Warnings(expect)
-	}
-	return nil
 }
 
 // New returns the measurement with these params, not yet started. p must not be the zero value.

@@ -91,6 +91,12 @@ func (p limitParam) turnedOff() bool {
 // checkLimitValues refuses a limit that has lost its value.
 // ClusterLoader2's configs write 0 or "" on purpose, for no limit, and leave the name of a file empty.
 func (l *loader) checkLimitValues(m mention) {
+	for _, field := range paramFields(m.Method) {
+		param := m.written.GetFold(field.Key)
+		if param != nil && isEmpty(param) && limitKindOf(m.Method, field) == limitSwitch {
+			l.Failf(param.At, "%s has no value: write true or false", param.Key)
+		}
+	}
 	for _, param := range limitParams(m.Method, m.written) {
 		switch {
 		case param.IsNull() && !param.isText, l.Strict && isEmpty(param.Node):
@@ -109,7 +115,7 @@ func (l *loader) enforceLimits(method framework.Method, params *userfile.Node) *
 	}
 	enforced := params.Copy()
 	for _, field := range paramFields(method) {
-		if limitKindOf(method, field) != limitSwitch || !params.GetFold(field.Key).IsNull() {
+		if limitKindOf(method, field) != limitSwitch || params.GetFold(field.Key) != nil {
 			continue
 		}
 		only := tagOf(method, field, "enforces")
@@ -117,7 +123,6 @@ func (l *loader) enforceLimits(method framework.Method, params *userfile.Node) *
 			return p.kind != timeoutLimit && (only == "" || strings.EqualFold(p.Key, only))
 		})
 		if hasLimit {
-			enforced.Remove(field.Key)
 			enforced.Put(field.Key, &userfile.Node{At: params.At, Kind: userfile.Scalar, Text: "true"})
 		}
 	}

@@ -16,6 +16,7 @@ func TestNoSlipLosesALimit(t *testing.T) {
 	for want, each := range map[string][]string{
 		"s.yaml:\\d: count has no value":          {"method: Count, params: {count: }"},
 		"count has no effect, as Count was start": {start, start + ", params: {count: 2}", gather},
+		"threshold has no value":                  {"method: Cloud, params: {threshold: }"},
 		"Count reads count only at start":         {start, gather + ", params: {count: 2}"},
 		"expect is never checked at stop":         {"method: Latency, action: start", "method: Latency, action: stop, expect: valid > 0"},
 		"action is start here, but gather":        {start + ", params: {action: gather}"},
@@ -81,6 +82,7 @@ func TestASettingThatCouldChangeTheVerdictMustHaveAnEffect(t *testing.T) {
 		options Options
 		want    string
 	}{
+		{files{"s.yaml": "apiVersion:\n" + nap}, Options{}, `s.yaml:1: apiVersion is ""`},
 		{files{"s.yaml": "steps: [module: {path: m.yaml}]", "m.yaml": strict + nap}, Options{}, "m.yaml:1: apiVersion has no effect"},
 		{strictFile("chaosMonkey: {excludedNodes: {a: {}}}\n" + nap), Options{}, "s.yaml:2: excludedNodes has no effect"},
 		{strictFile("namespace: {number: 2}\nautomanagedNamespaces: 5\n" + nap), Options{}, "s.yaml:3: automanagedNamespaces has no effect"},

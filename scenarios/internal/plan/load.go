@@ -141,7 +141,7 @@ func (l *loader) readScenario(pathOrName string) error {
 		return err
 	}
 	version := draft.Peek("apiVersion")
-	l.Strict = !version.IsNull()
+	l.Strict = version != nil
 	if l.Strict && version.Text != APIVersion {
 		return version.At.Errorf("apiVersion is %q, but a scenario's is %s", version.Text, APIVersion)
 	}

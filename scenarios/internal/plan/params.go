@@ -39,9 +39,6 @@ func (l *loader) bindWith(bind func(framework.ParamSource) (framework.Params, er
 		return
 	}
 	call.Params, call.Needs = params, params.Needs()
-	for _, warning := range params.Warnings(call.Expect) {
-		l.Warnf(call.At, "%s", warning)
-	}
 	for _, part := range call.Needs.Skips {
 		l.addSkip(call, part)
 	}
