@@ -74,7 +74,7 @@ func TestAnAddedExpectationPassesOnlyOnWhatWasJudged(t *testing.T) {
 func TestAnAddedMeasurementThatIsSkippedKeepsAReplayFromPassing(t *testing.T) {
 	g := NewWithT(t)
 	checks := Observation{Measure: []string{"ClusterOOMsTracker:clusterOOMsTrackerEnabled=false"}}
-	report, err := Replay(t.Context(), "testdata/recordings/v1", ReplayOptions{Checks: checks})
+	report, err := Replay(t.Context(), "../cmd/plimsoll/testdata/released/recordings/smoke", ReplayOptions{Checks: checks})
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(report.Verdict).To(Equal(reports.Inconclusive))
 	g.Expect(report.UnmetClaims()).To(ContainElement(HaveField("Reason", HavePrefix("it was skipped"))))

@@ -78,6 +78,9 @@ func TestAZeroOrACeilingNeedsARealSelection(t *testing.T) {
 		"a ceiling on a selector that never matched": {
 			censusConfig{Namespace: existing, LabelSelector: "app=wbe"}, "now <= 1", reports.Inconclusive,
 			"expected now <= 1, but no ConfigMap ever matched app=wbe"},
+		"no changes, of a selector that never matched": {
+			censusConfig{Namespace: existing, LabelSelector: "app=wbe"}, "changes == 0", reports.Inconclusive,
+			"expected changes == 0, but no ConfigMap ever matched app=wbe"},
 		"none, in a namespace that does not exist": {
 			censusConfig{Namespace: existing + "x"}, "now == 0", reports.Inconclusive,
 			"expected now == 0, but no namespace " + existing + "x was found"},

@@ -92,6 +92,7 @@ func (c *census) Wait(config censusConfig) fold.Wait {
 
 func (c *census) Write(sheet *fold.Sheet, config censusConfig) {
 	sheet.Current(info("now").Of(float64(c.count.Value), 1))
+	sheet.Count(info("changes").Of(float64(c.count.Samples-1), 1))
 	sheet.Min(info("min").Of(float64(c.count.Min), 1))
 	sheet.Max(info("max").Of(float64(c.count.Max), 1))
 	sheet.Decide("", reports.Pass, "")
@@ -265,7 +266,7 @@ func TestAFirstCatchUpComesBeforeTheWaitAndDoesNotReadEarly(t *testing.T) {
 	r := request(t, c, censusConfig{CatchesUpFirst: true, Timeout: time.Hour})
 	c.Apply(object("a"))
 	result := engine.Gather(t.Context(), func() { c.Apply(object("b")) }, r)[0].Result
-	want := map[string]string{"before": "1", "now": "2", "min": "0", "max": "2"}
+	want := map[string]string{"before": "1", "now": "2", "changes": "2", "min": "0", "max": "2"}
 	g.Expect(texts(result)).To(Equal(want))
 	g.Expect(texts(replay(result))).To(Equal(want))
 }

@@ -61,7 +61,8 @@ func (s *Sheet) Aside(name string) *Sheet {
 }
 
 // NeverMatched returns the same sheet, for the figures of a selection that never held an object. They can meet only
-// a limit that asks for none. reason completes "expected RULE, but ...". The framework sees to a watch whose namespace,
+// a limit that asks for none, and a Count meets no limit at all.
+// reason completes "expected RULE, but ...". The framework sees to a watch whose namespace,
 // name or label selector never matched, so a fold needs this only if it filters the objects further.
 func (s *Sheet) NeverMatched(reason string) *Sheet {
 	part := *s
@@ -119,12 +120,23 @@ func (s *Sheet) Duration(metrics ...reports.Metric) { s.add(judge.Duration, metr
 func (s *Sheet) add(kind judge.Kind, metrics []reports.Metric) {
 	for _, m := range metrics {
 		m.Labels = merged(s.labels, m.Labels)
-		m.Adds = m.Adds && len(m.Labels) > 0
 		if kind != judge.Given {
-			m.Caveat = s.coverage.Caveat().And(s.caveat).And(m.Caveat)
+			m.Caveat = s.caveatFor(m).And(m.Caveat)
 		}
+		m.Adds = m.Adds && len(m.Labels) > 0
 		s.draft.AddFigure(kind, m, s.coverage, s.harmlessGap)
 	}
+}
+
+// caveatFor returns what the sheet's selection keeps a figure from proving, or nil.
+func (s *Sheet) caveatFor(m reports.Metric) *reports.Caveat {
+	caveat := s.coverage.Caveat().And(s.caveat)
+	// "count == 0" asks that there be no such object. "updates == 0" takes it that there is one.
+	countsChanges := m.Adds
+	if caveat != nil && countsChanges {
+		return &reports.Caveat{Meets: reports.MeetsNothing, Reason: caveat.Reason}
+	}
+	return caveat
 }
 
 func merged(a, b map[string]string) map[string]string {
