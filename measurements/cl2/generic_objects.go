@@ -28,8 +28,8 @@ type genericObjectsConfig struct {
 
 	MinDesiredObjectCount *int     `json:"minDesiredObjectCount" min:"0" limit:"true" doc:"How many objects must have succeeded or failed. Required."`
 	MaxFailedObjectCount  int      `json:"maxFailedObjectCount" min:"0" limit:"true" doc:"How many may have failed."`
-	SuccessfulConditions  []string `json:"successfulConditions"  doc:"Each Type=Status. With no conditions at all, every object has succeeded."`
-	FailedConditions      []string `json:"failedConditions"      doc:"Each Type=Status. An object with one of these has failed, whatever else it has."`
+	SuccessfulConditions  []string `json:"successfulConditions" limit:"true" doc:"Each Type=Status. With no conditions at all, every object has succeeded."`
+	FailedConditions      []string `json:"failedConditions" limit:"true" doc:"Each Type=Status. An object with one of these has failed, whatever else it has."`
 
 	LabelSelector   string          `json:"labelSelector"   doc:"Selects objects by label."`
 	NamespaceRange  *namespaceRange `json:"namespaceRange"  doc:"Default: cluster-scoped objects only."`
