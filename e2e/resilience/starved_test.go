@@ -3,6 +3,7 @@
 package resilience
 
 import (
+	"bytes"
 	"errors"
 	"os/exec"
 	"path/filepath"
@@ -36,6 +37,8 @@ func TestStarvedRunOwnsUpToItsLag(t *testing.T) {
 	run := exec.CommandContext(t.Context(), binary, "run", "testdata/starved.yaml", "--keep", "--report-dir", filepath.Join(dir, "report"),
 		"--kubeconfig", faultproxy.New(t, cluster.Config()).Kubeconfig(), "--set", "Namespace="+namespace, "--set", "Limit="+frozen.String())
 	run.Env = append(run.Environ(), "PLIMSOLL_CACHE="+dir)
+	var printed bytes.Buffer
+	run.Stdout = &printed
 	g.Expect(run.Start()).To(Succeed())
 	client := testobjects.NewClient(t, cluster.Config())
 	testcluster.Eventually(t, func() error {
@@ -47,7 +50,7 @@ func TestStarvedRunOwnsUpToItsLag(t *testing.T) {
 	g.Expect(run.Process.Signal(syscall.SIGSTOP)).To(Succeed())
 	time.Sleep(frozen + 2*time.Second) // the signal does not act at once
 	g.Expect(run.Process.Signal(syscall.SIGCONT)).To(Succeed())
-	g.Expect(run.Wait()).To(MatchError("exit status 3"))
+	g.Expect(run.Wait()).To(MatchError("exit status 3"), printed.String)
 
 	report, err := store.Read(filepath.Join(dir, "report", "report.json"))
 	g.Expect(err).NotTo(HaveOccurred())

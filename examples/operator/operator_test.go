@@ -55,8 +55,8 @@ func TestOperator(t *testing.T) {
 	widgets := client.Resource(schema.GroupVersionResource{Group: "example.plimsoll.dev", Version: "v1", Resource: "widgets"})
 	g.Eventually(widgets.List, time.Minute).WithArguments(t.Context(), metav1.ListOptions{}).ShouldNot(BeNil())
 
+	// The scenario has limits on time, so it does not share the API server with the planted hot loop.
 	t.Run("the bundled scenario", func(t *testing.T) {
-		t.Parallel()
 		set := []string{"Program=" + program, "Widgets=20"}
 		report := cluster.Run(t.Context(), t, suite.Scenario{Path: "operator", Set: set})
 		NewWithT(t).Expect(report).To(And(expect.Pass(), HaveField("Faults", HaveExactElements(HaveField("Targets", HaveLen(1))))))

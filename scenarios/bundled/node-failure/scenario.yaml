@@ -67,7 +67,8 @@ steps:
     params: {kind: Deployment, namespace: {{$prefix}}-1, name: web}
 
 # With a duration, the step lasts that long and then brings the node back.
-- fault: {type: stopNodes, count: 1, duration: {{DefaultParam .Downtime "20s"}}}
+# It must outlast the grace period by enough for a busy controller manager to evict the pods.
+- fault: {type: stopNodes, count: 1, duration: {{DefaultParam .Downtime "30s"}}}
 
 - name: wait for the node and the Deployment to recover
   measurements:
