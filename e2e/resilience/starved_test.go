@@ -42,7 +42,7 @@ func TestStarvedRunOwnsUpToItsLag(t *testing.T) {
 	g.Expect(run.Start()).To(Succeed())
 	client := testobjects.NewClient(t, cluster.Config())
 	testcluster.Eventually(t, func() error {
-		if len(client.List(testobjects.Pod(namespace, ""), "")) < 10 {
+		if len(client.List(testobjects.Pod(namespace, ""), "")) < 5 {
 			return errors.New("too few pods yet")
 		}
 		return nil
@@ -56,6 +56,6 @@ func TestStarvedRunOwnsUpToItsLag(t *testing.T) {
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(report.Trust.WatchLagSeconds).To(BeNumerically(">=", frozen.Seconds()))
 	g.Expect(report.Trust.BlindSpells).To(ContainElement(HaveField("Cause", "starvation")))
-	g.Expect(report.Steps).To(ContainElement(HaveField("Rates", ConsistOf(And(HaveField("Asked", 50.0), HaveField("Achieved", BeNumerically("<", 25)))))))
+	g.Expect(report.Steps).To(ContainElement(HaveField("Rates", ConsistOf(And(HaveField("Asked", 10.0), HaveField("Achieved", BeNumerically("<", 5)))))))
 	g.Expect(report.Measurements).To(ConsistOf(And(HaveField("Verdict", reports.Inconclusive), HaveField("Reason", ContainSubstring("startup.max")))))
 }

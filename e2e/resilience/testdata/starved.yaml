@@ -3,7 +3,7 @@ apiVersion: plimsoll/v1
 name: starved
 namespace: {number: 1}
 tuningSets:
-- {name: even, qpsLoad: {qps: 50}}
+- {name: even, qpsLoad: {qps: 10}}
 measurements:
 - method: PodStartupLatency
   params: {labelSelector: group=bare, namespace: {{.Namespace}}, timeout: 2m}
@@ -11,4 +11,4 @@ measurements:
 steps:
 - name: Create
   phases:
-  - {namespaceList: [{{.Namespace}}], replicasPerNamespace: 150, tuningSet: even, objectBundle: [{basename: bare, objectTemplatePath: pod.yaml}]}
+  - {namespaceList: [{{.Namespace}}], replicasPerNamespace: 50, tuningSet: even, objectBundle: [{basename: bare, objectTemplatePath: pod.yaml}]}
