@@ -29,6 +29,24 @@ func TestParamsAreRecordedAsTheyAreOrNotAtAll(t *testing.T) {
 	}
 }
 
+func TestParamsThatReadASecretOrAConfigMapAreNotRecorded(t *testing.T) {
+	type config struct {
+		Kind string `json:"kind"`
+		Rule string `json:"rule"`
+	}
+	for given, want := range map[config]string{
+		{"ConfigMap", "object.data.colour == 'blue'"}:          withheldParams,
+		{"Secret", "object.data.old != 'b2xk'"}:                withheldParams,
+		{"Secret", "object.metadata.annotations.note == 'hi'"}: withheldParams,
+		{"Secret", "has(object.metadata.labels)"}:              `{"kind":"Secret","rule":"has(object.metadata.labels)"}`,
+		{"Widget", "has(object.data)"}:                         `{"kind":"Widget","rule":"has(object.data)"}`,
+	} {
+		if got := *EncodeParams(redact.New(), &given); got != want {
+			t.Errorf("%+v gave %s, want %s", given, got, want)
+		}
+	}
+}
+
 func TestAnEntryOfTheFirstReleaseIsRead(t *testing.T) {
 	const stored = `{"Turn":"look","Number":3,"Proofs":{"1":{"Began":"2030-01-01T00:00:00Z","Version":7,` +
 		`"Err":{"Text":"away","Transient":true}}},"LastTry":true,"Err":{"Text":"cut"}}`

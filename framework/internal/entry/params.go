@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"reflect"
+	"regexp"
 
 	"k8s.io/utils/ptr"
 
@@ -14,6 +15,9 @@ import (
 
 // withheldParams stands in place of params that hold a secret. Such a measurement is not replayed.
 const withheldParams = "withheld"
+
+// dataField matches the fields of a Secret or a ConfigMap whose values are never recorded.
+var dataField = regexp.MustCompile(`\b(data|binaryData|stringData|annotations)\b`)
 
 // EncodeParams returns the recorded form of the config that a pointer points to, or nil for none.
 //
@@ -29,10 +33,18 @@ func EncodeParams(redactor *redact.Redactor, config any) *string {
 		applyTags(params, value)
 	}
 	data := params.JSON()
-	if !bytes.Equal(redactor.JSON(data), data) {
+	hasSecret := !bytes.Equal(redactor.JSON(data), data)
+	if hasSecret || mayQuoteData(params) {
 		return ptr.To(withheldParams)
 	}
 	return ptr.To(string(data))
+}
+
+// mayQuoteData reports whether the params read the values of a Secret or a ConfigMap.
+// An expression may compare such a value with a literal, which the redactor does not know.
+func mayQuoteData(params *userfile.Node) bool {
+	kind := params.Get("kind").String()
+	return (kind == "Secret" || kind == "ConfigMap") && dataField.Match(params.JSON())
 }
 
 func applyTags(params *userfile.Node, config reflect.Value) {
