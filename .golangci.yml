@@ -72,6 +72,9 @@ linters:
   exclusions:
     presets: [std-error-handling]
     rules:
+    - {linters: [depguard], path: '/resulttest/', text: does not run itself}
+    # Package hidden reaches these embedded fields through a generic interface, which the linter does not follow.
+    - {linters: [unused], path: '^framework/', text: ' (lifetime|lifeCycle|definition|bound|declaration|\(\*Field\[T\]\)\.field) is unused'}
     - {linters: [forbidigo], path-except: '^measurements/'}
     - {linters: [forbidigo], path: '_test\.go$|/resulttest/'}
     - {linters: [forbidigo], path: '_source\.go$', text: reads no clock}

@@ -13,7 +13,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework/internal/access"
 	"github.com/plimsoll/plimsoll/framework/internal/entry"
 	"github.com/plimsoll/plimsoll/framework/internal/hub"
-	"github.com/plimsoll/plimsoll/framework/internal/tape"
+	"github.com/plimsoll/plimsoll/framework/internal/journalfile"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -44,13 +44,13 @@ func (r Replay) Run(ctx context.Context, recording io.ReadSeeker, report *report
 			return Replayed{}, err
 		}
 	}
-	cut := tape.Read(recording, func(e tape.Entry) error {
+	cut := journalfile.Read(recording, func(e journalfile.Entry) error {
 		if err := cmp.Or(ctx.Err(), p.player.Play(e)); err != nil {
 			return err
 		}
 		return p.play(e)
 	})
-	if cut != nil && !errors.Is(cut, tape.ErrCut) {
+	if cut != nil && !errors.Is(cut, journalfile.ErrCut) {
 		return Replayed{}, cut
 	}
 	return Replayed{Results: p.results(cut), Cut: cut}, nil
@@ -136,21 +136,21 @@ func (p *playback) expectationsFor(result reports.Result) (expect []reports.Expe
 func (p *playback) lookAhead(ctx context.Context, recording io.ReadSeeker) error {
 	open := map[int]bool{}
 	var began, finished bool
-	err := tape.Read(recording, func(e tape.Entry) error {
+	err := journalfile.Read(recording, func(e journalfile.Entry) error {
 		switch {
 		case finished:
-		case e.Kind == tape.Finished:
+		case e.Kind == journalfile.Finished:
 			finished = true
-		case e.Kind == tape.Began:
+		case e.Kind == journalfile.Began:
 			began = true
-		case e.Kind == tape.Opened:
+		case e.Kind == journalfile.Opened:
 			open[e.ID] = true
-		case e.Kind == tape.Closed:
+		case e.Kind == journalfile.Closed:
 			delete(open, e.ID)
 		}
 		return ctx.Err()
 	})
-	if err != nil && !errors.Is(err, tape.ErrCut) {
+	if err != nil && !errors.Is(err, journalfile.ErrCut) {
 		return err
 	}
 	p.player.Lasting, p.ofGoTest = open, finished && !began
@@ -177,27 +177,27 @@ func (p *playback) close() {
 }
 
 // play handles an entry after the player has.
-func (p *playback) play(e tape.Entry) error {
+func (p *playback) play(e journalfile.Entry) error {
 	defer p.startAdded()
 	switch e.Kind {
-	case tape.Cluster:
+	case journalfile.Cluster:
 		return p.playCluster(e)
-	case tape.Turn:
+	case journalfile.Turn:
 		return p.playFoldEntry(e)
-	case tape.Began:
+	case journalfile.Began:
 		p.attachAdded(true)
-	case tape.Opened:
+	case journalfile.Opened:
 		p.attachAdded(false)
-	case tape.Acted:
+	case journalfile.Acted:
 		p.eachAdded((*addedFold).beginWait)
-	case tape.Finished:
+	case journalfile.Finished:
 		p.eachAdded((*addedFold).beginWait)
 		p.eachAdded((*addedFold).readAtCheckpoint)
 	}
 	return nil
 }
 
-func (p *playback) playCluster(e tape.Entry) error {
+func (p *playback) playCluster(e journalfile.Entry) error {
 	var c hub.ClusterNote
 	if err := json.Unmarshal(e.Data, &c); err != nil {
 		return err
@@ -209,7 +209,7 @@ func (p *playback) playCluster(e tape.Entry) error {
 	return nil
 }
 
-func (p *playback) playFoldEntry(recorded tape.Entry) error {
+func (p *playback) playFoldEntry(recorded journalfile.Entry) error {
 	var value json.RawMessage
 	e := entry.Entry{Value: &value}
 	if err := json.Unmarshal(recorded.Data, &e); err != nil {

@@ -11,13 +11,13 @@ import (
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/plimsoll/plimsoll/framework/internal/hub"
-	"github.com/plimsoll/plimsoll/framework/internal/tape"
+	"github.com/plimsoll/plimsoll/framework/internal/journalfile"
 	"github.com/plimsoll/plimsoll/internal/redact"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
 // ErrCut marks a recording that ends before its run did. What was read up to there is good.
-var ErrCut = tape.ErrCut
+var ErrCut = journalfile.ErrCut
 
 // change is one recorded change of an object.
 type change struct {
@@ -33,16 +33,16 @@ type change struct {
 func changes(ctx context.Context, recording io.Reader, each func(change) error) error {
 	streams := map[int]hub.Opening{}
 	redactor := redact.New() // a recording of an older release was not redacted
-	return tape.Read(recording, func(e tape.Entry) error {
+	return journalfile.Read(recording, func(e journalfile.Entry) error {
 		stream, open := streams[e.ID]
 		switch e.Kind {
-		case tape.Opened:
+		case journalfile.Opened:
 			err := json.Unmarshal(e.Data, &stream)
 			streams[e.ID] = stream
 			return err
-		case tape.Closed:
+		case journalfile.Closed:
 			delete(streams, e.ID)
-		case tape.Put, tape.Deleted:
+		case journalfile.Put, journalfile.Deleted:
 			if !open {
 				break // as in a replay
 			}
@@ -53,10 +53,10 @@ func changes(ctx context.Context, recording io.Reader, each func(change) error) 
 			err = each(change{
 				Object:          reports.Object{Cluster: stream.Cluster, Kind: stream.Kind, Namespace: changed.Namespace, Name: changed.Name},
 				resourceVersion: changed.ResourceVersion, at: e.At,
-				deleted: e.Kind == tape.Deleted, initial: e.Flags&tape.Initial != 0, partial: e.Flags&tape.Partial != 0,
+				deleted: e.Kind == journalfile.Deleted, initial: e.Flags&journalfile.Initial != 0, partial: e.Flags&journalfile.Partial != 0,
 				metadata: func() (metav1.ObjectMeta, error) { return hub.Metadata(e) },
 				object: func() (*unstructured.Unstructured, error) {
-					object, err := stream.Unstructured(e.Data, e.Flags&tape.Protobuf != 0)
+					object, err := stream.Unstructured(e.Data, e.Flags&journalfile.Protobuf != 0)
 					if err != nil {
 						return nil, err
 					}

@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/plimsoll/plimsoll/framework/internal/tape"
+	"github.com/plimsoll/plimsoll/framework/internal/journalfile"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -21,13 +21,13 @@ func TestAHistoryLeavesOutChangesOfAStreamThatIsNotOpen(t *testing.T) {
 		return data
 	}
 	var file bytes.Buffer
-	writer, err := tape.NewWriter(&file, DefaultLimit, nil)
+	writer, err := journalfile.NewWriter(&file, DefaultLimit, nil)
 	g.Expect(err).NotTo(HaveOccurred())
-	for _, e := range []tape.Entry{
-		{Kind: tape.Opened, Data: []byte(`{"APIVersion": "v1", "Kind": "Pod"}`)},
-		{Kind: tape.Put, Flags: tape.Protobuf, Data: pod("web")},
-		{Kind: tape.Closed},
-		{Kind: tape.Put, Flags: tape.Protobuf, Data: pod("child", metav1.OwnerReference{UID: "owner"})},
+	for _, e := range []journalfile.Entry{
+		{Kind: journalfile.Opened, Data: []byte(`{"APIVersion": "v1", "Kind": "Pod"}`)},
+		{Kind: journalfile.Put, Flags: journalfile.Protobuf, Data: pod("web")},
+		{Kind: journalfile.Closed},
+		{Kind: journalfile.Put, Flags: journalfile.Protobuf, Data: pod("child", metav1.OwnerReference{UID: "owner"})},
 	} {
 		e.ID, e.At = 1, time.Unix(1, 0)
 		writer.Add(e)

@@ -17,7 +17,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/internal/access"
 	"github.com/plimsoll/plimsoll/framework/internal/hub"
-	"github.com/plimsoll/plimsoll/framework/internal/tape"
+	"github.com/plimsoll/plimsoll/framework/internal/journalfile"
 	"github.com/plimsoll/plimsoll/internal/ownfile"
 )
 
@@ -40,7 +40,7 @@ type Options struct {
 type Recorder struct {
 	env    *framework.Env
 	file   *os.File
-	writer *tape.Writer
+	writer *journalfile.Writer
 	loop   *hub.Loop
 }
 
@@ -56,7 +56,7 @@ func Start(env *framework.Env, path string, options Options) (*Recorder, error) 
 	if err != nil {
 		return nil, err
 	}
-	writer, err := tape.NewWriter(file, cmp.Or(options.Limit, DefaultLimit), env.Redactor())
+	writer, err := journalfile.NewWriter(file, cmp.Or(options.Limit, DefaultLimit), env.Redactor())
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
@@ -68,7 +68,7 @@ func Start(env *framework.Env, path string, options Options) (*Recorder, error) 
 		if peer.Options().PrometheusURL != "" {
 			note.PrometheusURL = "http://127.0.0.1:0" // a replay needs to know only that there was one
 		}
-		journal.Note(tape.Cluster, 0, note)
+		journal.Note(journalfile.Cluster, 0, note)
 		r.subscribe(peer, access.Key(warnings, framework.Query{FieldSelector: "type=Warning"}))
 	}
 	return r, nil
@@ -86,10 +86,10 @@ func (r *Recorder) Add(ctx context.Context, query framework.Query) error {
 }
 
 // Begin marks where a replay starts the measurements that it adds.
-func (r *Recorder) Begin() { access.Hub(r.env).Journal().Note(tape.Began, 0, nil) }
+func (r *Recorder) Begin() { access.Hub(r.env).Journal().Note(journalfile.Began, 0, nil) }
 
 // Acted marks where the timeouts of those measurements begin to run, if that is before Finish.
-func (r *Recorder) Acted() { access.Hub(r.env).Journal().Note(tape.Acted, 0, nil) }
+func (r *Recorder) Acted() { access.Hub(r.env).Journal().Note(journalfile.Acted, 0, nil) }
 
 // Finish catches up with every recorded watch, and marks where a replay reads the measurements that it adds.
 // Their rules on history can pass only if prove is called too, before the environment is closed.
@@ -99,7 +99,7 @@ func (r *Recorder) Finish(ctx context.Context) (prove func(context.Context)) {
 	for _, peer := range r.env.Peers() {
 		proofs = append(proofs, access.Hub(peer).Checkpoint(ctx, func(key hub.Key) bool { return key.View != implicit }))
 	}
-	access.Hub(r.env).Journal().Note(tape.Finished, 0, nil)
+	access.Hub(r.env).Journal().Note(journalfile.Finished, 0, nil)
 	return func(ctx context.Context) {
 		for _, prove := range proofs {
 			prove(ctx)

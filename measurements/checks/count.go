@@ -64,8 +64,8 @@ type CountConfig struct {
 	GroupBy string `json:"groupBy" doc:"A CEL expression. Objects for which it gives the same value form a group." syntax:"cel" gather:"fixed"`
 	Orphans bool   `json:"orphans" doc:"Count only objects whose controller is gone." gather:"fixed"`
 
-	Count   *int          `json:"count"   doc:"Exactly how many objects a gather waits for. Default: it does not wait." min:"0"`
-	Timeout time.Duration `json:"timeout" default:"5m" doc:"How long a gather waits for count." min:"0"`
+	Count   *int          `json:"count"   doc:"Exactly how many objects a gather waits for. Default: it does not wait." min:"0" limit:"true"`
+	Timeout time.Duration `json:"timeout" default:"5m" doc:"How long a gather waits for count." min:"0" limit:"timeout"`
 }
 
 // Validate reports all that is wrong with the config, and compiles the expressions to do so.

@@ -182,7 +182,8 @@ func (m *counter) Write(sheet *fold.Sheet, config CountConfig) {
 	sheet.Current(figure(countMetric, m.count.Value))
 	sheet.Min(figure(leastMetric, m.count.Min))
 	sheet.Max(figure(mostMetric, m.count.Max))
-	sheet.Count(figure(createdMetric, m.created), figure(deletedMetric, m.deleted), figure(updatesMetric, m.updates))
+	sheet.Max(figure(createdMetric, m.created)) // unlike a count of changes, its zero can be the limit that there be none
+	sheet.Count(figure(deletedMetric, m.deleted), figure(updatesMetric, m.updates))
 	sheet.Series(countMetric, &m.count.Timeline)
 	if m.seen > 0 {
 		sheet.Max(figure(busiestMetric, m.busiest.updates))

@@ -42,7 +42,7 @@ type InvariantConfig struct {
 	Namespace     string `json:"namespace"     doc:"Default: all namespaces."`
 	LabelSelector string `json:"labelSelector" doc:"Selects objects by label."`
 
-	Rule  string        `json:"rule"  doc:"A CEL expression on object and oldObject that must always be true. Required." syntax:"cel"`
+	Rule  string        `json:"rule"  doc:"A CEL expression on object and oldObject that must always be true. Required." syntax:"cel" limit:"true"`
 	Grace time.Duration `json:"grace" doc:"How long an object may break the rule. Default: not even for one write." min:"0"`
 }
 

@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/utils/ptr"
 
-	"github.com/plimsoll/plimsoll/framework/internal/tape"
+	"github.com/plimsoll/plimsoll/framework/internal/journalfile"
 )
 
 // Clock stamps entries and drives timers.
@@ -46,9 +46,9 @@ type Journal struct {
 	last time.Time
 	// expected counts the entries that are on their way, such as a poll that is being read.
 	expected atomic.Int64
-	// tape is set while the journal is recorded.
-	tape atomic.Pointer[tape.Writer]
-	ids  atomic.Int32
+	// journalfile is set while the journal is recorded.
+	journalfile atomic.Pointer[journalfile.Writer]
+	ids         atomic.Int32
 }
 
 // NewJournal returns a journal on that clock, or on the system's if it is nil.
@@ -84,7 +84,7 @@ func (j *Journal) Enter(turns ...Turn) {
 	at := j.now()
 	for _, t := range turns {
 		if t.Note != nil && t.Loop.id != 0 {
-			j.note(tape.Turn, t.Loop.id, at, t.Note)
+			j.note(journalfile.Turn, t.Loop.id, at, t.Note)
 		}
 		t.Loop.enqueue(task{at: at, run: t.Run})
 	}
@@ -113,7 +113,7 @@ func (h *Hub) Listen(loop *Loop, topic string, handle func(any)) {
 	begin := func() {
 		h.journal.mu.Lock()
 		defer h.journal.mu.Unlock()
-		h.journal.note(tape.Listening, loop.id, h.journal.now(), actNote{Cluster: h.Cluster, Topic: topic})
+		h.journal.note(journalfile.Listening, loop.id, h.journal.now(), actNote{Cluster: h.Cluster, Topic: topic})
 		open := slices.DeleteFunc(h.listeners[topic], func(l listener) bool { return l.loop.isClosed() })
 		h.listeners[topic] = append(open, listener{loop, handle})
 	}

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/plimsoll/plimsoll/framework/internal/tape"
+	"github.com/plimsoll/plimsoll/framework/internal/journalfile"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -71,7 +71,7 @@ func (l *Loop) deliver(sub *Subscription, event Event) {
 			return
 		}
 		if l.id != 0 {
-			sub.stream.hub.journal.note(tape.Lost, l.id, event.At, nil)
+			sub.stream.hub.journal.note(journalfile.Lost, l.id, event.At, nil)
 		}
 		sub.merged = &mergedEvents{since: event.At.Add(-event.Late), byUID: map[uint64]Event{}}
 		l.push(task{at: event.At, sub: sub, run: sub.handleMerged})

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/plimsoll/plimsoll/framework/internal/tape"
+	"github.com/plimsoll/plimsoll/framework/internal/journalfile"
 )
 
 // maxReplayBytes bounds the objects that a replay keeps, which are the objects that existed at one time.
@@ -104,21 +104,21 @@ func (l *Loop) Lost() error { return l.replay.lost }
 func (l *Loop) Added() bool { return l.replay.added }
 
 // Play moves the time on to an entry, and hands the entry on if it is about a stream or a topic.
-func (p *Player) Play(e tape.Entry) error {
+func (p *Player) Play(e journalfile.Entry) error {
 	p.now = e.At
 	defer p.Flush()
 	switch e.Kind {
-	case tape.Opened:
+	case journalfile.Opened:
 		stream := &recordedStream{player: p, id: e.ID, objects: map[objectName]payload{}}
 		p.streams[e.ID] = stream
 		return json.Unmarshal(e.Data, &stream.Opening)
-	case tape.Put, tape.Deleted, tape.State, tape.Called, tape.Closed, tape.Attached, tape.Caught, tape.Proved:
+	case journalfile.Put, journalfile.Deleted, journalfile.State, journalfile.Called, journalfile.Closed, journalfile.Attached, journalfile.Caught, journalfile.Proved:
 		if stream, open := p.streams[e.ID]; open {
 			return stream.play(e)
 		}
-	case tape.Listening, tape.Announced:
+	case journalfile.Listening, journalfile.Announced:
 		return p.playTopic(e)
-	case tape.Lost:
+	case journalfile.Lost:
 		if loop := p.loops[e.ID]; loop != nil {
 			loop.Lose(errors.New("not all that it was told is in the recording"))
 		}
@@ -135,13 +135,13 @@ func (p *Player) Flush() {
 	}
 }
 
-func (p *Player) playTopic(e tape.Entry) error {
+func (p *Player) playTopic(e journalfile.Entry) error {
 	var act json.RawMessage
 	note := actNote{Act: &act}
 	if err := json.Unmarshal(e.Data, &note); err != nil {
 		return err
 	}
-	if e.Kind == tape.Announced {
+	if e.Kind == journalfile.Announced {
 		p.Hub(note.Cluster).Announce(note.Topic, act)
 		return nil
 	}

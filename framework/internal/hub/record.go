@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/plimsoll/plimsoll/framework/internal/tape"
+	"github.com/plimsoll/plimsoll/framework/internal/journalfile"
 	"github.com/plimsoll/plimsoll/internal/redact"
 	"github.com/plimsoll/plimsoll/reports"
 )
@@ -42,10 +42,10 @@ type (
 )
 
 // Record has the journal write its entries from now on. Streams that are open already stay unrecorded.
-func (j *Journal) Record(writer *tape.Writer) { j.tape.Store(writer) }
+func (j *Journal) Record(writer *journalfile.Writer) { j.journalfile.Store(writer) }
 
 // Recording reports whether entries are written.
-func (j *Journal) Recording() bool { return j.tape.Load() != nil }
+func (j *Journal) Recording() bool { return j.journalfile.Load() != nil }
 
 // NextID numbers a stream, a loop or a gather for the recording. Without one it is 0.
 func (j *Journal) NextID() int {
@@ -56,47 +56,47 @@ func (j *Journal) NextID() int {
 }
 
 // Note records an entry that no loop takes.
-func (j *Journal) Note(kind tape.Kind, id int, value any) {
+func (j *Journal) Note(kind journalfile.Kind, id int, value any) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.note(kind, id, j.now(), value)
 }
 
 // redactor is that of the recording, which must be on.
-func (j *Journal) redactor() *redact.Redactor { return j.tape.Load().Redactor() }
+func (j *Journal) redactor() *redact.Redactor { return j.journalfile.Load().Redactor() }
 
 // note records a value as JSON, and reports whether a secret was withheld from it.
 // It needs the journal's lock, and the time of its latest entry.
-func (j *Journal) note(kind tape.Kind, id int, at time.Time, value any) (withheld bool) {
-	writer := j.tape.Load()
+func (j *Journal) note(kind journalfile.Kind, id int, at time.Time, value any) (withheld bool) {
+	writer := j.journalfile.Load()
 	if writer == nil {
 		return false
 	}
-	e := tape.Entry{Kind: kind, ID: id, At: at}
+	e := journalfile.Entry{Kind: kind, ID: id, At: at}
 	if value != nil {
 		data, err := json.Marshal(value)
 		if err != nil {
-			e.Kind = tape.Lost
+			e.Kind = journalfile.Lost
 		}
 		e.Data = writer.Redactor().JSON(data)
 		withheld = !bytes.Equal(e.Data, data)
 	}
 	writer.Add(e)
-	if withheld && kind == tape.Turn {
+	if withheld && kind == journalfile.Turn {
 		// The replay would take the turn with other values than the run did.
-		writer.Add(tape.Entry{Kind: tape.Lost, ID: id, At: at})
+		writer.Add(journalfile.Entry{Kind: journalfile.Lost, ID: id, At: at})
 	}
 	return withheld
 }
 
 // noteAct records one of the run's own acts. It needs the journal's lock.
 func (h *Hub) noteAct(at time.Time, topic string, value any) {
-	if withheld := h.journal.note(tape.Announced, 0, at, actNote{h.Cluster, topic, value}); !withheld {
+	if withheld := h.journal.note(journalfile.Announced, 0, at, actNote{h.Cluster, topic, value}); !withheld {
 		return
 	}
 	for _, l := range h.listeners[topic] {
 		if l.loop.id != 0 {
-			h.journal.note(tape.Lost, l.loop.id, at, nil)
+			h.journal.note(journalfile.Lost, l.loop.id, at, nil)
 		}
 	}
 }
@@ -104,37 +104,37 @@ func (h *Hub) noteAct(at time.Time, topic string, value any) {
 // recorded needs the lock. It is false after the stream's end, when its feed may still hand in an event.
 func (s *Stream) recorded() bool { return s.id != 0 && !s.stopped }
 
-func (s *Stream) note(kind tape.Kind, at time.Time, value any) {
+func (s *Stream) note(kind journalfile.Kind, at time.Time, value any) {
 	if s.recorded() {
 		s.hub.journal.note(kind, s.id, at, value)
 	}
 }
 
-func (s *Stream) noteMark(kind tape.Kind, mark markNote) {
+func (s *Stream) noteMark(kind journalfile.Kind, mark markNote) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.note(kind, s.hub.journal.now(), mark)
 }
 
-func (s *Stream) noteChange(kind tape.Kind, p payload, event Event) {
-	e := tape.Entry{Kind: kind, ID: s.id, At: event.At, Late: event.Late, Data: p.data}
+func (s *Stream) noteChange(kind journalfile.Kind, p payload, event Event) {
+	e := journalfile.Entry{Kind: kind, ID: s.id, At: event.At, Late: event.Late, Data: p.data}
 	if p.protobuf {
-		e.Flags |= tape.Protobuf
+		e.Flags |= journalfile.Protobuf
 	}
 	if event.Initial {
-		e.Flags |= tape.Initial
+		e.Flags |= journalfile.Initial
 	}
 	if event.Net {
-		e.Flags |= tape.Partial
+		e.Flags |= journalfile.Partial
 	}
-	s.hub.journal.tape.Load().Add(e)
+	s.hub.journal.journalfile.Load().Add(e)
 }
 
 func (s *Stream) noteDeletion(name objectName, event Event) {
 	redactor := s.hub.journal.redactor()
 	note := deletionNote{redactor.Text(name.namespace), redactor.Text(name.name), formatVersion(event.Version)}
 	data, _ := json.Marshal(note) // strings always encode
-	s.noteChange(tape.Deleted, payload{data: data}, event)
+	s.noteChange(journalfile.Deleted, payload{data: data}, event)
 }
 
 func (s *Stream) noteState(at time.Time) {
@@ -142,7 +142,7 @@ func (s *Stream) noteState(at time.Time) {
 	if s.state.refusal != nil {
 		n.Refusal = s.state.refusal.Error()
 	}
-	s.note(tape.State, at, n)
+	s.note(journalfile.State, at, n)
 }
 
 // noteAttached records a subscription, or that its loop cannot be replayed.
@@ -150,11 +150,11 @@ func (s *Stream) noteAttached(loop *Loop, at time.Time) {
 	switch j := s.hub.journal; {
 	case loop.id == 0:
 	case j != loop.hub.journal:
-		go loop.hub.journal.Note(tape.Lost, loop.id, nil) // two journals' locks have no order
+		go loop.hub.journal.Note(journalfile.Lost, loop.id, nil) // two journals' locks have no order
 	case s.id != 0:
-		s.note(tape.Attached, at, attachNote{loop.id})
+		s.note(journalfile.Attached, at, attachNote{loop.id})
 	case s.feed != nil:
-		j.note(tape.Lost, loop.id, at, nil)
+		j.note(journalfile.Lost, loop.id, at, nil)
 	}
 }
 
@@ -175,7 +175,7 @@ func (h *Hub) Checkpoint(ctx context.Context, keep func(Key) bool) (prove func(c
 		catchUps.Go(func() {
 			began := h.Now()
 			if mark, err := sub.CatchUp(ctx); err == nil {
-				sub.stream.noteMark(tape.Caught, markNote{mark.Version, began})
+				sub.stream.noteMark(journalfile.Caught, markNote{mark.Version, began})
 				proofs.Go(func() { _ = sub.Prove(proving, mark) }) // only a proof is recorded
 			}
 		})

@@ -9,14 +9,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/plimsoll/plimsoll/framework/internal/tape"
+	"github.com/plimsoll/plimsoll/framework/internal/journalfile"
 )
 
 // A feed that is stopped may still be in the middle of an event or a list.
 func TestNothingOfAStreamIsRecordedAfterItsEnd(t *testing.T) {
 	g := NewWithT(t)
 	var file bytes.Buffer
-	writer, err := tape.NewWriter(&file, 1<<20, nil)
+	writer, err := journalfile.NewWriter(&file, 1<<20, nil)
 	g.Expect(err).NotTo(HaveOccurred())
 	h := NewManual(NewJournal(nil), func(*Stream) Feed { return idleFeed{} }, func(*Loop) {})
 	defer h.Close()
@@ -34,14 +34,14 @@ func TestNothingOfAStreamIsRecordedAfterItsEnd(t *testing.T) {
 	stream.Ready(true)
 
 	g.Expect(writer.Close()).To(Succeed())
-	var kinds []tape.Kind
-	g.Expect(tape.Read(&file, func(e tape.Entry) error {
+	var kinds []journalfile.Kind
+	g.Expect(journalfile.Read(&file, func(e journalfile.Entry) error {
 		if e.ID == stream.id {
 			kinds = append(kinds, e.Kind)
 		}
 		return nil
 	})).To(Succeed())
-	g.Expect(kinds).To(Equal([]tape.Kind{tape.Opened, tape.Attached, tape.Put, tape.State, tape.Closed}))
+	g.Expect(kinds).To(Equal([]journalfile.Kind{journalfile.Opened, journalfile.Attached, journalfile.Put, journalfile.State, journalfile.Closed}))
 }
 
 // A handler may subscribe between the turn that records a close and the close itself.
@@ -52,8 +52,8 @@ func TestASubscriptionThatIsNotRepeatedLosesOnlyAnOpenLoop(t *testing.T) {
 		if player.Assign(loop, 1); closed {
 			loop.Close()
 		}
-		g.Expect(player.Play(tape.Entry{Kind: tape.Opened, ID: 2, Data: []byte(`{"APIVersion": "v1", "Kind": "Pod"}`)})).To(Succeed())
-		g.Expect(player.Play(tape.Entry{Kind: tape.Attached, ID: 2, Data: []byte(`{"Loop": 1}`)})).To(Succeed())
+		g.Expect(player.Play(journalfile.Entry{Kind: journalfile.Opened, ID: 2, Data: []byte(`{"APIVersion": "v1", "Kind": "Pod"}`)})).To(Succeed())
+		g.Expect(player.Play(journalfile.Entry{Kind: journalfile.Attached, ID: 2, Data: []byte(`{"Loop": 1}`)})).To(Succeed())
 		g.Expect(loop.Lost() == nil).To(Equal(closed))
 	}
 }

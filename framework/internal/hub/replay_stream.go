@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/plimsoll/plimsoll/framework/internal/tape"
+	"github.com/plimsoll/plimsoll/framework/internal/journalfile"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -62,23 +62,23 @@ func (s *recordedStream) covers(key Key) bool {
 	return true
 }
 
-func (s *recordedStream) play(e tape.Entry) error {
+func (s *recordedStream) play(e journalfile.Entry) error {
 	switch e.Kind {
-	case tape.Put, tape.Deleted:
+	case journalfile.Put, journalfile.Deleted:
 		return s.playChange(e)
-	case tape.State:
+	case journalfile.State:
 		return decodeThen(e, s.setState)
-	case tape.Called:
+	case journalfile.Called:
 		return decodeThen(e, func(request Request) {
 			for _, feed := range s.feeds {
 				feed.sub.stream.Requested(request)
 			}
 		})
-	case tape.Attached:
+	case journalfile.Attached:
 		return decodeThen(e, func(note attachNote) { s.attachWaitingFeed(s.player.loops[note.Loop]) })
-	case tape.Caught:
+	case journalfile.Caught:
 		return decodeThen(e, func(note markNote) { s.checkpoint = &note })
-	case tape.Proved:
+	case journalfile.Proved:
 		return decodeThen(e, func(note markNote) {
 			s.provedVersion = max(s.provedVersion, note.Version)
 			s.hasProof = true
@@ -89,7 +89,7 @@ func (s *recordedStream) play(e tape.Entry) error {
 	}
 }
 
-func decodeThen[T any](e tape.Entry, use func(T)) error {
+func decodeThen[T any](e journalfile.Entry, use func(T)) error {
 	var value T
 	if err := json.Unmarshal(e.Data, &value); err != nil {
 		return err
@@ -132,13 +132,13 @@ func sameSpell(a, b *reports.BlindSpell) bool {
 	return a != nil && b != nil && a.Lossy == b.Lossy && a.Cause == b.Cause
 }
 
-func payloadOf(e tape.Entry) payload {
-	return payload{data: e.Data, protobuf: e.Flags&tape.Protobuf != 0}
+func payloadOf(e journalfile.Entry) payload {
+	return payload{data: e.Data, protobuf: e.Flags&journalfile.Protobuf != 0}
 }
 
 // Changed names the object of a Put or a Deleted entry.
-func Changed(e tape.Entry) (Record, error) {
-	if e.Kind == tape.Put {
+func Changed(e journalfile.Entry) (Record, error) {
+	if e.Kind == journalfile.Put {
 		return payloadOf(e).header()
 	}
 	var note deletionNote
@@ -147,9 +147,9 @@ func Changed(e tape.Entry) (Record, error) {
 }
 
 // Metadata decodes the metadata of a Put entry's object.
-func Metadata(e tape.Entry) (metav1.ObjectMeta, error) { return payloadOf(e).metadata() }
+func Metadata(e journalfile.Entry) (metav1.ObjectMeta, error) { return payloadOf(e).metadata() }
 
-func (s *recordedStream) playChange(e tape.Entry) error {
+func (s *recordedStream) playChange(e journalfile.Entry) error {
 	changed, err := Changed(e)
 	if err != nil {
 		return err
@@ -157,8 +157,8 @@ func (s *recordedStream) playChange(e tape.Entry) error {
 	event := Event{
 		At:      e.At,
 		Late:    e.Late,
-		Initial: e.Flags&tape.Initial != 0,
-		Net:     e.Flags&tape.Partial != 0,
+		Initial: e.Flags&journalfile.Initial != 0,
+		Net:     e.Flags&journalfile.Partial != 0,
 	}
 	if fromWatch := !event.Initial && !event.Net; fromWatch {
 		event.Version = parseVersion(changed.ResourceVersion)
@@ -177,10 +177,10 @@ func (s *recordedStream) playChange(e tape.Entry) error {
 }
 
 // store keeps a copy of an entry's object, and returns the copy. After a deletion that has no data.
-func (s *recordedStream) store(name objectName, e tape.Entry) payload {
+func (s *recordedStream) store(name objectName, e journalfile.Entry) payload {
 	old := s.objects[name]
 	s.player.heldBytes -= len(old.data)
-	if e.Kind == tape.Deleted {
+	if e.Kind == journalfile.Deleted {
 		delete(s.objects, name)
 		return payload{}
 	}

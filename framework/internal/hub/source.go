@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/plimsoll/plimsoll/framework/internal/tape"
+	"github.com/plimsoll/plimsoll/framework/internal/journalfile"
 )
 
 // Feed keeps a [Stream] filled: from an API server, from a recording, or from a test.
@@ -60,7 +60,7 @@ func (l liveSource) open(h *Hub, stream *Stream) {
 	h.streams[stream.key] = stream
 	stream.id = h.journal.NextID()
 	if stream.id != 0 {
-		h.journal.Note(tape.Opened, stream.id, Opening{h.Cluster, stream.key})
+		h.journal.Note(journalfile.Opened, stream.id, Opening{h.Cluster, stream.key})
 	}
 	stream.feed = l.newFeed(stream)
 }

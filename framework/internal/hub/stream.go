@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/plimsoll/plimsoll/framework/internal/tape"
+	"github.com/plimsoll/plimsoll/framework/internal/journalfile"
 )
 
 var errClosed = errors.New("the environment is closed")
@@ -112,7 +112,7 @@ func (s *Stream) stop() {
 	s.Refuse(errClosed)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.note(tape.Closed, s.hub.journal.now(), nil)
+	s.note(journalfile.Closed, s.hub.journal.now(), nil)
 	s.stopped = true
 }
 
@@ -150,7 +150,7 @@ func (s *Stream) put(r Record, event Event) {
 	s.objects.set(name, next)
 	s.digest.add(next.version)
 	if s.recorded() {
-		s.noteChange(tape.Put, r.whole, event)
+		s.noteChange(journalfile.Put, r.whole, event)
 	}
 	event.New, event.uid = r.Value, next.uid
 	s.publish(event)

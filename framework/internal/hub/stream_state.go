@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/plimsoll/plimsoll/framework/internal/tape"
+	"github.com/plimsoll/plimsoll/framework/internal/journalfile"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -100,7 +100,7 @@ func (s *Stream) Requested(request Request) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := s.hub.journal.now()
-	s.note(tape.Called, now, request)
+	s.note(journalfile.Called, now, request)
 	for _, sub := range s.subs {
 		sub.queueRequest(request, now)
 	}

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/plimsoll/plimsoll/framework/internal/tape"
+	"github.com/plimsoll/plimsoll/framework/internal/journalfile"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -141,7 +141,7 @@ func (s *Subscription) Prove(ctx context.Context, mark Mark) error {
 	return s.waitForFeed(ctx, func(ctx context.Context) error {
 		err := s.stream.feed.Prove(ctx, mark)
 		if err == nil {
-			s.stream.noteMark(tape.Proved, markNote{Version: mark.Version})
+			s.stream.noteMark(journalfile.Proved, markNote{Version: mark.Version})
 		}
 		return err
 	})

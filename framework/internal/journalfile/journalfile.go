@@ -1,6 +1,6 @@
-// Package tape is the file format of a recording: a sequence of zstd frames, each with whole entries and a checksum.
+// Package journalfile is the file format of a recording: a sequence of zstd frames, each with whole entries and a checksum.
 // docs/architecture.md describes it.
-package tape
+package journalfile
 
 import (
 	"encoding/binary"
