@@ -196,8 +196,12 @@ func (r *Redactor) addLine(line string, sure confidence) {
 	}
 	match := keyedLine.FindStringSubmatch(line)
 	endsBase64 := strings.HasSuffix(line, "=")
-	if match == nil || endsBase64 || !isSetting(match[1], match[2]) {
+	switch {
+	case match == nil || endsBase64:
 		r.add(line, sure)
+	case !isSetting(match[1], match[2]):
+		r.add(line, sure)
+		r.add(match[2], likely) // a program that reads the file prints the value without its key
 	}
 }
 

@@ -66,7 +66,8 @@ func isStrongWord(word string) bool {
 func isCredentialWord(word string) bool {
 	switch word {
 	case "pass", "pw", "pat", "pin", "creds", "auth", "authorization", "bearer", "cookie", "jwt", "dsn", "sig", "signature",
-		"passwords", "pgpass", "dbpass", "sshpass", "accesskey", "secretkey", "privatekey", "dockerconfigjson", "dockercfg":
+		"passwords", "pgpass", "dbpass", "sshpass", "requirepass", "masterauth", "storepass", "keypass",
+		"accesskey", "secretkey", "privatekey", "dockerconfigjson", "dockercfg":
 		return true
 	}
 	return isStrongWord(word)
@@ -136,7 +137,7 @@ func isOrdinary(value string) bool {
 // isPlaceholder reports whether a value holds no secret whatever its name: it is empty, a switch or a reference to a variable.
 func isPlaceholder(value string) bool {
 	switch value {
-	case "", "true", "false", "True", "False", "TRUE", "FALSE", "null", "nil", "<nil>", "none", "{}", "[]":
+	case "", "true", "false", "True", "False", "TRUE", "FALSE", "null", "nil", "<nil>", "none", "{}", "[]", "VALUE":
 		return true
 	}
 	isReference := strings.HasPrefix(value, "$") && reference.MatchString(value)

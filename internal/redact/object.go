@@ -75,7 +75,9 @@ func (r *Redactor) secretData(at position, value string) string {
 		return value
 	}
 	r.addSecretData(at.key, value)
-	if decoded, err := base64.StdEncoding.DecodeString(value); err == nil && at.parent == "data" {
+	// A plain word such as "postgres" decodes too. To learn those bytes would withhold the word, as their encoding.
+	if at.parent == "data" && isEncoded(value) {
+		decoded, _ := base64.StdEncoding.DecodeString(value) // isEncoded has decoded it
 		r.addSecretData(at.key, string(decoded))
 	}
 	return Mark

@@ -49,6 +49,9 @@ func afterColon(text string, at int) span {
 		return span{}
 	}
 	start := skip(text, at+1, isBlank)
+	if startsBlockScalar(text, start) {
+		return blockUnder(text, start)
+	}
 	if strings.HasPrefix(text[start:], "[") {
 		start++ // a header has a list of values
 	}
@@ -105,9 +108,12 @@ func afterSpace(text string, at int) span {
 	switch {
 	case isCredentialFlag(name):
 		value, quoted := valueAt(text, at+1)
-		if quoted || !value.empty() && text[value.start] != '-' && !isOrdinary(text[value.start:value.end]) {
+		if quoted || !value.empty() && !hasAnyPrefix(text[value.start:], "-", "(") && !isOrdinary(text[value.start:value.end]) {
 			return value
 		}
+	case strings.HasPrefix(text[at:], " '") && endsInSQLPassword(text[:at]):
+		value, _ := valueAt(text, at+1)
+		return value
 	case name == "Bearer" || name == "bearer" || name == "Basic":
 		value, _ := valueAt(text, at+1)
 		token := strings.TrimRight(text[value.start:value.end], ".:")
@@ -120,8 +126,46 @@ func afterSpace(text string, at int) span {
 		if !isOrdinary(password) {
 			return span{value.start + len(user) + 1, value.end}
 		}
+	case hasAnyPrefix(text[at:], " -p", " -a"):
+		return afterShortFlag(text, at)
 	}
 	return span{}
+}
+
+func endsInSQLPassword(text string) bool {
+	end := strings.ToUpper(text[max(len(text)-len(" IDENTIFIED BY"), 0):])
+	return end == " IDENTIFIED BY" || strings.HasSuffix(end, " PASSWORD")
+}
+
+// shortPasswordFlag matches a well-known client's command line, up to the flag of one letter that gives it a password.
+// MySQL's clients take the password with no space before it.
+var shortPasswordFlag = regexp.MustCompile(`\b(?:(?:mysql|mariadb)[\w-]*(?: [^;|&\n]*)? -p|` +
+	`(?:(?:redis|valkey)-cli(?: [^;|&\n]*)? -a|(?:mongo\w*|(?:docker|podman|registry) login)(?: [^;|&\n]*)? -p|sshpass -p) ?)$`)
+
+// afterShortFlag handles the flag that follows the space at a position, as in mysql -pPASSWORD.
+func afterShortFlag(text string, at int) span {
+	start := at + len(" -p")
+	if strings.HasPrefix(text[start:], " ") {
+		start++
+	}
+	if !shortPasswordFlag.MatchString(text[max(at-longestName, 0):start]) {
+		return span{}
+	}
+	value, _ := valueAt(text, start)
+	return value
+}
+
+// inElement handles XML: <password>x</password>. The position is that of the first tag's end.
+func inElement(text string, at int) span {
+	name := nameBefore(text, at)
+	if !strings.HasSuffix(text[:name.start], "<") || !IsCredentialName(text[name.start:name.end]) {
+		return span{}
+	}
+	end := skip(text, at+1, func(c byte) bool { return c != '<' && c != '\n' })
+	if !strings.HasPrefix(text[end:], "</"+text[name.start:name.end]) {
+		return span{}
+	}
+	return span{at + 1, end}
 }
 
 // afterQuotedFlag handles a list of arguments as JSON or Go prints it: "--password", "x".
@@ -133,7 +177,7 @@ func afterQuotedFlag(text string, at int) span {
 	if !isCredentialFlag(text[name.start:name.end]) {
 		return span{}
 	}
-	value, quoted := valueAt(text, skip(text, at+1, isBlank))
+	value, quoted := valueAt(text, skip(text, at+1, isSpace))
 	if !quoted || value.empty() || text[value.start] == '-' {
 		return span{}
 	}

@@ -6,10 +6,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"math/rand/v2"
 	"net/url"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -41,6 +43,12 @@ func TestShapesAreWithheld(t *testing.T) {
 		`{"name":"DB_PASSWORD","value":"«abc»"}`, `{\"name\":\"DB_PASSWORD\",\"value\":\"«abc»\"}`,
 		`core.EnvVar{Name:"DB_PASSWORD", Value:"«abc»", ValueFrom:nil}`, "- name: API_TOKEN\n  value: «abc»\n",
 		`got «eyJhbGciOiJub25lIn0.eyJzdWIiOiJ4In0.c2ln».`, `«ghp_` + `0123456789abcdef» pushed`, `id «AKIA` + `0123456789ABCDEF»`,
+		"token: |\n  «one\n\n  two»\nport: 1", "- name: API_TOKEN\n  value: >-\n    «abc»\n- name: B", `<password>«abc»</password>`,
+		"args:\n- --db-password\n- «abc»\n- -v", "  Args:\n    --token\n    «abc»\n  State: up", "[\n  \"--token\",\n  \"«abc»\"\n]",
+		`mysql -uroot -p«abc» shop`, `redis-cli -h db -a «abc» ping`, `sshpass -p «abc» ssh`, `redis-server --requirepass «a1b2c3»`,
+		`CREATE USER a WITH PASSWORD '«abc»';`, `create user a identified by '«abc»';`,
+		"data:\n  a: «aHVudGVyMg==»\nkind: Secret", "stringData:\n  a: |\n    «b: c»\ntype: Opaque", "stringData:\n  a: '«abc»'\n",
+		`{"data":{"a":"","b":"«aHVudGVyMg==»"},"kind":"Secret"}`, `"{\"stringData\":{\"a\":\"«abc»\"},\"type\":\"Opaque\"}"`,
 		"key «" + privateKey + "» ends", "data «" + base64.StdEncoding.EncodeToString([]byte(privateKey)) + "»",
 	} {
 		before, rest, _ := strings.Cut(marked, "«")
@@ -71,6 +79,10 @@ func TestResultsAreNotDamaged(t *testing.T) {
 		`system:auth:reader`, `registry.invalid/auth:abc123`, `https://me@git.invalid:8443/a?b=c@d`, `uses Basic authentication`,
 		`authentication_token_cache_requests=12`, `expect token == 3`, `--token-file=/var/run/token --password=$(PASSWORD)`,
 		`topologyKey=zone key=app automountServiceAccountToken: false`, `{"name":"LEVEL","value":"debug"}`,
+		"data:\n  mode: fast\n  user: postgres\n  size: \"12345678\"\nkind: ConfigMap", `"data": {"Perc50": 1234567812345678}`,
+		"metadata:\n  name: YWJj", "args:\n- --enable-auth\n- --v=2", "  - --enable-auth\n  image: web", "token: |\nport: 1",
+		`mysql -p shop; mkdir -p a/b; ls -a dir`, `redis-cli ping | grep -a PONG`, `usage: login <token> <user>`,
+		`"x" is not KEY=VALUE`, `unknown flag: --token (see plimsoll run --help)`,
 		"-----BEGIN CERTIFICATE-----\nMIIB\n-----END CERTIFICATE-----",
 	} {
 		if got := r.Text(text); got != text {
@@ -151,10 +163,12 @@ func FuzzAnyInputIsSurvived(f *testing.F) {
 	for _, seed := range []string{`{"a":}`, `{"kind"`, `{[1]:2}`, `password:[`, `token="`, `a -u `, `://@`, `LS0tLS1C`, "\n\x02\n", `[}`} {
 		f.Add([]byte(seed))
 	}
+	f.Add([]byte("data:\n  a: |\n    b\n- --token\n- c\ntoken: >\n stringData: {\"a\":\"\nmysql -p"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		r := redact.New()
 		r.Add("hunter2-canary", string(data))
 		r.Protobuf(data, reflect.TypeFor[corev1.Pod]())
+		_, _ = r.Writer(io.Discard).Write(data)
 		if out := r.JSON(data); json.Valid(data) && !json.Valid(out) {
 			t.Errorf("%q became %q", data, out)
 		}
@@ -196,6 +210,43 @@ func TestAWriterSeesAcrossLines(t *testing.T) {
 	g.Expect(out.Len()).To(BeNumerically(">", len(long)/3), "a line with no end must not pile up")
 	g.Expect(writer.Flush()).To(Succeed())
 	g.Expect(out.String() == "- name: DB_PASSWORD\n  value: (withheld)\n(withheld)\n"+strings.Repeat("(withheld) ", 30_000)).To(BeTrue())
+}
+
+func TestAPrintedSecretIsWithheldInWritesOfAnySize(t *testing.T) {
+	t.Parallel()
+	long := base64.StdEncoding.EncodeToString([]byte(strings.Repeat("a long value ", 100)))
+	for _, layout := range []string{
+		"items:\n- data:\n    a: %s\n    b: %s\n  kind: Secret\n",
+		"{\n  \"data\": {\n    \"a\": \"%s\",\n    \"b\": \"%s\"\n  },\n  \"kind\": \"Secret\"\n}\n",
+		"kind: Secret\nstringData:\n  a: |\n    %s\n  b: %s\n---\n",
+		"password: |\n  %s\nargs:\n- --token\n- %s\n",
+	} {
+		for _, size := range []int{1, 7, 1 << 20} {
+			g := NewWithT(t)
+			var out bytes.Buffer
+			writer := redact.New().Writer(&out)
+			for piece := range slices.Chunk(fmt.Appendf(nil, layout, long, "aHVudGVyMg=="), size) {
+				g.Expect(writer.Write(piece)).To(Equal(len(piece)))
+			}
+			g.Expect(out.String()).To(Equal(fmt.Sprintf(layout, redact.Mark, redact.Mark)), "in writes of %d bytes", size)
+		}
+	}
+}
+
+func TestAWordThatDecodesAsBase64StaysAName(t *testing.T) {
+	t.Parallel()
+	r := redact.New()
+	r.Keep("postgres")
+	r.AddObject([]byte(`{"kind": "Secret", "data": {"a": "postgres", "b": "plimsoll", "c": "password"}}`))
+	const text = "Deployment postgres has the label plimsoll.dev/run and no password"
+	NewWithT(t).Expect(r.Text(text)).To(Equal(text))
+}
+
+func TestAValueInASecretsFileIsLearned(t *testing.T) {
+	t.Parallel()
+	r := redact.New()
+	r.AddObject([]byte(`{"kind": "Secret", "stringData": {"app.yaml": "host: orders-db\nsalt: x7-canary"}}`))
+	NewWithT(t).Expect(r.Text("orders-db refused x7-canary")).To(Equal("orders-db refused (withheld)"))
 }
 
 // pod is as an API server has it, with secret in each place that commonly holds one.

@@ -22,6 +22,9 @@ func findShapes(text string) []span {
 		} else {
 			found = shapeAt(text, i)
 		}
+		if text[i] == ':' {
+			spans = appendSecretData(spans, text, i)
+		}
 		if !found.empty() && !isPlaceholder(text[found.start:found.end]) {
 			spans = append(spans, found)
 			next = max(next, found.end)
@@ -45,6 +48,10 @@ func shapeAt(text string, at int) span {
 		return afterSpace(text, at)
 	case ',':
 		return afterQuotedFlag(text, at)
+	case '\n':
+		return afterFlagLine(text, at)
+	case '>':
+		return inElement(text, at)
 	case '@':
 		return beforeMySQLAddress(text, at)
 	case '-':

@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// maxPending is how much a Writer holds back while it waits for the end of a line or of a private key.
+	// maxPending is how much a Writer holds back while it waits for the end of a line, a private key or a block.
 	maxPending = 128 << 10
 	// overlap is how much of a longer line stays held back, so that a secret at its end is seen whole.
 	overlap = 16 << 10
@@ -36,6 +36,7 @@ func (w *Writer) Write(p []byte) (int, error) {
 	ready := 0
 	if bytes.ContainsAny(p, "\r\n") {
 		ready = beforeOpenKey(w.pending[:bytes.LastIndexAny(w.pending, "\r\n")+1])
+		ready = beforeOpenBlock(string(w.pending[:ready]))
 	}
 	if len(w.pending)-ready > maxPending {
 		ready = len(w.pending) - overlap
