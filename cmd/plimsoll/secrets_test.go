@@ -314,6 +314,13 @@ func TestNoSecretLeavesASearch(t *testing.T) {
 	s.expectNoSecret("out/trial-1/report.json")
 }
 
+func TestNoSecretLeavesAnObservedCommand(t *testing.T) {
+	s := newLeakSearch(newDesk(t).withCluster(), map[string]string{"s.yaml": strict + countsLeases})
+	s.run(0, "observe", "s.yaml", "--kubeconfig", "k", "--report-dir", "out", "--",
+		"sh", "-c", `echo "$1" `+control, "--password", inVariable)
+	s.expectNoSecret("out/exec-1-sh.log")
+}
+
 func TestNoSecretIsInAnErrorAboutAFile(t *testing.T) {
 	const secret = "apply: {manifest: {apiVersion: v1, kind: Secret, metadata: {name: a}, "
 	files := map[string]string{}
@@ -332,5 +339,6 @@ func TestNoSecretIsInAnErrorAboutAFile(t *testing.T) {
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		s.run(2, append([]string{"validate", name}, variableFlags()...)...)
 	}
+	s.run(2, "validate", "0.yaml", "--set", "DB_PASSWORD:"+inVariable)
 	s.expectNoSecret("output 1 (validate)")
 }

@@ -102,7 +102,6 @@ func followsCredentialName(before string) bool {
 
 // afterSpace handles a flag whose value is the next word, and a token after its scheme.
 func afterSpace(text string, at int) span {
-	const shortestToken = 8
 	place := nameBefore(text, at)
 	name := text[place.start:place.end]
 	switch {
@@ -115,11 +114,7 @@ func afterSpace(text string, at int) span {
 		value, _ := valueAt(text, at+1)
 		return value
 	case name == "Bearer" || name == "bearer" || name == "Basic":
-		value, _ := valueAt(text, at+1)
-		token := strings.TrimRight(text[value.start:value.end], ".:")
-		if len(token) >= shortestToken && strings.Trim(token, "abcdefghijklmnopqrstuvwxyz") != "" && !isOrdinary(token) {
-			return value
-		}
+		return afterScheme(text, at)
 	case name == "-u" || name == "--user":
 		value, _ := valueAt(text, at+1)
 		user, password, _ := strings.Cut(text[value.start:value.end], ":")
@@ -130,6 +125,17 @@ func afterSpace(text string, at int) span {
 		return afterShortFlag(text, at)
 	}
 	return span{}
+}
+
+// afterScheme returns the token after a word such as "Bearer", unless the words are prose.
+func afterScheme(text string, at int) span {
+	const shortestToken = 8
+	value, _ := valueAt(text, at+1)
+	token := strings.TrimRight(text[value.start:value.end], ".:")
+	if len(token) < shortestToken || strings.Trim(token, "abcdefghijklmnopqrstuvwxyz") == "" || isOrdinary(token) {
+		return span{}
+	}
+	return value
 }
 
 func endsInSQLPassword(text string) bool {

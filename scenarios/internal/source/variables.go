@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -71,11 +72,15 @@ func (r *Reader) readOverrides(file string) error {
 	return nil
 }
 
+// afterName matches all from the first character that a variable's name cannot have.
+var afterName = regexp.MustCompile(`(?s)(\W).+`)
+
 // readFlag takes the KEY=VALUE of one --set.
 func (r *Reader) readFlag(pair string) error {
 	key, value, hasValue := strings.Cut(pair, "=")
 	if !hasValue || key == "" {
-		return fmt.Errorf("--set %q is not KEY=VALUE", pair)
+		// What follows the name may be a secret.
+		return fmt.Errorf("--set %q is not KEY=VALUE", afterName.ReplaceAllString(pair, "$1..."))
 	}
 	if key == NodesVariable {
 		return fmt.Errorf("--set %s: use --nodes", pair)

@@ -105,6 +105,7 @@ func (e *Exec) Do(ctx context.Context, r *Run) error {
 	if err != nil {
 		return err
 	}
+	r.Env.Redactor().AddCommand(e.Command) // the command of observe is in no file
 	number := stateOf[commandCount](r).Add(1)
 	logName := fmt.Sprintf("exec-%d-%s.log", number, FileNameOf(r.Env.Redactor().Text(e.program())))
 	log, err := child.CreateLog(filepath.Join(cmp.Or(r.ReportDir, private), logName), r.Env.Redactor())
