@@ -5,8 +5,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -19,37 +21,84 @@ func Pods() *objects.Resource {
 	return &objects.Resource{APIVersion: "v1", Kind: "Pod", Plural: "pods", Namespaced: true}
 }
 
-// adoptedKind returns the kind of object that a workload's controller adopts by its labels, or nil.
-func adoptedKind(workload *objects.Resource) *objects.Resource {
-	switch workload.Group() + "/" + workload.Kind {
+// adoption is a way in which the controller of a new object takes over objects that are there already.
+type adoption struct {
+	kind *objects.Resource
+	// matcher returns the test for the objects that the new object would take.
+	matcher func(adopter Object, manifest []byte) func(Object) bool
+}
+
+// adoptionsBy returns the ways in which an object of a kind takes over others.
+func adoptionsBy(kind *objects.Resource) []adoption {
+	namespaced := func(apiVersion, kind, plural string) *objects.Resource {
+		return &objects.Resource{APIVersion: apiVersion, Kind: kind, Plural: plural, Namespaced: true}
+	}
+	switch kind.Group() + "/" + kind.Kind {
 	case "apps/Deployment":
-		return &objects.Resource{APIVersion: "apps/v1", Kind: "ReplicaSet", Plural: "replicasets", Namespaced: true}
-	case "apps/ReplicaSet", "apps/StatefulSet", "apps/DaemonSet", "batch/Job", "/ReplicationController":
-		return Pods()
+		return []adoption{{namespaced("apps/v1", "ReplicaSet", "replicasets"), bySelector}}
+	case "apps/ReplicaSet", "apps/DaemonSet", "batch/Job", "/ReplicationController":
+		return []adoption{{Pods(), bySelector}}
+	case "apps/StatefulSet":
+		return []adoption{{Pods(), bySelector}, {namespaced("v1", "PersistentVolumeClaim", "persistentvolumeclaims"), byClaimTemplate}}
+	case "/Service":
+		return []adoption{{namespaced("v1", "Endpoints", "endpoints"), byServiceName}}
 	}
 	return nil
 }
 
-// CheckAdoption returns a [ForeignError] if a workload that the run is about to create would adopt somebody else's object.
-// A controller adopts what its selector matches and no other controller has, and may then change or delete it.
-// The function manifest returns the workload as JSON. It is called only if the namespace has something to adopt.
-func (c *Checker) CheckAdoption(ctx context.Context, workload Object, manifest func() []byte) error {
-	kind := adoptedKind(workload.Kind)
-	if kind == nil {
-		return nil
-	}
-	orphans, err := c.foreignOrphans(ctx, kind, workload.Namespace)
-	if len(orphans) == 0 {
-		return err
-	}
-	selector := selectorOf(workload.Kind, manifest())
-	for _, orphan := range orphans {
-		nameFits := workload.Kind.Kind != "StatefulSet" || strings.HasPrefix(orphan.Name, workload.Name+"-")
-		if nameFits && selector.Matches(labels.Set(orphan.Labels)) {
-			return fmt.Errorf("%s would adopt %w", workload, &ForeignError{Object{kind, orphan}})
+// CheckAdoption returns a [ForeignError] if an object that the run is about to create would adopt somebody else's object.
+// A controller adopts what fits by label or by name and no other controller has, and may then change or delete it.
+// The function manifest returns the new object as JSON. It is called only if the namespace has something to adopt.
+func (c *Checker) CheckAdoption(ctx context.Context, adopter Object, manifest func() []byte) error {
+	for _, way := range adoptionsBy(adopter.Kind) {
+		orphans, err := c.foreignOrphans(ctx, way.kind, adopter.Namespace)
+		if err != nil {
+			return err
+		}
+		if len(orphans) == 0 {
+			continue
+		}
+		takes := way.matcher(adopter, manifest())
+		for _, meta := range orphans {
+			orphan := Object{way.kind, meta}
+			if takes(orphan) {
+				return fmt.Errorf("%s would adopt %w", adopter, &ForeignError{orphan})
+			}
 		}
 	}
 	return nil
+}
+
+func bySelector(workload Object, manifest []byte) func(Object) bool {
+	selector := selectorOf(workload.Kind, manifest)
+	return func(orphan Object) bool {
+		nameFits := workload.Kind.Kind != "StatefulSet" || strings.HasPrefix(orphan.Name, workload.Name+"-")
+		return nameFits && selector.Matches(labels.Set(orphan.Labels))
+	}
+}
+
+// byClaimTemplate matches the claims of a StatefulSet's pods, if its retention policy ever deletes them.
+func byClaimTemplate(workload Object, manifest []byte) func(Object) bool {
+	var set appsv1.StatefulSet
+	_ = json.Unmarshal(manifest, &set) // the server refuses a malformed manifest
+	const deletes = appsv1.DeletePersistentVolumeClaimRetentionPolicyType
+	policy := set.Spec.PersistentVolumeClaimRetentionPolicy
+	deletesClaims := policy != nil && (policy.WhenDeleted == deletes || policy.WhenScaled == deletes)
+	return func(claim Object) bool {
+		return deletesClaims && slices.ContainsFunc(set.Spec.VolumeClaimTemplates, func(template corev1.PersistentVolumeClaim) bool {
+			ordinal, hasPrefix := strings.CutPrefix(claim.Name, template.Name+"-"+workload.Name+"-")
+			_, err := strconv.ParseUint(ordinal, 10, 32)
+			return hasPrefix && err == nil
+		})
+	}
+}
+
+// byServiceName matches the Endpoints that Kubernetes would overwrite for a Service, and delete with it.
+// Those that the control plane made are left from an earlier Service, and are about to go.
+func byServiceName(service Object, _ []byte) func(Object) bool {
+	return func(endpoints Object) bool {
+		return endpoints.Name == service.Name && !createdByControlPlane(endpoints)
+	}
 }
 
 // foreignOrphans lists other people's objects that have no controller. It does not look in a Namespace that the run created.

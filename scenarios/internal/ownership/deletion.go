@@ -1,6 +1,7 @@
 package ownership
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -60,9 +61,10 @@ func (c *Cascade) visit(ctx context.Context, object Object) error {
 	switch {
 	case object.DeletionTimestamp != nil: // another deletion changes nothing
 	case object.Kind.IsNamespace():
-		err = c.visitContents(ctx, object.Name)
+		// The dependents come first, as their list covers the contents too.
+		err = cmp.Or(c.visitDependents(ctx, object), c.visitContents(ctx, object.Name))
 	case object.Kind.IsDefinition():
-		err = c.visitCustomResources(ctx, object.Name)
+		err = cmp.Or(c.visitCustomResources(ctx, object.Name), c.visitDependents(ctx, object))
 	case object.Kind.IsVolumeClaim():
 		err = errors.Join(c.volumes.check(ctx, object), c.visitDependents(ctx, object))
 	default:

@@ -61,7 +61,8 @@ func holdsNobodysData(kind *objects.Resource) bool {
 
 // in returns a listing that covers a namespace.
 func (x *index) in(ctx context.Context, namespace string) *listing {
-	if x.namespaced[namespace] == nil && len(x.namespaced) >= mostSingleNamespaces {
+	prefersOneList := x.namespaced[""] != nil || len(x.namespaced) >= mostSingleNamespaces
+	if x.namespaced[namespace] == nil && prefersOneList {
 		// A run may have rights in single namespaces that it lacks across the cluster.
 		if all := x.listNamespaced(ctx, ""); !all.denied {
 			return all

@@ -32,6 +32,11 @@ func onlyEdits(manager string) bool {
 // createdByHand reports whether an object comes from a tool with which people create objects.
 func createdByHand(object *objects.Meta) bool {
 	return slices.ContainsFunc(writersOf(object), func(manager string) bool {
+		tool, _, _ := strings.Cut(strings.ToLower(manager), "-")
+		switch tool {
+		case "terraform", "hashicorp", "pulumi", "oc":
+			return true
+		}
 		return strings.HasPrefix(manager, "kubectl") || manager == "helm"
 	})
 }

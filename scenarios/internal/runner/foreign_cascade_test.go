@@ -160,6 +160,7 @@ func TestWhoseAnObjectInTheRunsNamespaceIs(t *testing.T) {
 		"by kubectl after a command ended":  {endedCommand, kubectl, true},
 		"by a program while a process runs": {process, "operator", false},
 		"by kubectl while a process runs":   {process, kubectl, true},
+		"by Terraform while a process runs": {process, "Terraform", true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := newBench(t)
@@ -213,18 +214,19 @@ spec:
 
 func TestAnOwnerStaysForSomebodyElsesDependent(t *testing.T) {
 	for name, c := range map[string]struct{ path, manifest, kind string }{
-		"in a namespace": {configMaps, "{apiVersion: v1, kind: ConfigMap, metadata: {name: $P}}", "ConfigMap"},
-		"cluster-scoped": {clusterRolesPath, "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: $P}}", "ClusterRole"},
+		"in a namespace": {configMaps, "{apiVersion: v1, kind: ConfigMap, metadata: {name: $P-o}}", "ConfigMap"},
+		"cluster-scoped": {clusterRolesPath, "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: $P-o}}", "ClusterRole"},
+		"a Namespace":    {namespacesPath, "{apiVersion: v1, kind: Namespace, metadata: {name: $P-o}}", "Namespace"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := newBench(t)
 			report := b.run(head+"steps:\n"+applying(c.manifest)+b.probe(func() {
-				owner := b.get(c.path, b.namespaceFor(c.path), "$P")
-				reference := "{apiVersion: " + owner.GetAPIVersion() + ", kind: " + c.kind + ", name: $P, uid: " + string(owner.GetUID()) + "}"
+				owner := b.get(c.path, b.namespaceFor(c.path), "$P-o")
+				reference := "{apiVersion: " + owner.GetAPIVersion() + ", kind: " + c.kind + ", name: $P-o, uid: " + string(owner.GetUID()) + "}"
 				b.createAs(kubectl, configMaps, b.ns, strings.Replace(precious, "precious", "precious, ownerReferences: ["+reference+"]", 1))
 			}), reports.Pass)
 			b.leaves(report, c.kind, "would also delete ConfigMap $NS/precious")
-			if !b.isLive(c.path, b.namespaceFor(c.path), "$P") {
+			if !b.isLive(c.path, b.namespaceFor(c.path), "$P-o") {
 				t.Error("the owner was deleted")
 			}
 		})

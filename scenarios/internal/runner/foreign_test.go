@@ -23,6 +23,7 @@ import (
 const (
 	podsPath, nodesPath, secretsPath = "v1/pods", "v1/nodes", "v1/secrets"
 	namespacesPath, leasesPath       = "v1/namespaces", "coordination.k8s.io/v1/leases"
+	claimsPath, endpointsPath        = "v1/persistentvolumeclaims", "v1/endpoints"
 	clusterRolesPath                 = "rbac.authorization.k8s.io/v1/clusterroles"
 	definitionsPath                  = "apiextensions.k8s.io/v1/customresourcedefinitions"
 )
@@ -49,6 +50,9 @@ func theirObjects() [][2]string {
 		{podsPath, "{apiVersion: v1, kind: Pod, " + meta("bare") + ", spec: {nodeName: node-0, containers: [{name: c, image: pause}]}}"},
 		{deployments, "{apiVersion: apps/v1, kind: Deployment, " + meta("cache") + ", spec: {selector: {matchLabels: {app: cache}}, template: " +
 			"{metadata: {labels: {app: cache}}, spec: {nodeName: node-1, containers: [{name: c, image: pause}], volumes: [{name: v, emptyDir: {}}]}}}}"},
+		{claimsPath, "{apiVersion: v1, kind: PersistentVolumeClaim, " + meta("data-db-1") + ", spec: {storageClassName: '', " +
+			"accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}"},
+		{endpointsPath, "{apiVersion: v1, kind: Endpoints, " + meta("external") + "}"},
 		{clusterRolesPath, "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, " + meta("web") + "}"},
 	}
 }
@@ -64,7 +68,20 @@ func collisions() []collision {
 	ownPod := applying("{apiVersion: v1, kind: Pod, metadata: {name: mine}, spec: {nodeName: node-3, containers: [{name: c, image: pause}]}}")
 	replicaSet := "{apiVersion: apps/v1, kind: ReplicaSet, metadata: {name: web}, spec: {replicas: 0, selector: {matchLabels: {app: web}}, " +
 		"template: {metadata: {labels: {app: web}}, spec: {containers: [{name: c, image: pause}]}}}}"
+	statefulSet := func(whenScaled string) string {
+		return applying("{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db}, spec: {replicas: 0, " +
+			"persistentVolumeClaimRetentionPolicy: {whenScaled: " + whenScaled + "}, selector: {matchLabels: {app: db}}, " +
+			"template: {metadata: {labels: {app: db}}, spec: {containers: [{name: c, image: pause}]}}, volumeClaimTemplates: " +
+			"[{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]}}")
+	}
+	service := func(name string) string {
+		return applying("{apiVersion: v1, kind: Service, metadata: {name: " + name + "}, spec: {ports: [{port: 80}]}}")
+	}
 	return []collision{
+		{"apply", statefulSet("Delete"), reports.Fail, []string{"would adopt PersistentVolumeClaim $NS/data-db-1", needsExisting}},
+		{"apply", statefulSet("Retain"), reports.Pass, nil},
+		{"apply", service("external"), reports.Fail, []string{"Service $NS/external would adopt Endpoints $NS/external", needsExisting}},
+		{"apply", service("mine"), reports.Pass, nil},
 		{"apply", applying(secret), reports.Fail, []string{"scenario.yaml:6", "Secret $NS/db", needsExisting}},
 		{"apply", "- apply: {path: theirs.yaml}\n", reports.Fail, []string{"theirs.yaml:3", "ConfigMap $NS/a-0", "ClusterRole web"}},
 		{"apply", applying(replicaSet), reports.Fail, []string{"ReplicaSet $NS/web would adopt Pod $NS/bare", needsExisting}},
@@ -210,7 +227,9 @@ func (b *bench) namespaceFor(path string) string {
 // snapshot returns every object of the kinds that the collisions touch, without what controllers keep changing.
 func (b *bench) snapshot() map[string]any {
 	all := map[string]any{}
-	for _, path := range []string{configMaps, secretsPath, leasesPath, podsPath, deployments, clusterRolesPath, nodesPath, namespacesPath} {
+	for _, path := range []string{
+		configMaps, secretsPath, leasesPath, podsPath, deployments, claimsPath, endpointsPath, clusterRolesPath, nodesPath, namespacesPath,
+	} {
 		list, err := b.resource(path, b.namespaceFor(path)).List(b.Context(), metav1.ListOptions{})
 		b.must(err)
 		for _, object := range list.Items {
