@@ -46,9 +46,9 @@ type Journal struct {
 	last time.Time
 	// expected counts the entries that are on their way, such as a poll that is being read.
 	expected atomic.Int64
-	// journalfile is set while the journal is recorded.
-	journalfile atomic.Pointer[journalfile.Writer]
-	ids         atomic.Int32
+	// file is set while the journal is recorded.
+	file atomic.Pointer[journalfile.Writer]
+	ids  atomic.Int32
 }
 
 // NewJournal returns a journal on that clock, or on the system's if it is nil.

@@ -42,10 +42,10 @@ type (
 )
 
 // Record has the journal write its entries from now on. Streams that are open already stay unrecorded.
-func (j *Journal) Record(writer *journalfile.Writer) { j.journalfile.Store(writer) }
+func (j *Journal) Record(writer *journalfile.Writer) { j.file.Store(writer) }
 
 // Recording reports whether entries are written.
-func (j *Journal) Recording() bool { return j.journalfile.Load() != nil }
+func (j *Journal) Recording() bool { return j.file.Load() != nil }
 
 // NextID numbers a stream, a loop or a gather for the recording. Without one it is 0.
 func (j *Journal) NextID() int {
@@ -63,12 +63,12 @@ func (j *Journal) Note(kind journalfile.Kind, id int, value any) {
 }
 
 // redactor is that of the recording, which must be on.
-func (j *Journal) redactor() *redact.Redactor { return j.journalfile.Load().Redactor() }
+func (j *Journal) redactor() *redact.Redactor { return j.file.Load().Redactor() }
 
 // note records a value as JSON, and reports whether a secret was withheld from it.
 // It needs the journal's lock, and the time of its latest entry.
 func (j *Journal) note(kind journalfile.Kind, id int, at time.Time, value any) (withheld bool) {
-	writer := j.journalfile.Load()
+	writer := j.file.Load()
 	if writer == nil {
 		return false
 	}
@@ -127,7 +127,7 @@ func (s *Stream) noteChange(kind journalfile.Kind, p payload, event Event) {
 	if event.Net {
 		e.Flags |= journalfile.Partial
 	}
-	s.hub.journal.journalfile.Load().Add(e)
+	s.hub.journal.file.Load().Add(e)
 }
 
 func (s *Stream) noteDeletion(name objectName, event Event) {
