@@ -22,7 +22,7 @@ func TestGatesWithTheRunsOwnPrometheus(t *testing.T) {
 		pattern string
 		flags   []string
 	}{
-		"unjudged": {3, "needs kube_pod_info.*--allow-skip DnsLookupLatency,GenericPrometheusQuery accepts", []string{"--kubeconfig", in("kubeconfig"), "--keep"}},
+		"unjudged": {3, "(?s)needs kube_pod_info.*add: --allow-skip DnsLookupLatency,GenericPrometheusQuery", []string{"--kubeconfig", in("kubeconfig"), "--keep"}},
 		"allowed":  {0, `PASS  gates  \([^)]*, 3 skipped\)`, []string{"--kubeconfig", in("kubeconfig"), "--keep", "--allow-skip", "DnsLookupLatency,GenericPrometheusQuery"}},
 		// The burst has a cluster of its own, and is over before the second scrape.
 		"breach": {1, "query=peak} is .*, above 30", []string{"--set", "MAPS=100", "--nodes", "1"}},

@@ -129,8 +129,18 @@ func (l *loader) enforceLimits(method framework.Method, params *userfile.Node) *
 	return enforced
 }
 
+// addLimit lists a line's limit once, however often a module or a YAML anchor repeats that line.
 func (l *loader) addLimit(call *Call, at Position, what string, rule *reports.Expectation) Limit {
-	return Limit{Claim: l.scenario.Claims.Add(reports.LimitClaim, at, call.String()+": "+what), Rule: rule}
+	line := limitLine{at: at, cluster: call.Cluster, what: call.String() + ": " + what}
+	if l.limitClaims[line] == nil {
+		l.limitClaims[line] = l.scenario.Claims.Add(reports.LimitClaim, at, line.what)
+	}
+	return Limit{Claim: l.limitClaims[line], Rule: rule}
+}
+
+type limitLine struct {
+	at            Position
+	cluster, what string
 }
 
 // claimLimits lists the limits that a mention itself writes. Its params must have been bound.

@@ -11,6 +11,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/internal/redact"
 	"github.com/plimsoll/plimsoll/internal/userfile"
+	"github.com/plimsoll/plimsoll/scenarios/internal/claims"
 	"github.com/plimsoll/plimsoll/scenarios/internal/source"
 	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 )
@@ -40,17 +41,19 @@ type loader struct {
 	leftOut []string
 
 	// These follow the steps in order.
-	state      steps.State
-	lifecycles *lifecycles
-	skipped    map[Skip]bool
+	state       steps.State
+	lifecycles  *lifecycles
+	skipped     map[Skip]bool
+	limitClaims map[limitLine]*claims.Claim
 }
 
 func newLoader(options Options) *loader {
 	l := &loader{
-		Reader:  source.NewReader(options.Seed),
-		options: options,
-		file:    &File{Namespace: steps.Namespaces{Delete: true}},
-		skipped: map[Skip]bool{},
+		Reader:      source.NewReader(options.Seed),
+		options:     options,
+		file:        &File{Namespace: steps.Namespaces{Delete: true}},
+		skipped:     map[Skip]bool{},
+		limitClaims: map[limitLine]*claims.Claim{},
 	}
 	l.Warnings, l.ClusterFlag = slices.Clone(options.Warnings), options.Cluster.Provider
 	l.Misplaced = misplacedKeys(options.Methods)

@@ -308,6 +308,18 @@ func TestLoadThatWouldTestNothingFails(t *testing.T) {
 	}
 }
 
+func TestReadsWaitForObjectsThatAreBeingMadeAgain(t *testing.T) {
+	b := newBench(t)
+	var lists atomic.Int64
+	b.answering(func(r *http.Request) int {
+		if r.URL.Query().Get("labelSelector") == "x=late" && lists.Add(1) == 2 {
+			b.create(configMaps, b.ns, "{apiVersion: v1, kind: ConfigMap, metadata: {name: late, labels: {x: late}}}")
+		}
+		return 0
+	})
+	b.run(head+"steps:\n- requests: {rate: 2, duration: 1s, mix: [{verb: list, kind: ConfigMap, labelSelector: x=late}]}", reports.Pass)
+}
+
 func TestALoadThatWasNotMadeIsNoPass(t *testing.T) {
 	t.Parallel()
 	const reads = "- requests: {rate: 10, duration: 1s, mix: [{verb: get, kind: ConfigMap, name: a-0}]}\n"

@@ -16,6 +16,10 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/plimsoll/plimsoll/framework/sent"
 	"github.com/plimsoll/plimsoll/internal/kube"
 	"github.com/plimsoll/plimsoll/internal/userfile"
@@ -251,6 +255,9 @@ func (q *Requests) resolveMix(ctx context.Context, r *Run) (mix []resolvedRead, 
 		resolved, err := read.resolve(ctx, r.Client)
 		// In the background, later steps may create what is listed.
 		resolved.startedEmpty = q.Background && read.Verb == "list" && errors.Is(err, errNoMatch)
+		if errors.Is(err, errNoMatch) && !resolved.startedEmpty {
+			resolved, err = read.resolveWhenPresent(ctx, r.Client)
+		}
 		if err != nil && !resolved.startedEmpty {
 			return nil, read.At.Wrap(err)
 		}
@@ -283,6 +290,16 @@ func (read *Read) resolve(ctx context.Context, client *objects.Client) (resolved
 		resolved.Names = append(resolved.Names, object.Name)
 	}
 	return resolved, nil
+}
+
+// resolveWhenPresent gives a read's objects a moment to appear, as a churn in the background may be making them again.
+func (read *Read) resolveWhenPresent(ctx context.Context, client *objects.Client) (resolved resolvedRead, err error) {
+	const period, patience = 100 * time.Millisecond, 3 * time.Second
+	_ = wait.PollUntilContextTimeout(ctx, period, patience, true, func(context.Context) (bool, error) {
+		resolved, err = read.resolve(ctx, client)
+		return !errors.Is(err, errNoMatch), nil
+	}) // err says what is missing
+	return resolved, err
 }
 
 // fullQuery returns the query of each of the read's requests. A get has no selector, as it names its object.
