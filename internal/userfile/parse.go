@@ -253,6 +253,10 @@ func (b *builder) syntaxError(data []byte, err error) error {
 		return b.at(0).Wrap(err)
 	}
 	problem := err.Error()[len(prefix[0]):]
+	if strings.HasPrefix(problem, "unknown anchor") {
+		// The library quotes the name, which may be a password that begins with an asterisk.
+		problem = "unknown anchor: define it, or quote a text that begins with *"
+	}
 	line, _ := strconv.Atoi(prefix[1])
 	if len(data) > searchedSize {
 		return b.at(line).Errorf("not valid YAML: %s", problem)

@@ -108,7 +108,7 @@ func TestDecodeNamesLineAndCause(t *testing.T) {
 		"name: a\nlabels:\n\tb: c":              "f:3: the line is indented with a tab",
 		"labels:\n  a: b\n\tc: d\n":             "f:3: the line is indented with a tab",
 		"items:\n- name: a\n- name: b\n c: d\n": "f:4: not valid YAML",
-		"name: a\ncount: *nope\n":               "f:2: not valid YAML: unknown anchor",
+		"name: a\ncount: *nope\n":               "f:2: not valid YAML: unknown anchor: define it",
 		"\nwait: 30":                            "f:2: wait: the duration 30 has no unit",
 		"name:\u00a0a":                          "f:1: the file: the line has a no-break space",
 		"// note\n{\n \"name\": \"a\"\n}":       "f:1: the line is a // comment",
