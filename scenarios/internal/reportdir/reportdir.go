@@ -43,7 +43,7 @@ func CheckFree(path string, others ...string) error {
 }
 
 func holdsReport(path string) error {
-	return fmt.Errorf("%s holds a report already: name another folder, or use --repeat", path)
+	return fmt.Errorf("%s holds a report already: name another folder", path)
 }
 
 // Claim checks a folder as [CheckFree] does, and saves the first report in it. Of two runs that claim one folder, one wins.
