@@ -18,6 +18,7 @@ type Rule struct {
 	op                 reports.Comparison
 	value              float64
 	unit               reports.Unit
+	onChanges          bool
 }
 
 // AtMost is the rule "metric <= limit".
@@ -42,6 +43,12 @@ func (r Rule) ReplacedBy(metric string) Rule {
 	return r
 }
 
+// OnChanges marks an exact rule that only a change can break. Like a floor or a ceiling, the rule then needs a window.
+func (r Rule) OnChanges() Rule {
+	r.onChanges = true
+	return r
+}
+
 func (r Rule) String() string { return r.expectation(nil).String() }
 
 func (r Rule) expectation(labels map[string]string) reports.Expectation {
@@ -54,7 +61,7 @@ func (s *Sheet) addRule(rule Rule, verdict reports.Verdict, text string) {
 		Metric:          rule.metric,
 		Limit:           &limit,
 		ReplacedBy:      rule.replacedBy,
-		AlsoOfAnInstant: rule.op == reports.Exactly,
+		AlsoOfAnInstant: rule.op == reports.Exactly && !rule.onChanges,
 		Verdict:         verdict,
 		Text:            text,
 	})

@@ -152,5 +152,9 @@ func (m *invariant) Write(sheet *fold.Sheet, config InvariantConfig) {
 	}
 	m.errors.Write(sheet)
 	sheet.Detail(first, violationsMetric.Name, longestMetric.Name)
-	sheet.Require(fold.Exactly(violationsMetric.Name, 0), first)
+	noViolations := fold.Exactly(violationsMetric.Name, 0)
+	if m.rule.ReadsOld() {
+		noViolations = noViolations.OnChanges()
+	}
+	sheet.Require(noViolations, first)
 }

@@ -16,7 +16,7 @@ const availabilityName = "APIAvailability"
 
 type availabilityConfig struct {
 	PollFrequency          time.Duration `json:"pollFrequency"          doc:"Time between probes of /readyz. Required."`
-	Threshold              float64       `json:"threshold" limit:"nonzero" doc:"The least availability, in percent."`
+	Threshold              float64       `json:"threshold" limit:"nonzero" bounds:"availability" doc:"The least availability, in percent."`
 	HostPollTimeoutSeconds int           `json:"hostPollTimeoutSeconds" default:"5" min:"0" doc:"The longest that a probe may take."`
 	UseHostInternalIPs     bool          `json:"useHostInternalIPs"     doc:"Skipped: single hosts are not probed."`
 	UseHostPublicIPs       bool          `json:"useHostPublicIPs"       doc:"Skipped: single hosts are not probed."`

@@ -26,7 +26,7 @@ var (
 )
 
 type execConfig struct {
-	Command      []string       `json:"command"      doc:"The program and its arguments, with $VARIABLES expanded and no shell. Required." recorded:"no"`
+	Command      []string       `json:"command"      doc:"The program and its arguments, with $VARIABLES expanded and no shell. Required." recorded:"no" command:"true"`
 	Timeout      time.Duration  `json:"timeout"      default:"1h" doc:"For each attempt." min:"0"`
 	Retries      int            `json:"retries"      default:"1" doc:"Attempts in all." min:"0"`
 	BackoffDelay *time.Duration `json:"backoffDelay" default:"1s" doc:"Between attempts." min:"0"`

@@ -43,7 +43,7 @@ type ThroughputConfig struct {
 	FieldSelector string `json:"fieldSelector" gather:"fixed" doc:"Selects pods by field."`
 
 	Interval         time.Duration `json:"measurmentInterval" default:"5s" min:"0" doc:"The time that each sample covers, spelt as in ClusterLoader2. Read at the start."`
-	Threshold        float64       `json:"threshold" min:"0" limit:"nonzero" doc:"The least throughput.max, in pods per second."`
+	Threshold        float64       `json:"threshold" min:"0" limit:"nonzero" bounds:"throughput.max" doc:"The least throughput.max, in pods per second."`
 	EnableViolations *bool         `json:"enableViolations" limit:"switch" doc:"Whether a missed threshold fails. Default: true."`
 }
 

@@ -105,7 +105,7 @@ func (f *Findings) judgeDefaults(metrics []reports.Metric, unproven error) []rep
 		var judgement reports.Judgement
 		switch {
 		case rule.Verdict != "":
-			judgement = f.reviewDecision(rule)
+			judgement = f.reviewDecision(rule, metrics)
 		case f.NoWindow && rule.AlsoOfAnInstant:
 			judgement = f.judgeLimit(rule, f.metrics(unproven, false))
 		default:
@@ -134,11 +134,13 @@ func (f *Findings) judgeLimit(rule Rule, metrics []reports.Metric) reports.Judge
 	return judgement
 }
 
-// reviewDecision accepts a verdict of the fold's own only if nothing that went unseen could overturn it.
-func (f *Findings) reviewDecision(rule Rule) reports.Judgement {
+// reviewDecision accepts a verdict of the fold's own only if nothing that went unseen could overturn it,
+// and a pass only if its metric is of something real, over a window.
+func (f *Findings) reviewDecision(rule Rule, metrics []reports.Metric) reports.Judgement {
 	judgement := reports.Judgement{Metric: rule.Metric, Rule: rule.Limit, Verdict: rule.Verdict}
 	judgement.Reason.Text = rule.Text
 	history := f.historyOf(rule.Metric)
+	unearned := caveatAgainstPass(rule.Metric, metrics)
 	switch {
 	case rule.EmptyWait:
 		judgement.Reason.Kind = reports.EmptyWait
@@ -147,11 +149,24 @@ func (f *Findings) reviewDecision(rule Rule) reports.Judgement {
 		if f.Stale == nil { // otherwise the stale view is the whole reason
 			judgement.Reason.Gap = &history.longestGap
 		}
+	case rule.Verdict == reports.Pass && unearned != nil:
+		judgement.Verdict, judgement.Reason.Text = reports.Inconclusive, rule.Metric+" cannot be judged, as "+unearned.Reason
 	case rule.Verdict == reports.Fail && f.Stale != nil && !history.exists:
 		// The present may have changed since, whereas a failure in the history stays one.
 		judgement.Verdict, judgement.Reason.Kind = reports.Inconclusive, reports.FailedWhenLastSeen
 	}
 	return judgement
+}
+
+// caveatAgainstPass returns what keeps a fold's own pass on the metric from standing, or nil.
+// A selection that never matched does not, because the fold knows whether it was asked for none.
+func caveatAgainstPass(name string, metrics []reports.Metric) *reports.Caveat {
+	for _, m := range metrics {
+		if m.Name == name && m.Caveat != nil && m.Caveat.Meets != reports.MeetsNone {
+			return m.Caveat
+		}
+	}
+	return nil
 }
 
 // history sums up the figures of the history that have one name.

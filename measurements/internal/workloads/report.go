@@ -172,7 +172,7 @@ func (r report) writeFailedJobs() {
 		r.sheet.From(r.workloadWatch).Count(failed)
 	}
 	if count == 0 {
-		r.sheet.Decide(failedMetric.Name, reports.Pass, "")
+		r.sheet.Require(fold.Exactly(failedMetric.Name, 0), "")
 	}
 }
 

@@ -89,7 +89,9 @@ func (f files) write(t testing.TB) string {
 func (f files) load(t testing.TB, options Options) (*Scenario, error) {
 	t.Helper()
 	dir := f.write(t)
-	options.Methods = testMethods()
+	if options.Methods == nil {
+		options.Methods = testMethods()
+	}
 	if _, ok := f["overrides.yaml"]; ok {
 		options.Overrides = []string{filepath.Join(dir, "overrides.yaml")}
 	}

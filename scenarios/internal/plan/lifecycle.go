@@ -6,6 +6,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/scenarios/internal/claims"
 )
 
 // lifecycles follows each measurement through the steps, and gives every call its operations.
@@ -20,7 +21,6 @@ type lifecycles struct {
 	inTeardown bool
 	// unpaired are the calls that start a measurement afresh while others of its method are running.
 	unpaired []unpairedCall
-	loads    []loadClaim
 }
 
 // lifecycle is what the steps so far have done with one measurement.
@@ -32,8 +32,8 @@ type lifecycle struct {
 	repeated []reports.Expectation
 	// unjudged are the limits that no gather has judged yet, and standing those that each gather judges again.
 	unjudged, standing []Limit
-	// expectedMetrics has the metric of every expectation on the measurement.
-	expectedMetrics []string
+	// loads are those that have begun while the measurement was running, if it measures loads.
+	loads []*claims.Claim
 	// lastGather is the index of the last step before teardown that gathers the measurement, or -1.
 	lastGather int
 

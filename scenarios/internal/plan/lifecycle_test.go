@@ -97,6 +97,7 @@ func TestAGatherKnowsWhetherItHasAWindow(t *testing.T) {
 		"steps:\n- sleep: 1s\n- measurements: [{method: Count, action: gather}]":  false,
 		"steps:\n" + start + gather:                                               false,
 		"steps:\n" + start + "- sleep: 1s\n" + gather:                             true,
+		"steps:\n" + start + "- sleep: 0s\n" + gather:                             false,
 		"steps:\n" + start + wait + gather:                                        true,
 		"steps:\n" + start + strings.Replace(gather, "[", "[{method: Wait}, ", 1): true,
 		topLevel:                           false,

@@ -107,6 +107,21 @@ func (l *loader) checkLimitValues(m mention) {
 	}
 }
 
+// checkReplacedLimits refuses a limit in the params that an expectation would replace, as that limit would never be judged.
+// The tag `bounds` names the metric that a param limits.
+func (l *loader) checkReplacedLimits(call *Call, written *userfile.Node) {
+	for _, field := range paramFields(call.Method) {
+		metric, param := tagOf(call.Method, field, "bounds"), written.GetFold(field.Key)
+		if metric == "" || param == nil || isEmpty(param) || isZero(param) {
+			continue
+		}
+		replacing := slices.IndexFunc(call.Expect, func(e reports.Expectation) bool { return e.Metric() == metric })
+		if replacing >= 0 {
+			l.Failf(param.At, "%s has no effect, as the expectation %s replaces it: keep one of the two", param.Key, call.Expect[replacing])
+		}
+	}
+}
+
 // enforceLimits turns on each switch that a strict file says nothing of, if the file writes a limit that the switch enforces.
 // The tag `enforces` ties a switch to one param. Without it, the switch is for all limits.
 func (l *loader) enforceLimits(method framework.Method, params *userfile.Node) *userfile.Node {
@@ -166,28 +181,32 @@ func (l *loader) claimLimits(m mention) []Limit {
 	return limits
 }
 
-// loadClaim is a load with the step that makes it.
-type loadClaim struct {
-	claim *claims.Claim
-	// measuredBy are the measurements of loads that run on the step's cluster during the step.
-	measuredBy []*lifecycle
-}
-
-// noteLoads takes the claims that a step has just listed.
+// noteLoads takes the claims that a step has just listed, and gives the loads among them to the measurements of loads.
 func (c *lifecycles) noteLoads(listed claims.List, cluster string) {
-	measuredBy := slices.DeleteFunc(c.measuring(), func(life *lifecycle) bool { return !life.Method.MeasuresLoad || life.Cluster != cluster })
-	for _, claim := range listed {
-		if claim.Kind == reports.LoadClaim {
-			c.loads = append(c.loads, loadClaim{claim, measuredBy})
+	loads := slices.DeleteFunc(slices.Clone(listed), func(claim *claims.Claim) bool { return claim.Kind != reports.LoadClaim })
+	for _, life := range c.measuring() {
+		if life.Method.MeasuresLoad && life.Cluster == cluster {
+			life.loads = append(life.loads, loads...)
 		}
 	}
 }
 
-// markOwnLimits tells each load which of its metrics the scenario judges. It comes last, as a gather may expect them.
-func (c *lifecycles) markOwnLimits() {
-	for _, load := range c.loads {
-		for _, life := range load.measuredBy {
-			load.claim.OwnLimits = append(load.claim.OwnLimits, life.expectedMetrics...)
+// markOwnLimits takes the limits of a gather, and tells the loads so far which of their metrics the scenario judges.
+// A load that begins after the gather is not judged by it.
+func (life *lifecycle) markOwnLimits(limits []Limit) {
+	for _, limit := range limits {
+		if limit.Rule == nil {
+			continue
 		}
+		for _, load := range life.loads {
+			load.OwnLimits = append(load.OwnLimits, limit.Rule.Metric())
+		}
+	}
+}
+
+// markFinalLimits is markOwnLimits for the gathers that the file does not write.
+func (c *lifecycles) markFinalLimits() {
+	for _, life := range c.all {
+		life.markOwnLimits(life.unjudged)
 	}
 }

@@ -43,15 +43,6 @@ func (life *lifecycle) takeLimits(limits []Limit, standing bool) {
 	if standing {
 		life.standing = slices.Concat(life.standing, limits)
 	}
-	life.noteExpected(limits)
-}
-
-func (life *lifecycle) noteExpected(limits []Limit) {
-	for _, limit := range limits {
-		if limit.Rule != nil {
-			life.expectedMetrics = append(life.expectedMetrics, limit.Rule.Metric())
-		}
-	}
 }
 
 func (c *lifecycles) addGather(m mention, life *lifecycle) {
@@ -63,9 +54,8 @@ func (c *lifecycles) addGather(m mention, life *lifecycle) {
 	if !life.first.topLevel {
 		life.unjudged = nil
 	}
-	own := c.claimLimits(m)
-	life.noteExpected(own)
-	limits := slices.Concat(life.standing, own)
+	limits := slices.Concat(life.standing, c.claimLimits(m))
+	life.markOwnLimits(limits)
 	m.add(Operation{
 		Kind: OpGather, Measurement: life.Measurement,
 		Params: m.Params, Expect: m.Expect, Limits: limits, JustStarted: !life.hasWindow,

@@ -29,7 +29,7 @@ func (l *loader) bindGather(call *Call, start framework.Params, written *userfil
 
 func (l *loader) bindWith(bind func(framework.ParamSource) (framework.Params, error), call *Call, written *userfile.Node) {
 	params, err := bind(framework.ParamSource{
-		Decode:   func(config any) error { return l.Decode(l.enforceLimits(call.Method, written), config) },
+		Decode:   func(config any) error { return l.Decode(l.asMeant(call.Method, written), config) },
 		ReadFile: func(path string, into any) error { return l.readParamFile(call.At, path, into) },
 	})
 	if invalid, ok := errs.As[*framework.InvalidParamsError](err); ok {
@@ -38,10 +38,16 @@ func (l *loader) bindWith(bind func(framework.ParamSource) (framework.Params, er
 	if l.Fail(call.At, err) {
 		return
 	}
+	l.checkReplacedLimits(call, written)
 	call.Params, call.Needs = params, params.Needs()
 	for _, part := range call.Needs.Skips {
 		l.addSkip(call, part)
 	}
+}
+
+// asMeant returns the params with what a strict file means, and does not have to write.
+func (l *loader) asMeant(method framework.Method, written *userfile.Node) *userfile.Node {
+	return l.stopScriptsAtFailure(method, l.enforceLimits(method, written))
 }
 
 // readParamFile decodes a templated file that a param names.

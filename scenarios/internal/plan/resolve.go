@@ -28,10 +28,11 @@ func (l *loader) resolve() {
 	s.Setup, f.Setup = l.resolveSteps(f.Setup)
 	s.Starts = l.resolveCalls(f.Measurements, s.Clusters[0].Name, true)
 	s.Steps, f.Steps = l.resolveSteps(f.Steps)
+	l.checkLoadWindows()
 	l.lifecycles.beginTeardown()
 	s.Teardown, f.Teardown = l.resolveSteps(f.Teardown)
 	l.lifecycles.planFinalGathers()
-	l.lifecycles.markOwnLimits()
+	l.lifecycles.markFinalLimits()
 
 	l.lifecycles.checkPairs()
 	l.checkProcesses()

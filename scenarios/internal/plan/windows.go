@@ -1,19 +1,42 @@
 package plan
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
+)
 
 // A limit on a count or a maximum needs a window: a time in which the run did something, or waited.
 
-// endStep gives a window to the measurements that ran through a step, unless the step only starts measurements.
+// endStep gives a window to the measurements that ran through a step, unless the step takes no time.
 func (c *lifecycles) endStep(step *Step) {
 	c.step++
 	step.Calls = withWindowOfWaits(step.Calls)
-	if step.OnlyStarts() {
+	if step.takesNoTime() {
 		return
 	}
 	for _, life := range c.open {
 		life.hasWindow = true
 	}
+}
+
+// checkLoadWindows refuses a load that would be stopped as soon as it had begun.
+func (l *loader) checkLoadWindows() {
+	for _, step := range slices.Backward(slices.Concat(l.scenario.Setup, l.scenario.Steps)) {
+		load, isLoad := step.Action.(interface{ EndsWithLastStep() bool })
+		switch {
+		case isLoad && load.EndsWithLastStep():
+			l.Failf(step.At, "the load would end as soon as it began, because no later step takes any time: "+
+				"give the load a duration, or move it before the steps that it is to run beside")
+		case !step.takesNoTime():
+			return
+		}
+	}
+}
+
+func (s *Step) takesNoTime() bool {
+	sleep, isSleep := s.Action.(steps.Sleep)
+	return isSleep && sleep <= 0 || s.OnlyStarts()
 }
 
 // OnlyStarts reports whether the step does nothing but start measurements.

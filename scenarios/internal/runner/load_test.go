@@ -333,6 +333,7 @@ func TestALoadThatWasNotMadeIsNoPass(t *testing.T) {
 		"as the scenario allows":    {limit("errors == 2"), reads, ""},
 		"churn is too slow":         {"", churn, "actions were given up"},
 		"as the scenario expects":   {limit("rate.achieved < 50%"), churn, ""},
+		"watchers of no namespace":  {"", "- requests: {duration: 100ms, watchers: [{kind: Pod, namespace: nope}]}\n", "no namespace nope"},
 		"a phase misses its own":    {"", phase("0", "b", "cm.yaml", ""), "it had nothing to create, update or delete"},
 		"a list stays empty":        {"", lists + "- sleep: 1s\n", "the read selects nothing"},
 		"a list fills, and empties": {"", lists + phase("1", "z", "z.yaml", "") + "- sleep: 3s\n" + phase("0", "z", "z.yaml", ""), ""},

@@ -78,7 +78,16 @@ func (ch *Churn) checkPatch(c *Check, target Target) *objects.Patch {
 	if checked.setsStatus {
 		c.Failf(ch.Written.At, "churn cannot patch an object's status")
 	}
+	if repeatsItself(checked.Patch) {
+		c.Failf(ch.Written.At, "the patch is the same each time, so the server would store only the first: put %s in one of its values", turnMark)
+	}
 	return &checked.Patch
+}
+
+// repeatsItself reports whether a patch has neither the number of the change, nor an operation that appends to a list.
+func repeatsItself(patch objects.Patch) bool {
+	body := string(patch.Body)
+	return !strings.Contains(body, turnMark) && !strings.Contains(body, `/-"`)
 }
 
 // guarded makes a patch fail on any object but the one that was chosen: it sets that object's UID, which the server never changes.

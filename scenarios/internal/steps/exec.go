@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
-	"regexp"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -77,19 +75,6 @@ func (e *Exec) Check(c *Check) (string, Action) {
 	program, _, _ := strings.Cut(words[0], "=")
 	e.claim = c.Claim(reports.CommandClaim, "exec "+program+" succeeds")
 	return "exec " + program, e
-}
-
-// scriptFlag is a shell's -c, alone or among other one-letter flags.
-var scriptFlag = regexp.MustCompile(`^-[a-zA-Z]*c[a-zA-Z]*$`)
-
-// arguments returns those to start the program with. A shell that is given a script gets -e, so that no failing line goes unnoticed.
-func (c Command) arguments() []string {
-	isShell := slices.Contains([]string{"sh", "bash", "dash", "ash", "ksh", "zsh"}, filepath.Base(c[0]))
-	script := slices.IndexFunc(c, scriptFlag.MatchString)
-	if !isShell || script < 0 {
-		return c[1:]
-	}
-	return slices.Concat(c[1:script], []string{"-e"}, c[script:])
 }
 
 // commandCount numbers the commands of a run.

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
@@ -152,6 +153,7 @@ func (q *Requests) Do(ctx context.Context, r *Run) error {
 	if err != nil {
 		return err
 	}
+	nowhere := inMissingNamespaces(ctx, r, reads.Watches)
 	await, err := reads.start(ctx, r)
 	if err != nil {
 		return err
@@ -160,12 +162,36 @@ func (q *Requests) Do(ctx context.Context, r *Run) error {
 		checkLists := q.followEmptyLists(ctx, r, reads.Mix)
 		results, err := await(ctx)
 		checkLists()
+		q.checkWatchedNamespaces(r, nowhere)
 		if len(results) > 0 {
 			q.report(r, results[0].Result)
 			err = cmp.Or(err, q.failedReads(r, results[0].Result))
 		}
 		return q.finish(ctx, r, cmp.Or(err, ctx.Err()))
 	})
+}
+
+// inMissingNamespaces returns the watches whose namespace is known not to exist. The server accepts such a watch.
+func inMissingNamespaces(ctx context.Context, r *Run, watches []resolvedWatch) (nowhere []resolvedWatch) {
+	for _, watch := range watches {
+		if watch.From.Namespace == "" || watch.Count == 0 {
+			continue
+		}
+		_, err := r.Client.Quiet().Get(ctx, objects.Namespaces, "", watch.From.Namespace)
+		if apierrors.IsNotFound(err) {
+			nowhere = append(nowhere, watch)
+		}
+	}
+	return nowhere
+}
+
+// checkWatchedNamespaces takes the watches that had no namespace at the load's start, and misses the claim if one still has none.
+func (q *Requests) checkWatchedNamespaces(r *Run, nowhere []resolvedWatch) {
+	ctx, cancel := r.Ending(kube.DefaultRetryTime)
+	defer cancel()
+	for _, watch := range inMissingNamespaces(ctx, r, nowhere) {
+		r.Evidence.Miss(q.claim, "its watchers saw nothing, as there is no namespace "+watch.From.Namespace)
+	}
 }
 
 // followEmptyLists watches for the first object of each list that selected nothing at the start.

@@ -57,13 +57,16 @@ func (s *Schedule) checkRate(c *Check, key string) {
 	}
 }
 
+// EndsWithLastStep reports whether the load lasts only as long as the later steps do.
+func (s *Schedule) EndsWithLastStep() bool { return s.Background && s.Duration == 0 }
+
 // run does the work now, or in the background.
 func (s *Schedule) run(ctx context.Context, r *Run, work func(context.Context) error) error {
 	if !s.Background {
 		return work(ctx)
 	}
 	lifetime := UntilDone
-	if s.Duration == 0 {
+	if s.EndsWithLastStep() {
 		lifetime = UntilLastStep
 	}
 	r.Go(lifetime, work)
