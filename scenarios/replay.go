@@ -25,6 +25,11 @@ type ReplayOptions struct {
 // Replay judges the run in a report folder again, from its recording and with no cluster. A recording that ends early
 // gives an inconclusive report. An error with no report means bad input, such as a corrupt recording.
 func Replay(ctx context.Context, dir string, options ReplayOptions) (*reports.Report, error) {
+	hasVariables := len(options.Load.Set)+len(options.Load.Overrides) > 0
+	if hasVariables && options.Checks.Scenario == "" {
+		return nil, errors.New("nothing reads --set or --overrides, as a replay keeps the run's own values: " +
+			"give a new limit with --expect, or name a file of checks")
+	}
 	recorded, err := runner.OpenRecorded(dir)
 	if err != nil {
 		return nil, err

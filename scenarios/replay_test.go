@@ -94,3 +94,10 @@ func TestAnObservationRefusesTheLimitsOfStepsThatItLeavesOut(t *testing.T) {
 		g.Expect(err).To(want, step)
 	}
 }
+
+func TestAReplayRefusesVariablesThatNoFileReads(t *testing.T) {
+	for _, load := range []LoadOptions{{Set: []string{"Limit=1"}}, {Overrides: []string{"tighter.yaml"}}} {
+		_, err := Replay(t.Context(), "../cmd/plimsoll/testdata/released/recordings/smoke", ReplayOptions{Load: load})
+		NewWithT(t).Expect(err).To(MatchError(HavePrefix("nothing reads --set or --overrides")))
+	}
+}
