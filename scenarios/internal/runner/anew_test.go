@@ -44,7 +44,7 @@ func TestAPhaseIsNotJudgedByTheOneBefore(t *testing.T) {
 func TestNodeHealthTrackerStops(t *testing.T) {
 	b, text := newBench(t), head+"steps:\n"
 	for _, action := range []string{"start", "stop", "start", "gather", "stop"} {
-		text += "- measurements: [{method: NodeHealthTracker, action: " + action + "}]\n"
+		text += "- measurements: [{method: NodeHealthTracker, action: " + action + "}]\n- sleep: 1ms\n"
 	}
 	b.gathered(b.run(text, reports.Pass), "NodeHealthTracker#1:pass=0")
 }
