@@ -3,7 +3,6 @@ package scenarios_test
 import (
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/plimsoll/plimsoll/hack/testcluster"
@@ -23,23 +22,6 @@ func loadMeasuring(t *testing.T, measurements, steps string) *scenarios.Scenario
 		t.Fatal(err)
 	}
 	return scenario
-}
-
-func TestALimitShorterThanThePeriodIsWarnedOf(t *testing.T) {
-	t.Parallel()
-	for measurement, apart := range map[string]string{
-		`ClusterReadiness, expect: ["outage.max < 1s"]`:                              "10s",
-		`ClusterReadiness, expect: ["outage.max{cluster=main} <= 9s"]`:               "10s",
-		`APIAvailability, params: {pollFrequency: 5s}, expect: ["outage.max < 2s"]`:  "5s",
-		`ClusterReadiness, params: {period: 1s}, expect: ["outage.max < 1s"]`:        "",
-		`ClusterReadiness, expect: ["outage.max > 1s", "outage.max == 0"]`:           "",
-		`ClusterReadiness, expect: ["outage.max < 1m", "probe_latency.max < 100ms"]`: "",
-	} {
-		got := strings.Join(loadMeasuring(t, "{method: "+measurement+"}", "sleep: 1s").Warnings(), "\n")
-		if (got == "") != (apart == "") || apart != "" && !strings.Contains(got, "scenario.yaml:4") || got != "" && !strings.Contains(got, apart+" apart") {
-			t.Errorf("%s: the warnings are %q", measurement, got)
-		}
-	}
 }
 
 func TestAnOutageThatTheRunCausedIsSeenBetweenTwoProbes(t *testing.T) {

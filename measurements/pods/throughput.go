@@ -164,6 +164,8 @@ func (m *throughput) Write(sheet *fold.Sheet, config ThroughputConfig) {
 	seen.AddSamples(throughputMetric.Like(), rates)
 	for _, metric := range seen.Metrics {
 		low, high := metric.Bounds()
+		// Whichever window a late binding belongs to, a sample is of a window that had at least one.
+		low = max(low, min(metric.Value, 1/m.interval.Seconds()))
 		sheet.Max(metric.Between(low, high+float64(m.late)/m.interval.Seconds()))
 	}
 	sheet.Shapes(seen.Distributions...)

@@ -39,7 +39,7 @@ func (m *madeMaps) Attach(sources *fold.Sources, config mapsConfig) error {
 }
 
 func (m *madeMaps) Write(sheet *fold.Sheet, _ mapsConfig) {
-	sheet.Count(mapsMetric.Of(float64(m.made), 1))
+	sheet.Max(mapsMetric.Of(float64(m.made), 1))
 }
 
 // fragile panics at its first event, and would pass regardless.
