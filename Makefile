@@ -13,6 +13,9 @@ build:
 demo: build
 	bin/plimsoll run smoke
 
+# Under -race, collecting garbage is slow, and each program would sleep for a second as it exits.
+test: export GOGC ?= 400
+test: export GORACE ?= atexit_sleep_ms=0
 test:
 	$(GO) test -race -p $(AT_ONCE) -tags '$(TAGS)' -timeout 25m ./...
 

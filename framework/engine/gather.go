@@ -18,6 +18,8 @@ type Request struct {
 	// Params come from BindGather. The zero value stands for the start's.
 	Params framework.Params
 	Expect []reports.Expectation
+	// KeptRules names the metrics whose default rules no expectation replaces, as the user wrote those limits too.
+	KeptRules []string
 	// JustStarted says that the run has done nothing since it started the measurement. Unless the gather has to wait,
 	// the measurement then has no history, and the limits on its history are inconclusive.
 	JustStarted bool
@@ -91,7 +93,7 @@ func GatherProved(ctx context.Context, m framework.Measurement) (reports.Result,
 }
 
 func (r Request) terms() judge.Terms {
-	return judge.Terms{Expect: r.Expect, EmptyWaitPasses: r.EmptyWaitPasses, NeedsVerdict: true}
+	return judge.Terms{Expect: r.Expect, KeptRules: r.KeptRules, EmptyWaitPasses: r.EmptyWaitPasses, NeedsVerdict: true}
 }
 
 func (r Request) plan() gather.Plan {

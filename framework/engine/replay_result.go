@@ -39,6 +39,7 @@ func (r *reportedResult) noteBeginning(g *gather.Gather, expect []reports.Expect
 	}
 	r.gather = g
 	r.terms.Expect = expect
+	r.terms.KeptRules = begin.KeptRules
 	r.terms.NeedsVerdict = true
 	// The first release did not record this term. If its run passed an empty wait, the term held.
 	r.terms.EmptyWaitPasses = ptr.Deref(begin.EmptyWaitPasses, r.stored.Verdict == reports.Pass)

@@ -18,8 +18,8 @@ import (
 const constrainedPeriod = 10 * time.Second
 
 type usageConfig struct {
-	ResourceConstraints string                `json:"resourceConstraints" limit:"true" doc:"A file with constraints, which may be a template."`
-	Constraints         map[string]constraint `json:"constraints" limit:"true" doc:"The constraints themselves, in place of a file. Only those of kube-apiserver, kube-controller-manager and kube-scheduler can be checked."`
+	ResourceConstraints string                `json:"resourceConstraints" limit:"true" bounds:"cpu.max,memory.max" doc:"A file with constraints, which may be a template."`
+	Constraints         map[string]constraint `json:"constraints" limit:"true" bounds:"cpu.max,memory.max" doc:"The constraints themselves, in place of a file. Only those of kube-apiserver, kube-controller-manager and kube-scheduler can be checked."`
 	NodeMode            string                `json:"nodeMode"            doc:"No effect: only the control plane is measured."`
 	Namespace           string                `json:"namespace"           doc:"No effect: ResourceUsage measures pods."`
 	Host                string                `json:"host"                doc:"No effect."`

@@ -28,7 +28,7 @@ type StartupConfig struct {
 	LabelSelector string `json:"labelSelector" gather:"fixed" doc:"Selects pods by label."`
 	FieldSelector string `json:"fieldSelector" gather:"fixed" doc:"Selects pods by field."`
 
-	Threshold       time.Duration `json:"threshold"       default:"5s" min:"0" limit:"nonzero" bounds:"startup.p99" doc:"The limit on each percentile of startup."`
+	Threshold       time.Duration `json:"threshold"       default:"5s" min:"0" limit:"nonzero" bounds:"startup.p50,startup.p90,startup.p99" doc:"The limit on each percentile of startup."`
 	Perc50Threshold time.Duration `json:"perc50Threshold" min:"0" limit:"nonzero" bounds:"startup.p50" doc:"The limit on startup.p50. Default: threshold."`
 	Perc90Threshold time.Duration `json:"perc90Threshold" min:"0" limit:"nonzero" bounds:"startup.p90" doc:"The limit on startup.p90. Default: threshold."`
 	Perc99Threshold time.Duration `json:"perc99Threshold" min:"0" limit:"nonzero" bounds:"startup.p99" doc:"The limit on startup.p99. Default: threshold."`

@@ -33,8 +33,8 @@ type Config struct {
 
 	Replicas *int          `json:"replicas" min:"0" limit:"true" doc:"How many ready pods to wait for. Default: what the workloads ask for."`
 	Timeout  time.Duration `json:"timeout"  default:"5m" min:"0" limit:"timeout" doc:"How long a gather waits."`
-	MinReady int           `json:"minReady" min:"0" limit:"true" doc:"Ready pods, of any revision, must reach this and never fall below it again."`
-	MaxPods  int           `json:"maxPods" min:"0" limit:"nonzero" doc:"Pods that are neither finished nor terminating must never exceed this."`
+	MinReady int           `json:"minReady" min:"0" limit:"true" bounds:"ready.min" doc:"Ready pods, of any revision, must reach this and never fall below it again."`
+	MaxPods  int           `json:"maxPods" min:"0" limit:"nonzero" bounds:"pods.max" doc:"Pods that are neither finished nor terminating must never exceed this."`
 }
 
 // Validate reports all that is wrong with the config.

@@ -43,8 +43,9 @@ type Entry struct {
 	Params                              *string  `json:",omitempty"`
 	Expect                              []string `json:",omitempty"`
 	// These are terms of the gather and of the judge. The first release recorded none of them.
-	EmptyWaitPasses                         *bool `json:",omitempty"`
-	JustStarted, WroteAwaitedKind, LoadLost bool  `json:",omitempty"`
+	KeptRules                               []string `json:",omitempty"`
+	EmptyWaitPasses                         *bool    `json:",omitempty"`
+	JustStarted, WroteAwaitedKind, LoadLost bool     `json:",omitempty"`
 
 	// CatchUps are by the number of the source.
 	CatchUps           map[int]CatchUp `json:"Proofs,omitempty"`

@@ -75,6 +75,7 @@ func (p Plan) beginEntry(sources *source.Set, number int, cut error) entry.Entry
 		Action:          p.action,
 		Params:          entry.EncodeParams(sources.Env().Redactor(), p.given),
 		Expect:          entry.EncodeExpect(p.Terms.Expect),
+		KeptRules:       p.Terms.KeptRules,
 		EmptyWaitPasses: &p.Terms.EmptyWaitPasses,
 		JustStarted:     p.JustStarted,
 		Failure:         sources.Failure(cut),

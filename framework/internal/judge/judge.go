@@ -64,7 +64,7 @@ func (f *Findings) Judge(terms Terms) Ruling {
 	result.Add(f.metrics(terms.Unproven, f.NoWindow)...)
 
 	judgements := f.judgeDefaults(result.Metrics, terms.Unproven)
-	judgements = f.applyExpectations(judgements, terms.Expectations(), result.Metrics)
+	judgements = f.applyExpectations(judgements, terms, result.Metrics)
 	if f.Stale != nil {
 		f.useLastSeen(judgements)
 	}
@@ -189,14 +189,14 @@ func (f *Findings) historyOf(metric string) history {
 
 // applyExpectations puts each of the user's expectations in place of the default rules that it replaces.
 // A measurement that skipped itself stays skipped.
-func (f *Findings) applyExpectations(
-	judgements []reports.Judgement, expect []reports.Expectation, metrics []reports.Metric,
-) []reports.Judgement {
+func (f *Findings) applyExpectations(judgements []reports.Judgement, terms Terms, metrics []reports.Metric) []reports.Judgement {
 	if worst(judgements) == reports.Skipped {
 		return judgements
 	}
-	for _, e := range expect {
-		judgements = slices.DeleteFunc(judgements, func(j reports.Judgement) bool { return e.Replaces(j, metrics) })
+	for _, e := range terms.Expectations() {
+		if !slices.Contains(terms.KeptRules, e.Metric()) {
+			judgements = slices.DeleteFunc(judgements, func(j reports.Judgement) bool { return e.Replaces(j, metrics) })
+		}
 		judgement := e.Judge(metrics)
 		judgement.Reason.Detail = f.Details[e.Metric()]
 		judgements = append(judgements, judgement)

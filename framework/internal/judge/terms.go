@@ -12,6 +12,8 @@ import (
 type Terms struct {
 	// Expect are the user's expectations, and Added are those that a replay adds.
 	Expect, Added []reports.Expectation
+	// KeptRules names the metrics whose default rules no expectation replaces.
+	KeptRules []string
 	// EmptyWaitPasses lets a wait that had nothing to wait for pass, unless there are expectations.
 	EmptyWaitPasses bool
 	// WroteAwaitedKind says that the run has made objects of the kind that such a wait is for. The wait then

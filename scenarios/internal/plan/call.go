@@ -41,6 +41,9 @@ type Call struct {
 	Needs framework.Needs
 	// Operations are carried out in order, until one fails. A second start may have none.
 	Operations []Operation
+
+	// keptRules is for [Operation.KeptRules].
+	keptRules []string
 }
 
 // Measurement is one measurement, from its start to its close. The operations on it all point to the same value.
@@ -56,6 +59,8 @@ type Operation struct {
 	Action string
 	// Limits are the claims that a gather has to meet.
 	Limits []Limit
+	// KeptRules names the metrics that the params set a limit on. A gather judges such a limit beside any expectation.
+	KeptRules []string
 	// JustStarted marks a gather with nothing between it and its start. Its measurement has seen no history.
 	JustStarted bool
 }

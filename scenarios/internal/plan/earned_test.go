@@ -79,26 +79,3 @@ func TestAMethodsScriptStopsAtAFailureInAStrictFile(t *testing.T) {
 		NewWithT(t).Expect(s.Starts[0].Params.Config()).To(HaveField("Command", want))
 	}
 }
-
-func TestAnExpectationCannotReplaceAWrittenLimit(t *testing.T) {
-	t.Parallel()
-	type config struct {
-		Threshold int `json:"threshold" limit:"nonzero" bounds:"slow"`
-	}
-	metrics := []framework.MetricInfo{{Name: "slow", Unit: reports.Count}, {Name: "other", Unit: reports.Count}}
-	method := framework.Define(framework.Method{Name: "Latency", Metrics: metrics}, func(config) startOnly { return startOnly{} })
-	const threshold = ", params: {threshold: 1}"
-	for steps, refused := range map[string]bool{
-		latency(Start, threshold+", expect: slow < 9"):                    true,
-		latency(Start, threshold) + latency(Gather, ", expect: slow < 9"): true,
-		latency(Start, threshold+", expect: other < 9"):                   false,
-		latency(Start, ", expect: slow < 9"):                              false,
-	} {
-		_, err := files{"s.yaml": strict + "steps:\n" + steps}.load(t, Options{Methods: []framework.Method{method}})
-		if refused {
-			NewWithT(t).Expect(err).To(MatchError(ContainSubstring("s.yaml:3: threshold has no effect")), steps)
-		} else {
-			NewWithT(t).Expect(err).NotTo(HaveOccurred(), steps)
-		}
-	}
-}

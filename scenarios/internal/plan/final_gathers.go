@@ -80,7 +80,8 @@ func topLevelFirst(all []*lifecycle) []*lifecycle {
 func (life *lifecycle) finalGather() Operation {
 	return Operation{
 		Kind: OpGather, Measurement: life.Measurement,
-		Params: life.Params, Expect: life.Expect, Limits: life.unjudged, JustStarted: !life.hasWindow,
+		Params: life.Params, Expect: life.Expect, KeptRules: life.first.keptRules,
+		Limits: life.unjudged, JustStarted: !life.hasWindow,
 	}
 }
 

@@ -107,19 +107,16 @@ func (l *loader) checkLimitValues(m mention) {
 	}
 }
 
-// checkReplacedLimits refuses a limit in the params that an expectation would replace, as that limit would never be judged.
-// The tag `bounds` names the metric that a param limits.
-func (l *loader) checkReplacedLimits(call *Call, written *userfile.Node) {
-	for _, field := range paramFields(call.Method) {
-		metric, param := tagOf(call.Method, field, "bounds"), written.GetFold(field.Key)
-		if metric == "" || param == nil || isEmpty(param) || isZero(param) {
-			continue
-		}
-		replacing := slices.IndexFunc(call.Expect, func(e reports.Expectation) bool { return e.Metric() == metric })
-		if replacing >= 0 {
-			l.Failf(param.At, "%s has no effect, as the expectation %s replaces it: keep one of the two", param.Key, call.Expect[replacing])
+// boundedMetrics names the metrics on which the params set a limit. The tag `bounds` lists those of a param.
+func boundedMetrics(method framework.Method, written *userfile.Node) []string {
+	var metrics []string
+	for _, field := range paramFields(method) {
+		bounds, param := tagOf(method, field, "bounds"), written.GetFold(field.Key)
+		if bounds != "" && param != nil && !isEmpty(param) && !isZero(param) {
+			metrics = append(metrics, strings.Split(bounds, ",")...)
 		}
 	}
+	return metrics
 }
 
 // enforceLimits turns on each switch that a strict file says nothing of, if the file writes a limit that the switch enforces.

@@ -18,7 +18,8 @@ func (c *lifecycles) addOnce(m mention) {
 	m.add(Operation{Kind: OpStart, Measurement: measurement})
 	m.add(Operation{
 		Kind: OpGather, Measurement: measurement,
-		Params: m.Params, Expect: m.Expect, Limits: c.claimLimits(m), JustStarted: true,
+		Params: m.Params, Expect: m.Expect, KeptRules: m.keptRules,
+		Limits: c.claimLimits(m), JustStarted: true,
 	})
 	m.add(Operation{Kind: OpClose, Measurement: measurement})
 }
@@ -58,7 +59,8 @@ func (c *lifecycles) addGather(m mention, life *lifecycle) {
 	life.markOwnLimits(limits)
 	m.add(Operation{
 		Kind: OpGather, Measurement: life.Measurement,
-		Params: m.Params, Expect: m.Expect, Limits: limits, JustStarted: !life.hasWindow,
+		Params: m.Params, Expect: m.Expect, KeptRules: m.keptRules,
+		Limits: limits, JustStarted: !life.hasWindow,
 	})
 }
 

@@ -38,7 +38,7 @@ func (l *loader) bindWith(bind func(framework.ParamSource) (framework.Params, er
 	if l.Fail(call.At, err) {
 		return
 	}
-	l.checkReplacedLimits(call, written)
+	call.keptRules = boundedMetrics(call.Method, written)
 	call.Params, call.Needs = params, params.Needs()
 	for _, part := range call.Needs.Skips {
 		l.addSkip(call, part)

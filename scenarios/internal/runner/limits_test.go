@@ -6,6 +6,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/scenarios"
 )
 
 // claimed checks the limits in a report, each as its text and then met, waived or unmet.
@@ -59,4 +60,20 @@ func TestASkippedLimitIsUnmetUnlessItIsAllowed(t *testing.T) {
 
 	b.options.AllowSkip = []string{"Absent"}
 	b.claimed(b.run(head+beside("Absent"+threshold), reports.Pass), "Absent: its limits waived")
+}
+
+func TestAnExpectationIsJudgedBesideAWrittenLimit(t *testing.T) {
+	b := newBench(t)
+	b.options.ReportDir, b.options.Record = t.TempDir(), "on"
+	b.write("web.yaml", `{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {replicas: 2, selector: {matchLabels: {app: web}},
+  template: {metadata: {labels: {app: web}}, spec: {containers: [{name: c, image: pause}]}}}}`)
+	b.run(head+`measurements: [{method: ReplicaExpectations, params: {kind: Deployment, namespace: $NS, maxPods: 1}, expect: pods.max <= 5}]
+steps: [apply: {path: web.yaml}]
+`, reports.Fail, "pods.max <= 1")
+
+	replayed, err := scenarios.Replay(t.Context(), b.options.ReportDir, scenarios.ReplayOptions{})
+	b.must(err)
+	if replayed.Verdict != reports.Fail {
+		t.Errorf("the replay gave %s: %s", replayed.Verdict, replayed.Reason)
+	}
 }

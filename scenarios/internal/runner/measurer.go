@@ -159,6 +159,7 @@ func (m *measurer) request(active *activeMeasurement, gather plan.Operation) eng
 		Running:         active.running,
 		Params:          gather.Params,
 		Expect:          gather.Expect,
+		KeptRules:       gather.KeptRules,
 		JustStarted:     gather.JustStarted,
 		EmptyWaitPasses: !m.run.plan.Strict,
 		LoadLost:        m.run.workers.lost.Load,
