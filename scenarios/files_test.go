@@ -24,6 +24,27 @@ func TestAConstraintThatIsLostIsRefused(t *testing.T) {
 	}
 }
 
+func TestAQueryThresholdWithNoValueIsRefused(t *testing.T) {
+	t.Parallel()
+	const steps = `
+steps:
+- measurements:
+  - method: GenericPrometheusQuery
+    params:
+      action: start
+      queries:
+      - {name: peak, query: up, threshold: }
+`
+	for _, head := range []string{"apiVersion: plimsoll/v1", "name: lax"} {
+		path := filepath.Join(t.TempDir(), "s.yaml")
+		writeDocFile(t, path, head+steps)
+		_, err := Load(path, LoadOptions{})
+		if err == nil || !strings.Contains(err.Error(), "s.yaml:8: threshold has no value") {
+			t.Errorf("%s: got %v", head, err)
+		}
+	}
+}
+
 func TestAMonitorsFileMayEndInCapitals(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()

@@ -105,6 +105,22 @@ func (l *loader) checkLimitValues(m mention) {
 			l.Failf(param.At, "%s is 0, which does not limit anything to zero: give it a value above zero, or remove it", param.Key)
 		}
 	}
+	// Tags mark only the params themselves. A list or a map, such as queries, can hold limits too.
+	if !m.written.IsNull() {
+		for _, param := range m.written.Children {
+			l.refuseEmptyThresholds(param)
+		}
+	}
+}
+
+// refuseEmptyThresholds refuses each threshold under parent, at any depth, that has lost its value.
+func (l *loader) refuseEmptyThresholds(parent *userfile.Node) {
+	for _, child := range parent.Children {
+		if namesThreshold(strings.ToLower(child.Key)) && (child.IsNull() || l.Strict && isEmpty(child)) {
+			l.Failf(child.At, "%s has no value: give it one, or remove it", child.Key)
+		}
+		l.refuseEmptyThresholds(child)
+	}
 }
 
 // boundedMetrics names the metrics on which the params set a limit. The tag `bounds` lists those of a param.

@@ -17,6 +17,7 @@ func TestNoSlipLosesALimit(t *testing.T) {
 		"s.yaml:\\d: count has no value":          {"method: Count, params: {count: }"},
 		"count has no effect, as Count was start": {start, start + ", params: {count: 2}", gather},
 		"threshold has no value":                  {"method: Cloud, params: {threshold: }"},
+		"s.yaml:\\d: threshold has no value":      {"method: Cloud, params: {queries: [{threshold: }]}"},
 		"Count reads count only at start":         {start, gather + ", params: {count: 2}"},
 		"expect is never checked at stop":         {"method: Latency, action: start", "method: Latency, action: stop, expect: valid > 0"},
 		"action is start here, but gather":        {start + ", params: {action: gather}"},

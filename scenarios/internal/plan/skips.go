@@ -47,11 +47,7 @@ func (l *loader) addSkip(call *Call, part framework.Skip) {
 
 // skipMethod notes a call of a method that is never measured, and whether a limit is lost with it.
 func (l *loader) skipMethod(m mention) {
-	for _, param := range m.written.Children {
-		if namesThreshold(strings.ToLower(param.Key)) && (param.IsNull() || l.Strict && isEmpty(param)) {
-			l.Failf(param.At, "%s has no value: give it one, or remove it", param.Key)
-		}
-	}
+	l.refuseEmptyThresholds(m.written)
 	m.Needs.HasLimit = m.Method.DefaultLimit || setsLimit(m.written)
 	l.addSkip(m.Call, framework.Skip{Reason: m.Method.Skip})
 }
