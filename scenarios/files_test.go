@@ -24,23 +24,20 @@ func TestAConstraintThatIsLostIsRefused(t *testing.T) {
 	}
 }
 
-func TestAQueryThresholdWithNoValueIsRefused(t *testing.T) {
+func TestANestedLimitWithNoValueIsRefused(t *testing.T) {
 	t.Parallel()
-	const steps = `
-steps:
-- measurements:
-  - method: GenericPrometheusQuery
-    params:
-      action: start
-      queries:
-      - {name: peak, query: up, threshold: }
-`
-	for _, head := range []string{"apiVersion: plimsoll/v1", "name: lax"} {
-		path := filepath.Join(t.TempDir(), "s.yaml")
-		writeDocFile(t, path, head+steps)
-		_, err := Load(path, LoadOptions{})
-		if err == nil || !strings.Contains(err.Error(), "s.yaml:8: threshold has no value") {
-			t.Errorf("%s: got %v", head, err)
+	for key, measurement := range map[string]string{
+		"threshold":        "{method: GenericPrometheusQuery, params: {action: start, queries: [{name: peak, query: up, threshold: }]}}",
+		"memoryConstraint": "{method: TestMetrics, params: {action: start, constraints: {kube-apiserver: {memoryConstraint: }}}}",
+		"cpuConstraint":    "{method: ResourceUsageSummary, params: {action: start, constraints: {kube-apiserver: {cpuConstraint: }}}}",
+	} {
+		for _, head := range []string{"apiVersion: plimsoll/v1", "name: lax"} {
+			path := filepath.Join(t.TempDir(), "s.yaml")
+			writeDocFile(t, path, head+"\nsteps: [measurements: ["+measurement+"]]")
+			_, err := Load(path, LoadOptions{})
+			if err == nil || !strings.Contains(err.Error(), "s.yaml:2: "+key+" has no value") {
+				t.Errorf("%s, %s: got %v", head, key, err)
+			}
 		}
 	}
 }

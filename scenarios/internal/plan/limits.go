@@ -103,6 +103,8 @@ func (l *loader) checkLimitValues(m mention) {
 			l.Failf(param.At, "%s has no value: give it one, or remove it", param.Key)
 		case l.Strict && param.kind == nonzeroLimit && isZero(param.Node):
 			l.Failf(param.At, "%s is 0, which does not limit anything to zero: give it a value above zero, or remove it", param.Key)
+		case param.Kind == userfile.Map:
+			l.refuseNulls(param.Node)
 		}
 	}
 	// Tags mark only the params themselves. A list or a map, such as queries, can hold limits too.

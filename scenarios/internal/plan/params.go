@@ -63,12 +63,17 @@ func (l *loader) readParamFile(at Position, path string, into any) error {
 	if len(draft.Root.Children) == 0 {
 		l.Doubtf(at, "%s is empty, so it has no effect", path)
 	}
-	draft.Root.Walk(func(n *userfile.Node) {
+	l.refuseNulls(draft.Root)
+	return l.Decode(draft.Root, into)
+}
+
+// refuseNulls refuses each key with no value in a tree of limits.
+func (l *loader) refuseNulls(limits *userfile.Node) {
+	limits.Walk(func(n *userfile.Node) {
 		if n.IsNull() && n.Key != "" {
 			l.Failf(n.At, "%s has no value: give it one, or remove it", n.Key)
 		}
 	})
-	return l.Decode(draft.Root, into)
 }
 
 func checkParamsAreMap(params *userfile.Node) error {
