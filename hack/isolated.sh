@@ -11,7 +11,6 @@ set -euo pipefail
 if [ "$1" != --inside ]; then
 	PLIMSOLL_KIND_IMAGE=$("$hack/node-image/build.sh")
 	export PLIMSOLL_KIND_IMAGE PLIMSOLL_KIND_CONFIG=$hack/node-image/kind.yaml
-	cached_program kwok >/dev/null # it cannot be built inside
 	use_podman
 	unset {http,https,no}_proxy {HTTP,HTTPS,NO}_PROXY
 	# Podman's DNS server lives in the namespace that started it, so runs take turns.

@@ -11,7 +11,7 @@ die() {
 
 digest() { openssl dgst -sha256 -r | cut -d' ' -f1; }
 
-# cached_program prints the path of etcd or kwok in Plimsoll's own cache, which builds it on first use.
+# cached_program prints the path of etcd in Plimsoll's own cache, which builds it on first use.
 cached_program() { (cd "$hack/.." && go run ./framework/clusters/internal/fetch "$1"); }
 
 # need_packages installs those of the Debian packages that are missing.

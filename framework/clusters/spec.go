@@ -13,9 +13,10 @@ type Spec struct {
 	PodsPerNode       int    `json:"podsPerNode"       providers:"local,kind" default:"110" doc:"The most pods that a node takes."`
 	ControllerQPS     int    `json:"controllerQPS"     providers:"local,kind" default:"2000 on local, Kubernetes' own on kind" doc:"Request rate of the controller manager and the scheduler."`
 
-	PodStartupDelay time.Duration `json:"podStartupDelay" providers:"local,kind" doc:"How long a simulated pod takes from scheduled to Ready."`
-	JobDuration     time.Duration `json:"jobDuration"     providers:"local,kind" default:"1s" doc:"How long a simulated Job pod runs. Pods of a pause image never complete."`
-	NodeGracePeriod time.Duration `json:"nodeGracePeriod" providers:"local,kind" doc:"How long a silent node stays Ready. Default: Kubernetes' own."`
+	PodStartupDelay     time.Duration `json:"podStartupDelay" providers:"local,kind" doc:"How long a simulated pod takes from scheduled to Ready."`
+	PodTerminationDelay time.Duration `json:"podTerminationDelay,omitempty" providers:"local,kind" doc:"How long a deleted simulated pod takes to exit. It is killed when its grace period ends."`
+	JobDuration         time.Duration `json:"jobDuration"     providers:"local,kind" default:"1s" doc:"How long a simulated Job pod runs. Pods of a pause image never complete."`
+	NodeGracePeriod     time.Duration `json:"nodeGracePeriod" providers:"local,kind" doc:"How long a silent node stays Ready. Default: Kubernetes' own."`
 
 	FeatureGates  map[string]bool   `json:"featureGates,omitempty"  providers:"local,kind" doc:"local, kind: Kubernetes' feature gates to turn on or off."`
 	RuntimeConfig map[string]string `json:"runtimeConfig,omitempty" providers:"local,kind" doc:"local, kind: APIs to turn on or off, such as resource.k8s.io/v1beta1: true."`

@@ -64,6 +64,7 @@ func newClusterUpCommand(a *app) *cobra.Command {
 	flags.IntVar(&spec.Zones, "zones", 0, "how many zones the nodes are spread over (default 3)")
 	flags.IntVar(&spec.PodsPerNode, "pods-per-node", 0, "the most pods that a node takes (default 110)")
 	flags.DurationVar(&spec.PodStartupDelay, "pod-startup-delay", 0, "how long a simulated pod takes from scheduled to Ready")
+	flags.DurationVar(&spec.PodTerminationDelay, "pod-termination-delay", 0, "how long a deleted simulated pod takes to exit")
 	flags.DurationVar(&spec.JobDuration, "job-duration", 0, "how long a simulated Job pod runs (default 1s)")
 	flags.DurationVar(&spec.NodeGracePeriod, "node-grace-period", 0, "how long a silent node stays Ready (default: Kubernetes' own)")
 	flags.StringVar(&spec.NodeImage, "node-image", "", "kind: the node image")

@@ -36,8 +36,8 @@ type cluster struct {
 	core       corev1client.CoreV1Interface
 	apps       appsv1client.AppsV1Interface
 
-	mu   sync.Mutex
-	kwok *process.Group // nil until this handle has added simulated nodes
+	mu       sync.Mutex
+	kubelets *process.Group // nil until this handle has added simulated nodes
 }
 
 var _ interface {
@@ -162,15 +162,15 @@ func (c *cluster) Close(ctx context.Context) error {
 	return c.destroy(ctx)
 }
 
-// CollectLogs saves what `kind export logs` does, and kwok's log.
+// CollectLogs saves what `kind export logs` does, and the log of the simulated nodes.
 func (c *cluster) CollectLogs(ctx context.Context, dir string) error {
 	err := untilCancelled(ctx, func() error {
 		return oneLine(c.Engine.provider(kindlog.NoopLogger{}).CollectLogs(c.KindName, dir))
 	})
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.kwok != nil {
-		return errors.Join(err, c.kwok.CopyLogs(dir))
+	if c.kubelets != nil {
+		return errors.Join(err, c.kubelets.CopyLogs(dir))
 	} else if c.dir != "" {
 		return errors.Join(err, process.Detached(c.dir).CopyLogs(dir))
 	}

@@ -48,8 +48,8 @@ func validate(spec clusters.Spec) error {
 	if spec.PodsPerNode < 0 || spec.PodsPerNode > maxPodsPerNode {
 		errs = append(errs, fmt.Errorf("podsPerNode is %d, but must be between 0 and %d", spec.PodsPerNode, maxPodsPerNode))
 	}
-	if spec.ControllerQPS < 0 || min(spec.PodStartupDelay, spec.JobDuration) < 0 {
-		errs = append(errs, errors.New("controllerQPS, podStartupDelay and jobDuration may not be negative"))
+	if spec.ControllerQPS < 0 || min(spec.PodStartupDelay, spec.PodTerminationDelay, spec.JobDuration) < 0 {
+		errs = append(errs, errors.New("controllerQPS, podStartupDelay, podTerminationDelay and jobDuration may not be negative"))
 	}
 	if spec.NodeGracePeriod != 0 && spec.NodeGracePeriod < time.Second {
 		errs = append(errs, fmt.Errorf("nodeGracePeriod is %s, but a node's lease lasts at least 1s", spec.NodeGracePeriod))

@@ -106,7 +106,7 @@ func prepare(ctx context.Context, spec clusters.Spec, config *v1alpha4.Cluster, 
 		}
 	}
 	if spec.SimulatedNodes+spec.GroupedNodes() > 0 {
-		_, err = kwokPath(ctx, opts)
+		err = canSimulate()
 	}
 	return e, err
 }

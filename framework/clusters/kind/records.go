@@ -143,8 +143,8 @@ func inUse(dir string) bool { return filelock.MayBeHeld(filepath.Join(dir, owner
 // destroy removes the containers and then the record, so that whatever stays can still be found.
 func (c *cluster) destroy(ctx context.Context) error {
 	var errs []error
-	if c.kwok != nil && c.kwok.Dir() != c.dir {
-		errs = append(errs, c.kwok.Destroy())
+	if c.kubelets != nil && c.kubelets.Dir() != c.dir {
+		errs = append(errs, c.kubelets.Destroy())
 	}
 	var err error
 	if c.KindName != "" {

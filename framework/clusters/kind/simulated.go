@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,18 +15,17 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/clusters/internal/process"
-	"github.com/plimsoll/plimsoll/framework/clusters/internal/programs"
 	"github.com/plimsoll/plimsoll/framework/clusters/internal/simnodes"
 )
 
 // ownDaemonSets are the DaemonSets that kind installs. They tolerate every taint.
 func ownDaemonSets() []string { return []string{"kindnet", "kube-proxy"} }
 
-func kwokPath(ctx context.Context, opts clusters.Options) (string, error) {
+func canSimulate() error {
 	if err := process.Supported(); err != nil {
-		return "", unavailable("simulated nodes: %w", err)
+		return unavailable("simulated nodes: %w", err)
 	}
-	return programs.Support(ctx, programs.Kwok, opts)
+	return nil
 }
 
 func (c *cluster) simulation() simnodes.Config {
@@ -37,7 +37,7 @@ func (c *cluster) simulation() simnodes.Config {
 	}
 }
 
-// AddNodes adds tainted simulated nodes. The first call starts kwok on this machine.
+// AddNodes adds tainted simulated nodes. The first call starts their kubelets on this machine.
 func (c *cluster) AddNodes(ctx context.Context, names []string, labels map[string]string) error {
 	return c.addNodes(ctx, names, clusters.NodeGroup{Labels: labels})
 }
@@ -46,7 +46,7 @@ func (c *cluster) addNodes(ctx context.Context, names []string, like clusters.No
 	if c.dir == "" {
 		return fmt.Errorf("simulated nodes would change the DaemonSets of kind cluster %s, which is not Plimsoll's", c.KindName)
 	}
-	kwok, err := c.startKwok(ctx)
+	program, err := c.startKubelets(ctx)
 	if err != nil {
 		return err
 	}
@@ -60,35 +60,39 @@ func (c *cluster) addNodes(ctx context.Context, names []string, like clusters.No
 	if err := nodes.Register(ctx, names, like); err != nil {
 		return err
 	}
-	return kwok.Await(ctx, func(ctx context.Context) error { return nodes.Ready(ctx, names) }, programs.Kwok)
+	return c.kubelets.Await(ctx, func(ctx context.Context) error { return nodes.Ready(ctx, names) }, program)
 }
 
-func (c *cluster) startKwok(ctx context.Context) (*process.Group, error) {
+// startKubelets returns the name of the program in c.kubelets that plays them. A kept cluster may have one running already.
+func (c *cluster) startKubelets(ctx context.Context) (name string, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	path, err := kwokPath(ctx, c.opts)
-	if err != nil {
-		return nil, err
+	if err := canSimulate(); err != nil {
+		return "", err
 	}
 	if err := c.keepDaemonSetsOff(ctx); err != nil {
-		return nil, err
+		return "", err
 	}
-	if c.kwok == nil && c.Disposable() {
-		c.kwok, err = process.Scratch(filepath.Join(c.dir, "running"))
+	if c.kubelets == nil && c.Disposable() {
+		c.kubelets, err = process.Scratch(filepath.Join(c.dir, "running"))
 		if err != nil {
-			return nil, err
+			return "", err
 		}
-	} else if c.kwok == nil {
-		c.kwok = process.Detached(c.dir)
+	} else if c.kubelets == nil {
+		c.kubelets = process.Detached(c.dir)
 	}
-	if err := os.WriteFile(filepath.Join(c.kwok.Dir(), kubeconfigFile), c.kubeconfig, 0o600); err != nil {
-		return nil, err
+	recorded := c.kubelets.Programs()
+	if i := slices.IndexFunc(recorded, c.kubelets.Running); i >= 0 {
+		return recorded[i], nil
 	}
-	program, err := c.simulation().Program(path, c.kwok.Dir(), kubeconfigFile)
+	if err := os.WriteFile(filepath.Join(c.kubelets.Dir(), kubeconfigFile), c.kubeconfig, 0o600); err != nil {
+		return "", err
+	}
+	program, err := c.simulation().Program(c.kubelets.Dir(), kubeconfigFile)
 	if err != nil {
-		return nil, err
+		return "", err
 	}
-	return c.kwok, c.kwok.Start(program)
+	return program.Name, c.kubelets.Start(program)
 }
 
 // keepDaemonSetsOff gives kind's DaemonSets an affinity for real nodes. Their pods restart all at once,

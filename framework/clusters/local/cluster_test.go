@@ -222,7 +222,7 @@ func TestNothingSurvivesSIGKILL(t *testing.T) {
 
 func TestAProgramThatCannotStartIsQuoted(t *testing.T) {
 	opts := clusters.Options{BinDir: t.TempDir(), CacheDir: t.TempDir()}
-	for _, name := range []string{programs.Etcd, programs.APIServer, programs.ControllerManager, programs.Scheduler, programs.Kwok} {
+	for _, name := range []string{programs.Etcd, programs.APIServer, programs.ControllerManager, programs.Scheduler} {
 		must(0, os.WriteFile(filepath.Join(opts.BinDir, name), []byte("#!/bin/sh\necho no space left on device >&2\nexit 7\n"), 0o700))(t)
 	}
 	for _, opts.KeepAs = range []string{"", "kept"} {

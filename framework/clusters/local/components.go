@@ -16,10 +16,6 @@ import (
 	"github.com/plimsoll/plimsoll/framework/clusters/internal/programs"
 )
 
-func allPrograms() []string {
-	return []string{programs.Etcd, programs.APIServer, programs.ControllerManager, programs.Scheduler, programs.Kwok}
-}
-
 // leads reports whether a program holds a leader lease, and so exits when it cannot reach the API server.
 func leads(program string) bool {
 	return program == programs.ControllerManager || program == programs.Scheduler

@@ -19,9 +19,9 @@ import (
 	storagev1client "k8s.io/client-go/kubernetes/typed/storage/v1"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/clusters/internal/kubelet"
 	"github.com/plimsoll/plimsoll/framework/clusters/internal/process"
 	"github.com/plimsoll/plimsoll/framework/clusters/internal/programs"
-	"github.com/plimsoll/plimsoll/framework/clusters/internal/simnodes"
 )
 
 const (
@@ -76,8 +76,8 @@ func validate(spec clusters.Spec) error {
 	if spec.Nodes < 0 || spec.Nodes > maxNodes || spec.Zones < 0 || spec.Zones > maxNodes {
 		errs = append(errs, fmt.Errorf("nodes (%d) and zones (%d) must be between 0 and %d", spec.Nodes, spec.Zones, maxNodes))
 	}
-	if min(spec.PodsPerNode, spec.ControllerQPS) < 0 || min(spec.PodStartupDelay, spec.JobDuration) < 0 {
-		errs = append(errs, errors.New("podsPerNode, controllerQPS, podStartupDelay and jobDuration may not be negative"))
+	if min(spec.PodsPerNode, spec.ControllerQPS) < 0 || min(spec.PodStartupDelay, spec.PodTerminationDelay, spec.JobDuration) < 0 {
+		errs = append(errs, errors.New("podsPerNode, controllerQPS, podStartupDelay, podTerminationDelay and jobDuration may not be negative"))
 	}
 	if spec.NodeGracePeriod != 0 && spec.NodeGracePeriod < time.Second {
 		errs = append(errs, fmt.Errorf("nodeGracePeriod is %s, but a node's lease lasts at least 1s", spec.NodeGracePeriod))
@@ -139,11 +139,11 @@ func (c *cluster) boot(ctx context.Context, paths programs.Paths) error {
 	if err := c.group.Await(ctx, c.serves(programs.APIServer), programs.Etcd, programs.APIServer); err != nil {
 		return err
 	}
-	kwok, err := c.simulation().Program(paths[programs.Kwok], c.group.Dir(), kwokKubeconfig)
+	kubelets, err := c.simulation().Program(c.group.Dir(), kwokKubeconfig)
 	if err != nil {
 		return err
 	}
-	for _, p := range []process.Program{command[programs.ControllerManager], kwok, command[programs.Scheduler]} {
+	for _, p := range []process.Program{command[programs.ControllerManager], kubelets, command[programs.Scheduler]} {
 		if err := c.group.Start(p); err != nil {
 			return err
 		}
@@ -166,7 +166,7 @@ func (c *cluster) boot(ctx context.Context, paths programs.Paths) error {
 		c.serves(programs.Scheduler),
 		func(ctx context.Context) error { return c.Ready(ctx, names) },
 	} {
-		if err := c.group.Await(ctx, ready, allPrograms()...); err != nil {
+		if err := c.group.Await(ctx, ready, c.group.Programs()...); err != nil {
 			return err
 		}
 	}
@@ -199,7 +199,7 @@ func (c *cluster) createStorageClass(ctx context.Context) error {
 	}
 	_, err = storage.StorageClasses().Create(ctx, &storagev1.StorageClass{
 		ObjectMeta:  metav1.ObjectMeta{Name: "standard", Annotations: map[string]string{"storageclass.kubernetes.io/is-default-class": "true"}},
-		Provisioner: simnodes.Provisioner,
+		Provisioner: kubelet.Provisioner,
 	}, metav1.CreateOptions{})
 	return err
 }

@@ -103,7 +103,7 @@ func Attach(ctx context.Context, name string, opts clusters.Options) (clusters.C
 	if err != nil || json.Unmarshal(data, &s) != nil {
 		return nil, unavailable(fmt.Errorf("local cluster %s has not finished starting", name))
 	}
-	for _, program := range allPrograms() {
+	for _, program := range group.Programs() {
 		if !leads(program) && group.Died(program) {
 			return nil, unavailable(fmt.Errorf("local cluster %s is no longer running: %w", name, group.ExitError(program)))
 		}

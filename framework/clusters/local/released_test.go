@@ -44,7 +44,7 @@ func TestReleasedKeptClusterStartsAgain(t *testing.T) {
 	group, err := keptGroup("released", opts)
 	must(err)
 	must(group.Resume(programs.Etcd))
-	for _, name := range []string{programs.APIServer, programs.ControllerManager, programs.Scheduler, programs.Kwok} {
+	for _, name := range []string{programs.APIServer, programs.ControllerManager, programs.Scheduler, "kwok"} {
 		must(os.WriteFile(filepath.Join(dir, name+".stopped"), nil, 0o600))
 	}
 

@@ -28,6 +28,7 @@ func (c *cluster) revive(ctx context.Context, program string) (restarted bool, e
 func (c *cluster) supervise() {
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan struct{})
+	names := c.group.Programs() // now, as the folder may be removed later
 	c.stopSupervisor = func() {
 		cancel()
 		<-done
@@ -43,7 +44,7 @@ func (c *cluster) supervise() {
 				return
 			case <-tick.C:
 			}
-			if err := c.checkPrograms(ctx, restarts); err != nil {
+			if err := c.checkPrograms(ctx, names, restarts); err != nil {
 				c.died <- unavailable(fmt.Errorf("local cluster %s: %w", c.state.Spec.Name, err))
 				return
 			}
@@ -51,8 +52,8 @@ func (c *cluster) supervise() {
 	}()
 }
 
-func (c *cluster) checkPrograms(ctx context.Context, restarts map[string][]time.Time) error {
-	for _, name := range allPrograms() {
+func (c *cluster) checkPrograms(ctx context.Context, names []string, restarts map[string][]time.Time) error {
+	for _, name := range names {
 		if !c.group.Died(name) {
 			continue
 		}

@@ -15,15 +15,15 @@ import (
 const (
 	// SimulatedLabel is "true" on the simulated nodes that Plimsoll makes.
 	SimulatedLabel = "plimsoll.dev/simulated"
-	// StoppedLabel takes a simulated node from kwok, which then renews no lease for it and leaves its pods alone.
+	// StoppedLabel takes a simulated node from its kubelet, which then renews no lease for it and leaves its pods alone.
 	StoppedLabel = "plimsoll.dev/stopped"
-	// StopRequest is the annotation that asks kwok to set StoppedLabel.
+	// StopRequest is the annotation that asks the kubelet to set StoppedLabel.
 	StopRequest = "plimsoll.dev/stop"
 
 	controlPlaneRole = "node-role.kubernetes.io/control-plane"
 )
 
-// Simulated reports whether a node runs no containers: it is Plimsoll's, or another kwok's.
+// Simulated reports whether a node runs no containers: it is Plimsoll's, or kwok's.
 func Simulated(node *corev1.Node) bool {
 	return node.Labels[SimulatedLabel] == "true" || node.Annotations["kwok.x-k8s.io/node"] == "fake" ||
 		strings.HasPrefix(node.Status.NodeInfo.ContainerRuntimeVersion, "kwok")

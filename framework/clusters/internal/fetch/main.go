@@ -1,4 +1,4 @@
-// Command fetch puts etcd, kwok or all five programs in Plimsoll's cache, and prints their paths. It serves the scripts in hack.
+// Command fetch puts etcd or all four programs in Plimsoll's cache, and prints their paths. It serves the scripts in hack.
 package main
 
 import (
@@ -17,10 +17,10 @@ func main() {
 	switch args := os.Args[1:]; {
 	case len(args) == 2 && args[0] == "all":
 		paths, err = programs.All(ctx, args[1], opts)
-	case len(args) == 1 && (args[0] == programs.Etcd || args[0] == programs.Kwok):
-		paths[args[0]], err = programs.Support(ctx, args[0], opts)
+	case len(args) == 1 && args[0] == programs.Etcd:
+		paths[programs.Etcd], err = programs.EtcdPath(ctx, opts)
 	default:
-		fmt.Fprintln(os.Stderr, "usage: fetch etcd | kwok | all KUBERNETES_VERSION")
+		fmt.Fprintln(os.Stderr, "usage: fetch etcd | all KUBERNETES_VERSION")
 		os.Exit(2)
 	}
 	if err != nil {

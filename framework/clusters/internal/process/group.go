@@ -32,6 +32,9 @@ type Program struct {
 	Name string   `json:"name"`
 	Path string   `json:"path"`
 	Args []string `json:"args"`
+	// Inherit starts the program in this process's environment and working folder, and leaves it to enter the group's.
+	// It is for this executable itself, in which a user's packages may need both to initialise.
+	Inherit bool `json:"inherit,omitempty"`
 }
 
 // Group is the programs that run in one folder.
@@ -129,8 +132,11 @@ func (g *Group) spawn(name string) error {
 
 	cmd := exec.Command(p.Path, p.Args...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = g.dir, log, log
-	// The user's ETCD_* and KWOK_* settings, proxies and home folder must not reach the programs.
+	// The user's ETCD_* settings, proxies and home folder must not reach the programs.
 	cmd.Env = []string{"HOME=" + g.dir, "TMPDIR=" + g.dir, "PATH=" + os.Getenv("PATH")}
+	if p.Inherit {
+		cmd.Dir, cmd.Env = "", nil
+	}
 	cmd.ExtraFiles = []*os.File{pidFile}
 	g.watchdog.Adopt(cmd)
 	if err := cmd.Start(); err != nil {
@@ -149,6 +155,17 @@ func (g *Group) spawn(name string) error {
 		return errors.Join(err, cmd.Process.Kill())
 	}
 	return nil
+}
+
+// Programs names the programs that the folder records, running or not.
+func (g *Group) Programs() (names []string) {
+	entries, _ := os.ReadDir(g.dir) // no folder, no programs
+	for _, entry := range entries {
+		if name, ok := strings.CutSuffix(entry.Name(), ".command"); ok {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 // Running reports whether the program is alive.

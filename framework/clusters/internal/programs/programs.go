@@ -21,7 +21,6 @@ const (
 	APIServer         = "kube-apiserver"
 	ControllerManager = "kube-controller-manager"
 	Scheduler         = "kube-scheduler"
-	Kwok              = "kwok"
 )
 
 // Paths maps a program's name to its file.
@@ -37,30 +36,28 @@ func Say(opts clusters.Options, format string, args ...any) {
 	}
 }
 
-// All returns all five programs for a Kubernetes version, or for the quickest to get if version is empty.
+// All returns all four programs for a Kubernetes version, or for the quickest to get if version is empty.
 func All(ctx context.Context, version string, opts clusters.Options) (Paths, error) {
 	paths, err := kubernetes(ctx, strings.TrimPrefix(version, "v"), opts)
 	if err != nil {
 		return nil, err
 	}
-	for _, name := range []string{Etcd, Kwok} {
-		paths[name], err = Support(ctx, name, opts)
-		if err != nil {
-			return nil, err
-		}
+	paths[Etcd], err = EtcdPath(ctx, opts)
+	if err != nil {
+		return nil, err
 	}
 	return paths, nil
 }
 
-// Support returns the path of Etcd or Kwok, which serve every Kubernetes version.
-func Support(ctx context.Context, name string, opts clusters.Options) (string, error) {
+// EtcdPath returns the path of etcd, which serves every Kubernetes version.
+func EtcdPath(ctx context.Context, opts clusters.Options) (string, error) {
 	if dir := cmp.Or(opts.BinDir, shipped()); dir != "" {
-		if path, err := inDir(dir, name); err == nil {
+		if path, err := inDir(dir, Etcd); err == nil {
 			return path, nil
 		}
 	}
-	paths, err := supportSource(name).get(ctx, opts)
-	return paths[name], err
+	paths, err := etcdSource().get(ctx, opts)
+	return paths[Etcd], err
 }
 
 // shipped returns the folder in which the full archive has its programs, if this program came with one.

@@ -97,7 +97,7 @@ func TestShippedProgramsNeedNoToolAndNoCache(t *testing.T) {
 	}
 	dir := filepath.Join(filepath.Dir(self), "plimsoll-programs")
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	for _, name := range append(kubernetesNames(), Etcd, Kwok) {
+	for _, name := range append(kubernetesNames(), Etcd) {
 		script(t, dir, name, "echo Kubernetes v1.34.3")
 	}
 	t.Setenv("PATH", t.TempDir())
@@ -114,10 +114,10 @@ func TestShippedProgramsNeedNoToolAndNoCache(t *testing.T) {
 
 func TestBinDirMustHoldTheVersionAskedFor(t *testing.T) {
 	opts := clusters.Options{BinDir: t.TempDir(), CacheDir: t.TempDir()}
-	for _, name := range append(kubernetesNames(), Etcd, Kwok) {
+	for _, name := range append(kubernetesNames(), Etcd) {
 		script(t, opts.BinDir, name, "echo Kubernetes v1.35.1")
 	}
-	if paths, err := All(t.Context(), "v1.35", opts); err != nil || paths[Kwok] != filepath.Join(opts.BinDir, Kwok) {
+	if paths, err := All(t.Context(), "v1.35", opts); err != nil || paths[Etcd] != filepath.Join(opts.BinDir, Etcd) {
 		t.Errorf("got %v, %v", paths, err)
 	}
 	if _, err := All(t.Context(), "1.34", opts); err == nil || !strings.Contains(err.Error(), "holds Kubernetes 1.35.1, not 1.34") {

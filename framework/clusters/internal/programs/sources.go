@@ -78,12 +78,9 @@ func kubernetesSource() source {
 	}
 }
 
-func supportSource(name string) source {
-	b := goBuild{mod: supportMod, sum: supportSum, output: filepath.Join("bin", name), pattern: "sigs.k8s.io/kwok/cmd/kwok"}
-	if name == Etcd {
-		b.pattern = "go.etcd.io/etcd/server/v3"
-	}
-	return source{key: name + "-" + b.digest(), doing: "building " + name + " with Go", names: []string{name}, install: b.run}
+func etcdSource() source {
+	b := goBuild{mod: supportMod, sum: supportSum, output: filepath.Join("bin", Etcd), pattern: "go.etcd.io/etcd/server/v3"}
+	return source{key: Etcd + "-" + b.digest(), doing: "building etcd with Go", names: []string{Etcd}, install: b.run}
 }
 
 // goBuild builds packages of a pinned module.

@@ -3,6 +3,7 @@ package simnodes
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -17,10 +18,12 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	coordinationv1client "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/clusters/internal/kubelet"
 	"github.com/plimsoll/plimsoll/framework/clusters/internal/poll"
 	"github.com/plimsoll/plimsoll/framework/internal/nodeinfo"
 )
@@ -31,7 +34,9 @@ const longestPause = 500 * time.Millisecond
 // Nodes manages the simulated nodes of one cluster. It is a clusters.NodeStopper and a clusters.NodeAdder.
 type Nodes struct {
 	config Config
+	core   corev1client.CoreV1Interface
 	client corev1client.NodeInterface
+	leases coordinationv1client.LeaseInterface
 	adding sync.Mutex // keeps two callers from picking one address
 }
 
@@ -43,7 +48,11 @@ func (c Config) Nodes(config *rest.Config) (*Nodes, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Nodes{config: c, client: core.Nodes()}, nil
+	coordination, err := coordinationv1client.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	return &Nodes{config: c, core: core, client: core.Nodes(), leases: coordination.Leases(corev1.NamespaceNodeLease)}, nil
 }
 
 // Names returns prefix-0 and so on, count of them.
@@ -110,12 +119,27 @@ func (n *Nodes) Register(ctx context.Context, names []string, group clusters.Nod
 		if nodes[name] == nil {
 			return nil
 		}
-		_, err := n.client.Create(ctx, nodes[name], metav1.CreateOptions{})
-		return err
+		return n.create(ctx, nodes[name])
 	})
 }
 
-// node has no conditions: kwok sets them once it holds the lease, so Ready proves that pods will be served.
+// create sends the node as JSON, because client-go's type has no field for the features that it declares.
+func (n *Nodes) create(ctx context.Context, node *corev1.Node) error {
+	type status struct {
+		corev1.NodeStatus
+		DeclaredFeatures []string `json:"declaredFeatures,omitempty"`
+	}
+	body, err := json.Marshal(struct {
+		*corev1.Node
+		Status status `json:"status"`
+	}{node, status{node.Status, declaredFeatures(n.config.KubeletVersion, n.config.Spec.FeatureGates)}})
+	if err != nil {
+		return err
+	}
+	return n.core.RESTClient().Post().Resource("nodes").SetHeader("Content-Type", "application/json").Body(body).Do(ctx).Error()
+}
+
+// node is Ready from the start, which saves a write.
 func (c Config) node(name, zone string, address netip.Addr, group clusters.NodeGroup) *corev1.Node {
 	size := corev1.ResourceList{
 		corev1.ResourceCPU:              resource.MustParse("32"),
@@ -142,6 +166,7 @@ func (c Config) node(name, zone string, address netip.Addr, group clusters.NodeG
 		}},
 		Spec: corev1.NodeSpec{Taints: taints},
 		Status: corev1.NodeStatus{
+			Conditions:  kubelet.HealthyConditions(time.Now()),
 			Capacity:    size,
 			Allocatable: size,
 			NodeInfo: corev1.NodeSystemInfo{
@@ -156,15 +181,24 @@ func (c Config) node(name, zone string, address netip.Addr, group clusters.NodeG
 	return node
 }
 
-// Ready returns nil if all the named nodes are Ready and rid of the taints of a node that is not.
+// Ready returns nil if all the named nodes are Ready, are rid of the taints of a node that is not, and have a lease.
+// The lease proves that their pods will be served.
 func (n *Nodes) Ready(ctx context.Context, names []string) error {
 	list, err := n.client.List(ctx, metav1.ListOptions{LabelSelector: Label})
 	if err != nil {
 		return fmt.Errorf("listing nodes: %w", err)
 	}
+	leases, err := n.leases.List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return fmt.Errorf("listing the nodes' leases: %w", err)
+	}
+	leased := sets.New[string]()
+	for _, lease := range leases.Items {
+		leased.Insert(lease.Name)
+	}
 	waiting := sets.New(names...)
 	for i := range list.Items {
-		if takesPods(&list.Items[i]) {
+		if takesPods(&list.Items[i]) && leased.Has(list.Items[i].Name) {
 			waiting.Delete(list.Items[i].Name)
 		}
 	}
@@ -175,9 +209,7 @@ func (n *Nodes) Ready(ctx context.Context, names []string) error {
 }
 
 func takesPods(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	}) && !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool {
+	return kubelet.IsReady(node) && !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool {
 		return t.Key == corev1.TaintNodeNotReady || t.Key == corev1.TaintNodeUnreachable
 	})
 }

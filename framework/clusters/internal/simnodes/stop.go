@@ -15,8 +15,8 @@ import (
 
 // StopNodes returns once the nodes are silent. The control plane notices after its grace period.
 //
-// It asks kwok to let go of each node, and does not take the node from it. kwok overlooks a node that leaves
-// while its watch is down, as it is for a while after an API outage, and would renew that lease for ever.
+// It asks the kubelet to let go of each node, and waits for the answer. The kubelet's watch may be behind,
+// as it is after an API outage, and it renews the lease until it has seen the request.
 func (n *Nodes) StopNodes(ctx context.Context, names []string) error {
 	request := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"true"}}}`, nodeinfo.StopRequest)
 	return forEachNode(ctx, names, "stopping", func(ctx context.Context, name string) error {
@@ -35,7 +35,7 @@ func (n *Nodes) StopNodes(ctx context.Context, names []string) error {
 		return poll.Until(ctx, longestPause, func(ctx context.Context) error {
 			node, err := n.client.Get(ctx, name, metav1.GetOptions{})
 			if err == nil && node.Labels[nodeinfo.StoppedLabel] == "" {
-				return errors.New("kwok has not let go of it")
+				return errors.New("its kubelet has not let go of it")
 			}
 			return ignoreNotFound(err)
 		})
