@@ -36,6 +36,7 @@ type Deleting struct {
 
 // Check implements [Kind].
 func (d *Delete) Check(c *Check) (string, Action) {
+	podCountOf(c, c.Cluster.Name).forget()
 	d.Timeout = cmp.Or(d.Timeout, 5*time.Minute)
 	if d.Count < 0 || d.Count > 0 && d.LabelSelector == "" {
 		c.Failf(c.At, "count must be above zero, and goes with labelSelector")

@@ -54,6 +54,7 @@ func (phases Phases) Check(c *Check) (string, Action) {
 		planned.claim = c.Claims.Add(reports.LoadClaim, phase.At, phase.describe())
 		load = append(load, planned)
 	}
+	podCountOf(c, c.Cluster.Name).endStep()
 	return "phases " + strings.Join(names, ", "), load
 }
 
@@ -165,10 +166,12 @@ func (entry *BundleEntry) check(c *Check, earlier *checkedPhases, phase *Planned
 	key := entryKey{c.Cluster.Name, namespace, entry.Basename, file}
 	before, known := earlier.entries[key]
 	deletes := phase.Replicas < before.count
+	podsPerCopy := 0
 	if phase.Replicas > 0 && !deletes && namespaces > 0 {
 		// A phase that adopts objects may turn out only to delete, and then its template need not render.
 		mustRender := known || entry.ListUnknown == nil
-		if err := e.sampleKinds(c, namespace, phase.Replicas, mustRender); err != nil {
+		podsPerCopy, err = e.sample(c, namespace, phase.Replicas, mustRender)
+		if err != nil {
 			c.Fail(entry.At, fmt.Errorf("%w (rendered for %s)", firstOf(err), entry.At))
 			return e
 		}
@@ -182,6 +185,7 @@ func (entry *BundleEntry) check(c *Check, earlier *checkedPhases, phase *Planned
 		c.Warnf(entry.At, "%s gives no object here, so the entry does nothing", file)
 	}
 	earlier.entries[key] = entryState{phase.Replicas, e.Kinds}
+	podCountOf(c, c.Cluster.Name).set(phase, entry.Basename, file, podsPerCopy)
 	return e
 }
 
@@ -198,20 +202,23 @@ func (entry *BundleEntry) checkListUnknown(c *Check) *objects.Selector {
 	return &objects.Selector{Labels: selector.String()}
 }
 
-// sampleKinds renders the first two copies and the last, and adds the kinds that they have to the entry's.
-func (e *Entry) sampleKinds(c *Check, namespace string, replicas int, mustRender bool) error {
+// sample renders the first two copies and the last, and adds the kinds that they have to the entry's.
+// It returns the fewest pods that one of those copies has.
+func (e *Entry) sample(c *Check, namespace string, replicas int, mustRender bool) (fewestPods int, err error) {
+	var pods []int
 	for _, index := range slices.Compact([]int{0, min(1, replicas-1), replicas - 1}) {
 		sample, err := c.Sample(e.ObjectTemplate, namespace, index)
 		if err != nil && mustRender {
-			return err
+			return 0, err
 		}
+		pods = append(pods, lastingPods(sample))
 		for _, object := range sample {
 			if !slices.Contains(e.Kinds, object.TypeMeta) {
 				e.Kinds = append(e.Kinds, object.TypeMeta)
 			}
 		}
 	}
-	return nil
+	return slices.Min(pods), nil
 }
 
 // kindsToDelete finds the kinds of a template that may lack its variables. It tries, in this order: the phase that made the objects,

@@ -22,6 +22,7 @@ func (s *Scale) Check(c *Check) (string, Action) {
 		c.Failf(c.At, "scale needs replicas, from 0 to the limit of %d", MaxObjects)
 		return "", nil
 	}
+	podCountOf(c, c.Cluster.Name).forget()
 	return fmt.Sprintf("scale %s to %d", s.check(c), *s.Replicas), s
 }
 
