@@ -87,8 +87,10 @@ func (g gate) judge(p pair) Change {
 	if c.Base != nil && c.New != nil {
 		e = g.estimate(p, p.base.seen, p.next.seen)
 		c.Base.Center, c.New.Center = e.base, e.next
-		if e.tested && p.gated() && !math.IsInf(e.high-e.low, 0) {
-			c.Interval, c.P = &[2]float64{e.low, e.high}, &e.p
+	}
+	if e.tested && p.gated() {
+		if low, high := e.interval(); !math.IsInf(high-low, 0) {
+			c.Interval, c.P = &[2]float64{low, high}, &e.p
 		}
 	}
 	switch {

@@ -15,9 +15,8 @@ import (
 
 // simulate compares 5 runs with 5, of 30 metrics, many times. It returns the share of
 // comparisons that did not pass, and the share that failed for the first metric.
-func simulate(t *testing.T, seed uint64, draw func(random *rand.Rand, changed bool) float64) (alarms, caught float64) {
-	const tries = 1000
-	random := rand.New(rand.NewPCG(seed, 0))
+func simulate(t *testing.T, tries int, draw func(random *rand.Rand, changed bool) float64) (alarms, caught float64) {
+	random := rand.New(rand.NewPCG(1, 0))
 	side := func(isNew bool) []*reports.Report {
 		runs := make([]*reports.Report, 5)
 		for i := range runs {
@@ -32,10 +31,10 @@ func simulate(t *testing.T, seed uint64, draw func(random *rand.Rand, changed bo
 	for range tries {
 		c := run(t, side(false), side(true), compare.Options{})
 		if c.Verdict != reports.Pass {
-			alarms += 1.0 / tries
+			alarms += 1 / float64(tries)
 		}
 		if c.Verdict == reports.Fail && change(t, c, "m0").Status == compare.Regressed {
-			caught += 1.0 / tries
+			caught += 1 / float64(tries)
 		}
 	}
 	t.Logf("%s: alarms in %.1f%%, the first metric named in %.1f%%", t.Name(), 100*alarms, 100*caught)
@@ -44,8 +43,13 @@ func simulate(t *testing.T, seed uint64, draw func(random *rand.Rand, changed bo
 
 func TestSimulation(t *testing.T) {
 	if testing.Short() {
-		t.Skip("it makes thousands of comparisons")
+		t.Skip("it makes a thousand comparisons")
 	}
+	checkErrorRates(t, 250)
+}
+
+// checkErrorRates bounds how often a comparison raises a false alarm, and how often it misses a regression.
+func checkErrorRates(t *testing.T, tries int) {
 	steady := func(factor float64) func(*rand.Rand, bool) float64 {
 		return func(random *rand.Rand, changed bool) float64 {
 			value := 1 + 0.05*random.NormFloat64()
@@ -80,7 +84,7 @@ func TestSimulation(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
-			if alarms, caught := simulate(t, 1, c.draw); alarms > c.mostAlarms || caught < c.leastCaught {
+			if alarms, caught := simulate(t, tries, c.draw); alarms > c.mostAlarms || caught < c.leastCaught {
 				t.Errorf("want alarms in at most %v, and the metric named in at least %v", c.mostAlarms, c.leastCaught)
 			}
 		})

@@ -15,9 +15,11 @@ const alpha = 0.1
 // estimate is the result of setting two samples against each other.
 type estimate struct {
 	base, next float64
-	// low and high bound next - base. They and p are corrected for the number of tests.
-	low, high, p float64
-	tested       bool
+	tested     bool
+	// p and interval are corrected for the number of tests.
+	p float64
+	// interval bounds next - base, if the samples were tested. It costs far more than p, and most estimates never need it.
+	interval func() (low, high float64)
 }
 
 func (e estimate) significant() bool { return e.tested && e.p < alpha }
@@ -47,7 +49,7 @@ func welchOn(base, next []float64, tests int, scale, unscale func(float64) float
 	spread := a.variance + b.variance
 	if spread == 0 {
 		// Every run of a side gave the same value, so any difference is real.
-		e.low, e.high = e.next-e.base, e.next-e.base
+		e.interval = func() (low, high float64) { return b.center - a.center, b.center - a.center }
 		if e.base != e.next {
 			e.p = 0
 		}
@@ -60,8 +62,10 @@ func welchOn(base, next []float64, tests int, scale, unscale func(float64) float
 	}
 	t := distuv.StudentsT{Sigma: math.Sqrt(spread), Nu: freedom}
 	e.p = min(2*t.Survival(math.Abs(b.mean-a.mean))*float64(tests), 1)
-	margin := t.Quantile(1 - alpha/2/float64(tests))
-	e.low, e.high = unscale(b.mean-margin)-e.base, unscale(b.mean+margin)-e.base
+	e.interval = func() (low, high float64) {
+		margin := t.Quantile(1 - alpha/2/float64(tests))
+		return unscale(b.mean-margin) - a.center, unscale(b.mean+margin) - a.center
+	}
 	return e
 }
 

@@ -17,8 +17,9 @@ func TestWelchAgreesWithDirectIntegration(t *testing.T) {
 		{30, 0.54604191, -0.19401563, 0.71801563},
 	} {
 		e := welchOn(base, next, c.tests, same, same)
-		if math.Abs(e.p-c.p)+math.Abs(e.low-c.low)+math.Abs(e.high-c.high) > 1e-6 {
-			t.Errorf("with %d tests got %+v, want %+v", c.tests, e, c)
+		low, high := e.interval()
+		if math.Abs(e.p-c.p)+math.Abs(low-c.low)+math.Abs(high-c.high) > 1e-6 {
+			t.Errorf("got p %v and %v to %v, want %+v", e.p, low, high, c)
 		}
 	}
 }

@@ -1,0 +1,7 @@
+//go:build soak
+
+package compare_test
+
+import "testing"
+
+func TestSoakSimulation(t *testing.T) { checkErrorRates(t, 1000) }
