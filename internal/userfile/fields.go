@@ -26,7 +26,8 @@ type Field struct {
 
 // Fields lists a struct's keys by their `json` tags, with embedded structs inlined.
 func Fields(t reflect.Type) []Field {
-	var own, inherited []Field
+	own := make([]Field, 0, t.NumField())
+	var inherited []Field
 	for i := range t.NumField() {
 		f := t.Field(i)
 		key, _, _ := strings.Cut(f.Tag.Get("json"), ",")

@@ -22,14 +22,13 @@ func (c Catalog) Explain(name string) (string, error) {
 	if name == "" {
 		return c.overview(), nil
 	}
+	isAsked := func(other string) bool { return strings.EqualFold(other, name) }
 	var texts []string
-	for _, p := range c.pages() {
-		if strings.EqualFold(p.name, name) {
-			texts = append(texts, p.text())
-		}
+	for _, p := range c.pagesWhere(isAsked) {
+		texts = append(texts, p.text())
 	}
 	for _, method := range c.skippedMethods() {
-		if strings.EqualFold(method.Name, name) {
+		if isAsked(method.Name) {
 			texts = append(texts, method.Name+" is reported as skipped: "+method.Skip+"\n")
 		}
 	}

@@ -63,21 +63,30 @@ func newPage(folder, name, summary string, tables ...table) page {
 }
 
 // pages lists every page. A skipped method has none.
-func (c Catalog) pages() []page {
+func (c Catalog) pages() []page { return c.pagesWhere(func(string) bool { return true }) }
+
+// pagesWhere makes only the pages whose names are wanted, as the page of a bundled scenario has to load that scenario.
+func (c Catalog) pagesWhere(wanted func(name string) bool) []page {
 	var pages []page
 	for _, s := range sections() {
-		pages = append(pages, newPage(s.folder, s.name, s.doc, table{"Keys", []string{"Key", "Type", "Meaning"}, s.keys}))
+		if wanted(s.name) {
+			pages = append(pages, newPage(s.folder, s.name, s.doc, table{"Keys", []string{"Key", "Type", "Meaning"}, s.keys}))
+		}
 	}
 	for _, method := range byName(c.Methods) {
-		if method.Skip == "" {
+		if method.Skip == "" && wanted(method.Name) {
 			pages = append(pages, methodPage(method))
 		}
 	}
 	for _, name := range source.BundledNames(c.Bundled) {
-		pages = append(pages, c.bundledPage(name))
+		if wanted(name) {
+			pages = append(pages, c.bundledPage(name))
+		}
 	}
 	for _, name := range ruleNames(topicFolder) {
-		pages = append(pages, topicPage(name))
+		if wanted(name) {
+			pages = append(pages, topicPage(name))
+		}
 	}
 	return pages
 }

@@ -124,11 +124,11 @@ func (r *Reader) variablesBelow(path string) []string {
 // nearMiss returns the variable that a name was probably meant to be, or nothing.
 // It allows for a typing error, another letter case or separator, and a missing or extra CL2_.
 func nearMiss(name string, read []string, isTaken func(string) bool) string {
-	bare := func(name string) string {
-		return strings.NewReplacer("_", "", "-", "", ".", "").Replace(strings.TrimPrefix(strings.ToUpper(name), "CL2_"))
-	}
+	separators := strings.NewReplacer("_", "", "-", "", ".", "")
+	bare := func(name string) string { return separators.Replace(strings.TrimPrefix(strings.ToUpper(name), "CL2_")) }
+	bareName := bare(name)
 	for _, other := range read {
-		if !isTaken(other) && (userfile.Near(name, other) || bare(name) == bare(other)) {
+		if !isTaken(other) && (userfile.Near(name, other) || bareName == bare(other)) {
 			return other
 		}
 	}
