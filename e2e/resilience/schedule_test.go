@@ -1,17 +1,20 @@
 package resilience
 
 import (
-	"flag"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"testing"
 
 	"github.com/plimsoll/plimsoll/hack/testcluster"
 )
 
 func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "8") // the tests mostly wait; the command line still overrides this
+	testcluster.RunAtOnce(8)
 	testcluster.Main(m)
+	if program.dir != "" {
+		_ = os.RemoveAll(program.dir) // it is a temporary folder
+	}
 }
 
 func TestFaultSchedules(t *testing.T) { runSchedules(t, 0, 4) }

@@ -4,16 +4,17 @@ package resilience
 
 import (
 	"bytes"
-	"errors"
-	"os/exec"
+	"net/http"
+	"os"
+	"path"
 	"path/filepath"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 
 	. "github.com/onsi/gomega"
 
-	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/hack/testcluster"
 	"github.com/plimsoll/plimsoll/hack/testobjects"
 	"github.com/plimsoll/plimsoll/internal/testing/faultproxy"
@@ -22,33 +23,39 @@ import (
 )
 
 // A process that is stopped gets no CPU at all, which is starvation at its plainest.
+// The run is frozen in the middle of a load, and its one pod becomes Ready meanwhile. The proxy times the freeze,
+// and the test sets the pod's status, so that the speed of the control plane has no part in the result.
 func TestStarvedRunOwnsUpToItsLag(t *testing.T) {
-	testcluster.SkipIfShort(t)
 	t.Parallel()
-	const frozen = 6 * time.Second
-	g, dir := NewWithT(t), t.TempDir()
-	binary := filepath.Join(dir, "plimsoll")
-	output, err := exec.Command("go", "build", "-o", binary, "../../cmd/plimsoll").CombinedOutput()
-	g.Expect(err).NotTo(HaveOccurred(), string(output))
-
-	// The delay makes sure that some pods are under way when the freeze comes.
-	cluster := testcluster.New(t, clusters.Spec{Nodes: 3, PodStartupDelay: 500 * time.Millisecond})
+	const frozen, createsBeforeFreeze = 6 * time.Second, 5
+	g, dir, cluster := NewWithT(t), t.TempDir(), testcluster.Shared(t)
 	namespace := testcluster.Namespace(t, cluster)
-	run := exec.CommandContext(t.Context(), binary, "run", "testdata/starved.yaml", "--keep", "--report-dir", filepath.Join(dir, "report"),
-		"--kubeconfig", faultproxy.New(t, cluster.Config()).Kubeconfig(), "--set", "Namespace="+namespace, "--set", "Limit="+frozen.String())
-	run.Env = append(run.Environ(), "PLIMSOLL_CACHE="+dir)
-	var printed bytes.Buffer
-	run.Stdout = &printed
-	g.Expect(run.Start()).To(Succeed())
-	client := testobjects.NewClient(t, cluster.Config())
-	testcluster.Eventually(t, func() error {
-		if len(client.List(testobjects.Pod(namespace, ""), "")) < 5 {
-			return errors.New("too few pods yet")
+
+	var creates atomic.Int32
+	started := make(chan *os.Process, 1)
+	freezing := faultproxy.Before(cluster.Config(), func(r *http.Request) error {
+		isCreate := r.Method == http.MethodPost && path.Base(r.URL.Path) == "configmaps"
+		if isCreate && creates.Add(1) == createsBeforeFreeze {
+			return (<-started).Signal(syscall.SIGSTOP)
 		}
 		return nil
 	})
-	g.Expect(run.Process.Signal(syscall.SIGSTOP)).To(Succeed())
-	time.Sleep(frozen + 2*time.Second) // the signal does not act at once
+	run := plimsoll(t, "run", "testdata/starved.yaml", "--keep", "--report-dir", filepath.Join(dir, "report"),
+		"--kubeconfig", faultproxy.New(t, freezing).Kubeconfig(), "--set", "Namespace="+namespace, "--set", "Limit="+frozen.String())
+	var printed bytes.Buffer
+	run.Stdout, run.Stderr = &printed, &printed
+	g.Expect(run.Start()).To(Succeed())
+	started <- run.Process
+
+	var status syscall.WaitStatus
+	g.Expect(syscall.Wait4(run.Process.Pid, &status, syscall.WUNTRACED, nil)).To(Equal(run.Process.Pid))
+	if status.Exited() || status.Signaled() {
+		_ = run.Wait() // only for the output
+		t.Fatalf("the run ended before the freeze:\n%s", &printed)
+	}
+	testobjects.NewClient(t, cluster.Config()).Patch(testobjects.Pod(namespace, "held"),
+		`status: {phase: Running, conditions: [{type: Ready, status: "True"}, {type: ContainersReady, status: "True"}]}`, "status")
+	time.Sleep(frozen)
 	g.Expect(run.Process.Signal(syscall.SIGCONT)).To(Succeed())
 	g.Expect(run.Wait()).To(MatchError("exit status 3"), printed.String)
 

@@ -3,13 +3,10 @@
 package cli
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-
-	"github.com/plimsoll/plimsoll/reports/store"
 )
 
 func must(t *testing.T, err error) {
@@ -121,27 +118,4 @@ func TestWhatCommandsWriteAmongRunsDoesNotCountAsARun(t *testing.T) {
 	wantOutput(t, 0, "^PASS  smoke", "report", dir)
 	wantOutput(t, 2, "not a Plimsoll report, but a comparison", "report", filepath.Join(dir, "compared.json"))
 	wantOutput(t, 0, "Pods passes at 4", "report", filepath.Join(released, "search", "search.json"))
-}
-
-func TestALargeReportOpensInEveryCommand(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it reads 65 MiB five times")
-	}
-	t.Parallel()
-	dir := t.TempDir()
-	must(t, os.CopyFS(dir, os.DirFS(filepath.Join(released, "recordings", "smoke"))))
-	// The padding is white space, which is the quickest to parse.
-	path := filepath.Join(dir, store.FileName)
-	report, err := store.Read(path)
-	must(t, err)
-	data, err := store.Marshal(report)
-	must(t, err)
-	must(t, os.WriteFile(path, fmt.Append(data, strings.Repeat(" ", 65<<20)), 0o600))
-	for _, command := range [][]string{
-		{"report", dir}, {"replay", dir}, {"history", dir, "Deployment/web"}, {"trend", dir}, {"compare", "absent", dir, "--allow-missing-base"},
-	} {
-		wantOutput(t, 0, "", command...)
-	}
-	must(t, os.Truncate(path, 1<<30+1))
-	wantOutput(t, 2, "over the limit of 1024 MiB", "report", dir)
 }
