@@ -54,8 +54,12 @@ func TestALongTimelineIsBoundedAndKeepsItsDipsAndPeaks(t *testing.T) {
 		if points[0][0] != 0 || points[len(points)-1] != all[len(all)-1] {
 			t.Fatalf("the series runs from %v to %v, want from 0 to %v", points[0], points[len(points)-1], all[len(all)-1])
 		}
+		wasSet := map[[2]float64]bool{}
+		for _, p := range all {
+			wasSet[p] = true
+		}
 		for i, p := range points {
-			if !slices.Contains(all, p) || i > 0 && p[0] < points[i-1][0] {
+			if !wasSet[p] || i > 0 && p[0] < points[i-1][0] {
 				t.Fatalf("the point %v was never set, or is out of order", p)
 			}
 		}
@@ -63,10 +67,11 @@ func TestALongTimelineIsBoundedAndKeepsItsDipsAndPeaks(t *testing.T) {
 		width := line.width.Seconds()
 		for _, p := range all {
 			low, high := math.Inf(1), math.Inf(-1)
-			for _, q := range points {
-				if math.Abs(q[0]-p[0]) <= width {
-					low, high = min(low, q[1]), max(high, q[1])
-				}
+			for len(points) > 0 && p[0]-points[0][0] > width {
+				points = points[1:]
+			}
+			for i := 0; i < len(points) && points[i][0]-p[0] <= width; i++ {
+				low, high = min(low, points[i][1]), max(high, points[i][1])
 			}
 			if p[1] < low || p[1] > high {
 				t.Fatalf("%v is lost: within %vs the series spans %v to %v", p, width, low, high)

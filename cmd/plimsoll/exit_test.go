@@ -49,6 +49,9 @@ func TestBadInputExitsWith2AndTouchesNothing(t *testing.T) {
 }
 
 func TestAnUnreachableClusterExitsWith3(t *testing.T) {
+	if testing.Short() {
+		t.Skip("the run keeps trying to connect for ten seconds")
+	}
 	d := newDesk(t)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	d.must(err)

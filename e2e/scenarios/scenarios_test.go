@@ -61,7 +61,10 @@ func TestBundledScenariosPassAsTheyAre(t *testing.T) {
 	// The scenarios mostly wait. Ginkgo refuses the flag that would let more than two parallel tests run on two cores.
 	var running errgroup.Group
 	running.SetLimit(4)
-	for _, name := range scenarios.Bundled() {
+	// These two take as long as all the others, so they go first.
+	longest := []string{"control-plane-outage", "node-failure"}
+	others := slices.DeleteFunc(scenarios.Bundled(), func(name string) bool { return slices.Contains(longest, name) })
+	for _, name := range slices.Concat(longest, others) {
 		// operator needs a program or an image, so examples/operator and the kind suite run it.
 		if name == "read-load" || name == "operator" {
 			continue

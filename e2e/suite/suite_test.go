@@ -1,6 +1,7 @@
 package suite
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -15,6 +16,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/faults"
 	"github.com/plimsoll/plimsoll/framework/processes"
+	"github.com/plimsoll/plimsoll/hack/testcluster"
 	"github.com/plimsoll/plimsoll/measurements/resources"
 )
 
@@ -26,7 +28,17 @@ type doomed struct {
 
 func (d *doomed) Fatalf(format string, args ...any) { d.failure = fmt.Sprintf(format, args...) }
 
+func TestMain(m *testing.M) {
+	flag.Parse()
+	if testing.Short() { // an example cannot skip itself
+		fmt.Println("skipping Example: it needs a real cluster, and -short starts none")
+		_ = flag.Set("test.skip", "^Example$")
+	}
+	m.Run()
+}
+
 func TestWithPlainTesting(t *testing.T) {
+	testcluster.SkipIfShort(t)
 	ctx := t.Context()
 	cluster := Start(ctx, t, clusters.Spec{Nodes: 2, KubernetesVersion: os.Getenv("PLIMSOLL_TEST_KUBERNETES")})
 	core := corev1client.NewForConfigOrDie(cluster.Config())

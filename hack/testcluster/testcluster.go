@@ -6,8 +6,10 @@ package testcluster
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"os"
+	"strconv"
 	"sync"
 	"testing"
 	"time"
@@ -27,6 +29,8 @@ const (
 	SharedNodes = 6
 	// ManualStatus is the annotation that leaves a pod's status to the test: it is scheduled, but stays Pending until patched.
 	ManualStatus = "plimsoll.dev/manual-status"
+	// testsAtOnce is more than a small machine has cores, as a test on a cluster mostly waits.
+	testsAtOnce = 4
 )
 
 // shared is the one cluster of a test binary.
@@ -38,6 +42,7 @@ var shared struct {
 
 // Main runs a package's tests, then destroys the shared cluster. Call it from TestMain, which need not exit itself.
 func Main(m *testing.M) int {
+	RunAtOnce(testsAtOnce)
 	code := m.Run()
 	if shared.cluster != nil {
 		if err := shared.cluster.Close(context.Background()); err != nil {
@@ -45,6 +50,16 @@ func Main(m *testing.M) int {
 		}
 	}
 	return code
+}
+
+// RunAtOnce lets at least n parallel tests run at once, also on fewer cores. Call it from TestMain.
+// The flag -parallel still overrides it.
+func RunAtOnce(n int) {
+	// Ginkgo refuses to run if the flag counts as given, as it would after flag.Set.
+	parallel := flag.Lookup("test.parallel").Value.(flag.Getter)
+	if parallel.Get().(int) < n {
+		_ = parallel.Set(strconv.Itoa(n)) // any number is valid
+	}
 }
 
 // SkipIfShort skips the test under go test -short. Shared and New call it. A test that starts a cluster in another way,

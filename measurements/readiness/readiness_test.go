@@ -244,6 +244,9 @@ func TestWrongCredentialsAndTheirRepair(t *testing.T) {
 }
 
 func TestWaitUntilReady(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits for over a second")
+	}
 	t.Parallel()
 	var failing atomic.Int32
 	failing.Store(1 << 30)

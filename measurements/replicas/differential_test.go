@@ -28,7 +28,7 @@ import (
 	"github.com/plimsoll/plimsoll/reports"
 )
 
-func TestVerdictsAgreeWithTheControllers(t *testing.T) { compareWithControllers(t, 0, 200) }
+func TestVerdictsAgreeWithTheControllers(t *testing.T) { compareWithControllers(t, 0, 100) }
 
 func compareWithControllers(t *testing.T, from, to uint64) {
 	t.Parallel()

@@ -33,4 +33,4 @@ func TestSoakClusterLoaderWaitEndsWhenTheClusterIsGone(t *testing.T) {
 	resulttest.Check(t, result, reports.Inconclusive)
 }
 
-func TestSoakVerdictsAgreeWithTheControllers(t *testing.T) { compareWithControllers(t, 200, 2200) }
+func TestSoakVerdictsAgreeWithTheControllers(t *testing.T) { compareWithControllers(t, 100, 2200) }

@@ -60,9 +60,17 @@ func TestClusterLoader2CommandLineRunsTestsAndSuites(t *testing.T) {
 		t.Fatal("no kubeconfig: ", err)
 	}
 	t.Run("the scenario from init passes", func(t *testing.T) {
+		t.Parallel()
 		wantOutput(t, 0, "Wrote", "init", in("."))
 		wantOutput(t, 0, "PASS", "run", in("scenario.yaml"), "--kubeconfig", in("kubeconfig"), "--report-dir", in("first"), "--set", "REPLICAS=2")
 	})
+	t.Run("tests and suites", func(t *testing.T) {
+		t.Parallel()
+		runTestsAndSuites(t, in)
+	})
+}
+
+func runTestsAndSuites(t *testing.T, in func(string) string) {
 	common := []string{"--provider=kind", "--kubeconfig", in("kubeconfig"), "--report-dir", in("out"), "--skip-steps", "Nap", "--testoverrides", in("loose.yaml")}
 
 	wantOutput(t, 0, "PASS", append(common, "--testconfig", in("config.yaml"))...)

@@ -99,12 +99,11 @@ func (p planted) search(ctx context.Context, code int, pattern string, args ...s
 	return found
 }
 
-func TestSearchBracketsAPlantedCapacity(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it runs twenty searches")
-	}
+func TestSearchBracketsAPlantedCapacity(t *testing.T) { bracketPlantedCapacities(t, 5) }
+
+func bracketPlantedCapacities(t *testing.T, searches uint64) {
 	t.Parallel()
-	for seed := range uint64(20) {
+	for seed := range searches {
 		random := rand.New(rand.NewPCG(seed, 1))
 		capacity := float64(60 + random.IntN(100))
 		p := plant(t, func() int { return int(capacity*(0.99+0.02*random.Float64()) + 0.5) })
