@@ -6,10 +6,7 @@ import (
 	"time"
 )
 
-const (
-	nodes   = 100
-	repeats = 3
-)
+const nodes = 100
 
 func byWall(c cost) float64   { return c.wall }
 func byCPU(c cost) float64    { return c.cpu }
@@ -17,7 +14,7 @@ func byMemory(c cost) float64 { return c.mebibytes }
 
 func (b *bench) start(ctx context.Context) error {
 	var starts []cost
-	for range repeats {
+	for range b.repeats {
 		began := time.Now()
 		err := b.onFreshCluster(ctx, nodes, func(string) error {
 			starts = append(starts, cost{wall: time.Since(began).Seconds()})
@@ -33,7 +30,7 @@ func (b *bench) start(ctx context.Context) error {
 
 func (b *bench) rollout(ctx context.Context) error {
 	var ours, steps, theirs []cost
-	for range repeats {
+	for range b.repeats {
 		err := b.onFreshCluster(ctx, nodes, func(kubeconfig string) error {
 			used, report, err := b.runPlimsoll(ctx, kubeconfig, "rollout.yaml")
 			if err != nil {
@@ -70,7 +67,7 @@ func (b *bench) selected(ctx context.Context) error {
 	return b.onFreshCluster(ctx, nodes, func(kubeconfig string) error {
 		measure := func(name string) (cost, error) {
 			var runs []cost
-			for range repeats {
+			for range b.repeats {
 				used, _, err := b.runPlimsoll(ctx, kubeconfig, "selected.yaml")
 				if err != nil {
 					return cost{}, err

@@ -16,9 +16,17 @@ import (
 )
 
 type bench struct {
-	plimsoll, floor, clusterLoader, kubeBurner string
-	scenarios, scratch                         string
-	observeFor                                 time.Duration
+	plimsoll, floor string
+	// The peers' programs. An empty one is left out.
+	clusterLoader, kubeBurner, kwokctl string
+	// release is the commit to compare with.
+	release string
+	built   []side
+
+	scenarios, scratch string
+	repeats            int
+	rates              string
+	observeFor         time.Duration
 }
 
 func main() {
@@ -27,9 +35,13 @@ func main() {
 	flag.StringVar(&b.floor, "floor", "bin/floor", "the floor client")
 	flag.StringVar(&b.clusterLoader, "cl2", "", "the ClusterLoader2 binary; without it, its ratios are left out")
 	flag.StringVar(&b.kubeBurner, "kube-burner", "", "the kube-burner binary, likewise")
+	flag.StringVar(&b.kwokctl, "kwokctl", "", "the kwokctl binary, with kwok beside it, likewise")
+	flag.StringVar(&b.release, "release", "344a860", "the commit to compare HEAD with")
+	flag.IntVar(&b.repeats, "repeats", 3, "how many runs a median is taken of")
+	flag.StringVar(&b.rates, "rates", "100..800", "the pods a second between which the case rate searches")
 	flag.StringVar(&b.scenarios, "scenarios", "hack/bench/scenarios", "the folder of the scenarios")
 	flag.DurationVar(&b.observeFor, "observe-for", 8*time.Minute, "the length of the observe case")
-	only := flag.String("only", "", "cases to run, with commas between: start, rollout, waits, pods, selected, large, observe")
+	only := flag.String("only", "", "the cases to run, with commas between. Default: all")
 	flag.Parse()
 	if err := b.run(*only); err != nil {
 		log.Fatal(err)
@@ -52,6 +64,7 @@ func (b *bench) run(only string) (err error) {
 	}{
 		{"start", b.start}, {"rollout", b.rollout}, {"waits", b.waits}, {"pods", b.pods},
 		{"selected", b.selected}, {"large", b.large}, {"observe", b.observe},
+		{"smoke", b.smoke}, {"whole", b.whole}, {"rate", b.rate}, {"demo", b.demo},
 	} {
 		if only != "" && !slices.Contains(strings.Split(only, ","), c.name) {
 			continue
@@ -68,11 +81,14 @@ func (b *bench) run(only string) (err error) {
 	return nil
 }
 
-// atMost prints a figure against its target. A miss is for people to weigh, so it is no error.
-func atMost(what string, value, target float64) {
-	verdict := "met"
-	if value > target {
-		verdict = "MISSED"
+func atMost(what string, value, target float64)  { printTarget(what, value, target, value <= target) }
+func atLeast(what string, value, target float64) { printTarget(what, value, target, value >= target) }
+
+// printTarget prints a figure against its target. A miss is for people to weigh, so it is no error.
+func printTarget(what string, value, target float64, met bool) {
+	verdict := "MISSED"
+	if met {
+		verdict = "met"
 	}
 	fmt.Printf("  %-44s %8.3f  target %-6g %s\n", what, value, target, verdict)
 }

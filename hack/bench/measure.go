@@ -48,14 +48,23 @@ func (b *bench) onFreshCluster(ctx context.Context, nodes int, use func(kubeconf
 	return use(path)
 }
 
+// output runs a command, and quotes the end of what it printed if it fails.
+func output(command *exec.Cmd) ([]byte, error) {
+	printed, err := command.CombinedOutput()
+	if err != nil {
+		return printed, fmt.Errorf("%s: %w\n%s", command, err, printed[max(0, len(printed)-4000):])
+	}
+	return printed, nil
+}
+
 // timed runs a command under GNU time. A direct child's peak memory would start from this process's own.
 func (b *bench) timed(ctx context.Context, command ...string) (cost, error) {
 	figures := filepath.Join(b.scratch, "time")
 	started := time.Now()
-	output, err := exec.CommandContext(ctx, "/usr/bin/time", append([]string{"-o", figures, "-f", "%U %S %M"}, command...)...).CombinedOutput()
+	_, err := output(exec.CommandContext(ctx, "/usr/bin/time", append([]string{"-o", figures, "-f", "%U %S %M"}, command...)...))
 	wall := time.Since(started).Seconds()
 	if err != nil {
-		return cost{}, fmt.Errorf("%s: %w\n%s", command[0], err, output[max(0, len(output)-4000):])
+		return cost{}, err
 	}
 	data, err := os.ReadFile(figures)
 	if err != nil {
@@ -67,11 +76,12 @@ func (b *bench) timed(ctx context.Context, command ...string) (cost, error) {
 }
 
 func (b *bench) runPlimsoll(ctx context.Context, kubeconfig, scenario string, flags ...string) (cost, *reports.Report, error) {
-	dir := b.reportDir()
-	if err := os.RemoveAll(dir); err != nil {
-		return cost{}, nil, err
-	}
-	command := []string{b.plimsoll, "run", filepath.Join(b.scenarios, scenario), "--kubeconfig", kubeconfig, "--report-dir", dir}
+	return b.runBinary(ctx, b.plimsoll, kubeconfig, scenario, flags...)
+}
+
+func (b *bench) runBinary(ctx context.Context, binary, kubeconfig, scenario string, flags ...string) (cost, *reports.Report, error) {
+	dir := b.emptyReportDir()
+	command := []string{binary, "run", filepath.Join(b.scenarios, scenario), "--kubeconfig", kubeconfig, "--report-dir", dir}
 	used, err := b.timed(ctx, append(command, flags...)...)
 	if err != nil {
 		return cost{}, nil, err
@@ -80,14 +90,22 @@ func (b *bench) runPlimsoll(ctx context.Context, kubeconfig, scenario string, fl
 	return used, report, err
 }
 
-func (b *bench) runClusterLoader(ctx context.Context, kubeconfig, scenario string) (cost, error) {
-	return b.timed(ctx, b.clusterLoader, "--provider=kind", "--kubeconfig="+kubeconfig, "--enable-exec-service=false",
+func (b *bench) runClusterLoader(ctx context.Context, kubeconfig, scenario string, flags ...string) (cost, error) {
+	command := []string{
+		b.clusterLoader, "--provider=kind", "--kubeconfig=" + kubeconfig, "--enable-exec-service=false",
 		"--masterip=127.0.0.1", "--master-internal-ip=127.0.0.1", "--mastername=local",
-		"--testconfig="+filepath.Join(b.scenarios, scenario), "--report-dir="+filepath.Join(b.scratch, "cl2"))
+		"--testconfig=" + filepath.Join(b.scenarios, scenario), "--report-dir=" + b.emptyReportDir(),
+	}
+	return b.timed(ctx, append(command, flags...)...)
 }
 
-// reportDir holds the latest run of Plimsoll.
+// reportDir holds the latest run.
 func (b *bench) reportDir() string { return filepath.Join(b.scratch, "report") }
+
+func (b *bench) emptyReportDir() string {
+	_ = os.RemoveAll(b.reportDir()) // a run refuses a folder that still holds a report
+	return b.reportDir()
+}
 
 // runKubeBurner runs in the scratch folder, as kube-burner writes its log where it is started.
 func (b *bench) runKubeBurner(ctx context.Context, kubeconfig string) (cost, error) {

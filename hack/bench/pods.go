@@ -14,7 +14,7 @@ const podCount = 10000
 // pods takes turns between the floor, Plimsoll, and Plimsoll with a recording, so that a drifting machine treats them alike.
 func (b *bench) pods(ctx context.Context) error {
 	var floors, plains, recordeds []cost
-	for range repeats {
+	for range b.repeats {
 		for _, turn := range []struct {
 			name  string
 			costs *[]cost
