@@ -57,6 +57,8 @@ type Cluster struct {
 	Nodes int `json:"nodes"`
 	// SimulatedNodes is how many of Nodes run no containers.
 	SimulatedNodes int `json:"simulatedNodes,omitempty"`
+	// Tuning says how a local control plane was set up for its machine. Runs with different tuning may differ in speed.
+	Tuning string `json:"tuning,omitempty"`
 }
 
 // Step is one step of a scenario.

@@ -53,6 +53,8 @@ type Options struct {
 	CacheDir string
 	// KeepAs, if set, makes the cluster outlive this process under that name.
 	KeepAs string
+	// Pods is the most pods that the cluster will hold, if that is known. A local cluster that cannot fit in memory is refused.
+	Pods int
 	// LogDir gets the logs of a kind cluster that could not be created. Default: a new folder in CacheDir.
 	LogDir string
 	// Progress is told what is going on, a line at a time. It may be nil.

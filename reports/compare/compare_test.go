@@ -194,6 +194,7 @@ func TestWholeRunsDecideToo(t *testing.T) {
 		{"larger and slower", func(_, n *reports.Report) { n.Run.Clusters[0].Nodes, n.Measurements[0].Metrics[0].Value = 60, 9 }, compare.Options{}, reports.Inconclusive, "number of nodes is 6"},
 		{"larger, allowed", func(_, n *reports.Report) { n.Run.Clusters[0].Nodes = 60 }, compare.Options{AllowMismatch: true}, reports.Pass, "number of nodes is 6"},
 		{"another version", func(_, n *reports.Report) { n.Run.Clusters[0].KubernetesVersion = "v1.35.0" }, compare.Options{}, reports.Pass, "v1.35.0 in the new"},
+		{"another tuning", func(_, n *reports.Report) { n.Run.Clusters[0].Tuning = "GOGC 200" }, compare.Options{}, reports.Pass, "tuning is none in the base runs and GOGC 200"},
 		{"another value", func(_, n *reports.Report) { n.Run.Values = map[string]string{"Pods": "9"} }, compare.Options{}, reports.Pass, "value of Pods is unset"},
 		{"another unit", func(_, n *reports.Report) { n.Measurements[0].Metrics[0].Unit = reports.Count }, compare.Options{}, reports.Inconclusive, "unit differs"},
 		{"nothing measured", func(b, n *reports.Report) { b.Measurements, n.Measurements = nil, nil }, compare.Options{}, reports.Inconclusive, "nothing was compared"},

@@ -1,6 +1,7 @@
 package compare
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -32,6 +33,7 @@ func traits(runs []*reports.Report) []trait {
 			return strconv.Itoa(c.SimulatedNodes)
 		})},
 		{"Kubernetes version", false, perCluster(func(c reports.Cluster) string { return c.KubernetesVersion })},
+		{"control plane's tuning", false, perCluster(func(c reports.Cluster) string { return cmp.Or(c.Tuning, "none") })},
 		{"scenario's digest", false, func(r reports.Run) string { return layout.Clip(r.ScenarioDigest, 20) }},
 		{"tool's version", false, func(r reports.Run) string { return r.ToolVersion }},
 	}

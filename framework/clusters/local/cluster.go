@@ -6,8 +6,10 @@ package local
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -19,6 +21,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/clusters/internal/process"
 	"github.com/plimsoll/plimsoll/framework/clusters/internal/simnodes"
+	"github.com/plimsoll/plimsoll/internal/kube"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -27,8 +30,11 @@ type cluster struct {
 	group      *process.Group
 	state      state
 	kubeconfig []byte
-	config     *rest.Config
-	http       *http.Client // every component accepts its certificate
+	// admin and load are one user, by certificate and by token.
+	admin, load *rest.Config
+	// supervisor runs the cluster. No role or flow schema that a test changes can stand in its way.
+	supervisor *rest.Config
+	http       *http.Client // with the supervisor's certificate, which every component accepts
 
 	died           chan error
 	stopSupervisor func()
@@ -42,6 +48,7 @@ var _ interface {
 	clusters.ComponentReader
 	clusters.LogCollector
 	clusters.Supervised
+	kube.TokenHolder
 } = (*cluster)(nil)
 
 // connect makes the clients for the cluster in a group's folder, without calling it.
@@ -52,17 +59,35 @@ func connect(group *process.Group, s state) (*cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.config, err = clientcmd.RESTConfigFromKubeConfig(c.kubeconfig)
-	if err != nil {
+	var adminErr, loadErr, supervisorErr error
+	c.admin, adminErr = c.readConfig(adminKubeconfig)
+	c.load, loadErr = c.readConfig(loadKubeconfig)
+	c.supervisor, supervisorErr = c.readConfig(supervisorKubeconfig)
+	if err := errors.Join(adminErr, loadErr, supervisorErr); err != nil {
 		return nil, err
 	}
-	c.config.QPS = -1
-	tlsConfig, err := rest.TLSConfigFor(c.config)
+	tlsConfig, err := rest.TLSConfigFor(c.supervisor)
 	if err != nil {
 		return nil, err
 	}
 	c.http = &http.Client{Transport: &http.Transport{TLSClientConfig: tlsConfig}}
 	return c, nil
+}
+
+func (c *cluster) readConfig(file string) (*rest.Config, error) {
+	content, err := os.ReadFile(filepath.Join(c.group.Dir(), file))
+	if errors.Is(err, fs.ErrNotExist) {
+		content, err = c.kubeconfig, nil // in a cluster that an earlier release kept, the admin does everything
+	}
+	if err != nil {
+		return nil, err
+	}
+	config, err := clientcmd.RESTConfigFromKubeConfig(content)
+	if err != nil {
+		return nil, err
+	}
+	config.QPS = -1
+	return config, nil
 }
 
 func (c *cluster) simulation() simnodes.Config {
@@ -77,10 +102,12 @@ func (c *cluster) Info() reports.Cluster {
 		KubernetesVersion: c.state.Version,
 		Nodes:             nodes,
 		SimulatedNodes:    nodes,
+		Tuning:            c.state.Tuning,
 	}
 }
 
-func (c *cluster) Config() *rest.Config        { return rest.CopyConfig(c.config) }
+func (c *cluster) Config() *rest.Config        { return rest.CopyConfig(c.admin) }
+func (c *cluster) TokenConfig() *rest.Config   { return rest.CopyConfig(c.load) }
 func (c *cluster) Kubeconfig() ([]byte, error) { return slices.Clone(c.kubeconfig), nil }
 func (c *cluster) Disposable() bool            { return !c.state.Kept }
 func (c *cluster) Died() <-chan error          { return c.died }

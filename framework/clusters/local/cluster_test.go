@@ -24,8 +24,11 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/clusters/internal/programs"
@@ -84,23 +87,29 @@ func TestEveryListenerWantsCredentials(t *testing.T) {
 		resp, err := transport.RoundTrip(must(http.NewRequestWithContext(t.Context(), http.MethodGet, "https://"+address+path, nil))(t))
 		return err == nil && resp.Body.Close() == nil && resp.StatusCode == http.StatusOK
 	}
-	admin := must(tls.X509KeyPair(cluster.Config().CertData, cluster.Config().KeyData))(t)
+	config := must(clientcmd.BuildConfigFromFlags("", filepath.Join(dir, "supervisor.kubeconfig")))(t)
+	supervisor := must(tls.X509KeyPair(config.CertData, config.KeyData))(t)
 	store := must(tls.LoadX509KeyPair(filepath.Join(dir, "etcd.crt"), filepath.Join(dir, "etcd.key")))(t)
 	if len(addresses) != 5 {
 		t.Fatalf("listeners: %v", addresses)
 	}
 	for name, address := range addresses {
-		path, right, wrong := "/metrics", admin, store
+		path, right, wrong := "/metrics", supervisor, store
 		if strings.HasPrefix(name, "etcd") {
-			path, right, wrong = "/version", store, admin
+			path, right, wrong = "/version", store, supervisor
 		}
 		got := [3]bool{served(address, path, right), served(address, path, wrong), served(address, path, tls.Certificate{})}
 		if got != [3]bool{true, false, false} || !strings.HasPrefix(address, "127.0.0.1:") {
 			t.Errorf("%s at %s serves the right, the wrong and no certificate: %v", name, address, got)
 		}
 	}
+	stranger := rest.AnonymousClientConfig(config)
+	stranger.BearerToken = "not-one-of-the-tokens"
+	if _, err := corev1client.NewForConfigOrDie(stranger).Nodes().List(t.Context(), metav1.ListOptions{}); !apierrors.IsUnauthorized(err) {
+		t.Errorf("an unknown token gets %v", err)
+	}
 	if mode := must(os.Stat(dir))(t).Mode().Perm(); mode != 0o700 {
-		t.Errorf("the folder with the keys has mode %v", mode)
+		t.Errorf("the folder with the keys and etcd's socket has mode %v", mode)
 	}
 }
 
@@ -251,6 +260,7 @@ func TestBadInputStartsNothing(t *testing.T) {
 		"not a quantity":             {spec: clusters.Spec{NodeGroups: []clusters.NodeGroup{{Name: "a", Capacity: map[string]string{"cpu": "many"}}}}},
 		"at least 1s":                {spec: clusters.Spec{NodeGracePeriod: time.Millisecond}},
 		`not "1.3"`:                  {spec: clusters.Spec{KubernetesVersion: "1.3"}},
+		"GiB of memory":              {opts: clusters.Options{Pods: 1e9}},
 		"no usable kube-apiserver":   {opts: clusters.Options{BinDir: t.TempDir()}},
 		`cluster name "../up"`:       {opts: clusters.Options{KeepAs: "../up"}},
 	} {

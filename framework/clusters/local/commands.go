@@ -17,12 +17,19 @@ import (
 
 // Files in a cluster's folder, which is also its programs' working folder.
 const (
-	adminKubeconfig   = "kubeconfig"
-	managerKubeconfig = "controller-manager.kubeconfig"
-	schedKubeconfig   = "scheduler.kubeconfig"
-	kwokKubeconfig    = "kwok.kubeconfig"
-	egressFile        = "egress.yaml"
-	stateFile         = "state.json"
+	adminKubeconfig      = "kubeconfig"
+	loadKubeconfig       = "load.kubeconfig"
+	supervisorKubeconfig = "supervisor.kubeconfig"
+	managerKubeconfig    = "controller-manager.kubeconfig"
+	schedulerKubeconfig  = "scheduler.kubeconfig"
+	kubeletKubeconfig    = "kubelet.kubeconfig"
+	tokensFile           = "tokens.csv"
+	egressFile           = "egress.yaml"
+	schedulerFile        = "scheduler.yaml"
+	stateFile            = "state.json"
+	// etcdSocket is the API server's way to etcd. It needs no TLS, as only the folder's owner can reach it.
+	// etcd wants the name to look like a host and a port.
+	etcdSocket = "etcd:0"
 )
 
 // egressConfig sends the API server's calls to nodes, pods and Services to a socket that does not exist.
@@ -69,14 +76,27 @@ func mapFlag[V any](flag string, entries map[string]V) (args []string) {
 	return args
 }
 
+// requestRate returns the limits on the requests of the controller manager, and of the scheduler.
+func requestRate(spec clusters.Spec) (qps, burst int) {
+	qps = cmp.Or(spec.ControllerQPS, 2000)
+	return qps, 2 * qps
+}
+
+// schedulerConfig has the scheduler's settings for which there are no flags, and those whose flags it ignores beside a file.
+func schedulerConfig(spec clusters.Spec, host machine) []byte {
+	qps, burst := requestRate(spec)
+	return fmt.Appendf(nil, `apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+parallelism: %d
+clientConnection: {kubeconfig: %s, qps: %d, burst: %d}
+`, host.schedulerWorkers(), schedulerKubeconfig, qps, burst)
+}
+
 // commands returns the control plane's command lines, by program name.
-func commands(spec clusters.Spec, paths programs.Paths, a addresses) map[string]process.Program {
-	qps := cmp.Or(spec.ControllerQPS, 2000)
-	controller := func(name, kubeconfig string) []string {
-		return append(a.serving(name), "--kubeconfig="+kubeconfig, "--authentication-skip-lookup",
-			"--kube-api-qps="+strconv.Itoa(qps), "--kube-api-burst="+strconv.Itoa(2*qps))
-	}
-	manager := append(controller(programs.ControllerManager, managerKubeconfig),
+func commands(spec clusters.Spec, paths programs.Paths, a addresses, host machine) map[string]process.Program {
+	qps, burst := requestRate(spec)
+	manager := append(a.serving(programs.ControllerManager), "--authentication-skip-lookup",
+		"--kubeconfig="+managerKubeconfig, "--kube-api-qps="+strconv.Itoa(qps), "--kube-api-burst="+strconv.Itoa(burst),
 		"--root-ca-file=ca.crt", "--service-account-private-key-file=tokens.key",
 		"--cluster-signing-cert-file=ca.crt", "--cluster-signing-key-file=ca.key",
 		"--flex-volume-plugin-dir=volume-plugins") // the default is a system folder, which it would create
@@ -88,7 +108,7 @@ func commands(spec clusters.Spec, paths programs.Paths, a addresses) map[string]
 		programs.Etcd: {
 			"--data-dir=etcd", "--unsafe-no-fsync", "--log-level=warn", "--quota-backend-bytes=8589934592",
 			"--enable-grpc-gateway=false", "--enable-pprof",
-			"--listen-client-urls=" + a.url(programs.Etcd), "--advertise-client-urls=" + a.url(programs.Etcd),
+			"--listen-client-urls=" + a.url(programs.Etcd) + ",unix://" + etcdSocket, "--advertise-client-urls=" + a.url(programs.Etcd),
 			"--listen-peer-urls=" + a.url(etcdPeer), "--initial-advertise-peer-urls=" + a.url(etcdPeer),
 			"--initial-cluster=default=" + a.url(etcdPeer),
 			"--heartbeat-interval=50", "--election-timeout=250", // a lone member waits one election before it serves
@@ -96,14 +116,14 @@ func commands(spec clusters.Spec, paths programs.Paths, a addresses) map[string]
 			"--peer-cert-file=etcd.crt", "--peer-key-file=etcd.key", "--peer-trusted-ca-file=etcd-ca.crt", "--peer-client-cert-auth",
 		},
 		programs.APIServer: append(a.serving(programs.APIServer),
-			"--etcd-servers="+a.url(programs.Etcd), "--etcd-cafile=etcd-ca.crt", "--etcd-certfile=etcd.crt", "--etcd-keyfile=etcd.key",
+			"--etcd-servers=unix://"+etcdSocket, "--token-auth-file="+tokensFile,
 			"--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none", // an endpoint may not be on loopback
 			"--service-cluster-ip-range=10.96.0.0/16", "--egress-selector-config-file="+egressFile,
 			"--anonymous-auth=false", "--authorization-mode=RBAC", "--allow-privileged",
 			"--service-account-issuer=https://kubernetes.default.svc.cluster.local",
 			"--service-account-key-file=tokens.key", "--service-account-signing-key-file=tokens.key"),
 		programs.ControllerManager: manager,
-		programs.Scheduler:         controller(programs.Scheduler, schedKubeconfig),
+		programs.Scheduler:         append(a.serving(programs.Scheduler), "--authentication-skip-lookup", "--config="+schedulerFile),
 	}
 	for _, name := range []string{programs.APIServer, programs.ControllerManager, programs.Scheduler} {
 		args[name] = append(args[name], mapFlag("feature-gates", spec.FeatureGates)...)
@@ -111,7 +131,7 @@ func commands(spec clusters.Spec, paths programs.Paths, a addresses) map[string]
 	args[programs.APIServer] = append(args[programs.APIServer], mapFlag("runtime-config", spec.RuntimeConfig)...)
 	all := map[string]process.Program{}
 	for name := range args {
-		all[name] = process.Program{Name: name, Path: paths[name], Args: args[name]}
+		all[name] = process.Program{Name: name, Path: paths[name], Args: args[name], Env: host.environment(name)}
 	}
 	return all
 }

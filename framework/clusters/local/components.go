@@ -40,7 +40,7 @@ func (c *cluster) serves(program string) func(context.Context) error {
 func (c *cluster) ReadComponent(ctx context.Context, component clusters.Component, path string) (_ []byte, err error) {
 	program, credentials := programs.Etcd, c.etcdCredentials()
 	if component != clusters.Etcd {
-		credentials = c.config
+		credentials = c.supervisor
 		program, err = programOf(component)
 		if err != nil {
 			return nil, err
@@ -105,7 +105,7 @@ func (c *cluster) StartComponent(ctx context.Context, component clusters.Compone
 
 // releaseLease gives up a dead leader's lease, so that its successor need not wait for the expiry.
 func (c *cluster) releaseLease(ctx context.Context, program string) error {
-	client, err := coordinationv1client.NewForConfigAndClient(c.config, c.http)
+	client, err := coordinationv1client.NewForConfigAndClient(c.supervisor, c.http)
 	if err != nil {
 		return err
 	}

@@ -3,23 +3,15 @@ package local
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"time"
 
-	storagev1 "k8s.io/api/storage/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/version"
-	storagev1client "k8s.io/client-go/kubernetes/typed/storage/v1"
-
 	"github.com/plimsoll/plimsoll/framework/clusters"
-	"github.com/plimsoll/plimsoll/framework/clusters/internal/kubelet"
 	"github.com/plimsoll/plimsoll/framework/clusters/internal/process"
 	"github.com/plimsoll/plimsoll/framework/clusters/internal/programs"
 )
@@ -41,6 +33,13 @@ func Create(ctx context.Context, spec clusters.Spec, opts clusters.Options) (clu
 		return nil, unavailable(err)
 	}
 	spec.Name, spec.Nodes = cmp.Or(spec.Name, "main"), cmp.Or(spec.Nodes, defaultNodes)
+	host, err := thisMachine()
+	if err != nil {
+		return nil, unavailable(err)
+	}
+	if err := host.checkFits(spec.Nodes+spec.GroupedNodes(), opts.Pods); err != nil {
+		return nil, err
+	}
 	paths, err := programs.All(ctx, spec.KubernetesVersion, opts)
 	if err != nil {
 		return nil, err
@@ -48,7 +47,7 @@ func Create(ctx context.Context, spec clusters.Spec, opts clusters.Options) (clu
 	began := time.Now()
 	programs.Say(opts, "starting a local cluster with %d simulated nodes", spec.Nodes+spec.GroupedNodes())
 	for attempt := 1; ; attempt++ {
-		c, err := start(ctx, spec, opts, paths)
+		c, err := start(ctx, spec, opts, paths, host)
 		if err == nil {
 			programs.Say(opts, "the local cluster runs Kubernetes %s, ready in %.1fs", c.state.Version, time.Since(began).Seconds())
 			return c, nil
@@ -85,7 +84,7 @@ func validate(spec clusters.Spec) error {
 	return errors.Join(errs...)
 }
 
-func start(ctx context.Context, spec clusters.Spec, opts clusters.Options, paths programs.Paths) (_ *cluster, err error) {
+func start(ctx context.Context, spec clusters.Spec, opts clusters.Options, paths programs.Paths, host machine) (_ *cluster, err error) {
 	limit := startLimit + time.Duration(spec.Nodes+spec.GroupedNodes())*100*time.Millisecond
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("not ready after %s", limit))
 	defer cancel()
@@ -105,15 +104,16 @@ func start(ctx context.Context, spec clusters.Spec, opts clusters.Options, paths
 	}
 	err = errors.Join(
 		writeCredentials(group.Dir(), "plimsoll-"+cmp.Or(opts.KeepAs, spec.Name), addrs.url(programs.APIServer)),
-		os.WriteFile(filepath.Join(group.Dir(), egressFile), []byte(egressConfig), 0o600))
+		os.WriteFile(filepath.Join(group.Dir(), egressFile), []byte(egressConfig), 0o600),
+		os.WriteFile(filepath.Join(group.Dir(), schedulerFile), schedulerConfig(spec, host), 0o600))
 	if err != nil {
 		return nil, err
 	}
-	c, err := connect(group, state{Spec: spec, Addresses: addrs, Kept: opts.KeepAs != ""})
+	c, err := connect(group, state{Spec: spec, Addresses: addrs, Kept: opts.KeepAs != "", Tuning: host.tuning()})
 	if err != nil {
 		return nil, err
 	}
-	if err := c.boot(ctx, paths); err != nil {
+	if err := c.boot(ctx, commands(spec, paths, addrs, host)); err != nil {
 		c.http.CloseIdleConnections()
 		return nil, err
 	}
@@ -122,84 +122,4 @@ func start(ctx context.Context, spec clusters.Spec, opts clusters.Options, paths
 	}
 	c.supervise()
 	return c, nil
-}
-
-// boot starts each program as soon as what it needs is there. Any earlier, it would back off for a second.
-func (c *cluster) boot(ctx context.Context, paths programs.Paths) error {
-	command := commands(c.state.Spec, paths, c.state.Addresses)
-	if err := c.group.Start(command[programs.Etcd]); err != nil {
-		return err
-	}
-	if err := c.group.Await(ctx, c.etcdListens, programs.Etcd); err != nil {
-		return err
-	}
-	if err := c.group.Start(command[programs.APIServer]); err != nil {
-		return err
-	}
-	if err := c.group.Await(ctx, c.serves(programs.APIServer), programs.Etcd, programs.APIServer); err != nil {
-		return err
-	}
-	kubelets, err := c.simulation().Program(c.group.Dir(), kwokKubeconfig)
-	if err != nil {
-		return err
-	}
-	for _, p := range []process.Program{command[programs.ControllerManager], kubelets, command[programs.Scheduler]} {
-		if err := c.group.Start(p); err != nil {
-			return err
-		}
-	}
-
-	if err := c.readVersion(ctx); err != nil {
-		return err
-	}
-	c.Nodes, err = c.simulation().Nodes(c.config)
-	if err != nil {
-		return err
-	}
-	plain := []clusters.NodeGroup{{Name: "node", Count: c.state.Spec.Nodes}}
-	names, err := c.RegisterGroups(ctx, append(plain, c.state.Spec.NodeGroups...))
-	if err := errors.Join(err, c.createStorageClass(ctx)); err != nil {
-		return err
-	}
-	for _, ready := range []func(context.Context) error{
-		c.answers(programs.APIServer, "/api/v1/namespaces/default/serviceaccounts/default"), // pods are refused without it
-		c.serves(programs.Scheduler),
-		func(ctx context.Context) error { return c.Ready(ctx, names) },
-	} {
-		if err := c.group.Await(ctx, ready, c.group.Programs()...); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (c *cluster) etcdListens(ctx context.Context) error {
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", c.state.Addresses[programs.Etcd])
-	if err != nil {
-		return fmt.Errorf("etcd does not listen: %w", err)
-	}
-	return conn.Close()
-}
-
-func (c *cluster) readVersion(ctx context.Context) error {
-	body, err := c.get(ctx, programs.APIServer, "/version")
-	if err != nil {
-		return err
-	}
-	var info version.Info
-	err = json.Unmarshal(body, &info)
-	c.state.Version = info.GitVersion
-	return err
-}
-
-func (c *cluster) createStorageClass(ctx context.Context) error {
-	storage, err := storagev1client.NewForConfigAndClient(c.config, c.http)
-	if err != nil {
-		return err
-	}
-	_, err = storage.StorageClasses().Create(ctx, &storagev1.StorageClass{
-		ObjectMeta:  metav1.ObjectMeta{Name: "standard", Annotations: map[string]string{"storageclass.kubernetes.io/is-default-class": "true"}},
-		Provisioner: kubelet.Provisioner,
-	}, metav1.CreateOptions{})
-	return err
 }

@@ -13,6 +13,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/clusters/internal/process"
@@ -26,6 +27,7 @@ type state struct {
 	Version   string        `json:"version"`
 	Addresses addresses     `json:"addresses"`
 	Kept      bool          `json:"kept"`
+	Tuning    string        `json:"tuning"`
 }
 
 func (c *cluster) saveState() error {
@@ -112,7 +114,7 @@ func Attach(ctx context.Context, name string, opts clusters.Options) (clusters.C
 	if err != nil {
 		return nil, unavailable(err)
 	}
-	c.Nodes, err = c.simulation().Nodes(c.config)
+	c.Nodes, err = c.simulation().Nodes(c.supervisor)
 	if err != nil {
 		return nil, unavailable(err)
 	}
@@ -125,7 +127,7 @@ func Attach(ctx context.Context, name string, opts clusters.Options) (clusters.C
 func (c *cluster) recount(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	config := c.Config()
+	config := rest.CopyConfig(c.supervisor)
 	config.ContentType = "application/vnd.kubernetes.protobuf"
 	if core, err := corev1client.NewForConfigAndClient(config, c.http); err == nil {
 		if nodes, _, err := nodeinfo.Count(ctx, core.Nodes()); err == nil {

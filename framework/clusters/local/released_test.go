@@ -14,6 +14,9 @@ import (
 
 // The test data is a kept cluster's folder without its keys and its store. The test gives it new keys and free ports.
 func TestReleasedKeptClusterStartsAgain(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it starts etcd and an API server")
+	}
 	t.Parallel()
 	must := func(err error) {
 		t.Helper()
@@ -40,6 +43,9 @@ func TestReleasedKeptClusterStartsAgain(t *testing.T) {
 		must(os.WriteFile(filepath.Join(dir, filepath.Base(file)), []byte(strings.NewReplacer(here...).Replace(string(text))), 0o600))
 	}
 	must(writeCredentials(dir, "plimsoll-released", free.url(programs.APIServer)))
+	// The release had one user, in the supervisor's group.
+	must(os.Rename(filepath.Join(dir, supervisorKubeconfig), filepath.Join(dir, adminKubeconfig)))
+	must(os.Remove(filepath.Join(dir, loadKubeconfig)))
 	t.Cleanup(func() { must(Delete(ctx, "released", opts)) })
 	group, err := keptGroup("released", opts)
 	must(err)

@@ -32,6 +32,8 @@ type Program struct {
 	Name string   `json:"name"`
 	Path string   `json:"path"`
 	Args []string `json:"args"`
+	// Env has the variables, as NAME=VALUE, that it gets beside the group's.
+	Env []string `json:"env,omitempty"`
 	// Inherit starts the program in this process's environment and working folder, and leaves it to enter the group's.
 	// It is for this executable itself, in which a user's packages may need both to initialise.
 	Inherit bool `json:"inherit,omitempty"`
@@ -135,11 +137,12 @@ func (g *Group) spawn(name string) error {
 	// The user's ETCD_* settings, proxies and home folder must not reach the programs.
 	cmd.Env = []string{"HOME=" + g.dir, "TMPDIR=" + g.dir, "PATH=" + os.Getenv("PATH")}
 	if p.Inherit {
-		cmd.Dir, cmd.Env = "", nil
+		cmd.Dir, cmd.Env = "", os.Environ()
 	}
+	cmd.Env = append(cmd.Env, p.Env...)
 	cmd.ExtraFiles = []*os.File{pidFile}
 	g.watchdog.Adopt(cmd)
-	if err := cmd.Start(); err != nil {
+	if err := startInBatchMode(cmd); err != nil {
 		return fmt.Errorf("starting %s: %w", name, err)
 	}
 	exit := make(chan string, 1)
@@ -255,7 +258,7 @@ func (g *Group) ExitError(name string) error {
 // Await polls ready until it returns nil. It gives up when ctx ends or one of the named programs dies.
 func (g *Group) Await(ctx context.Context, ready func(context.Context) error, names ...string) error {
 	var exitErr error
-	err := poll.Until(ctx, 50*time.Millisecond, func(ctx context.Context) error {
+	err := poll.Until(ctx, 20*time.Millisecond, func(ctx context.Context) error {
 		err := ready(ctx)
 		if err == nil {
 			return nil
