@@ -68,7 +68,7 @@ func TestEveryCallIsCountedAndStrangersAreRefused(t *testing.T) {
 	var got []string
 	calls, bytes := r.Calls("toy")
 	for call, count := range calls {
-		got = append(got, fmt.Sprint(call, count))
+		got = append(got, fmt.Sprintf("{%s %s %d} %d", call.Verb, call.Resource, call.Code, count))
 	}
 	slices.Sort(got)
 	want := []string{

@@ -117,7 +117,7 @@ func (r *replica) start() error {
 	if err != nil {
 		return err
 	}
-	started, err := child.StartLogged(command, r.log)
+	started, err := child.StartMeasured(command, r.log)
 	if err != nil {
 		return r.failure(fmt.Sprintf("did not start (%v)", err))
 	}
@@ -140,12 +140,13 @@ func (r *replica) supervise(run *run, command *exec.Cmd, dismiss func()) {
 	dismiss()
 
 	exit := fmt.Sprintf("exited (%s)", command.ProcessState)
+	cpu := run.child.Usage(child.Table{}).CPU
 	var crashed bool
 	var backoff time.Duration
 	r.update(run, func() {
 		crashed = !run.killed && p.alive.Err() == nil
 		run.State, run.Crashed = Ended, crashed
-		run.CPU = command.ProcessState.UserTime() + command.ProcessState.SystemTime()
+		run.CPU = cpu
 		if time.Since(began) > longestBackoff || !crashed {
 			r.backoff = 0
 		}

@@ -46,6 +46,8 @@ type Set struct {
 	watchers  map[*watcher]struct{}
 	// changed is closed and replaced whenever a run's state changes.
 	changed chan struct{}
+
+	table sharedTable
 }
 
 type watcher struct {
@@ -77,12 +79,15 @@ type Run struct {
 	State State
 	// Crashed marks a run that ended unasked.
 	Crashed bool
-	// CPU is all that the run used. It is known once it has ended.
+	// CPU is all that the run used, with what it started. It is known once it has ended.
 	CPU time.Duration
 }
 
 // Call is a kind of request, with how it was answered.
 type Call = apiproxy.Call
+
+// Verbs returns the verbs that a [Call] can have.
+func Verbs() []string { return apiproxy.Verbs() }
 
 // NewSet returns a set with no processes yet. It costs nothing until the first is started.
 func NewSet(cluster clusters.Cluster, options Options) *Set {
@@ -157,7 +162,7 @@ func (s *Set) Watch(name string, handle func(Run)) (stop func()) {
 }
 
 // Calls returns the requests that a process has made since it was first started, and the bytes of their bodies both ways.
-// A request counts before the process hears the answer, and a watch when it opens.
+// A request counts before the process hears the answer, and a watch when it opens. A streamed list counts as a list and a watch.
 func (s *Set) Calls(name string) (calls map[Call]int64, bytes int64) {
 	p, err := s.Process(name)
 	if err != nil {

@@ -21,6 +21,7 @@ const (
 type Process struct {
 	command *exec.Cmd
 	group   *group
+	account *account
 	// finishLog waits for the last output to reach the log.
 	finishLog func()
 }
@@ -32,7 +33,9 @@ func Start(command *exec.Cmd) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Process{command: command, group: g, finishLog: func() {}}, nil
+	a := &account{command: command.Process.Pid, members: map[identity]uint64{}}
+	a.group, a.watchdog = g.pids()
+	return &Process{command: command, group: g, account: a, finishLog: func() {}}, nil
 }
 
 // StartLogged is Start with the command's output and errors going to a log. When Wait returns, the log has them all.
@@ -52,6 +55,23 @@ func StartLogged(command *exec.Cmd, log *Log) (*Process, error) {
 	return process, nil
 }
 
+// StartMeasured is StartLogged for a command whose [Process.Usage] will be read.
+func StartMeasured(command *exec.Cmd, log *Log) (*Process, error) {
+	adoptOrphans()
+	process, err := StartLogged(command, log)
+	if err != nil {
+		return nil, err
+	}
+	process.account.exposePeak()
+	if first, exists := readProcess(command.Process.Pid); exists {
+		process.account.members[first.identity] = 0
+	}
+	return process, nil
+}
+
+// Usage reads the command, and what the table or an earlier one shows it to have started. After Wait, the result is final.
+func (p *Process) Usage(table Table) Usage { return p.account.read(table) }
+
 // WaitAtMost is Wait with a timeout. With 0 there is none.
 func (p *Process) WaitAtMost(ctx context.Context, timeout time.Duration) error {
 	if timeout > 0 {
@@ -66,9 +86,22 @@ func (p *Process) WaitAtMost(ctx context.Context, timeout time.Duration) error {
 // first, it asks the command to end, kills it after a grace, and returns ctx's cause.
 func (p *Process) Wait(ctx context.Context) error {
 	defer p.finishLog()
-	defer p.group.release()
+	released, emptied := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(emptied)
+		p.account.reapOrphans(released)
+	}()
+	defer func() {
+		p.group.release()
+		close(released)
+		select {
+		case <-emptied:
+		case <-time.After(grace): // a process of another user cannot be killed
+		}
+		p.account.close()
+	}()
 	ended := make(chan error, 1)
-	go func() { ended <- p.command.Wait() }()
+	go func() { ended <- p.account.waitFor(p.command) }()
 	select {
 	case err := <-ended:
 		if p.command.ProcessState != nil && p.command.ProcessState.Success() {

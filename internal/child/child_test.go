@@ -57,6 +57,9 @@ func TestWhatACommandLeavesRunningEndsWithIt(t *testing.T) {
 }
 
 func TestCancellingAsksFirstAndThenKills(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits out the grace period")
+	}
 	t.Parallel()
 	process, output := start(t, "trap 'echo asked' TERM; echo; while :; do sleep 1; done")
 	ctx, cancel := context.WithCancel(t.Context())

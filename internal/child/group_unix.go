@@ -30,6 +30,14 @@ func startInGroup(command *exec.Cmd) (*group, error) {
 	return g, nil
 }
 
+// pids returns the group's id, and the pid of its watchdog or 0.
+func (g *group) pids() (id, watchdog int) {
+	if g.watchdog == nil {
+		return g.id, 0
+	}
+	return g.id, g.id
+}
+
 func (g *group) terminate() { g.signal(syscall.SIGTERM) }
 
 func (g *group) kill() { g.signal(syscall.SIGKILL) }

@@ -42,6 +42,8 @@ func startInGroup(command *exec.Cmd) (*group, error) {
 	return g, nil
 }
 
+func (g *group) pids() (id, watchdog int) { return 0, 0 }
+
 func (g *group) terminate() { _ = windows.TerminateJobObject(g.job, 1) }
 
 func (g *group) kill() { g.terminate() }

@@ -34,13 +34,11 @@ func (c Config) Validate() error {
 // Needs names the process that a scenario must start.
 func (c Config) Needs() framework.Needs { return framework.Needs{Process: c.Process} }
 
-var verbs = []string{"get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"}
-
 var (
 	callsMetric = framework.MetricInfo{
 		Name: "calls", Unit: reports.Count, Better: reports.Neutral,
 		Labels: []framework.Label{
-			{Name: "verb", Values: verbs},
+			{Name: "verb", Values: processes.Verbs()},
 			{Name: "resource", Check: reports.CheckResourceName},
 			{Name: "code", Check: reports.CheckStatusCode},
 		},
@@ -48,15 +46,15 @@ var (
 	}
 	totalMetric = framework.MetricInfo{
 		Name: "calls.total", Unit: reports.Count, Better: reports.Lower,
-		Doc: "All requests. A watch is one.",
+		Doc: "All requests. A watch is one, and a streamed list is a list and a watch.",
 	}
 	listsMetric = framework.MetricInfo{
 		Name: "lists", Unit: reports.Count, Better: reports.Lower,
-		Doc: "Requests with the verb list.",
+		Doc: "Lists, whether plain or streamed.",
 	}
 	writesMetric = framework.MetricInfo{
 		Name: "writes", Unit: reports.Count, Better: reports.Lower,
-		Doc: "Requests to create, update, patch or delete, whatever the answer.",
+		Doc: "Requests to create, update, patch or delete, whatever the answer. A dry run is none.",
 	}
 	conflictsMetric = framework.MetricInfo{
 		Name: "conflicts", Unit: reports.Count, Better: reports.Lower,
@@ -101,14 +99,17 @@ func read(set *processes.Set, name string) tally {
 	calls, bytes := set.Calls(name)
 	runs := set.Runs(name)
 	isUp := func(run processes.Run) bool { return run.State == processes.Starting || run.State == processes.Ready }
-	t := tally{Started: len(runs) > 0, Down: !slices.ContainsFunc(runs, isUp), Bytes: bytes}
+	return tally{Started: len(runs) > 0, Down: !slices.ContainsFunc(runs, isUp), Calls: sortedCounts(calls), Bytes: bytes}
+}
+
+func sortedCounts(calls map[processes.Call]int64) (counts []count) {
 	for call, n := range calls {
-		t.Calls = append(t.Calls, count{call, n})
+		counts = append(counts, count{call, n})
 	}
-	slices.SortFunc(t.Calls, func(a, b count) int {
+	slices.SortFunc(counts, func(a, b count) int {
 		return cmp.Or(cmp.Compare(a.Resource, b.Resource), cmp.Compare(a.Verb, b.Verb), cmp.Compare(a.Code, b.Code))
 	})
-	return t
+	return counts
 }
 
 // counter takes the difference between the proxy's counts at the start and at a gather.
@@ -143,7 +144,29 @@ func (c *counter) Attach(sources *fold.Sources, config Config) error {
 
 // downThroughout reports whether the process showed no sign of life from the start to now. Its zeros then mean nothing.
 func (c *counter) downThroughout() bool {
-	return c.first.Down && c.last.Down && slices.Equal(c.first.Calls, c.last.Calls)
+	calls, _ := c.sinceStart()
+	return c.first.Down && c.last.Down && len(calls) == 0
+}
+
+// sinceStart returns the calls that were made during the measurement, by their labels, and how many of them were writes.
+func (c *counter) sinceStart() (calls []count, writes int64) {
+	before := map[processes.Call]int64{}
+	for _, call := range c.first.Calls {
+		before[call.Call] = call.Count
+	}
+	byLabels := map[processes.Call]int64{}
+	for _, call := range c.last.Calls {
+		n := call.Count - before[call.Call]
+		if n == 0 {
+			continue
+		}
+		if call.Writes() {
+			writes += n
+		}
+		call.DryRun = false // no label tells a dry run apart
+		byLabels[call.Call] += n
+	}
+	return sortedCounts(byLabels), writes
 }
 
 func (c *counter) Write(sheet *fold.Sheet, config Config) {
@@ -155,24 +178,15 @@ func (c *counter) Write(sheet *fold.Sheet, config Config) {
 		sheet.Doubt(fmt.Sprintf("process %s has never made a request: does it use $KUBECONFIG?", config.Process))
 		return
 	}
-	before := map[processes.Call]int64{}
-	for _, call := range c.first.Calls {
-		before[call.Call] = call.Count
-	}
-	var total, lists, writes, conflicts float64
-	for _, call := range c.last.Calls {
-		n := float64(call.Count - before[call.Call])
-		if n == 0 {
-			continue
-		}
+	calls, writes := c.sinceStart()
+	var total, lists, conflicts float64
+	for _, call := range calls {
+		n := float64(call.Count)
 		labelled := sheet.With("verb", call.Verb).With("resource", call.Resource).With("code", strconv.Itoa(call.Code))
 		labelled.Count(callsMetric.Of(n, int(n)))
 		total += n
 		if call.Verb == "list" {
 			lists += n
-		}
-		if call.Writes() {
-			writes += n
 		}
 		switch call.Code {
 		case http.StatusConflict:
@@ -184,11 +198,11 @@ func (c *counter) Write(sheet *fold.Sheet, config Config) {
 	samples := int(total)
 	all := totalMetric.Of(total, samples)
 	all.Split = map[string][]string{
-		"verb":     verbs,
+		"verb":     processes.Verbs(),
 		"resource": append([]string{}, c.last.Served...),
 		"code":     {},
 	}
-	sheet.Count(all, listsMetric.Of(lists, samples), writesMetric.Of(writes, samples), conflictsMetric.Of(conflicts, samples),
+	sheet.Count(all, listsMetric.Of(lists, samples), writesMetric.Of(float64(writes), samples), conflictsMetric.Of(conflicts, samples),
 		bytesMetric.Of(float64(c.last.Bytes-c.first.Bytes), samples))
 	sheet.Decide("", reports.Pass, "")
 }

@@ -19,7 +19,9 @@ type processUsage struct {
 	readings    int
 	peak        uint64
 	peakOf      int
-	memory      reports.Timeline
+	// mostPossible is how high the peak can have been, with the children that ended between two readings.
+	mostPossible uint64
+	memory       reports.Timeline
 }
 
 func (u *processUsage) Attach(sources *fold.Sources, config Config) error {
@@ -30,9 +32,11 @@ func (u *processUsage) Attach(sources *fold.Sources, config Config) error {
 }
 
 // before is what a run had used at the start, which is nothing if it began later.
-func (u *processUsage) before(id int) runUsage {
-	if id < len(u.first) {
-		return u.first[id]
+func (u *processUsage) before(id int) runUsage { return runIn(u.first, id) }
+
+func runIn(reading []runUsage, id int) runUsage {
+	if id < len(reading) {
+		return reading[id]
 	}
 	return runUsage{}
 }
@@ -43,8 +47,9 @@ func (u *processUsage) onReading(r fold.Reading[[]runUsage]) {
 	}
 	u.readings++
 	if u.readings == 1 {
-		u.first = r.Value
+		u.first, u.last = r.Value, r.Value
 	}
+	previous := u.last
 	u.last = r.Value
 	var largest uint64
 	for id, run := range u.last {
@@ -58,11 +63,17 @@ func (u *processUsage) onReading(r fold.Reading[[]runUsage]) {
 		if most > u.peak {
 			u.peak, u.peakOf = most, run.Replica
 		}
+		u.mostPossible = max(u.mostPossible, mostBetween(runIn(previous, id), run))
 		if !run.Ended {
 			largest = max(largest, run.Memory)
 		}
 	}
 	u.memory.Set(r.At, float64(largest))
+}
+
+// mostBetween is the memory of a run between two readings, if the largest child that ended unseen came on top of it.
+func mostBetween(before, after runUsage) uint64 {
+	return max(before.Memory, after.Memory) + min(after.Unseen-before.Unseen, after.Ceiling)
 }
 
 func (u *processUsage) Write(sheet *fold.Sheet, config Config) {
@@ -86,10 +97,15 @@ func (u *processUsage) Write(sheet *fold.Sheet, config Config) {
 		return
 	}
 	memory := memoryMetric.Of(float64(u.peak), u.readings)
-	if unread > 0 {
+	switch {
+	case unread > 0:
 		memory = memory.Between(memory.Value, math.Inf(1))
 		sheet.Notef("%d of %d runs ended before their memory was read", unread, runs)
-	} else {
+	case u.mostPossible > u.peak:
+		memory = memory.Between(memory.Value, float64(u.mostPossible))
+		sheet.Notef("the largest replica was %d; with what ended between two readings, one may have held up to %s",
+			u.peakOf, reports.Bytes.Format(float64(u.mostPossible)))
+	default:
 		sheet.Notef("the largest replica was %d", u.peakOf)
 	}
 	sheet.Max(memory)

@@ -31,7 +31,7 @@ func (p *Proxy) Holder(lease string) (Holder, bool) {
 // inspect reads the two kinds of answer that matter to Plimsoll itself. All others stream through unread.
 func (p *Proxy) inspect(req *request, response *http.Response) error {
 	kind := req.Resource + "." + req.group
-	if !req.Writes() || req.dryRun || kind != "leases.coordination.k8s.io" && kind != "tokenreviews.authentication.k8s.io" {
+	if !req.Writes() || kind != "leases.coordination.k8s.io" && kind != "tokenreviews.authentication.k8s.io" {
 		return nil
 	}
 	body, err := io.ReadAll(response.Body)

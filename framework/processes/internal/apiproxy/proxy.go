@@ -135,16 +135,18 @@ func requestOf(r *http.Request) *request { return r.Context().Value(requestKey{}
 
 func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 	token, _ := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
-	req := classify(r)
 	p.mu.Lock()
-	req.caller = p.callers[sha256.Sum256([]byte(token))]
+	known := p.callers[sha256.Sum256([]byte(token))]
 	p.mu.Unlock()
-	if req.caller == nil {
+	if known == nil {
 		refuse(w, http.StatusUnauthorized, "this proxy serves only the process that it was made for")
 		return
 	}
+	var req request
 	r = r.WithContext(context.WithValue(r.Context(), requestKey{}, &req))
 	r.Body = &countedBody{r.Body, &p.bytes}
+	req = classify(r)
+	req.caller = known
 
 	code := p.applyFaults(r.Context(), req.caller)
 	if code != 0 {
@@ -186,6 +188,10 @@ func (p *Proxy) count(req *request, code int) {
 		call.Resource = otherResource
 	}
 	p.counts[call]++
+	if req.streamsList && code == http.StatusOK { // it stands for a list, and for the watch that follows the list
+		call.Verb = "list"
+		p.counts[call]++
+	}
 }
 
 func (p *Proxy) answered(response *http.Response) error {

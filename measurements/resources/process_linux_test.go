@@ -1,0 +1,62 @@
+package resources_test
+
+import (
+	"context"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/onsi/gomega"
+
+	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/processes"
+	"github.com/plimsoll/plimsoll/hack/testcluster"
+	"github.com/plimsoll/plimsoll/measurements/internal/resulttest"
+	"github.com/plimsoll/plimsoll/measurements/resources"
+	"github.com/plimsoll/plimsoll/reports"
+)
+
+func TestChildrenThatEndBetweenTwoReadingsCount(t *testing.T) {
+	t.Parallel()
+	const (
+		spin = `sh -c 'ulimit -t 1; while :; do :; done'; touch done` // the kernel ends it after a second of CPU
+		hold = `dd if=/dev/zero of=/dev/null bs=400M count=1; touch done`
+	)
+	for name, c := range map[string]struct {
+		script string
+		// verdicts are by expectation.
+		verdicts map[string]reports.Verdict
+	}{
+		"idle": {"", map[string]reports.Verdict{"cpu.seconds < 0.5s": reports.Pass, "memory.max < 50Mi": reports.Pass}},
+		"in an orphan's children": {"( (" + spin + ") & )", map[string]reports.Verdict{
+			"cpu.seconds < 0.9s": reports.Fail, "cpu.seconds < 10s": reports.Pass,
+		}},
+		"in its own children": {hold, map[string]reports.Verdict{
+			"memory.max < 400Mi": reports.Fail, "memory.max < 450Mi": reports.Pass,
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			g, dir, cluster := gomega.NewWithT(t), t.TempDir(), testcluster.Shared(t)
+			set := processes.NewSet(cluster, processes.Options{Dir: dir})
+			t.Cleanup(func() { g.Expect(set.Close(context.Background())).To(gomega.Succeed()) })
+			env, err := framework.NewEnv(cluster.Config(), framework.EnvOptions{Processes: set})
+			g.Expect(err).NotTo(gomega.HaveOccurred())
+			t.Cleanup(env.Close)
+			m := resources.New(resources.Config{Process: "p", Period: time.Hour})
+			g.Expect(m.Start(t.Context(), env)).To(gomega.Succeed())
+
+			_, err = set.Start(t.Context(), processes.Spec{Name: "p", Command: []string{"sh", "-c", c.script + "\nexec sleep 600"}})
+			g.Expect(err).NotTo(gomega.HaveOccurred())
+			if c.script != "" {
+				g.Eventually(filepath.Join(dir, "done"), time.Minute).Should(gomega.BeAnExistingFile())
+			}
+			result := resulttest.Gather(t, m)
+			for line, want := range c.verdicts {
+				expectation, err := reports.ParseExpectation(line)
+				g.Expect(err).NotTo(gomega.HaveOccurred())
+				check := expectation.Check(result.Metrics)
+				g.Expect(check.Verdict).To(gomega.Equal(want), "%s: %s", line, check.Reason)
+			}
+		})
+	}
+}
