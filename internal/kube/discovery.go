@@ -86,9 +86,14 @@ func (d Discovery) Await(ctx context.Context, apiVersion, kind string, limit tim
 
 // Forget drops a kind that is no longer served, as it may come back under another plural.
 func (d Discovery) Forget(apiVersion, kind string) {
-	cached := d.client.kinds.of(apiVersion)
-	others := slices.DeleteFunc(slices.Clone(cached.load()), func(r *Resource) bool { return r.Kind == kind })
-	cached.resources.Store(&others)
+	d.client.kinds.of(apiVersion).forget(func(r *Resource) bool { return r.Kind == kind })
+}
+
+// ForgetAll drops the kinds that match, in any apiVersion.
+func (d Discovery) ForgetAll(matches func(*Resource) bool) {
+	for _, cached := range d.client.kinds.versions.Range {
+		cached.(*cachedVersion).forget(matches)
+	}
 }
 
 // All returns each kind once, in the most preferred version that has it.
@@ -262,6 +267,11 @@ func (c *kindCache) of(apiVersion string) *cachedVersion {
 }
 
 func (v *cachedVersion) load() []*Resource { return ptr.Deref(v.resources.Load(), nil) }
+
+func (v *cachedVersion) forget(matches func(*Resource) bool) {
+	others := slices.DeleteFunc(slices.Clone(v.load()), matches)
+	v.resources.Store(&others)
+}
 
 func (v *cachedVersion) find(matches func(*Resource) bool) *Resource {
 	resources := v.load()

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -43,6 +44,8 @@ type runState struct {
 	options   Options
 	entered   sync.Map // the namespaces and definitions whose creator has been looked up
 	manifests manifestStore
+	// definitionsChanged is set while a definition that the run has installed may still be fresh.
+	definitionsChanged atomic.Bool
 }
 
 // New returns a client. It sends no request.

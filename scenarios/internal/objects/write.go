@@ -151,6 +151,9 @@ func (c *Client) writeQuery() string {
 }
 
 func (c *Client) wrote(r *Resource, written *Meta) {
+	if r.IsDefinition() {
+		c.noteDefinition(written.Name)
+	}
 	if c.options.Wrote != nil {
 		c.options.Wrote(r, written)
 	}

@@ -45,6 +45,13 @@ func (m *measurer) find(measurement *plan.Measurement) *activeMeasurement {
 	return m.active[measurement]
 }
 
+// isMeasuring reports whether any measurement has been started, and not closed.
+func (m *measurer) isMeasuring() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return len(m.active) > 0
+}
+
 // canGather reports whether a call does nothing but gather a measurement that has been started.
 func (m *measurer) canGather(call *plan.Call) bool {
 	onlyGathers := len(call.Operations) == 1 && call.Operations[0].Kind == plan.OpGather
@@ -111,6 +118,7 @@ func (m *measurer) makeCall(ctx context.Context, outcome *callOutcome) {
 	}
 	if call.Needs.RunsCommand {
 		defer m.run.ledger.RecordCommand(call.Cluster)()
+		defer m.run.cluster(call.Cluster).Client.NoteProgram()
 	}
 	for _, operation := range call.Operations {
 		switch {

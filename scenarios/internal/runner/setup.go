@@ -50,6 +50,7 @@ func (r *run) startMeasurements(ctx context.Context) bool {
 		return true
 	}
 	r.Statusf("starting measurements")
+	r.awaitDefinitions(ctx)
 	outcomes := r.measurer.makeCalls(ctx, r.plan.Starts, nil)
 	if found := weigh(outcomes); found.Verdict == reports.Inconclusive {
 		r.logFinding(found)

@@ -91,6 +91,9 @@ func (r *run) gatherFinally(ctx context.Context, gathers []*plan.Call) {
 // runStep reports whether the run may go on after the step.
 func (r *run) runStep(ctx context.Context, step *plan.Step, inTeardown bool) (goOn bool) {
 	r.Statusf("%s", step.Name)
+	if !inTeardown {
+		r.awaitDefinitionsFor(ctx, step)
+	}
 	entry := r.reporter.beginStep(step)
 	found, goOn := reports.Finding{Verdict: reports.Pass}, true
 	if step.Action == nil {

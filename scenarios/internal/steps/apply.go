@@ -119,6 +119,15 @@ func (a *Applying) Do(ctx context.Context, r *Run) error {
 	return r.Processes().Settle(ctx, false)
 }
 
+// OnlyDefines reports whether all the objects are CustomResourceDefinitions.
+func (a *Applying) OnlyDefines() bool {
+	return !slices.ContainsFunc(a.Objects, func(manifest *source.Object) bool { return !isDefinition(manifest.TypeMeta) })
+}
+
+func isDefinition(kind metav1.TypeMeta) bool {
+	return (&objects.Resource{APIVersion: kind.APIVersion, Kind: kind.Kind}).IsDefinition()
+}
+
 // checkAll refuses the whole step, before anything is written, if any manifest would change somebody else's object.
 func (a *Applying) checkAll(ctx context.Context, r *Run) error {
 	var mu sync.Mutex
@@ -195,12 +204,19 @@ func (a *Applying) applyTurn(ctx context.Context, r *Run, turn int) error {
 	defer release()
 	var namespaces []string
 	var definitions []*unstructured.Unstructured
+	creatable := map[metav1.TypeMeta]bool{}
 	for _, manifest := range a.Objects {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
 		if turnOf(manifest) != turn {
 			continue
+		}
+		if !creatable[manifest.TypeMeta] {
+			if err := r.Client.AwaitCreatable(ctx, manifest.TypeMeta, kindTimeout); err != nil {
+				return applyError(manifest, err)
+			}
+			creatable[manifest.TypeMeta] = true
 		}
 		kind, object, err := a.applyOne(graceful, r, manifest)
 		switch {
@@ -243,6 +259,7 @@ func (a *Applying) applyOne(ctx context.Context, r *Run, manifest *source.Object
 
 // awaitDefined waits until the cluster serves every version that a CustomResourceDefinition says it should.
 func awaitDefined(ctx context.Context, client *objects.Client, definition *unstructured.Unstructured) error {
+	client.AwaitEstablished(ctx, definition.GetName()) // until then, discovery may still tell of an earlier definition
 	group, _, _ := unstructured.NestedString(definition.Object, "spec", "group")
 	kind, _, _ := unstructured.NestedString(definition.Object, "spec", "names", "kind")
 	versions, _, _ := unstructured.NestedSlice(definition.Object, "spec", "versions")

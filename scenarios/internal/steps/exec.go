@@ -111,6 +111,7 @@ func (e *Exec) Do(ctx context.Context, r *Run) error {
 		defer recordEnd()
 		return e.wait(ctx, r, process, log)
 	}
+	defer r.Client.NoteProgram()
 	if e.Background {
 		r.Go(UntilEnd, wait)
 		return nil

@@ -103,10 +103,17 @@ func (s *phaseState) planAll(ctx context.Context, r *Run, phases Load) ([]*phase
 		s.copies = map[copiesKey]*copies{}
 		s.buckets = map[string]pacing.Pace{}
 	}
+	// A kind that the step itself defines cannot be waited for before the step.
+	definesKinds := slices.ContainsFunc(phases, func(phase *PlannedPhase) bool {
+		return slices.ContainsFunc(phase.Bundle, func(e *Entry) bool { return slices.ContainsFunc(e.Kinds, isDefinition) })
+	})
 	var runs []*phaseRun
 	var problems []error
 	for _, phase := range phases {
 		run, err := s.plan(ctx, r, phase)
+		if err == nil && !definesKinds {
+			err = run.awaitCreatable(ctx, r)
+		}
 		switch {
 		case err != nil:
 			problems = append(problems, phase.At.Wrap(err))
@@ -117,6 +124,19 @@ func (s *phaseState) planAll(ctx context.Context, r *Run, phases Load) ([]*phase
 		}
 	}
 	return runs, errors.Join(problems...)
+}
+
+// awaitCreatable keeps the API server's sleep after a new definition out of the phase's latency and rate.
+func (p *phaseRun) awaitCreatable(ctx context.Context, r *Run) error {
+	if !slices.ContainsFunc(p.spans, func(sp span) bool { return sp.creates }) {
+		return nil
+	}
+	for _, kind := range kindsOf([]*phaseRun{p}) {
+		if err := r.Client.AwaitCreatable(ctx, kind, kindTimeout); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // plan works out a phase's actions. It takes the phase's count as the new number of copies, whatever becomes of the actions.

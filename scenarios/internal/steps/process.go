@@ -106,6 +106,7 @@ func (p *Process) Do(ctx context.Context, r *Run) error {
 		r.Evidence.Miss(p.lives, "it did not start")
 		return explainFailure(r, err)
 	}
+	r.Client.NoteProgram()
 	recordOutput(r, started.LogPath(0))
 	r.Go(UntilEnd, func(ctx context.Context) error {
 		err := started.Wait(ctx)
