@@ -4,6 +4,7 @@ import (
 	"reflect"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -36,16 +37,29 @@ func NewViewOf[T any](empty runtime.Object, slim func(runtime.Object) T, fields 
 	return newView(func() runtime.Object { return reflect.New(t).Interface().(runtime.Object) }, slim, fields)
 }
 
-func newView[T any](empty func() runtime.Object, slim func(runtime.Object) T, fields []string) View[T] {
+// NewViewWithSchema is [NewView] for unstructured objects whose meaning depends on their CRD.
+// slimFor takes the types in the kind's OpenAPI schema, as JSON, and returns the slim function for objects under that schema.
+// It is called again when the schema changes. The schema is empty for a kind that has no CRD.
+func NewViewWithSchema[T any](slimFor func(schema []byte) func(runtime.Object) T, fields ...string) View[T] {
 	var view View[T]
 	hidden.Set(&view, &hub.View{
-		New:    empty,
-		Fields: fields,
-		Slim: func(object runtime.Object, id hub.Identity) any {
-			return &Object[T]{Namespace: id.Namespace, Name: id.Name, UID: id.UID, Value: slim(object)}
-		},
+		New:     func() runtime.Object { return &unstructured.Unstructured{} },
+		Fields:  fields,
+		SlimFor: func(schema []byte) hub.SlimFunc { return withIdentity(slimFor(schema)) },
 	})
 	return view
+}
+
+func newView[T any](empty func() runtime.Object, slim func(runtime.Object) T, fields []string) View[T] {
+	var view View[T]
+	hidden.Set(&view, &hub.View{New: empty, Fields: fields, Slim: withIdentity(slim)})
+	return view
+}
+
+func withIdentity[T any](slim func(runtime.Object) T) hub.SlimFunc {
+	return func(object runtime.Object, id hub.Identity) any {
+		return &Object[T]{Namespace: id.Namespace, Name: id.Name, UID: id.UID, Value: slim(object)}
+	}
 }
 
 // Query selects objects. The server does the selecting.

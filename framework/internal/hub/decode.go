@@ -21,6 +21,26 @@ type Decoder struct {
 	scratch []byte
 	// scrubber is set if whole objects are recorded too.
 	scrubber *scrubber
+	// schema is that of a custom kind. slimForSchema is made from it when an object first needs that.
+	schema        string
+	slimForSchema SlimFunc
+}
+
+func (d *Decoder) setSchema(schema string) {
+	if schema != d.schema {
+		d.schema, d.slimForSchema = schema, nil
+	}
+}
+
+func (d *Decoder) slim(object runtime.Object, id Identity) any {
+	view := d.key.View
+	if !view.needsSchema() {
+		return view.Slim(object, id)
+	}
+	if d.slimForSchema == nil {
+		d.slimForSchema = view.SlimFor([]byte(d.schema))
+	}
+	return d.slimForSchema(object, id)
 }
 
 // newDecoder checks the view's fields against its type.
@@ -75,7 +95,7 @@ func (d *Decoder) record(p payload) (_ Record, err error) {
 	}
 	meta.SetManagedFields(nil)
 	id := Identity{Namespace: meta.GetNamespace(), Name: meta.GetName(), UID: meta.GetUID()}
-	record := Record{Identity: id, ResourceVersion: meta.GetResourceVersion(), Value: d.key.View.Slim(object, id)}
+	record := Record{Identity: id, ResourceVersion: meta.GetResourceVersion(), Value: d.slim(object, id)}
 	if d.scrubber != nil {
 		record.whole, err = d.scrubber.scrub(p)
 	}

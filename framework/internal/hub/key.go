@@ -20,9 +20,15 @@ type View struct {
 	// Fields are the JSON paths that are decoded of a typed object. With none, the whole object is decoded.
 	// An unstructured view that names fields is never fed by way of a Go type, which might lack those fields.
 	Fields []string
-	// Slim returns the value that is kept of an object.
-	Slim func(runtime.Object, Identity) any
+	Slim   SlimFunc
+	// SlimFor takes the place of Slim in a view that needs the schema of a custom kind.
+	SlimFor func(schema []byte) SlimFunc
 }
+
+// SlimFunc returns the value that is kept of an object.
+type SlimFunc func(runtime.Object, Identity) any
+
+func (v *View) needsSchema() bool { return v.SlimFor != nil }
 
 // Identity names an object.
 type Identity struct {

@@ -112,7 +112,8 @@ func (p *Player) Play(e journalfile.Entry) error {
 		stream := &recordedStream{player: p, id: e.ID, objects: map[objectName]payload{}}
 		p.streams[e.ID] = stream
 		return json.Unmarshal(e.Data, &stream.Opening)
-	case journalfile.Put, journalfile.Deleted, journalfile.State, journalfile.Called, journalfile.Closed, journalfile.Attached, journalfile.Caught, journalfile.Proved:
+	case journalfile.Put, journalfile.Deleted, journalfile.State, journalfile.Called, journalfile.Closed,
+		journalfile.Attached, journalfile.Caught, journalfile.Proved, journalfile.Schema:
 		if stream, open := p.streams[e.ID]; open {
 			return stream.play(e)
 		}

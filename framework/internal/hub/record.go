@@ -137,6 +137,16 @@ func (s *Stream) noteDeletion(name objectName, event Event) {
 	s.noteChange(journalfile.Deleted, payload{data: data}, event)
 }
 
+// noteSchema records a schema as plain text. As JSON, the redactor would take the type of a field named password for a password.
+func (s *Stream) noteSchema(schema string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if journal := s.hub.journal; s.recorded() {
+		data := []byte(journal.redactor().Text(schema))
+		journal.file.Load().Add(journalfile.Entry{Kind: journalfile.Schema, ID: s.id, At: journal.now(), Data: data})
+	}
+}
+
 func (s *Stream) noteState(at time.Time) {
 	n := stateNote{Synced: s.state.synced, Served: s.state.served, Spell: s.state.spell}
 	if s.state.refusal != nil {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/internal/errs"
 	"github.com/plimsoll/plimsoll/internal/kube"
+	"github.com/plimsoll/plimsoll/internal/times"
 )
 
 // reflector feeds a stream from an API server: it lists, watches, resumes, and lists again when it must.
@@ -44,6 +45,8 @@ type reflector struct {
 	failed bool
 	// kindMissing is set if the cluster did not serve the kind at the last list.
 	kindMissing bool
+	// crdName is the CRD that is watched for a change of schema. It is empty if none is.
+	crdName string
 	// unwatchedSince is when the last watch ended, or the last list began.
 	unwatchedSince time.Time
 	// sawBookmark is set once the server has shown that it sends bookmarks for this kind.
@@ -103,6 +106,9 @@ func (r *reflector) run(ctx context.Context) {
 		case apierrors.IsNotFound(err):
 			r.kindNotServed(started)
 			retry.pause(ctx, nil, kindPollPeriod, r.replaceRequests)
+		case errors.Is(err, errSchemaChanged):
+			r.fail(err)
+			times.Sleep(ctx, schemaChangeTime)
 		case r.cacheIsFilling(err):
 			retry.pause(ctx, nil, kube.FirstPause, nil)
 		default:
@@ -118,7 +124,11 @@ func (r *reflector) run(ctx context.Context) {
 // listAndWatch lists if there is no version to resume from, and then follows one watch to its end.
 func (r *reflector) listAndWatch(ctx context.Context) error {
 	var err error
+	if r.resourceVersion == "" || r.failed {
+		err = r.readSchema(ctx)
+	}
 	switch {
+	case err != nil:
 	case r.resourceVersion == "":
 		err = r.list(ctx)
 	case r.failed:

@@ -6,7 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/plimsoll/plimsoll/internal/redact"
 )
 
 var errUnproved = errors.New("the recording does not show that it missed nothing")
@@ -83,6 +86,9 @@ func (f *replayFeed) decode(object payload) (record Record, selected bool, err e
 	if err := f.decoder.checkWithheld(object, f.filters); err != nil {
 		return Record{}, false, err
 	}
+	if err := f.followSchema(); err != nil {
+		return Record{}, false, err
+	}
 	if f.filters {
 		meta, err := object.metadata()
 		if err != nil || !s.Selects(s.kind, meta.Namespace, meta.Name, meta.Labels) {
@@ -98,6 +104,19 @@ func (f *replayFeed) decode(object payload) (record Record, selected bool, err e
 	}
 	record, err = f.decoder.record(object)
 	return record, true, err
+}
+
+// followSchema gives the decoder the schema that the run had at this point.
+func (f *replayFeed) followSchema() error {
+	schema := f.recorded.schema
+	if !f.decoder.key.View.needsSchema() || schema == f.decoder.schema {
+		return nil
+	}
+	if strings.Contains(schema, redact.Mark) {
+		return errors.New("its schema held a secret, which was not recorded")
+	}
+	f.decoder.setSchema(schema)
+	return nil
 }
 
 // protobufToJSON converts an object by way of its Go type, which drops any field that is newer than this build.

@@ -21,6 +21,8 @@ type recordedStream struct {
 	objects map[objectName]payload
 	state   streamState
 	feeds   []*replayFeed
+	// schema is empty for a kind with no CRD, and in a recording from before version 3.
+	schema string
 	// checkpoint is the run's latest catch-up of this stream.
 	checkpoint *markNote
 	// provedVersion is the version up to which no event is missing.
@@ -66,6 +68,9 @@ func (s *recordedStream) play(e journalfile.Entry) error {
 	switch e.Kind {
 	case journalfile.Put, journalfile.Deleted:
 		return s.playChange(e)
+	case journalfile.Schema:
+		s.schema = string(e.Data)
+		return nil
 	case journalfile.State:
 		return decodeThen(e, s.setState)
 	case journalfile.Called:

@@ -69,7 +69,7 @@ func (r *reflector) watch(ctx context.Context) error {
 	return err
 }
 
-// followUntilInterrupted reads the watch while two goroutines look for a reason to replace it.
+// followUntilInterrupted reads the watch while other goroutines look for a reason to replace it.
 // interruption is that reason, if one of them ended the watch.
 func (r *reflector) followUntilInterrupted(ctx context.Context, length time.Duration, opened time.Time) (interruption, err error) {
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -78,6 +78,13 @@ func (r *reflector) followUntilInterrupted(ctx context.Context, length time.Dura
 	var monitors sync.WaitGroup
 	monitors.Go(func() { cancel(r.awaitReplaceRequest(ctx, backlogDone)) })
 	monitors.Go(func() { cancel(r.awaitStall(ctx, canProbe)) })
+	if name, schema := r.crdName, r.decoder.schema; name != "" {
+		monitors.Go(func() {
+			if r.awaitSchemaChange(ctx, name, schema) {
+				cancel(errSchemaChanged)
+			}
+		})
+	}
 
 	err = r.follow(ctx, length, opened)
 	interruption = context.Cause(ctx)
@@ -92,7 +99,9 @@ func (r *reflector) interrupted(reason error) error {
 		r.backlogEnd = laterVersion(replaced.serverVersion, r.backlogEnd)
 		return nil
 	}
-	r.stream.BeginSpell(Stall, r.lastCurrent())
+	if !errors.Is(reason, errSchemaChanged) {
+		r.stream.BeginSpell(Stall, r.lastCurrent())
+	}
 	return reason
 }
 

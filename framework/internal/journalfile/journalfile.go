@@ -10,8 +10,8 @@ import (
 const (
 	magic = "plimsoll recording\n"
 	// Version is the format that this release writes. It reads every earlier one too.
-	// Version 2 added the entries of kind frameEnd.
-	Version = 2
+	// Version 2 added the entries of kind frameEnd, and version 3 those of kind Schema.
+	Version = 3
 
 	window = 1 << 20
 	// maxEntry is well above the largest object that an API server stores.
@@ -44,7 +44,8 @@ const (
 	Ended                     // the last entry, with the reason if it comes early
 	Acted                     // the run's steps are over, and its last gathers begin
 	frameEnd                  // a frame's number, from 0, by which a reader notices a missing frame
-	lastKind  = frameEnd
+	Schema                    // the types of a stream's custom kind, from here on
+	lastKind  = Schema
 )
 
 // Flags describe a Put or a Deleted.
