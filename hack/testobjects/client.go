@@ -94,8 +94,17 @@ func (c *Client) List(like Object, labelSelector string) []unstructured.Unstruct
 // Define installs a custom kind of version v1, with a status subresource and a scale subresource over spec.size.
 func (c *Client) Define(group, kind string) {
 	c.t.Helper()
+	c.DefineWithSchema(group, kind, "{type: object, x-kubernetes-preserve-unknown-fields: true}")
+}
+
+// DefineWithSchema is [Client.Define] for a kind with that OpenAPI schema, written as YAML.
+func (c *Client) DefineWithSchema(group, kind, schema string) {
+	c.t.Helper()
+	schemaJSON, err := yaml.YAMLToJSON([]byte(schema))
+	c.check(err)
+	values := strings.NewReplacer("GROUP", group, "KIND", kind, "PLURAL", strings.ToLower(kind)+"s", "SCHEMA", string(schemaJSON))
 	crd := &unstructured.Unstructured{}
-	c.check(yaml.Unmarshal([]byte(strings.NewReplacer("GROUP", group, "KIND", kind, "PLURAL", strings.ToLower(kind)+"s").Replace(`
+	c.check(yaml.Unmarshal([]byte(values.Replace(`
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata: {name: PLURAL.GROUP}
@@ -107,7 +116,7 @@ spec:
   - name: v1
     served: true
     storage: true
-    schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
+    schema: {openAPIV3Schema: SCHEMA}
     subresources: {status: {}, scale: {specReplicasPath: .spec.size, statusReplicasPath: .status.size}}
 `)), crd))
 	c.Create(crd)

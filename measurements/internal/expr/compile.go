@@ -2,19 +2,22 @@
 package expr
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
 	"strings"
 
-	"cel.dev/cel-go/cel"
-	"cel.dev/cel-go/common/cost"
-	"cel.dev/cel-go/common/types"
-	"cel.dev/cel-go/ext"
+	"github.com/google/cel-go/cel"
+	"github.com/google/cel-go/checker"
+	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/interpreter"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/cel/library"
 	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/kube-openapi/pkg/validation/spec"
 
 	"github.com/plimsoll/plimsoll/internal/redact"
 	"github.com/plimsoll/plimsoll/internal/userfile"
@@ -27,6 +30,8 @@ const (
 	costLimit = 1_000_000
 	// assumedSize is the length of every list, map and string when the cost is estimated.
 	assumedSize = 20
+	// assumedCustomSize is that for a custom kind, whose schema may allow only short lists, and so more loops.
+	assumedCustomSize = 2
 	// largestSize is the API server's limit on a request, and so on any length in an object.
 	largestSize = 3 << 20
 	// unknownCost is where estimates begin that rest on a size with no bound. Those say nothing.
@@ -38,6 +43,8 @@ type Set struct {
 	kind schema.GroupVersionKind
 	// example is of the kind's own type if that is built in, and else unstructured.
 	example runtime.Object
+	// known is as much of the kind's schema as is known without a cluster.
+	known   *valueSchema
 	env     *cel.Env
 	structs *structs
 	exprs   []*Expr
@@ -51,8 +58,9 @@ type Set struct {
 // NewSet returns an empty set. It costs next to nothing until an expression is added.
 func NewSet(apiVersion, kind string) *Set {
 	s := &Set{kind: schema.FromAPIVersionAndKind(apiVersion, kind), example: &unstructured.Unstructured{}}
-	if builtIn, err := scheme.Scheme.New(s.kind); err == nil {
-		s.example = builtIn
+	// An operator's tests often add its own kinds to the scheme. Their types must still come from the CRD.
+	if typed, err := scheme.Scheme.New(s.kind); err == nil && strings.HasPrefix(reflect.TypeOf(typed).Elem().PkgPath(), "k8s.io/api/") {
+		s.example = typed
 	}
 	return s
 }
@@ -109,9 +117,8 @@ func (s *Set) add(text string, keys []string, boolean bool) *Expr {
 }
 
 func (s *Set) compile(e *Expr) *userfile.TextError {
-	atStart := func(err error) *userfile.TextError { return &userfile.TextError{Line: 1, Column: 1, Err: err} }
 	if err := s.declare(); err != nil {
-		return atStart(err)
+		return &userfile.TextError{Line: 1, Column: 1, Err: err}
 	}
 	ast, issues := s.env.Compile(e.text)
 	if issues.Err() != nil {
@@ -121,54 +128,82 @@ func (s *Set) compile(e *Expr) *userfile.TextError {
 			Err: errors.New(s.structs.explain(first.Message)),
 		}
 	}
-	if output := ast.OutputType(); e.boolean && output.Kind() != types.BoolKind && output.Kind() != types.DynKind {
-		return atStart(fmt.Errorf("the expression gives %s, but must be true or false", output))
-	}
-	estimate, err := s.env.EstimateCost(ast, sizes(assumedSize))
-	if err != nil {
-		return atStart(err)
-	}
-	if estimate.Max > costLimit && estimate.Max < unknownCost {
-		return atStart(fmt.Errorf(
-			"the expression is over the cost limit of %d, even for lists of %d items: nest fewer loops", costLimit, assumedSize))
-	}
 	e.reads = readsOf(ast.NativeRep().Expr())
 	e.readsOld = e.reads.find(oldObjectName) != nil
-	for _, variable := range e.reads.children {
-		if variable.find("metadata").find("managedFields") != nil {
-			return atStart(errors.New("metadata.managedFields cannot be read, as watches leave it out"))
-		}
+	err := cmp.Or(e.check(ast), s.checkCost(ast))
+	if err == nil {
+		e.program, err = s.env.Program(ast, s.programOptions(ast)...)
 	}
-	options := []cel.ProgramOption{cel.EvalOptions(cel.OptOptimize)}
-	// Counting the cost is slow, and needless if no object can reach the limit.
-	if worst, err := s.env.EstimateCost(ast, sizes(largestSize)); err != nil || worst.Max > costLimit {
-		options = append(options, cel.CostLimit(costLimit))
-	}
-	e.program, err = s.env.Program(ast, options...)
 	if err != nil {
-		return atStart(err)
+		return &userfile.TextError{Line: 1, Column: 1, Err: err}
 	}
 	return nil
 }
 
-func (s *Set) declare() (err error) {
+// check finds the mistakes that CEL's own checker does not.
+func (e *Expr) check(ast *cel.Ast) error {
+	if output := ast.OutputType(); e.boolean && output.Kind() != types.BoolKind && output.Kind() != types.DynKind {
+		return fmt.Errorf("the expression gives %s, but must be true or false", output)
+	}
+	for _, variable := range e.reads.children {
+		if variable.find("metadata").find("managedFields") != nil {
+			return errors.New("metadata.managedFields cannot be read, as watches leave it out")
+		}
+	}
+	return e.checkComparisons(e.set.known)
+}
+
+func (e *Expr) checkComparisons(schema *valueSchema) error {
+	return cmp.Or(
+		schema.checkComparisons(e.reads.find(objectName), objectName),
+		schema.checkComparisons(e.reads.find(oldObjectName), oldObjectName))
+}
+
+// checkCost refuses an expression that even a small object would take over the limit.
+func (s *Set) checkCost(ast *cel.Ast) error {
+	size := assumedSize
+	if !s.builtIn() {
+		size = assumedCustomSize
+	}
+	cost, err := s.estimateCost(ast, size)
+	if err == nil && cost > costLimit && cost < unknownCost {
+		return fmt.Errorf("the expression is over the cost limit of %d, even for lists of %d items: nest fewer loops", costLimit, size)
+	}
+	return err
+}
+
+func (s *Set) estimateCost(ast *cel.Ast, size int) (uint64, error) {
+	estimate, err := s.env.EstimateCost(ast, &library.CostEstimator{SizeEstimator: sizes(size)})
+	return estimate.Max, err
+}
+
+func (s *Set) programOptions(ast *cel.Ast) []cel.ProgramOption {
+	options := []cel.ProgramOption{cel.EvalOptions(cel.OptOptimize)}
+	// Counting the cost is slow, and needless if no object can reach the limit.
+	if worst, err := s.estimateCost(ast, largestSize); err == nil && worst <= costLimit {
+		return options
+	}
+	return append(options,
+		cel.CostLimit(costLimit), cel.CostTracking(&library.CostEstimator{}), cel.CostTrackerOptions(interpreter.PresenceTestHasCost(false)))
+}
+
+func (s *Set) declare() error {
 	if s.env != nil {
 		return nil
 	}
-	s.structs = &structs{named: map[string]reflect.Type{}, hints: map[string]string{}}
+	base, err := functions()
+	if err != nil {
+		return err
+	}
+	s.structs = &structs{Provider: base.CELTypeProvider(), named: map[string]reflect.Type{}, hints: map[string]string{}}
 	object := cel.DynType
 	if s.builtIn() {
 		object = s.structs.typeOf(reflect.TypeOf(s.example))
+		s.known = builtInSchema(reflect.TypeOf(s.example))
+	} else {
+		s.known = resourceSchema(&spec.Schema{})
 	}
-	options := append(quantities(),
-		cel.OptionalTypes(), ext.Strings(), ext.Lists(), ext.Sets(), ext.TwoVarComprehensions(), cel.CrossTypeNumericComparisons(true),
-		cel.ASTValidators(cel.ValidateDurationLiterals(), cel.ValidateTimestampLiterals(), cel.ValidateRegexLiterals()),
-		cel.Variable(objectName, object), cel.Variable(oldObjectName, object),
-		func(env *cel.Env) (*cel.Env, error) {
-			s.structs.Provider = env.CELTypeProvider()
-			return cel.CustomTypeProvider(s.structs)(env)
-		})
-	s.env, err = cel.NewEnv(options...)
+	s.env, err = base.Extend(cel.CustomTypeProvider(s.structs), cel.Variable(objectName, object), cel.Variable(oldObjectName, object))
 	return err
 }
 
@@ -180,14 +215,10 @@ func (s *Set) builtIn() bool {
 // sizes bounds what the estimate cannot know. Larger objects meet the limit when they are evaluated.
 type sizes uint64
 
-func (most sizes) EstimateSize(cost.AstNode) (size *cost.SizeEstimate) {
-	const depth = 4
-	for range depth {
-		size = &cost.SizeEstimate{Max: uint64(most), Key: size, Elem: size}
-	}
-	return size
+func (most sizes) EstimateSize(checker.AstNode) *checker.SizeEstimate {
+	return &checker.SizeEstimate{Max: uint64(most)}
 }
 
-func (sizes) EstimateCallCost(string, string, *cost.AstNode, []cost.AstNode) *cost.CallEstimate {
+func (sizes) EstimateCallCost(string, string, *checker.AstNode, []checker.AstNode) *checker.CallEstimate {
 	return nil
 }

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"strconv"
 
-	"cel.dev/cel-go/common/types"
-	"cel.dev/cel-go/interpreter"
+	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/interpreter"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
@@ -51,16 +51,20 @@ func (v variables) Parent() interpreter.Activation { return nil }
 func (v variables) ResolveName(name string) (any, bool) {
 	switch {
 	case name == objectName:
-		return v.New.fields, true
+		return v.New.typing.schema.NativeToValue(v.New.fields), true
 	case name != oldObjectName:
 		return nil, false
 	case v.Old == nil:
 		return types.NullValue, true
 	}
-	return v.Old.fields, true
+	// As in the API server, the older version has the types of the newer.
+	return v.New.typing.schema.NativeToValue(v.Old.fields), true
 }
 
 func (e *Expr) run(now, before *Snapshot) any {
+	if mistake := now.typing.mistakes[e.index]; mistake != nil {
+		return mistake
+	}
 	value, _, err := e.program.Eval(variables{now, before})
 	truth, isBool := value.(types.Bool)
 	switch {

@@ -116,6 +116,13 @@ func TestExpressionsGiveTheSameOnBothForms(t *testing.T) {
 		`object.spec.containers.map(c, c.image.replace(":", "@").upperAscii()).join(",").matches("^[A-Z]+@[0-9]$")`,
 		`"%s/%s".format([object.metadata.namespace, object.metadata.name]).contains(string(object.metadata.name))`,
 		`object.spec.containers.map(c, c.ports.map(p, p.containerPort)).flatten().distinct() == [80]`,
+		`object.metadata.creationTimestamp + duration("24h") == timestamp("1970-01-03T00:00:00Z")`,
+		`object.metadata.?deletionTimestamp.orValue("") == "" && object.metadata.creationTimestamp != null`,
+		`object.metadata.__namespace__ == "shop" && !has(object.metadata.labels.a__dot__b__slash__c)`,
+		`object.spec == object.spec && object.metadata in [object.metadata] && quantity("-1").sign() == -1`,
+		`object.spec.containers.all(c, c.ports.map(p, p.containerPort).sum() == 80 && c.image.find("[0-9]+") == "1")`,
+		`cidr("10.0.0.0/8").containsIP("10.1.2.3") && url("https://a.test/b").getHost() == "a.test" && semver("1.2.3").minor() == 2`,
+		`!format.dns1123Label().validate(object.metadata.name).hasValue()`,
 		`[object].all(o, o.spec.containers[0].name == "c")`,
 	} {
 		for apiVersion, object := range map[string]frameworktest.Object{"v1": pod(), "example.com/v1": custom} {
@@ -143,18 +150,20 @@ func TestOnlyWhatIsReadIsKeptAndNamed(t *testing.T) {
 func TestMistakesAreFoundBeforeTheRun(t *testing.T) {
 	t.Parallel()
 	for text, want := range map[string]string{
-		`object.spec.nodeName ==`:                      "rule, column 24: Syntax error",
-		"true &&\n object.spec.nodeNmae == ''":         `rule, line 2, column 13: undefined field 'nodeNmae' in PodSpec; did you mean "nodeName"?`,
-		`object.spec.containers.all(c, has(c.imagee))`: `did you mean "image"?`,
-		`object.?stats.hasValue()`:                     `did you mean "status"?`,
-		`self.spec.priority > 1`:                       "the variables are object and oldObject",
-		`object.spec.nodeName`:                         "gives string, but must be true or false",
-		`object.spec.priority == "1"`:                  "no matching overload",
-		`object.spec.nodeName.matches("(")`:            "matches",
-		`size(object.metadata.managedFields) < 9`:      "managedFields cannot be read",
+		`object.spec.nodeName ==`:                                                          "rule, column 24: Syntax error",
+		"true &&\n object.spec.nodeNmae == ''":                                             `rule, line 2, column 13: undefined field 'nodeNmae' in PodSpec; did you mean "nodeName"?`,
+		`object.spec.containers.all(c, has(c.imagee))`:                                     `did you mean "image"?`,
+		`object.?stats.hasValue()`:                                                         `did you mean "status"?`,
+		`self.spec.priority > 1`:                                                           "the variables are object and oldObject",
+		`object.spec.nodeName`:                                                             "gives string, but must be true or false",
+		`object.spec.priority == "1"`:                                                      "no matching overload",
+		`object.spec.nodeName.matches("(")`:                                                "matches",
+		`object.status.startTime != "2024-05-01T00:00:00Z"`:                                "object.status.startTime is of type timestamp, and never equals text",
+		`object.status.conditions.exists(c, c.lastProbeTime in ["a"])`:                     "conditions[].lastProbeTime is of type timestamp",
+		`size(object.metadata.managedFields) < 9`:                                          "managedFields cannot be read",
 		`object.metadata.?finalizers.orValue([]).all(a, lists.range(90000).all(b, b > 0))`: "over the cost limit",
 		`lists.range(900000).all(a, a >= 0 && a != -1)`:                                    "over the cost limit",
-		strings.Repeat(`object.spec.containers.all(c, `, 4) + `c.name != ""))))`:           "over the cost limit",
+		strings.Repeat(`object.spec.containers.all(c, `, 4) + `c.name != c.image))))`:      "over the cost limit",
 	} {
 		set := expr.NewSet("v1", "Pod")
 		if set.Predicate(text, "rule"); !strings.Contains(fmt.Sprint(set.Err()), want) {

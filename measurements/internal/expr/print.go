@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"cel.dev/cel-go/interpreter"
+	"github.com/google/cel-go/interpreter"
 
 	"github.com/plimsoll/plimsoll/internal/errs"
 	"github.com/plimsoll/plimsoll/internal/redact"

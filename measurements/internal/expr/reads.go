@@ -1,13 +1,15 @@
 package expr
 
 import (
+	"cmp"
 	"maps"
+	"slices"
 	"strings"
 
-	"cel.dev/cel-go/common/ast"
-	"cel.dev/cel-go/common/operators"
-	"cel.dev/cel-go/common/overloads"
-	"cel.dev/cel-go/common/types"
+	"github.com/google/cel-go/common/ast"
+	"github.com/google/cel-go/common/operators"
+	"github.com/google/cel-go/common/overloads"
+	"github.com/google/cel-go/common/types"
 )
 
 // fields is a tree of the parts of a value that are read. A leaf that is not whole is only tested for presence.
@@ -19,6 +21,10 @@ type fields struct {
 	each *fields
 	// deep is set if more than the size of a whole value is read.
 	deep bool
+	// escaped is how the expression spells the name, if that differs. A map's key is never escaped, so it may be this.
+	escaped string
+	// comparedWithText is set if the value is tested for equality with a literal text.
+	comparedWithText bool
 
 	// index and omitEmpty say how a built-in kind's struct holds the field.
 	index     []int
@@ -37,10 +43,15 @@ func (f *fields) find(name string) *fields {
 }
 
 func (f *fields) child(name string) *fields {
-	if f.find(name) == nil {
-		f.children = append(f.children, &fields{name: name})
+	key := unescape(name)
+	if f.find(key) == nil {
+		f.children = append(f.children, &fields{name: key})
 	}
-	return f.find(name)
+	child := f.find(key)
+	if key != name {
+		child.escaped = name
+	}
+	return child
 }
 
 func (f *fields) items() *fields {
@@ -53,7 +64,7 @@ func (f *fields) items() *fields {
 func (f *fields) include(other *fields) {
 	f.whole, f.deep = f.whole || other.whole, f.deep || other.deep
 	for _, child := range other.children {
-		f.child(child.name).include(child)
+		f.child(cmp.Or(child.escaped, child.name)).include(child)
 	}
 	if other.each != nil {
 		f.items().include(other.each)
@@ -146,11 +157,14 @@ func (s scope) call(call ast.CallExpr) *fields {
 		}
 		return nil
 	case operators.Equals, operators.NotEquals:
-		for i, arg := range args {
-			if _, isNull := arg.AsLiteral().(types.Null); isNull {
-				s.follow(args[1-i])
-				return nil
-			}
+		if s.compare(args[0], args[1]) || s.compare(args[1], args[0]) {
+			return nil
+		}
+	case operators.In:
+		if slices.ContainsFunc(args[1].AsList().Elements(), isText) {
+			s.useAsText(args[0])
+			s.use(args[1])
+			return nil
 		}
 	}
 	if call.IsMemberFunction() {
@@ -160,6 +174,32 @@ func (s scope) call(call ast.CallExpr) *fields {
 		s.use(arg)
 	}
 	return nil
+}
+
+// compare marks what is read of a value that is tested for equality with null or with text. It reports whether other is either.
+func (s scope) compare(value, other ast.Expr) bool {
+	_, isNull := other.AsLiteral().(types.Null)
+	switch {
+	case isNull:
+		s.follow(value)
+	case isText(other):
+		s.useAsText(value)
+	default:
+		return false
+	}
+	return true
+}
+
+func (s scope) useAsText(e ast.Expr) {
+	if f := s.follow(e); f != nil {
+		f.whole, f.deep, f.comparedWithText = true, true, true
+	}
+}
+
+// isText reports whether an expression is a literal text. The empty one does not count, as it stands for "not set".
+func isText(e ast.Expr) bool {
+	text, _ := e.AsLiteral().(types.String)
+	return text != ""
 }
 
 func (s scope) loop(loop ast.ComprehensionExpr) {

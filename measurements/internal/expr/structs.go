@@ -8,13 +8,13 @@ import (
 	"slices"
 	"strings"
 
-	"cel.dev/cel-go/common/types"
+	"github.com/google/cel-go/common/types"
 
 	"github.com/plimsoll/plimsoll/internal/newer"
 	"github.com/plimsoll/plimsoll/internal/userfile"
 )
 
-// structs shows a built-in kind's Go types to CEL's checker in their JSON form. At run time the values are plain maps.
+// structs shows a built-in kind's Go types to CEL's checker in their JSON form. At run time the values are maps.
 type structs struct {
 	types.Provider
 	named map[string]reflect.Type
@@ -73,8 +73,8 @@ func (s *structs) FindStructFieldType(name, key string) (*types.FieldType, bool)
 		return s.Provider.FindStructFieldType(name, key)
 	}
 	all := jsonFields(s.named[name])
-	field, found := all[key]
-	if !found && newer.Field(s.named[name], key) {
+	field, found := all[unescape(key)]
+	if !found && newer.Field(s.named[name], unescape(key)) {
 		return &types.FieldType{Type: types.DynType}, true
 	} else if !found {
 		s.hints["undefined field '"+key+"'"] = " in " + name[strings.LastIndex(name, ".")+1:] + userfile.Hint(key, slices.Sorted(maps.Keys(all)))

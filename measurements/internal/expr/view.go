@@ -1,6 +1,7 @@
 package expr
 
 import (
+	"cmp"
 	"encoding/base64"
 	"reflect"
 	"slices"
@@ -17,30 +18,60 @@ import (
 // Snapshot is one version of an object, as far as a set's expressions go.
 type Snapshot struct {
 	fields map[string]any
+	typing *typing
 	// results are those of the expressions that need no older version: each a bool, a string or an error.
 	results []any
+}
+
+// typing is a kind's schema, and what follows from it for a set's expressions.
+type typing struct {
+	schema *valueSchema
+	// mistakes has, for each expression, the reason why it cannot be evaluated under the schema, or nil.
+	mistakes []error
+}
+
+// typingFor takes the OpenAPI schema that the cluster has for a custom kind.
+func (s *Set) typingFor(openAPI []byte) *typing {
+	schema, err := customSchema(openAPI)
+	t := &typing{schema: schema}
+	for _, e := range s.exprs {
+		t.mistakes = append(t.mistakes, cmp.Or(err, e.checkComparisons(schema)))
+	}
+	return t
 }
 
 // NewView returns the view that keeps what slim makes of an object, which has only the fields that the set reads or keeps.
 // No expression may be added afterwards.
 func NewView[T any](s *Set, slim func(*unstructured.Unstructured, Snapshot) T) framework.View[T] {
+	needsSchema := !s.builtIn() && len(s.exprs) > 0
 	paths := s.bindFields()
-	return framework.NewViewOf(s.example, func(object runtime.Object) T {
-		var from any = object
-		if loose, ok := object.(runtime.Unstructured); ok {
-			from = loose.UnstructuredContent()
-		} else {
-			object.GetObjectKind().SetGroupVersionKind(s.kind) // protobuf carries it outside the object
+	slimWith := func(types *typing) func(runtime.Object) T {
+		return func(object runtime.Object) T {
+			snapshot := s.snapshot(object, types)
+			return slim(&unstructured.Unstructured{Object: snapshot.fields}, snapshot)
 		}
-		snapshot := Snapshot{results: make([]any, len(s.exprs))}
-		snapshot.fields, _ = s.kept.pick(reflect.ValueOf(from)).(map[string]any)
-		for i, e := range s.exprs {
-			if !e.readsOld {
-				snapshot.results[i] = e.run(&snapshot, nil)
-			}
+	}
+	if needsSchema {
+		return framework.NewViewWithSchema(func(openAPI []byte) func(runtime.Object) T { return slimWith(s.typingFor(openAPI)) }, paths...)
+	}
+	return framework.NewViewOf(s.example, slimWith(&typing{schema: s.known, mistakes: make([]error, len(s.exprs))}), paths...)
+}
+
+func (s *Set) snapshot(object runtime.Object, types *typing) Snapshot {
+	var from any = object
+	if loose, ok := object.(runtime.Unstructured); ok {
+		from = loose.UnstructuredContent()
+	} else {
+		object.GetObjectKind().SetGroupVersionKind(s.kind) // protobuf carries it outside the object
+	}
+	snapshot := Snapshot{typing: types, results: make([]any, len(s.exprs))}
+	snapshot.fields, _ = s.kept.pick(reflect.ValueOf(from)).(map[string]any)
+	for i, e := range s.exprs {
+		if !e.readsOld {
+			snapshot.results[i] = e.run(&snapshot, nil)
 		}
-		return slim(&unstructured.Unstructured{Object: snapshot.fields}, snapshot)
-	}, paths...)
+	}
+	return snapshot
 }
 
 // bindFields decides how objects are decoded, and returns the paths of the fields that are read.
@@ -65,10 +96,10 @@ func (s *Set) bindFields() []string {
 }
 
 // paths lists what is read of an unstructured object, so that a replay can tell whether any of it was withheld.
-// A path ends before a loop, which may be over a map, and before a key with a dot.
+// A path ends before a loop, which may be over a map, and before a key with a dot or with two spellings.
 func (f *fields) paths(path string) (paths []string) {
-	hasDot := func(child *fields) bool { return strings.Contains(child.name, ".") }
-	isEnd := f.whole || f.each != nil || len(f.children) == 0 || slices.ContainsFunc(f.children, hasDot)
+	hasOddKey := func(child *fields) bool { return strings.Contains(child.name, ".") || child.escaped != "" }
+	isEnd := f.whole || f.each != nil || len(f.children) == 0 || slices.ContainsFunc(f.children, hasOddKey)
 	if isEnd && path != "" {
 		return []string{path}
 	}
@@ -164,23 +195,34 @@ func (f *fields) pick(v reflect.Value) any {
 		}
 		return items
 	case v.Kind() == reflect.Map || v.Kind() == reflect.Struct:
-		picked := map[string]any{}
-		for _, child := range f.children {
-			if inner := child.in(v); inner.IsValid() {
-				if value := child.pick(inner); value != nil || v.Kind() == reflect.Map {
-					picked[child.name] = value
-				}
-			}
-		}
-		return picked
+		return f.pickChildren(v)
 	}
 	return jsonForm(v)
 }
 
+func (f *fields) pickChildren(v reflect.Value) map[string]any {
+	picked := map[string]any{}
+	for _, child := range f.children {
+		child.pickInto(picked, v, child.name)
+		if child.escaped != "" && v.Kind() == reflect.Map {
+			child.pickInto(picked, v, child.escaped)
+		}
+	}
+	return picked
+}
+
+func (f *fields) pickInto(picked map[string]any, parent reflect.Value, key string) {
+	if inner := f.in(parent, key); inner.IsValid() {
+		if value := f.pick(inner); value != nil || parent.Kind() == reflect.Map {
+			picked[key] = value
+		}
+	}
+}
+
 // in returns the field of a map or a struct. It is not valid where JSON would leave it out.
-func (f *fields) in(v reflect.Value) reflect.Value {
+func (f *fields) in(v reflect.Value, key string) reflect.Value {
 	if v.Kind() == reflect.Map {
-		return v.MapIndex(reflect.ValueOf(f.name).Convert(v.Type().Key()))
+		return v.MapIndex(reflect.ValueOf(key).Convert(v.Type().Key()))
 	} else if f.index == nil {
 		return reflect.Value{}
 	}
