@@ -96,10 +96,11 @@ func hubFor(config *rest.Config, options EnvOptions) (*hub.Hub, error) {
 	if ready := hidden.Get(&options); ready != nil {
 		return ready, nil
 	}
+	changeLog, _ := options.Cluster.(hub.ChangeLog)
 	if options.Beside != nil {
-		return hub.Connect(config, options.Beside.hub().Journal())
+		return hub.Connect(config, changeLog, options.Beside.hub().Journal())
 	}
-	return hub.Connect(config, hub.NewJournal(nil))
+	return hub.Connect(config, changeLog, hub.NewJournal(nil))
 }
 
 func redactorFor(options EnvOptions) *redact.Redactor {

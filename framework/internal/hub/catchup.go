@@ -10,8 +10,19 @@ import (
 	"github.com/plimsoll/plimsoll/internal/kube"
 )
 
-// behindSilenceLimit is how long a stream that is known to be behind may be silent before its watch is replaced.
-const behindSilenceLimit = 500 * time.Millisecond
+const (
+	// behindSilenceLimit is how long a stream that is known to be behind may be silent before its watch is replaced.
+	behindSilenceLimit = 500 * time.Millisecond
+	// changeLogTimeout is how long a proof waits for the change log, before it asks for a bookmark.
+	changeLogTimeout = time.Second
+)
+
+// ChangeLog is a cluster that can read the history in its own storage.
+type ChangeLog interface {
+	// Unchanged returns true only if no object of the resource has changed after one version, and up to another.
+	// An empty namespace means all.
+	Unchanged(ctx context.Context, resource *kube.Resource, namespace string, after, upTo uint64) (bool, error)
+}
 
 // snapshot sums up a consistent list.
 type snapshot struct {
@@ -53,7 +64,8 @@ func (r *reflector) CatchUp(ctx context.Context) (Mark, error) {
 	return mark, r.await(ctx, caughtUp, behindSilenceLimit, replaceIfSilent)
 }
 
-// Prove waits for an event or a bookmark at or past the mark. It asks for a short watch, which gets that bookmark.
+// Prove waits for an event or a bookmark at or past the mark. It asks for a short watch, which gets that bookmark,
+// unless the cluster's change log shows that there is no event left to wait for.
 func (r *reflector) Prove(ctx context.Context, mark Mark) error {
 	s, began := r.stream, r.now()
 	proved := func() bool {
@@ -63,7 +75,29 @@ func (r *reflector) Prove(ctx context.Context, mark Mark) error {
 		hasEveryEvent := s.passed(mark.Version) || s.completeAsOf.After(began)
 		return hasEveryEvent && s.state.spell == nil
 	}
-	return r.await(ctx, proved, 0, func() { r.requestReplacement(mark.reading()) })
+	return r.await(ctx, proved, 0, func() {
+		if r.unchangedUpTo(ctx, mark.Version) {
+			s.confirmIfAhead(mark.listVersion)
+		} else {
+			r.requestReplacement(mark.reading())
+		}
+	})
+}
+
+// unchangedUpTo reports whether the change log shows no change between the stream's version and a later one.
+func (r *reflector) unchangedUpTo(ctx context.Context, version uint64) bool {
+	from := r.stream.currentVersion()
+	if r.client.changeLog == nil || from == 0 || from >= version {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, changeLogTimeout)
+	defer cancel()
+	resource, err := r.client.resource(ctx, r.stream.key)
+	if err != nil {
+		return false
+	}
+	unchanged, err := r.client.changeLog.Unchanged(ctx, resource, r.stream.key.Namespace, from, version)
+	return err == nil && unchanged
 }
 
 func (m Mark) reading() versionReading { return versionReading{version: m.listVersion, at: m.began} }

@@ -34,6 +34,7 @@ var errSilent = errors.New("the API server went silent")
 type client struct {
 	api       *kube.Client
 	discovery kube.Discovery
+	changeLog ChangeLog
 	// readTimeout is how long a read may go without a byte. It doubles each time that it runs out,
 	// so that a dead connection is left quickly and a slow server is still read in the end.
 	readTimeout atomic.Int64
@@ -41,13 +42,13 @@ type client struct {
 	lastUnreachable atomic.Pointer[time.Time]
 }
 
-// Connect returns a hub on the API server that config reaches.
-func Connect(config *rest.Config, journal *Journal) (*Hub, error) {
+// Connect returns a hub on the API server that config reaches. changeLog may be nil.
+func Connect(config *rest.Config, changeLog ChangeLog, journal *Journal) (*Hub, error) {
 	api, err := kube.New(config, kube.Options{Traffic: kube.Watches})
 	if err != nil {
 		return nil, err
 	}
-	c := &client{api: api}
+	c := &client{api: api, changeLog: changeLog}
 	c.discovery = api.Discovery().Through(c.readWhole)
 	c.readTimeout.Store(int64(minReadTimeout))
 

@@ -24,6 +24,8 @@ type fakeServer struct {
 	hasPod  bool
 	// watch writes the events of the nth watch, from 1. The watch ends at its timeout, as a real one does.
 	watch func(ctx context.Context, n int64, events io.Writer)
+	// changeLog may be nil.
+	changeLog ChangeLog
 
 	// versionReads are the lists of at most one object.
 	discoveries, lists, versionReads, watches atomic.Int64
@@ -92,7 +94,7 @@ func (s *fakeServer) openWatch(requestCtx context.Context, query url.Values) io.
 // connect returns a hub on the server, whose lists are at that version.
 func (s *fakeServer) connect(t *testing.T, version int64) *Hub {
 	s.version.Store(version)
-	h, err := Connect(&rest.Config{Host: "http://127.0.0.1", Transport: s}, NewJournal(nil))
+	h, err := Connect(&rest.Config{Host: "http://127.0.0.1", Transport: s}, s.changeLog, NewJournal(nil))
 	NewWithT(t).Expect(err).NotTo(HaveOccurred())
 	t.Cleanup(h.Close)
 	return h
