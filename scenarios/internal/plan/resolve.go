@@ -33,6 +33,9 @@ func (l *loader) resolve() {
 	s.Teardown, f.Teardown = l.resolveSteps(f.Teardown)
 	l.lifecycles.planFinalGathers()
 	l.lifecycles.markFinalLimits()
+	for _, cluster := range s.Clusters {
+		s.PeakPods = append(s.PeakPods, steps.PeakPods(&l.state, cluster.Name))
+	}
 
 	l.lifecycles.checkPairs()
 	l.checkProcesses()

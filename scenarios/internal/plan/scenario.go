@@ -52,7 +52,10 @@ type Scenario struct {
 	Monitors []prometheus.Monitor
 
 	// Clusters has at least one entry, each with a Name and a Provider. The first is the default.
-	Clusters    []clusters.Spec
+	Clusters []clusters.Spec
+	// PeakPods has, for each of Clusters, the most pods that the phases ask of it at one time.
+	PeakPods []int
+
 	Requires    []string
 	Namespace   steps.Namespaces
 	ChaosMonkey steps.ChaosMonkey
