@@ -107,11 +107,15 @@ func (phase *Phase) checkRange(c *Check) *NamespaceRange {
 		written.Basename = "" // keeps a random prefix out of the rendered scenario
 	}
 	exceeds := usesRunsNamespaces && (r.Min < 1 || r.Max > made.Number)
+	// A template asks for no namespaces with "1 to 0", or with "N+1 to N" for none beyond the run's N.
+	asksForNone := r.Max < 1 || usesRunsNamespaces && r.Max == made.Number && r.Min == r.Max+1
 	switch {
 	case len(phase.NamespaceList) > 0:
 		c.Failf(phase.At, "the phase has both namespaceRange and namespaceList")
 	case r.Min < 0:
 		c.Failf(phase.At, "namespaceRange: min is negative")
+	case r.Min > r.Max && !asksForNone:
+		c.Failf(phase.At, "namespaceRange is reversed: min is %d and max is %d; swap them, or leave the phase out", r.Min, r.Max)
 	case r.Min > r.Max:
 		c.Doubtf(phase.At, "namespaceRange is empty: min is %d and max is %d", r.Min, r.Max)
 	case exceeds && phase.ReplicasPerNamespace > 0:
