@@ -28,6 +28,9 @@ func TestANestedLimitWithNoValueIsRefused(t *testing.T) {
 	t.Parallel()
 	for key, measurement := range map[string]string{
 		"threshold":        "{method: GenericPrometheusQuery, params: {action: start, queries: [{name: peak, query: up, threshold: }]}}",
+		"requireSamples":   "{method: GenericPrometheusQuery, params: {action: start, queries: [{name: peak, query: up, requireSamples: }]}}",
+		"lowerBound":       "{method: GenericPrometheusQuery, params: {action: start, queries: [{name: peak, query: up, lowerBound: }]}}",
+		"Threshold":        "{method: APIResponsiveness, params: {action: start, thresholds: [{verb: GET, resource: pods, Threshold: }]}}",
 		"memoryConstraint": "{method: TestMetrics, params: {action: start, constraints: {kube-apiserver: {memoryConstraint: }}}}",
 		"cpuConstraint":    "{method: ResourceUsageSummary, params: {action: start, constraints: {kube-apiserver: {cpuConstraint: }}}}",
 	} {

@@ -36,9 +36,9 @@ type prometheusConfig struct {
 type prometheusQuery struct {
 	Name           string   `json:"name"           doc:"Required."`
 	Query          string   `json:"query"          doc:"An instant query, in which %v becomes the time since the start. Required."`
-	Threshold      *float64 `json:"threshold"      doc:"A value above this is a violation."`
-	LowerBound     bool     `json:"lowerBound"     doc:"Makes a value below the threshold the violation, not a value above it."`
-	RequireSamples bool     `json:"requireSamples" doc:"Makes an empty result a violation."`
+	Threshold      *float64 `json:"threshold"      limit:"true" doc:"A value above this is a violation."`
+	LowerBound     bool     `json:"lowerBound"     limit:"switch" doc:"Makes a value below the threshold the violation, not a value above it."`
+	RequireSamples bool     `json:"requireSamples" limit:"switch" doc:"Makes an empty result a violation."`
 }
 
 func (c prometheusConfig) Validate() error {

@@ -26,8 +26,8 @@ type usageConfig struct {
 }
 
 type constraint struct {
-	CPU    float64 `json:"cpuConstraint"    doc:"The limit on cpu.max, in cores."`
-	Memory float64 `json:"memoryConstraint" doc:"The limit on memory.max, in bytes."`
+	CPU    float64 `json:"cpuConstraint"    limit:"nonzero" doc:"The limit on cpu.max, in cores."`
+	Memory float64 `json:"memoryConstraint" limit:"nonzero" doc:"The limit on memory.max, in bytes."`
 }
 
 // ReadFiles loads the file of constraints.

@@ -1,12 +1,11 @@
 package plan
 
 import (
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
-
-	"reflect"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/internal/userfile"
@@ -35,7 +34,7 @@ const (
 	limitSwitch limitKind = "switch"
 )
 
-// limitParam is a param that sets a limit.
+// limitParam is a param with the tag `limit`.
 type limitParam struct {
 	*userfile.Node
 	kind limitKind
@@ -43,30 +42,50 @@ type limitParam struct {
 	isText bool
 }
 
-func tagOf(method framework.Method, field userfile.Field, name string) string {
-	return method.ConfigType().FieldByIndex(field.Index).Tag.Get(name)
-}
+func limitKindOf(field userfile.Field) limitKind { return limitKind(field.Tag.Get("limit")) }
 
-func limitKindOf(method framework.Method, field userfile.Field) limitKind {
-	return limitKind(tagOf(method, field, "limit"))
-}
-
-// limitParams returns those of the params that set a limit.
-func limitParams(method framework.Method, params *userfile.Node) []limitParam {
-	var limits []limitParam
-	for _, field := range paramFields(method) {
-		kind, param := limitKindOf(method, field), params.GetFold(field.Key)
-		if param != nil && kind != noLimit && kind != limitSwitch {
-			limits = append(limits, limitParam{Node: param, kind: kind, isText: field.Type.Kind() == reflect.String})
+// taggedParams returns the keys of a map whose fields have the tag `limit`.
+func taggedParams(fields []userfile.Field, written *userfile.Node) []limitParam {
+	var tagged []limitParam
+	for _, field := range fields {
+		kind, param := limitKindOf(field), written.GetFold(field.Key)
+		if param != nil && kind != noLimit {
+			tagged = append(tagged, limitParam{Node: param, kind: kind, isText: field.Type.Kind() == reflect.String})
 		}
 	}
-	return limits
+	return tagged
+}
+
+// taggedAtAnyDepth is taggedParams for a value of type t, and for each struct in its fields, lists and maps.
+func taggedAtAnyDepth(t reflect.Type, written *userfile.Node) (tagged []limitParam) {
+	if t == nil || written.IsNull() {
+		return nil
+	}
+	t = userfile.Elem(t)
+	switch t.Kind() {
+	case reflect.Struct:
+		fields := userfile.Fields(t)
+		tagged = taggedParams(fields, written)
+		for _, field := range fields {
+			tagged = append(tagged, taggedAtAnyDepth(field.Type, written.GetFold(field.Key))...)
+		}
+	case reflect.Slice, reflect.Map:
+		for _, item := range written.Children {
+			tagged = append(tagged, taggedAtAnyDepth(t.Elem(), item)...)
+		}
+	}
+	return tagged
+}
+
+// limitParams returns those of the params that set a limit. A list or a map of limits counts as one.
+func limitParams(method framework.Method, params *userfile.Node) []limitParam {
+	return slices.DeleteFunc(taggedParams(paramFields(method), params), func(p limitParam) bool { return p.kind == limitSwitch })
 }
 
 // isLimit reports whether a param sets a limit, or enforces the limits. A timeout only bounds the wait for one.
 func isLimit(method framework.Method, param *userfile.Node) bool {
 	return slices.ContainsFunc(paramFields(method), func(field userfile.Field) bool {
-		kind := limitKindOf(method, field)
+		kind := limitKindOf(field)
 		return strings.EqualFold(field.Key, param.Key) && kind != noLimit && kind != timeoutLimit
 	})
 }
@@ -91,45 +110,29 @@ func (p limitParam) turnedOff() bool {
 // checkLimitValues refuses a limit that has lost its value.
 // ClusterLoader2's configs write 0 or "" on purpose, for no limit, and leave the name of a file empty.
 func (l *loader) checkLimitValues(m mention) {
-	for _, field := range paramFields(m.Method) {
-		param := m.written.GetFold(field.Key)
-		if param != nil && isEmpty(param) && limitKindOf(m.Method, field) == limitSwitch {
-			l.Failf(param.At, "%s has no value: write true or false", param.Key)
-		}
-	}
-	for _, param := range limitParams(m.Method, m.written) {
+	for _, param := range taggedAtAnyDepth(m.Method.ConfigType(), m.written) {
 		switch {
+		case param.kind == limitSwitch && isEmpty(param.Node):
+			l.Failf(param.At, "%s has no value: write true or false", param.Key)
 		case param.IsNull() && !param.isText, l.Strict && isEmpty(param.Node):
-			l.Failf(param.At, "%s has no value: give it one, or remove it", param.Key)
+			l.refuseNoValue(param.Node)
 		case l.Strict && param.kind == nonzeroLimit && isZero(param.Node):
 			l.Failf(param.At, "%s is 0, which does not limit anything to zero: give it a value above zero, or remove it", param.Key)
 		case param.Kind == userfile.Map:
 			l.refuseNulls(param.Node)
 		}
 	}
-	// Tags mark only the params themselves. A list or a map, such as queries, can hold limits too.
-	if !m.written.IsNull() {
-		for _, param := range m.written.Children {
-			l.refuseEmptyThresholds(param)
-		}
-	}
 }
 
-// refuseEmptyThresholds refuses each threshold under parent, at any depth, that has lost its value.
-func (l *loader) refuseEmptyThresholds(parent *userfile.Node) {
-	for _, child := range parent.Children {
-		if namesThreshold(strings.ToLower(child.Key)) && (child.IsNull() || l.Strict && isEmpty(child)) {
-			l.Failf(child.At, "%s has no value: give it one, or remove it", child.Key)
-		}
-		l.refuseEmptyThresholds(child)
-	}
+func (l *loader) refuseNoValue(limit *userfile.Node) {
+	l.Failf(limit.At, "%s has no value: give it one, or remove it", limit.Key)
 }
 
 // boundedMetrics names the metrics on which the params set a limit. The tag `bounds` lists those of a param.
 func boundedMetrics(method framework.Method, written *userfile.Node) []string {
 	var metrics []string
 	for _, field := range paramFields(method) {
-		bounds, param := tagOf(method, field, "bounds"), written.GetFold(field.Key)
+		bounds, param := field.Tag.Get("bounds"), written.GetFold(field.Key)
 		if bounds != "" && param != nil && !isEmpty(param) && !isZero(param) {
 			metrics = append(metrics, strings.Split(bounds, ",")...)
 		}
@@ -145,10 +148,10 @@ func (l *loader) enforceLimits(method framework.Method, params *userfile.Node) *
 	}
 	enforced := params.Copy()
 	for _, field := range paramFields(method) {
-		if limitKindOf(method, field) != limitSwitch || params.GetFold(field.Key) != nil {
+		if limitKindOf(field) != limitSwitch || params.GetFold(field.Key) != nil {
 			continue
 		}
-		only := tagOf(method, field, "enforces")
+		only := field.Tag.Get("enforces")
 		hasLimit := slices.ContainsFunc(limitParams(method, params), func(p limitParam) bool {
 			return p.kind != timeoutLimit && (only == "" || strings.EqualFold(p.Key, only))
 		})

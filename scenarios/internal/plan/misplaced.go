@@ -25,7 +25,7 @@ func misplacedKeys(methods []framework.Method) func(t reflect.Type, key string) 
 		anyParam := slices.Contains(aroundParams, t)
 		return slices.ContainsFunc(methods, func(method framework.Method) bool {
 			param, found := paramNamed(method, key)
-			isLimit := param.Tag.Get("limit") == "true" || param.Tag.Get("limit") == "nonzero"
+			isLimit := limitKindOf(param) == plainLimit || limitKindOf(param) == nonzeroLimit
 			return found && (anyParam || isLimit || isParamType(method, t))
 		})
 	}

@@ -71,7 +71,7 @@ func (l *loader) readParamFile(at Position, path string, into any) error {
 func (l *loader) refuseNulls(limits *userfile.Node) {
 	limits.Walk(func(n *userfile.Node) {
 		if n.IsNull() && n.Key != "" {
-			l.Failf(n.At, "%s has no value: give it one, or remove it", n.Key)
+			l.refuseNoValue(n)
 		}
 	})
 }

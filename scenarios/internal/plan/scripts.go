@@ -17,7 +17,7 @@ func (l *loader) stopScriptsAtFailure(method framework.Method, params *userfile.
 	params = params.Copy()
 	for _, field := range paramFields(method) {
 		command := params.GetFold(field.Key)
-		if tagOf(method, field, "command") == "" || command == nil || command.Kind != userfile.List {
+		if field.Tag.Get("command") == "" || command == nil || command.Kind != userfile.List {
 			continue
 		}
 		var words steps.Command

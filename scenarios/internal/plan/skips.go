@@ -52,6 +52,15 @@ func (l *loader) skipMethod(m mention) {
 	l.addSkip(m.Call, framework.Skip{Reason: m.Method.Skip})
 }
 
+// refuseEmptyThresholds is checkLimitValues for the params of a skipped method. They have no tags, so it goes by their keys.
+func (l *loader) refuseEmptyThresholds(params *userfile.Node) {
+	params.Walk(func(n *userfile.Node) {
+		if namesThreshold(strings.ToLower(n.Key)) && (n.IsNull() || l.Strict && isEmpty(n)) {
+			l.refuseNoValue(n)
+		}
+	})
+}
+
 // setsLimit looks for a limit in the params of a skipped method. They have no type, so it goes by ClusterLoader2's usual keys.
 func setsLimit(params *userfile.Node) bool {
 	if enabled, err := strconv.ParseBool(params.GetFold("enableViolations").String()); err == nil {
