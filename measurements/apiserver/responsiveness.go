@@ -25,6 +25,7 @@ const (
 	responsivenessName = "APIResponsiveness"
 	requestFamily      = "apiserver_request_sli_duration_seconds"
 	watchListFamily    = "apiserver_watch_list_duration_seconds"
+	resourceLimit      = time.Second
 	collectionLimit    = 30 * time.Second
 )
 
@@ -66,8 +67,8 @@ type ResponsivenessConfig struct {
 	ReportOnly              bool          `json:"reportOnly"              doc:"Note the calls that break their limit, and do not fail."`
 	Period                  time.Duration `json:"period"                  default:"30s" min:"0" doc:"Time between scrapes, which bounds what a restart loses."`
 
-	// OptionalRelaxations lets an entry of Thresholds match no call, if it only raises the limit that the call would have
-	// anyway. ClusterLoader2's configs share such entries between tests that make different calls.
+	// OptionalRelaxations lets a threshold match no call, if it only raises the limit that the call would have
+	// anyway. ClusterLoader2's configs share such thresholds between tests that make different calls.
 	OptionalRelaxations bool `json:"-"`
 }
 
@@ -82,7 +83,7 @@ type Threshold struct {
 	Resource    string        `json:"resource"    doc:"Such as pods."`
 	Subresource string        `json:"subresource" doc:"Such as status. Default: none."`
 	Scope       string        `json:"scope"       doc:"resource, namespace or cluster."`
-	Threshold   time.Duration `json:"threshold"   doc:"The limit."`
+	Threshold   time.Duration `json:"threshold"   limit:"nonzero" doc:"The limit."`
 }
 
 // Validate reports all that is wrong with the config.
@@ -150,12 +151,12 @@ func (c ResponsivenessConfig) limit(of callKind) time.Duration {
 
 func (c ResponsivenessConfig) defaultLimit(of callKind) time.Duration {
 	if of.scope == "resource" {
-		return cmp.Or(c.SingleResourceThreshold, time.Second)
+		return cmp.Or(c.SingleResourceThreshold, resourceLimit)
 	}
 	return collectionLimit
 }
 
-// unmatchedThresholds names the entries of Thresholds that had no call to judge.
+// unmatchedThresholds names the thresholds that had no call to judge.
 func (c ResponsivenessConfig) unmatchedThresholds(calls map[callKind]scrape.Histogram) (names []string) {
 	for _, t := range c.Thresholds {
 		kind := t.callKind()
@@ -164,7 +165,18 @@ func (c ResponsivenessConfig) unmatchedThresholds(calls map[callKind]scrape.Hist
 			names = append(names, kind.String())
 		}
 	}
+	hasLimit := c.SingleResourceThreshold > 0
+	optional := c.OptionalRelaxations && c.SingleResourceThreshold >= resourceLimit
+	if hasLimit && !optional && !slices.ContainsFunc(slices.Collect(maps.Keys(calls)), c.hasSingleResourceLimit) {
+		names = append(names, "one on a single object, for singleResourceThreshold")
+	}
 	return names
+}
+
+// hasSingleResourceLimit reports whether SingleResourceThreshold is the limit on a kind of call.
+func (c ResponsivenessConfig) hasSingleResourceLimit(kind callKind) bool {
+	hasOwnLimit := slices.ContainsFunc(c.Thresholds, func(t Threshold) bool { return t.callKind() == kind })
+	return kind.scope == "resource" && !hasOwnLimit
 }
 
 func responsivenessMethod() framework.Method {
