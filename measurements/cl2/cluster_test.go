@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -186,6 +187,7 @@ func TestRealAvailability(t *testing.T) {
 	const params = "pollFrequency: 50ms, threshold: 100, hostPollTimeoutSeconds: 60"
 	watching, paused := begin(t, env, availabilityName, params), begin(t, env, availabilityName, params)
 	watching.gives(reports.Pass, "", values{"availability": 1, "outage.max": 0})
+	time.Sleep(50 * time.Millisecond) // a pause must leave one pollFrequency
 	check(t, paused.act("pause", params))
 	proxy.Refuse(http.StatusInternalServerError, 1<<20)
 	watching.gives(reports.Fail, "probes failed", nil)
@@ -193,6 +195,17 @@ func TestRealAvailability(t *testing.T) {
 	paused.gives(reports.Pass, "", nil) // its probe outlasts any that was refused
 	check(t, paused.act("unpause", params))
 	paused.gives(reports.Pass, "", values{"availability": 1})
+}
+
+func TestRealAvailabilityThatIsPausedThroughoutIsNoPass(t *testing.T) {
+	env, _, _ := onShared(t)
+	const params = "pollFrequency: 1h, threshold: 100, hostPollTimeoutSeconds: 60"
+	m := begin(t, env, availabilityName, params)
+	m.gives(reports.Pass, "", nil)
+	check(t, m.act("pause", params))
+	m.gives(reports.Inconclusive, "paused for all but", nil)
+	check(t, m.act("unpause", params))
+	m.gives(reports.Inconclusive, "paused for all but", nil)
 }
 
 func TestRealExec(t *testing.T) {

@@ -23,11 +23,17 @@ var (
 
 // Share is the part of a fold that counts good probes of its own cluster, with no thresholds. APIAvailability is made of it.
 type Share struct {
+	sources      *fold.Sources
 	period       time.Duration
-	paused       bool
 	probes, good int
 	downSince    time.Time
 	longest      time.Duration
+
+	// countingSince is the start, or the end of the last pause. It is zero during a pause.
+	countingSince time.Time
+	// countedBefore is the time outside pauses, up to the last call of Pause.
+	countedBefore time.Duration
+	wasPaused     bool
 }
 
 // Metrics declares what Report writes.
@@ -37,7 +43,7 @@ func (*Share) Metrics() []framework.MetricInfo {
 
 // Probe starts afresh, with one probe each period and one at each fault.
 func (s *Share) Probe(sources *fold.Sources, period, timeout time.Duration) error {
-	*s = Share{period: period}
+	*s = Share{sources: sources, period: period, countingSince: sources.Now()}
 	p, err := newProber(sources.Env(), sources.Env().Config(), Config{Period: period, Timeout: timeout}.withDefaults())
 	if err != nil {
 		return err
@@ -49,12 +55,25 @@ func (s *Share) Probe(sources *fold.Sources, period, timeout time.Duration) erro
 
 // Pause stops the counting of probes, or with false resumes it.
 func (s *Share) Pause(paused bool) {
-	s.paused = paused
-	s.downSince = time.Time{}
+	s.countedBefore = s.countedTime()
+	s.countingSince, s.downSince = s.sources.Now(), time.Time{}
+	if paused {
+		s.countingSince, s.wasPaused = time.Time{}, true
+	}
+}
+
+func (s *Share) isPaused() bool { return s.countingSince.IsZero() }
+
+// countedTime is the time since the start, less the pauses.
+func (s *Share) countedTime() time.Duration {
+	if s.isPaused() {
+		return s.countedBefore
+	}
+	return s.countedBefore + s.sources.Now().Sub(s.countingSince)
 }
 
 func (s *Share) count(p probe) {
-	if s.paused {
+	if s.isPaused() {
 		return
 	}
 	// A server that is only draining still serves.
@@ -79,6 +98,11 @@ func (s *Share) Report(sheet *fold.Sheet, percent float64) {
 	outageMax := failedRunsMetric.Of(s.longest.Seconds(), s.probes)
 	outageMax.Resolution = s.period.Seconds() // a shorter outage can fall between two probes
 	sheet.Max(outageMax)
+	// The probes of the start and the gather alone say nothing of the time between them.
+	if counted := s.countedTime(); s.wasPaused && counted < s.period {
+		sheet.Doubt(fmt.Sprintf("the probes were paused for all but %s, which is less than the %v between two of them",
+			reports.Seconds.Format(counted.Seconds()), s.period))
+	}
 	if float64(s.good)*100 < percent*float64(s.probes) {
 		sheet.Decide(shareMetric.Name, reports.Fail, fmt.Sprintf("expected an availability of %v%%, found %s: %d of %d probes failed",
 			percent, reports.Ratio.Format(share), s.probes-s.good, s.probes))
