@@ -92,7 +92,6 @@ func partsOf(spec ginkgotypes.SpecReport) ([]*reports.Report, error) {
 		if err != nil || decoded.Report == nil {
 			return nil, fmt.Errorf("%s: a report entry named %q does not hold a result", entry.Location, attach.Name)
 		}
-		decoded.Report.Restore()
 		parts = append(parts, decoded.Report)
 	}
 	return parts, nil

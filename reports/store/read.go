@@ -172,10 +172,20 @@ func (s stored) report() (*reports.Report, error) {
 			m.Metric.Value = *m.Value
 			result.Add(m.Metric)
 		}
+		parseRules(result.Checks)
 		r.Measurements = append(r.Measurements, result)
 	}
-	r.Restore()
+	addMarks(r)
 	return r, nil
+}
+
+// parseRules decodes each check's rule, which is stored as an expect line. A check with no such line has only a verdict.
+func parseRules(checks []reports.Check) {
+	for i, check := range checks {
+		if rule, err := reports.ParseExpectation(check.Expect); err == nil {
+			checks[i].Rule = &rule
+		}
+	}
 }
 
 func checkVerdict(of string, v reports.Verdict) error {

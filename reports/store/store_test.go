@@ -261,6 +261,18 @@ func TestAVersion1ReportStaysReadable(t *testing.T) {
 	}
 }
 
+func TestAReportOfTheFirstReleaseGetsTypedValues(t *testing.T) {
+	r, err := decode("r.json", []byte(`{"schemaVersion": 1, "verdict": "fail", "run": {},
+		"steps": [{"verdict": "skipped", "reason": "left out"}, {"verdict": "skipped", "reason": "not run, as the run had ended"}],
+		"measurements": [{"verdict": "fail", "notes": ["other", "not sampled: 2 pods"], "checks": [{"expect": "a < 2", "verdict": "fail"}]}]}`))
+	ok(t, err)
+	result := r.Measurements[0]
+	got := []any{r.Steps[0].NotRun, r.Steps[1].NotRun, result.Unsampled, result.Checks[0].Rule.Metric()}
+	if diff := cmp.Diff([]any{false, true, []string{"not sampled: 2 pods"}, "a"}, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func FuzzRead(f *testing.F) {
 	f.Add([]byte(encoded(f, reporttest.Passed(reporttest.Latency("x", 1).Between(0, 2)))))
 	f.Add([]byte("\xff\xfe{\x00}\x00"))
