@@ -4,21 +4,15 @@ package causes
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/plimsoll/plimsoll/framework/internal/hub"
 	"github.com/plimsoll/plimsoll/internal/redact"
-	"github.com/plimsoll/plimsoll/internal/wording"
 )
 
-const (
-	namespacesSearched = 3
-	namesShown         = 2
-	messageLength      = 300
-)
+const namespacesSearched = 3
 
 // Ref names an object.
 type Ref struct{ APIVersion, Kind, Namespace, Name string }
@@ -59,9 +53,18 @@ type cause struct {
 	state, message string
 }
 
-// Explain returns a line for each cause that the text of said does not quote yet, the most important first.
-// If no suspect is named even then, a first line names them.
-func Explain(ctx context.Context, cluster Getter, redactor *redact.Redactor, suspects Suspects, said string) []string {
+// Explanation is what a search has found.
+type Explanation struct {
+	// suspects are in order, each once.
+	suspects []Ref
+	// groups each have the objects with the same trouble. The most important comes first.
+	groups [][]cause
+	// partial says that the search left some objects out.
+	partial bool
+}
+
+// Explain looks for what holds the suspects up.
+func Explain(ctx context.Context, cluster Getter, redactor *redact.Redactor, suspects Suspects) Explanation {
 	objects := slices.Compact(slices.SortedFunc(slices.Values(suspects.Objects), Ref.compare))
 	namespaces := suspects.namespaces()
 	s := newSearch(cluster, objects, suspects.Missing)
@@ -71,20 +74,11 @@ func Explain(ctx context.Context, cluster Getter, redactor *redact.Redactor, sus
 	for i := range s.found {
 		s.found[i].message = redactor.Text(s.found[i].message) // before it is cut short
 	}
-
-	isPartial := s.partial || len(namespaces) > namespacesSearched
-	var lines []string
-	for _, group := range withoutSymptoms(grouped(s.found)) {
-		if !group[0].isQuotedIn(said) {
-			lines = append(lines, describe(group, isPartial))
-		}
+	return Explanation{
+		suspects: objects,
+		groups:   withoutSymptoms(grouped(s.found)),
+		partial:  s.partial || len(namespaces) > namespacesSearched,
 	}
-	said += strings.Join(lines, " ")
-	isNamed := func(r Ref) bool { return strings.Contains(said, r.path()) }
-	if len(objects) > 0 && !slices.ContainsFunc(objects, isNamed) {
-		lines = slices.Insert(lines, 0, "held up by "+noun(objects[0].Kind, 1)+" "+names(objects))
-	}
-	return lines
 }
 
 // namespaces returns those of the suspects, in order. The name "" stands for all, and is then the only one.
@@ -101,12 +95,6 @@ func (s Suspects) namespaces() []string {
 	}
 	slices.Sort(namespaces)
 	return slices.Compact(namespaces)
-}
-
-// isQuotedIn reports whether a text has the beginning of the cluster's message. A measurement may have cut the rest.
-func (c cause) isQuotedIn(text string) bool {
-	beginning := c.message[:min(len(c.message), messageLength/2)]
-	return beginning != "" && strings.Contains(text, beginning)
 }
 
 // grouped puts the objects with the same trouble together. The groups are in the order of rank, and then of size.
@@ -135,52 +123,4 @@ func withoutSymptoms(groups [][]cause) [][]cause {
 		return groups[:first]
 	}
 	return groups
-}
-
-func describe(group []cause, partial bool) string {
-	first := group[0]
-	state := joined(first.state, strings.Join(strings.Fields(first.message), " "))
-	if len(state) > messageLength {
-		state = strings.ToValidUTF8(state[:messageLength], "") + "..."
-	}
-	if len(group) == 1 {
-		return noun(first.object.Kind, 1) + " " + first.object.path() + " " + state
-	}
-	objects := make([]Ref, len(group))
-	for i, c := range group {
-		objects[i] = c.object
-	}
-	line := fmt.Sprintf("%d %s %s (%s)", len(group), noun(first.object.Kind, len(group)), state, names(objects))
-	if partial {
-		return "at least " + line
-	}
-	return line
-}
-
-func noun(kind string, count int) string {
-	switch {
-	case kind == podKind && count == 1:
-		return "pod"
-	case kind == podKind:
-		return "pods"
-	case count == 1:
-		return kind
-	default:
-		return kind + " objects"
-	}
-}
-
-func names(objects []Ref) string {
-	paths := make([]string, len(objects))
-	for i, object := range objects {
-		paths[i] = object.path()
-	}
-	return wording.Some(paths, namesShown, ", ")
-}
-
-func joined(a, b string) string {
-	if a == "" || b == "" {
-		return a + b
-	}
-	return a + ": " + b
 }

@@ -103,7 +103,7 @@ func TestExplain(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if got := Explain(t.Context(), &cluster{kinds: c.kinds}, nil, Suspects{Objects: []Ref{c.suspect}}, c.said); !slices.Equal(got, c.want) {
+			if got := Explain(t.Context(), &cluster{kinds: c.kinds}, nil, Suspects{Objects: []Ref{c.suspect}}).LinesAfter(c.said); !slices.Equal(got, c.want) {
 				t.Errorf("got %q, want %q", got, c.want)
 			}
 		})
@@ -118,12 +118,12 @@ func TestTheSearchIsBounded(t *testing.T) {
 		c.kinds["Pod"] = append(c.kinds["Pod"], item(name, "ReplicaSet/"+name, unschedulable))
 		suspects.Objects = append(suspects.Objects, Ref{"v1", "Pod", "shop", name}, Ref{"v1", "Pod", fmt.Sprint("shop-", i), name})
 	}
-	lines := Explain(t.Context(), c, nil, suspects, "")
+	lines := Explain(t.Context(), c, nil, suspects).LinesAfter("")
 	if len(lines) != 1 || !strings.HasPrefix(lines[0], "at least 100 pods unschedulable") || c.requests > namespacesSearched*mostRequests {
 		t.Errorf("%d requests gave %q", c.requests, lines)
 	}
 	c.requests = 0
-	if lines := Explain(t.Context(), c, nil, Suspects{}, ""); len(lines)+c.requests > 0 {
+	if lines := Explain(t.Context(), c, nil, Suspects{}).LinesAfter(""); len(lines)+c.requests > 0 {
 		t.Errorf("with no suspect, %d requests gave %q", c.requests, lines)
 	}
 }

@@ -89,6 +89,6 @@ func Causes(ctx context.Context, env *framework.Env, suspects causes.Suspects, s
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	lines := causes.Explain(ctx, access.Hub(env), env.Redactor(), suspects, said)
+	lines := causes.Explain(ctx, access.Hub(env), env.Redactor(), suspects).LinesAfter(said)
 	return lines[:min(len(lines), mostCauses)]
 }
