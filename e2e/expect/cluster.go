@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -38,6 +39,8 @@ type Cluster struct {
 	// live has the measurements behind the subjects, so that naming an object twice watches it once.
 	live     map[string]*lazy
 	ordinals map[[2]string]int
+	// measurements are those that the test has started.
+	measurements []framework.Measurement
 	// results are kept for a recording.
 	results []reports.Result
 }
@@ -105,6 +108,7 @@ func New(t T, config *rest.Config, opts ...Option) *Cluster {
 		k.env.Close()
 		k.recordEnd(trust, recordingErr)
 	})
+	t.Cleanup(k.requireGathers) // it runs first, so that the reports have the failure
 	return k
 }
 
@@ -130,12 +134,32 @@ func (k *Cluster) Env() *framework.Env { return k.env }
 
 // Start starts a measurement, built in or your own, and fails the test if it cannot.
 // From then on it sees every change, also a dip too short for Consistently.
+// If the measurement's config sets a limit, the test fails unless it gathers the measurement.
 func (k *Cluster) Start(measurement framework.Measurement) *Started {
 	k.t.Helper()
 	if err := measurement.Start(k.ctx, k.env); err != nil {
 		k.t.Fatalf("%T could not start: %s", measurement, k.redact(err.Error()))
 	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.measurements = append(k.measurements, measurement)
 	return &Started{cluster: k, measurement: measurement, identifier: k.t.Name()}
+}
+
+// requireGathers fails a test that would pass with a limit that was never judged.
+// To gather now would be too late, as the test's clean-up may have removed what was measured.
+func (k *Cluster) requireGathers() {
+	skipper, canSkip := k.t.(interface{ Skipped() bool })
+	if k.t.Failed() || canSkip && skipper.Skipped() {
+		return
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for _, m := range k.measurements {
+		if method, keys := engine.UngatheredLimits(m); len(keys) > 0 {
+			k.t.Fatalf("%s was started with %s, and never gathered: call Gather, or remove the limit", method, strings.Join(keys, " and "))
+		}
+	}
 }
 
 // Started is a running measurement.

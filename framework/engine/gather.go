@@ -7,6 +7,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/internal/access"
 	"github.com/plimsoll/plimsoll/framework/internal/gather"
+	"github.com/plimsoll/plimsoll/framework/internal/hidden"
 	"github.com/plimsoll/plimsoll/framework/internal/judge"
 	"github.com/plimsoll/plimsoll/internal/redact"
 	"github.com/plimsoll/plimsoll/reports"
@@ -90,6 +91,17 @@ func Gather(ctx context.Context, others func(), requests ...Request) []Response 
 // It proves the history behind every figure, and not only behind those that a default rule judges.
 func GatherProved(ctx context.Context, m framework.Measurement) (reports.Result, error) {
 	return m.Gather(gather.WithFullProof(ctx))
+}
+
+// UngatheredLimits returns the method of a fold, and the keys of its limits if nobody has called its Gather.
+// Of a measurement that is not a fold, nothing is known.
+func UngatheredLimits(m framework.Measurement) (method string, keys []string) {
+	holder, isFold := m.(hidden.Holder[*gather.Instance])
+	if !isFold {
+		return "", nil
+	}
+	instance := hidden.Get(holder)
+	return instance.Method, instance.UngatheredLimits()
 }
 
 func (r Request) terms() judge.Terms {

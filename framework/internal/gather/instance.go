@@ -40,6 +40,8 @@ type Instance struct {
 	starting sync.Mutex
 	// sources is nil until a start has succeeded.
 	sources atomic.Pointer[source.Set]
+	// gathered is set by [Instance.Gather].
+	gathered atomic.Bool
 }
 
 // Start returns once the fold has seen the initial state. A second Start does nothing.
@@ -110,6 +112,7 @@ func WithFullProof(ctx context.Context) context.Context {
 
 // Gather makes one whole gather with the config of the start.
 func (in *Instance) Gather(ctx context.Context) (reports.Result, error) {
+	in.gathered.Store(true)
 	plan := in.GatherPlan(nil, nil)
 	plan.proveAll = ctx.Value(proveAllKey{}) != nil
 	g, err := in.Begin(ctx, plan)
