@@ -2,15 +2,20 @@ package engine_test
 
 import (
 	"context"
+	"crypto/rand"
+	"errors"
+	"strings"
 	"testing"
 	"time"
 
 	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/engine"
 	"github.com/plimsoll/plimsoll/framework/frameworktest"
 	"github.com/plimsoll/plimsoll/hack/testcluster"
+	"github.com/plimsoll/plimsoll/hack/testobjects"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -105,4 +110,30 @@ func TestAZeroOrACeilingNeedsARealSelection(t *testing.T) {
 			g.Expect(r.Expect[0].Check(result.Metrics).Verdict).To(Equal(tc.want))
 		})
 	}
+}
+
+func TestANamespaceThatCameAndWentWasReal(t *testing.T) {
+	t.Parallel()
+	g, config := NewWithT(t), testcluster.Shared(t).Config()
+	env, err := framework.NewEnv(config, framework.EnvOptions{})
+	g.Expect(err).NotTo(HaveOccurred())
+	defer env.Close()
+	name := "brief-" + strings.ToLower(rand.Text())
+	replay := record(t, env)
+	// The selector leaves out the ConfigMap that every namespace gets.
+	r := start(t, env, censusMethod(), framework.FromConfig(censusConfig{Namespace: name, LabelSelector: "app=web"}))
+	r.Expect = expectation(t, "now == 0")
+
+	client, namespace := testobjects.NewClient(t, config), &corev1.Namespace{ObjectMeta: testobjects.Meta("", name)}
+	client.Create(namespace)
+	client.Delete(namespace)
+	testcluster.Eventually(t, func() error {
+		if len(client.List(namespace, corev1.LabelMetadataName+"="+name)) > 0 {
+			return errors.New("the namespace is still there")
+		}
+		return nil
+	})
+	result := standing(t.Context(), r)
+	g.Expect(result.Verdict).To(Equal(reports.Pass), result.Reason)
+	g.Expect(replay(result).Verdict).To(Equal(reports.Pass))
 }

@@ -4,8 +4,11 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/internal/access"
@@ -14,8 +17,12 @@ import (
 	"github.com/plimsoll/plimsoll/reports"
 )
 
-// namespaceLookupTime bounds the request that asks whether a namespace exists.
-const namespaceLookupTime = 5 * time.Second
+const (
+	// namespaceLookupTime bounds the request that asks whether a namespace exists.
+	namespaceLookupTime = 5 * time.Second
+	// namespaceLookupPeriod is short enough to miss no namespace, as Kubernetes waits 5 s before it removes a deleted one.
+	namespaceLookupPeriod = 2 * time.Second
+)
 
 // selection is what a watch names, and whether that has turned out to be real.
 // A misspelt namespace or selector gives a healthy watch on nothing, whose figures are all zero.
@@ -24,6 +31,8 @@ type selection struct {
 	key     hub.Key
 	// matched is set by the first object. It is also read off the loop.
 	matched atomic.Bool
+	// keepAsking starts [selection.awaitNamespace].
+	keepAsking sync.Once
 	// These belong to the loop, and stay set once they are.
 	wasServed, namespaceExisted bool
 }
@@ -46,6 +55,25 @@ func (s *selection) lacksNamespace() bool {
 		return false
 	}
 	return !access.Scope(s.cluster).Facts().HadNamespace(s.key.Namespace)
+}
+
+// findNamespace reports whether the selection's namespace is known to have existed, and asks the cluster if need be.
+// If the namespace is missing, it goes on asking for as long as env lives, as the namespace may come and go before the gather.
+func (s *selection) findNamespace(ctx context.Context, env *framework.Env) (found bool) {
+	if !s.lacksNamespace() || s.askForNamespace(ctx) {
+		return true
+	}
+	s.keepAsking.Do(func() { env.Go(s.awaitNamespace) })
+	return false
+}
+
+func (s *selection) awaitNamespace(ctx context.Context) {
+	err := wait.PollUntilContextCancel(ctx, namespaceLookupPeriod, false, func(ctx context.Context) (bool, error) {
+		return !s.lacksNamespace() || s.askForNamespace(ctx), nil
+	})
+	if err == nil {
+		access.Scope(s.cluster).Facts().AddNamespace(s.key.Namespace)
+	}
 }
 
 // askForNamespace reports whether the cluster has the selection's namespace now. A user whose rights are limited
