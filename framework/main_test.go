@@ -191,13 +191,13 @@ func (o *observer) last() (change fold.Change[string]) {
 
 // health is the state of a watch. Spells are those of its whole environment, an open one included.
 type health struct {
-	Whole, Served, Behind bool
-	Spells                []reports.BlindSpell
+	Synced, Served, Behind bool
+	Spells                 []reports.BlindSpell
 }
 
 func (o *observer) health() (h health) {
 	o.peek(func() {
-		h.Whole, h.Served = o.source.Whole(), o.source.Served()
+		h.Synced, h.Served = o.source.Synced(), o.source.Served()
 		_, h.Behind = o.source.Behind()
 	})
 	h.Spells = o.env.Trust().BlindSpells

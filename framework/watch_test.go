@@ -266,7 +266,7 @@ func TestKindIsWatchedFromWhenItIsServedUntilItIsGone(t *testing.T) {
 	watcher := observe(r.env, kinds, framework.Query{APIVersion: group + "/v1", Kind: "Mouse", Namespace: r.namespace})
 	r.must(watcher.start(r.ctx))
 	r.must(watcher.proveHistory(r.ctx))
-	g.Expect(watcher.health()).To(And(HaveField("Whole", true), HaveField("Served", false)))
+	g.Expect(watcher.health()).To(And(HaveField("Synced", true), HaveField("Served", false)))
 
 	client := dynamic.NewForConfigOrDie(r.direct)
 	create := func(resource dynamic.ResourceInterface, manifest string) error {

@@ -65,7 +65,7 @@ func (p *playback) startAdded() {
 }
 
 func (f *addedFold) hasInitialState() bool {
-	isLoading := func(s *source.Source) bool { return !s.Whole() && !s.Refused() }
+	isLoading := func(s *source.Source) bool { return !s.Synced() && !s.Refused() }
 	return !slices.ContainsFunc(f.sources.Open(), isLoading)
 }
 

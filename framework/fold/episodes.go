@@ -118,7 +118,7 @@ func (e *Episodes[K]) Name(sheet *Sheet) []reports.Violation {
 // Write writes the count of violations and the length of the longest, as resting on that many samples.
 func (e *Episodes[K]) Write(sheet *Sheet, count, longest framework.MetricInfo, samples int) {
 	all, unhealed := e.soFar(sheet)
-	sheet = sheet.Beyond(e.grace)
+	sheet = sheet.IgnoringGapsUpTo(e.grace)
 	sheet.Count(count.Of(float64(all.sure), samples).Between(float64(all.sure), float64(all.sure+all.possible)))
 	most := all.longest.Most.Seconds()
 	if unhealed {

@@ -62,7 +62,7 @@ func (c *census) Write(sheet *fold.Sheet, config censusConfig) {
 	sheet.Max(info("max").Of(float64(c.count.Max), 1))
 	sheet.Mean(info("mean").Of(now, 1))
 	sheet.Duration(info("took").Of(now, 1))
-	sheet.Beyond(time.Minute).Count(info("long").Of(now, 1))
+	sheet.IgnoringGapsUpTo(time.Minute).Count(info("long").Of(now, 1))
 	sheet.Require(fold.AtLeast("now", config.WaitFor), "")
 	if config.Most > 0 {
 		sheet.Require(fold.AtMost("max", config.Most), "")

@@ -93,10 +93,10 @@ func (s *Sheet) Decide(metric string, verdict reports.Verdict, reason string) {
 }
 
 func (s *Sheet) addDecision(rule judge.Rule) {
-	if s.aside == "" {
+	if s.optionalPart == "" {
 		s.draft.Rules = append(s.draft.Rules, rule)
 	} else if rule.Verdict != reports.Pass {
-		s.Notef("%s is skipped: %s", s.aside, rule.Text)
+		s.Notef("%s is skipped: %s", s.optionalPart, rule.Text)
 	}
 }
 

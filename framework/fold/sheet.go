@@ -24,8 +24,8 @@ type Sheet struct {
 	labels   map[string]string
 	// harmlessGap is the length up to which a gap can hide nothing that counts.
 	harmlessGap time.Duration
-	// aside names a part whose verdicts are only noted.
-	aside string
+	// optionalPart names a part whose verdicts are only noted.
+	optionalPart string
 	// caveat is the fold's own, for each figure.
 	caveat *reports.Caveat
 }
@@ -46,17 +46,19 @@ func (s *Sheet) With(key, value string) *Sheet {
 	return &part
 }
 
-// Beyond returns the same sheet, for figures of things that count only once they have outlasted a grace.
-func (s *Sheet) Beyond(grace time.Duration) *Sheet {
+// IgnoringGapsUpTo returns the same sheet, for figures that no gap of up to that length makes uncertain.
+// If a violation counts only once it has lasted 10 s, for example, a gap of 10 s or less cannot hide one.
+func (s *Sheet) IgnoringGapsUpTo(length time.Duration) *Sheet {
 	part := *s
-	part.harmlessGap = grace
+	part.harmlessGap = length
 	return &part
 }
 
-// Aside returns the same sheet, for an optional part of a measurement. What that part would [Sheet.Decide] is at most a note.
-func (s *Sheet) Aside(name string) *Sheet {
+// NotesOnly returns the same sheet, for an optional part of a measurement. The part's figures are kept.
+// If it calls [Sheet.Decide] or [Sheet.Doubt] with anything but a pass, the result only gets the note "NAME is skipped: REASON".
+func (s *Sheet) NotesOnly(name string) *Sheet {
 	part := *s
-	part.aside = name
+	part.optionalPart = name
 	return &part
 }
 

@@ -9,15 +9,15 @@ import (
 
 // Sources is all that one fold is told. Use it only in the fold's own methods, handlers and timers.
 type Sources struct {
-	set     *source.Set
-	onWhole []func(Moment)
-	gauges  []*Gauge
+	set      *source.Set
+	onSynced []func(Moment)
+	gauges   []*Gauge
 }
 
 func newSources(set *source.Set) *Sources {
 	s := &Sources{set: set}
-	set.OnWhole(func(at time.Time, late time.Duration) {
-		for _, f := range s.onWhole {
+	set.OnSynced(func(at time.Time, late time.Duration) {
+		for _, f := range s.onSynced {
 			f(Moment{At: at, Late: late})
 		}
 		for _, g := range s.gauges {
@@ -36,12 +36,13 @@ func (s *Sources) Now() time.Time { return s.set.Now() }
 // After runs f once the journal has moved on by d, unless stop was called.
 func (s *Sources) After(d time.Duration, f func()) (stop func()) { return s.set.After(d, f) }
 
-// Whole reports whether the changes so far add up to a state that the cluster was in.
-// They do not in the middle of an initial state, or of the net changes after a gap.
-func (s *Sources) Whole() bool { return s.set.Whole() }
+// Synced reports whether the objects that the handlers have been given make up a state that the cluster really was in.
+// It is false while a watch hands over a list one object at a time: at its start, and again after a gap.
+// Judge nothing across objects until it is true. A synced view may still be old: see [Sources.Behind].
+func (s *Sources) Synced() bool { return s.set.Synced() }
 
-// OnWhole has f called after each entry that leaves the sources [Sources.Whole].
-func (s *Sources) OnWhole(f func(Moment)) { s.onWhole = append(s.onWhole, f) }
+// OnSynced has f called after each entry that leaves the sources [Sources.Synced].
+func (s *Sources) OnSynced(f func(Moment)) { s.onSynced = append(s.onSynced, f) }
 
 // OnCatchUp has f called each time that a start or a gather has waited for the sources.
 // [Sources.Coverage] tells how that wait came out.
@@ -63,8 +64,8 @@ func (s *Source) Optional(patience time.Duration) *Source {
 // Required undoes Optional.
 func (s *Source) Required() { s.source.SetRequired() }
 
-// Whole is [Sources.Whole] for this source alone.
-func (s *Source) Whole() bool { return s.source.Whole() }
+// Synced is [Sources.Synced] for this source alone.
+func (s *Source) Synced() bool { return s.source.Synced() }
 
 // Served reports whether the cluster has the watched kind.
 func (s *Source) Served() bool { return s.source.Served() }
@@ -75,7 +76,7 @@ func (s *Source) Behind() (since time.Time, behind bool) {
 	return since, !since.IsZero()
 }
 
-// Observe has f called whenever Whole, Served or Behind may have changed.
+// Observe has f called whenever Synced, Served or Behind may have changed.
 func (s *Source) Observe(f func()) *Source {
 	s.source.Observe(f)
 	return s

@@ -76,7 +76,7 @@ func (m *counter) Attach(sources *fold.Sources, config CountConfig) error {
 	})
 	source := fold.Watch(sources, view, config.query(), m.onChange)
 	source.Observe(func() { m.served = m.served || source.Served() })
-	sources.OnWhole(func(when fold.Moment) {
+	sources.OnSynced(func(when fold.Moment) {
 		m.groups.sample(when)
 		if m.count.Value > m.peak {
 			m.peak, m.peakAt, m.peakBy = m.count.Value, when.At, m.latest

@@ -47,7 +47,7 @@ func newOwners(sources *fold.Sources, namespace string, recount func(*member)) *
 		sources: sources, namespace: namespace, recount: recount,
 		watched: map[framework.Query]bool{}, byUID: map[types.UID]*owner{},
 	}
-	sources.OnWhole(func(fold.Moment) {
+	sources.OnSynced(func(fold.Moment) {
 		for _, o := range all.listed {
 			all.giveUp(o)
 		}
@@ -120,7 +120,7 @@ func (all *owners) giveUp(o *owner) {
 	_, isBehind := all.sources.Behind()
 	switch {
 	case o.state != unseen:
-	case isBehind || !all.sources.Whole():
+	case isBehind || !all.sources.Synced():
 		all.sources.After(ownerDelay, func() { all.giveUp(o) })
 	default:
 		all.setState(o, gone)

@@ -64,7 +64,7 @@ func (p *componentProfiles) attach(sources *fold.Sources, component clusters.Com
 }
 
 func (p *componentProfiles) write(sheet *fold.Sheet) {
-	p.native.Write(sheet.Aside("Profile"), p.config)
+	p.native.Write(sheet.NotesOnly("Profile"), p.config)
 }
 
 type profile struct {

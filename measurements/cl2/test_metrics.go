@@ -95,13 +95,13 @@ func (m *testMetrics) Write(sheet *fold.Sheet, config testMetricsConfig) {
 	// The skip of a part with no limit is only a note.
 	part := func(name, skipped string, config framework.Planner) *fold.Sheet {
 		if skipped != "" && !config.Needs().HasLimit {
-			return sheet.Aside(name)
+			return sheet.NotesOnly(name)
 		}
 		return sheet
 	}
 	m.usage.Write(sheet, config.usageConfig)
-	m.scheduling.Write(sheet.Aside("SchedulingMetrics"), schedulingConfig{})
-	m.etcd.Write(sheet.Aside("EtcdMetrics"), etcd.Config{})
+	m.scheduling.Write(sheet.NotesOnly("SchedulingMetrics"), schedulingConfig{})
+	m.etcd.Write(sheet.NotesOnly("EtcdMetrics"), etcd.Config{})
 	m.systemPods.Write(part(systemPodsName, m.systemPods.Skipped(), config.systemPodsConfig), config.systemPodsConfig)
 	m.ooms.Write(part(oomsName, m.ooms.Skipped(), config.oomsConfig), config.oomsConfig)
 	for i := range m.profiles {

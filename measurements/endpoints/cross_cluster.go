@@ -124,7 +124,7 @@ func (a *crossCluster) watchTenant(env *framework.Env) {
 func (a *crossCluster) onWatchState() {
 	began := false
 	for _, t := range a.tenants {
-		if t.unread && !t.left && a.hostWatches[t.scope].Whole() && t.watch.Whole() {
+		if t.unread && !t.left && a.hostWatches[t.scope].Synced() && t.watch.Synced() {
 			t.unread = false
 			began = true
 			t.recordOpen(a.sources.Now())

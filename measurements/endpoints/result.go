@@ -109,7 +109,7 @@ func (m *consistency) Write(sheet *fold.Sheet, _ Config) {
 	}
 	sheet = sheet.From(f.watches...)
 	for k := missing; k < kinds; k++ {
-		sheet.Beyond(m.config.Grace).Count(f.violations(violationMetric(k), k))
+		sheet.IgnoringGapsUpTo(m.config.Grace).Count(f.violations(violationMetric(k), k))
 		sheet.Require(fold.Exactly(k.String(), 0), f.explain(k))
 	}
 	for d, info := range [directions]framework.MetricInfo{anyDirection: lagMetric, addition: lagAddMetric, removal: lagRemoveMetric} {
@@ -191,7 +191,7 @@ func (a *crossCluster) write(sheet *fold.Sheet, unknown int) {
 		f := own[name]
 		sheet := sheet.With("tenant", name).From(f.watches...)
 		for k := missing; k < kinds; k++ {
-			sheet.Beyond(a.config.Grace).Count(f.violations(perTenant(violationMetric(k)), k))
+			sheet.IgnoringGapsUpTo(a.config.Grace).Count(f.violations(perTenant(violationMetric(k)), k))
 		}
 		sheet.Durations(perTenant(lagMetric), a.tenantLag[name], f.overdue[anyDirection]...)
 	}

@@ -119,7 +119,7 @@ func (c *counter) onWatch() {
 		counts.Stale = true
 		c.publish(counts)
 	}
-	if !c.leases.Whole() {
+	if !c.leases.Synced() {
 		tr.recording = false
 	} else if !behind && !tr.recording {
 		tr.resume(instantOf(c.sources.Now()))
@@ -144,7 +144,7 @@ func (c *counter) tick() {
 
 // changed publishes the counts, and makes sure of a wake-up for the next expiry.
 func (c *counter) changed() {
-	if _, behind := c.leases.Behind(); !behind && c.leases.Whole() {
+	if _, behind := c.leases.Behind(); !behind && c.leases.Synced() {
 		c.publish(c.tracker.counts(c.tracker.count[valid]))
 	}
 	next, pending := c.tracker.valid.next()

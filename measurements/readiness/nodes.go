@@ -61,7 +61,7 @@ func (c *nodeCounter) watch(sources *fold.Sources, on *framework.Env, broke func
 		}
 	})
 	return source.Optional(0).Observe(func() {
-		c.read = c.read || source.Whole()
+		c.read = c.read || source.Synced()
 		if _, behind := source.Behind(); behind {
 			broke()
 		}

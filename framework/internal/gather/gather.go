@@ -134,7 +134,7 @@ func (g *Gather) LooksDone() bool {
 	if g.stage.Done == nil {
 		return true
 	}
-	return g.sources.Whole() && (g.needsFirstCatchUp() || g.stage.Done())
+	return g.sources.Synced() && (g.needsFirstCatchUp() || g.stage.Done())
 }
 
 func (g *Gather) needsFirstCatchUp() bool { return g.stage.AfterCatchUp != nil }

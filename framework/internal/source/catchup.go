@@ -127,7 +127,7 @@ func (s *Source) await(ctx context.Context, patience time.Duration, wait WaitFun
 	ctx, cancel := context.WithTimeoutCause(ctx, patience, hub.ErrNoAnswer)
 	defer cancel()
 	mark, err := wait(ctx, s)
-	noNamespace := err == nil && s.UnknownNamespace() != "" && !s.watch.selection.askForNamespace(ctx)
+	noNamespace := err == nil && s.watch != nil && !s.watch.selection.findNamespace(ctx, s.set.env)
 	return CatchUp{Began: began, Mark: mark, Err: err, NoNamespace: noNamespace}
 }
 
@@ -142,7 +142,7 @@ func (s *Set) Apply(catchUps CatchUps) (complete bool, stale error) {
 			source.setCatchUp(CatchUp{Err: errNotAwaited})
 			continue
 		}
-		if c.Err == nil && !source.whole {
+		if c.Err == nil && !source.synced {
 			c.Err = errNewGap
 		}
 		if stale == nil && !source.optional {

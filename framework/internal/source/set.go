@@ -25,17 +25,17 @@ type Set struct {
 	stoppedWithGaps []*Source
 	// lastID and lastRequest number the sources and the requests, from 1.
 	lastID, lastRequest int
-	// incomplete counts the open, required sources that are not whole.
-	incomplete int
+	// unsynced counts the open, required sources that are not synced.
+	unsynced int
 
-	onWhole   func(at time.Time, late time.Duration)
+	onSynced  func(at time.Time, late time.Duration)
 	onCatchUp []func()
 }
 
 // NewSet returns an empty set, with a scope of env that is its own.
 func NewSet(env *framework.Env, inputs Inputs) *Set {
 	env = env.Scope()
-	return &Set{env: env, loop: access.Scope(env).NewLoop(), inputs: inputs, onWhole: func(time.Time, time.Duration) {}}
+	return &Set{env: env, loop: access.Scope(env).NewLoop(), inputs: inputs, onSynced: func(time.Time, time.Duration) {}}
 }
 
 // Env returns the fold's environment. It may be called anywhere.
@@ -65,11 +65,11 @@ func (s *Set) After(d time.Duration, f func()) (stop func()) {
 	})
 }
 
-// Whole reports whether every required source is whole.
-func (s *Set) Whole() bool { return s.incomplete == 0 }
+// Synced reports whether every required source is synced.
+func (s *Set) Synced() bool { return s.unsynced == 0 }
 
-// OnWhole sets the function that is called after each entry that leaves the set whole.
-func (s *Set) OnWhole(f func(at time.Time, late time.Duration)) { s.onWhole = f }
+// OnSynced sets the function that is called after each entry that leaves the set synced.
+func (s *Set) OnSynced(f func(at time.Time, late time.Duration)) { s.onSynced = f }
 
 // OnCatchUp adds a function that is called at the end of each [Set.Apply].
 func (s *Set) OnCatchUp(f func()) { s.onCatchUp = append(s.onCatchUp, f) }
@@ -89,7 +89,7 @@ func (s *Set) Behind() (since time.Time, behind bool) {
 
 // Refused reports whether the server has refused a required source for good.
 func (s *Set) Refused() bool {
-	if s.Whole() {
+	if s.Synced() {
 		return false
 	}
 	return slices.ContainsFunc(s.open, func(source *Source) bool { return !source.optional && source.Refused() })
@@ -97,8 +97,8 @@ func (s *Set) Refused() bool {
 
 // handled ends the handling of an entry.
 func (s *Set) handled(at time.Time, late time.Duration) {
-	if s.Whole() {
-		s.onWhole(at, late)
+	if s.Synced() {
+		s.onSynced(at, late)
 	}
 }
 
@@ -106,7 +106,7 @@ func (s *Set) add(f feed) *Source {
 	s.lastID++
 	source := &Source{set: s, id: s.lastID, feed: f, patience: forever}
 	s.open = append(s.open, source)
-	s.incomplete++
+	s.unsynced++
 	return source
 }
 

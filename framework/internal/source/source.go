@@ -37,9 +37,9 @@ type Source struct {
 	// patience bounds each wait for the source.
 	patience time.Duration
 
-	whole, served, stopped bool
-	behindSince            time.Time
-	observers              []func()
+	synced, served, stopped bool
+	behindSince             time.Time
+	observers               []func()
 
 	// unreadSince is when the wait for the initial state was given up. It is zero once that state has come.
 	unreadSince time.Time
@@ -73,8 +73,8 @@ func (s *Source) SetRequired() {
 	s.update(func() { s.optional, s.patience = false, forever })
 }
 
-// Whole reports whether the changes so far add up to a state that the cluster was in.
-func (s *Source) Whole() bool { return s.whole }
+// Synced reports whether the changes so far add up to a state that the cluster was in.
+func (s *Source) Synced() bool { return s.synced }
 
 // Served reports whether the cluster has the watched kind.
 func (s *Source) Served() bool { return s.served }
@@ -85,7 +85,7 @@ func (s *Source) Refused() bool { return s.watch != nil && s.watch.sub.Refused()
 // BehindSince is when the source went out of reach. It is zero while the source is in reach.
 func (s *Source) BehindSince() time.Time { return s.behindSince }
 
-// Observe has f called whenever Whole, Served or BehindSince may have changed.
+// Observe has f called whenever Synced, Served or BehindSince may have changed.
 func (s *Source) Observe(f func()) { s.observers = append(s.observers, f) }
 
 // Stop ends the source. The gaps that it had still count.
@@ -107,27 +107,27 @@ func (s *Source) Discard() {
 	s.set.open = slices.DeleteFunc(s.set.open, func(other *Source) bool { return other == s })
 }
 
-// update makes a change, and keeps the set's count of incomplete sources true.
+// update makes a change, and keeps the set's count of unsynced sources true.
 func (s *Source) update(change func()) {
-	if s.isIncomplete() {
-		s.set.incomplete--
+	if s.isUnsynced() {
+		s.set.unsynced--
 	}
 	change()
-	if s.isIncomplete() {
-		s.set.incomplete++
+	if s.isUnsynced() {
+		s.set.unsynced++
 	}
 }
 
-func (s *Source) isIncomplete() bool { return !s.whole && !s.optional && !s.stopped }
+func (s *Source) isUnsynced() bool { return !s.synced && !s.optional && !s.stopped }
 
 // setState is how a feed tells of its health.
-func (s *Source) setState(whole, served bool, behindSince time.Time) {
+func (s *Source) setState(synced, served bool, behindSince time.Time) {
 	now := s.set.Now()
-	if whole && !s.unreadSince.IsZero() {
+	if synced && !s.unreadSince.IsZero() {
 		s.ownGaps = append(s.ownGaps, gap{s.unreadSince, now})
 		s.unreadSince = time.Time{}
 	}
-	s.update(func() { s.whole, s.served, s.behindSince = whole, served, behindSince })
+	s.update(func() { s.synced, s.served, s.behindSince = synced, served, behindSince })
 	for _, f := range s.observers {
 		f()
 	}
@@ -143,7 +143,7 @@ func (s *Source) setCatchUp(c CatchUp) {
 		}
 		return
 	}
-	neverRead := !s.whole && s.caughtUpTo.IsZero()
+	neverRead := !s.synced && s.caughtUpTo.IsZero()
 	wasAwaited := !c.Began.IsZero()
 	if neverRead && wasAwaited && s.unreadSince.IsZero() {
 		s.unreadSince = s.set.Now()

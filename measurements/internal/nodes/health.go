@@ -44,7 +44,7 @@ type Health struct {
 func (m *Health) Attach(sources *fold.Sources, config HealthConfig) error {
 	*m = Health{unhealthy: sources.NewGauge()}
 	census.Watch(&m.nodes, sources, nodeView, config.Query(), health)
-	sources.OnWhole(func(fold.Moment) { m.check(config) })
+	sources.OnSynced(func(fold.Moment) { m.check(config) })
 	return nil
 }
 

@@ -70,7 +70,7 @@ func (c *chains) watchKind(ref podview.Owner) {
 	watch := fold.Watch(c.sources, info.view, query, c.onOwner).Optional(followPatience)
 	c.watches = append(c.watches, watch)
 	watch.Observe(func() {
-		if watch.Whole() && !slices.Contains(c.readable, watch) {
+		if watch.Synced() && !slices.Contains(c.readable, watch) {
 			c.readable = append(c.readable, watch)
 		}
 	})

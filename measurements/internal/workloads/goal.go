@@ -33,7 +33,7 @@ func (g goalCheck) countUnknown() bool { return g.goal.Replicas == nil && g.tota
 
 func (g goalCheck) met() bool {
 	total := &g.total
-	if !g.sources.Whole() || !g.hasEvidence() || total.overdue > 0 {
+	if !g.sources.Synced() || !g.hasEvidence() || total.overdue > 0 {
 		return false
 	}
 	workloadsAgree := g.expected() == total.expected && total.unknown == 0

@@ -54,7 +54,7 @@ func (t *Tracker) Track(sources *fold.Sources, options Options) error {
 	t.progress = newProgress(selected)
 	t.watcher = newWatcher(selected, t.progress)
 	t.watcher.start()
-	sources.OnWhole(t.progress.recordHistory)
+	sources.OnSynced(t.progress.recordHistory)
 	return nil
 }
 
@@ -96,7 +96,7 @@ func (t *Tracker) Status(goal Goal) Status {
 		Workloads: total.existing,
 		Expected:  check.expected(),
 		Ready:     total.ready,
-		Observed:  total.unobserved == 0 && check.sources.Whole(),
+		Observed:  total.unobserved == 0 && check.sources.Synced(),
 		Met:       check.met(),
 		Hopeless:  total.failed > 0,
 		Problems:  check.problems(),

@@ -47,7 +47,7 @@ func (t *tree) expireLater(o *owner) {
 		if !o.deleted || t.owners[o.uid] != o {
 			return
 		}
-		if _, behind := t.sources.Behind(); behind || !t.sources.Whole() {
+		if _, behind := t.sources.Behind(); behind || !t.sources.Synced() {
 			t.expireLater(o)
 			return
 		}
