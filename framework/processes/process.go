@@ -17,6 +17,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework/internal/loopback"
 	"github.com/plimsoll/plimsoll/framework/processes/internal/apiproxy"
 	"github.com/plimsoll/plimsoll/internal/child"
+	"github.com/plimsoll/plimsoll/internal/kube"
 )
 
 const defaultReadyTimeout = time.Minute
@@ -144,7 +145,7 @@ func (p *Process) setUp(ctx context.Context) (err error) {
 
 // startProxy issues the process's certificates, and starts its way to the API server.
 func (p *Process) startProxy(ctx context.Context) (err error) {
-	config := p.set.cluster.Config()
+	config := kube.LoadConfig(p.set.cluster)
 	if p.spec.ServiceAccount != "" {
 		config, err = asServiceAccount(ctx, config, p.spec.ServiceAccount)
 	}
