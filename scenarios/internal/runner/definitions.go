@@ -29,12 +29,18 @@ func (r *run) isTimedAndMayCreate(step *plan.Step) bool {
 	case steps.Sleep:
 		return false
 	case *steps.Exec: // a command may time itself
-		return r.measurer.isMeasuring() || !slices.Contains(r.plan.Setup, step)
+		return r.isTiming() || !slices.Contains(r.plan.Setup, step)
 	case *steps.Applying:
-		return r.measurer.isMeasuring() && !action.OnlyDefines()
+		return r.isTiming() && !action.OnlyDefines()
 	default:
-		return r.measurer.isMeasuring()
+		return r.isTiming()
 	}
+}
+
+// isTiming reports whether a measurement runs, or a process, which may time its own requests.
+func (r *run) isTiming() bool {
+	hasProcess := func(c *cluster) bool { return len(c.Processes().Names()) > 0 }
+	return r.measurer.isMeasuring() || slices.ContainsFunc(r.clusters, hasProcess)
 }
 
 // opensWindow reports whether a call starts a measurement that later steps fall into.

@@ -52,16 +52,18 @@ func (b *bench) freshUntil() (until time.Time) {
 func TestNothingIsCreatedWhileItsDefinitionIsFresh(t *testing.T) {
 	t.Parallel()
 	const install, mark = "- apply: {path: geese.yaml}\n", "[sh, -c, 'date +%s > begun.tmp; mv begun.tmp begun; exec sleep $0', "
+	const command = "- exec: {command: " + mark + "'0']}\n"
 	const awaitMark = "- exec: {command: 'until [ -e begun ]; do sleep 0.05; done'}\n"
 	for name, c := range map[string]struct {
 		// With no setup, the definition is installed just before the run.
 		setup, steps string
 	}{
-		"by a phase":                 {install, phase("1", "goose", "goose.yaml", "")},
-		"by a phase, of another's":   {"", phase("1", "goose", "goose.yaml", "")},
-		"by apply, in the same step": {"- sleep: 1ms\n", "- apply: {path: both.yaml}\n"},
-		"by a command":               {install, "- exec: {command: " + mark + "'0']}\n"},
-		"by a process, of another's": {"", "- process: {name: p, command: " + mark + "'600']}\n" + awaitMark},
+		"by a phase":                           {install, phase("1", "goose", "goose.yaml", "")},
+		"by a phase, of another's":             {"", phase("1", "goose", "goose.yaml", "")},
+		"by apply, in the same step":           {"- sleep: 1ms\n", "- apply: {path: both.yaml}\n"},
+		"by a setup command, beside a process": {"- process: {name: p, command: [sleep, 600]}\n" + install + command, "- sleep: 1ms\n"},
+		"by a command":                         {install, command},
+		"by a process, of another's":           {"", "- process: {name: p, command: " + mark + "'600']}\n" + awaitMark},
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := newBench(t)
