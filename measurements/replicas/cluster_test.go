@@ -212,7 +212,12 @@ func TestCustomResourceWithAScale(t *testing.T) {
 	client.Patch(d, "spec: {replicas: 4}")
 	resulttest.Check(t, resulttest.Gather(t, call), reports.Pass, "expected == 5", "ready == 5", "rollouts == 0")
 	client.Patch(d, newImage)
-	resulttest.Check(t, resulttest.Gather(t, m), reports.Pass, "ready == 5", "rollouts == 1")
+	resulttest.Check(t, resulttest.Gather(t, call), reports.Pass, "ready == 5", "rollouts == 1")
+	first := resulttest.Gather(t, m)
+	resulttest.Check(t, first, reports.Pass, "ready == 5")
+	if rollouts, _ := first.Metric("rollouts"); rollouts.Value != 1 {
+		t.Errorf("the first measurement saw %s rollouts, want 1", rollouts.Text())
+	}
 }
 
 func TestForbiddenIsAnErrorAndNotZero(t *testing.T) {
@@ -223,7 +228,10 @@ func TestForbiddenIsAnErrorAndNotZero(t *testing.T) {
 	}
 }
 
-func TestDaemonSetCountEqualsTheControllers(t *testing.T) {
+func TestDaemonSetCountEqualsTheControllers(t *testing.T) { compareDaemonSetCounts(t, 5) }
+
+// compareDaemonSetCounts tries 20 DaemonSets in each round, on nodes with new labels and taints.
+func compareDaemonSetCounts(t *testing.T, rounds uint64) {
 	t.Parallel()
 	cluster := testcluster.New(t, clusters.Spec{Nodes: 8})
 	client, namespace := objects.NewClient(t, cluster.Config()), testcluster.Namespace(t, cluster)
@@ -233,7 +241,7 @@ func TestDaemonSetCountEqualsTheControllers(t *testing.T) {
 	client.Create(quota)
 
 	counts := map[int]int{}
-	for round := range uint64(10) {
+	for round := range rounds {
 		random := dice{rand.New(rand.NewPCG(round, 2))}
 		for i := range 8 {
 			client.Patch(node(fmt.Sprint("node-", i)), random.nodePatch())

@@ -34,3 +34,5 @@ func TestSoakClusterLoaderWaitEndsWhenTheClusterIsGone(t *testing.T) {
 }
 
 func TestSoakVerdictsAgreeWithTheControllers(t *testing.T) { compareWithControllers(t, 100, 2200) }
+
+func TestSoakDaemonSetCountEqualsTheControllers(t *testing.T) { compareDaemonSetCounts(t, 20) }
