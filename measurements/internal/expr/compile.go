@@ -9,13 +9,10 @@ import (
 	"strings"
 
 	"github.com/google/cel-go/cel"
-	"github.com/google/cel-go/checker"
 	"github.com/google/cel-go/common/types"
-	"github.com/google/cel-go/interpreter"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apiserver/pkg/cel/library"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/kube-openapi/pkg/validation/spec"
 
@@ -23,20 +20,7 @@ import (
 	"github.com/plimsoll/plimsoll/internal/userfile"
 )
 
-const (
-	objectName, oldObjectName = "object", "oldObject"
-
-	// costLimit is that of one rule in a CRD.
-	costLimit = 1_000_000
-	// assumedSize is the length of every list, map and string when the cost is estimated.
-	assumedSize = 20
-	// assumedCustomSize is that for a custom kind, whose schema may allow only short lists, and so more loops.
-	assumedCustomSize = 2
-	// largestSize is the API server's limit on a request, and so on any length in an object.
-	largestSize = 3 << 20
-	// unknownCost is where estimates begin that rest on a size with no bound. Those say nothing.
-	unknownCost = 1 << 56
-)
+const objectName, oldObjectName = "object", "oldObject"
 
 // Set is the expressions of one measurement, which share a view.
 type Set struct {
@@ -85,7 +69,7 @@ type Expr struct {
 	index   int
 	text    string
 	boolean bool
-	program cel.Program
+	program *program
 	// reads has a child for each variable.
 	reads fields
 	// readsOld is set if it mentions oldObject.
@@ -132,7 +116,7 @@ func (s *Set) compile(e *Expr) *userfile.TextError {
 	e.readsOld = e.reads.find(oldObjectName) != nil
 	err := cmp.Or(e.check(ast), s.checkCost(ast))
 	if err == nil {
-		e.program, err = s.env.Program(ast, s.programOptions(ast)...)
+		e.program, err = s.newProgram(ast)
 	}
 	if err != nil {
 		return &userfile.TextError{Line: 1, Column: 1, Err: err}
@@ -159,34 +143,6 @@ func (e *Expr) checkComparisons(schema *valueSchema) error {
 		schema.checkComparisons(e.reads.find(oldObjectName), oldObjectName))
 }
 
-// checkCost refuses an expression that even a small object would take over the limit.
-func (s *Set) checkCost(ast *cel.Ast) error {
-	size := assumedSize
-	if !s.builtIn() {
-		size = assumedCustomSize
-	}
-	cost, err := s.estimateCost(ast, size)
-	if err == nil && cost > costLimit && cost < unknownCost {
-		return fmt.Errorf("the expression is over the cost limit of %d, even for lists of %d items: nest fewer loops", costLimit, size)
-	}
-	return err
-}
-
-func (s *Set) estimateCost(ast *cel.Ast, size int) (uint64, error) {
-	estimate, err := s.env.EstimateCost(ast, &library.CostEstimator{SizeEstimator: sizes(size)})
-	return estimate.Max, err
-}
-
-func (s *Set) programOptions(ast *cel.Ast) []cel.ProgramOption {
-	options := []cel.ProgramOption{cel.EvalOptions(cel.OptOptimize)}
-	// Counting the cost is slow, and needless if no object can reach the limit.
-	if worst, err := s.estimateCost(ast, largestSize); err == nil && worst <= costLimit {
-		return options
-	}
-	return append(options,
-		cel.CostLimit(costLimit), cel.CostTracking(&library.CostEstimator{}), cel.CostTrackerOptions(interpreter.PresenceTestHasCost(false)))
-}
-
 func (s *Set) declare() error {
 	if s.env != nil {
 		return nil
@@ -210,15 +166,4 @@ func (s *Set) declare() error {
 func (s *Set) builtIn() bool {
 	_, loose := s.example.(runtime.Unstructured)
 	return !loose
-}
-
-// sizes bounds what the estimate cannot know. Larger objects meet the limit when they are evaluated.
-type sizes uint64
-
-func (most sizes) EstimateSize(checker.AstNode) *checker.SizeEstimate {
-	return &checker.SizeEstimate{Max: uint64(most)}
-}
-
-func (sizes) EstimateCallCost(string, string, *checker.AstNode, []checker.AstNode) *checker.CallEstimate {
-	return nil
 }

@@ -51,21 +51,21 @@ func (v variables) Parent() interpreter.Activation { return nil }
 func (v variables) ResolveName(name string) (any, bool) {
 	switch {
 	case name == objectName:
-		return v.New.typing.schema.NativeToValue(v.New.fields), true
+		return v.New.typing.apply(v.New.fields), true
 	case name != oldObjectName:
 		return nil, false
 	case v.Old == nil:
 		return types.NullValue, true
 	}
 	// As in the API server, the older version has the types of the newer.
-	return v.New.typing.schema.NativeToValue(v.Old.fields), true
+	return v.New.typing.apply(v.Old.fields), true
 }
 
 func (e *Expr) run(now, before *Snapshot) any {
 	if mistake := now.typing.mistakes[e.index]; mistake != nil {
 		return mistake
 	}
-	value, _, err := e.program.Eval(variables{now, before})
+	value, _, err := e.program.choose(Pair{now, before}).Eval(variables{now, before})
 	truth, isBool := value.(types.Bool)
 	switch {
 	case err != nil:

@@ -119,6 +119,7 @@ func TestExpressionsGiveTheSameOnBothForms(t *testing.T) {
 		`object.metadata.creationTimestamp + duration("24h") == timestamp("1970-01-03T00:00:00Z")`,
 		`object.metadata.?deletionTimestamp.orValue("") == "" && object.metadata.creationTimestamp != null`,
 		`object.metadata.__namespace__ == "shop" && !has(object.metadata.labels.a__dot__b__slash__c)`,
+		`object.metadata.__namespace__ == "shop"`,
 		`object.spec == object.spec && object.metadata in [object.metadata] && quantity("-1").sign() == -1`,
 		`object.spec.containers.all(c, c.ports.map(p, p.containerPort).sum() == 80 && c.image.find("[0-9]+") == "1")`,
 		`cidr("10.0.0.0/8").containsIP("10.1.2.3") && url("https://a.test/b").getHost() == "a.test" && semver("1.2.3").minor() == 2`,
@@ -177,14 +178,25 @@ func TestErrorsOnAnObject(t *testing.T) {
 	object := testobjects.Custom("example.com", "Database", "shop", "a", 1)
 	object.Object["items"] = make([]any, 200)
 	for text, want := range map[string]string{
-		`object.status.phase == "Bound"`: "no such key: status; test an optional field with has()",
-		`oldObject.spec.size == 1`:       "and oldObject for null",
-		`object.spec.size`:               "it gave int, not true or false",
+		`object.status.phase == "Bound"`:                                        "no such key: status; test an optional field with has()",
+		`lists.range(object.spec.size * 900000).all(a, a >= 0)`:                 "over the cost limit",
+		`oldObject.spec.size == 1`:                                              "and oldObject for null",
+		`object.spec.size`:                                                      "it gave int, not true or false",
 		`object.items.all(a, object.items.all(b, object.items.all(c, a == c)))`: "over the cost limit",
 	} {
 		if o := evaluate(t, "example.com/v1", "Database", text, object); o.holds || !strings.Contains(fmt.Sprint(o.err), want) {
 			t.Errorf("%s: got %v, want %s", text, o.err, want)
 		}
+	}
+}
+
+// In a test, the scheme often has an operator's own kinds. Their rules must not depend on that.
+func TestOnlyKubernetesOwnTypesAreBuiltIn(t *testing.T) {
+	t.Parallel()
+	set := expr.NewSet("v1", "Status") // the scheme has it, and its type is not of k8s.io/api
+	set.Predicate(`has(object.anything)`, "rule")
+	if set.Err() != nil {
+		t.Error(set.Err())
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -128,6 +129,27 @@ func unescape(name string) string {
 	return name
 }
 
+// at returns the schema of an object's field, or of a map's value.
+func (s *valueSchema) at(key string) *valueSchema {
+	if s.properties != nil {
+		return s.properties[key]
+	}
+	return s.items
+}
+
+// affects reports whether a built-in kind's schema may make a difference to the fields that are read.
+func (s *valueSchema) affects(reads *fields) bool {
+	switch {
+	case s == nil || reads == nil:
+		return false
+	case s.scalar != nil || reads.whole || s.items.affects(reads.each):
+		return true
+	}
+	return slices.ContainsFunc(reads.children, func(child *fields) bool {
+		return child.escaped != "" || s.at(child.name).affects(child)
+	})
+}
+
 // checkComparisons returns an error if a field is compared with text, although its format gives it another type.
 // The two would never be equal, and the API server refuses such a rule. reads is the part of the tree that the schema is of.
 func (s *valueSchema) checkComparisons(reads *fields, path string) error {
@@ -138,11 +160,7 @@ func (s *valueSchema) checkComparisons(reads *fields, path string) error {
 		return fmt.Errorf("%s is of type %s, and never equals text: convert the text with %[2]s()", path, formatType(s.scalar.Format))
 	}
 	for _, child := range reads.children {
-		schema := s.items
-		if s.properties != nil {
-			schema = s.properties[child.name]
-		}
-		if err := schema.checkComparisons(child, path+"."+child.name); err != nil {
+		if err := s.at(child.name).checkComparisons(child, path+"."+child.name); err != nil {
 			return err
 		}
 	}

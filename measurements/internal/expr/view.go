@@ -30,6 +30,14 @@ type typing struct {
 	mistakes []error
 }
 
+// apply returns an object's fields as CEL is to see them.
+func (t *typing) apply(fields map[string]any) any {
+	if t.schema == nil {
+		return fields // CEL selects from a plain map with no allocation
+	}
+	return t.schema.NativeToValue(fields)
+}
+
 // typingFor takes the OpenAPI schema that the cluster has for a custom kind.
 func (s *Set) typingFor(openAPI []byte) *typing {
 	schema, err := customSchema(openAPI)
@@ -54,7 +62,11 @@ func NewView[T any](s *Set, slim func(*unstructured.Unstructured, Snapshot) T) f
 	if needsSchema {
 		return framework.NewViewWithSchema(func(openAPI []byte) func(runtime.Object) T { return slimWith(s.typingFor(openAPI)) }, paths...)
 	}
-	return framework.NewViewOf(s.example, slimWith(&typing{schema: s.known, mistakes: make([]error, len(s.exprs))}), paths...)
+	builtIn := &typing{mistakes: make([]error, len(s.exprs))}
+	if s.known.affects(&s.kept) { // if not, the JSON form gives the same, and is faster
+		builtIn.schema = s.known
+	}
+	return framework.NewViewOf(s.example, slimWith(builtIn), paths...)
 }
 
 func (s *Set) snapshot(object runtime.Object, types *typing) Snapshot {
