@@ -108,6 +108,14 @@ var _ = Describe("One control plane and two workers", Ordered, ContinueOnFailure
 		Expect(o.result("ResourceUsage")).To(And(HaveField("Verdict", reports.Inconclusive), HaveField("Metrics", BeEmpty())))
 	})
 
+	It("leaves simulated pods as a real kubelet leaves them", func(ctx context.Context) {
+		o := newOracle(ctx, cluster)
+		planted := make(chan error, 1)
+		go func() { planted <- o.playPlantedFault(ctx) }()
+		o.expectAgreement(ctx, 1)
+		Expect(<-planted).To(MatchError(And(ContainSubstring("exitCode"), ContainSubstring("137"))))
+	})
+
 	// With no record of it, the cluster is as one that the user made with kind.
 	It("fails on an API server outage, with kind's logs beside the report, and never deletes a cluster of the user's", func() {
 		GinkgoT().Setenv("PLIMSOLL_CACHE", GinkgoT().TempDir())

@@ -96,7 +96,7 @@ func expectNothingLeft() {
 	Expect(os.ReadFile(os.Getenv("KUBECONFIG"))).To(BeEquivalentTo(usersKubeconfig))
 }
 
-// processesIn finds the processes that work under a folder, as kwok does.
+// processesIn finds the processes that work under a folder, as the simulated kubelets do.
 func processesIn(dir string) (found []string) {
 	links, _ := filepath.Glob("/proc/[0-9]*/cwd") // the pattern is valid
 	for _, link := range links {

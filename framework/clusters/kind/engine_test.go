@@ -98,6 +98,9 @@ func TestBadInputCallsNoEngine(t *testing.T) {
 
 // This follows kind itself as far as its `run` commands, on the default path of each engine.
 func TestDefaultImageIsTheOneThatKindRuns(t *testing.T) {
+	if testing.Short() {
+		t.Skip("kind takes seconds to give up on the fake engines")
+	}
 	for _, e := range []engine{docker, podman} {
 		t.Run(string(e), func(t *testing.T) {
 			opts, calls := fakeEngines(t, map[engine]string{e: `

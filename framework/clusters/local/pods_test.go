@@ -43,6 +43,13 @@ func newPod(name string) *corev1.Pod {
 	}
 }
 
+func newClaim(name string) *corev1.PersistentVolumeClaim {
+	claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	claim.Spec.AccessModes = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
+	claim.Spec.Resources.Requests = corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}
+	return claim
+}
+
 func isReady(pod *corev1.Pod) bool {
 	for _, c := range pod.Status.Conditions {
 		if c.Type == corev1.PodReady {
@@ -159,11 +166,8 @@ func TestJobsCompleteUnlessTheyPause(t *testing.T) {
 func TestClaimsBindAndTheirVolumesGo(t *testing.T) {
 	t.Parallel()
 	core, ns := sharedNamespace(t)
-	claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: "data"}}
-	claim.Spec.AccessModes = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
-	claim.Spec.Resources.Requests = corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}
 	claims := core.PersistentVolumeClaims(ns)
-	must(claims.Create(t.Context(), claim, metav1.CreateOptions{}))(t)
+	must(claims.Create(t.Context(), newClaim("data"), metav1.CreateOptions{}))(t)
 	pod := newPod("user")
 	pod.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{
 		PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"},

@@ -44,13 +44,21 @@ func (u *update) set(kind corev1.PodConditionType, o outcome) {
 	}
 	if u.condition(kind) == nil {
 		u.status.Conditions = append(u.status.Conditions, corev1.PodCondition{Type: kind})
-		slices.SortStableFunc(u.status.Conditions, func(a, b corev1.PodCondition) int { return rank(a) - rank(b) })
 	}
 	c := u.condition(kind)
+	if c.Status == status && c.Reason == o.reason && c.Message == o.message {
+		return
+	}
 	if c.Status != status {
 		c.LastTransitionTime = u.timestamp()
 	}
 	c.Status, c.Reason, c.Message, c.ObservedGeneration = status, o.reason, o.message, u.pod.Generation
+	u.sortConditions()
+}
+
+// sortConditions goes with each write, but is no reason for one.
+func (u *update) sortConditions() {
+	slices.SortStableFunc(u.status.Conditions, func(a, b corev1.PodCondition) int { return rank(a) - rank(b) })
 }
 
 // setConditions works out all the kubelet's conditions from the phase and the containers.
@@ -71,6 +79,7 @@ func (u *update) observeGeneration() {
 			u.status.Conditions[i].ObservedGeneration = u.pod.Generation
 		}
 	}
+	u.sortConditions()
 }
 
 // followGates keeps Ready in step with ContainersReady and the readiness gates. That restores the pods of a node that returns.

@@ -1,6 +1,7 @@
 package kubelet
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"slices"
@@ -69,6 +70,10 @@ func (c container) serves() bool { return c.role == mainContainer || c.role == s
 // isSimulated is false for a status that a user has replaced, whose image and resources say nothing.
 func (c container) isSimulated() bool { return strings.HasPrefix(c.status.ContainerID, idPrefix) }
 
+func (c container) needsNewImage() bool {
+	return c.serves() && c.isRunning() && c.isSimulated() && c.status.Image != c.spec.Image
+}
+
 func isRestarting(status corev1.ContainerStatus) bool {
 	return status.State.Waiting != nil && status.State.Waiting.Reason == creating && status.LastTerminationState.Terminated != nil
 }
@@ -115,11 +120,9 @@ func (u *update) run(c container) {
 	status.ContainerID = fmt.Sprintf("%s%x", idPrefix, sha256.Sum256(identity))
 	status.Image, status.ImageID = c.spec.Image, imageID(c.spec.Image)
 	status.State = corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: u.timestamp()}}
-	if c.role == ephemeralContainer {
-		status.Started = nil
-		return
+	if c.role != ephemeralContainer {
+		status.Ready, status.Started = true, ptr.To(true)
 	}
-	status.Ready, status.Started = true, ptr.To(true)
 	if status.Resources == nil {
 		c.allocate()
 	}
@@ -139,17 +142,28 @@ func imageID(image string) string {
 
 // exit ends a container.
 func (u *update) exit(c container, code int32) {
-	ended := &corev1.ContainerStateTerminated{
-		ExitCode: code, Reason: "Completed", FinishedAt: u.timestamp(), ContainerID: c.status.ContainerID,
-	}
-	if code != 0 {
-		ended.Reason = "Error"
-	}
+	ended := &corev1.ContainerStateTerminated{ExitCode: code}
 	if c.isRunning() {
 		ended.StartedAt = c.status.State.Running.StartedAt
 	}
 	c.status.State = corev1.ContainerState{Terminated: ended}
-	c.status.Ready = c.role == initContainer && code == 0
+	u.describeExit(c)
+}
+
+// describeExit completes the status of a container that has exited. A user who says that it has may give only the exit code.
+func (u *update) describeExit(c container) {
+	ended := c.status.State.Terminated
+	reason := "Error"
+	if ended.ExitCode == 0 {
+		reason = "Completed"
+	}
+	ended.Reason = cmp.Or(ended.Reason, reason)
+	if c.status.ContainerID != "" { // it did run
+		ended.ContainerID = c.status.ContainerID
+		ended.StartedAt = cmp.Or(ended.StartedAt, ptr.Deref(u.status.StartTime, u.timestamp()))
+		ended.FinishedAt = cmp.Or(ended.FinishedAt, u.timestamp())
+	}
+	c.status.Ready = c.role == initContainer && ended.ExitCode == 0
 	if c.role != ephemeralContainer {
 		c.status.Started = ptr.To(false)
 	}
@@ -175,15 +189,20 @@ func (u *update) tend(c container, resized bool) bool {
 			return false
 		}
 		u.run(c)
-	case c.isRunning() && c.isSimulated() && (resized || c.status.Image != c.spec.Image): // whatever the restart policy
-		u.exit(c, u.exitCodeOnSIGTERM())
+	case c.needsNewImage(), resized && c.isRunning(): // whatever the restart policy
+		takes, exitCode := u.shutdown()
+		if !u.reached(u.since.Add(takes)) {
+			return false
+		}
+		u.exit(c, exitCode)
 		u.restart(c)
 	case c.status.State.Terminated == nil || !u.isTrue(corev1.ContainersReady): // a user keeps the pod down
 		return false
-	case u.restartsAfterExit(c):
-		u.restart(c)
 	default:
-		c.status.Ready, c.status.Started = false, ptr.To(false)
+		u.describeExit(c)
+		if u.restartsAfterExit(c) {
+			u.restart(c)
+		}
 	}
 	return true
 }
@@ -192,7 +211,6 @@ func (u *update) tend(c container, resized bool) bool {
 func (u *update) restart(c container) {
 	c.status.LastTerminationState = c.status.State
 	c.status.State = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: creating}}
-	c.status.Ready, c.status.Started = false, ptr.To(false)
 	if u.Startup == 0 {
 		u.run(c)
 	}

@@ -28,6 +28,7 @@ type stage int
 const (
 	starting stage = iota + 1
 	running
+	replacing // a container has been told to stop, so that it can start with its new spec
 	restarting
 	terminating
 	finished
@@ -43,6 +44,8 @@ func stageOf(pod *corev1.Pod) stage {
 		return starting
 	case slices.ContainsFunc(pod.Status.ContainerStatuses, isRestarting), slices.ContainsFunc(pod.Status.InitContainerStatuses, isRestarting):
 		return restarting
+	case slices.ContainsFunc(containersOf(&pod.Spec, &pod.Status), container.needsNewImage), restartsForResize(pod):
+		return replacing
 	default:
 		return running
 	}
@@ -166,7 +169,8 @@ func (u *update) keepRunning() {
 		u.setConditions()
 	default:
 		u.followGates()
-		if u.status.ObservedGeneration != 0 { // else the server does not keep it
+		// A server that does not keep the field shows 0.
+		if u.status.ObservedGeneration != 0 && u.status.ObservedGeneration != u.pod.Generation {
 			u.observeGeneration()
 		}
 	}
@@ -175,7 +179,12 @@ func (u *update) keepRunning() {
 // finish gives the pod a final phase, and stops what still runs beside its main containers.
 func (u *update) finish(phase corev1.PodPhase) {
 	u.stop(sidecar, 0)
-	u.stop(ephemeralContainer, exitKilled)
+	u.stop(ephemeralContainer, 0)
+	for _, c := range u.containers() {
+		if c.status.State.Terminated != nil {
+			u.describeExit(c)
+		}
+	}
 	u.status.Phase = phase
 	u.status.Conditions = slices.DeleteFunc(u.status.Conditions, isResizePending)
 	u.setConditions()

@@ -25,8 +25,8 @@ import (
 )
 
 const (
-	// Name is the program's name in its group.
-	Name = "kubelet"
+	// programName is the program's name in its group.
+	programName = "kubelet"
 	// marker is the first argument of an executable that is started to play the kubelets.
 	marker = "plimsoll-simulated-kubelet"
 )
@@ -48,7 +48,7 @@ func (c Config) Program() (process.Program, error) {
 		return process.Program{}, fmt.Errorf("finding the program that simulates the nodes: %w", err)
 	}
 	config, err := json.Marshal(c)
-	return process.Program{Name: Name, Path: self, Args: []string{marker, string(config)}, Inherit: true}, err
+	return process.Program{Name: programName, Path: self, Args: []string{marker, string(config)}, Inherit: true}, err
 }
 
 // init turns the process into the kubelets if Program's command started it, and otherwise does nothing.
@@ -79,7 +79,7 @@ func (c Config) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	config.UserAgent = Name // which the API server takes for the field manager
+	config.UserAgent = programName // which the API server takes for the field manager
 	config.Proxy = func(*http.Request) (*url.URL, error) { return nil, nil }
 	// HTTP/1 costs both ends less than HTTP/2. The pods have connections of their own, so that no lease waits for them.
 	client, err := kube.New(config, kube.Options{Traffic: kube.Watches})

@@ -2,11 +2,12 @@ package kubelet
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/sets"
 	resourcehelper "k8s.io/component-helpers/resource"
 )
@@ -51,8 +52,8 @@ func allocatedTo(pod *corev1.Pod, status *corev1.PodStatus) amounts {
 
 func (c container) wantsResize() bool {
 	has, wants := c.status.Resources, &c.spec.Resources
-	return has != nil && c.isSimulated() &&
-		!(equality.Semantic.DeepEqual(has.Requests, wants.Requests) && equality.Semantic.DeepEqual(has.Limits, wants.Limits))
+	differ := func(a, b corev1.ResourceList) bool { return !maps.EqualFunc(a, b, resource.Quantity.Equal) }
+	return has != nil && c.isSimulated() && (differ(has.Requests, wants.Requests) || differ(has.Limits, wants.Limits))
 }
 
 // allocate gives a container the resources in its spec.
@@ -64,11 +65,17 @@ func (c container) allocate() {
 // restartsToResize reports whether the container's resizePolicy calls for a restart for a resource that changes.
 func (c container) restartsToResize() bool {
 	has, wants := c.status.Resources, c.spec.Resources
-	return slices.ContainsFunc(c.spec.ResizePolicy, func(p corev1.ContainerResizePolicy) bool {
+	return c.wantsResize() && slices.ContainsFunc(c.spec.ResizePolicy, func(p corev1.ContainerResizePolicy) bool {
 		name := p.ResourceName
 		same := has.Requests[name].Equal(wants.Requests[name]) && has.Limits[name].Equal(wants.Limits[name])
 		return p.RestartPolicy == corev1.RestartContainer && !same
 	})
+}
+
+// restartsForResize reports whether a resize that nothing holds back calls for a restart.
+func restartsForResize(pod *corev1.Pod) bool {
+	return !slices.ContainsFunc(pod.Status.Conditions, isResizePending) &&
+		slices.ContainsFunc(containersOf(&pod.Spec, &pod.Status), container.restartsToResize)
 }
 
 func isResizePending(c corev1.PodCondition) bool { return c.Type == corev1.PodResizePending }
@@ -86,6 +93,12 @@ func (u *update) resize() (mustRestart sets.Set[string]) {
 		}
 	}
 	u.status.Conditions = slices.DeleteFunc(u.status.Conditions, isResizePending)
+	if slices.ContainsFunc(resized, container.restartsToResize) {
+		takes, _ := u.shutdown()
+		if !u.reached(u.since.Add(takes)) {
+			return nil
+		}
+	}
 	mustRestart = sets.New[string]()
 	for _, c := range resized {
 		if c.restartsToResize() {

@@ -126,16 +126,13 @@ func preStopSleep(pod *corev1.Pod) (longest time.Duration) {
 // seconds stops at 68 years, so that no sum overflows.
 func seconds(n int64) time.Duration { return time.Duration(min(n, math.MaxInt32)) * time.Second }
 
-// kill ends the main containers. With SIGKILL, the sidecars go the same way.
+// kill ends the main containers.
 func (u *update) kill(exitCode int32) {
 	if u.status.Phase == corev1.PodPending {
 		u.abandonStart()
 		return
 	}
 	u.stop(mainContainer, exitCode)
-	if exitCode == exitKilled {
-		u.stop(sidecar, exitKilled)
-	}
 }
 
 // abandonStart leaves the containers that were to run next as a kubelet leaves those that it cannot find.
