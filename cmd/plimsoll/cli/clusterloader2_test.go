@@ -4,8 +4,6 @@ package cli
 
 import (
 	"os"
-	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
@@ -36,20 +34,6 @@ steps:
 		"lossy.yaml": "- {configPath: $DIR/config.yaml, variableFiles: [$DIR/tight.yaml]}",
 		"bad.yaml":   "- {identifier: good, configPath: $DIR/config.yaml}\n- {identifier: bad, configPath: $DIR/absent.yaml}",
 	})
-}
-
-func wantFile(t *testing.T, pattern string, parts ...string) {
-	t.Helper()
-	files, _ := filepath.Glob(pattern)
-	if len(files) == 0 {
-		t.Fatalf("there is no %s", pattern)
-	}
-	text, _ := os.ReadFile(files[0])
-	for _, part := range parts {
-		if !strings.Contains(string(text), part) {
-			t.Errorf("%s lacks %q:\n%s", files[0], part, text)
-		}
-	}
 }
 
 func TestClusterLoader2CommandLineRunsTestsAndSuites(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -140,7 +141,12 @@ func wantSameFigures(t *testing.T, want, got reports.Result) {
 		metrics[metric.ID()] = metric
 	}
 	for _, metric := range want.Metrics {
-		if diff := cmp.Diff(metric, metrics[metric.ID()]); diff != "" {
+		replayed := metrics[metric.ID()]
+		for label, values := range replayed.Split { // a label may have gained values
+			isNew := func(value string) bool { return !slices.Contains(metric.Split[label], value) }
+			replayed.Split[label] = slices.DeleteFunc(values, isNew)
+		}
+		if diff := cmp.Diff(metric, replayed); diff != "" {
 			t.Errorf("%s of %s (-stored +replayed):\n%s", metric.ID(), want.Identifier, diff)
 		}
 	}
