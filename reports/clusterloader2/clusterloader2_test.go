@@ -91,7 +91,7 @@ func TestEachMethodGetsItsFile(t *testing.T) {
 	r, files := everyMethod()
 	dir := write(t, r)
 	for name, content := range files {
-		data, err := os.ReadFile(filepath.Join(dir, name+"_my_load_2026-03-01T12:00:30Z.json"))
+		data, err := os.ReadFile(filepath.Join(dir, name+"_my_load_2026-03-01T12-00-30Z.json"))
 		ok(t, err)
 		var got, want any
 		ok(t, json.Unmarshal(data, &got))

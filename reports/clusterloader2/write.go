@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -168,12 +167,9 @@ func safeStem(stem string) string {
 	return stem
 }
 
-// safe replaces what a file's name cannot hold.
+// safe replaces what a file's name cannot hold on Windows. GitHub's artifact upload refuses the same on every system.
 func safe(name string) string {
-	forbidden := `/\`
-	if runtime.GOOS == "windows" {
-		forbidden += `:*?"<>|`
-	}
+	const forbidden = `/\:*?"<>|`
 	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) || strings.ContainsRune(forbidden, r) {
 			return '-'
