@@ -39,6 +39,9 @@ func schedulerHistograms() []schedulerHistogram {
 // SchedulingConfig is the params of SchedulingMetrics.
 type SchedulingConfig struct {
 	Period time.Duration `json:"period" default:"30s" min:"0" doc:"Time between scrapes, which bounds what a restart loses."`
+
+	MasterIP   string `json:"masterIP"   doc:"No effect: the scheduler is read through the cluster's provider."`
+	MasterName string `json:"masterName" doc:"No effect, as for masterIP."`
 }
 
 // Validate reports what is wrong with the config.

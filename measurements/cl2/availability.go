@@ -15,11 +15,12 @@ import (
 const availabilityName = "APIAvailability"
 
 type availabilityConfig struct {
-	PollFrequency          time.Duration `json:"pollFrequency"          doc:"Time between probes of /readyz. Required."`
-	Threshold              float64       `json:"threshold" limit:"nonzero" bounds:"availability" doc:"The least availability, in percent."`
-	HostPollTimeoutSeconds int           `json:"hostPollTimeoutSeconds" default:"5" min:"0" doc:"The longest that a probe may take."`
-	UseHostInternalIPs     bool          `json:"useHostInternalIPs"     doc:"Skipped: single hosts are not probed."`
-	UseHostPublicIPs       bool          `json:"useHostPublicIPs"       doc:"Skipped: single hosts are not probed."`
+	PollFrequency              time.Duration `json:"pollFrequency"          doc:"Time between probes of /readyz. Required."`
+	Threshold                  float64       `json:"threshold" limit:"nonzero" bounds:"availability" doc:"The least availability, in percent."`
+	HostPollTimeoutSeconds     int           `json:"hostPollTimeoutSeconds" default:"5" min:"0" doc:"The longest that a probe may take."`
+	HostPollExecTimeoutSeconds int           `json:"hostPollExecTimeoutSeconds" doc:"No effect: no probe runs in a pod."`
+	UseHostInternalIPs         bool          `json:"useHostInternalIPs"     doc:"Skipped: single hosts are not probed."`
+	UseHostPublicIPs           bool          `json:"useHostPublicIPs"       doc:"Skipped: single hosts are not probed."`
 }
 
 func (c availabilityConfig) Validate() error {

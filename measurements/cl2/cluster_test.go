@@ -184,7 +184,7 @@ func TestRealAvailability(t *testing.T) {
 	env, err := framework.NewEnv(proxy.Config(), framework.EnvOptions{})
 	check(t, err)
 	t.Cleanup(env.Close)
-	const params = "pollFrequency: 50ms, threshold: 100, hostPollTimeoutSeconds: 60"
+	const params = "pollFrequency: 50ms, threshold: 100, hostPollTimeoutSeconds: 60, hostPollExecTimeoutSeconds: 10"
 	watching, paused := begin(t, env, availabilityName, params), begin(t, env, availabilityName, params)
 	watching.gives(reports.Pass, "", values{"availability": 1, "outage.max": 0})
 	time.Sleep(50 * time.Millisecond) // a pause must leave one pollFrequency
@@ -199,7 +199,7 @@ func TestRealAvailability(t *testing.T) {
 
 func TestRealAvailabilityThatIsPausedThroughoutIsNoPass(t *testing.T) {
 	env, _, _ := onShared(t)
-	const params = "pollFrequency: 1h, threshold: 100, hostPollTimeoutSeconds: 60"
+	const params = "pollFrequency: 1h, threshold: 100, hostPollTimeoutSeconds: 60, hostPollExecTimeoutSeconds: 10"
 	m := begin(t, env, availabilityName, params)
 	m.gives(reports.Pass, "", nil)
 	check(t, m.act("pause", params))

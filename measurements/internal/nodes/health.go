@@ -26,6 +26,7 @@ func HealthMetrics() []framework.MetricInfo { return []framework.MetricInfo{unhe
 type HealthConfig struct {
 	Threshold *int     `json:"threshold" default:"4" min:"0" limit:"true" doc:"How many nodes may be unhealthy at once."`
 	Ratio     *float64 `json:"ratio"     default:"0.01" min:"0" limit:"true" doc:"The share of the nodes that may be, if that is more."`
+	Namespace string   `json:"namespace" doc:"No effect, as in ClusterLoader2."`
 	selection.Selectors
 }
 
