@@ -134,11 +134,21 @@ func onlyCluster(m Metric, all []Metric) bool {
 
 func (e Expectation) matches(m Metric) bool {
 	for key, want := range e.filter {
-		if got, ok := m.Labels[key]; !ok || got != want {
+		got, ok := m.Labels[key]
+		if !ok { // a program may serve its label service.name as service_name
+			got, ok = m.Labels[strings.ReplaceAll(key, ".", "_")]
+		}
+		if !ok || !sameLabel(key, got, want) {
 			return false
 		}
 	}
 	return m.Name == e.metric
+}
+
+// sameLabel compares two values of a label. Prometheus 3 spells the le or quantile "1" as "1.0".
+func sameLabel(key, a, b string) bool {
+	isNumber := key == "le" || key == "quantile"
+	return a == b || isNumber && (a+".0" == b || a == b+".0")
 }
 
 // Replaces reports whether e takes the place of a default rule. It has to do so for every metric that the rule judged.

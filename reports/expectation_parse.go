@@ -6,33 +6,36 @@ import (
 	"math"
 	"math/big"
 	"regexp"
-	"strconv"
 	"strings"
 	"time"
+
+	"github.com/plimsoll/plimsoll/reports/internal/metricid"
 )
 
 var (
-	expectationPattern = regexp.MustCompile(`^([A-Za-z_][\w.]*)\s*(?:\{(.*)\})?\s*([<>=!]+)\s*(\S.*)$`)
-	filterPattern      = regexp.MustCompile(`^\s*([\w./-]+)\s*=\s*("(?:[^"\\]|\\.)*"|[^,"]*?)\s*(?:,|$)`)
+	expectationPattern = regexp.MustCompile(`^(` + metricid.BareName + `|` + metricid.QuotedName + `)\s*(?:\{(.*)\})?\s*([<>=!]+)\s*(\S.*)$`)
 	quantityPattern    = regexp.MustCompile(`^([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?)\s*(.*)$`)
 )
 
 // ParseExpectation reads a line such as "startup.p99 < 5s", "availability{cluster=east} >= 99.9%"
-// or "memory.max <= 200Mi".
+// or "memory.max <= 200Mi". A name, a key or a value with unusual characters goes in double quotes.
 func ParseExpectation(line string) (Expectation, error) {
 	e := Expectation{text: strings.TrimSpace(line)}
 	parts := expectationPattern.FindStringSubmatch(e.text)
 	if parts == nil {
 		return Expectation{}, fmt.Errorf("expectation %q is not METRIC OP VALUE or METRIC{key=value} OP VALUE", line)
 	}
-	e.metric, e.op = parts[1], parts[3]
+	e.op = parts[3]
 	switch e.op {
 	case "<", "<=", ">", ">=", "==", "!=":
 	default:
 		return Expectation{}, fmt.Errorf("expectation %q: %q is not one of <, <=, >, >=, == and !=", line, e.op)
 	}
 	var err error
-	e.filter, err = parseFilter(parts[2])
+	e.metric, err = metricid.Unquote(parts[1])
+	if err == nil {
+		e.filter, err = metricid.ParseLabels(parts[2])
+	}
 	if err == nil {
 		e.value, e.unit, err = ParseQuantity(parts[4])
 	}
@@ -40,33 +43,6 @@ func ParseExpectation(line string) (Expectation, error) {
 		return Expectation{}, fmt.Errorf("expectation %q: %w", line, err)
 	}
 	return e, nil
-}
-
-func parseFilter(text string) (map[string]string, error) {
-	if strings.TrimSpace(text) == "" {
-		return nil, nil
-	}
-	filter := map[string]string{}
-	for strings.TrimSpace(text) != "" {
-		pair := filterPattern.FindStringSubmatch(text)
-		if pair == nil {
-			return nil, fmt.Errorf("filter %q is not key=value", text)
-		}
-		key, value := pair[1], pair[2]
-		if strings.HasPrefix(value, `"`) {
-			unquoted, err := strconv.Unquote(value)
-			if err != nil {
-				return nil, fmt.Errorf("filter value %s is badly quoted", value)
-			}
-			value = unquoted
-		}
-		if _, twice := filter[key]; twice {
-			return nil, fmt.Errorf("filter names %q twice", key)
-		}
-		filter[key] = value
-		text = text[len(pair[0]):]
-	}
-	return filter, nil
 }
 
 // ParseQuantity reads a number with an optional unit: 3, 250ms, 1m30s, 99.9%, 200Mi or 50/s.

@@ -2,11 +2,10 @@ package reports
 
 import (
 	"fmt"
-	"maps"
 	"math"
-	"slices"
 	"strconv"
-	"strings"
+
+	"github.com/plimsoll/plimsoll/reports/internal/metricid"
 )
 
 // Unit is what a metric's value counts.
@@ -31,6 +30,12 @@ const (
 	Higher  Direction = "higher"
 	Neutral Direction = "neutral"
 )
+
+// Infinite stands for infinity, which JSON lacks, and for any value beyond it. It is small enough to be added up and squared.
+const Infinite = 1e100
+
+// Finite returns a value within ±[Infinite].
+func Finite(value float64) float64 { return min(max(value, -Infinite), Infinite) }
 
 // Metric is one measured figure.
 type Metric struct {
@@ -63,6 +68,7 @@ type Metric struct {
 
 // Range bounds an uncertain value.
 type Range struct {
+	// Low is -1e100 when there is no lower bound.
 	Low float64 `json:"low"`
 	// High is nil when there is no upper bound.
 	High *float64 `json:"high"`
@@ -94,30 +100,21 @@ func (m Metric) Bounds() (low, high float64) {
 }
 
 // ID is the metric's name with its labels, as an expectation would spell it.
-func (m Metric) ID() string {
-	if len(m.Labels) == 0 {
-		return m.Name
-	}
-	pairs := make([]string, 0, len(m.Labels))
-	for _, key := range slices.Sorted(maps.Keys(m.Labels)) {
-		value := m.Labels[key]
-		if strings.ContainsAny(value, ",{}=\"\n") || value != strings.TrimSpace(value) {
-			value = strconv.Quote(value)
-		}
-		pairs = append(pairs, key+"="+value)
-	}
-	return m.Name + "{" + strings.Join(pairs, ",") + "}"
-}
+func (m Metric) ID() string { return metricid.Spell(m.Name, m.Labels) }
 
 // Text is the value, or its range, for people to read.
 func (m Metric) Text() string {
 	low, high := m.Bounds()
 	from, to := m.Unit.Format(low), m.Unit.Format(high)
 	switch {
-	case math.IsInf(high, 1):
-		return from + " or more"
 	case from == to:
 		return from
+	case low <= -Infinite && high >= Infinite:
+		return "any value"
+	case low <= -Infinite:
+		return to + " or less"
+	case math.IsInf(high, 1):
+		return from + " or more"
 	default:
 		return from + " to " + to
 	}
@@ -126,6 +123,9 @@ func (m Metric) Text() string {
 // Format spells a value of this unit for people to read.
 func (u Unit) Format(value float64) string {
 	size := math.Abs(value)
+	if size >= Infinite {
+		return fmt.Sprint(math.Copysign(math.Inf(1), value))
+	}
 	switch u {
 	case Seconds:
 		if size > 0 && size < 0.9995 {

@@ -42,6 +42,8 @@ func TestText(t *testing.T) {
 	for want, ranged := range map[string]Metric{
 		"2s":          m.Between(1, 3).Between(2, 2),
 		"500ms to 2s": m.Between(0.5, 2),
+		"2s or less":  m.Between(-Infinite, 2),
+		"+Inf":        m.Between(Infinite, math.Inf(1)),
 		"2s or more":  m.Between(2, math.Inf(1)),
 	} {
 		if got := ranged.Text(); got != want {
@@ -52,7 +54,7 @@ func TestText(t *testing.T) {
 
 func TestAnIDSelectsItsOwnMetricAndNoOther(t *testing.T) {
 	random := rand.New(rand.NewPCG(9, 10))
-	letters := []rune("ab,{}=\" \\\n\té<")
+	letters := []rune("ab,{}=\" \\\n\té<:.-1")
 	word := func() string {
 		runes := make([]rune, random.IntN(5))
 		for i := range runes {
@@ -61,14 +63,28 @@ func TestAnIDSelectsItsOwnMetricAndNoOther(t *testing.T) {
 		return string(runes)
 	}
 	for range 3000 {
-		m := Metric{Name: "x", Labels: map[string]string{"k": word(), "l": word()}}
-		other := Metric{Name: "x", Labels: map[string]string{"k": word(), "l": m.Labels["l"]}}
+		name, key := word()+"x"+word(), word()
+		m := Metric{Name: name, Labels: map[string]string{"k": word(), key: word()}}
+		other := Metric{Name: name, Labels: map[string]string{"k": word(), key: m.Labels[key]}}
 		e, err := ParseExpectation(m.ID() + " == 0")
 		if err != nil || !e.matches(m) {
 			t.Fatalf("%q does not select %q: %v", m.ID(), m.Labels, err)
 		}
 		if other.Labels["k"] != m.Labels["k"] && (e.matches(other) || other.ID() == m.ID()) {
 			t.Fatalf("%q also selects %q", m.ID(), other.Labels)
+		}
+	}
+}
+
+func TestAnExpectationNamesAnyMetricOfAPage(t *testing.T) {
+	for line, m := range map[string]Metric{
+		`engine:running.max == 0`:       {Name: "engine:running.max"},
+		`"jobs (done)".increase == 0`:   {Name: "jobs (done).increase"},
+		`größe{"a b"=c, k.l=m} == 0`:    {Name: "größe", Labels: map[string]string{"a b": "c", "k_l": "m"}},
+		`value{le=1,quantile=1.0} == 0`: {Name: "value", Labels: map[string]string{"le": "1.0", "quantile": "1"}},
+	} {
+		if got := mustExpect(t, line).Check([]Metric{m}); got.Verdict != Pass {
+			t.Errorf("%s: %s", line, got.Reason)
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/plimsoll/plimsoll/reports/internal/metricid"
 	"github.com/plimsoll/plimsoll/reports/internal/tracks"
 )
 
@@ -15,10 +16,7 @@ type selector struct {
 	labels            map[string]*regexp.Regexp
 }
 
-var (
-	metricPattern = regexp.MustCompile(`^([^{}]*?)\s*(?:\{(.*)\})?$`)
-	labelPattern  = regexp.MustCompile(`^\s*([\w./-]+)\s*=\s*(?:"([^"]*)"|([^,"]*?))\s*(?:,|$)`)
-)
+var metricPattern = regexp.MustCompile(`^(` + metricid.QuotedName + `|[^{}"]*?)\s*(?:\{(.*)\})?$`)
 
 func newSelector(metric, measurement string) (selector, error) {
 	malformed := fmt.Errorf("the pattern %q is not NAME or NAME{key=value}", metric)
@@ -26,14 +24,14 @@ func newSelector(metric, measurement string) (selector, error) {
 	if parts == nil {
 		return selector{}, malformed
 	}
-	s := selector{name: glob(cmp.Or(parts[1], "*")), measurement: glob(cmp.Or(measurement, "*")), labels: map[string]*regexp.Regexp{}}
-	for rest := parts[2]; strings.TrimSpace(rest) != ""; {
-		label := labelPattern.FindStringSubmatch(rest)
-		if label == nil {
-			return selector{}, malformed
-		}
-		s.labels[label[1]] = glob(label[2] + label[3])
-		rest = rest[len(label[0]):]
+	name, nameErr := metricid.Unquote(parts[1])
+	labels, labelsErr := metricid.ParseLabels(parts[2])
+	if err := cmp.Or(nameErr, labelsErr); err != nil {
+		return selector{}, fmt.Errorf("%w: %w", malformed, err)
+	}
+	s := selector{name: glob(cmp.Or(name, "*")), measurement: glob(cmp.Or(measurement, "*")), labels: map[string]*regexp.Regexp{}}
+	for key, value := range labels {
+		s.labels[key] = glob(value)
 	}
 	return s, nil
 }
