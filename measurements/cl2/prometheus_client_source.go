@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/common/model"
 
 	"github.com/plimsoll/plimsoll/internal/errs"
+	"github.com/plimsoll/plimsoll/internal/promql"
 )
 
 const (
@@ -30,7 +31,7 @@ func askPrometheus(ctx context.Context, server, query string, at time.Time) (_ m
 	}
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
-	value, warnings, err := promv1.NewAPI(client).Query(ctx, query, at)
+	value, warnings, err := promv1.NewAPI(client).Query(ctx, promql.AnySpelling(query), at)
 	if err != nil {
 		return nil, nil, explainQueryError(err)
 	}

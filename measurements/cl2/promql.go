@@ -6,11 +6,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/plimsoll/plimsoll/internal/promql"
 )
 
 // These need only be right for a query that Prometheus can parse.
 var (
-	promQLText     = regexp.MustCompile("\"(?:[^\"\\\\]|\\\\.)*\"|'(?:[^'\\\\]|\\\\.)*'|`[^`]*`|#.*")
+	promQLText     = regexp.MustCompile(promql.Text)
 	promQLGrouping = regexp.MustCompile(`(?i)\[[^\]]*\]|\b(?:by|without)\s*\([^)]*\)`)
 	promQLMatching = regexp.MustCompile(`(?i)\b(?:on|ignoring|group_left|group_right)\s*\([^)]*\)`)
 	promQLTerm     = regexp.MustCompile(`([\w:.]*)\s*(\()?\s*(\{[^}]*\})?`)

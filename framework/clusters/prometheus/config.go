@@ -12,6 +12,8 @@ import (
 	"github.com/prometheus/common/model"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/yaml"
+
+	"github.com/plimsoll/plimsoll/internal/promql"
 )
 
 const (
@@ -100,6 +102,7 @@ func rulesFor(config Config) []rule {
 	asked := strings.Join(config.Queries, " ")
 	for _, m := range config.Monitors {
 		for _, r := range m.rules {
+			r.Expr = promql.AnySpelling(r.Expr)
 			own = append(own, r)
 			asked += " " + r.Expr
 		}
