@@ -7,6 +7,7 @@ cd "$(dirname "$0")/.."
 newest=(
   k8s.io/{api,apimachinery,apiserver,client-go,component-base,component-helpers}@v0.37.2
   github.com/onsi/ginkgo/v2@v2.34.0 github.com/onsi/gomega@v1.44.0 github.com/prometheus/common@v0.74.0
+  github.com/prometheus/prometheus@v0.316.0
   golang.org/x/{sync@v0.25.0,sys@v0.51.0,term@v0.49.0,text@v0.45.0,time@v0.16.0}
 )
 work=$(mktemp -d)

@@ -27,7 +27,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework/faults"
 	"github.com/plimsoll/plimsoll/framework/processes"
 	"github.com/plimsoll/plimsoll/hack/testcluster"
-	"github.com/plimsoll/plimsoll/internal/promtext"
+	"github.com/plimsoll/plimsoll/internal/testing/promtext"
 	"github.com/plimsoll/plimsoll/measurements/apicalls"
 	"github.com/plimsoll/plimsoll/measurements/conditions"
 	"github.com/plimsoll/plimsoll/reports"

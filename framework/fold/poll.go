@@ -43,5 +43,8 @@ func Poll[T any](sources *Sources, probe Probe[T], handle func(Reading[T])) *Sou
 // Again has a poll read now, or as soon as the reading under way has ended.
 func (s *Source) Again() { s.source.ReadAgain() }
 
+// Missed says that a poll's readings since then were never made, which leaves a gap as failed ones do.
+func (s *Source) Missed(from time.Time) { s.source.NoteMissed(from) }
+
 // Every changes a poll's period, from its next reading on.
 func (s *Source) Every(period time.Duration) { s.source.SetPeriod(period) }

@@ -235,7 +235,7 @@ func (m *responsiveness) calls() map[callKind]scrape.Histogram {
 	calls := map[callKind]scrape.Histogram{}
 	for _, s := range append(m.totals.Increases(requestFamily), m.totals.Increases(watchListFamily)...) {
 		if c, hasSLO := callKindOf(s); hasSLO && s.Buckets.Count() > 0 {
-			calls[c] = calls[c].Plus(s.Buckets, 1)
+			calls[c] = calls[c].Plus(s.Buckets)
 		}
 	}
 	return calls

@@ -13,7 +13,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters/endpoint"
-	"github.com/plimsoll/plimsoll/internal/promtext"
+	"github.com/plimsoll/plimsoll/internal/exposition"
 )
 
 const (
@@ -69,7 +69,7 @@ func readKubelet(ctx context.Context, core corev1client.CoreV1Interface, node st
 		return nil, err
 	}
 	request := core.RESTClient().Get().Resource("nodes").Name(node).SubResource("proxy").Suffix("metrics", "resource")
-	answer := request.MaxRetries(0).Do(ctx)
+	answer := request.SetHeader("Accept", "text/plain").MaxRetries(0).Do(ctx)
 	if err := answer.Error(); err != nil {
 		return nil, err
 	}
@@ -79,37 +79,36 @@ func readKubelet(ctx context.Context, core corev1client.CoreV1Interface, node st
 
 // parse leaves out a container with no memory, which is how a kubelet shows one that it has not read.
 func parse(text []byte) ([]reading, error) {
-	families, err := promtext.Decode(bytes.NewReader(text))
+	const (
+		cpuName     = "container_cpu_usage_seconds_total"
+		startedName = "container_start_time_seconds"
+		memoryName  = "container_memory_working_set_bytes"
+	)
+	cpu, started, readings := map[containerID]float64{}, map[containerID]float64{}, []reading{}
+	request := exposition.Request{Names: map[string]bool{cpuName: true, startedName: true, memoryName: true}}
+	err := request.Read(bytes.NewReader(text), exposition.Text, func(s exposition.Sample) error {
+		id := containerID{s.Labels["namespace"], s.Labels["pod"], s.Labels["container"]}
+		isUsable := s.Value >= 0 && s.Value < 1e18 // neither NaN nor infinite
+		switch {
+		case !isUsable:
+		case s.Name == cpuName:
+			cpu[id] = s.Value
+		case s.Name == startedName:
+			started[id] = s.Value
+		case s.Value > 0:
+			readings = append(readings, reading{ID: id, Memory: s.Value, Stamp: s.Millis})
+		}
+		return nil
+	})
 	if err != nil {
 		return nil, fmt.Errorf("its metrics cannot be read: %w", err)
 	}
-	each := func(family string, visit func(id containerID, value float64, stamp int64)) {
-		for _, metric := range families[family].GetMetric() {
-			var id containerID
-			for _, label := range metric.GetLabel() {
-				switch label.GetName() {
-				case "namespace":
-					id.Namespace = label.GetValue()
-				case "pod":
-					id.Pod = label.GetValue()
-				case "container":
-					id.Container = label.GetValue()
-				}
-			}
-			// A metric has one type, so two of these three are zero.
-			value := metric.GetGauge().GetValue() + metric.GetCounter().GetValue() + metric.GetUntyped().GetValue()
-			if value >= 0 && value < 1e18 { // neither NaN nor infinite
-				visit(id, value, metric.GetTimestampMs())
-			}
-		}
-	}
-	cpu, started, readings := map[containerID]float64{}, map[containerID]float64{}, []reading{}
-	each("container_cpu_usage_seconds_total", func(id containerID, value float64, _ int64) { cpu[id] = value })
-	each("container_start_time_seconds", func(id containerID, value float64, _ int64) { started[id] = value })
-	each("container_memory_working_set_bytes", func(id containerID, value float64, stamp int64) {
-		if seconds, ok := cpu[id]; ok && value > 0 {
-			readings = append(readings, reading{ID: id, Memory: value, CPUSeconds: seconds, Started: started[id], Stamp: stamp})
-		}
+	readings = slices.DeleteFunc(readings, func(r reading) bool {
+		_, hasCPU := cpu[r.ID]
+		return !hasCPU
 	})
+	for i, r := range readings {
+		readings[i].CPUSeconds, readings[i].Started = cpu[r.ID], started[r.ID]
+	}
 	return readings, nil
 }

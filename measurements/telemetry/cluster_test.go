@@ -89,6 +89,20 @@ func TestAProcessThroughFaults(t *testing.T) {
 	gives(t, late, reports.Inconclusive, "were lost", shown{"jobs_total.increase": "7"})
 }
 
+func TestAGaugeIsReadBeforeAKill(t *testing.T) {
+	env := onShared(t)
+	p := startToy(t, env, 2)
+	m := telemetry.NewScrape(telemetry.ScrapeConfig{Target: telemetry.Target{Process: "toy", Port: "plain"}, Metrics: []string{"backlog"}, Period: time.Hour})
+	must(t, m.Start(t.Context(), env))
+	response, err := http.Get(fmt.Sprintf("http://127.0.0.1:%d/work", env.Options().Processes.Runs("toy")[0].Ports["plain"]))
+	must(t, err)
+	response.Body.Close()
+	restart, err := p.Kill(0)
+	must(t, err)
+	must(t, restart(t.Context()))
+	gives(t, m, reports.Pass, "", shown{"backlog.min": "20", "backlog.max": "21", "backlog": "20"})
+}
+
 func TestProfilesOfAProcess(t *testing.T) {
 	env := onShared(t)
 	m := telemetry.NewProfile(telemetry.ProfileConfig{Target: telemetry.Target{Process: "toy", Port: "secure"}, Profiles: []string{"cpu", "allocs", "goroutine"}})

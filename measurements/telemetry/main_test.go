@@ -38,7 +38,7 @@ func toy() {
 	http.HandleFunc("/work", func(http.ResponseWriter, *http.Request) { jobs.Add(1) })
 	http.HandleFunc("/exit", func(http.ResponseWriter, *http.Request) { os.Exit(1) })
 	http.HandleFunc("/metrics", func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprintf(w, "jobs_total %d\nworkers 2\n", jobs.Load())
+		fmt.Fprintf(w, "jobs_total %d\nworkers 2\nbacklog %d\n", jobs.Load(), 10+jobs.Load())
 	})
 	secure := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Authorization") != "Bearer "+os.Getenv("TOKEN") {

@@ -153,7 +153,7 @@ func (c *collector) fetchAll(ctx context.Context, path string) map[string]fetche
 }
 
 func fetch(ctx context.Context, instance scrape.Instance, path string) fetched {
-	body, err := instance.Get(ctx, pprofPath+"/"+path)
+	body, err := instance.Get(ctx, pprofPath+"/"+path, "")
 	if err != nil {
 		return fetched{err: err}
 	}

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -20,9 +22,12 @@ import (
 
 const (
 	scrapeName = "Scrape"
-	// maxCharts keeps a gauge with many label sets from filling the report with timelines.
-	maxCharts = 20
+	// leastLateness is how late a scrape must be, besides a whole period, to count as missed. Any machine has shorter hiccups.
+	leastLateness = time.Second
 )
+
+// selectorPattern finds a name that has labels written after it.
+var selectorPattern = regexp.MustCompile(`\{.*=.*\}$`)
 
 var unseenMetric = framework.MetricInfo{
 	Name: "unseen", Unit: reports.Seconds, Better: reports.Lower,
@@ -47,7 +52,7 @@ func (c ScrapeConfig) Validate() error {
 	for i, name := range c.Metrics {
 		if base, isBucket := strings.CutSuffix(name, "_bucket"); isBucket {
 			problems = append(problems, fmt.Errorf("metrics has %s: name the histogram, %s", name, base))
-		} else if !model.MetricNameRE.MatchString(name) {
+		} else if name == "" || selectorPattern.MatchString(name) {
 			problems = append(problems, fmt.Errorf("metrics has %q, which is no metric's name", name))
 		} else if slices.Contains(c.Metrics[:i], name) {
 			problems = append(problems, fmt.Errorf("metrics has %s twice", name))
@@ -61,8 +66,18 @@ func (c ScrapeConfig) Validate() error {
 
 // HasMetric reports whether a name is that of one of the config's metrics, or of a figure of one.
 func (c ScrapeConfig) HasMetric(name string) bool {
-	family, _, _ := strings.Cut(name, ".")
-	return slices.Contains(c.Metrics, family)
+	suffix := path.Ext(name)
+	isFigure := slices.Contains([]string{".increase", ".rate", ".min", ".max", ".p50", ".p90", ".p99", ".count"}, suffix)
+	return slices.Contains(c.Metrics, name) || isFigure && slices.Contains(c.Metrics, strings.TrimSuffix(name, suffix))
+}
+
+// request asks for names as the program has them only if the config has such a name, so that http_requests finds http.requests.
+func (c ScrapeConfig) request() (r scrape.Request) {
+	for _, name := range c.Metrics {
+		r.Families = append(r.Families, scrape.Family{Name: name})
+	}
+	r.UTF8Names = slices.ContainsFunc(slices.Concat(c.Metrics, c.By), func(name string) bool { return !model.MetricNameRE.MatchString(name) })
+	return r
 }
 
 func scrapeMethod() framework.Method {
@@ -84,21 +99,11 @@ func NewScrape(config ScrapeConfig) *fold.Measurement[ScrapeConfig] {
 	return fold.New(scrapeName, config, &scraper{})
 }
 
-// gauge is the history of one sum of a gauge's series.
-type gauge struct {
-	scrape.Series
-	min, max float64
-	samples  int
-	// round is the number of the latest round that had the gauge.
-	round    int
-	timeline *reports.Timeline
-}
-
 type scraper struct {
-	by     []string
+	period time.Duration
 	poll   *fold.Source
 	totals scrape.Totals
-	gauges map[string]*gauge
+	gauges gauges
 	// labels are the names of all that were seen.
 	labels map[string]bool
 
@@ -109,24 +114,22 @@ type scraper struct {
 	replicas int
 	// servers counts the live API servers, if the target is the API server and they can be counted.
 	servers int
-	// refusal is why there are no figures at all.
-	refusal string
+	// answered is when each instance in the latest round answered.
+	answered map[string]time.Time
+	// refusal is why there are no figures at all, and senseless says where a page first made no sense.
+	refusal, senseless string
 }
 
 func (m *scraper) Attach(sources *fold.Sources, config ScrapeConfig) error {
-	*m = scraper{by: config.By, gauges: map[string]*gauge{}, labels: map[string]bool{}}
 	sources.Env().Redactor().AddNamed("url", config.URL)
-	var families []scrape.Family
-	for _, name := range config.Metrics {
-		families = append(families, scrape.Family{Name: name})
-	}
-	period, path := 10*time.Second, cmp.Or(config.Path, "/metrics")
+	period, pagePath := 10*time.Second, cmp.Or(config.Path, "/metrics")
 	if config.Process != "" {
 		period = time.Second
 	} else if config.URL != "" {
-		path = ""
+		pagePath = ""
 	}
-	probe := scrape.Follow(sources.Env(), cmp.Or(config.Period, period), families, config.Target, path)
+	*m = scraper{period: cmp.Or(config.Period, period), gauges: gauges{by: config.By, sums: map[string]*gauge{}}, labels: map[string]bool{}}
+	probe := scrape.Follow(sources.Env(), m.period, config.request(), config.Target, pagePath)
 	probe.Cumulative = false // a gauge's peak may lie in a failed scrape
 	m.poll = fold.Poll(sources, probe, m.onRound)
 	return nil
@@ -134,9 +137,16 @@ func (m *scraper) Attach(sources *fold.Sources, config ScrapeConfig) error {
 
 func (m *scraper) onRound(r fold.Reading[scrape.Round]) {
 	round := r.Value
-	m.totals.Add(round.LastPages...)
+	m.senseless = cmp.Or(m.senseless, round.Senseless)
+	beforeFaults := slices.Concat(round.LastPages, slices.Concat(round.Interim...))
+	slices.SortStableFunc(beforeFaults, func(a, b scrape.Page) int { return a.At.Compare(b.At) })
+	m.totals.Add(beforeFaults...)
 	m.totals.Add(round.Pages...)
 	m.totals.Forget(round.Ended)
+	m.noteLabels(append(beforeFaults, round.Pages...))
+	for _, interim := range round.Interim {
+		m.gauges.sample(interim, interim[0].At)
+	}
 	if r.Err != nil {
 		return
 	}
@@ -149,71 +159,35 @@ func (m *scraper) onRound(r fold.Reading[scrape.Round]) {
 	m.ended = r.At
 	m.unseen = round.Unseen
 	m.servers = round.Servers
-	for _, g := range m.sumGauges(round.Pages) {
-		g.sample(r.At)
-	}
-	if m.totals.Len()+len(m.gauges) > scrape.MaxSeries {
+	m.gauges.sample(round.Pages, r.At)
+	m.noteMissedScrapes(round.Pages)
+	if m.totals.Len()+len(m.gauges.sums) > scrape.MaxSeries {
 		m.refusal = "over the run, " + scrape.ErrTooMany.Error()
 		m.poll.Stop()
 	}
 }
 
-// sumGauges sets each gauge that is in a round's pages to the sum of its series, and returns those gauges.
-// It also notes the labels of every series.
-func (m *scraper) sumGauges(pages []scrape.Page) (inRound []*gauge) {
+func (m *scraper) noteLabels(pages []scrape.Page) {
 	for _, page := range pages {
-		for _, key := range slices.Sorted(maps.Keys(page.Series)) {
-			s := page.Series[key]
+		for _, s := range page.Series {
 			for label := range s.Labels {
 				m.labels[label] = true
 			}
-			if s.Kind != scrape.KindGauge {
-				continue
-			}
-			g := m.gaugeOf(m.grouped(s))
-			if g.round != m.rounds {
-				g.round = m.rounds
-				g.Value = 0
-				inRound = append(inRound, g)
-			}
-			g.Value += s.Value
 		}
 	}
-	return inRound
 }
 
-func (m *scraper) gaugeOf(s scrape.Series) *gauge {
-	key := s.Key()
-	if m.gauges[key] == nil {
-		g := &gauge{Series: s}
-		if len(m.gauges) < maxCharts {
-			g.timeline = &reports.Timeline{}
+// noteMissedScrapes finds scrapes that were due and never made, because Plimsoll was frozen or an answer took long.
+func (m *scraper) noteMissedScrapes(pages []scrape.Page) {
+	answered := map[string]time.Time{}
+	for _, page := range pages {
+		answered[page.Target] = page.At
+		before, known := m.answered[page.Target]
+		if known && page.At.Sub(before)-m.period > max(m.period, leastLateness) {
+			m.poll.Missed(before)
 		}
-		m.gauges[key] = g
 	}
-	return m.gauges[key]
-}
-
-// sample adds the gauge's present value to its history.
-func (g *gauge) sample(at time.Time) {
-	g.samples++
-	if g.samples == 1 {
-		g.min, g.max = g.Value, g.Value
-	}
-	g.min = min(g.min, g.Value)
-	g.max = max(g.max, g.Value)
-	if g.timeline != nil {
-		g.timeline.Set(at, g.Value)
-	}
-}
-
-// grouped returns a series with only the labels that the config keeps.
-func (m *scraper) grouped(s scrape.Series) scrape.Series {
-	if m.by != nil {
-		s.Labels = maps.Clone(s.Labels)
-		maps.DeleteFunc(s.Labels, func(label, _ string) bool { return !slices.Contains(m.by, label) })
-	}
-	return s
+	m.answered = answered
 }
 
 func (m *scraper) Write(sheet *fold.Sheet, config ScrapeConfig) {
@@ -226,8 +200,12 @@ func (m *scraper) Write(sheet *fold.Sheet, config ScrapeConfig) {
 		return
 	}
 	sheet.Decide("", reports.Pass, "")
+	if m.senseless != "" && sheet.Coverage().Stale() == nil { // a stale view gives its own reason
+		sheet.Doubt(config.Describe() + ": " + m.senseless)
+	}
+	hasGap := sheet.Coverage().Stale() != nil || sheet.Coverage().Unbroken(m.began, m.ended) < m.ended.Sub(m.began)
 	for _, name := range config.Metrics {
-		served := m.writeGauges(sheet, name) || m.writeIncreases(sheet, name)
+		served := m.gauges.write(sheet, name, hasGap) || m.writeIncreases(sheet, name, config.By)
 		if !served {
 			sheet.Doubt(fmt.Sprintf("%s never served %s", config.Describe(), name))
 		}
@@ -271,51 +249,31 @@ func figure(s scrape.Series, suffix string, unit reports.Unit, value float64, sa
 	return m
 }
 
-func (m *scraper) writeGauges(sheet *fold.Sheet, name string) (served bool) {
-	for _, key := range slices.Sorted(maps.Keys(m.gauges)) {
-		g, unit := m.gauges[key], unitOf(name)
-		if g.Family != name {
-			continue
-		}
-		served = true
-		if g.round == m.rounds {
-			sheet.Current(figure(g.Series, "", unit, g.Value, 1))
-		}
-		sheet.Min(figure(g.Series, ".min", unit, g.min, g.samples))
-		sheet.Max(figure(g.Series, ".max", unit, g.max, g.samples))
-		if g.timeline != nil {
-			labelled := sheet
-			for label, value := range g.Labels {
-				labelled = labelled.With(label, value)
-			}
-			labelled.Series(framework.MetricInfo{Name: name, Unit: unit}, g.timeline)
-		}
-	}
-	return served
-}
-
 // writeIncreases writes a counter or a histogram. Its figures do not depend on gaps,
 // because one good scrape makes up for all those that failed before it.
-func (m *scraper) writeIncreases(sheet *fold.Sheet, name string) (served bool) {
+func (m *scraper) writeIncreases(sheet *fold.Sheet, name string, by []string) (served bool) {
 	sums := map[string]scrape.Series{}
 	for _, s := range m.totals.Increases(name) {
-		s = m.grouped(s)
-		s.Buckets = s.Buckets.Plus(sums[s.Key()].Buckets, 1)
-		sums[s.Key()] = s
+		s = s.Keeping(by)
+		sums[s.Key()] = s.Plus(sums[s.Key()])
 	}
 	for _, key := range slices.Sorted(maps.Keys(sums)) {
 		s := sums[key]
 		count := s.Buckets.Count()
+		most := count + s.Unsure
 		switch s.Kind {
 		case scrape.KindSummary:
 			sheet.Doubt(fmt.Sprintf("%[1]s is a summary, whose quantiles do not cover the run: read %[1]s_sum and %[1]s_count", name))
+		case scrape.KindGaugeHistogram:
+			sheet.Doubt(name + " is a gauge histogram, whose buckets do not cover the run")
 		case scrape.KindHistogram:
 			sheet.Current(s.Buckets.Metrics(figure(s, "", unitOf(name), 0, 0))...)
-			sheet.Total(figure(s, ".count", reports.Count, count, int(count)))
+			sheet.Total(figure(s, ".count", reports.Count, count, int(count)).Between(count, most))
 		default:
-			sheet.Total(figure(s, ".increase", unitOf(name), count, m.rounds))
+			sheet.Total(figure(s, ".increase", unitOf(name), count, m.rounds).Between(count, most))
 			if m.ended.After(m.began) {
-				rate := figure(s, ".rate", reports.PerSecond, count/m.ended.Sub(m.began).Seconds(), m.rounds)
+				seconds := m.ended.Sub(m.began).Seconds()
+				rate := figure(s, ".rate", reports.PerSecond, count/seconds, m.rounds).Between(count/seconds, most/seconds)
 				rate.Adds = true
 				sheet.Current(rate)
 			}

@@ -82,7 +82,7 @@ func TestWhatIsMissingIsNeverAPass(t *testing.T) {
 		"misspelt label":    {config{Metrics: []string{"n_total"}, By: []string{"typo"}}, "n_total 1\n", "n_total 2\n", "by has typo", nil},
 		"summary":           {config{Metrics: []string{"s"}}, "# TYPE s summary\ns_count 1\n", "# TYPE s summary\ns{quantile=\"1\"} 2\n", "is a summary", nil},
 		"down at gather":    {total, "n_total 1\n", "", "503", shown{"n_total.increase": "0 or more"}},
-		"restart":           {total, "n_total{a=\"1\"} 9\nn_total{a=\"2\"} 1\n", "n_total{a=\"1\"} 2\nn_total{a=\"2\"} 3\n", "were lost", shown{"n_total.increase": "5"}},
+		"restart":           {total, "n_total{a=\"1\"} 9\nn_total{a=\"2\"} 1\n", "n_total{a=\"1\"} 2\nn_total{a=\"2\"} 3\n", "were lost", shown{"n_total.increase": "4 to 5"}},
 		"one series reset":  {total, started + "n_total{a=\"1\"} 9\nn_total{a=\"2\"} 1\n", started + "n_total{a=\"1\"} 2\nn_total{a=\"2\"} 3\n", "were lost", shown{"n_total.increase": "4"}},
 		"series dropped":    {total, "n_total{a=\"1\"} 9\nn_total{a=\"2\"} 1\n", "n_total{a=\"2\"} 3\n", "were lost", shown{"n_total.increase": "2"}},
 		"behind a balancer": {total, started + "n_total 1\n", "process_start_time_seconds 2000\nn_total 50\n", "is 2 servers", nil},

@@ -4,6 +4,7 @@ package endpoint
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -26,8 +27,15 @@ import (
 	"github.com/plimsoll/plimsoll/internal/errs"
 )
 
-// Get opens a path, which may have a query.
-type Get func(ctx context.Context, path string) (io.ReadCloser, error)
+// Get opens a path, which may have a query. accept is the request's Accept header, or empty.
+type Get func(ctx context.Context, path, accept string) (Body, error)
+
+// Body is an answer, which the caller closes.
+type Body struct {
+	io.ReadCloser
+	// ContentType is empty if the answer gave none.
+	ContentType string
+}
 
 // ErrNoAccess means that the cluster's provider gives no way to a component.
 var ErrNoAccess = errors.New("this cluster gives no access to it")
@@ -70,8 +78,8 @@ func (c *Client) Close() {
 // Component reaches the API server as any client does, and other components through the provider.
 func (c *Client) Component(component clusters.Component) Get {
 	if component == clusters.APIServer {
-		return func(ctx context.Context, path string) (io.ReadCloser, error) {
-			return Open(ctx, c.api, c.server+path, "")
+		return func(ctx context.Context, path, accept string) (Body, error) {
+			return Open(ctx, c.api, c.server+path, "", accept)
 		}
 	}
 	return Provided(c.cluster, component)
@@ -79,29 +87,29 @@ func (c *Client) Component(component clusters.Component) Get {
 
 // Provided reaches a component through the provider of a cluster, which may be nil.
 func Provided(cluster clusters.Cluster, component clusters.Component) Get {
-	return func(ctx context.Context, path string) (io.ReadCloser, error) {
+	return func(ctx context.Context, path, _ string) (Body, error) {
 		reader, ok := cluster.(clusters.ComponentReader)
 		if !ok {
-			return nil, ErrNoAccess
+			return Body{}, ErrNoAccess
 		}
 		body, err := reader.ReadComponent(ctx, component, path)
-		return io.NopCloser(bytes.NewReader(body)), err
+		return Body{ReadCloser: io.NopCloser(bytes.NewReader(body))}, err
 	}
 }
 
 // Loopback reaches a port of this machine, which may speak HTTPS or HTTP.
 func (c *Client) Loopback(port int, token string) Get {
 	var plain atomic.Bool
-	return func(ctx context.Context, path string) (io.ReadCloser, error) {
+	return func(ctx context.Context, path, accept string) (Body, error) {
 		address := fmt.Sprintf("://127.0.0.1:%d%s", port, path)
 		if !plain.Load() {
-			body, err := Open(ctx, c.loopback, "https"+address, token)
+			body, err := Open(ctx, c.loopback, "https"+address, token, accept)
 			if _, notTLS := errs.As[tls.RecordHeaderError](err); !notTLS && !errors.Is(err, http.ErrSchemeMismatch) {
 				return body, err
 			}
 			plain.Store(true)
 		}
-		return Open(ctx, c.loopback, "http"+address, token)
+		return Open(ctx, c.loopback, "http"+address, token, accept)
 	}
 }
 
@@ -118,21 +126,21 @@ func (c *Client) Pod(pod *corev1.Pod, https bool, port int) Get {
 }
 
 func (c *Client) proxied(node, object string) Get {
-	return func(ctx context.Context, path string) (io.ReadCloser, error) {
+	return func(ctx context.Context, path, accept string) (Body, error) {
 		if err := Reachable(ctx, c.Core, node); err != nil {
-			return nil, fmt.Errorf("node %s: %w", node, err)
+			return Body{}, fmt.Errorf("node %s: %w", node, err)
 		}
-		return Open(ctx, c.api, c.server+"/api/v1/"+object+"/proxy"+path, "")
+		return Open(ctx, c.api, c.server+"/api/v1/"+object+"/proxy"+path, "", accept)
 	}
 }
 
 // Open sends a GET, and follows no redirect. Any answer but 200 is an error. No error has the address, which may hold credentials.
-func Open(ctx context.Context, client *http.Client, address, token string) (io.ReadCloser, error) {
+func Open(ctx context.Context, client *http.Client, address, token, accept string) (Body, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
-		return nil, errors.New("the address is no URL")
+		return Body{}, errors.New("the address is no URL")
 	}
-	request.Header.Set("Accept", "text/plain;version=0.0.4, */*;q=0.1")
+	request.Header.Set("Accept", cmp.Or(accept, "*/*"))
 	if token != "" {
 		request.Header.Set("Authorization", "Bearer "+token)
 	}
@@ -140,15 +148,15 @@ func Open(ctx context.Context, client *http.Client, address, token string) (io.R
 	direct.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	response, err := direct.Do(request)
 	if failure, ok := errs.As[*url.Error](err); ok {
-		return nil, failure.Err
+		return Body{}, failure.Err
 	} else if err != nil {
-		return nil, err
+		return Body{}, err
 	}
 	if response.StatusCode != http.StatusOK {
 		defer response.Body.Close()
-		return nil, fmt.Errorf("%s gave %s: %q", request.URL.Path, response.Status, firstWords(response.Body))
+		return Body{}, fmt.Errorf("%s gave %s: %q", request.URL.Path, response.Status, firstWords(response.Body))
 	}
-	return response.Body, nil
+	return Body{response.Body, response.Header.Get("Content-Type")}, nil
 }
 
 // firstWords returns the start of a reply. It leaves no half word, as the redactor would not know half a secret.

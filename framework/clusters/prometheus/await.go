@@ -117,7 +117,7 @@ func (s *Server) freshTargets(
 }
 
 func (s *Server) ask(ctx context.Context, client *http.Client, path string, data any) error {
-	body, err := endpoint.Open(ctx, client, s.url+"/api/v1/"+path, "")
+	body, err := endpoint.Open(ctx, client, s.url+"/api/v1/"+path, "", "")
 	if err != nil {
 		return err
 	}
@@ -147,9 +147,7 @@ func (s *Server) explain(ctx context.Context, down []status) (all []framework.Un
 	for _, d := range down {
 		why := d.LastError
 		if t, current := s.relay.lookUp(d.DiscoveredLabels[idLabel]); current {
-			if body, err := t.get(brief, t.path); err == nil {
-				body.Close()
-			} else if brief.Err() == nil {
+			if err := t.check(brief); err != nil && brief.Err() == nil {
 				why = err.Error()
 			}
 		}

@@ -9,9 +9,11 @@ import (
 	"maps"
 	"sync"
 	"time"
-)
 
-const maxLineBytes = 16 << 20
+	"github.com/prometheus/common/model"
+
+	"github.com/plimsoll/plimsoll/internal/exposition"
+)
 
 // counters gives each of a target's counters a zero before its first sample. Programs show a counter only once it has
 // counted, and Prometheus takes the first sample as the base: a burst of errors between two scrapes would be no increase.
@@ -27,33 +29,31 @@ func newCounters() *counters {
 	return &counters{seed: maphash.MakeSeed(), seen: map[uint64]bool{}}
 }
 
-// copy passes on a page that was asked for at a time.
-func (c *counters) copy(to io.Writer, page io.Reader, asked time.Time) error {
+// copy passes on a page that was asked for at a time. A page in protobuf goes through as it is.
+func (c *counters) copy(to io.Writer, page io.Reader, format exposition.Format, asked time.Time) error {
+	if format == exposition.Protobuf {
+		_, err := io.Copy(to, page)
+		return err
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	lines, out, fresh := bufio.NewScanner(page), bufio.NewWriter(to), map[uint64]bool{}
-	lines.Buffer(nil, maxLineBytes)
+	out, fresh := bufio.NewWriter(to), map[uint64]bool{}
 	knownZero := !c.absent.IsZero() && c.absent.Before(asked)
-	var family, kind []byte
-	for lines.Scan() {
-		line := lines.Bytes()
-		if declared, ok := bytes.CutPrefix(line, []byte("# TYPE ")); ok {
-			family, kind, _ = bytes.Cut(bytes.Clone(declared), []byte(" "))
-		} else if series := counterOf(line, family, kind); series != nil {
-			hash := maphash.Bytes(c.seed, series)
-			if !c.seen[hash] {
-				fresh[hash] = true
-				if knownZero {
-					fmt.Fprintf(out, "%s 0 %d\n", respelt(series), c.absent.UnixMilli())
-				}
+	err := exposition.ReadLines(page, format, func(line *exposition.Line) error {
+		hash := maphash.Bytes(c.seed, line.Series)
+		if !c.seen[hash] && isCounter(line) {
+			fresh[hash] = true
+			if knownZero {
+				fmt.Fprintf(out, "%s 0 %s\n", respelt(line.Series), timestamp(c.absent, format))
 			}
 		}
-		_, _ = out.Write(line) // Flush has the error
-		_ = out.WriteByte('\n')
-	}
-	if err := lines.Err(); err != nil {
+		_, err := out.Write(line.Text)
 		return err
-	} else if err := out.Flush(); err != nil {
+	})
+	if err != nil {
+		return err
+	}
+	if err := out.Flush(); err != nil {
 		return err
 	}
 	maps.Copy(c.seen, fresh)
@@ -61,24 +61,34 @@ func (c *counters) copy(to io.Writer, page io.Reader, asked time.Time) error {
 	return nil
 }
 
-// counterOf returns a line's name and labels, if it is a sample of the family that only grows and has no time of its own.
-func counterOf(line, family, kind []byte) []byte {
-	name, end := bytes.IndexAny(line, "{ "), bytes.LastIndexByte(line, '}')+1
-	end = max(name, end)
-	if name < 0 || !bytes.HasPrefix(line, family) || bytes.ContainsAny(bytes.TrimSpace(line[end:]), " \t") {
-		return nil
+// isCounter reports whether a line is a sample that only grows, and has no time of its own.
+func isCounter(line *exposition.Line) bool {
+	if line.Series == nil || line.Millis != nil {
+		return false
 	}
-	switch string(kind) + string(line[min(len(family), name):name]) {
-	case "counter", "counter_total", "histogram_bucket", "histogram_sum", "histogram_count", "summary_sum", "summary_count":
-		return line[:end]
-	}
-	return nil
+	family, kind := line.Family()
+	isPart := len(family) < len(line.Name)
+	return kind == model.MetricTypeCounter || isPart && (kind == model.MetricTypeHistogram || kind == model.MetricTypeSummary)
 }
 
 // respelt names the same series in other letters, as some versions drop a line whose text they have had on the same page.
+// To Prometheus, a label with no value is no label.
 func respelt(series []byte) string {
-	if open, labelled := bytes.CutSuffix(series, []byte("}")); labelled {
-		return string(open) + " }"
+	const noLabel = `plimsoll_zero=""`
+	open, labelled := bytes.CutSuffix(series, []byte("}"))
+	if !labelled {
+		return string(series) + "{" + noLabel + "}"
 	}
-	return string(series) + "{}"
+	open = bytes.TrimRight(open, ", \t")
+	if bytes.HasSuffix(open, []byte("{")) {
+		return string(open) + noLabel + "}"
+	}
+	return string(open) + "," + noLabel + "}"
+}
+
+func timestamp(at time.Time, format exposition.Format) string {
+	if format == exposition.OpenMetrics {
+		return fmt.Sprintf("%.3f", float64(at.UnixMilli())/1000)
+	}
+	return fmt.Sprint(at.UnixMilli())
 }

@@ -14,7 +14,11 @@ import (
 	"time"
 
 	"github.com/plimsoll/plimsoll/framework/clusters/endpoint"
+	"github.com/plimsoll/plimsoll/internal/exposition"
 )
+
+// accept prefers the formats in which a new counter can be given its zero.
+const accept = "text/plain;version=0.0.4,application/openmetrics-text;version=1.0.0;q=0.5,*/*;q=0.1"
 
 // job is one scrape config, with the way to find its targets.
 type job struct {
@@ -33,6 +37,16 @@ type target struct {
 	born time.Time
 	// counters are the relay's to set.
 	counters *counters
+}
+
+// check reads the target's page, and says what is wrong with it.
+func (t target) check(ctx context.Context) error {
+	body, err := t.get(ctx, t.path, accept)
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	return exposition.Request{}.Read(body, exposition.FormatOf(body.ContentType), nil)
 }
 
 // relay tells Prometheus of the targets, and is its proxy for every scrape.
@@ -151,14 +165,18 @@ func (r *relay) serveScrape(w http.ResponseWriter, request *http.Request) {
 		return
 	}
 	asked := time.Now()
-	body, err := t.get(request.Context(), t.path)
+	body, err := t.get(request.Context(), t.path, accept)
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadGateway)
 		return
 	}
 	defer body.Close()
-	w.Header().Set("Content-Type", "text/plain; version=0.0.4")
-	if err := t.counters.copy(w, body, asked); err != nil {
+	format := exposition.FormatOf(body.ContentType)
+	if format == exposition.Text {
+		body.ContentType = "text/plain; version=0.0.4" // Prometheus 3 refuses a page that names no format
+	}
+	w.Header().Set("Content-Type", body.ContentType)
+	if err := t.counters.copy(w, body, format, asked); err != nil {
 		panic(http.ErrAbortHandler) // half a page must not pass for a whole one
 	}
 }

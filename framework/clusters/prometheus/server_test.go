@@ -50,6 +50,7 @@ func (p *played) Config() *rest.Config {
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
 		return roundTripper(func(r *http.Request) (*http.Response, error) {
 			status, page := http.StatusOK, "kubelet_running_pods 1\n"
+			header := http.Header{}
 			switch path := r.URL.Path; {
 			case path == "/metrics":
 				page = `apiserver_request_sli_duration_seconds_bucket{le="+Inf"} 1` + "\n" // the real page is slow to take on a busy machine
@@ -60,11 +61,15 @@ func (p *played) Config() *rest.Config {
 					status, page = http.StatusUnauthorized, "who?"
 				}
 			case strings.HasSuffix(path, "/pods/real:8080/proxy/more"):
-				page = "more 1\n"
+				header.Set("Content-Type", "application/openmetrics-text; version=1.0.0")
+				page = "# TYPE more counter\n# EOF\n"
+				if strings.HasPrefix(p.page.Load().(string), "depth 7") {
+					page = "# TYPE more counter\nmore_total 3 # {trace=\"a\"} 1\n# EOF\n"
+				}
 			case !strings.Contains(path, "/nodes/machine/"):
 				p.stray.Store(path)
 			}
-			return &http.Response{StatusCode: status, Status: http.StatusText(status), Body: io.NopCloser(strings.NewReader(page))}, nil
+			return &http.Response{StatusCode: status, Status: http.StatusText(status), Header: header, Body: io.NopCloser(strings.NewReader(page))}, nil
 		})
 	})
 	return config
@@ -132,6 +137,7 @@ func TestMonitorsKubeletsAndRules(t *testing.T) {
 			`depth{job="` + ns + `/web",namespace="` + ns + `",pod="real",container="c",endpoint="metrics",node="machine",app="web"} == 7`,
 			`depth{job="front",service="front",endpoint="http"} == 7`, `depth:sum == 14`,
 			`errors_total{job="front"} - min_over_time(errors_total[5m]) == 5`, `increase(panics_total{job="front"}[5m]) >= 2`,
+			`more_total - min_over_time(more_total[5m]) == 3`,
 			`count(kubelet_running_pods{job="kubelet",node="machine"}) == 2`, `apiserver:request_latency:rate5m{job="master",endpoint="apiserver"} == 0`,
 		} {
 			response, err := http.PostForm(server.URL()+"/api/v1/query", url.Values{"query": {query}})

@@ -110,6 +110,22 @@ func (s *Source) SetPeriod(period time.Duration) {
 	}
 }
 
+// NoteMissed gives a poll a gap from then until now. A watch ignores it.
+func (s *Source) NoteMissed(from time.Time) {
+	if s.poll != nil {
+		s.poll.addGap(from)
+	}
+}
+
+func (p *poll) addGap(from time.Time) {
+	now := p.source.set.Now()
+	if len(p.missed) == maxGaps {
+		p.missed[maxGaps-1].to = now
+		return
+	}
+	p.missed = append(p.missed, gap{from, now})
+}
+
 func (p *poll) readNow() {
 	isReading := p.begun > p.ended
 	p.readAgain = isReading
@@ -127,13 +143,12 @@ func (p *poll) trackGaps(err error, began time.Time) {
 		p.lastGood = began
 	}
 	wasFailing := p.lastErr != nil
-	now := p.source.set.Now()
 	switch {
 	case p.cumulative || err == nil && !wasFailing:
-	case wasFailing || len(p.missed) == maxGaps:
-		p.missed[len(p.missed)-1].to = now
+	case wasFailing:
+		p.missed[len(p.missed)-1].to = p.source.set.Now()
 	default:
-		p.missed = append(p.missed, gap{p.lastGood, now})
+		p.addGap(p.lastGood)
 	}
 	p.lastErr = err
 	if err == nil {

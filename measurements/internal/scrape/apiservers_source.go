@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math"
 	"net"
+	"net/http"
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
@@ -23,9 +24,9 @@ type client = *coordinationv1.CoordinationV1Client
 
 // apiServers keeps a connection to each API server, as a TCP balancer sends all requests of a connection to one.
 type apiServers struct {
-	env      *framework.Env
-	families []Family
-	clients  []client
+	env     *framework.Env
+	request Request
+	clients []client
 	// live is how many servers there were in the last round, and most is how many ever answered in one round.
 	live, most int
 }
@@ -92,12 +93,13 @@ func (s *serverSearch) try(ctx context.Context, c client) error {
 }
 
 func (s *serverSearch) scrape(ctx context.Context, c client) (isNew bool, err error) {
-	text, err := c.RESTClient().Get().AbsPath("/metrics").SetHeader("Accept", "text/plain").MaxRetries(0).Stream(ctx)
+	address := c.RESTClient().Get().AbsPath("/metrics").URL().String()
+	body, err := endpoint.Open(ctx, httpClientOf(c), address, "", s.request.accept())
 	if err != nil {
 		return false, err
 	}
-	defer text.Close()
-	return s.round.add(s.env, string(clusters.APIServer), text, s.families)
+	defer body.Close()
+	return s.round.add(s.env, string(clusters.APIServer), body, s.request)
 }
 
 func (s *serverSearch) countServers(ctx context.Context, c client) {
@@ -113,8 +115,10 @@ func (s *serverSearch) countServers(ctx context.Context, c client) {
 	}
 }
 
+func httpClientOf(c client) *http.Client { return c.RESTClient().(*rest.RESTClient).Client }
+
 func closeAll(clients []client) {
 	for _, c := range clients {
-		utilnet.CloseIdleConnectionsFor(c.RESTClient().(*rest.RESTClient).Client.Transport)
+		utilnet.CloseIdleConnectionsFor(httpClientOf(c).Transport)
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"time"
 
@@ -12,6 +11,8 @@ import (
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/clusters/endpoint"
 	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/internal/errs"
+	"github.com/plimsoll/plimsoll/internal/exposition"
 )
 
 const timeout = 30 * time.Second
@@ -21,6 +22,10 @@ type Round struct {
 	Pages []Page
 	// LastPages were read before this round, from targets that a fault was about to strike.
 	LastPages []Page
+	// Interim has such readings that cover all instances, as the sum of a gauge needs. They are not in LastPages.
+	Interim [][]Page `json:",omitempty"`
+	// Senseless says where a page made no sense.
+	Senseless string `json:",omitempty"`
 	// Ended are the targets that have ended since the last round.
 	Ended []string
 	// Unseen adds up the time so far in which a target may have counted after its last answer,
@@ -37,13 +42,17 @@ type Round struct {
 // A component that cannot be read in the first round is left out from then on. That round
 // fails only if no component could be read, and the cluster should have given access to one.
 func Components(env *framework.Env, period time.Duration, families []Family, components ...clusters.Component) fold.Probe[Round] {
-	r := &componentReader{env: env, families: families, components: components, servers: apiServers{env: env, families: families}}
+	return readComponents(env, period, Request{Families: families}, components)
+}
+
+func readComponents(env *framework.Env, period time.Duration, request Request, components []clusters.Component) fold.Probe[Round] {
+	r := &componentReader{env: env, request: request, components: components, servers: apiServers{env: env, request: request}}
 	return fold.Probe[Round]{Read: r.read, Period: period, Cumulative: true, Close: func() { closeAll(r.servers.clients) }}
 }
 
 type componentReader struct {
 	env        *framework.Env
-	families   []Family
+	request    Request
 	components []clusters.Component
 	servers    apiServers
 	rounds     int
@@ -80,18 +89,26 @@ func (r *componentReader) readOne(ctx context.Context, component clusters.Compon
 	if component == clusters.APIServer {
 		return r.servers.read(ctx, round)
 	}
-	text, err := endpoint.Provided(r.env.Options().Cluster, component)(ctx, "/metrics")
+	body, err := endpoint.Provided(r.env.Options().Cluster, component)(ctx, "/metrics", r.request.accept())
 	if err != nil {
 		return err
 	}
-	_, err = round.add(r.env, string(component), text, r.families)
+	_, err = round.add(r.env, string(component), body, r.request)
 	return err
 }
 
+// noteSenseless keeps the first error that is about what a page says.
+func (r *Round) noteSenseless(err error) {
+	if fault, ok := errs.As[*exposition.Error](err); ok && r.Senseless == "" {
+		r.Senseless = fault.Error()
+	}
+}
+
 // add parses a target's answer, and keeps it if it is from a process that has not answered in this round.
-func (r *Round) add(env *framework.Env, target string, text io.Reader, families []Family) (isNew bool, err error) {
-	page, err := parse(text, families)
+func (r *Round) add(env *framework.Env, target string, body endpoint.Body, request Request) (isNew bool, err error) {
+	page, err := request.parse(body)
 	if err != nil {
+		r.noteSenseless(err)
 		return false, err
 	}
 	page.Target = target

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/framework/processes"
 )
@@ -40,27 +41,28 @@ type instanceState struct {
 
 // follower reads each instance of a target, and a process once more just before a fault strikes it.
 type follower struct {
-	env      *framework.Env
-	target   Target
-	path     string
-	families []Family
+	env     *framework.Env
+	target  Target
+	path    string
+	request Request
 
 	mu        sync.Mutex
 	finder    *Finder
 	states    map[string]*instanceState
 	lastRound time.Time
 	lastPages []Page
+	interim   [][]Page
 	lost      time.Duration
 	unwatch   func()
 }
 
 // Follow reads a path of any target.
-func Follow(env *framework.Env, period time.Duration, families []Family, target Target, path string) fold.Probe[Round] {
+func Follow(env *framework.Env, period time.Duration, request Request, target Target, path string) fold.Probe[Round] {
 	if target.Component != "" {
-		return Components(env, period, families, target.Component)
+		return readComponents(env, period, request, []clusters.Component{target.Component})
 	}
 	f := &follower{
-		env: env, target: target, path: path, families: families,
+		env: env, target: target, path: path, request: request,
 		finder: NewFinder(env, target), states: map[string]*instanceState{},
 	}
 	f.unwatch = env.Options().Processes.Watch(target.Process, f.onRun)
@@ -82,14 +84,48 @@ func (f *follower) onRun(run processes.Run) {
 	ctx, cancel := context.WithTimeout(context.Background(), finalScrapeTimeout)
 	defer cancel()
 	all, _ := f.finder.Instances(ctx) // the next round says what is wrong
-	if run.ID < len(all) {
-		t := f.stateOf(all[run.ID])
-		page, err := f.scrape(ctx, all[run.ID], t)
-		t.final = err == nil
-		if t.final {
-			f.lastPages = append(f.lastPages, page)
-		}
+	if run.ID >= len(all) {
+		return
 	}
+	t := f.stateOf(all[run.ID])
+	page, err := f.scrape(ctx, all[run.ID], t)
+	t.final = err == nil
+	if err != nil {
+		return
+	}
+	pages, complete := []Page{page}, false
+	if page.hasGauge() {
+		pages, complete = f.withOthers(ctx, page, all)
+	}
+	if complete {
+		f.interim = append(f.interim, pages)
+	} else {
+		f.lastPages = append(f.lastPages, pages...)
+	}
+}
+
+// withOthers adds a page of each instance that no fault has struck yet, and reports whether all that serve have answered.
+func (f *follower) withOthers(ctx context.Context, page Page, all []Instance) (_ []Page, complete bool) {
+	pages, failures := make([]Page, len(all)), make([]error, len(all))
+	var group errgroup.Group
+	group.SetLimit(parallelScrapes)
+	for i, instance := range all {
+		t := f.stateOf(instance)
+		isStruck := instance.State == Ended || instance.State == stateHeld && t.final
+		if isStruck || instance.ID == page.Target {
+			continue
+		}
+		group.Go(func() error {
+			pages[i], failures[i] = f.scrape(ctx, instance, t)
+			return nil
+		})
+	}
+	_ = group.Wait() // the errors are in failures
+	complete = true
+	for i, instance := range all {
+		complete = complete && (failures[i] == nil || instance.State != Serving)
+	}
+	return append(slices.DeleteFunc(pages, func(p Page) bool { return p.Target == "" }), page), complete
 }
 
 func (f *follower) stateOf(instance Instance) *instanceState {
@@ -105,12 +141,12 @@ func (f *follower) stateOf(instance Instance) *instanceState {
 }
 
 func (f *follower) scrape(ctx context.Context, instance Instance, t *instanceState) (Page, error) {
-	text, err := instance.Get(ctx, f.path)
+	body, err := instance.Get(ctx, f.path, f.request.accept())
 	if err != nil {
 		return Page{}, err
 	}
-	defer text.Close()
-	page, err := parse(text, f.families)
+	defer body.Close()
+	page, err := f.request.parse(body)
 	if err != nil {
 		return Page{}, err
 	}
@@ -139,6 +175,7 @@ func (f *follower) read(ctx context.Context) (round Round, err error) {
 		case failures[i] == nil:
 			round.Pages = append(round.Pages, pages[i])
 		case instance.State == Serving && f.stillReady(i):
+			round.noteSenseless(failures[i])
 			err = cmp.Or(err, fmt.Errorf("the metrics of %s could not be read: %w", instance.Name, failures[i]))
 		case t.answered:
 			round.Unseen += f.env.Now().Sub(t.read)
@@ -149,7 +186,13 @@ func (f *follower) read(ctx context.Context) (round Round, err error) {
 	round.Ended = f.noteEnded(all, began)
 	round.Unseen += f.lost
 	round.LastPages = f.lastPages
-	f.lastPages = nil
+	round.Interim = f.interim
+	f.lastPages, f.interim = nil, nil
+	// With no sense in its first page, a measurement has no baseline. That is a doubt, and no reason to stop the run.
+	if f.lastRound.IsZero() && round.Senseless != "" {
+		round.Unread = []string{err.Error()}
+		err = nil
+	}
 	f.lastRound = began
 	return round, err
 }

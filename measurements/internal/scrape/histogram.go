@@ -1,7 +1,6 @@
 package scrape
 
 import (
-	"cmp"
 	"math"
 	"slices"
 
@@ -12,27 +11,81 @@ import (
 const unbounded = math.MaxFloat64
 
 // Bucket counts the observations up to and including Edge.
-type Bucket struct{ Edge, Count float64 }
-
-// Histogram is cumulative buckets, sorted by edge.
-type Histogram []Bucket
-
-func (h Histogram) add(b Bucket) Histogram {
-	at, found := slices.BinarySearchFunc(h, b.Edge, func(have Bucket, edge float64) int { return cmp.Compare(have.Edge, edge) })
-	if !found {
-		return slices.Insert(h, at, b)
-	}
-	h[at].Count += b.Count
-	return h
+type Bucket struct {
+	Edge, Count float64
+	// Slack is how many more there may be. It arises where histograms with different edges meet.
+	Slack float64 `json:",omitempty"`
 }
 
-// Plus returns the sum with another histogram of the same edges, times sign.
-func (h Histogram) Plus(other Histogram, sign float64) Histogram {
-	h = slices.Clone(h)
-	for _, b := range other {
-		h = h.add(Bucket{b.Edge, sign * b.Count})
+// most is how many observations there may be.
+func (b Bucket) most() float64 { return b.Count + b.Slack }
+
+// Histogram is cumulative buckets, sorted by edge. A counter is a histogram with one bucket. It is never changed once made.
+type Histogram []Bucket
+
+// exceeds compares counts, which may be fractions that were rounded differently.
+func exceeds(a, b float64) bool { return a-b > min(1e-12*a, 0.5) }
+
+// at returns what is known of the observations up to an edge. next is the index of the first bucket that reaches that edge.
+func (h Histogram) at(edge float64, next int) Bucket {
+	if next < len(h) && h[next].Edge == edge {
+		return h[next]
 	}
-	return h
+	b := Bucket{Edge: edge}
+	if next > 0 {
+		b.Count = h[next-1].Count
+	}
+	if next < len(h) {
+		b.Slack = h[next].most() - b.Count
+	}
+	return b
+}
+
+// merge returns a bucket for each edge that either histogram has.
+func (h Histogram) merge(other Histogram, combine func(a, b Bucket) Bucket) Histogram {
+	merged := make(Histogram, 0, max(len(h), len(other)))
+	for i, j := 0, 0; i < len(h) || j < len(other); {
+		edge := min(h.edge(i), other.edge(j))
+		merged = append(merged, combine(h.at(edge, i), other.at(edge, j)))
+		if h.edge(i) == edge {
+			i++
+		}
+		if other.edge(j) == edge {
+			j++
+		}
+	}
+	return merged
+}
+
+// edge is infinite past the last bucket.
+func (h Histogram) edge(i int) float64 {
+	if i == len(h) {
+		return math.Inf(1)
+	}
+	return h[i].Edge
+}
+
+// Plus returns the sum with another histogram.
+func (h Histogram) Plus(other Histogram) Histogram {
+	return h.merge(other, func(a, b Bucket) Bucket { return Bucket{a.Edge, a.Count + b.Count, a.Slack + b.Slack} })
+}
+
+// since returns what was observed after an earlier state of the same histogram.
+// If no observations lead from that state to this one, the histogram was reset, and all of it is new.
+func (h Histogram) since(earlier Histogram) (_ Histogram, wasReset bool) {
+	grown := h.merge(earlier, func(a, b Bucket) Bucket { return Bucket{a.Edge, a.Count - b.most(), a.Slack + b.Slack} })
+	least := 0.0
+	for i, b := range grown {
+		if exceeds(h.Count()+least, h.Count()+b.most()) { // rounding is in proportion to the whole count
+			return h, true
+		}
+		least = max(least, b.Count)
+		grown[i] = Bucket{b.Edge, least, max(b.most()-least, 0)}
+	}
+	for i := len(grown) - 2; i >= 0; i-- {
+		grown[i].Slack = min(grown[i].Slack, grown[i+1].most()-grown[i].Count)
+	}
+	return grown, false
 }
 
 // Count is the number of observations.
@@ -54,26 +107,36 @@ func (h Histogram) Above(limit float64) float64 {
 	return h.Count() - within
 }
 
-// Quantile interpolates as Prometheus does, and gives the bucket's edges, between which the true value lies.
+// Quantile interpolates as Prometheus does for classic buckets, and gives the edges between which the true value lies.
+// Like Prometheus, it takes a first bucket with an edge above zero to begin at zero.
 func (h Histogram) Quantile(fraction float64) (value, low, high float64) {
 	rank := fraction * h.Count()
-	var below Bucket
-	for _, b := range h {
-		if b.Count < rank || b.Count == below.Count {
-			below = b
-			continue
-		}
-		low = below.Edge
-		if low > 0 {
-			low = math.Nextafter(low, math.Inf(1)) // a bucket does not hold its lower edge
-		}
-		if b.Edge == unbounded {
-			return low, low, math.Inf(1)
-		}
-		interpolated := below.Edge + (b.Edge-below.Edge)*(rank-below.Count)/(b.Count-below.Count)
-		return max(low, min(b.Edge, interpolated)), low, b.Edge
+	if rank <= 0 {
+		return 0, 0, math.Inf(1)
 	}
-	return 0, 0, math.Inf(1)
+	above := h[slices.IndexFunc(h, func(b Bucket) bool { return b.Count >= rank })]
+	first := slices.IndexFunc(h, func(b Bucket) bool { return b.most() >= rank })
+	var below Bucket
+	switch {
+	case first > 0:
+		below = h[first-1]
+	case h[0].Edge <= 0:
+		below.Edge = -unbounded
+	}
+	low, high = below.Edge, above.Edge
+	if low != 0 {
+		low = math.Nextafter(low, math.Inf(1)) + 0 // a bucket does not hold its lower edge; the sum turns -0 into 0
+	}
+	low = reports.Finite(low)
+	switch {
+	case high >= reports.Infinite:
+		return low, low, math.Inf(1)
+	case low == -reports.Infinite:
+		high = max(high, low)
+		return high, low, high
+	}
+	interpolated := below.Edge + (high-below.Edge)*(rank-below.Count)/(above.Count-below.Count)
+	return max(low, min(high, interpolated)), low, high
 }
 
 // Metrics returns NAME.p50, .p90, .p99 and .max, each with its bucket as its range. An empty histogram gives none.

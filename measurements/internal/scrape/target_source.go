@@ -3,7 +3,6 @@ package scrape
 import (
 	"context"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"slices"
@@ -100,12 +99,12 @@ func (f *Finder) url() ([]Instance, error) {
 		}
 		f.direct = client
 	}
-	get := func(ctx context.Context, path string) (io.ReadCloser, error) {
+	get := func(ctx context.Context, path, accept string) (endpoint.Body, error) {
 		address := t.URL
 		if path != "" {
 			address = strings.TrimSuffix(address, "/") + path
 		}
-		return endpoint.Open(ctx, f.direct, address, "")
+		return endpoint.Open(ctx, f.direct, address, "", accept)
 	}
 	return []Instance{{ID: "url", Name: "url", Get: get}}, nil
 }

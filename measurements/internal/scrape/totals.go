@@ -20,15 +20,29 @@ type Totals struct {
 	// GivesCPU tells an idle process from one that does not say.
 	GivesCPU bool
 	// Unseen is the time between each ended process's last scrape and its successor's start,
-	// and between two scrapes of which the second lacks counts that the first had.
+	// between two scrapes of which the second lacks a series or counts that the first had,
+	// and for which a gauge that came back was away.
 	Unseen            time.Duration
 	Restarts, Scrapes int
 	// Processes is how many answered, not counting successors.
 	Processes int
 
 	increases map[string]Series
-	// last has the latest page of each life of each replica. Behind a load balancer, one target is several.
-	last []Page
+	// last has each life of each replica. Behind a load balancer, one target is several.
+	last []*life
+}
+
+// life is the latest page of one process.
+type life struct {
+	Page
+	// dropped has the series that an earlier page had and this one lacks.
+	dropped map[string]droppedSeries
+}
+
+type droppedSeries struct {
+	Series
+	// at is the time of the first page without the series.
+	at time.Time
 }
 
 // Reset makes the latest pages the baseline.
@@ -54,8 +68,9 @@ func (t *Totals) add(page Page, answered time.Time) {
 	t.GivesCPU = t.GivesCPU || page.CPUSeconds > 0
 	t.Memory.Set(page.At, page.MemoryBytes)
 
-	before := t.baselineOf(page, answered)
-	t.addIncreases(before, page)
+	process := t.lifeOf(page, answered)
+	before := process.Page
+	t.advance(process, page)
 	used := page.CPUSeconds - before.CPUSeconds
 	window := page.At.Sub(before.At)
 	t.CPUSeconds += used
@@ -65,27 +80,24 @@ func (t *Totals) add(page Page, answered time.Time) {
 	}
 }
 
-// baselineOf stores a page as its process's latest, and returns the page that its counts are to be compared with.
-func (t *Totals) baselineOf(page Page, answered time.Time) Page {
-	var previous Page
-	at := slices.IndexFunc(t.last, page.sameProcess)
+// lifeOf returns the process that a page is from, in the state that the page's counts are to be compared with.
+func (t *Totals) lifeOf(page Page, answered time.Time) *life {
+	at := slices.IndexFunc(t.last, func(l *life) bool { return page.sameProcess(l.Page) })
 	known := at >= 0
+	if known && !page.Fresh && page.CPUSeconds >= t.last[at].CPUSeconds {
+		return t.last[at]
+	}
+	process := &life{dropped: map[string]droppedSeries{}}
 	if known {
-		previous = t.last[at]
-		t.last[at] = page
+		t.last[at] = process
 	} else {
-		t.last = append(t.last, page)
+		t.last = append(t.last, process)
 	}
 	started := time.UnixMilli(int64(page.Started * 1000))
 	startedSinceLastAnswer := !answered.IsZero() && started.After(answered.Add(-time.Second))
 	switch {
 	case page.Fresh:
-		return Page{At: page.At}
-	case known && !restarted(previous, page):
-		if shrank(previous, page, true) {
-			t.Unseen += page.At.Sub(previous.At)
-		}
-		return previous
+		process.At = page.At
 	case known || startedSinceLastAnswer:
 		// The process has restarted, so all that it has counted is new.
 		if !started.After(answered) || started.After(page.At) {
@@ -93,48 +105,72 @@ func (t *Totals) baselineOf(page Page, answered time.Time) Page {
 		}
 		t.Restarts++
 		t.Unseen += started.Sub(answered)
-		return Page{At: started}
+		process.At = started
 	default:
 		t.Processes++
-		return page
+		process.Page = page
 	}
+	return process
 }
 
-func (t *Totals) addIncreases(before, page Page) {
+// advance adds what a process has counted up to its next page.
+func (t *Totals) advance(process *life, page Page) {
 	if t.increases == nil {
 		t.increases = map[string]Series{}
 	}
+	grown := map[string]Series{}
+	anyReset := false
 	for key, s := range page.Series {
+		earlier, present := process.Series[key]
+		away, cameBack := process.dropped[key]
+		if !present {
+			earlier = away.Series
+			delete(process.dropped, key)
+		}
 		if s.Kind == KindGauge {
+			if cameBack {
+				t.Unseen += page.At.Sub(away.at)
+			}
 			continue
 		}
-		earlier := before.Series[key].Buckets
-		if s.Buckets.Count() < earlier.Count() {
-			earlier = nil // the series began again
-		}
-		s.Buckets = t.increases[key].Buckets.Plus(s.Buckets.Plus(earlier, -1), 1)
-		t.increases[key] = s
+		increase, wasReset := s.Buckets.since(earlier.Buckets)
+		anyReset = anyReset || wasReset
+		s.Unsure = s.Buckets.Count() - increase.Count()
+		s.Buckets = increase
+		grown[key] = s
 	}
+	// A process may reset one series. But if it gives no start time, it may as well have restarted, and reset them all.
+	mayHaveRestarted := anyReset && page.Started == 0
+	if mayHaveRestarted {
+		t.Restarts++
+	}
+	for key, s := range grown {
+		if !mayHaveRestarted {
+			s.Unsure = 0
+		}
+		t.increases[key] = s.Plus(t.increases[key])
+	}
+	anyDropped := process.noteDropped(page)
+	if anyReset || anyDropped {
+		t.Unseen += page.At.Sub(process.At)
+	}
+	process.Page = page
 }
 
-// restarted reports whether two pages with the same start time are of different processes after all.
-// A count that fell shows that only if the pages give no start time, because a process may also reset one series.
-func restarted(before, after Page) bool {
-	return after.CPUSeconds < before.CPUSeconds || after.Started == 0 && shrank(before, after, false)
-}
-
-func shrank(before, after Page, orVanished bool) bool {
-	for key, s := range before.Series {
-		if now, present := after.Series[key]; now.Buckets.Count() < s.Buckets.Count() && (present || orVanished) {
-			return true
+// noteDropped keeps the series that the next page lacks, and reports whether there are any.
+func (l *life) noteDropped(next Page) bool {
+	before := len(l.dropped)
+	for key, s := range l.Series {
+		if _, present := next.Series[key]; !present {
+			l.dropped[key] = droppedSeries{s, next.At}
 		}
 	}
-	return false
+	return len(l.dropped) > before
 }
 
 // Forget drops what is kept of targets that have ended.
 func (t *Totals) Forget(targets []string) {
-	t.last = slices.DeleteFunc(t.last, func(p Page) bool { return slices.Contains(targets, p.Target) })
+	t.last = slices.DeleteFunc(t.last, func(p *life) bool { return slices.Contains(targets, p.Target) })
 }
 
 // Len is the number of series.

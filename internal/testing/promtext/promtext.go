@@ -1,4 +1,4 @@
-// Package promtext reads Prometheus' text format.
+// Package promtext reads Prometheus' text format, for tests of the pages that Plimsoll and its example serve.
 package promtext
 
 import (
