@@ -4,8 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"gonum.org/v1/gonum/stat"
-	"gonum.org/v1/gonum/stat/distuv"
+	"gonum.org/v1/gonum/mathext"
 )
 
 // alpha is the two-sided level that all of a comparison's tests share. Only the
@@ -60,13 +59,25 @@ func welchOn(base, next []float64, tests int, scale, unscale func(float64) float
 	if math.IsNaN(freedom) { // the values are too large to square
 		return estimate{base: median(base), next: median(next)}
 	}
-	t := distuv.StudentsT{Sigma: math.Sqrt(spread), Nu: freedom}
-	e.p = min(2*t.Survival(math.Abs(b.mean-a.mean))*float64(tests), 1)
+	standardError := math.Sqrt(spread)
+	e.p = min(twoTailedP((b.mean-a.mean)/standardError, freedom)*float64(tests), 1)
 	e.interval = func() (low, high float64) {
-		margin := t.Quantile(1 - alpha/2/float64(tests))
+		margin := criticalT(alpha/float64(tests), freedom) * standardError
 		return unscale(b.mean-margin) - a.center, unscale(b.mean+margin) - a.center
 	}
 	return e
+}
+
+// twoTailedP is the chance that Student's t is further from zero than t.
+// gonum's package of distributions has this too, but would bring all of gonum's linear algebra into the build.
+func twoTailedP(t, freedom float64) float64 {
+	return mathext.RegIncBeta(freedom/2, 0.5, freedom/(freedom+t*t))
+}
+
+// criticalT is the inverse of twoTailedP.
+func criticalT(p, freedom float64) float64 {
+	x := mathext.InvRegIncBeta(freedom/2, 0.5, p)
+	return math.Sqrt(freedom * (1 - x) / x)
 }
 
 // moments are a sample's mean and the variance of that mean on some scale, and the mean brought back from it.
@@ -76,12 +87,17 @@ func momentsOf(values []float64, scale, unscale func(float64) float64) moments {
 	if slices.Min(values) == slices.Max(values) {
 		return moments{mean: scale(values[0]), center: values[0]} // free of rounding
 	}
-	scaled := make([]float64, len(values))
-	for i, v := range values {
-		scaled[i] = scale(v)
+	n := float64(len(values))
+	var sum, squares float64
+	for _, v := range values {
+		sum += scale(v)
 	}
-	mean, variance := stat.MeanVariance(scaled, nil)
-	return moments{mean, variance / float64(len(values)), unscale(mean)}
+	mean := sum / n
+	for _, v := range values {
+		deviation := scale(v) - mean
+		squares += deviation * deviation
+	}
+	return moments{mean, squares / (n - 1) / n, unscale(mean)}
 }
 
 func median(values []float64) float64 {
