@@ -17,6 +17,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework/clusters/provision"
 	"github.com/plimsoll/plimsoll/framework/processes"
 	"github.com/plimsoll/plimsoll/internal/cachedir"
+	"github.com/plimsoll/plimsoll/internal/kube"
 	"github.com/plimsoll/plimsoll/scenarios/internal/ledger"
 	"github.com/plimsoll/plimsoll/scenarios/internal/load"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
@@ -136,6 +137,7 @@ func (r *run) openCluster(ctx context.Context, index int) (*cluster, error) {
 		return nil, err
 	}
 	r.plan.Redactor.AddConfig(c.Cluster.Config())
+	r.plan.Redactor.AddConfig(kube.LoadConfig(c.Cluster))
 	info := c.Cluster.Info()
 	info.Name = c.Name
 	r.reporter.describeCluster(index, info)
@@ -151,6 +153,7 @@ func (r *run) provide(ctx context.Context, c *cluster, spec clusters.Spec) (err 
 	}
 	options := r.options.Provider
 	options.KeepAs, options.Progress = c.keptAs, r.logLine
+	options.Pods = r.plan.PeakPods[r.plan.ClusterIndex(c.Name)]
 	if r.options.ReportDir != "" {
 		options.LogDir = r.logDir(c)
 	}
@@ -189,12 +192,12 @@ func (r *run) connect(c *cluster) (err error) {
 	if err := r.startPrometheus(c, &options); err != nil {
 		return fmt.Errorf("starting Prometheus: %w", err)
 	}
-	c.Env, err = framework.NewEnv(c.Cluster.Config(), options)
+	c.Env, err = framework.NewEnv(kube.LoadConfig(c.Cluster), options)
 	if err != nil {
 		return err
 	}
 	c.Meter = load.NewMeter(c.Env, ownCPU)
-	c.Client, err = objects.New(c.Cluster.Config(), objects.Options{
+	c.Client, err = objects.New(kube.LoadConfig(c.Cluster), objects.Options{
 		BeforeRemovingKind: r.prove,
 		RunID:              r.id,
 		Lax:                !r.plan.Strict,
