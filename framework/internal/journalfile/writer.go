@@ -48,7 +48,7 @@ type Writer struct {
 
 // NewWriter starts a recording of at most limit bytes. redactor has the secrets to keep out of it.
 func NewWriter(file io.Writer, limit int64, redactor *redact.Redactor) (*Writer, error) {
-	encoder, err := zstd.NewWriter(nil,
+	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest),
 		zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(window), zstd.WithLowerEncoderMem(true), zstd.WithSingleSegment(false))
 	if err != nil {
 		return nil, err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -76,6 +77,8 @@ func (r *run) stopMeasuring() {
 			c.prometheus.Close()
 		}
 	}
+	// Reading the recording back and rendering the report would otherwise come on top of the measurements' memory.
+	debug.FreeOSMemory()
 	r.closeRecording()
 }
 
