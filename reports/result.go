@@ -34,6 +34,8 @@ type Result struct {
 	Unsampled []string `json:"unsampled,omitempty"`
 	// Objects are the few whose history is worth a look: those that held the measurement up, and the slowest.
 	Objects []Object `json:"objects,omitempty"`
+	// Saturation is set if the result broke a limit on time while the machine's cores were full.
+	Saturation *Saturation `json:"saturation,omitempty"`
 	// SummaryName and SummaryVersion are what a config asks the result's PerfData file to have, if anything.
 	SummaryName    string `json:"summaryName,omitempty"`
 	SummaryVersion string `json:"summaryVersion,omitempty"`

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/internal/access"
@@ -44,6 +45,7 @@ type Running struct {
 	spec        Spec
 	env         *framework.Env
 	measurement framework.Measurement
+	started     time.Time
 	// A fold has an instance, which has its own scope. Any other measurement gets a scope from the engine.
 	instance *gather.Instance
 	scope    *framework.Env
@@ -56,7 +58,7 @@ func Start(ctx context.Context, env *framework.Env, spec Spec) (*Running, error)
 	if spec.Params.IsZero() {
 		return nil, fmt.Errorf("the params of %s are not bound", spec.Method.Name)
 	}
-	r := &Running{spec: spec, env: env}
+	r := &Running{spec: spec, env: env, started: env.Now()}
 	if err := recovering(func() error { return r.start(ctx) }); err != nil {
 		r.Close()
 		return nil, env.Redactor().Error(err)

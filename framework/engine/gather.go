@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/internal/access"
@@ -42,6 +43,16 @@ type Response struct {
 	Pending *Pending
 	// EmptyWait is set if Result passes only because of EmptyWaitPasses. It says what was not there.
 	EmptyWait string
+	Timing    Timing
+}
+
+// Timing says which time a result is about.
+type Timing struct {
+	// Started is when the measurement started.
+	Started time.Time
+	// WaitBegan and Timeout describe a wait whose timeout passed. Timeout is 0 if there was none.
+	WaitBegan time.Time
+	Timeout   time.Duration
 }
 
 // Gather finishes every request's wait, and calls others, if it is set, to finish the caller's own.
@@ -83,6 +94,7 @@ func Gather(ctx context.Context, others func(), requests ...Request) []Response 
 	nonFolds.Wait()
 	for i, request := range requests {
 		responses[i] = request.Running.redacted(responses[i])
+		responses[i].Timing.Started = request.Running.started
 	}
 	return responses
 }
@@ -136,7 +148,9 @@ func (r Request) conclude(ctx context.Context, g *gather.Gather) Response {
 		}
 	}
 	ruling := g.Conclude(ctx)
-	return Response{Result: ruling.Result, EmptyWait: ruling.EmptyWait}
+	response := Response{Result: ruling.Result, EmptyWait: ruling.EmptyWait}
+	response.Timing.WaitBegan, response.Timing.Timeout = g.ExpiredWait()
+	return response
 }
 
 func (r Request) gatherNonFold(ctx context.Context) Response {

@@ -29,6 +29,9 @@ func runSuite(r *reports.Report) junit.Suite {
 		for _, f := range summary.MainFigures(result, 20) {
 			lines = append(lines, layout.Clean(f.Name+": "+f.Value))
 		}
+		if result.Saturation != nil {
+			lines = append(lines, layout.Clean(result.Saturation.String()))
+		}
 		c := junit.Case{Name: summary.Name(r, result), Class: name + ".measurements", Output: strings.Join(lines, "\n")}
 		suite.Add(c, result.Verdict, result.Reason)
 	}

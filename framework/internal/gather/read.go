@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/plimsoll/plimsoll/framework/internal/entry"
 	"github.com/plimsoll/plimsoll/framework/internal/hub"
@@ -105,6 +106,14 @@ func (g *Gather) needsOwnLook() bool { return g.stage.Then != nil || g.needsFirs
 // mayWait reports whether the gather may need more than the one catch-up that it shares with the others.
 func (g *Gather) mayWait() bool {
 	return g.cut != nil || g.stage.Timeout > 0 || g.needsOwnLook() || !g.checkStage()
+}
+
+// ExpiredWait returns the start and the timeout of the last stage, if that timeout passed. Call it after the read.
+func (g *Gather) ExpiredWait() (began time.Time, timeout time.Duration) {
+	if !g.lastTry {
+		return time.Time{}, 0
+	}
+	return g.stageBegan, g.stage.Timeout
 }
 
 // checkStage reports whether the stage looks done, and notes in lastTry whether its time is up.

@@ -25,6 +25,9 @@ func Problems(r *reports.Report) []Problem {
 		if isProblem(result.Verdict) {
 			problems = append(problems, Problem{Verdict: result.Verdict, Where: Name(r, result), Reason: result.Reason})
 		}
+		if result.Saturation != nil {
+			problems = append(problems, Problem{Verdict: result.Verdict, Where: Name(r, result), Reason: result.Saturation.String()})
+		}
 	}
 	for i, step := range r.Steps {
 		problems.addIfNew(Problem{Verdict: step.Verdict, Where: "Step " + StepName(i, step), Reason: step.Reason})

@@ -23,6 +23,7 @@ type callOutcome struct {
 	pending *engine.Pending
 	// emptyWait says what was not there, for a wait that passed with nothing to wait for.
 	emptyWait string
+	timing    engine.Timing
 }
 
 func (o *callOutcome) takeResponse(ctx context.Context, response engine.Response) {
@@ -31,7 +32,7 @@ func (o *callOutcome) takeResponse(ctx context.Context, response engine.Response
 		return
 	}
 	o.setResult(response.Result)
-	o.pending, o.emptyWait = response.Pending, response.EmptyWait
+	o.pending, o.emptyWait, o.timing = response.Pending, response.EmptyWait, response.Timing
 }
 
 func (o *callOutcome) takeError(ctx context.Context, what string, err error) {

@@ -224,6 +224,7 @@ func (m *measurer) report(outcomes []*callOutcome, entry *stepEntry) {
 		if outcome.emptyWait != "" {
 			m.run.Warnf("%s passes only as it had nothing to wait for: %s", outcome.call, outcome.emptyWait)
 		}
+		m.run.noteSaturation(outcome)
 		outcome.index = m.run.reporter.addResult(outcome.result, entry, outcome.pending != nil)
 		if outcome.pending == nil {
 			m.run.reporter.limits.noteResult(outcome.call, *outcome.result)

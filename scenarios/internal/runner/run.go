@@ -15,6 +15,7 @@ import (
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/scenarios/internal/ledger"
+	"github.com/plimsoll/plimsoll/scenarios/internal/machine"
 	"github.com/plimsoll/plimsoll/scenarios/internal/plan"
 	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 )
@@ -52,6 +53,7 @@ type run struct {
 	prometheusPath string
 
 	measurer   *measurer
+	machine    *machine.Monitor
 	background background
 	recording  runRecording
 	workers    workerPool
@@ -107,7 +109,9 @@ func (r *run) carryOut() (*reports.Report, error) {
 	openErr := r.openClusters(ctx)
 	switch {
 	case openErr == nil:
+		r.machine = machine.Start()
 		r.runScenario(ctx)
+		r.machine.Stop()
 	case ctx.Err() != nil:
 		openErr = nil
 		r.reporter.interrupted(context.Cause(ctx))

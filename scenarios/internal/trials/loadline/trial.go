@@ -25,6 +25,10 @@ func TrialOf(value int, dir string, report *reports.Report) reports.Trial {
 	if why := loadNotMade(report); why != "" {
 		t.Verdict, t.Reason = reports.Inconclusive, why
 	}
+	saturated := slices.IndexFunc(report.Measurements, func(r reports.Result) bool { return r.Saturation != nil })
+	if saturated >= 0 {
+		t.Reason += "; " + report.Measurements[saturated].Saturation.String()
+	}
 	return t
 }
 
