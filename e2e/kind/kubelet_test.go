@@ -179,6 +179,7 @@ func masked(value any) any {
 		}
 		if value["type"] == string(corev1.PodResizePending) {
 			delete(value, "lastProbeTime")
+			delete(value, "observedGeneration")                                                              // a real kubelet moves it on when it happens to try again
 			value["message"] = regexp.MustCompile(`\d+`).ReplaceAllString(fmt.Sprint(value["message"]), "N") // the nodes' sizes
 		}
 	}
