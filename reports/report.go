@@ -59,6 +59,8 @@ type Cluster struct {
 	SimulatedNodes int `json:"simulatedNodes,omitempty"`
 	// Tuning says how a local control plane was set up for its machine. Runs with different tuning may differ in speed.
 	Tuning string `json:"tuning,omitempty"`
+	// PodDelays lists the delays that were set for simulated pods, such as "podStartupDelay=1s podTerminationDelay=5s".
+	PodDelays string `json:"podDelays,omitempty"`
 }
 
 // Step is one step of a scenario.

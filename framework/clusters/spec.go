@@ -1,6 +1,9 @@
 package clusters
 
-import "time"
+import (
+	"strings"
+	"time"
+)
 
 // Spec asks for a cluster. It is an entry of a scenario's `clusters`.
 // The tag `providers` lists the providers that take a setting. An existing cluster takes images, as it may be a kept kind cluster.
@@ -34,6 +37,20 @@ type Spec struct {
 
 // NamesExisting reports whether the spec says how to reach a cluster that exists.
 func (s Spec) NamesExisting() bool { return s.Kubeconfig != "" || s.Context != "" || s.InCluster }
+
+// PodDelays lists the delays that the spec sets for simulated pods, as a report has them.
+func (s Spec) PodDelays() string {
+	var set []string
+	add := func(key string, delay time.Duration) {
+		if delay != 0 {
+			set = append(set, key+"="+delay.String())
+		}
+	}
+	add("podStartupDelay", s.PodStartupDelay)
+	add("podTerminationDelay", s.PodTerminationDelay)
+	add("jobDuration", s.JobDuration)
+	return strings.Join(set, " ")
+}
 
 // NodeGroup is simulated nodes that differ from the rest.
 type NodeGroup struct {

@@ -146,6 +146,7 @@ func (c *cluster) Info() reports.Cluster {
 		KubernetesVersion: c.Version,
 		Nodes:             max(len(c.Workers), 1) + c.Spec.SimulatedNodes, // a lone control plane takes workloads
 		SimulatedNodes:    c.Spec.SimulatedNodes,
+		PodDelays:         c.Spec.PodDelays(),
 	}
 }
 

@@ -14,9 +14,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/version"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	storagev1client "k8s.io/client-go/kubernetes/typed/storage/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/hack/testcluster"
 )
 
@@ -50,6 +52,20 @@ func TestADeletedPodEndsUnderItsFinalizer(t *testing.T) {
 			g.Expect(pod.ManagedFields).To(ContainElement(And(HaveField("Manager", "kubelet"), HaveField("Subresource", "status"))))
 		})
 	}
+}
+
+func TestTheClustersTerminationDelay(t *testing.T) {
+	t.Parallel()
+	g := NewWithT(t)
+	const delay = 700 * time.Millisecond
+	cluster := testcluster.New(t, clusters.Spec{Nodes: 1, PodTerminationDelay: delay})
+	pods := corev1client.NewForConfigOrDie(cluster.Config()).Pods(metav1.NamespaceDefault)
+	must(pods.Create(t.Context(), newPod("slow"), metav1.CreateOptions{}))(t)
+	awaitPod(t, pods, "slow", isReady)
+	began := time.Now()
+	g.Expect(pods.Delete(t.Context(), "slow", metav1.DeleteOptions{})).To(Succeed())
+	awaitGone(t, func() (*corev1.Pod, error) { return pods.Get(t.Context(), "slow", metav1.GetOptions{}) })
+	g.Expect(time.Since(began)).To(BeNumerically(">=", delay))
 }
 
 func TestAResizeWaitsForRoomOnTheNode(t *testing.T) {
