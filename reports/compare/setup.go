@@ -34,6 +34,7 @@ func traits(runs []*reports.Report) []trait {
 		})},
 		{"Kubernetes version", false, perCluster(func(c reports.Cluster) string { return c.KubernetesVersion })},
 		{"control plane's tuning", false, perCluster(func(c reports.Cluster) string { return cmp.Or(c.Tuning, "none") })},
+		{"simulated pods' timing", false, perCluster(func(c reports.Cluster) string { return cmp.Or(c.PodDelays, "the default") })},
 		{"scenario's digest", false, func(r reports.Run) string { return layout.Clip(r.ScenarioDigest, 20) }},
 		{"tool's version", false, func(r reports.Run) string { return r.ToolVersion }},
 	}

@@ -102,6 +102,7 @@ func (c *cluster) Info() reports.Cluster {
 		KubernetesVersion: c.state.Version,
 		Nodes:             nodes,
 		SimulatedNodes:    nodes,
+		PodDelays:         c.state.Spec.PodDelays(),
 		Tuning:            c.state.Tuning,
 	}
 }

@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+	"golang.org/x/sync/errgroup"
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
@@ -278,19 +279,21 @@ func (g *Group) Destroy() error {
 	lock := g.control()
 	_ = lock.Lock() // fails if the folder has gone, or on a system that runs no programs
 	defer lock.Close()
-	entries, _ := os.ReadDir(g.dir) // no folder, no programs
-	var errs []error
-	for _, entry := range entries {
-		if name, ok := strings.CutSuffix(entry.Name(), ".pid"); ok {
+	// They end side by side, as the system takes a while to free a large program's memory.
+	var stops errgroup.Group
+	for _, name := range g.Programs() {
+		stops.Go(func() error {
 			err := g.stop(name)
 			if g.Running(name) {
-				errs = append(errs, err)
+				return err
 			}
-		}
+			return nil
+		})
 	}
+	err := stops.Wait()
 	g.watchdog.Release()
-	if len(errs) > 0 {
-		return errors.Join(errs...) // keep the process ids for another attempt
+	if err != nil {
+		return err // keep the process ids for another attempt
 	}
 	return os.RemoveAll(g.dir)
 }
