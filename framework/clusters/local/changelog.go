@@ -3,14 +3,12 @@ package local
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
 	"fmt"
 	"io"
 	"net/http"
 	"path"
 	"time"
 
-	"google.golang.org/protobuf/encoding/protowire"
 	"k8s.io/client-go/rest"
 
 	"github.com/plimsoll/plimsoll/framework/clusters/internal/programs"
@@ -19,34 +17,18 @@ import (
 	"github.com/plimsoll/plimsoll/internal/times"
 )
 
-// Field numbers of the messages of etcd's Watch call. One call needs too little of gRPC to be worth linking its library.
-const (
-	requestCreate       = 1
-	requestProgress     = 3
-	createKey           = 1
-	createRangeEnd      = 2
-	createStartRevision = 3
-	responseHeader      = 1
-	responseCreated     = 3
-	responseCanceled    = 4
-	responseEvents      = 11
-	headerRevision      = 3
-)
-
 const (
 	// progressPeriod is how often etcd is asked for its progress. It ignores the question until a watch has caught up.
 	progressPeriod = 10 * time.Millisecond
-	// longestNotice is more than any response of etcd needs that has no events.
-	longestNotice = 1024
+	// maxChangeBytes bounds the changes that are read. On a kind as busy as that, a bookmark is the cheaper proof.
+	maxChangeBytes = 4 << 20
 )
 
 var _ hub.ChangeLog = (*cluster)(nil)
 
-// Unchanged reports whether etcd shows that no object of a resource has changed after one resource version,
-// and up to another. An empty namespace means all. It takes up to 100 ms, where a bookmark takes two seconds.
-//
+// Changed reads etcd's history. That takes up to 100 ms, where a bookmark takes two seconds.
 // etcd holds every kind, since the API server cannot reach an aggregated server from here.
-func (c *cluster) Unchanged(ctx context.Context, resource *kube.Resource, namespace string, after, upTo uint64) (bool, error) {
+func (c *cluster) Changed(ctx context.Context, resource *kube.Resource, namespace string, after, upTo uint64) ([][]byte, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	prefixes := keyPrefixes(resource, namespace)
@@ -54,24 +36,28 @@ func (c *cluster) Unchanged(ctx context.Context, resource *kube.Resource, namesp
 	body, requests := io.Pipe()
 	defer body.Close()
 	go func() { requests.CloseWithError(sendWatchRequests(ctx, requests, prefixes, after+1, created)) }()
-	responses, err := c.openEtcdWatch(ctx, body)
+	stream, err := c.openEtcdWatch(ctx, body)
 	if err != nil {
-		return false, err
+		return nil, err
 	}
-	defer responses.Close()
+	defer stream.Close()
 
+	responses := io.LimitReader(stream, maxChangeBytes)
+	var changed [][]byte
 	for watches := 0; ; {
 		response, err := readWatchResponse(responses)
 		switch {
-		case err != nil || response.hasEvents || response.canceled:
-			return false, err
+		case err != nil:
+			return nil, err
 		case response.created:
 			watches++
 			if watches == len(prefixes) {
 				close(created)
 			}
+		case response.values != nil:
+			changed = append(changed, response.values...)
 		case response.revision >= upTo:
-			return true, nil
+			return changed, nil
 		}
 	}
 }
@@ -120,11 +106,7 @@ func (c *cluster) openEtcdWatch(ctx context.Context, requests io.Reader) (io.Rea
 // It asks only once the watches are created, since the answer could otherwise overtake their events.
 func sendWatchRequests(ctx context.Context, to io.Writer, prefixes []string, from uint64, created <-chan struct{}) error {
 	for _, prefix := range prefixes {
-		rangeEnd := prefix[:len(prefix)-1] + "0" // the character after the slash
-		create := appendField(nil, createKey, []byte(prefix))
-		create = appendField(create, createRangeEnd, []byte(rangeEnd))
-		create = protowire.AppendVarint(protowire.AppendTag(create, createStartRevision, protowire.VarintType), from)
-		if err := writeMessage(to, appendField(nil, requestCreate, create)); err != nil {
+		if _, err := to.Write(createRequest(prefix, from)); err != nil {
 			return err
 		}
 	}
@@ -133,64 +115,10 @@ func sendWatchRequests(ctx context.Context, to io.Writer, prefixes []string, fro
 	case <-ctx.Done():
 	}
 	for ctx.Err() == nil {
-		if err := writeMessage(to, appendField(nil, requestProgress, nil)); err != nil {
+		if _, err := to.Write(progressRequest()); err != nil {
 			return err
 		}
 		times.Sleep(ctx, progressPeriod)
 	}
 	return ctx.Err()
-}
-
-func appendField(message []byte, number protowire.Number, value []byte) []byte {
-	return protowire.AppendBytes(protowire.AppendTag(message, number, protowire.BytesType), value)
-}
-
-// writeMessage frames a message for gRPC: a byte that says "not compressed", the length, and the message.
-func writeMessage(to io.Writer, message []byte) error {
-	frame := binary.BigEndian.AppendUint32([]byte{0}, uint32(len(message)))
-	_, err := to.Write(append(frame, message...))
-	return err
-}
-
-// watchResponse is a progress notice if none of its flags is set. Every change up to its revision has then been sent.
-type watchResponse struct {
-	created, canceled, hasEvents bool
-	revision                     uint64
-}
-
-func readWatchResponse(from io.Reader) (watchResponse, error) {
-	var frameHeader [5]byte
-	if _, err := io.ReadFull(from, frameHeader[:]); err != nil {
-		return watchResponse{}, err
-	}
-	size := binary.BigEndian.Uint32(frameHeader[1:])
-	if size > longestNotice {
-		return watchResponse{hasEvents: true}, nil
-	}
-	message := make([]byte, size)
-	if _, err := io.ReadFull(from, message); err != nil {
-		return watchResponse{}, err
-	}
-	header, _ := protowire.ConsumeBytes(fieldValue(message, responseHeader))
-	revision, _ := protowire.ConsumeVarint(fieldValue(header, headerRevision))
-	return watchResponse{
-		created:   fieldValue(message, responseCreated) != nil,
-		canceled:  fieldValue(message, responseCanceled) != nil,
-		hasEvents: fieldValue(message, responseEvents) != nil,
-		revision:  revision,
-	}, nil
-}
-
-// fieldValue returns the encoded value of a field, or nil if the message lacks it. A flag that is false is left out.
-func fieldValue(message []byte, wanted protowire.Number) []byte {
-	for {
-		number, _, size := protowire.ConsumeField(message)
-		if size < 0 {
-			return nil
-		}
-		if number == wanted {
-			return message[protowire.SizeTag(number):size]
-		}
-		message = message[size:]
-	}
 }

@@ -26,6 +26,9 @@ func TestTheChangeLogShowsAnObjectThatCameAndWent(t *testing.T) {
 	namespace := testcluster.Namespace(t, cluster)
 	send := func(t *testing.T, method, path, body string) (version uint64) {
 		request := kube.Request{Method: method, Path: path, Accept: kube.JSON, ContentType: kube.JSON, Body: []byte(body)}
+		if method == http.MethodPatch {
+			request.ContentType = "application/merge-patch+json"
+		}
 		var object metav1.PartialObjectMetadata
 		NewWithT(t).Expect(kube.Decode(must(client.Do(t.Context(), request))(t).Body, &object)).To(Succeed())
 		version, _ = strconv.ParseUint(object.ResourceVersion, 10, 64) // the reply to a delete may have none
@@ -40,7 +43,7 @@ func TestTheChangeLogShowsAnObjectThatCameAndWent(t *testing.T) {
 		definitions: definitionVersion,
 		nodes:       send(t, http.MethodGet, nodes.Path("", "node-0"), ""),
 	} {
-		NewWithT(t).Expect(changeLog.Unchanged(t.Context(), resource, namespace, version-1, version)).To(BeFalse(), resource.Plural)
+		NewWithT(t).Expect(changeLog.Changed(t.Context(), resource, namespace, version-1, version)).NotTo(BeEmpty(), resource.Plural)
 	}
 
 	for _, c := range []struct{ apiVersion, kind, plural, spec string }{
@@ -63,14 +66,24 @@ func TestTheChangeLogShowsAnObjectThatCameAndWent(t *testing.T) {
 				return err
 			})
 			before := send(t, http.MethodGet, collection, "")
-			send(t, http.MethodPost, collection,
-				fmt.Sprintf(`{"apiVersion": %q, "kind": %q, "metadata": {"name": %q}, "spec": %s}`, c.apiVersion, c.kind, c.plural, c.spec))
+			const manifest = `{"apiVersion": %q, "kind": %q, "metadata": {"name": %q, "labels": {"step": "first"}}, "spec": %s}`
+			send(t, http.MethodPost, collection, fmt.Sprintf(manifest, c.apiVersion, c.kind, c.plural, c.spec))
+			send(t, http.MethodPatch, resource.Path(namespace, c.plural), `{"metadata": {"labels": {"step": "second"}}}`)
 			send(t, http.MethodDelete, resource.Path(namespace, c.plural), `{"propagationPolicy": "Background"}`)
 			after := send(t, http.MethodGet, collection, "")
 
-			g.Expect(changeLog.Unchanged(t.Context(), resource, namespace, before, after)).To(BeFalse())
-			g.Expect(changeLog.Unchanged(t.Context(), resource, "", before, after)).To(BeFalse())
-			g.Expect(changeLog.Unchanged(t.Context(), resource, namespace[:len(namespace)-1], before, after)).To(BeTrue())
+			changedIn := func(namespace string) (names []string) {
+				for _, stored := range must(changeLog.Changed(t.Context(), resource, namespace, before, after))(t) {
+					var object metav1.PartialObjectMetadata
+					g.Expect(kube.Decode(stored, &object)).To(Succeed())
+					names = append(names, object.Name+" "+object.Labels["step"])
+				}
+				return names
+			}
+			first, second := c.plural+" first", c.plural+" second"
+			g.Expect(changedIn(namespace)).To(ContainElements(first, first, second, second)) // created, changed from and to, deleted
+			g.Expect(changedIn("")).To(ContainElement(first))
+			g.Expect(changedIn(namespace[:len(namespace)-1])).To(BeEmpty())
 		})
 	}
 }

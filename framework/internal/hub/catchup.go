@@ -10,19 +10,8 @@ import (
 	"github.com/plimsoll/plimsoll/internal/kube"
 )
 
-const (
-	// behindSilenceLimit is how long a stream that is known to be behind may be silent before its watch is replaced.
-	behindSilenceLimit = 500 * time.Millisecond
-	// changeLogTimeout is how long a proof waits for the change log, before it asks for a bookmark.
-	changeLogTimeout = time.Second
-)
-
-// ChangeLog is a cluster that can read the history in its own storage.
-type ChangeLog interface {
-	// Unchanged returns true only if no object of the resource has changed after one version, and up to another.
-	// An empty namespace means all.
-	Unchanged(ctx context.Context, resource *kube.Resource, namespace string, after, upTo uint64) (bool, error)
-}
+// behindSilenceLimit is how long a stream that is known to be behind may be silent before its watch is replaced.
+const behindSilenceLimit = 500 * time.Millisecond
 
 // snapshot sums up a consistent list.
 type snapshot struct {
@@ -77,27 +66,11 @@ func (r *reflector) Prove(ctx context.Context, mark Mark) error {
 	}
 	return r.await(ctx, proved, 0, func() {
 		if r.unchangedUpTo(ctx, mark.Version) {
-			s.confirmIfAhead(mark.listVersion)
+			r.missedNothing(mark.reading())
 		} else {
 			r.requestReplacement(mark.reading())
 		}
 	})
-}
-
-// unchangedUpTo reports whether the change log shows no change between the stream's version and a later one.
-func (r *reflector) unchangedUpTo(ctx context.Context, version uint64) bool {
-	from := r.stream.currentVersion()
-	if r.client.changeLog == nil || from == 0 || from >= version {
-		return false
-	}
-	ctx, cancel := context.WithTimeout(ctx, changeLogTimeout)
-	defer cancel()
-	resource, err := r.client.resource(ctx, r.stream.key)
-	if err != nil {
-		return false
-	}
-	unchanged, err := r.client.changeLog.Unchanged(ctx, resource, r.stream.key.Namespace, from, version)
-	return err == nil && unchanged
 }
 
 func (m Mark) reading() versionReading { return versionReading{version: m.listVersion, at: m.began} }

@@ -117,8 +117,13 @@ func (r *reflector) probe(ctx context.Context) {
 	if err != nil || parseVersion(bookmark.ResourceVersion) < from {
 		return
 	}
-	r.stream.confirmIfAhead(bookmark.ResourceVersion)
-	r.probedVersion.Store(&bookmark.ResourceVersion)
-	r.setCurrentAt(r.now())
+	r.missedNothing(versionReading{version: bookmark.ResourceVersion, at: r.now()})
 	_, _ = io.Copy(io.Discard, response.Body) // only a connection that was read to its end is used again
+}
+
+// missedNothing takes evidence, from beside the open watch, that the watch had no event to send up to a version and a time.
+func (r *reflector) missedNothing(upTo versionReading) {
+	r.probedVersion.Store(&upTo.version)
+	r.setCurrentAt(times.Max(upTo.at, r.lastCurrent()))
+	r.stream.confirmIfAhead(upTo.version)
 }
