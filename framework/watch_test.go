@@ -150,6 +150,29 @@ func TestHistoryFindsWhatCameAndWentInAStall(t *testing.T) {
 	g.Expect(watcher.changes()).To(Equal([]string{"+brief=1", "-brief"}))
 }
 
+func TestTheChangeLogProvesAStalledWatchOnlyIfItMissedNothing(t *testing.T) {
+	r, g := newRig(t), NewWithT(t)
+	env, err := framework.NewEnv(r.proxy.Config(), framework.EnvOptions{Cluster: testcluster.Shared(t)})
+	r.must(err)
+	t.Cleanup(env.Close)
+	watcher := observe(env, values, r.query())
+	r.must(watcher.start(r.ctx))
+
+	r.proxy.StallAllWatches() // so no bookmark can come
+	other := configMap("other", "")
+	other.Labels = nil
+	_, err = r.maps.Create(r.ctx, other, metav1.CreateOptions{})
+	r.must(err)
+	r.must(watcher.proveHistory(r.ctx))
+
+	r.proxy.Heal()
+	r.proxy.StallWatches()
+	r.create("brief", "1")
+	r.remove("brief")
+	r.must(watcher.proveHistory(r.ctx))
+	g.Expect(watcher.changes()).To(Equal([]string{"+brief=1", "-brief"}))
+}
+
 func TestQuietWatchIsVouchedForWithNoBlindSpell(t *testing.T) {
 	r, g := newRig(t), NewWithT(t)
 	watcher := r.watch()
