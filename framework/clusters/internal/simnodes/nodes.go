@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -38,6 +39,8 @@ type Nodes struct {
 	client corev1client.NodeInterface
 	leases coordinationv1client.LeaseInterface
 	adding sync.Mutex // keeps two callers from picking one address
+
+	laggard atomic.Pointer[laggard]
 }
 
 // Nodes connects to a cluster.
@@ -184,6 +187,9 @@ func (c Config) node(name, zone string, address netip.Addr, group clusters.NodeG
 // Ready returns nil if all the named nodes are Ready, are rid of the taints of a node that is not, and have a lease.
 // The lease proves that their pods will be served.
 func (n *Nodes) Ready(ctx context.Context, names []string) error {
+	if last := n.laggard.Load(); last != nil && slices.Contains(names, last.name) && !n.isReady(ctx, last.name) {
+		return last.err
+	}
 	list, err := n.client.List(ctx, metav1.ListOptions{LabelSelector: Label})
 	if err != nil {
 		return fmt.Errorf("listing nodes: %w", err)
@@ -202,10 +208,31 @@ func (n *Nodes) Ready(ctx context.Context, names []string) error {
 			waiting.Delete(list.Items[i].Name)
 		}
 	}
-	if waiting.Len() > 0 {
-		return fmt.Errorf("%d of %d simulated nodes are not ready, such as %s", waiting.Len(), len(names), sets.List(waiting)[0])
+	count := waiting.Len()
+	name, anyWaiting := waiting.PopAny()
+	if !anyWaiting {
+		n.laggard.Store(nil)
+		return nil
 	}
-	return nil
+	err = fmt.Errorf("%d of %d simulated nodes are not ready, such as %s", count, len(names), name)
+	n.laggard.Store(&laggard{name, err})
+	return err
+}
+
+// laggard is a node that was not ready at the last list, and what that list showed.
+// To list a thousand nodes at every poll would slow their start, so Ready lists again only once this node is ready.
+type laggard struct {
+	name string
+	err  error
+}
+
+func (n *Nodes) isReady(ctx context.Context, name string) bool {
+	node, err := n.client.Get(ctx, name, metav1.GetOptions{})
+	if err != nil || !takesPods(node) {
+		return false
+	}
+	_, err = n.leases.Get(ctx, name, metav1.GetOptions{})
+	return err == nil
 }
 
 func takesPods(node *corev1.Node) bool {
