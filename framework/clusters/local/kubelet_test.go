@@ -121,16 +121,42 @@ func TestNodesDeclareTheFeaturesOfTheirVersion(t *testing.T) {
 	NewWithT(t).Expect(node.Status.DeclaredFeatures).To(expected)
 }
 
-func TestARetainedVolumeStaysUntilItsPolicyChanges(t *testing.T) {
-	t.Parallel()
-	core, ns := sharedNamespace(t)
-	class := &storagev1.StorageClass{
-		ObjectMeta: metav1.ObjectMeta{Name: ns}, Provisioner: "plimsoll.dev/simulated", ReclaimPolicy: ptr.To(corev1.PersistentVolumeReclaimRetain),
-	}
+// claimFrom creates a simulated class and its claim "data", and returns the name that the volume will have.
+func claimFrom(t *testing.T, core corev1client.CoreV1Interface, ns string, class *storagev1.StorageClass) string {
+	t.Helper()
+	class.Name, class.Provisioner = ns, "plimsoll.dev/simulated"
 	must(storagev1client.NewForConfigOrDie(testcluster.Shared(t).Config()).StorageClasses().Create(t.Context(), class, metav1.CreateOptions{}))(t)
 	claim := newClaim("data")
 	claim.Spec.StorageClassName = &class.Name
-	name := "pvc-" + string(must(core.PersistentVolumeClaims(ns).Create(t.Context(), claim, metav1.CreateOptions{}))(t).UID)
+	return "pvc-" + string(must(core.PersistentVolumeClaims(ns).Create(t.Context(), claim, metav1.CreateOptions{}))(t).UID)
+}
+
+func TestAVolumeGrowsWithItsClaim(t *testing.T) {
+	t.Parallel()
+	core, ns := sharedNamespace(t)
+	name := claimFrom(t, core, ns, &storagev1.StorageClass{AllowVolumeExpansion: ptr.To(true)})
+	claims := core.PersistentVolumeClaims(ns)
+	testcluster.Eventually(t, func() error { // the API server refuses it until the claim is bound
+		patch := []byte(`{"spec":{"resources":{"requests":{"storage":"77Gi"}}}}`)
+		_, err := claims.Patch(t.Context(), "data", types.MergePatchType, patch, metav1.PatchOptions{})
+		return err
+	})
+	testcluster.Eventually(t, func() error {
+		claim, err := claims.Get(t.Context(), "data", metav1.GetOptions{})
+		if err == nil && claim.Status.Capacity.Storage().String() != "77Gi" {
+			return fmt.Errorf("the claim has %s", claim.Status.Capacity.Storage())
+		}
+		return err
+	})
+	volume := must(core.PersistentVolumes().Get(t.Context(), name, metav1.GetOptions{}))(t)
+	NewWithT(t).Expect(volume.Spec.Capacity.Storage().String()).To(Equal("77Gi"))
+}
+
+func TestARetainedVolumeStaysUntilItsPolicyChanges(t *testing.T) {
+	t.Parallel()
+	core, ns := sharedNamespace(t)
+	class := &storagev1.StorageClass{ReclaimPolicy: ptr.To(corev1.PersistentVolumeReclaimRetain)}
+	name := claimFrom(t, core, ns, class)
 	get := func() (*corev1.PersistentVolume, error) {
 		return core.PersistentVolumes().Get(t.Context(), name, metav1.GetOptions{})
 	}

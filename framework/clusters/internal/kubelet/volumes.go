@@ -2,6 +2,7 @@ package kubelet
 
 import (
 	"context"
+	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -23,7 +24,7 @@ const (
 	provisionedBy     = "pv.kubernetes.io/provisioned-by"
 )
 
-// volumes makes a volume for each claim that asks for one, and reclaims it. The controller manager does the binding.
+// volumes makes a volume for each claim that asks for one, and grows and reclaims it. The controller manager does the binding.
 type volumes struct {
 	core    corev1client.CoreV1Interface
 	classes storagev1client.StorageClassInterface
@@ -40,7 +41,7 @@ func serveVolumes(ctx context.Context, client *kube.Client) error {
 		return err
 	}
 	v := volumes{core: core, classes: storage.StorageClasses()}
-	go handleEach(ctx, client, "/api/v1/persistentvolumeclaims", needsVolume, v.provision)
+	go handleEach(ctx, client, "/api/v1/persistentvolumeclaims", needsWork, v.serveClaim)
 	go handleEach(ctx, client, "/api/v1/persistentvolumes", isReclaimable, v.reclaim)
 	return nil
 }
@@ -59,6 +60,16 @@ func handleEach[T any, P apiObject[T]](ctx context.Context, client *kube.Client,
 	w.start(ctx)
 }
 
+func needsWork(claim *corev1.PersistentVolumeClaim) bool {
+	return needsVolume(claim) || needsToGrow(claim)
+}
+
+// needsToGrow does not look at the class, as the API server refuses a larger request unless the class allows it.
+func needsToGrow(claim *corev1.PersistentVolumeClaim) bool {
+	return claim.Annotations[wantedProvisioner] == Provisioner && claim.Status.Phase == corev1.ClaimBound &&
+		claim.Spec.Resources.Requests.Storage().Cmp(*claim.Status.Capacity.Storage()) > 0
+}
+
 func needsVolume(claim *corev1.PersistentVolumeClaim) bool {
 	return claim.Annotations[wantedProvisioner] == Provisioner && claim.Spec.VolumeName == "" && claim.DeletionTimestamp == nil
 }
@@ -68,11 +79,33 @@ func isReclaimable(volume *corev1.PersistentVolume) bool {
 		volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete && volume.DeletionTimestamp == nil
 }
 
-func (v volumes) provision(ctx context.Context, key types.NamespacedName) error {
+func (v volumes) serveClaim(ctx context.Context, key types.NamespacedName) error {
 	claim, err := v.core.PersistentVolumeClaims(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{})
-	if err != nil || !needsVolume(claim) {
+	switch {
+	case err != nil:
+		return ignoreOutdated(err)
+	case needsVolume(claim):
+		return v.provision(ctx, claim)
+	case needsToGrow(claim):
+		return v.grow(ctx, claim)
+	}
+	return nil
+}
+
+// grow enlarges the volume and then the claim, as a driver does that needs no help from a node.
+func (v volumes) grow(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
+	size := claim.Spec.Resources.Requests.Storage()
+	patch := fmt.Appendf(nil, `{"spec":{"capacity":{"storage":%q}}}`, size)
+	_, err := v.core.PersistentVolumes().Patch(ctx, claim.Spec.VolumeName, types.MergePatchType, patch, metav1.PatchOptions{})
+	if err != nil {
 		return ignoreOutdated(err)
 	}
+	claim.Status.Capacity = corev1.ResourceList{corev1.ResourceStorage: *size}
+	_, err = v.core.PersistentVolumeClaims(claim.Namespace).UpdateStatus(ctx, claim, metav1.UpdateOptions{})
+	return ignoreOutdated(err)
+}
+
+func (v volumes) provision(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
 	className, ok := claim.Annotations[corev1.BetaStorageClassAnnotation] // it comes before the field
 	if !ok {
 		className = ptr.Deref(claim.Spec.StorageClassName, "")
