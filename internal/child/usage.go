@@ -18,6 +18,9 @@ type Usage struct {
 	Unseen uint64
 	// Ceiling is the most that any one of those processes can have held.
 	Ceiling uint64
+	// Returned adds up the memory that running processes may have taken and given back between two readings.
+	// Peak shows that only when it is a new record.
+	Returned uint64
 }
 
 // identity names a process, even after its pid has gone to another.
@@ -157,7 +160,10 @@ func (a *account) update(running []sample) {
 		total.memory += member.memory
 		total.peak += max(member.memory, member.peak)
 		total.faults += member.faults + member.childFaults
-		seenFaults += member.faults - a.members[member.identity]
+		newFaults := member.faults - a.members[member.identity]
+		seenFaults += newFaults
+		belowPeak := max(member.memory, member.peak) - member.memory
+		a.usage.Returned += min(newFaults*mostBytesPerFault, belowPeak)
 		a.members[member.identity] = member.faults
 		if peak, told := a.peakWithChildren(member.pid); told {
 			largest = max(largest, peak)

@@ -19,7 +19,7 @@ type processUsage struct {
 	readings    int
 	peak        uint64
 	peakOf      int
-	// mostPossible is how high the peak can have been, with the children that ended between two readings.
+	// mostPossible is how high the peak can have been, with what came and went between two readings.
 	mostPossible uint64
 	memory       reports.Timeline
 }
@@ -71,9 +71,12 @@ func (u *processUsage) onReading(r fold.Reading[[]runUsage]) {
 	u.memory.Set(r.At, float64(largest))
 }
 
-// mostBetween is the memory of a run between two readings, if the largest child that ended unseen came on top of it.
+// mostBetween is the most memory that a run can have held between two readings, however far apart they are.
 func mostBetween(before, after runUsage) uint64 {
-	return max(before.Memory, after.Memory) + min(after.Unseen-before.Unseen, after.Ceiling)
+	read := max(before.Memory, after.Memory)
+	running := min(read+after.Returned-before.Returned, max(read, after.Peak))
+	largestEndedChild := min(after.Unseen-before.Unseen, after.Ceiling)
+	return max(running, read+largestEndedChild)
 }
 
 func (u *processUsage) Write(sheet *fold.Sheet, config Config) {
@@ -103,7 +106,7 @@ func (u *processUsage) Write(sheet *fold.Sheet, config Config) {
 		sheet.Notef("%d of %d runs ended before their memory was read", unread, runs)
 	case u.mostPossible > u.peak:
 		memory = memory.Between(memory.Value, float64(u.mostPossible))
-		sheet.Notef("the largest replica was %d; with what ended between two readings, one may have held up to %s",
+		sheet.Notef("the largest replica was %d; with what came and went between two readings, one may have held up to %s",
 			u.peakOf, reports.Bytes.Format(float64(u.mostPossible)))
 	default:
 		sheet.Notef("the largest replica was %d", u.peakOf)

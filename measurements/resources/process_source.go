@@ -15,9 +15,9 @@ type runUsage struct {
 	Replica    int
 	CPUSeconds float64
 	// Memory is zero for a run that was never read.
-	Memory, Peak    uint64
-	Unseen, Ceiling uint64 `json:",omitempty"`
-	Ended, Crashed  bool
+	Memory, Peak              uint64
+	Unseen, Ceiling, Returned uint64 `json:",omitempty"`
+	Ended, Crashed            bool
 }
 
 // meter reads a process at each poll, and also when a replica turns ready and just before a fault strikes it.
@@ -39,7 +39,8 @@ func (m *meter) read(context.Context) ([]runUsage, error) {
 		usage := m.set.Usage(m.name, run, began)
 		all = append(all, runUsage{
 			Replica: run.Replica, Ended: run.State == processes.Ended, Crashed: run.Crashed,
-			CPUSeconds: usage.CPU.Seconds(), Memory: usage.Memory, Peak: usage.Peak, Unseen: usage.Unseen, Ceiling: usage.Ceiling,
+			CPUSeconds: usage.CPU.Seconds(), Memory: usage.Memory, Peak: usage.Peak,
+			Unseen: usage.Unseen, Ceiling: usage.Ceiling, Returned: usage.Returned,
 		})
 	}
 	return all, nil
