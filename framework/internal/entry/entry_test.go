@@ -61,3 +61,15 @@ func TestAnEntryOfTheFirstReleaseIsRead(t *testing.T) {
 		t.Errorf("got %s, %v", again, err)
 	}
 }
+
+func TestAnEmptyListIsReplayedAsOne(t *testing.T) {
+	type config struct {
+		Empty  []string `json:"empty"`
+		Absent []string `json:"absent"`
+	}
+	var got config
+	err := Entry{Params: EncodeParams(redact.New(), &config{Empty: []string{}})}.DecodeParams(&got)
+	if err != nil || got.Empty == nil || got.Absent != nil {
+		t.Errorf("got %#v, %v", got, err)
+	}
+}

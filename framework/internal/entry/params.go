@@ -30,6 +30,7 @@ func EncodeParams(redactor *redact.Redactor, config any) *string {
 	value := reflect.ValueOf(config).Elem()
 	params := userfile.Encode(value.Interface())
 	if value.Kind() == reflect.Struct {
+		keepEmptyLists(params, value)
 		applyTags(params, value)
 	}
 	data := params.JSON()
@@ -45,6 +46,16 @@ func EncodeParams(redactor *redact.Redactor, config any) *string {
 func mayQuoteData(params *userfile.Node) bool {
 	kind := params.Get("kind").String()
 	return (kind == "Secret" || kind == "ConfigMap") && dataField.Match(params.JSON())
+}
+
+// keepEmptyLists puts back the lists that were given as empty, as that can mean something else than no list.
+func keepEmptyLists(params *userfile.Node, config reflect.Value) {
+	for _, field := range userfile.Fields(config.Type()) {
+		value, err := config.FieldByIndexErr(field.Index) // it fails inside an embedded struct that is nil
+		if err == nil && value.Kind() == reflect.Slice && !value.IsNil() && value.Len() == 0 {
+			params.Put(field.Key, userfile.Encode(value.Interface()))
+		}
+	}
 }
 
 func applyTags(params *userfile.Node, config reflect.Value) {
