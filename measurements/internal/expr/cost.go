@@ -45,11 +45,12 @@ type program struct {
 
 func (s *Set) newProgram(ast *cel.Ast) (*program, error) {
 	optimize := cel.EvalOptions(cel.OptOptimize)
-	plain, err := s.env.Program(ast, optimize)
+	checked := cel.CustomDecoratorV2(checkEquality)
+	plain, err := s.env.Program(ast, optimize, checked)
 	if err != nil {
 		return nil, err
 	}
-	counting, err := s.env.Program(ast, optimize,
+	counting, err := s.env.Program(ast, optimize, checked,
 		cel.CostLimit(costLimit), cel.CostTracking(&library.CostEstimator{}), cel.CostTrackerOptions(interpreter.PresenceTestHasCost(false)))
 	return &program{plain: plain, counting: counting, safeSize: s.safeSize(ast)}, err
 }

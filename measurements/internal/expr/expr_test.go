@@ -190,6 +190,29 @@ func TestErrorsOnAnObject(t *testing.T) {
 	}
 }
 
+func TestATimeIsNeverQuietlyUnequalToItsText(t *testing.T) {
+	t.Parallel()
+	const text, never = `"1970-01-02T00:00:00Z"`, "is of type timestamp, and never equals text"
+	for rule, want := range map[string]string{
+		`object.metadata.?creationTimestamp.orValue("") != TEXT`:            never,
+		`!(object.metadata.?creationTimestamp.orValue("") in ["", TEXT])`:   never,
+		`object.metadata.?creationTimestamp != optional.of(TEXT)`:           never,
+		`[object.metadata][0].creationTimestamp != TEXT`:                    never,
+		`[object.metadata.creationTimestamp] != [TEXT]`:                     never,
+		`!(TEXT in [object.metadata.creationTimestamp])`:                    never,
+		`object.metadata.creationTimestamp != "1970-01-02" + "T00:00:00Z"`:  never,
+		`object.metadata.creationTimestamp > TEXT`:                          "a value has the wrong type",
+		`object.metadata.?creationTimestamp.orValue("never") != "never"`:    "<nil>",
+		`object.metadata.creationTimestamp in [timestamp(TEXT)]`:            "<nil>",
+		`string(object.metadata.creationTimestamp) == TEXT && TEXT != "ab"`: "<nil>",
+	} {
+		o := evaluate(t, "v1", "Pod", strings.ReplaceAll(rule, "TEXT", text), pod())
+		if o.holds != (want == "<nil>") || !strings.Contains(fmt.Sprint(o.err), want) {
+			t.Errorf("%s: got %t and %v, want %s", rule, o.holds, o.err, want)
+		}
+	}
+}
+
 // In a test, the scheme often has an operator's own kinds. Their rules must not depend on that.
 func TestOnlyKubernetesOwnTypesAreBuiltIn(t *testing.T) {
 	t.Parallel()

@@ -28,16 +28,23 @@ func (s *Set) UseRedactor(redactor *redact.Redactor) { s.redactor = redactor }
 // explain makes an error of an evaluation fit to print. isFirst says that the object had no older version.
 func (e *Expr) explain(err error, isFirst bool) error {
 	const hint = "; test an optional field with has()"
+	const typeHint = "; a value has the wrong type: a number needs 2.0 for 2, and a time needs string() to be read as text"
+	isWrongType := strings.HasPrefix(err.Error(), "no such overload")
 	_, isOverLimit := errs.As[interpreter.EvalCancelledError](err)
+	comparison, isComparison := errs.As[textComparisonError](err)
 	key, isMissingKey := strings.CutPrefix(err.Error(), "no such key: ")
 	mayQuoteValue := !isMissingKey || !strings.Contains(e.text, key)
 	switch {
 	case isOverLimit:
 		return fmt.Errorf("it went over the cost limit of %d", costLimit)
+	case isComparison:
+		return comparison
 	case mayQuoteValue && e.readsSecret():
 		return errors.New("the error is hidden, as it may quote the Secret" + hint)
 	case mayQuoteValue && e.namesCredential():
 		return errors.New("the error is hidden, as it may quote a credential" + hint)
+	case isWrongType && !strings.Contains(err.Error(), "null_type"):
+		return errors.New(e.set.printable(err.Error()) + typeHint)
 	case e.readsOld && isFirst:
 		return errors.New(e.set.printable(err.Error()) + hint + ", and oldObject for null")
 	}

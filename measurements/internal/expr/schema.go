@@ -157,7 +157,7 @@ func (s *valueSchema) checkComparisons(reads *fields, path string) error {
 		return nil
 	}
 	if reads.comparedWithText && s.scalar != nil && formatType(s.scalar.Format) != "" {
-		return fmt.Errorf("%s is of type %s, and never equals text: convert the text with %[2]s()", path, formatType(s.scalar.Format))
+		return textComparisonError{path, formatType(s.scalar.Format)}
 	}
 	for _, child := range reads.children {
 		if err := s.at(child.name).checkComparisons(child, path+"."+child.name); err != nil {
