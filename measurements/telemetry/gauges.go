@@ -30,6 +30,10 @@ type gauge struct {
 	samples  int
 	// reading is the number of the latest reading that had the gauge.
 	reading int
+	// nanReading is the number of the latest reading in which a series of the sum was NaN.
+	nanReading int
+	// hasGap says that a reading was lost, as some series of the sum had a value and another was NaN.
+	hasGap bool
 	// undefined says that it was once the sum of +Inf and -Inf.
 	undefined bool
 	timeline  *reports.Timeline
@@ -40,6 +44,9 @@ func (all *gauges) sample(pages []scrape.Page, at time.Time) {
 	all.readings++
 	var present []*gauge
 	for _, page := range pages {
+		for _, s := range page.NaN {
+			all.sumOf(s.Keeping(all.by)).nanReading = all.readings
+		}
 		for _, key := range slices.Sorted(maps.Keys(page.Series)) {
 			s := page.Series[key]
 			if s.Kind != scrape.KindGauge {
@@ -58,7 +65,11 @@ func (all *gauges) sample(pages []scrape.Page, at time.Time) {
 		}
 	}
 	for _, g := range present {
-		g.sample(at)
+		if g.nanReading == all.readings {
+			g.hasGap = true
+		} else {
+			g.sample(at)
+		}
 	}
 }
 
@@ -100,18 +111,37 @@ func (all *gauges) write(sheet *fold.Sheet, name string, hasGap bool) (served bo
 			sheet.Doubt(key + " has no value, as it is the sum of +Inf and -Inf")
 			continue
 		}
-		if g.reading == all.readings {
+		switch all.readings {
+		case g.nanReading:
+			sheet.Current(g.unknown(""))
+		case g.reading:
 			sheet.Current(g.figure("", g.Value, 1))
 		}
-		least := g.figure(".min", g.min, g.samples)
-		if hasGap { // the sheet opens a minimum only down to zero, and a gauge can be negative
-			least = least.Between(-reports.Infinite, least.Value)
-		}
-		sheet.Min(least)
-		sheet.Max(g.figure(".max", g.max, g.samples))
-		g.writeTimeline(sheet)
+		g.writeExtremes(sheet, hasGap)
 	}
 	return served
+}
+
+func (g *gauge) writeExtremes(sheet *fold.Sheet, hasGap bool) {
+	if g.samples == 0 {
+		sheet.Current(g.unknown(".min"), g.unknown(".max"))
+		return
+	}
+	least, most := g.figure(".min", g.min, g.samples), g.figure(".max", g.max, g.samples)
+	if hasGap || g.hasGap { // the sheet opens a minimum only down to zero, and a gauge can be negative
+		least = least.Between(-reports.Infinite, least.Value)
+	}
+	if g.hasGap {
+		most = most.Between(most.Value, math.Inf(1))
+	}
+	sheet.Min(least)
+	sheet.Max(most)
+	g.writeTimeline(sheet)
+}
+
+// unknown is a figure that is NaN. It is written all the same, or a limit on all label sets would pass over it.
+func (g *gauge) unknown(suffix string) reports.Metric {
+	return g.figure(suffix, 0, 0).Between(-reports.Infinite, math.Inf(1))
 }
 
 func (g *gauge) figure(suffix string, value float64, samples int) reports.Metric {

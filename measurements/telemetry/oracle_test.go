@@ -191,6 +191,7 @@ func (o *oracle) differences(e *exporter, result reports.Result) (differences []
 			id := reports.Metric{Name: name, Labels: map[string]string{"part": string(sample.Metric["part"])}}.ID()
 			want := float64(sample.Value)
 			got, present := result.Metric(id)
+			present = present && got.Text() != "any value"
 			if present == math.IsNaN(want) || present && !o.agrees(e, got, want) {
 				differences = append(differences, fmt.Sprintf("%s is %v in %s (present: %t), and %v to Prometheus", id, got.Value, got.Text(), present, want))
 			}

@@ -110,6 +110,8 @@ type scraper struct {
 	rounds       int
 	began, ended time.Time
 	unseen       time.Duration
+	// unread is how long it took until the last of the servers behind one address first answered.
+	unread time.Duration
 	// replicas counts the instances that answered in the first round.
 	replicas int
 	// servers counts the live API servers, if the target is the API server and they can be counted.
@@ -140,9 +142,13 @@ func (m *scraper) onRound(r fold.Reading[scrape.Round]) {
 	m.senseless = cmp.Or(m.senseless, round.Senseless)
 	beforeFaults := slices.Concat(round.LastPages, slices.Concat(round.Interim...))
 	slices.SortStableFunc(beforeFaults, func(a, b scrape.Page) int { return a.At.Compare(b.At) })
+	known := m.totals.Processes
 	m.totals.Add(beforeFaults...)
 	m.totals.Add(round.Pages...)
 	m.totals.Forget(round.Ended)
+	if m.rounds > 0 && m.totals.Processes > known {
+		m.unread = r.At.Sub(m.began)
+	}
 	m.noteLabels(append(beforeFaults, round.Pages...))
 	for _, interim := range round.Interim {
 		m.gauges.sample(interim, interim[0].At)
@@ -169,7 +175,7 @@ func (m *scraper) onRound(r fold.Reading[scrape.Round]) {
 
 func (m *scraper) noteLabels(pages []scrape.Page) {
 	for _, page := range pages {
-		for _, s := range page.Series {
+		for _, s := range slices.AppendSeq(slices.Clip(page.NaN), maps.Values(page.Series)) {
 			for label := range s.Labels {
 				m.labels[label] = true
 			}
@@ -215,12 +221,19 @@ func (m *scraper) Write(sheet *fold.Sheet, config ScrapeConfig) {
 			sheet.Doubt(fmt.Sprintf("by has %s, but no series has that label", label))
 		}
 	}
-	unseen := (m.unseen + m.totals.Unseen).Seconds()
-	sheet.Current(unseenMetric.Of(unseen, m.totals.Scrapes))
-	if unseen > 0 {
+	m.writeUnseen(sheet, config)
+}
+
+func (m *scraper) writeUnseen(sheet *fold.Sheet, config ScrapeConfig) {
+	lost, unread := m.unseen+m.totals.Unseen, m.unread
+	if m.servers > max(m.replicas, m.totals.Processes) {
+		unread = m.ended.Sub(m.began) // one has never answered
+	}
+	sheet.Current(unseenMetric.Of((lost + unread).Seconds(), m.totals.Scrapes))
+	if lost > 0 {
 		sheet.Decide(unseenMetric.Name, reports.Inconclusive, fmt.Sprintf(
 			"up to %s of counts were lost, as something ended or dropped a series between two scrapes: "+
-				"expect a limit on unseen to allow that", reports.Seconds.Format(unseen)))
+				"expect a limit on unseen to allow that", reports.Seconds.Format(lost.Seconds())))
 	}
 	if servers := max(m.servers, m.totals.Processes); servers > m.replicas {
 		sheet.Decide(unseenMetric.Name, reports.Inconclusive, fmt.Sprintf(

@@ -58,10 +58,10 @@ took_seconds_bucket{le="+Inf"} %[5]d
 	gives(t, apart(page(103, 7, 9, 0, 500)), reports.Pass, "", shown{"took_seconds.count": "0", "took_seconds.p99": ""})
 	gives(t, apart(page(104, 7, 2, 9, 501)), reports.Pass, "", shown{
 		"done.increase{queue=a,result=ok}": "4", "done.increase{queue=b,result=ok}": "0", "unseen": "0s",
-		"depth_total{queue=a}": "2", "depth_total.min{queue=a}": "2", "depth_total.max{queue=a}": "9", "depth_total{queue=c}": "",
+		"depth_total{queue=a}": "2", "depth_total.min{queue=a}": "2", "depth_total.max{queue=a}": "9", "depth_total{queue=c}": "any value",
 		"took_seconds.count": "10", "took_seconds.p50": "0s to 100ms", "took_seconds.p99": "100ms to 1s",
 	})
-	r := gives(t, summed(page(104, 9, 2, 0, 500)), reports.Pass, "", shown{"done.increase{result=ok}": "6", "depth_total": "3", "depth_total.max": "6"})
+	r := gives(t, summed(page(104, 9, 2, 0, 500)), reports.Pass, "", shown{"done.increase{result=ok}": "6", "depth_total": "any value"})
 	if rate, _ := r.Metric("done.rate{result=ok}"); rate.Value <= 0 || rate.Unit != reports.PerSecond {
 		t.Errorf("got %+v", rate)
 	}
@@ -90,6 +90,15 @@ func TestWhatIsMissingIsNeverAPass(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			gives(t, paging(t, test.config, test.first)(test.then), reports.Inconclusive, test.reason, test.shown)
 		})
+	}
+}
+
+func TestAServerThatIsFirstReadLateWasUnseenUntilThen(t *testing.T) {
+	t.Parallel()
+	next := paging(t, telemetry.ScrapeConfig{Metrics: []string{"n_total"}}, "process_start_time_seconds 1000\nn_total 1\n")
+	r := gives(t, next("process_start_time_seconds 2000\nn_total 50\n"), reports.Inconclusive, "is 2 servers", nil)
+	if unseen, _ := r.Metric("unseen"); unseen.Value <= 0 {
+		t.Errorf("unseen is %s", unseen.Text())
 	}
 }
 

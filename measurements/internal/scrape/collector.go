@@ -84,7 +84,7 @@ func (c *collector) addBucket(sample exposition.Sample, edge string) error {
 }
 
 func (c *collector) histogramOf(sample exposition.Sample) *parts {
-	key := Series{Family: c.Name, Labels: sample.Labels}.Key()
+	key := Series{Family: c.Name, Labels: sample.Labels}.spelling()
 	if c.histograms[key] == nil {
 		c.histograms[key] = &parts{key: key, labels: sample.Labels}
 		c.order = append(c.order, key)
@@ -93,7 +93,7 @@ func (c *collector) histogramOf(sample exposition.Sample) *parts {
 }
 
 // addTo adds the family's series to a page.
-func (c *collector) addTo(page Page) error {
+func (c *collector) addTo(page *Page) error {
 	switch {
 	case c.unusable != nil:
 		s := Series{Family: c.Name, Kind: *c.unusable}
@@ -101,13 +101,15 @@ func (c *collector) addTo(page Page) error {
 	case c.isHistogram:
 		return c.addHistogramsTo(page)
 	}
-	for key, sample := range c.values {
+	for _, key := range slices.Sorted(maps.Keys(c.values)) {
+		sample := c.values[key]
 		s := Series{Family: c.Name, Kind: kindOf(sample), Labels: sample.Labels}
 		switch {
 		case s.Kind == KindCounter:
 			s.Buckets = Histogram{{Edge: unbounded, Count: sample.Value}}
 		case math.IsNaN(sample.Value):
-			continue // that is how a gauge says that it has no value
+			page.NaN = append(page.NaN, s)
+			continue
 		default:
 			s.Value = reports.Finite(sample.Value)
 		}
@@ -116,7 +118,7 @@ func (c *collector) addTo(page Page) error {
 	return nil
 }
 
-func (c *collector) addHistogramsTo(page Page) error {
+func (c *collector) addHistogramsTo(page *Page) error {
 	for _, key := range c.order {
 		buckets, err := c.histograms[key].assemble()
 		if err != nil {

@@ -47,8 +47,20 @@ type Series struct {
 	Unsure float64 `json:"-"`
 }
 
-// Key tells a series from all others.
-func (s Series) Key() string { return reports.Metric{Name: s.Family, Labels: s.Labels}.ID() }
+// Key tells a series from all others. As in Prometheus, a label with an empty value is the same as no label.
+func (s Series) Key() string {
+	for _, value := range s.Labels {
+		if value == "" {
+			s.Labels = maps.Clone(s.Labels)
+			maps.DeleteFunc(s.Labels, func(_, value string) bool { return value == "" })
+			break
+		}
+	}
+	return s.spelling()
+}
+
+// spelling is the series as its page has it.
+func (s Series) spelling() string { return reports.Metric{Name: s.Family, Labels: s.Labels}.ID() }
 
 // Keeping returns the series with only these labels. With nil, it keeps them all.
 func (s Series) Keeping(labels []string) Series {
@@ -75,6 +87,8 @@ type Page struct {
 	// Started is the process's start, in Unix seconds.
 	Started, CPUSeconds, MemoryBytes float64
 	Series                           map[string]Series
+	// NaN has the gauges that have no value. They are not in Series.
+	NaN []Series `json:",omitempty"`
 }
 
 func (p Page) hasGauge() bool {
@@ -83,7 +97,7 @@ func (p Page) hasGauge() bool {
 			return true
 		}
 	}
-	return false
+	return len(p.NaN) > 0
 }
 
 // sameProcess allows for a start time that is derived from the machine's boot time, and so drifts by whole seconds.

@@ -57,7 +57,7 @@ func (r Request) parse(body endpoint.Body) (Page, error) {
 		return Page{}, err
 	}
 	for _, c := range all {
-		if err := c.addTo(page); err != nil {
+		if err := c.addTo(&page); err != nil {
 			return Page{}, err
 		}
 	}
