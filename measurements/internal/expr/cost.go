@@ -45,7 +45,7 @@ type program struct {
 
 func (s *Set) newProgram(ast *cel.Ast) (*program, error) {
 	optimize := cel.EvalOptions(cel.OptOptimize)
-	checked := cel.CustomDecoratorV2(checkEquality)
+	checked := cel.CustomDecoratorV2(s.checkEquality)
 	plain, err := s.env.Program(ast, optimize, checked)
 	if err != nil {
 		return nil, err

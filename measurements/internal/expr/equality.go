@@ -15,7 +15,7 @@ import (
 // checkEquality makes it an error to test a timestamp, a duration or bytes for equality with text that spells one.
 // CEL would call the two unequal, so a rule with != would always hold. The API server refuses such a rule by its types.
 // Here the types of many values are known only when the expression runs.
-func checkEquality(step interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
+func (s *Set) checkEquality(step interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
 	call, isCall := step.(interpreter.InterpretableCall)
 	if !isCall {
 		return step, nil
@@ -28,6 +28,12 @@ func checkEquality(step interpreter.InterpretableV2) (interpreter.InterpretableV
 		compare = notEqual
 	case operators.In:
 		compare = isIn
+	case "sets.contains", "sets.equivalent", "sets.intersects":
+		bindings, err := s.env.Functions()[call.Function()].Bindings()
+		if err != nil {
+			return nil, err
+		}
+		compare = bindings[0].Binary
 	default:
 		return step, nil
 	}

@@ -199,6 +199,7 @@ func TestATimeIsNeverQuietlyUnequalToItsText(t *testing.T) {
 		`object.metadata.?creationTimestamp != optional.of(TEXT)`:           never,
 		`[object.metadata][0].creationTimestamp != TEXT`:                    never,
 		`[object.metadata.creationTimestamp] != [TEXT]`:                     never,
+		`!sets.intersects([object.metadata.creationTimestamp], [TEXT])`:     never,
 		`!(TEXT in [object.metadata.creationTimestamp])`:                    never,
 		`object.metadata.creationTimestamp != "1970-01-02" + "T00:00:00Z"`:  never,
 		`object.metadata.creationTimestamp > TEXT`:                          "a value has the wrong type",
