@@ -55,6 +55,8 @@ func (o Object) olderThan(other Object) bool {
 // It is safe for concurrent use.
 type Checker struct {
 	client *objects.Client
+	// reading is shared by first attempts, and held alone by a read that the server has throttled.
+	reading sync.RWMutex
 
 	// createdNamespaces says by name whether the run created a Namespace.
 	createdNamespaces cache[string, bool]
@@ -189,25 +191,31 @@ func (c *Checker) listAcrossCluster(ctx context.Context, kind *objects.Resource,
 
 // get returns nil for an object that is not there, or that the run has no right to read.
 func (c *Checker) get(ctx context.Context, kind *objects.Resource, namespace, name string) (*objects.Meta, error) {
-	found, err := read(c.client, func(client *objects.Client) (*objects.Meta, error) {
+	found, err := read(c, func(client *objects.Client) (*objects.Meta, error) {
 		return client.Get(ctx, kind, namespace, name)
 	})
 	return found, unlessInvisible(err)
 }
 
 func (c *Checker) list(ctx context.Context, kind *objects.Resource, namespace string, selector objects.Selector) ([]*objects.Meta, error) {
-	return read(c.client, func(client *objects.Client) ([]*objects.Meta, error) {
+	return read(c, func(client *objects.Client) ([]*objects.Meta, error) {
 		return client.List(ctx, kind, namespace, selector)
 	})
 }
 
 // read retries a request for a short time, but takes a denial at once: a run needs no right to make these reads.
-func read[T any](client *objects.Client, request func(*objects.Client) (T, error)) (T, error) {
-	result, err := request(client.Within(0))
+func read[T any](c *Checker, request func(*objects.Client) (T, error)) (T, error) {
+	c.reading.RLock()
+	result, err := request(c.client.Within(0))
+	c.reading.RUnlock()
 	if unlessInvisible(err) == nil {
 		return result, err
 	}
-	return request(client.Within(readPatience))
+	if apierrors.IsTooManyRequests(err) { // under a narrow priority level, reads side by side crowd each other out
+		c.reading.Lock()
+		defer c.reading.Unlock()
+	}
+	return request(c.client.Within(readPatience))
 }
 
 // unlessInvisible drops an error which says that something is not there, or that the run has no right to see it.
