@@ -32,6 +32,8 @@ type cluster struct {
 	kubeconfig []byte
 	// admin and load are one user, by certificate and by token.
 	admin, load *rest.Config
+	// observer has the same rights. Priority and fairness queues by user, so it does not wait behind the load.
+	observer *rest.Config
 	// supervisor runs the cluster. No role or flow schema that a test changes can stand in its way.
 	supervisor *rest.Config
 	http       *http.Client // with the supervisor's certificate, which every component accepts
@@ -59,11 +61,12 @@ func connect(group *process.Group, s state) (*cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	var adminErr, loadErr, supervisorErr error
+	var adminErr, loadErr, observerErr, supervisorErr error
 	c.admin, adminErr = c.readConfig(adminKubeconfig)
 	c.load, loadErr = c.readConfig(loadKubeconfig)
+	c.observer, observerErr = c.readConfig(observerKubeconfig)
 	c.supervisor, supervisorErr = c.readConfig(supervisorKubeconfig)
-	if err := errors.Join(adminErr, loadErr, supervisorErr); err != nil {
+	if err := errors.Join(adminErr, loadErr, observerErr, supervisorErr); err != nil {
 		return nil, err
 	}
 	tlsConfig, err := rest.TLSConfigFor(c.supervisor)
@@ -107,11 +110,12 @@ func (c *cluster) Info() reports.Cluster {
 	}
 }
 
-func (c *cluster) Config() *rest.Config        { return rest.CopyConfig(c.admin) }
-func (c *cluster) TokenConfig() *rest.Config   { return rest.CopyConfig(c.load) }
-func (c *cluster) Kubeconfig() ([]byte, error) { return slices.Clone(c.kubeconfig), nil }
-func (c *cluster) Disposable() bool            { return !c.state.Kept }
-func (c *cluster) Died() <-chan error          { return c.died }
+func (c *cluster) Config() *rest.Config         { return rest.CopyConfig(c.admin) }
+func (c *cluster) TokenConfig() *rest.Config    { return rest.CopyConfig(c.load) }
+func (c *cluster) ObserverConfig() *rest.Config { return rest.CopyConfig(c.observer) }
+func (c *cluster) Kubeconfig() ([]byte, error)  { return slices.Clone(c.kubeconfig), nil }
+func (c *cluster) Disposable() bool             { return !c.state.Kept }
+func (c *cluster) Died() <-chan error           { return c.died }
 
 func (c *cluster) CollectLogs(_ context.Context, dir string) error { return c.group.CopyLogs(dir) }
 

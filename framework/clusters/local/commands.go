@@ -19,6 +19,7 @@ import (
 const (
 	adminKubeconfig      = "kubeconfig"
 	loadKubeconfig       = "load.kubeconfig"
+	observerKubeconfig   = "observer.kubeconfig"
 	supervisorKubeconfig = "supervisor.kubeconfig"
 	managerKubeconfig    = "controller-manager.kubeconfig"
 	schedulerKubeconfig  = "scheduler.kubeconfig"

@@ -2,12 +2,15 @@ package local_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"golang.org/x/sync/errgroup"
+	authenticationv1 "k8s.io/api/authentication/v1"
 	flowv1 "k8s.io/api/flowcontrol/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	authenticationv1client "k8s.io/client-go/kubernetes/typed/authentication/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	flowv1client "k8s.io/client-go/kubernetes/typed/flowcontrol/v1"
 	"k8s.io/client-go/rest"
@@ -41,6 +44,19 @@ func TestTheAdminIsSubjectToPriorityAndFairness(t *testing.T) {
 			}
 			return nil
 		})
+	}
+}
+
+func TestMeasurementsDoNotShareTheQueuesOfTheLoad(t *testing.T) {
+	t.Parallel()
+	cluster := testcluster.Shared(t)
+	userOf := func(config *rest.Config) authenticationv1.UserInfo {
+		reviews := authenticationv1client.NewForConfigOrDie(config).SelfSubjectReviews()
+		return must(reviews.Create(t.Context(), &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{}))(t).Status.UserInfo
+	}
+	load, observer := userOf(kube.LoadConfig(cluster)), userOf(kube.ObserverConfig(cluster))
+	if load.Username == observer.Username || !slices.Equal(load.Groups, observer.Groups) {
+		t.Errorf("want two users in the same groups, got %v and %v", load, observer)
 	}
 }
 

@@ -33,6 +33,7 @@ func identities() []identity {
 	return []identity{
 		{file: adminKubeconfig, user: adminUser, group: adminGroup},
 		{file: loadKubeconfig, user: adminUser, group: adminGroup, byToken: true},
+		{file: observerKubeconfig, user: "plimsoll-observer", group: adminGroup, byToken: true},
 		{file: supervisorKubeconfig, user: "plimsoll-supervisor", group: mastersGroup},
 		{file: managerKubeconfig, user: "system:kube-controller-manager", group: mastersGroup, byToken: true},
 		{file: schedulerKubeconfig, user: "system:kube-scheduler", group: mastersGroup, byToken: true},

@@ -46,6 +46,7 @@ func TestReleasedKeptClusterStartsAgain(t *testing.T) {
 	// The release had one user, in the supervisor's group.
 	must(os.Rename(filepath.Join(dir, supervisorKubeconfig), filepath.Join(dir, adminKubeconfig)))
 	must(os.Remove(filepath.Join(dir, loadKubeconfig)))
+	must(os.Remove(filepath.Join(dir, observerKubeconfig)))
 	t.Cleanup(func() { must(Delete(ctx, "released", opts)) })
 	group, err := keptGroup("released", opts)
 	must(err)

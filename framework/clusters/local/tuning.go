@@ -7,7 +7,7 @@ import (
 )
 
 // gcPercent trades memory for the time that the programs spend collecting garbage. Go's default is 100.
-const gcPercent = 200
+const gcPercent = 175
 
 // machine is what the control plane has to share with Plimsoll and the processes under test.
 type machine struct {

@@ -138,6 +138,7 @@ func (r *run) openCluster(ctx context.Context, index int) (*cluster, error) {
 	}
 	r.plan.Redactor.AddConfig(c.Cluster.Config())
 	r.plan.Redactor.AddConfig(kube.LoadConfig(c.Cluster))
+	r.plan.Redactor.AddConfig(kube.ObserverConfig(c.Cluster))
 	info := c.Cluster.Info()
 	info.Name = c.Name
 	r.reporter.describeCluster(index, info)
@@ -192,7 +193,7 @@ func (r *run) connect(c *cluster) (err error) {
 	if err := r.startPrometheus(c, &options); err != nil {
 		return fmt.Errorf("starting Prometheus: %w", err)
 	}
-	c.Env, err = framework.NewEnv(kube.LoadConfig(c.Cluster), options)
+	c.Env, err = framework.NewEnv(kube.ObserverConfig(c.Cluster), options)
 	if err != nil {
 		return err
 	}
