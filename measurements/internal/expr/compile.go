@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
-	"k8s.io/kube-openapi/pkg/validation/spec"
 
 	"github.com/plimsoll/plimsoll/internal/redact"
 	"github.com/plimsoll/plimsoll/internal/userfile"
@@ -27,7 +26,7 @@ type Set struct {
 	kind schema.GroupVersionKind
 	// example is of the kind's own type if that is built in, and else unstructured.
 	example runtime.Object
-	// known is as much of the kind's schema as is known without a cluster.
+	// known is the schema of a built-in kind, and nil for any other.
 	known   *valueSchema
 	env     *cel.Env
 	structs *structs
@@ -134,7 +133,7 @@ func (e *Expr) check(ast *cel.Ast) error {
 			return errors.New("metadata.managedFields cannot be read, as watches leave it out")
 		}
 	}
-	return e.checkComparisons(e.set.known)
+	return nil
 }
 
 func (e *Expr) checkComparisons(schema *valueSchema) error {
@@ -156,8 +155,6 @@ func (s *Set) declare() error {
 	if s.builtIn() {
 		object = s.structs.typeOf(reflect.TypeOf(s.example))
 		s.known = builtInSchema(reflect.TypeOf(s.example))
-	} else {
-		s.known = resourceSchema(&spec.Schema{})
 	}
 	s.env, err = base.Extend(cel.CustomTypeProvider(s.structs), cel.Variable(objectName, object), cel.Variable(oldObjectName, object))
 	return err

@@ -116,7 +116,7 @@ func TestExpressionsGiveTheSameOnBothForms(t *testing.T) {
 		`object.spec.containers.map(c, c.image.replace(":", "@").upperAscii()).join(",").matches("^[A-Z]+@[0-9]$")`,
 		`"%s/%s".format([object.metadata.namespace, object.metadata.name]).contains(string(object.metadata.name))`,
 		`object.spec.containers.map(c, c.ports.map(p, p.containerPort)).flatten().distinct() == [80]`,
-		`object.metadata.creationTimestamp + duration("24h") == timestamp("1970-01-03T00:00:00Z")`,
+		`object.metadata.creationTimestamp > "1970-01-01" && object.metadata.creationTimestamp.endsWith("Z")`,
 		`object.metadata.?deletionTimestamp.orValue("") == "" && object.metadata.creationTimestamp != null`,
 		`object.metadata.__namespace__ == "shop" && !has(object.metadata.labels.a__dot__b__slash__c)`,
 		`object.metadata.__namespace__ == "shop"`,
@@ -151,17 +151,15 @@ func TestOnlyWhatIsReadIsKeptAndNamed(t *testing.T) {
 func TestMistakesAreFoundBeforeTheRun(t *testing.T) {
 	t.Parallel()
 	for text, want := range map[string]string{
-		`object.spec.nodeName ==`:                                                          "rule, column 24: Syntax error",
-		"true &&\n object.spec.nodeNmae == ''":                                             `rule, line 2, column 13: undefined field 'nodeNmae' in PodSpec; did you mean "nodeName"?`,
-		`object.spec.containers.all(c, has(c.imagee))`:                                     `did you mean "image"?`,
-		`object.?stats.hasValue()`:                                                         `did you mean "status"?`,
-		`self.spec.priority > 1`:                                                           "the variables are object and oldObject",
-		`object.spec.nodeName`:                                                             "gives string, but must be true or false",
-		`object.spec.priority == "1"`:                                                      "no matching overload",
-		`object.spec.nodeName.matches("(")`:                                                "matches",
-		`object.status.startTime != "2024-05-01T00:00:00Z"`:                                "object.status.startTime is of type timestamp, and never equals text",
-		`object.status.conditions.exists(c, c.lastProbeTime in ["a"])`:                     "conditions[].lastProbeTime is of type timestamp",
-		`size(object.metadata.managedFields) < 9`:                                          "managedFields cannot be read",
+		`object.spec.nodeName ==`:                      "rule, column 24: Syntax error",
+		"true &&\n object.spec.nodeNmae == ''":         `rule, line 2, column 13: undefined field 'nodeNmae' in PodSpec; did you mean "nodeName"?`,
+		`object.spec.containers.all(c, has(c.imagee))`: `did you mean "image"?`,
+		`object.?stats.hasValue()`:                     `did you mean "status"?`,
+		`self.spec.priority > 1`:                       "the variables are object and oldObject",
+		`object.spec.nodeName`:                         "gives string, but must be true or false",
+		`object.spec.priority == "1"`:                  "no matching overload",
+		`object.spec.nodeName.matches("(")`:            "matches",
+		`size(object.metadata.managedFields) < 9`:      "managedFields cannot be read",
 		`object.metadata.?finalizers.orValue([]).all(a, lists.range(90000).all(b, b > 0))`: "over the cost limit",
 		`lists.range(900000).all(a, a >= 0 && a != -1)`:                                    "over the cost limit",
 		strings.Repeat(`object.spec.containers.all(c, `, 4) + `c.name != c.image))))`:      "over the cost limit",
@@ -186,30 +184,6 @@ func TestErrorsOnAnObject(t *testing.T) {
 	} {
 		if o := evaluate(t, "example.com/v1", "Database", text, object); o.holds || !strings.Contains(fmt.Sprint(o.err), want) {
 			t.Errorf("%s: got %v, want %s", text, o.err, want)
-		}
-	}
-}
-
-func TestATimeIsNeverQuietlyUnequalToItsText(t *testing.T) {
-	t.Parallel()
-	const text, never = `"1970-01-02T00:00:00Z"`, "is of type timestamp, and never equals text"
-	for rule, want := range map[string]string{
-		`object.metadata.?creationTimestamp.orValue("") != TEXT`:            never,
-		`!(object.metadata.?creationTimestamp.orValue("") in ["", TEXT])`:   never,
-		`object.metadata.?creationTimestamp != optional.of(TEXT)`:           never,
-		`[object.metadata][0].creationTimestamp != TEXT`:                    never,
-		`[object.metadata.creationTimestamp] != [TEXT]`:                     never,
-		`!sets.intersects([object.metadata.creationTimestamp], [TEXT])`:     never,
-		`!(TEXT in [object.metadata.creationTimestamp])`:                    never,
-		`object.metadata.creationTimestamp != "1970-01-02" + "T00:00:00Z"`:  never,
-		`object.metadata.creationTimestamp > TEXT`:                          "a value has the wrong type",
-		`object.metadata.?creationTimestamp.orValue("never") != "never"`:    "<nil>",
-		`object.metadata.creationTimestamp in [timestamp(TEXT)]`:            "<nil>",
-		`string(object.metadata.creationTimestamp) == TEXT && TEXT != "ab"`: "<nil>",
-	} {
-		o := evaluate(t, "v1", "Pod", strings.ReplaceAll(rule, "TEXT", text), pod())
-		if o.holds != (want == "<nil>") || !strings.Contains(fmt.Sprint(o.err), want) {
-			t.Errorf("%s: got %t and %v, want %s", rule, o.holds, o.err, want)
 		}
 	}
 }

@@ -41,7 +41,7 @@ func formatType(format string) string {
 	return ""
 }
 
-// customSchema reads the OpenAPI schema of a custom kind. If there is none, only the kind's metadata has types.
+// customSchema reads the OpenAPI schema of a custom kind. If there is none, its values have their JSON form.
 func customSchema(data []byte) (*valueSchema, error) {
 	var root spec.Schema
 	if len(data) > 0 {
@@ -93,13 +93,11 @@ func openAPISchema(from *spec.Schema) *valueSchema {
 	return nil
 }
 
-// builtInSchema is the schema of one of Kubernetes' own types. Of all their values, only times have a type that JSON lacks.
-// As in an admission policy, lists are ordered, and binary data is base64 text.
+// builtInSchema is the schema of one of Kubernetes' own types, which only lets its fields go by their escaped names.
+// As in an admission policy, values have their JSON form: a time is text, and lists are ordered.
 func builtInSchema(t reflect.Type) *valueSchema {
 	t = userfile.Elem(t)
 	switch {
-	case t == reflect.TypeFor[metav1.Time]() || t == reflect.TypeFor[metav1.MicroTime]():
-		return &valueSchema{scalar: spec.DateTimeProperty()}
 	case hasOwnForm(t):
 		return nil
 	case t.Kind() == reflect.Slice || t.Kind() == reflect.Map:
@@ -142,7 +140,7 @@ func (s *valueSchema) affects(reads *fields) bool {
 	switch {
 	case s == nil || reads == nil:
 		return false
-	case s.scalar != nil || reads.whole || s.items.affects(reads.each):
+	case reads.whole || s.items.affects(reads.each):
 		return true
 	}
 	return slices.ContainsFunc(reads.children, func(child *fields) bool {
