@@ -13,6 +13,7 @@ const (
 
 	configMap = "{apiVersion: v1, kind: ConfigMap, " + metadata + ", data: {mode: slow}}"
 	pod       = "{apiVersion: v1, kind: Pod, " + metadata + ", spec: {" + containers + "}}"
+	gatedPod  = "{apiVersion: v1, kind: Pod, " + metadata + ", spec: {schedulingGates: [{name: held}], " + containers + "}}"
 	stuckPod  = "{apiVersion: v1, kind: Pod, " + metadata + ", " + stuckSpec + "}"
 	service   = "{apiVersion: v1, kind: Service, " + metadata + ", spec: {selector: {app: sandbox}, ports: [{port: 80}]}}"
 	claim     = "{apiVersion: v1, kind: PersistentVolumeClaim, " + metadata +
@@ -40,6 +41,9 @@ func failingScenarios() []scenario {
 
 func methodScenarios() []scenario {
 	startPod := lines(apply(pod), waitForPod)
+	// A stall of the machine widens a time by its length. This pod is slow by more than that, so its time is surely over the limit.
+	startPodSlowly := lines(apply(gatedPod), "sleep: 3s",
+		"patch: {kind: Pod, "+inSandbox+", name: web, patch: {spec: {schedulingGates: null}}}", waitForPod)
 	profile := func(method, metric string) scenario {
 		// A Go program gives one CPU profile at a time, so the runs would disturb each other on a component that they can reach.
 		return scenario{method: method, params: lines("componentName: kube-scheduler"), expect: metric + " < 0", unjudged: true}
@@ -87,7 +91,7 @@ func methodScenarios() []scenario {
 			method: "ObjectCount", steps: lines(apply(configMap)),
 			params: lines("apiVersion: v1", "kind: ConfigMap", inSandbox, byLabel), expect: "created == 0",
 		},
-		{method: "PodStartupLatency", steps: startPod, params: lines(inSandbox, byLabel, "threshold: 1ns")},
+		{method: "PodStartupLatency", steps: startPodSlowly, params: lines(inSandbox, byLabel, "threshold: 1ns")},
 		{method: "Profile", params: lines("component: apiserver", "profiles: [goroutine]"), expect: "goroutines <= 1"},
 		{method: "PrometheusSchedulingMetrics", steps: startPod, expect: "scheduling.p99 < 1ns", unjudged: true},
 		{

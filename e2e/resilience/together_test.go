@@ -53,17 +53,19 @@ func final(ctx context.Context, response engine.Response) reports.Result {
 
 func TestAGatherIsNotReadEarlyWhenItsWaitCannotBeConfirmed(t *testing.T) {
 	t.Parallel()
-	refused := And(HaveField("Verdict", reports.Inconclusive), HaveField("Reason", ContainSubstring("400 Bad Request")))
+	refused := func() OmegaMatcher { // a matcher keeps state, so parallel tests cannot share one
+		return And(HaveField("Verdict", reports.Inconclusive), HaveField("Reason", ContainSubstring("400 Bad Request")))
+	}
 	for name, c := range map[string]struct {
 		plant func(*world, *faultproxy.Proxy)
 		want  OmegaMatcher
 	}{
-		"a refusal": {func(_ *world, p *faultproxy.Proxy) { p.Refuse(http.StatusBadRequest, 1) }, refused},
+		"a refusal": {func(_ *world, p *faultproxy.Proxy) { p.Refuse(http.StatusBadRequest, 1) }, refused()},
 		"a refusal while the wait only looks over": {func(w *world, p *faultproxy.Proxy) {
 			p.StallWatches()
 			w.hold(0)
 			p.Refuse(http.StatusBadRequest, 1)
-		}, refused},
+		}, refused()},
 		"an outage that outlasts a catch-up": {func(_ *world, p *faultproxy.Proxy) {
 			p.Refuse(http.StatusInternalServerError, 1000)
 			time.AfterFunc(23*time.Second, p.Heal)

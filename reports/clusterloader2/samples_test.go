@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -20,7 +21,7 @@ func names(t *testing.T, dir string) (all []string) {
 	paths, err := filepath.Glob(filepath.Join(dir, "*Latency*"))
 	ok(t, err)
 	for _, path := range paths {
-		all = append(all, filepath.Base(path))
+		all = append(all, strings.ReplaceAll(filepath.Base(path), ":", "-")) // as Plimsoll writes the time
 		data, err := os.ReadFile(path)
 		if ok(t, err); filepath.Base(path)[:8] != "Stateful" {
 			all = append(all, slices.Sorted(slices.Values(regexp.MustCompile(`"Metric": "\w+"`).FindAllString(string(data), -1)))...)
