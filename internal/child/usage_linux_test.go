@@ -171,12 +171,11 @@ func compareWithKernel(t *testing.T, firstSeed, lastSeed uint64) {
 func (kernel ledger) compare(g gomega.Gomega, tree work, got Usage) {
 	// Times in /proc are rounded down to ticks, and a process still has to exit after it has written down its time.
 	const rounding, exit = 2 * clockTick, 25 * time.Millisecond
-	count := time.Duration(kernel.processes)
-	g.Expect(got.CPU).To(gomega.BeNumerically(">=", kernel.cpu-count*rounding), "CPU of %+v", tree)
-	g.Expect(got.CPU).To(gomega.BeNumerically("<=", kernel.cpu+count*exit), "CPU of %+v", tree)
+	g.Expect(got.CPU).To(gomega.BeNumerically(">=", kernel.cpu-time.Duration(kernel.processes)*rounding), "CPU of %+v", tree)
+	g.Expect(got.CPU).To(gomega.BeNumerically("<=", kernel.cpu+time.Duration(kernel.processes)*exit), "CPU of %+v", tree)
 
 	const lateMemory = 2 << 20
 	mostPossible := max(got.Peak, got.Memory+min(got.Unseen, got.Ceiling))
-	g.Expect(got.Peak).To(gomega.BeNumerically("<=", kernel.peaks+uint64(count)*lateMemory), "%+v of %+v", got, tree)
+	g.Expect(got.Peak).To(gomega.BeNumerically("<=", kernel.peaks+uint64(kernel.processes)*lateMemory), "%+v of %+v", got, tree)
 	g.Expect(mostPossible).To(gomega.BeNumerically(">=", kernel.hold), "%+v of %+v", got, tree)
 }

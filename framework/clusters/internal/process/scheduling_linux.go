@@ -9,7 +9,7 @@ import (
 )
 
 // timerSlack is how late the kernel may wake a program. A busy Go program otherwise wakes a thread every 20 µs, only to look around.
-const timerSlack = time.Millisecond
+const timerSlack = 3 * time.Millisecond
 
 // startInBatchMode starts a program that does not take the core from another each time that it is woken.
 // The programs of a cluster wake each other for every request, and each change of program empties the core's caches.

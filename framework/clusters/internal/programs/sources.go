@@ -80,12 +80,15 @@ func kubernetesSource() source {
 
 func etcdSource() source {
 	b := goBuild{mod: supportMod, sum: supportSum, output: filepath.Join("bin", Etcd), pattern: "go.etcd.io/etcd/server/v3"}
+	b.env = []string{"GOGC=400"} // its packages are small, so the compiler can spend memory to save time
 	return source{key: Etcd + "-" + b.digest(), doing: "building etcd with Go", names: []string{Etcd}, install: b.run}
 }
 
 // goBuild builds packages of a pinned module.
 type goBuild struct {
 	mod, sum, ldflags, output, pattern string
+	// env has further variables for the build.
+	env []string
 }
 
 func (b goBuild) digest() string {
@@ -110,5 +113,6 @@ func (b goBuild) run(ctx context.Context, dir string) error {
 	// The caller's own build settings, such as -race or a cross-compilation, are not meant for these programs.
 	cmd.Env = append(cmd.Environ(), "CGO_ENABLED=0", "GOWORK=off", "GO111MODULE=on", "GOFLAGS=-mod=readonly -buildvcs=false",
 		"GOOS="+runtime.GOOS, "GOARCH="+runtime.GOARCH)
+	cmd.Env = append(cmd.Env, b.env...)
 	return process.Run(ctx, cmd)
 }
