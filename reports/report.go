@@ -89,7 +89,7 @@ func StepNotRun(name, cluster string) Step {
 type Rate struct {
 	TuningSet string `json:"tuningSet"`
 	Actions   int    `json:"actions"`
-	// Asked is absent for a tuning set that names no rate.
+	// Asked is absent for a tuning set that names no rate, and for phases that share one rate.
 	Asked    float64 `json:"asked,omitempty"`
 	Achieved float64 `json:"achieved,omitempty"`
 	// LatencyP99 is that of its requests, in seconds from when each was planned.

@@ -52,6 +52,17 @@ func TestEveryTuningSetPacesItsPhase(t *testing.T) {
 	}
 }
 
+func TestPhasesThatShareARateDoNotEachMissIt(t *testing.T) {
+	b := newBench(t)
+	shared := strings.Replace(head, "parallelismLimitedLoad: {parallelismLimit: 8}", "globalQPSLoad: {qps: 20, burst: 1}", 1)
+	first, second := phase("4", "a", "cm.yaml", ""), phase("4", "b", "cm.yaml", "")
+	inOneStep := strings.TrimSuffix(first, "]\n") + ", " + strings.TrimPrefix(second, "- phases: [")
+	report := b.run(shared+"steps:\n"+inOneStep, reports.Pass)
+	if rates := report.Steps[0].Rates; len(rates) != 2 || rates[0].Missed() || rates[1].Missed() {
+		t.Errorf("got %+v", rates)
+	}
+}
+
 func TestAnIrregularPluralAndAVariableKind(t *testing.T) {
 	b := newBench(t)
 	b.write("crd.yaml", geese)

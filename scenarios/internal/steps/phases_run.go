@@ -53,11 +53,22 @@ func (phases Load) Do(ctx context.Context, r *Run) error {
 	for i, result := range results {
 		rates[i] = rateOf(r, result.Result)
 		rates[i].TuningSet = runs[i].TuningSet.Name
+		if runs[i].sharesRate(runs) {
+			rates[i].Asked = 0 // the rate is asked of them together
+		}
 		problems = append(problems, runs[i].At.Wrap(result.Err))
 		runs[i].settleClaim(r, result)
 	}
 	r.Record(func(_ *reports.Report, step *reports.Step) { step.Rates = rates })
 	return errors.Join(append(problems, ctx.Err())...)
+}
+
+// sharesRate reports whether another of the step's phases takes tokens from the phase's globalQPSLoad.
+func (p *phaseRun) sharesRate(step []*phaseRun) bool {
+	isRival := func(other *phaseRun) bool {
+		return other != p && other.TuningSet == p.TuningSet && other.timing.Actions > 0
+	}
+	return p.TuningSet.GlobalQPSLoad != nil && slices.ContainsFunc(step, isRival)
 }
 
 // settleClaim meets the phase's claim if every action succeeded, at the phase's rate.
