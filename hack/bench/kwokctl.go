@@ -10,9 +10,17 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"sort"
 	"strconv"
 	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/clientcmd"
 )
 
 // loadSeconds is how long rate.yaml makes pods.
@@ -31,9 +39,12 @@ func (b *bench) searchPeerRate(ctx context.Context) (float64, error) {
 	if firstFailure == 0 {
 		errs = append(errs, fmt.Errorf("ClusterLoader2 fails even at %d pods a second", lowest))
 	}
+	if err := errors.Join(errs...); err != nil {
+		return 0, err
+	}
 	rate := float64(rateAt(firstFailure - 1))
 	fmt.Printf("  %-24s %4.0f pods a second\n", "ClusterLoader2", rate)
-	return rate, errors.Join(errs...)
+	return rate, nil
 }
 
 func (b *bench) peerKeepsUp(ctx context.Context, rate int) (passed bool, err error) {
@@ -89,7 +100,27 @@ func (b *bench) onKwokctlCluster(ctx context.Context, use func(kubeconfig string
 	if err := kwokctl(ctx, "scale", "node", "--replicas="+strconv.Itoa(nodes)); err != nil {
 		return err
 	}
+	if err := awaitNodes(ctx, kubeconfig); err != nil {
+		return err
+	}
 	return use(kubeconfig)
+}
+
+// awaitNodes waits until the nodes have lost the taint that they start with.
+func awaitNodes(ctx context.Context, kubeconfig string) error {
+	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
+	if err != nil {
+		return err
+	}
+	core, err := corev1client.NewForConfig(config)
+	if err != nil {
+		return err
+	}
+	isTainted := func(node corev1.Node) bool { return len(node.Spec.Taints) > 0 }
+	return wait.PollUntilContextTimeout(ctx, 500*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
+		list, err := core.Nodes().List(ctx, metav1.ListOptions{})
+		return err == nil && !slices.ContainsFunc(list.Items, isTainted), err
+	})
 }
 
 // startupP99 reads, in milliseconds, how long the slowest pods of a ClusterLoader2 run took to start.

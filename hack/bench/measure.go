@@ -22,7 +22,7 @@ import (
 type cost struct{ wall, cpu, mebibytes float64 }
 
 func (c cost) print(tool string) {
-	fmt.Printf("  %-24s wall %7.2f s   CPU %6.2f s   peak %5.0f MiB\n", tool, c.wall, c.cpu, c.mebibytes)
+	fmt.Printf("  %-26s wall %7.2f s   CPU %6.2f s   peak %5.0f MiB\n", tool, c.wall, c.cpu, c.mebibytes)
 }
 
 func median(costs []cost, by func(cost) float64) cost {
