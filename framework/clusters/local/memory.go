@@ -10,11 +10,11 @@ import (
 	"github.com/shirou/gopsutil/v4/mem"
 )
 
-// The least memory that the five programs need together, with the smallest pods. docs/performance.md has the method.
+// The least memory that the five programs need together, with the smallest pods. Real pods take up to four times as much.
 const (
 	bytesAtStart = 500 << 20
 	bytesPerNode = 100 << 10
-	bytesPerPod  = 70 << 10
+	bytesPerPod  = 110 << 10
 )
 
 // thisMachine heeds a container's limits, on the cores as on the memory.

@@ -12,7 +12,7 @@ func TestAClusterMustFitInMemory(t *testing.T) {
 		{nodes: 100, pods: 10000},
 		{nodes: 20000, want: "a local cluster with 20000 nodes needs at least 2.4 GiB of memory, and this machine has 2.0 GiB"},
 		{nodes: 1000, pods: 100000, want: "a local cluster with 1000 nodes and the scenario's 100000 pods " +
-			"needs at least 7.3 GiB of memory, and this machine has 2.0 GiB"},
+			"needs at least 11.1 GiB of memory, and this machine has 2.0 GiB"},
 	} {
 		got := ""
 		if err := host.checkFits(c.nodes, c.pods); err != nil {
