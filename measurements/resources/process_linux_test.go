@@ -20,7 +20,8 @@ import (
 func TestChildrenThatEndBetweenTwoReadingsCount(t *testing.T) {
 	t.Parallel()
 	const (
-		spin = `sh -c 'ulimit -t 1; while :; do :; done'; touch done` // the kernel ends it after a second of CPU
+		// It reads its own CPU time. The clock of `ulimit -t` goes by samples, and can be ahead on a busy machine.
+		spin = `bash -c 'until read -r -a stat </proc/self/stat; ((stat[13] + stat[14] >= 100)); do :; done'; touch done`
 		hold = `dd if=/dev/zero of=/dev/null bs=400M count=1; touch done`
 	)
 	for name, c := range map[string]struct {
