@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/plimsoll/plimsoll/internal/kube"
+	"github.com/plimsoll/plimsoll/internal/times"
 )
 
 const (
@@ -80,10 +81,7 @@ func (w *watcher[T, P]) persist(ctx context.Context, attempt func(context.Contex
 			return
 		}
 		log.Printf("%s: %v", w.path, err)
-		select {
-		case <-ctx.Done():
-		case <-time.After(backoff.Next(err)):
-		}
+		times.Sleep(ctx, backoff.Next(err))
 	}
 }
 
