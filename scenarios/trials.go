@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -41,6 +42,7 @@ func loader(pathOrName string, common LoadOptions) trials.Loader {
 	return func(change trials.Change) (*plan.Scenario, error) {
 		options := common
 		options.Set = slices.Concat(common.Set, change.Set)
+		options.Seed = cmp.Or(change.Seed, common.Seed)
 		if change.Nodes > 0 {
 			options.Cluster.Nodes = change.Nodes
 		}

@@ -48,6 +48,8 @@ type Change struct {
 	Set []string
 	// Nodes, if above zero, is the size of the first cluster.
 	Nodes int
+	// Seed, if not zero, is the run's seed.
+	Seed int64
 }
 
 // Loader loads the scenario anew, so that each trial has a seed and namespaces of its own.
