@@ -32,12 +32,32 @@ func (c *Cluster) StartProcess(ctx context.Context, t T, spec processes.Spec) *p
 		stopErr := p.Stop(ctx)
 		failure := p.Err() // final only after Stop
 		logTail(t, failure)
-		if spec.Webhook != nil && !p.IsNamedByWebhook() {
-			failure = errors.Join(failure, errors.New("no webhook named its webhook Service, so the API server never called it"))
-		}
-		return errors.Join(failure, stopErr)
+		return errors.Join(failure, p.CheckWebhooks(), stopErr)
 	})
+	logExposures(t, p)
 	return p
+}
+
+// UpgradeProcess replaces the replicas of a process with another build, one at a time, as a scenario's upgrade step does.
+// It fails the test if the new build exits or does not turn ready, or if a webhook call fails meanwhile.
+func (c *Cluster) UpgradeProcess(ctx context.Context, t T, upgrade processes.Upgrade) {
+	t.Helper()
+	p, err := c.processes().Process(upgrade.Process)
+	if err == nil {
+		err = c.processes().Upgrade(ctx, upgrade)
+	}
+	if err != nil {
+		logTail(t, err)
+		fatalf(t, "upgrade the process: %v", err)
+		return
+	}
+	logExposures(t, p)
+}
+
+func logExposures(t T, p *processes.Process) {
+	for _, exposure := range p.Exposures() {
+		t.Logf("warning: %s", exposure)
+	}
 }
 
 func logTail(t T, err error) {

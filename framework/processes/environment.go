@@ -34,19 +34,23 @@ func givenVariables(dir string, replica int, ports map[string]int) map[string]st
 		"CERT_DIR": filepath.Join(dir, "k8s-webhook-server", "serving-certs"),
 	}
 	for name, port := range ports {
-		variables["PORT_"+strings.ToUpper(strings.ReplaceAll(name, "-", "_"))] = strconv.Itoa(port)
+		variables[portVariable(name)] = strconv.Itoa(port)
 	}
 	return variables
 }
 
+func portVariable(name string) string {
+	return "PORT_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
+}
+
 // prepare writes all that one run of a replica reads, and returns its command.
-func (r *replica) prepare(token string) (*exec.Cmd, error) {
+func (r *replica) prepare(build *build, ports map[string]int, token string) (*exec.Cmd, error) {
 	p := r.process
-	dir := filepath.Join(p.dir, strconv.Itoa(r.index))
-	variables := givenVariables(dir, r.index, r.ports)
+	dir := filepath.Join(build.dir, strconv.Itoa(r.index))
+	variables := givenVariables(dir, r.index, ports)
 	known := maps.Clone(variables)
-	maps.Copy(known, p.spec.Env)
-	for name, value := range p.spec.Env {
+	maps.Copy(known, build.Env)
+	for name, value := range build.Env {
 		variables[name] = expand(value, known)
 	}
 
@@ -57,11 +61,12 @@ func (r *replica) prepare(token string) (*exec.Cmd, error) {
 		os.WriteFile(filepath.Join(variables["CERT_DIR"], "ca.crt"), p.authority.CertPEM, 0o600),
 		clientcmd.WriteToFile(p.kubeconfig(token), variables["KUBECONFIG"]))
 	for file, content := range p.spec.Files {
-		err = errors.Join(err, os.WriteFile(filepath.Join(variables["FILES_DIR"], file), []byte(expand(content, variables)), 0o600))
+		path := filepath.Join(variables["FILES_DIR"], file)
+		err = errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(expand(content, variables)), 0o600))
 	}
 
-	command := exec.Command(p.program)
-	for _, argument := range p.spec.Command[1:] {
+	command := exec.Command(build.program)
+	for _, argument := range build.Command[1:] {
 		command.Args = append(command.Args, expand(argument, variables))
 	}
 	command.Dir = p.set.options.Dir

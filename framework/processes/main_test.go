@@ -4,11 +4,15 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"net"
 	"net/http"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -28,19 +32,30 @@ func TestMain(m *testing.M) {
 	testcluster.Main(m)
 }
 
-// toy prints what it was given, and serves a probe and two webhooks. The tests make its requests for it.
+// toy prints what it was given, and serves a probe and webhooks. The tests make its requests for it.
 func toy() {
 	fmt.Println("kubeconfig", os.Getenv("KUBECONFIG"))
 	fmt.Println("arguments", os.Args[2:], os.Getenv("GREETING"))
 	if file, err := os.ReadFile(filepath.Join(os.Getenv("FILES_DIR"), "config")); err == nil {
 		fmt.Println("file", string(file))
 	}
+	terminated := make(chan os.Signal, 1)
+	signal.Notify(terminated, syscall.SIGTERM)
+	go func() {
+		fmt.Println("signal", <-terminated)
+		os.Exit(0) // with no regard for the calls in flight
+	}()
+	if address := os.Getenv("ALSO_LISTEN"); address != "" {
+		listener, _ := net.Listen("tcp", address)
+		defer listener.Close()
+	}
 	http.HandleFunc("/readyz", func(http.ResponseWriter, *http.Request) {})
 	http.HandleFunc("/exit", func(http.ResponseWriter, *http.Request) { os.Exit(7) })
 	http.HandleFunc("/deny", func(w http.ResponseWriter, r *http.Request) {
 		var review admissionv1.AdmissionReview
 		_ = json.NewDecoder(r.Body).Decode(&review)
-		review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Result: &metav1.Status{Message: "denied by replica " + os.Getenv("REPLICA")}}
+		review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Result: &metav1.Status{Message: "denied by replica " + os.Getenv("REPLICA") + os.Getenv("GREETING")}}
+		time.Sleep(10 * time.Millisecond) // so that an upgrade finds calls in flight
 		_ = json.NewEncoder(w).Encode(review)
 	})
 	http.HandleFunc("/convert", func(w http.ResponseWriter, r *http.Request) {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -20,17 +21,16 @@ import (
 	"github.com/plimsoll/plimsoll/internal/kube"
 )
 
-const defaultReadyTimeout = time.Minute
-
 // Process is a started program, with all its replicas.
 type Process struct {
-	set          *Set
-	spec         Spec
-	program, dir string
+	set *Set
+	// spec is as it was at the start.
+	spec Spec
+	dir  string
 
 	authority, serving *loopback.Credential
 	proxy              *apiproxy.Proxy
-	webhooks           *webhooks // nil if it serves none
+	services           []*service
 	replicas           []*replica
 
 	alive   context.Context
@@ -38,10 +38,26 @@ type Process struct {
 	working sync.WaitGroup
 	freezes freezeDetector
 
+	// upgrading is held during an upgrade, and guards latest, the build that the next upgrade starts from.
+	upgrading sync.Mutex
+	latest    *build
+
 	// These are guarded by the set's lock.
+	// hasStarted is set once every replica has been ready.
+	hasStarted bool
+	// rollout is nil but during an upgrade.
+	rollout   *rollout
 	runs      []*run
 	failure   error
 	afterStop []func()
+}
+
+// build is what a replica runs: the spec as the upgrades so far have left it, and the path of its program.
+type build struct {
+	Spec
+	program string
+	// dir has a private folder for each replica. An old and a new build may run side by side, so they share none.
+	dir string
 }
 
 // Failure says that a replica exited unasked, or did not turn ready. That is the program's fault, unless Frozen is set.
@@ -50,7 +66,7 @@ type Failure struct {
 	Replica int
 	// What happened, such as "exited (exit status 3)".
 	What string
-	// Log is the path of the replica's output, or empty if the set keeps none. Tail is its last lines.
+	// Log is the path of the replica's output, or empty if the set keeps none. Tail is the last lines of the run that failed.
 	Log  string
 	Tail []string
 	// Frozen is how long Plimsoll itself had just gone without CPU, which cut the process off from the API server.
@@ -103,8 +119,10 @@ func (p *Process) start(ctx context.Context) error {
 	}
 	p.working.Go(func() { p.freezes.run(p.alive) })
 	// Before the program runs, since its own first requests may need its webhooks.
-	if err := p.webhooks.begin(ctx); err != nil {
-		return err
+	for _, name := range p.spec.Webhook.services() {
+		if err := p.join(ctx, name); err != nil {
+			return fmt.Errorf("process %s: %w", p.spec.Name, err)
+		}
 	}
 	for _, r := range p.replicas {
 		if err := r.start(); err != nil {
@@ -114,33 +132,37 @@ func (p *Process) start(ctx context.Context) error {
 	if err := p.awaitReady(ctx, p.replicas); err != nil {
 		return err
 	}
-	return p.webhooks.settle(ctx)
+	p.set.edit(func() { p.hasStarted = true })
+	return p.set.Settle(ctx, false)
 }
 
 // setUp gets all that the replicas need, and changes nothing in the cluster.
 func (p *Process) setUp(ctx context.Context) (err error) {
-	for name, value := range p.spec.Env {
-		p.set.options.Redactor.AddNamed(name, value)
-	}
-	p.set.options.Redactor.AddCommand(p.spec.Command)
-	p.program, err = p.spec.Program(p.set.options.Dir)
+	p.dir, err = os.MkdirTemp(p.set.options.PrivateDir, "plimsoll-process-")
 	if err != nil {
 		return err
 	}
-	p.dir, err = os.MkdirTemp(p.set.options.PrivateDir, "plimsoll-process-")
+	p.latest, err = p.newBuild(p.spec)
 	if err != nil {
 		return err
 	}
 	if err := p.startProxy(ctx); err != nil {
 		return err
 	}
-	if p.spec.Webhook != nil {
-		p.webhooks, err = newWebhooks(p)
-	}
-	if err != nil {
-		return err
-	}
 	return p.makeReplicas()
+}
+
+func (p *Process) newBuild(spec Spec) (*build, error) {
+	for name, value := range spec.Env {
+		p.set.options.Redactor.AddNamed(name, value)
+	}
+	p.set.options.Redactor.AddCommand(spec.Command)
+	program, err := spec.Program(p.set.options.Dir)
+	if err != nil {
+		return nil, err
+	}
+	dir, err := os.MkdirTemp(p.dir, "")
+	return &build{Spec: spec, program: program, dir: dir}, err
 }
 
 // startProxy issues the process's certificates, and starts its way to the API server.
@@ -152,6 +174,7 @@ func (p *Process) startProxy(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return redirectingTransport{p.set, next} })
 	p.authority, err = loopback.Issue(loopback.Authority("plimsoll-process"), nil)
 	if err != nil {
 		return err
@@ -165,25 +188,12 @@ func (p *Process) startProxy(ctx context.Context) (err error) {
 }
 
 func (p *Process) makeReplicas() error {
-	named, _ := p.spec.ports() // validated
-	count := max(p.spec.Replicas, 1)
-	free, err := loopback.FreePorts(count * len(named))
+	picked, err := p.spec.pickPorts(max(p.spec.Replicas, 1))
 	if err != nil {
 		return err
 	}
-	for index := range count {
-		r := &replica{process: p, index: index, ports: maps.Clone(named)}
-		for name, fixed := range named {
-			r.ports[name], free = cmp.Or(fixed, free[0]), free[1:]
-			// Another program on a fixed port would pass the probe, and be measured in this one's place.
-			if fixed != 0 {
-				l, err := net.Listen("tcp", loopback.Address(fixed))
-				if err != nil {
-					return fmt.Errorf("port %s of process %s: %w", name, p.spec.Name, err)
-				}
-				_ = l.Close()
-			}
-		}
+	for index, ports := range picked {
+		r := &replica{process: p, index: index, ports: ports, build: p.latest, accepted: p.latest}
 		logPath := filepath.Join(cmp.Or(p.set.options.LogDir, p.dir), LogName(p.spec.Name, index))
 		r.log, err = child.CreateLog(logPath, p.set.options.Redactor)
 		if err != nil {
@@ -194,16 +204,39 @@ func (p *Process) makeReplicas() error {
 	return nil
 }
 
+// pickPorts returns the ports of that many replicas, by name.
+func (s Spec) pickPorts(replicas int) ([]map[string]int, error) {
+	named, _ := s.ports() // validated
+	free, err := loopback.FreePorts(replicas * len(named))
+	if err != nil {
+		return nil, err
+	}
+	picked := make([]map[string]int, replicas)
+	for index := range picked {
+		picked[index] = map[string]int{}
+		for name, fixed := range named {
+			picked[index][name], free = cmp.Or(fixed, free[0]), free[1:]
+			// Another program on a fixed port would pass the probe, and be measured in this one's place.
+			if fixed != 0 {
+				l, err := net.Listen("tcp", loopback.Address(fixed))
+				if err != nil {
+					return nil, fmt.Errorf("port %s of process %s: %w", name, s.Name, err)
+				}
+				_ = l.Close()
+			}
+		}
+	}
+	return picked, nil
+}
+
 // awaitReady waits for each of the replicas that no fault is holding.
 func (p *Process) awaitReady(ctx context.Context, replicas []*replica) error {
-	limit := defaultReadyTimeout
-	if p.spec.Ready != nil {
-		limit = cmp.Or(p.spec.Ready.Timeout, limit)
-	}
+	limit := p.spec.readyTimeout()
 	waiting, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	var late *replica
-	var trouble string
+	var lateRun *run
+	trouble := "it did not start"
 	err := p.set.await(waiting, func() (bool, error) {
 		if p.failure != nil {
 			return false, p.failure
@@ -212,11 +245,14 @@ func (p *Process) awaitReady(ctx context.Context, replicas []*replica) error {
 		if i < 0 || p.alive.Err() != nil {
 			return true, nil
 		}
-		late, trouble = replicas[i], cmp.Or(replicas[i].trouble, "its probe got no answer")
+		late, lateRun = replicas[i], replicas[i].current
+		if lateRun != nil {
+			trouble = lateRun.trouble
+		}
 		return false, nil
 	})
 	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
-		return late.failure(fmt.Sprintf("was not ready after %s (%s)", limit, trouble))
+		return late.failure(lateRun, fmt.Sprintf("was not ready after %s (%s)", limit, trouble))
 	}
 	return err
 }
@@ -240,9 +276,6 @@ func (p *Process) Wait(ctx context.Context) error {
 // Name is what measurements and faults call the process.
 func (p *Process) Name() string { return p.spec.Name }
 
-// IsNamedByWebhook reports whether a webhook has named the Service that the process stands in for.
-func (p *Process) IsNamedByWebhook() bool { return p.webhooks != nil && p.webhooks.named.Load() }
-
 // AfterStop has [Process.Stop] call f once, when the replicas have ended. [Process.Err] is final by then.
 func (p *Process) AfterStop(f func()) {
 	p.set.edit(func() { p.afterStop = append(p.afterStop, f) })
@@ -254,8 +287,8 @@ func (p *Process) LogPath(replica int) string { return p.replicas[replica].log.P
 // Replicas is how many it has.
 func (p *Process) Replicas() int { return len(p.replicas) }
 
-// Stop asks the replicas to end, kills those that have not after three seconds, and gives
-// the webhooks their Service back. The set then forgets the process. It may be repeated.
+// Stop asks the replicas to end, kills those that have not after three seconds, and gives its Services back:
+// to an earlier process that stands in for them, or else to the webhooks. The set then forgets the process. It may be repeated.
 func (p *Process) Stop(ctx context.Context) error {
 	p.end()
 	defer p.set.edit(func() {
@@ -276,5 +309,9 @@ func (p *Process) Stop(ctx context.Context) error {
 	if p.proxy != nil {
 		p.proxy.Close()
 	}
-	return errors.Join(p.webhooks.close(ctx), os.RemoveAll(p.dir))
+	problems := []error{os.RemoveAll(p.dir)}
+	for _, s := range p.services {
+		problems = append(problems, s.leave(ctx, p))
+	}
+	return errors.Join(problems...)
 }

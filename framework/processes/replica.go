@@ -2,29 +2,22 @@ package processes
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"os/exec"
 	"sync"
 	"time"
 
-	"github.com/plimsoll/plimsoll/framework/internal/loopback"
 	"github.com/plimsoll/plimsoll/internal/child"
 	"github.com/plimsoll/plimsoll/internal/times"
 )
 
-const (
-	// A replica that keeps exiting waits twice as long each time. A run that lasts the longest wait starts that afresh.
-	firstBackoff, longestBackoff = 100 * time.Millisecond, 10 * time.Second
-	probePeriod, probeTimeout    = 25 * time.Millisecond, 2 * time.Second
-)
+// A replica that keeps exiting waits twice as long each time. A run that lasts the longest wait starts that afresh.
+const firstBackoff, longestBackoff = 100 * time.Millisecond, 10 * time.Second
 
 type replica struct {
 	process *Process
 	index   int
-	ports   map[string]int
 	// log has the output of all its runs.
 	log *child.Log
 
@@ -35,23 +28,41 @@ type replica struct {
 
 	// These are guarded by the set's lock.
 	current *run
+	// build and ports are those of its next run.
+	build *build
+	ports map[string]int
+	// accepted is the build that it started with, or was last upgraded to. An upgrade answers for the exits of any other.
+	accepted *build
 	// kills and pauses count the faults in force.
 	kills, pauses int
 	backoff       time.Duration
-	// trouble is the last thing that kept it from being ready.
-	trouble string
 }
 
 type run struct {
 	Run
+	build *build
 	child *child.Process
-	// probed is set once the run has passed its probe.
-	probed, killed bool
-	ended          chan struct{}
+	// transport has the connections to its webhook port.
+	transport *http.Transport
+	ended     chan struct{}
+
+	// These are guarded by the set's lock.
+	// probed is set once the run has passed its probe, killed by a fault, and retired by an upgrade that is about to end it.
+	probed, killed, retired bool
+	// calls counts the webhook calls in flight.
+	calls int
+	// trouble is the last thing that kept it from being ready.
+	trouble string
+	// exit says how it ended.
+	exit string
 }
 
-func (r *replica) failure(what string) *Failure {
-	failure := &Failure{Process: r.process.spec.Name, Replica: r.index, What: what, Tail: r.log.Tail()}
+// failure blames a run, which is nil if the program did not start.
+func (r *replica) failure(run *run, what string) *Failure {
+	failure := &Failure{Process: r.process.spec.Name, Replica: r.index, What: what}
+	if run != nil {
+		failure.Tail = run.child.Tail()
+	}
 	failure.Frozen = r.process.freezes.beat(time.Now())
 	if r.process.set.options.LogDir != "" {
 		failure.Log = r.log.Path()
@@ -84,10 +95,12 @@ func (r *replica) update(run *run, change func()) {
 	}
 }
 
+// isHeld reports whether a fault keeps the replica from running. It needs the set's lock.
+func (r *replica) isHeld() bool { return r.kills+r.pauses > 0 }
+
 // isAwaited reports whether the replica should be ready and is not. It needs the set's lock.
 func (r *replica) isAwaited() bool {
-	isHeld := r.kills+r.pauses > 0
-	return !isHeld && (r.current == nil || r.current.State != Ready)
+	return !r.isHeld() && (r.current == nil || r.current.State != Ready)
 }
 
 // running returns the current run, or nil if that has ended.
@@ -106,28 +119,40 @@ func (r *replica) start() error {
 	defer r.acting.Unlock()
 	p := r.process
 	p.set.mu.Lock()
-	held := r.kills+r.pauses > 0
+	held, build, ports := r.isHeld(), r.build, r.ports
 	p.set.mu.Unlock()
 	if held || r.running() != nil || p.alive.Err() != nil {
 		return nil
 	}
+	_, err := r.launch(build, ports, Starting)
+	return err
+}
+
+// launch begins a run. Unless its state is [Standby], that is the replica's current one. It needs the lock acting.
+func (r *replica) launch(build *build, ports map[string]int, state State) (*run, error) {
+	p := r.process
 	token, dismiss := p.proxy.Admit(r.index)
 	p.set.options.Redactor.Add(token)
-	command, err := r.prepare(token)
+	command, err := r.prepare(build, ports, token)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	started, err := child.StartMeasured(command, r.log)
 	if err != nil {
-		return r.failure(fmt.Sprintf("did not start (%v)", err))
+		return nil, r.failure(nil, fmt.Sprintf("did not start (%v)", err))
 	}
-	run := &run{child: started, ended: make(chan struct{})}
+	run := &run{
+		build: build, child: started, transport: newWebhookTransport(), ended: make(chan struct{}), trouble: "its probe got no answer",
+	}
 	r.update(run, func() {
-		run.Run = Run{ID: len(p.runs), Replica: r.index, PID: command.Process.Pid, Ports: r.ports, State: Starting}
-		r.current, p.runs = run, append(p.runs, run)
+		run.Run = Run{ID: len(p.runs), Replica: r.index, PID: command.Process.Pid, Ports: ports, State: state}
+		p.runs = append(p.runs, run)
+		if state != Standby {
+			r.current = run
+		}
 	})
 	p.working.Go(func() { r.supervise(run, command, dismiss) })
-	return nil
+	return run, nil
 }
 
 // supervise follows a run to its end, and decides what comes after.
@@ -138,30 +163,32 @@ func (r *replica) supervise(run *run, command *exec.Cmd, dismiss func()) {
 	_ = run.child.Wait(p.alive) // the state says it all
 	stopProbing()
 	dismiss()
+	run.transport.CloseIdleConnections()
 
 	exit := fmt.Sprintf("exited (%s)", command.ProcessState)
 	cpu := run.child.Usage(child.Table{}).CPU
-	var crashed bool
+	var crashed, isOnTrial bool
 	var backoff time.Duration
 	r.update(run, func() {
-		crashed = !run.killed && p.alive.Err() == nil
+		crashed = !run.killed && !run.retired && p.alive.Err() == nil
+		isOnTrial = run.build != r.accepted
 		run.State, run.Crashed = Ended, crashed
 		run.CPU = cpu
 		if time.Since(began) > longestBackoff || !crashed {
 			r.backoff = 0
 		}
 		r.backoff = min(max(2*r.backoff, firstBackoff), longestBackoff)
-		r.trouble = "it " + exit
+		run.exit, run.trouble = exit, "it "+exit
 		backoff = r.backoff
 	})
 	close(run.ended)
 	switch {
-	case !crashed:
+	case !crashed || isOnTrial:
 	case p.spec.Restart != restartAlways:
-		p.fail(r.failure(exit))
+		p.fail(r.failure(run, exit))
 	case times.Sleep(p.alive, backoff):
 		if err := r.start(); err != nil {
-			p.fail(r.failure(fmt.Sprintf("%s, and could not be started again (%v)", exit, err)))
+			p.fail(r.failure(run, fmt.Sprintf("%s, and could not be started again (%v)", exit, err)))
 		}
 	}
 }
@@ -173,68 +200,4 @@ func (r *replica) release() {
 	if run := r.running(); run != nil {
 		_ = run.child.Pause(false) // fails only where nothing can be paused
 	}
-}
-
-// probe marks a run ready at the first check that it passes.
-func (r *replica) probe(ctx context.Context, run *run) {
-	for wait := probePeriod; ; wait = min(wait+time.Millisecond, time.Second) {
-		err := r.check(ctx)
-		r.update(run, func() {
-			run.probed = err == nil
-			if err != nil {
-				r.trouble = err.Error()
-			} else if run.State == Starting {
-				run.State = Ready
-			}
-		})
-		if err == nil || !times.Sleep(ctx, wait) {
-			return
-		}
-	}
-}
-
-// check also wants the webhook port open, which a manager's own probe seldom waits for.
-func (r *replica) check(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
-	defer cancel()
-	spec := r.process.spec
-	var err error
-	switch probe := spec.Ready; {
-	case probe == nil:
-	case probe.Path == "":
-		err = r.listens(ctx, probe.Port)
-	default:
-		err = r.answers(ctx, probe.Port, probe.Path)
-	}
-	if err == nil && spec.Webhook != nil {
-		err = r.listens(ctx, spec.Webhook.Port)
-	}
-	return err
-}
-
-func (r *replica) dial(ctx context.Context, port string) (net.Conn, error) {
-	return new(net.Dialer).DialContext(ctx, "tcp", loopback.Address(r.ports[port]))
-}
-
-func (r *replica) listens(ctx context.Context, port string) error {
-	conn, err := r.dial(ctx, port)
-	if err != nil {
-		return fmt.Errorf("port %s: %w", port, err)
-	}
-	return conn.Close()
-}
-
-func (r *replica) answers(ctx context.Context, port, path string) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+loopback.Address(r.ports[port])+path, nil)
-	if err != nil {
-		return err
-	}
-	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request) // follows no redirect off this machine
-	if err != nil {
-		return fmt.Errorf("port %s: %w", port, err)
-	}
-	if response.StatusCode >= http.StatusBadRequest {
-		err = fmt.Errorf("%s answers %s", path, response.Status)
-	}
-	return errors.Join(err, response.Body.Close())
 }

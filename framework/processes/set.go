@@ -40,10 +40,15 @@ type Set struct {
 	options Options
 	token   string
 
+	// joining is held while a process joins or leaves a service.
+	joining sync.Mutex
+
 	// mu guards these, and the state of every process, replica and run.
 	mu        sync.Mutex
 	processes map[string]*Process
-	watchers  map[*watcher]struct{}
+	// services are by NAMESPACE/NAME. To change the map takes joining too.
+	services map[string]*service
+	watchers map[*watcher]struct{}
 	// changed is closed and replaced whenever a run's state changes.
 	changed chan struct{}
 
@@ -61,8 +66,10 @@ type State string
 // The states of a run.
 const (
 	Starting State = "starting"
-	Ready    State = "ready"
-	// Stopping comes just before a fault kills or pauses the replica, which still answers.
+	// Standby is a new build that an upgrade has started beside the old one. It is Ready once the old one is Stopping.
+	Standby State = "standby"
+	Ready   State = "ready"
+	// Stopping comes just before a fault or an upgrade ends or pauses the run, which still answers.
 	Stopping State = "stopping"
 	Paused   State = "paused"
 	Ended    State = "ended"
@@ -74,7 +81,7 @@ type Run struct {
 	ID      int
 	Replica int
 	PID     int
-	// Ports are on 127.0.0.1, by name, and stay the same when the replica is started again. Never change the map.
+	// Ports are on 127.0.0.1, by name, and only an upgrade may give a replica others. Never change the map.
 	Ports map[string]int
 	State State
 	// Crashed marks a run that ended unasked.
@@ -99,7 +106,8 @@ func NewSet(cluster clusters.Cluster, options Options) *Set {
 	options.Redactor.Add(token)
 	return &Set{
 		cluster: cluster, options: options, token: token,
-		processes: map[string]*Process{}, watchers: map[*watcher]struct{}{}, changed: make(chan struct{}),
+		processes: map[string]*Process{}, services: map[string]*service{},
+		watchers: map[*watcher]struct{}{}, changed: make(chan struct{}),
 	}
 }
 
@@ -144,7 +152,7 @@ func (s *Set) Runs(name string) []Run {
 }
 
 // Watch has handle called whenever a run of the named process changes its state, whether or not it has been started yet.
-// A fault waits for handle at [Stopping], which is the time for a last reading. At other states handle must not block.
+// A fault or an upgrade waits for handle at [Stopping], which is the time for a last reading. At other states handle must not block.
 // Calls for different replicas may overlap.
 func (s *Set) Watch(name string, handle func(Run)) (stop func()) {
 	if s == nil {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -22,6 +23,8 @@ const (
 	maxReplicas = 100
 	maxPorts    = 16
 
+	defaultReadyTimeout = time.Minute
+
 	restartNever, restartAlways = "never", "always"
 )
 
@@ -30,7 +33,7 @@ type Spec struct {
 	Name     string            `json:"name"               doc:"What measurements and faults call it. Required."`
 	Command  []string          `json:"command"            doc:"The program and its arguments, run with no shell. $(NAME) is a variable of env, or KUBECONFIG, REPLICA, PORT_NAME, CERT_DIR or FILES_DIR."`
 	Env      map[string]string `json:"env,omitempty"      doc:"Environment variables, beside Plimsoll's own."`
-	Files    map[string]string `json:"files,omitempty"    doc:"Files to write into $(FILES_DIR) for each replica, by name, such as a configuration that names its ports."`
+	Files    map[string]string `json:"files,omitempty"    doc:"Files to write into $(FILES_DIR) for each replica, by relative path, such as a configuration that names its ports."`
 	Replicas int               `json:"replicas,omitempty" default:"1" doc:"How many copies to run."`
 	Ports    []string          `json:"ports,omitempty"    doc:"Names of free loopback ports to pick for each replica. NAME=NUMBER names a port that the program has fixed."`
 	Ready    *Probe            `json:"ready,omitempty"    doc:"How to tell that a replica is ready. Default: a replica is ready once it has started."`
@@ -51,6 +54,27 @@ type Probe struct {
 type Webhook struct {
 	Service string `json:"service" doc:"NAMESPACE/NAME, as the webhooks name it. The Service need not exist."`
 	Port    string `json:"port"    doc:"The name, from ports, of the port that serves HTTPS with the certificate in $(CERT_DIR)."`
+
+	OtherServices []string `json:"otherServices,omitempty" doc:"More Services that lead to the same port, each as NAMESPACE/NAME."`
+}
+
+// services returns all that the process stands in for, which is none if w is nil.
+func (w *Webhook) services() []string {
+	if w == nil {
+		return nil
+	}
+	return slices.Compact(slices.Sorted(slices.Values(append([]string{w.Service}, w.OtherServices...))))
+}
+
+func (s Spec) readyTimeout() time.Duration {
+	if s.Ready == nil || s.Ready.Timeout == 0 {
+		return defaultReadyTimeout
+	}
+	return s.Ready.Timeout
+}
+
+func (s Spec) hasFixedPort() bool {
+	return slices.ContainsFunc(s.Ports, func(entry string) bool { return strings.Contains(entry, "=") })
 }
 
 // Validate returns all that is wrong with the spec.
@@ -77,8 +101,8 @@ func (s Spec) Validate() error {
 		return errors.Join(append(problems, err)...)
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Files)) {
-		if len(validation.IsConfigMapKey(name)) > 0 {
-			fail("files: %q is not a plain file name", name)
+		if !filepath.IsLocal(name) || path.Clean(name) != name || name == "." {
+			fail("files: %q is not a plain file name, or a path down from $(FILES_DIR)", name)
 		}
 	}
 	return errors.Join(slices.Concat(problems, s.validateUsesOf(ports), []error{s.validateVariables(ports)})...)
@@ -99,7 +123,9 @@ func (s Spec) validateUsesOf(ports map[string]int) (problems []error) {
 	}
 	if s.Webhook != nil {
 		needsPort("webhook.port", s.Webhook.Port)
-		if _, err := ParseName(s.Webhook.Service); err != nil {
+	}
+	for _, service := range s.Webhook.services() {
+		if _, err := ParseName(service); err != nil {
 			problems = append(problems, fmt.Errorf("webhook.service %w", err))
 		}
 	}
@@ -152,8 +178,9 @@ func (s Spec) ports() (map[string]int, error) {
 }
 
 // Supported returns an error if the process cannot run against clusters of the named provider.
+// The provider is empty if only reaching the cluster can tell, as with the kubeconfig of a kept cluster.
 func (s Spec) Supported(provider string) error {
-	if s.Webhook != nil && provider != clusters.Local {
+	if s.Webhook != nil && provider != clusters.Local && provider != "" {
 		return fmt.Errorf("webhook needs the local cluster: the API server of %s clusters cannot reach this machine's loopback", provider)
 	}
 	return nil
@@ -169,7 +196,7 @@ func (s Spec) Program(dir string) (string, error) {
 		}
 		name = absolute
 	}
-	path, err := exec.LookPath(name)
+	program, err := exec.LookPath(name)
 	if err != nil {
 		cause := errors.Unwrap(err)
 		if inner := errors.Unwrap(cause); inner != nil {
@@ -177,7 +204,7 @@ func (s Spec) Program(dir string) (string, error) {
 		}
 		return "", fmt.Errorf("process %s cannot run %s: %w", s.Name, name, cause)
 	}
-	return path, nil
+	return program, nil
 }
 
 // ParseName reads NAMESPACE/NAME.

@@ -24,6 +24,8 @@ type Process struct {
 	account *account
 	// finishLog waits for the last output to reach the log.
 	finishLog func()
+	// tail has the end of what the command has written to its log.
+	tail tail
 }
 
 // Start starts a command that was made by [exec.Command]. Wait must follow.
@@ -51,7 +53,7 @@ func StartLogged(command *exec.Cmd, log *Log) (*Process, error) {
 	if err != nil {
 		return nil, errors.Join(err, readEnd.Close())
 	}
-	process.finishLog = log.copyFrom(readEnd)
+	process.finishLog = log.copyFrom(readEnd, &process.tail)
 	return process, nil
 }
 
@@ -116,6 +118,12 @@ func (p *Process) Wait(ctx context.Context) error {
 	<-ended
 	return context.Cause(ctx)
 }
+
+// Tail returns the last lines that the command has written to its log, which other commands may share.
+func (p *Process) Tail() []string { return p.tail.lines() }
+
+// Terminate asks the command and all that it started to end.
+func (p *Process) Terminate() { p.group.terminate() }
 
 // Kill ends the command and all that it started, with no warning.
 func (p *Process) Kill() { p.group.kill() }

@@ -55,8 +55,29 @@ func (l *Log) Tail() []string {
 	}
 	defer log.Close()
 	_, _ = log.Seek(-tailBytes, io.SeekEnd) // a shorter log is read from its start
-	tail, _ := io.ReadAll(io.LimitReader(log, tailBytes))
-	lines := strings.FieldsFunc(string(tail), func(c rune) bool { return c == '\n' || c == '\r' })
+	var end tail
+	_, _ = io.CopyN(&end, log, tailBytes)
+	return end.lines()
+}
+
+// tail keeps the end of what is written to it.
+type tail struct {
+	mu   sync.Mutex
+	text []byte
+}
+
+func (t *tail) Write(p []byte) (int, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.text = append(t.text, p[max(len(p)-tailBytes, 0):]...)
+	t.text = t.text[max(len(t.text)-tailBytes, 0):]
+	return len(p), nil
+}
+
+func (t *tail) lines() []string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	lines := strings.FieldsFunc(string(t.text), func(c rune) bool { return c == '\n' || c == '\r' })
 	return lines[max(len(lines)-tailLines, 0):]
 }
 
@@ -75,11 +96,11 @@ func (s sink) Write(p []byte) (int, error) {
 }
 
 // copyFrom logs what a command writes to a pipe. The function that it returns waits for the last output, and closes the pipe.
-func (l *Log) copyFrom(pipe *os.File) (finish func()) {
+func (l *Log) copyFrom(pipe *os.File, end *tail) (finish func()) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		writer := l.redactor.Writer(sink{l})
+		writer := l.redactor.Writer(io.MultiWriter(sink{l}, end))
 		_, _ = io.Copy(writer, pipe) // it ends when either end of the pipe is closed
 		_ = writer.Flush()           // a sink does not fail
 	}()

@@ -74,7 +74,7 @@ func Follow(env *framework.Env, period time.Duration, request Request, target Ta
 	}}
 }
 
-// onRun scrapes a run of a process once more, while the fault that is about to end it waits.
+// onRun scrapes a run of a process once more, while the fault or the upgrade that is about to end it waits.
 func (f *follower) onRun(run processes.Run) {
 	if run.State != processes.Stopping {
 		return
@@ -112,7 +112,7 @@ func (f *follower) withOthers(ctx context.Context, page Page, all []Instance) (_
 	for i, instance := range all {
 		t := f.stateOf(instance)
 		isStruck := instance.State == Ended || instance.State == stateHeld && t.final
-		if isStruck || instance.ID == page.Target {
+		if isStruck || instance.State == stateStandby || instance.ID == page.Target {
 			continue
 		}
 		group.Go(func() error {

@@ -28,6 +28,8 @@ const (
 	stateUnready
 	// stateHeld is paused or about to be stopped. It is not asked, and no count is lost by that.
 	stateHeld
+	// stateStandby is about to take the place of another instance. It is not asked until then, or its gauges would add to the other's.
+	stateStandby
 	Ended
 )
 
@@ -129,6 +131,8 @@ func stateOfRun(run processes.Run) State {
 	switch run.State {
 	case processes.Starting:
 		return stateUnready
+	case processes.Standby:
+		return stateStandby
 	case processes.Stopping, processes.Paused:
 		return stateHeld
 	case processes.Ended:

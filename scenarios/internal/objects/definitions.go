@@ -114,7 +114,9 @@ func (c *Client) AwaitEstablished(ctx context.Context, name string) time.Time {
 		if meta.IsStatusConditionTrue(conditions, "Established") {
 			return meta.FindStatusCondition(conditions, "Established").LastTransitionTime.Time
 		}
-		if meta.IsStatusConditionFalse(conditions, "NamesAccepted") || !times.Sleep(ctx, lookPeriod) {
+		established := meta.FindStatusCondition(conditions, "Established")
+		isRefused := meta.IsStatusConditionFalse(conditions, "NamesAccepted") || established != nil && established.Reason == "InvalidCABundle"
+		if isRefused || !times.Sleep(ctx, lookPeriod) {
 			return time.Time{}
 		}
 	}

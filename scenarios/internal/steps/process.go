@@ -8,18 +8,24 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/plimsoll/plimsoll/framework/processes"
 	"github.com/plimsoll/plimsoll/internal/errs"
+	"github.com/plimsoll/plimsoll/internal/times"
 	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/scenarios/internal/claims"
 )
 
+const firstExposurePause = 250 * time.Millisecond
+
 // Process is the `process` step.
 type Process struct {
 	processes.Spec
 	cluster string
+	// upgraded is the spec as the steps checked so far leave it.
+	upgraded processes.Spec
 	// lives and isNamed are its claims. isNamed is nil if it serves no webhooks.
 	lives, isNamed *claims.Claim
 }
@@ -38,21 +44,27 @@ func (p *Process) Check(c *Check) (string, Action) {
 		c.Failf(c.At, "two processes are named %q", p.Name)
 	}
 	p.Replicas, p.cluster = cmp.Or(p.Replicas, 1), c.Cluster.Name
+	p.upgraded = p.Spec
 	known.processes = append(known.processes, p)
 	invalid := c.Fail(c.At, p.Validate())
 	if !invalid {
-		_, err := p.Program(c.Dir)
-		isOnPath := filepath.Base(p.Command[0]) == p.Command[0]
-		mayBeBuilt := known.afterExec && !isOnPath
-		if !mayBeBuilt {
-			c.Fail(c.Source.Of("process", "command"), err)
-		}
+		checkProgram(c, c.Source.Of("process", "command"), p.Spec)
 	}
 	p.lives = c.Claim(reports.ProcessClaim, "process "+p.Name+" lives until the run lets it go")
 	if p.Webhook != nil {
 		p.isNamed = c.Claim(reports.ProcessClaim, "a webhook names Service "+p.Webhook.Service)
 	}
 	return "process " + p.Name, p
+}
+
+// checkProgram refuses a program that is missing, unless an earlier step may build it.
+func checkProgram(c *Check, at Position, spec processes.Spec) {
+	_, err := spec.Program(c.Dir)
+	isOnPath := filepath.Base(spec.Command[0]) == spec.Command[0]
+	mayBeBuilt := stateOf[declared](c).afterExec && !isOnPath
+	if !mayBeBuilt {
+		c.Fail(at, err)
+	}
 }
 
 func (d *declared) find(cluster, name, where string) (*Process, error) {
@@ -108,6 +120,7 @@ func (p *Process) Do(ctx context.Context, r *Run) error {
 	}
 	r.Client.NoteProgram()
 	recordOutput(r, started.LogPath(0))
+	warnOfExposure(r, started)
 	r.Go(UntilEnd, func(ctx context.Context) error {
 		err := started.Wait(ctx)
 		_, hasFailed := errs.As[*processes.Failure](err)
@@ -121,6 +134,24 @@ func (p *Process) Do(ctx context.Context, r *Run) error {
 		return explainFailure(r, err)
 	})
 	return nil
+}
+
+// warnOfExposure names the ports on which other machines can reach a process.
+// It goes on looking, ever less often, as a program may open a port after it is ready.
+func warnOfExposure(r *Run, process *processes.Process) {
+	look := func() {
+		for _, exposure := range process.Exposures() {
+			r.Warnf("%s", exposure) // the run gives each warning once
+		}
+	}
+	look()
+	r.Go(UntilEnd, func(ctx context.Context) error {
+		for pause := firstExposurePause; times.Sleep(ctx, pause); pause *= 2 {
+			look()
+		}
+		look()
+		return nil
+	})
 }
 
 // judgeCleanUp fails the step if the process exited while the run's objects were removed, as in a handler of deletions.
@@ -154,11 +185,11 @@ func refusals(r *Run, process string) (count int64) {
 }
 
 func (p *Process) judgeWebhook(r *Run, started *processes.Process) {
-	if started.IsNamedByWebhook() {
-		r.Evidence.Meet(p.isNamed)
-	} else {
-		r.Evidence.Miss(p.isNamed, "none did, so the webhooks of process "+p.Name+" were not tested")
+	if err := started.CheckWebhooks(); err != nil {
+		r.Evidence.Miss(p.isNamed, fmt.Sprintf("%v, so the webhooks of process %s were not tested", err, p.Name))
+		return
 	}
+	r.Evidence.Meet(p.isNamed)
 }
 
 // explainFailure gives a process's failure its verdict, and shows the end of the replica's log. The log stays out of the report.
