@@ -2,17 +2,24 @@ package processes
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	coordinationv1client "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/framework/processes/internal/apiproxy"
+	"github.com/plimsoll/plimsoll/internal/kube"
 )
 
 // This file has what package faults works with. Replicas are numbered from 0, and must exist.
@@ -20,13 +27,64 @@ import (
 // Traffic is a way to disturb a process's requests.
 type Traffic = apiproxy.Traffic
 
-// Disturb begins a fault in the traffic between the process and the API server.
-func (p *Process) Disturb(traffic Traffic) (undo func()) { return p.proxy.Disturb(traffic) }
+// Disturbance is a fault in the traffic that has begun.
+type Disturbance = apiproxy.Disturbance
 
-// AfterWrites calls action once the server has accepted count more writes of the replicas, before the last reply is passed on.
-// Leases, Events, access reviews and dry runs do not count. After disarm, action does not run.
-func (p *Process) AfterWrites(count int, replicas []int, action func(replica int)) (disarm func(), err error) {
-	return p.proxy.AfterWrites(count, replicas, action)
+// Forever is a delay that lasts until the fault is undone.
+const Forever = apiproxy.Forever
+
+// Disturb begins a fault in the traffic between the process and the API server.
+func (p *Process) Disturb(traffic Traffic) *Disturbance { return p.proxy.Disturb(traffic) }
+
+// Overtake changes the object of a request, as another writer would have before a real conflict. So the process gets a watch event too,
+// on which it may rely. Only the object's managedFields change.
+func (p *Process) Overtake(ctx context.Context, request Request) error {
+	entry := metav1.ManagedFieldsEntry{
+		Manager:    "plimsoll-" + strconv.FormatInt(time.Now().UnixNano(), 36), // a new one each time, or nothing would change
+		Operation:  metav1.ManagedFieldsOperationUpdate,
+		APIVersion: schema.GroupVersion{Group: request.Group, Version: request.Version}.String(),
+		FieldsType: "FieldsV1",
+		FieldsV1:   &metav1.FieldsV1{Raw: []byte(`{"f:metadata":{"f:annotations":{"f:plimsoll.dev/conflict":{}}}}`)},
+	}
+	resource := kube.Resource{APIVersion: entry.APIVersion, Plural: request.Base(), Namespaced: request.Namespace != ""}
+	return p.patch(ctx, resource.Path(request.Namespace, request.Name), patchOperation{"add", "/metadata/managedFields/-", entry})
+}
+
+// FreeLeases clears the Leases that ended replicas still hold, as their expiry would, so that the next leader need not wait.
+func (p *Process) FreeLeases(ctx context.Context) error {
+	const holder = "/spec/holderIdentity"
+	leases := kube.Resource{APIVersion: "coordination.k8s.io/v1", Plural: "leases", Namespaced: true}
+	for lease, identity := range p.proxy.Abandoned() {
+		namespace, name, _ := strings.Cut(lease, "/")
+		err := p.patch(ctx, leases.Path(namespace, name), patchOperation{"test", holder, identity}, patchOperation{"replace", holder, ""})
+		hasOtherHolder := apierrors.IsInvalid(err)
+		if err != nil && !hasOtherHolder && !apierrors.IsNotFound(err) {
+			return fmt.Errorf("freeing Lease %s: %w", lease, err)
+		}
+	}
+	return nil
+}
+
+// patchOperation is a part of a JSON patch.
+type patchOperation struct {
+	Op    string `json:"op"`
+	Path  string `json:"path"`
+	Value any    `json:"value"`
+}
+
+// patch changes an object with the run's own rights.
+func (p *Process) patch(ctx context.Context, path string, operations ...patchOperation) error {
+	body, err := json.Marshal(operations)
+	if err != nil {
+		return err
+	}
+	client, err := kube.New(p.set.cluster.Config(), kube.Options{})
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	_, err = client.Once(ctx, kube.Request{Method: http.MethodPatch, Path: path, ContentType: string(types.JSONPatchType), Body: body})
+	return err
 }
 
 // Kill sends a replica SIGKILL, and waits until it is gone. It stays down until undo, which waits until it is ready.

@@ -183,8 +183,7 @@ func (p *Process) startProxy(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	p.proxy, err = apiproxy.Start(config, p.serving, p.set.token)
-	return err
+	return p.openProxy(config)
 }
 
 func (p *Process) makeReplicas() error {

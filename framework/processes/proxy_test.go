@@ -118,7 +118,7 @@ func TestTrafficFaults(t *testing.T) {
 	p := r.start(spec)
 	hit, spared := r.configMaps(r.config(0)), r.configMaps(r.config(1))
 
-	undo := p.Disturb(processes.Traffic{FailRate: 0.5, Code: 409})
+	undo := p.Disturb(processes.Traffic{FailRate: 0.5, Code: 409}).Undo
 	var failed int
 	for range 100 {
 		if _, err := hit.List(ctx, ours()); apierrors.IsConflict(err) {
@@ -133,7 +133,7 @@ func TestTrafficFaults(t *testing.T) {
 	events, err := hit.Watch(ctx, ours())
 	r.check(err)
 	defer events.Stop()
-	undo = p.Disturb(processes.Traffic{Delay: time.Hour, WatchDelay: time.Hour})
+	undo = p.Disturb(processes.Traffic{Replicas: []int{0}, Delay: time.Hour, WatchDelay: time.Hour}).Undo
 	done := make(chan error, 1)
 	go func() { done <- create(ctx, hit, "held") }()
 	r.check(create(ctx, spared, "first"))
@@ -155,7 +155,7 @@ func TestTrafficFaults(t *testing.T) {
 
 	fresh, err := hit.Watch(ctx, metav1.ListOptions{LabelSelector: "none"})
 	r.check(err)
-	defer p.Disturb(processes.Traffic{CutWatches: true})()
+	defer p.Disturb(processes.Traffic{CutWatches: true}).Undo()
 	for _, cut := range []watch.Interface{events, fresh} {
 		for event := range cut.ResultChan() {
 			if event.Type != watch.Error {
@@ -171,13 +171,12 @@ func TestNoWriteFollowsTheOneThatKills(t *testing.T) {
 	spec.Replicas = 2
 	p := r.start(spec)
 	config := r.config(1)
-	_, err := p.AfterWrites(3, []int{0, 1}, func(replica int) {
-		if _, err := p.Kill(replica); err != nil {
+	p.Disturb(processes.Traffic{Match: processes.Request.DoesWork, Nth: 3, Taken: func(write processes.Request) {
+		if _, err := p.Kill(write.Replica); err != nil {
 			t.Error(err)
 		}
-	})
-	r.check(err)
-	_, err = coordinationv1client.NewForConfigOrDie(config).Leases(r.namespace).Create(ctx, &coordinationv1.Lease{
+	}})
+	_, err := coordinationv1client.NewForConfigOrDie(config).Leases(r.namespace).Create(ctx, &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Name: "leader"}, Spec: coordinationv1.LeaseSpec{HolderIdentity: ptr.To("host_1234")},
 	}, metav1.CreateOptions{})
 	r.check(err)

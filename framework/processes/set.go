@@ -53,6 +53,7 @@ type Set struct {
 	changed chan struct{}
 
 	table sharedTable
+	hooks hooks
 }
 
 type watcher struct {

@@ -1,7 +1,6 @@
 package processes_test
 
 import (
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -21,7 +20,7 @@ func TestATrafficFaultTellsWhenItHits(t *testing.T) {
 		"fail":            {processes.Traffic{FailRate: 1, Code: 409}, true},
 		"cut":             {processes.Traffic{CutWatches: true}, true},
 		"watch-delay":     {processes.Traffic{WatchDelay: 200 * time.Millisecond}, true},
-		"another-replica": {processes.Traffic{Replica: 1, Delay: time.Hour, FailRate: 1, CutWatches: true}, false},
+		"another-replica": {processes.Traffic{Replicas: []int{1}, Delay: time.Hour, FailRate: 1, CutWatches: true}, false},
 	} {
 		existing, err := client.List(ctx, ours())
 		r.check(err)
@@ -30,16 +29,14 @@ func TestATrafficFaultTellsWhenItHits(t *testing.T) {
 		events, err := client.Watch(ctx, options)
 		r.check(err)
 
-		var hit atomic.Bool
-		c.traffic.Hit = func() { hit.Store(true) }
-		undo := p.Disturb(c.traffic)
+		fault := p.Disturb(c.traffic)
 		if err := create(ctx, client, name); err == nil {
 			<-events.ResultChan()
 		}
-		undo()
+		fault.Undo()
 		events.Stop()
-		if hit.Load() != c.want {
-			t.Errorf("%s: got a hit: %v, want %v", name, hit.Load(), c.want)
+		if _, hit := fault.Hit(); hit != c.want {
+			t.Errorf("%s: got a hit: %v, want %v", name, hit, c.want)
 		}
 	}
 }

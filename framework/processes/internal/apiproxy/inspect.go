@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -17,7 +18,8 @@ type Holder struct {
 	Identity string
 	Replica  int
 
-	caller *caller
+	caller  *caller
+	expires time.Time
 }
 
 // Holder returns the last write that the process made to a Lease, named as NAMESPACE/NAME, unless its writer has since ended.
@@ -28,10 +30,34 @@ func (p *Proxy) Holder(lease string) (Holder, bool) {
 	return holder, ok && !holder.caller.dismissed.Load()
 }
 
-// inspect reads the two kinds of answer that matter to Plimsoll itself. All others stream through unread.
+// Abandoned returns the holders' identities of the Leases whose last writer has ended, by NAMESPACE/NAME.
+func (p *Proxy) Abandoned() map[string]string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	identities := map[string]string{}
+	for lease, holder := range p.leases {
+		if holder.caller.dismissed.Load() && holder.Identity != "" {
+			identities[lease] = holder.Identity
+		}
+	}
+	return identities
+}
+
+func (p *Proxy) noteLease(writer *caller, lease *coordinationv1.Lease) {
+	name := lease.Namespace + "/" + lease.Name
+	term := time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if earlier, known := p.leases[name]; known && earlier.caller != writer {
+		p.activity.note() // a new leader begins its work
+	}
+	p.leases[name] = Holder{ptr.Deref(lease.Spec.HolderIdentity, ""), writer.replica, writer, time.Now().Add(term)}
+}
+
+// inspect reads the two kinds of answer that Plimsoll needs whole.
 func (p *Proxy) inspect(req *request, response *http.Response) error {
-	kind := req.Resource + "." + req.group
-	if !req.Writes() || kind != "leases.coordination.k8s.io" && kind != "tokenreviews.authentication.k8s.io" {
+	kind := req.Resource + "." + req.Group
+	if !req.call().Writes() || kind != "leases.coordination.k8s.io" && kind != "tokenreviews.authentication.k8s.io" {
 		return nil
 	}
 	body, err := io.ReadAll(response.Body)
@@ -42,11 +68,9 @@ func (p *Proxy) inspect(req *request, response *http.Response) error {
 	object, _, _ := scheme.Codecs.UniversalDeserializer().Decode(body, nil, nil) // what cannot be read is passed on as it is
 	switch object := object.(type) {
 	case *coordinationv1.Lease:
-		p.mu.Lock()
-		p.leases[object.Namespace+"/"+object.Name] = Holder{ptr.Deref(object.Spec.HolderIdentity, ""), req.caller.replica, req.caller}
-		p.mu.Unlock()
+		p.noteLease(req.caller, object)
 	case *authenticationv1.TokenReview:
-		if object.Spec.Token != p.readerToken {
+		if object.Spec.Token != p.process.ReaderToken {
 			break
 		}
 		// A guarded metrics port then admits Plimsoll with no account made for it, and is shown no token that the cluster would take.

@@ -1,4 +1,4 @@
-// Package apiproxy stands between a process and the API server. It counts every request, and can disturb them.
+// Package apiproxy stands between a process and the API server. It counts and logs requests, and can disturb them.
 package apiproxy
 
 import (
@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"crypto/tls"
-	"encoding/json"
 	"errors"
 	"io"
 	"log"
@@ -14,12 +13,12 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
@@ -30,35 +29,48 @@ import (
 // maxKinds bounds the counts of a process that makes its paths up. Later resources count as other.
 const maxKinds = 2000
 
+// Process is what a proxy is told of the process that it serves.
+type Process struct {
+	Name string
+	// ReaderToken is the token with which Plimsoll reads the process's metrics. The proxy itself answers a TokenReview of it.
+	ReaderToken string
+	// Log is given each write, each refusal and each request that a fault was aimed at, before the process hears the answer.
+	Log func(Request)
+}
+
 // Proxy serves on loopback until Close.
 type Proxy struct {
 	url      string
 	server   *http.Server
 	forward  *httputil.ReverseProxy
 	upstream upstream
-	// readerToken is the token with which Plimsoll reads the process's metrics. The proxy itself answers a TokenReview of it.
-	readerToken string
-	bytes       atomic.Int64
+	process  Process
+	bytes    atomic.Int64
 
 	mu      sync.Mutex
 	callers map[[sha256.Size]byte]*caller // by digest, so that the time of a look-up tells nothing of a token
 	counts  map[Call]int64
 	leases  map[string]Holder
 	watches map[*watch]struct{}
-	faults  []*fault
-	// faultsChanged is closed and replaced whenever faults is.
-	faultsChanged chan struct{}
-	writeTrigger  *writeTrigger
+	// versions has the newest resource version that a write's reply has shown of each resource.
+	versions map[schema.GroupResource]uint64
+	activity activity
+	faults   []*Disturbance
+	// changed is closed and replaced whenever a request or an event that a fault holds back may be free to go.
+	changed chan struct{}
 }
 
 // caller is one run of a replica.
 type caller struct {
 	replica   int
+	admitted  time.Time
 	dismissed atomic.Bool
+	// frozen counts the calls of [Traffic.Taken] that its writes wait for. The proxy's lock guards it.
+	frozen int
 }
 
 // Start listens on a free port, and sends what it is asked on to the server of config, with config's credentials.
-func Start(config *rest.Config, serving *loopback.Credential, readerToken string) (*Proxy, error) {
+func Start(config *rest.Config, serving *loopback.Credential, process Process) (*Proxy, error) {
 	target, _, err := rest.DefaultServerUrlFor(config)
 	if err != nil {
 		return nil, err
@@ -68,8 +80,9 @@ func Start(config *rest.Config, serving *loopback.Credential, readerToken string
 		return nil, err
 	}
 	p := &Proxy{
-		readerToken: readerToken, callers: map[[sha256.Size]byte]*caller{}, counts: map[Call]int64{},
-		leases: map[string]Holder{}, watches: map[*watch]struct{}{}, faultsChanged: make(chan struct{}),
+		process: process, callers: map[[sha256.Size]byte]*caller{}, counts: map[Call]int64{},
+		leases: map[string]Holder{}, watches: map[*watch]struct{}{}, versions: map[schema.GroupResource]uint64{},
+		activity: newActivity(), changed: make(chan struct{}),
 	}
 	p.upstream, err = newUpstream(config)
 	if err != nil {
@@ -102,7 +115,7 @@ func (p *Proxy) URL() string { return p.url }
 // that was sent with it reaches the server, not even what a fault has held back.
 func (p *Proxy) Admit(replica int) (token string, dismiss func()) {
 	token = rand.Text()
-	digest, c := sha256.Sum256([]byte(token)), &caller{replica: replica}
+	digest, c := sha256.Sum256([]byte(token)), &caller{replica: replica, admitted: time.Now()}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.callers[digest] = c
@@ -139,38 +152,54 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 	known := p.callers[sha256.Sum256([]byte(token))]
 	p.mu.Unlock()
 	if known == nil {
-		refuse(w, http.StatusUnauthorized, "this proxy serves only the process that it was made for")
+		refuse(w, statusOf(http.StatusUnauthorized, "this proxy serves only the process that it was made for"))
 		return
 	}
-	var req request
-	r = r.WithContext(context.WithValue(r.Context(), requestKey{}, &req))
+	req := &request{Request: Request{At: time.Now(), Process: p.process.Name, Replica: known.replica}, caller: known}
+	r = r.WithContext(context.WithValue(r.Context(), requestKey{}, req))
 	r.Body = &countedBody{r.Body, &p.bytes}
-	req = classify(r)
-	req.caller = known
+	req.classify(r)
+	if req.Writes() || req.Verb == "watch" {
+		r.Header.Del("Accept-Encoding") // the proxy reads these answers
+	}
 
-	code := p.applyFaults(r.Context(), req.caller)
-	if code != 0 {
-		p.count(&req, code)
-		refuse(w, code, "the fault apiTraffic failed this request")
+	p.arrive(req)
+	defer p.depart(req)
+	p.aim(r.Context(), req)
+	code := p.applyFaults(r, req)
+	req.At = time.Now()
+	if code == 0 {
+		p.forward.ServeHTTP(w, r)
 		return
 	}
-	p.forward.ServeHTTP(w, r)
+	status := injectedStatus(code, req.Request)
+	req.noteRefusal(status)
+	p.finish(req, code)
+	refuse(w, status)
+}
+
+func (p *Proxy) arrive(req *request) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	req.Watched = req.Writes() && p.isWatched(req)
+	p.activity.noteArrival(req)
+}
+
+func (p *Proxy) depart(req *request) {
+	p.finish(req, 0) // in case it was given up with no answer of any kind
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.activity.inFlight, req)
 }
 
 // RoundTrip is the reverse proxy's way to the server.
 func (p *Proxy) RoundTrip(r *http.Request) (*http.Response, error) {
-	p.mu.Lock()
-	trigger := p.writeTrigger
-	p.mu.Unlock()
-	if trigger.covers(requestOf(r)) {
-		return trigger.pass(r, p.send)
+	req := requestOf(r)
+	if req.Writes() && req.Verb != "create" && req.precondition == "" {
+		req.knownVersion = p.knownVersion(req)
 	}
-	return p.send(r)
-}
-
-func (p *Proxy) send(r *http.Request) (*http.Response, error) {
 	switch {
-	case requestOf(r).caller.dismissed.Load():
+	case req.caller.dismissed.Load():
 		return nil, context.Canceled
 	case r.Header.Get("Upgrade") != "":
 		return p.upstream.upgrades.RoundTrip(r)
@@ -179,16 +208,38 @@ func (p *Proxy) send(r *http.Request) (*http.Response, error) {
 	}
 }
 
-func (p *Proxy) count(req *request, code int) {
-	req.Code = code
-	call := req.Call
+// finish counts and logs a request, before the process hears the answer. Only its first call for a request does anything.
+func (p *Proxy) finish(req *request, code int) {
+	if req.isAnswered {
+		return
+	}
+	req.isAnswered, req.Code = true, code
 	p.mu.Lock()
-	defer p.mu.Unlock()
+	p.count(req)
+	found := p.leave(req)
+	p.activity.noteAnswer(req)
+	if version := versionNumber(req.ResourceVersion); version > p.versions[req.resource] {
+		p.versions[req.resource] = version
+	}
+	p.mu.Unlock()
+
+	isAimedAt := slices.ContainsFunc(found, func(d *Disturbance) bool { return d.traffic.Nth > 0 })
+	if req.Writes() || req.isRefused() || isAimedAt {
+		p.process.Log(req.Request)
+	}
+	for _, d := range found {
+		d.act(req)
+	}
+}
+
+// count needs the lock.
+func (p *Proxy) count(req *request) {
+	call := req.call()
 	if p.counts[call] == 0 && len(p.counts) >= maxKinds {
 		call.Resource = otherResource
 	}
 	p.counts[call]++
-	if req.streamsList && code == http.StatusOK { // it stands for a list, and for the watch that follows the list
+	if req.streamsList && req.Code == http.StatusOK { // it stands for a list, and for the watch that follows the list
 		call.Verb = "list"
 		p.counts[call]++
 	}
@@ -197,12 +248,15 @@ func (p *Proxy) count(req *request, code int) {
 func (p *Proxy) answered(response *http.Response) error {
 	req := requestOf(response.Request)
 	succeeded := response.StatusCode/100 == 2
-	if succeeded {
-		if err := p.inspect(req, response); err != nil {
+	switch {
+	case succeeded:
+		if err := p.accepted(req, response); err != nil {
 			return err
 		}
+	case response.StatusCode >= http.StatusBadRequest:
+		req.readRefusal(peek(&response.Body, response.Header))
 	}
-	p.count(req, response.StatusCode)
+	p.finish(req, response.StatusCode)
 	if response.StatusCode == http.StatusSwitchingProtocols {
 		return nil // the body is the connection itself
 	}
@@ -213,27 +267,27 @@ func (p *Proxy) answered(response *http.Response) error {
 	return nil
 }
 
-func (p *Proxy) unanswered(w http.ResponseWriter, r *http.Request, err error) {
-	switch req := requestOf(r); {
-	case req.Code != 0: // counted already, and then its upgrade failed
-	case r.Context().Err() != nil || errors.Is(err, context.Canceled):
-		p.count(req, 0)
-	default:
-		p.count(req, http.StatusBadGateway)
+// accepted reads the reply to a write, and loses it if a fault says so. The replies to reads stream through unread.
+func (p *Proxy) accepted(req *request, response *http.Response) error {
+	if req.Writes() {
+		req.readReply(peek(&response.Body, response.Header))
 	}
-	refuse(w, http.StatusBadGateway, "the API server gave no answer: "+err.Error())
+	if err := p.inspect(req, response); err != nil {
+		return err
+	}
+	if code := p.lostReplyCode(req); code != 0 {
+		replaceReply(response, injectedStatus(code, req.Request))
+	}
+	return nil
 }
 
-// refuse answers as the API server would, so that clients tell the error's kind.
-func refuse(w http.ResponseWriter, code int, message string) {
-	status := apierrors.NewGenericServerResponse(code, "", schema.GroupResource{}, "", "", 0, false).Status()
-	status.TypeMeta, status.Message = metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}, message
-	w.Header().Set("Content-Type", "application/json")
-	if code == http.StatusTooManyRequests {
-		w.Header().Set("Retry-After", "1")
+func (p *Proxy) unanswered(w http.ResponseWriter, r *http.Request, err error) {
+	if r.Context().Err() != nil || errors.Is(err, context.Canceled) {
+		p.finish(requestOf(r), 0)
+	} else {
+		p.finish(requestOf(r), http.StatusBadGateway)
 	}
-	w.WriteHeader(code)
-	_ = json.NewEncoder(w).Encode(status) // the caller may have left
+	refuse(w, statusOf(http.StatusBadGateway, "the API server gave no answer: "+err.Error()))
 }
 
 // upstream reaches the API server. An upgrade, as for exec, cannot travel over HTTP/2.
