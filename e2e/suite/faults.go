@@ -19,7 +19,7 @@ type Fault struct {
 
 // Inject makes a fault happen, as a scenario's fault step does. With a Duration it is undone after that
 // long, and Inject waits for that unless Background is set. Any other lasts until Undo, or until t ends.
-// One with AfterWrites never holds Inject up, and fails the test if the writes have not come by then.
+// One that waits for a request never holds Inject up, and fails the test if the request has not come by then.
 func (c *Cluster) Inject(ctx context.Context, t T, spec faults.Spec) *Fault {
 	t.Helper()
 	cluster := c.Provider()
@@ -77,6 +77,15 @@ func (f *Fault) Targets() []string {
 		names[i] = target.Name
 	}
 	return names
+}
+
+// Request names the first request of its process that the fault has hit, such as "create services shop/web". It is empty until then.
+func (f *Fault) Request() string {
+	request, _, isHit := f.fault.Request()
+	if !isHit {
+		return ""
+	}
+	return request.String()
 }
 
 // Undo ends the fault now. It may be repeated.

@@ -103,7 +103,7 @@ func (f *Fault) Apply(ctx context.Context, cluster clusters.Cluster) error {
 }
 
 // mayMiss picks the faults that can be applied without an error, and yet change nothing. Those note their own hits.
-func (s Spec) mayMiss() bool { return s.DeletesPods() || s.Type == APITraffic || s.AfterWrites > 0 }
+func (s Spec) mayMiss() bool { return s.DeletesPods() || s.Type == APITraffic || s.Waits() }
 
 func (f *Fault) noteHit() {
 	if f.hit != nil {
@@ -113,31 +113,37 @@ func (f *Fault) noteHit() {
 
 // Missed returns an error if a fault that was applied has changed nothing so far, and so has tested nothing.
 func (f *Fault) Missed() error {
+	_, _, hitRequest := f.Request()
 	switch {
-	case !f.Spec.mayMiss() || f.hit == nil || f.hit.Load():
+	case !f.Spec.mayMiss() || f.hit == nil || f.hit.Load() || f.Spec.Type == APITraffic && hitRequest:
 		return nil
 	case f.Spec.DeletesPods():
 		return fmt.Errorf("%s never happened: the pods had gone already", f)
-	case f.Spec.Type == APITraffic:
+	case f.Spec.AfterWrites > 0:
+		return fmt.Errorf("%s never happened: afterWrites is %d, and the process made fewer", f, f.Spec.AfterWrites)
+	case f.Spec.Requests() == nil:
 		return fmt.Errorf("%s never happened: the process had no request or watch for it to disturb", f)
+	case f.Spec.WatchDelay != 0 && f.Spec.effects() == 1:
+		return fmt.Errorf("%s never happened: it had no watch event to delay for %s", f, f.Spec.Requests())
 	}
-	return fmt.Errorf("%s never happened: afterWrites is %d, and the process made fewer", f, f.Spec.AfterWrites)
+	return fmt.Errorf("%s never happened: the process made no request that matches %s", f, f.Spec.Requests())
 }
 
-// AwaitStart returns once an applied fault is in force. That is at once, unless the fault has AfterWrites.
+// AwaitStart returns once an applied fault is in force. That is at once, unless the fault waits for a request.
 func (f *Fault) AwaitStart(ctx context.Context) error {
-	if f.Spec.AfterWrites == 0 || f.onProcess == nil {
+	disturbances := f.onProcess.disturbed()
+	if !f.Spec.Waits() || len(disturbances) == 0 {
 		return nil
 	}
 	select {
-	case <-f.onProcess.killed:
+	case <-disturbances[0].Reached():
 		return nil
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
 }
 
-// Hold returns nil once an applied fault has lasted its Duration, which with AfterWrites counts from the kill.
+// Hold returns nil once an applied fault has lasted its Duration, which counts from the request if the fault waits for one.
 // With no Duration it waits for ctx to end.
 func (f *Fault) Hold(ctx context.Context) error {
 	if err := f.AwaitStart(ctx); err != nil {
@@ -176,11 +182,14 @@ func (f *Fault) Aftermath() string {
 	if err := f.Missed(); err != nil {
 		return err.Error()
 	}
+	request, _, isHit := f.Request()
 	switch {
 	case f.Spec.DeletesPods():
 		return fmt.Sprintf("over: %s (only a controller replaces a deleted pod)", f)
 	case f.Spec.Type == DrainNodes, f.Spec.Type == RemoveNodes, f.Spec.evictingTaint() != nil && f.Spec.Type == TaintNodes:
 		return fmt.Sprintf("undone: %s (only a controller replaces a pod that had to leave)", f)
+	case isHit && f.Spec.Requests() != nil:
+		return fmt.Sprintf("undone: %s, which hit %s", f, request)
 	}
 	return "undone: " + f.String()
 }

@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"sync"
-	"time"
 
 	"github.com/plimsoll/plimsoll/framework/processes"
 )
@@ -16,15 +14,16 @@ type processFault struct {
 	process  *processes.Process
 	replicas []int
 
-	// disarm cancels a kill that waits for writes. killed is closed once that kill has come.
-	disarm        func()
-	killed        chan struct{}
-	killedAt      time.Time
-	killedReplica int
+	// killing is held by a kill that has waited for its write, so that an undo comes wholly before it or after it.
+	killing  sync.Mutex
+	isUndone bool
 
-	mu    sync.Mutex
-	undos []undoFunc
+	mu           sync.Mutex
+	disturbances []*processes.Disturbance
+	undos        []undoFunc
 }
+
+var errNotPlannedHere = errors.New("a fault on a process can be applied only by the program that planned it")
 
 // undoFunc reverses a fault on one replica.
 type undoFunc = func(context.Context) error
@@ -44,16 +43,18 @@ func (s Spec) validateProcess() error {
 	return nil
 }
 
-func (s Spec) validateTraffic() error {
+func (s Spec) validateKill() error {
 	switch {
-	case !isShare(s.FailRate):
-		return fmt.Errorf("failRate is %v, but must be above 0 and at most 1", s.FailRate)
-	case s.Code != 0 && (s.Code < http.StatusBadRequest || s.Code > 599):
-		return fmt.Errorf("code is %d, but must be from 400 to 599", s.Code)
-	case s.Code != 0 && s.FailRate == 0:
-		return errors.New("code needs a failRate")
-	case s.Delay == 0 && s.FailRate == 0 && !s.CutWatches && s.WatchDelay == 0:
-		return errors.New("apiTraffic needs a delay, failRate, cutWatches or watchDelay")
+	case s.After == nil:
+		return nil
+	case s.AfterWrites != 0:
+		return errors.New("give after or afterWrites, not both")
+	}
+	if err := s.After.validate(); err != nil {
+		return fmt.Errorf("after: %w", err)
+	}
+	if s.After.isRead() {
+		return fmt.Errorf("after is for writes, and a %s is none", s.After.Verb)
 	}
 	return nil
 }
@@ -63,11 +64,14 @@ func (a *action) planReplicas(ctx context.Context) ([]Target, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := a.checkServed(ctx); err != nil {
+		return nil, err
+	}
 	replicas, err := a.Spec.chooseReplicas(ctx, process)
 	if err != nil {
 		return nil, err
 	}
-	a.onProcess = &processFault{process: process, replicas: replicas, killed: make(chan struct{})}
+	a.onProcess = &processFault{process: process, replicas: replicas}
 	var targets []Target
 	for _, replica := range replicas {
 		targets = append(targets, a.Spec.replicaTarget(replica))
@@ -107,7 +111,7 @@ func (p *processFault) applyTo(replica int, fault replicaFault) error {
 
 func (p *processFault) applyToAll(fault replicaFault) error {
 	if p == nil {
-		return errors.New("a fault on a process can be applied only by the program that planned it")
+		return errNotPlannedHere
 	}
 	var problems []error
 	for _, replica := range p.replicas {
@@ -120,34 +124,37 @@ func (a *action) pauseProcess(context.Context) error {
 	return a.onProcess.applyToAll((*processes.Process).Pause)
 }
 
-func (a *action) killProcess(context.Context) (err error) {
+func (a *action) killProcess(context.Context) error {
 	p := a.onProcess
-	if p == nil || a.Spec.AfterWrites == 0 {
+	if p == nil || !a.Spec.Waits() {
 		return p.applyToAll((*processes.Process).Kill)
 	}
-	p.disarm, err = p.process.AfterWrites(a.Spec.AfterWrites, p.replicas, func(replica int) {
-		if err := p.applyTo(replica, (*processes.Process).Kill); err != nil {
-			return // Missed reports that the kill never came
+	traffic := a.trafficOfWrites()
+	traffic.Taken = func(write processes.Request) {
+		p.killing.Lock()
+		defer p.killing.Unlock()
+		if !p.isUndone && p.applyTo(write.Replica, (*processes.Process).Kill) == nil { // or else Missed reports that the kill never came
+			a.noteHit()
 		}
-		p.killedAt, p.killedReplica = time.Now(), replica
-		a.noteHit()
-		close(p.killed)
-	})
-	return err
+	}
+	p.disturb(traffic)
+	return nil
 }
 
-func (a *action) disturbTraffic(context.Context) error {
-	s := a.Spec
-	return a.onProcess.applyToAll(func(process *processes.Process, replica int) (undoFunc, error) {
-		stop := process.Disturb(processes.Traffic{
-			Replica: replica, Delay: s.Delay, FailRate: s.FailRate, Code: s.Code, CutWatches: s.CutWatches, WatchDelay: s.WatchDelay,
-			Hit: a.noteHit,
-		})
-		return func(context.Context) error {
-			stop()
-			return nil
-		}, nil
-	})
+func (p *processFault) disturb(traffic processes.Traffic) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.disturbances = append(p.disturbances, p.process.Disturb(traffic))
+}
+
+// disturbed works on a nil fault too.
+func (p *processFault) disturbed() []*processes.Disturbance {
+	if p == nil {
+		return nil
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.disturbances
 }
 
 func (a *action) restoreProcess(ctx context.Context) error {
@@ -155,9 +162,13 @@ func (a *action) restoreProcess(ctx context.Context) error {
 	if p == nil {
 		return nil
 	}
-	if p.disarm != nil {
-		p.disarm()
+	for _, disturbance := range p.disturbed() {
+		disturbance.Undo()
 	}
+	p.killing.Lock()
+	p.isUndone = true
+	p.killing.Unlock()
+
 	p.mu.Lock()
 	undos := p.undos
 	p.undos = nil
@@ -173,17 +184,15 @@ func (a *action) restoreProcess(ctx context.Context) error {
 	return errors.Join(problems...)
 }
 
-// DelayedKill says when a fault with AfterWrites killed a replica, and which replica, once the kill has come.
-func (f *Fault) DelayedKill() (at time.Time, replica Target, happened bool) {
-	if f.onProcess == nil {
-		return time.Time{}, Target{}, false
+// Request returns the first request of the process that the fault has hit, and the replica that sent it.
+func (f *Fault) Request() (request processes.Request, replica Target, isHit bool) {
+	for _, disturbance := range f.onProcess.disturbed() {
+		request, isHit = disturbance.Hit()
+		if isHit {
+			return request, f.Spec.replicaTarget(request.Replica), true
+		}
 	}
-	select {
-	case <-f.onProcess.killed:
-		return f.onProcess.killedAt, f.Spec.replicaTarget(f.onProcess.killedReplica), true
-	default:
-		return time.Time{}, Target{}, false
-	}
+	return processes.Request{}, Target{}, false
 }
 
 func (s Spec) replicaTarget(index int) Target {

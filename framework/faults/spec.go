@@ -44,10 +44,13 @@ type Spec struct {
 	Replica     *int   `json:"replica,omitempty" doc:"One replica of the process, counted from 0. With neither replica nor lease, all of them."`
 	Lease       string `json:"lease,omitempty" doc:"The replica that holds this Lease, as NAMESPACE/NAME."`
 	AfterWrites int    `json:"afterWrites,omitempty" doc:"killProcess: kill the process once the server has accepted this many more of its writes, before the last reply reaches it. The next steps run meanwhile. Leases and Events do not count."`
+	After       *Match `json:"after,omitempty" doc:"killProcess: as afterWrites, but at the write that this picks."`
 
+	Match      *Match        `json:"match,omitempty" doc:"apiTraffic: disturb only these requests, or only this resource's watches. With nth, the next steps run meanwhile."`
 	Delay      time.Duration `json:"delay,omitempty" doc:"apiTraffic: hold each request back this long."`
 	FailRate   float64       `json:"failRate,omitempty" doc:"apiTraffic: the share of requests to fail, above 0 and at most 1."`
-	Code       int           `json:"code,omitempty" default:"503" doc:"apiTraffic: the HTTP status of those failures."`
+	Code       int           `json:"code,omitempty" default:"503" doc:"apiTraffic: the HTTP status of those failures, or of lost replies, which by default have 504. With match, it needs no failRate."`
+	LoseReply  bool          `json:"loseReply,omitempty" doc:"apiTraffic: let the server take each write, and answer the process with an error. failRate is then the share of the writes."`
 	CutWatches bool          `json:"cutWatches,omitempty" doc:"apiTraffic: break the watches that are open."`
 	WatchDelay time.Duration `json:"watchDelay,omitempty" doc:"apiTraffic: deliver watch events this late, so that the process's cache is stale."`
 
@@ -57,8 +60,8 @@ type Spec struct {
 }
 
 // Blocks reports whether the steps after the fault wait until it has been undone.
-// With AfterWrites they cannot wait, since those steps cause the writes.
-func (s Spec) Blocks() bool { return s.Duration > 0 && !s.Background && s.AfterWrites == 0 }
+// They cannot if the fault waits for a request, since those steps cause the request.
+func (s Spec) Blocks() bool { return s.Duration > 0 && !s.Background && !s.Waits() }
 
 // DeletesPods reports whether the fault only deletes pods, and so has nothing to undo.
 func (s Spec) DeletesPods() bool { return s.Type == DeletePods || s.Type == DeleteLeaseHolder }
@@ -109,6 +112,8 @@ func (s Spec) validateOwnKeys() (err error) {
 		_, err = s.component()
 	case AddNodes:
 		err = s.validateAddition()
+	case KillProcess:
+		err = s.validateKill()
 	case APITraffic:
 		err = s.validateTraffic()
 	default:
@@ -124,6 +129,7 @@ func (s Spec) keysSet() []string {
 		"process": s.Process != "", "replica": s.Replica != nil, "lease": s.Lease != "", "afterWrites": s.AfterWrites != 0,
 		"delay": s.Delay != 0, "failRate": s.FailRate != 0, "code": s.Code != 0,
 		"cutWatches": s.CutWatches, "watchDelay": s.WatchDelay != 0,
+		"match": s.Match != nil, "after": s.After != nil, "loseReply": s.LoseReply,
 	}
 	maps.DeleteFunc(set, func(_ string, isSet bool) bool { return !isSet })
 	return slices.Sorted(maps.Keys(set))
@@ -203,8 +209,14 @@ func (s Spec) String() string {
 		words = append(words, fmt.Sprintf("%.4g%%", 100*s.Fraction))
 	}
 	words = append(words, s.selector())
+	if s.Match != nil {
+		words = append(words, "at", s.Match.String())
+	}
+	if s.After != nil {
+		words = append(words, "after", s.After.String())
+	}
 	if s.Duration > 0 {
 		words = append(words, "for", s.Duration.String())
 	}
-	return strings.Join(slices.DeleteFunc(words, func(w string) bool { return w == "" }), " ")
+	return joinWords(words)
 }

@@ -76,13 +76,13 @@ func behaviors() []behavior {
 		of: StopComponent, keys: []string{"component"}, needsMachines: true,
 		plan: (*action).planComponent, apply: (*action).stopComponent, undo: (*action).startComponent,
 	}, {
-		of: KillProcess, keys: replicas("afterWrites"),
+		of: KillProcess, keys: replicas("afterWrites", "after"),
 		plan: (*action).planReplicas, apply: (*action).killProcess, undo: (*action).restoreProcess,
 	}, {
 		of: PauseProcess, keys: replicas(),
 		plan: (*action).planReplicas, apply: (*action).pauseProcess, undo: (*action).restoreProcess,
 	}, {
-		of: APITraffic, keys: replicas("delay", "failRate", "code", "cutWatches", "watchDelay"),
+		of: APITraffic, keys: replicas("match", "delay", "failRate", "code", "loseReply", "cutWatches", "watchDelay"),
 		plan: (*action).planReplicas, apply: (*action).disturbTraffic, undo: (*action).restoreProcess,
 	}}
 }

@@ -60,6 +60,7 @@ func (a *Apply) Check(c *Check) (string, Action) {
 	}
 	manifests, err := a.read(c, at)
 	a.checkSkipKinds(c, manifests)
+	stateOf[customResources](c).add(manifests)
 	manifests = slices.DeleteFunc(slices.Clone(manifests), func(o *source.Object) bool { return slices.Contains(a.SkipKinds, o.Kind) })
 	c.Fail(at, err)
 	if err == nil && len(manifests) == 0 {

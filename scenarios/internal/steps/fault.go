@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/plimsoll/plimsoll/framework/faults"
@@ -12,6 +13,7 @@ import (
 	"github.com/plimsoll/plimsoll/scenarios/internal/claims"
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
 	"github.com/plimsoll/plimsoll/scenarios/internal/ownership"
+	"github.com/plimsoll/plimsoll/scenarios/internal/source"
 )
 
 // faultGrace lets a fault's write that is under way at an interruption get its answer, so that the undo finds the change.
@@ -31,8 +33,23 @@ func (f *Fault) Check(c *Check) (string, Action) {
 		err = f.checkProcess(c)
 	}
 	c.Fail(c.At, err)
+	if requests := f.Requests(); err == nil && requests != nil {
+		c.Fail(c.At, requests.CheckResource(stateOf[customResources](c).plurals))
+	}
 	f.claim = c.Claim(reports.FaultClaim, f.String())
 	return f.String(), f
+}
+
+// customResources are those that the steps checked so far define.
+type customResources struct{ plurals []string }
+
+func (known *customResources) add(manifests []*source.Object) {
+	for _, manifest := range manifests {
+		if manifest.Kind == "CustomResourceDefinition" {
+			plural, _, _ := strings.Cut(manifest.Name, ".")
+			known.plurals = append(known.plurals, plural)
+		}
+	}
 }
 
 func (f *Fault) checkProcess(c *Check) error {
@@ -103,9 +120,9 @@ func (f *activeFault) apply(ctx context.Context) error {
 	if err := context.Cause(ctx); err != nil {
 		return err // the run may have undone its faults already
 	}
-	delayed := f.Spec.AfterWrites > 0
+	delayed := f.Spec.Waits()
 	if delayed {
-		r.Logf("fault: %s, after %d more writes", f, f.Spec.AfterWrites)
+		r.Logf("fault: %s, waiting for its request: %s", f, f.Spec.Requests())
 	} else {
 		r.Logf("fault: %s", f)
 		f.enterInReport() // before it acts, so that the report of a killed run has it

@@ -45,9 +45,11 @@ func (f *activeFault) undoAfterDuration() {
 		if err := f.AwaitStart(f.waiting); err != nil {
 			return
 		}
-		if f.Spec.AfterWrites > 0 {
+		if f.Spec.Waits() {
 			f.mu.Lock()
-			f.enterInReport()
+			if !f.undone {
+				f.enterInReport()
+			}
 			f.mu.Unlock()
 			f.announce()
 		}
@@ -96,9 +98,9 @@ func (f *activeFault) enterInReport() {
 	}
 	f.entry = &reports.Fault{Type: string(f.Spec.Type), Cluster: f.run.Name, Started: time.Now()}
 	targets := f.Targets
-	at, replica, killed := f.DelayedKill()
-	if killed {
-		f.entry.Started = at
+	request, replica, isHit := f.Request()
+	if isHit && f.Spec.Waits() {
+		f.entry.Started = request.At
 		targets = []faults.Target{replica}
 	}
 	for _, target := range targets {
