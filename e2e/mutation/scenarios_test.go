@@ -177,10 +177,15 @@ func stepScenarios() []scenario {
 		count("Pod", "fault", "deleted == 0", lines(apply(stuckPod)), "fault: {type: deletePods, "+inSandbox+", "+byLabel+"}"),
 		count("Lease", "leases", "created <= 1", nil, leases),
 		count("ConfigMap", "patch", "updates == 0", existing, "patch: {"+target+", patch: {data: {mode: fast}}}"),
+		count("ConfigMap", "react", "updates == 0", existing, "react: {"+target+", patch: {data: {mode: fast}}}"),
 		phases, module, scale,
 		{name: "exec", method: "Timer", params: lines("label: run"), steps: lines(`exec: {command: [sleep, "0.1"]}`), expect: "elapsed < 50ms"},
 		{name: "sleep", method: "Timer", params: lines("label: rest"), steps: lines(pause), expect: "elapsed < 100ms"},
 		{name: "process", method: "ResourceUsage", setup: lines(process), params: lines("process: operator"), expect: "restarts >= 1"},
+		{
+			name: "upgrade", method: "Timer", params: lines("label: rollout"), setup: lines(process),
+			steps: lines(`upgrade: {process: operator, command: [sleep, "700"]}`), expect: "elapsed < 100ms",
+		},
 		{name: "requests", method: "RequestLatency", setup: existing, steps: lines(reads), expect: "requests <= 1"},
 	}
 }

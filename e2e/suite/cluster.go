@@ -43,6 +43,8 @@ type Cluster struct {
 
 	running *processes.Set
 	setOnce sync.Once
+	// namespaces has the names that Namespace has made, and reactors the name of each reactor that is at work.
+	namespaces, reactors sync.Map
 }
 
 // Start makes a local or kind cluster, or reaches an existing one, for the length of t.
@@ -90,6 +92,7 @@ func (c *Cluster) Namespace(ctx context.Context, t T) string {
 		fatalf(t, "create a namespace: %v", err)
 		return ""
 	}
+	c.namespaces.Store(made.Name, true)
 	cleanUp(ctx, t, "delete namespace "+made.Name, func(ctx context.Context) error {
 		if err := core.Namespaces().Delete(ctx, made.Name, *metav1.NewPreconditionDeleteOptions(string(made.UID))); !apierrors.IsNotFound(err) {
 			return err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"strconv"
 	"strings"
 	"unicode"
 
@@ -51,7 +52,7 @@ func (n *Node) Place(err error) error {
 		return err
 	}
 	for _, key := range inner.Keys {
-		n = cmp.Or(n.Get(key), n.GetFold(key))
+		n = cmp.Or(n.Get(key), n.GetFold(key), n.item(key))
 	}
 	if n == nil {
 		return err
@@ -60,6 +61,18 @@ func (n *Node) Place(err error) error {
 		return &Error{At: at, Column: column, Err: fmt.Errorf("%s: %w", strings.Join(inner.Keys, "."), inner.Err)}
 	}
 	return n.At.Wrap(inner)
+}
+
+// Place is [Node.Place] for the value of a key.
+func (s Source) Place(err error, key string) error { return s.node.GetFold(key).Place(err) }
+
+// item returns the item of a list whose index a key spells, or nil.
+func (n *Node) item(key string) *Node {
+	index, err := strconv.Atoi(key)
+	if err != nil || n == nil || n.Kind != List || index < 0 || index >= len(n.Children) {
+		return nil
+	}
+	return n.Children[index]
 }
 
 // locate finds a character of a scalar in the file. It matches the scalar, up to that character, against the file's

@@ -93,6 +93,26 @@ func (c *Checker) BelongsToRun(ctx context.Context, object Object) (bool, error)
 	return false, nil
 }
 
+// WatchedBelongsToRun is BelongsToRun for an object from a watch, which leaves out the field managers.
+// It reads the object only if they can decide, so that other people's objects cost no request each.
+func (c *Checker) WatchedBelongsToRun(ctx context.Context, object Object) (bool, error) {
+	if c.client.Owns(object.Kind, object.Meta) {
+		return true, nil
+	}
+	mayBelong, err := c.createdNamespace(ctx, object.Namespace)
+	if !mayBelong && err == nil {
+		mayBelong, err = c.BelongsToRun(ctx, object)
+	}
+	if !mayBelong {
+		return false, err
+	}
+	live, err := c.get(ctx, object.Kind, object.Namespace, object.Name)
+	if live == nil || live.UID != object.UID {
+		return false, err
+	}
+	return c.BelongsToRun(ctx, Object{object.Kind, live})
+}
+
 // createdNamespace reports whether the run created the Namespace of that name.
 func (c *Checker) createdNamespace(ctx context.Context, name string) (bool, error) {
 	if name == "" {

@@ -28,8 +28,10 @@ type Kinds struct {
 	Delete   *Delete        `json:"delete" doc:"Delete objects."`
 	Requests *Requests      `json:"requests" doc:"Send gets and lists at a steady rate, and hold watches."`
 	Churn    *Churn         `json:"churn" doc:"Delete and create again, or patch, the run's own objects at a steady rate."`
+	React    *React         `json:"react" doc:"Patch or delete objects each time that an expression turns true of them, until the run ends."`
 	Exec     *Exec          `json:"exec"   doc:"Run a command, with KUBECONFIG set to the step's cluster."`
 	Process  *Process       `json:"process" doc:"Run a program under test, such as an operator, on this machine until the run ends."`
+	Upgrade  *Upgrade       `json:"upgrade" doc:"Replace a process's replicas with another build, one at a time."`
 	Sleep    *time.Duration `json:"sleep"  doc:"Wait this long."`
 	Fault    *Fault         `json:"fault"  doc:"Break something, and undo it after a time or when the run ends."`
 	Leases   *Leases        `json:"leases" doc:"Hold leases as a fleet of servers would, and abandon some."`

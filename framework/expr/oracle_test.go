@@ -21,7 +21,6 @@ import (
 	"github.com/plimsoll/plimsoll/hack/testcluster"
 	"github.com/plimsoll/plimsoll/hack/testobjects"
 	"github.com/plimsoll/plimsoll/internal/errs"
-	"github.com/plimsoll/plimsoll/measurements/internal/resulttest"
 )
 
 func TestMain(m *testing.M) { testcluster.Main(m) }
@@ -79,12 +78,19 @@ func runTrial(t *testing.T, seed uint64, rules, updates int) *trial {
 	tr := &trial{group: fmt.Sprintf("seed%d.example.com", seed), rules: g.rules(rules)}
 	client.DefineWithSchema(tr.group, "Sample", tr.schemaWithRules(t))
 	watcher := fold.New("Versions", struct{}{}, tr)
-	resulttest.Start(t, cluster.Config(), watcher)
+	env, err := framework.NewEnv(cluster.Config(), framework.EnvOptions{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(env.Close)
+	if err := watcher.Start(t.Context(), env); err != nil {
+		t.Fatal(err)
+	}
 
 	object := testobjects.Custom(tr.group, "Sample", "default", "sample-1", 0)
 	object.Object["spec"] = g.spec()
 	resource := client.Resource(object)
-	object, err := resource.Create(t.Context(), object, metav1.CreateOptions{})
+	object, err = resource.Create(t.Context(), object, metav1.CreateOptions{})
 	for i := 0; i < updates && err == nil; i++ {
 		object.Object["spec"] = g.spec()
 		judged := object.DeepCopy()
@@ -96,7 +102,9 @@ func runTrial(t *testing.T, seed uint64, rules, updates int) *trial {
 	if err != nil {
 		t.Fatal(err)
 	}
-	resulttest.Gather(t, watcher)
+	if _, err := watcher.Gather(t.Context()); err != nil {
+		t.Fatal(err)
+	}
 	if len(tr.versions) != updates+1 {
 		t.Fatalf("the watch showed %d versions after %d updates", len(tr.versions), updates)
 	}

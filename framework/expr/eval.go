@@ -3,12 +3,14 @@ package expr
 import (
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/interpreter"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
+	"github.com/plimsoll/plimsoll/internal/errs"
 )
 
 // Pair is the two versions that an expression sees. Old is nil for the first.
@@ -25,12 +27,6 @@ func PairOf[T any](c fold.Change[T], snapshot func(*framework.Object[T]) *Snapsh
 
 // ReadsOld reports whether the expression compares two versions.
 func (e *Expr) ReadsOld() bool { return e != nil && e.readsOld }
-
-// Holds evaluates a predicate. The error is fit to print.
-func (e *Expr) Holds(p Pair) (bool, error) { return resultAs[bool](e, p) }
-
-// Text evaluates a key. Print it only through [Expr.Show].
-func (e *Expr) Text(p Pair) (string, error) { return resultAs[string](e, p) }
 
 func resultAs[T any](e *Expr, p Pair) (value T, err error) {
 	result := p.New.results[e.index]
@@ -66,17 +62,31 @@ func (e *Expr) run(now, before *Snapshot) any {
 		return mistake
 	}
 	value, _, err := e.program.choose(Pair{now, before}).Eval(variables{now, before})
-	truth, isBool := value.(types.Bool)
-	switch {
-	case err != nil:
-		return e.explain(err, before == nil)
-	case !e.boolean:
-		return types.Format(value)
-	case !isBool:
-		return fmt.Errorf("it gave %s, not true or false", value.Type().TypeName())
-	default:
-		return bool(truth)
+	if err != nil {
+		return markAbsence(err, e.explain(err, before == nil))
 	}
+	result, fits := e.output.convert(value)
+	if !fits {
+		return fmt.Errorf("it gave %s, not %s", value.Type().TypeName(), e.output.name)
+	}
+	return result
+}
+
+// absenceError is the error of an expression that read a field, or an item of a list, which the object lacks.
+type absenceError struct{ error }
+
+func markAbsence(cause, explained error) error {
+	text := cause.Error()
+	if strings.HasPrefix(text, "no such key: ") || strings.HasPrefix(text, "index out of bounds: ") {
+		return absenceError{explained}
+	}
+	return explained
+}
+
+// IsAbsence reports whether an evaluation failed because the object lacks something that the expression reads.
+func IsAbsence(err error) bool {
+	_, is := errs.As[absenceError](err)
+	return is
 }
 
 // Errors counts the evaluations that gave no answer. The zero value is ready.

@@ -26,7 +26,7 @@ const (
 // checkCost refuses an expression that even a small object would take over the limit.
 func (s *Set) checkCost(ast *cel.Ast) error {
 	size := assumedSize
-	if !s.builtIn() {
+	if !s.BuiltIn() {
 		size = assumedCustomSize
 	}
 	estimate, err := s.env.EstimateCost(ast, &library.CostEstimator{SizeEstimator: sizes{most: size}})

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/google/cel-go/cel"
-	"github.com/google/cel-go/common/types"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -21,7 +20,7 @@ import (
 
 const objectName, oldObjectName = "object", "oldObject"
 
-// Set is the expressions of one measurement, which share a view.
+// Set is the expressions of one measurement or reaction, which share a view.
 type Set struct {
 	kind schema.GroupVersionKind
 	// example is of the kind's own type if that is built in, and else unstructured.
@@ -54,12 +53,17 @@ func (s *Set) Err() error { return s.err }
 // Keep has the view keep fields besides those that the expressions read. A path that the kind lacks does no harm.
 func (s *Set) Keep(paths ...string) {
 	for _, path := range paths {
-		at := &s.kept
-		for name := range strings.SplitSeq(path, ".") {
-			at = at.child(name)
-		}
-		at.whole = true
+		s.KeepField(strings.Split(path, "."))
 	}
+}
+
+// KeepField is Keep for one field, whose keys may have dots.
+func (s *Set) KeepField(keys []string) {
+	at := &s.kept
+	for _, key := range keys {
+		at = at.child(key)
+	}
+	at.whole = true
 }
 
 // Expr is a compiled expression.
@@ -67,7 +71,7 @@ type Expr struct {
 	set     *Set
 	index   int
 	text    string
-	boolean bool
+	output  output
 	program *program
 	// reads has a child for each variable.
 	reads fields
@@ -75,17 +79,11 @@ type Expr struct {
 	readsOld bool
 }
 
-// Predicate adds an expression that is true or false. keys lead to it in the params. It is nil if the text is empty or wrong.
-func (s *Set) Predicate(text string, keys ...string) *Expr { return s.add(text, keys, true) }
-
-// Key is Predicate for an expression of any type.
-func (s *Set) Key(text string, keys ...string) *Expr { return s.add(text, keys, false) }
-
-func (s *Set) add(text string, keys []string, boolean bool) *Expr {
+func (s *Set) add(text string, keys []string, output output) *Expr {
 	if text == "" {
 		return nil
 	}
-	e := &Expr{set: s, index: len(s.exprs), text: text, boolean: boolean}
+	e := &Expr{set: s, index: len(s.exprs), text: text, output: output}
 	problem := s.compile(e)
 	if problem != nil {
 		problem.Keys = keys
@@ -125,8 +123,8 @@ func (s *Set) compile(e *Expr) *userfile.TextError {
 
 // check finds the mistakes that CEL's own checker does not.
 func (e *Expr) check(ast *cel.Ast) error {
-	if output := ast.OutputType(); e.boolean && output.Kind() != types.BoolKind && output.Kind() != types.DynKind {
-		return fmt.Errorf("the expression gives %s, but must be true or false", output)
+	if given := ast.OutputType(); !e.output.allows(given) {
+		return fmt.Errorf("the expression gives %s, but must be %s", given, e.output.name)
 	}
 	for _, variable := range e.reads.children {
 		if variable.find("metadata").find("managedFields") != nil {
@@ -152,7 +150,7 @@ func (s *Set) declare() error {
 	}
 	s.structs = &structs{Provider: base.CELTypeProvider(), named: map[string]reflect.Type{}, hints: map[string]string{}}
 	object := cel.DynType
-	if s.builtIn() {
+	if s.BuiltIn() {
 		object = s.structs.typeOf(reflect.TypeOf(s.example))
 		s.known = builtInSchema(reflect.TypeOf(s.example))
 	}
@@ -160,7 +158,11 @@ func (s *Set) declare() error {
 	return err
 }
 
-func (s *Set) builtIn() bool {
+// BuiltIn reports whether the kind is one of Kubernetes' own. Ask before [NewView], which may have it decoded like any other.
+func (s *Set) BuiltIn() bool {
 	_, loose := s.example.(runtime.Unstructured)
 	return !loose
 }
+
+// ReadsOld reports whether any of the expressions compares two versions.
+func (s *Set) ReadsOld() bool { return s.readsOld }

@@ -19,7 +19,7 @@ import (
 type Snapshot struct {
 	fields map[string]any
 	typing *typing
-	// results are those of the expressions that need no older version: each a bool, a string or an error.
+	// results are those of the expressions that need no older version: each a value of its output, or an error.
 	results []any
 }
 
@@ -51,7 +51,7 @@ func (s *Set) typingFor(openAPI []byte) *typing {
 // NewView returns the view that keeps what slim makes of an object, which has only the fields that the set reads or keeps.
 // No expression may be added afterwards.
 func NewView[T any](s *Set, slim func(*unstructured.Unstructured, Snapshot) T) framework.View[T] {
-	needsSchema := !s.builtIn() && len(s.exprs) > 0
+	needsSchema := !s.BuiltIn() && len(s.exprs) > 0
 	paths := s.bindFields()
 	slimWith := func(types *typing) func(runtime.Object) T {
 		return func(object runtime.Object) T {
@@ -88,13 +88,13 @@ func (s *Set) snapshot(object runtime.Object, types *typing) Snapshot {
 
 // bindFields decides how objects are decoded, and returns the paths of the fields that are read.
 func (s *Set) bindFields() []string {
-	if s.builtIn() && s.kept.readsNewerField(reflect.TypeOf(s.example)) {
+	if s.BuiltIn() && s.kept.readsNewerField(reflect.TypeOf(s.example)) {
 		s.example = &unstructured.Unstructured{} // with a path named, this asks for the server's own JSON
 	}
 	readsAll := s.kept.whole || s.kept.each != nil
 	var paths []string
 	switch {
-	case s.builtIn():
+	case s.BuiltIn():
 		paths = s.kept.bind(reflect.TypeOf(s.example), "")
 	case readsAll:
 		paths = []string{"*"}
