@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"regexp"
 	"strings"
 	"time"
@@ -22,7 +23,10 @@ const masterJob, apiServerEndpoint = "master", "apiserver"
 
 var ofKubelets = regexp.MustCompile(`kubelet|cadvisor|\b(container|machine|dra|volume_manager|storage_operation|csi_operations)_`)
 
-func jobsFor(config Config, client *endpoint.Client) []job {
+// ownJob is the job under which ClusterLoader2's Prometheus scrapes itself.
+const ownJob = "prometheus-k8s"
+
+func jobsFor(config Config, client *endpoint.Client, server string) []job {
 	jobs := []job{fixed(controlPlane(config.Cluster, client)), {discover: processTargets(config.Processes, client)}}
 	asked := strings.Join(config.Queries, " ")
 	for _, r := range rulesFor(config) {
@@ -30,6 +34,9 @@ func jobsFor(config Config, client *endpoint.Client) []job {
 	}
 	if ofKubelets.MatchString(asked) {
 		jobs = append(jobs, job{discover: kubelets(client, metricsPath)}, job{discover: kubelets(client, "/metrics/cadvisor"), honorLabels: true})
+	}
+	if strings.Contains(asked, ownJob) {
+		jobs = append(jobs, fixed([]target{itself(server)}))
 	}
 	for _, m := range append(addOns(asked, config.Monitors), config.Monitors...) {
 		jobs = append(jobs, m.jobs(client)...)
@@ -39,6 +46,14 @@ func jobsFor(config Config, client *endpoint.Client) []job {
 
 func fixed(targets []target) job {
 	return job{discover: func(context.Context) ([]target, error) { return targets, nil }}
+}
+
+func itself(server string) target {
+	get := func(ctx context.Context, path, accept string) (endpoint.Body, error) {
+		return endpoint.Open(ctx, http.DefaultClient, server+path, "", accept)
+	}
+	labels := map[string]string{"job": ownJob, "service": ownJob, "namespace": "monitoring", "endpoint": "web"}
+	return target{instance: ownJob, labels: labels, get: get, path: metricsPath}
 }
 
 func controlPlane(cluster clusters.Cluster, client *endpoint.Client) (targets []target) {

@@ -62,7 +62,7 @@ func Start(config Config) (_ *Server, err error) {
 		return nil, err
 	}
 	s := &Server{config: config, url: "http://" + loopback.Address(ports[0])}
-	s.relay, err = startRelay(config)
+	s.relay, err = startRelay(config, s.url)
 	if err != nil {
 		return nil, err
 	}

@@ -62,7 +62,8 @@ type relay struct {
 	targets []map[string]target
 }
 
-func startRelay(config Config) (*relay, error) {
+// startRelay takes the URL at which Prometheus will listen.
+func startRelay(config Config, server string) (*relay, error) {
 	client, err := endpoint.NewClient(config.Cluster.Config(), config.Cluster)
 	if err != nil {
 		return nil, err
@@ -73,7 +74,7 @@ func startRelay(config Config) (*relay, error) {
 	}
 	r := &relay{
 		client: client,
-		jobs:   jobsFor(config, client),
+		jobs:   jobsFor(config, client, server),
 		url:    "http://" + listener.Addr().String(),
 		token:  rand.Text(),
 		began:  time.Now(),
