@@ -18,7 +18,7 @@ type Spec struct {
 
 	PodStartupDelay     time.Duration `json:"podStartupDelay" providers:"local,kind" doc:"How long a simulated pod takes from scheduled to Ready."`
 	PodTerminationDelay time.Duration `json:"podTerminationDelay,omitempty" providers:"local,kind" doc:"How long a deleted simulated pod takes to exit. It is killed when its grace period ends."`
-	JobDuration         time.Duration `json:"jobDuration"     providers:"local,kind" default:"1s" doc:"How long a simulated Job pod runs. Pods of a pause image never complete."`
+	JobDuration         time.Duration `json:"jobDuration"     providers:"local,kind" doc:"How long a simulated Job pod runs. Default: 1s, or what the argument of a sleep image says. Pods of a pause image never complete."`
 	NodeGracePeriod     time.Duration `json:"nodeGracePeriod" providers:"local,kind" doc:"How long a silent node stays Ready. Default: Kubernetes' own."`
 
 	FeatureGates  map[string]bool   `json:"featureGates,omitempty"  providers:"local,kind" doc:"local, kind: Kubernetes' feature gates to turn on or off."`
@@ -59,6 +59,7 @@ type NodeGroup struct {
 	Labels   map[string]string `json:"labels,omitempty"   doc:"Their labels, beside the usual ones."`
 	Taints   []string          `json:"taints,omitempty"   doc:"Each is KEY=VALUE:EFFECT or KEY:EFFECT."`
 	Capacity map[string]string `json:"capacity,omitempty" doc:"Resources to add or replace, such as cpu: 8 or example.com/gpu: 4."`
+	Devices  []Devices         `json:"devices,omitempty"  doc:"Devices that each node publishes for dynamic resource allocation."`
 }
 
 // Options are the settings of a provider that belong to the machine, not to a scenario.

@@ -52,7 +52,7 @@ func (s Spec) Validate() error {
 	if count := s.GroupedNodes(); count > maxGroupedNodes && len(s.NodeGroups) > 1 {
 		problems = append(problems, fmt.Errorf("the node groups have %d nodes, over the limit of %d", count, maxGroupedNodes))
 	}
-	return errors.Join(problems...)
+	return errors.Join(append(problems, s.checkDeviceAPI())...)
 }
 
 func (g NodeGroup) problems() []error {
@@ -67,11 +67,18 @@ func (g NodeGroup) problems() []error {
 		_, err := nodeinfo.ParseTaint(text)
 		problems = append(problems, err)
 	}
-	for _, name := range slices.Sorted(maps.Keys(g.Capacity)) {
-		if amount, err := resource.ParseQuantity(g.Capacity[name]); err != nil || amount.Sign() < 0 {
-			problems = append(problems, fmt.Errorf("capacity %s is %q, not a quantity such as 8 or 16Gi", name, g.Capacity[name]))
-		}
-		problems = append(problems, nodeinfo.Invalid("resource", name, validation.IsQualifiedName))
-	}
+	problems = append(problems, capacityProblems(g.Capacity, "resource", validation.IsQualifiedName)...)
+	problems = append(problems, deviceProblems(g.Devices)...)
 	return slices.DeleteFunc(problems, func(err error) bool { return err == nil })
+}
+
+// capacityProblems checks amounts and their names. An entry of the result may be nil.
+func capacityProblems(capacity map[string]string, what string, checkName func(string) []string) (problems []error) {
+	for _, name := range slices.Sorted(maps.Keys(capacity)) {
+		if amount, err := resource.ParseQuantity(capacity[name]); err != nil || amount.Sign() < 0 {
+			problems = append(problems, fmt.Errorf("capacity %s is %q, not a quantity such as 8 or 16Gi", name, capacity[name]))
+		}
+		problems = append(problems, nodeinfo.Invalid(what, name, checkName))
+	}
+	return problems
 }

@@ -39,7 +39,7 @@ func (c *cluster) simulation() simnodes.Config {
 
 // AddNodes adds tainted simulated nodes. The first call starts their kubelets on this machine.
 func (c *cluster) AddNodes(ctx context.Context, names []string, labels map[string]string) error {
-	return c.addNodes(ctx, names, clusters.NodeGroup{Labels: labels})
+	return c.addNodes(ctx, names, c.simulation().Added(labels))
 }
 
 func (c *cluster) addNodes(ctx context.Context, names []string, like clusters.NodeGroup) error {

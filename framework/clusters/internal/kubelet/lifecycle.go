@@ -1,7 +1,6 @@
 package kubelet
 
 import (
-	"regexp"
 	"slices"
 	"time"
 
@@ -14,10 +13,7 @@ import (
 // manualAnnotation on a pod leaves its status to the user.
 const manualAnnotation = "plimsoll.dev/manual-status"
 
-// pauseImage matches the images whose containers never finish.
-var pauseImage = regexp.MustCompile(`(^|/)pause(-[a-z0-9]+)?([:@][^/]*)?$`)
-
-// Timing is how long simulated containers take.
+// Timing is how long simulated containers take. With no Job, the pod of a Job runs for as long as its containers would.
 type Timing struct {
 	Startup, Job, Termination time.Duration
 }
@@ -60,6 +56,8 @@ type situation struct {
 	hostIP, podIP string
 	// capacity is the node's, and taken is what its other pods have of it.
 	capacity, taken amounts
+	// awaitedClaim says which ResourceClaim keeps the pod from starting. It is empty if none does.
+	awaitedClaim string
 }
 
 // decision is what a kubelet does about a pod.
@@ -102,10 +100,15 @@ func (u *update) reached(t time.Time) bool {
 	if !u.now.Before(t) {
 		return true
 	}
+	u.wakeAt(t)
+	return false
+}
+
+// wakeAt has the pod looked at again by that time.
+func (u *update) wakeAt(t time.Time) {
 	if u.wake.IsZero() || t.Before(u.wake) {
 		u.wake = t
 	}
-	return false
 }
 
 func (u *update) timestamp() metav1.Time { return metav1.NewTime(u.now) }
@@ -115,6 +118,12 @@ func (u *update) start() {
 	if _, err := u.terminationDelay(); err != nil {
 		u.admit(corev1.ContainerStateWaiting{Reason: "CreateContainerConfigError", Message: err.Error()})
 		u.setConditions()
+		return
+	}
+	if u.awaitedClaim != "" {
+		u.admit(corev1.ContainerStateWaiting{Reason: creating, Message: u.awaitedClaim})
+		u.setConditions()
+		u.wakeAt(u.now.Add(claimPeriod))
 		return
 	}
 	if !u.reached(u.since.Add(u.Startup)) {
@@ -159,7 +168,7 @@ func (u *update) keepRunning() {
 		}
 	}
 	u.startEphemeralContainers()
-	if stageOf(u.pod) == running && finishesByItself(u.pod) && u.reached(u.since.Add(u.Job)) {
+	if stageOf(u.pod) == running && finishesByItself(u.pod) && u.reached(u.since.Add(u.runTime())) {
 		u.stop(mainContainer, 0)
 	}
 	switch {
@@ -202,9 +211,4 @@ func isManual(pod *corev1.Pod) bool {
 func belongsToJob(pod *corev1.Pod) bool {
 	return slices.Contains(pod.Finalizers, batchv1.JobTrackingFinalizer) ||
 		slices.ContainsFunc(pod.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.Kind == "Job" })
-}
-
-func finishesByItself(pod *corev1.Pod) bool {
-	return belongsToJob(pod) &&
-		!slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return pauseImage.MatchString(c.Image) })
 }

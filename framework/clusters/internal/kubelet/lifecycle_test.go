@@ -140,6 +140,12 @@ func withImage(image string) change {
 	return func(pod *corev1.Pod) { pod.Spec.Containers[0].Image = image }
 }
 
+func sleepsFor(duration string) change {
+	return func(pod *corev1.Pod) {
+		pod.Spec.Containers[0].Image, pod.Spec.Containers[0].Args = "example.com/tests/sleep:v1", []string{duration}
+	}
+}
+
 func heldUnready(pod *corev1.Pod) {
 	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: "False"}, {Type: corev1.ContainersReady, Status: "False"}}
 }
@@ -173,9 +179,13 @@ func TestLives(t *testing.T) {
 
 		"a Job's, with a sidecar": {Timing{Job: time.Second}, []change{both(ofJob, withSidecar)},
 			[]string{"0s Running Ready init=0", "1s Succeeded init=0 side=0 main=0"}},
-		"a Job's, deleted":       {Timing{}, []change{both(ofJob, withImage("a/pause:3")), deleted(30)}, []string{up, "0s Failed main=143", "0s removed"}},
-		"past its deadline":      {Timing{Job: time.Hour}, []change{both(ofJob, deadline)}, []string{up, "3s Failed DeadlineExceeded main=143"}},
-		"too slow for its start": {slowToStart, []change{deadline}, []string{"3s Failed DeadlineExceeded main=137"}},
+		"a Job's":                  {Timing{}, []change{ofJob}, []string{up, "1s Succeeded main=0"}},
+		"a Job's that sleeps":      {Timing{}, []change{both(ofJob, sleepsFor("30s"))}, []string{up, "30s Succeeded main=0"}},
+		"a Job's that is hurried":  {Timing{Job: 2 * time.Second}, []change{both(ofJob, sleepsFor("1h"))}, []string{up, "2s Succeeded main=0"}},
+		"a Job's of another image": {Timing{}, []change{both(ofJob, sleepsFor("30s"), withImage("a/asleep"))}, []string{up, "1s Succeeded main=0"}},
+		"a Job's, deleted":         {Timing{}, []change{both(ofJob, withImage("a/pause:3")), deleted(30)}, []string{up, "0s Failed main=143", "0s removed"}},
+		"past its deadline":        {Timing{Job: time.Hour}, []change{both(ofJob, deadline)}, []string{up, "3s Failed DeadlineExceeded main=143"}},
+		"too slow for its start":   {slowToStart, []change{deadline}, []string{"3s Failed DeadlineExceeded main=137"}},
 
 		"manual":            {Timing{}, []change{manual, deleted(30)}, []string{"0s removed"}},
 		"manual, and a Job": {Timing{}, []change{both(manual, ofJob), deleted(30)}, []string{"0s Failed main=137", "0s removed"}},

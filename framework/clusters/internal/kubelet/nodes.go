@@ -3,6 +3,7 @@ package kubelet
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -22,16 +23,18 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/framework/internal/nodeinfo"
+	"github.com/plimsoll/plimsoll/internal/dra"
 	"github.com/plimsoll/plimsoll/internal/kube"
 )
 
-// nodes keeps the simulated nodes Ready and their leases valid, and lets go of those that are asked to stop.
+// nodes keeps the simulated nodes Ready, their leases valid and their devices published, and lets go of those that are asked to stop.
 type nodes struct {
 	client        *kube.Client
 	api           corev1client.NodeInterface
 	leases        coordinationv1client.LeaseInterface
 	leaseDuration time.Duration
 	pods          *pods
+	devices       *devices
 	queue         queue[types.NamespacedName]
 
 	mu      sync.Mutex
@@ -43,7 +46,9 @@ type nodeRecord struct {
 	uid             types.UID
 	version         string
 	ready, stopping bool
-	heartbeat       *heartbeat
+	// devices is the annotation that lists them.
+	devices   string
+	heartbeat *heartbeat
 }
 
 // heartbeat belongs to the worker that has the node's key.
@@ -52,7 +57,8 @@ type heartbeat struct {
 	due   time.Time
 }
 
-func newNodes(client *kube.Client, pods *pods, leaseDuration time.Duration) (*nodes, error) {
+// newNodes also makes what serves the nodes' pods, through podClient.
+func newNodes(client, podClient *kube.Client, config Config) (*nodes, error) {
 	core, err := kube.Typed(client, corev1client.NewForConfigAndClient)
 	if err != nil {
 		return nil, err
@@ -61,13 +67,16 @@ func newNodes(client *kube.Client, pods *pods, leaseDuration time.Duration) (*no
 	if err != nil {
 		return nil, err
 	}
+	queue := newQueue[types.NamespacedName]()
+	devices := newDevices(client, func(node string) { queue.Add(types.NamespacedName{Name: node}) })
 	return &nodes{
 		client:        client,
 		api:           core.Nodes(),
 		leases:        coordination.Leases(corev1.NamespaceNodeLease),
-		leaseDuration: leaseDuration,
-		pods:          pods,
-		queue:         newQueue[types.NamespacedName](),
+		leaseDuration: config.LeaseDuration,
+		pods:          newPods(podClient, config.Timing, devices),
+		devices:       devices,
+		queue:         queue,
 		records:       map[types.NamespacedName]nodeRecord{},
 	}, nil
 }
@@ -97,6 +106,7 @@ func (n *nodes) put(node *corev1.Node, _ []byte) {
 	}
 	record.version, record.ready = node.ResourceVersion, IsReady(node)
 	_, record.stopping = node.Annotations[nodeinfo.StopRequest]
+	record.devices = node.Annotations[dra.Annotation]
 	n.records[key] = record
 	if record.stopping {
 		n.pods.setMachine(node.Name, nil)
@@ -135,6 +145,12 @@ func (n *nodes) sync(ctx context.Context, key types.NamespacedName) error {
 	if record.stopping {
 		return ignoreOutdated(n.confirmStop(ctx, key.Name, record))
 	}
+	// The devices come first, so that a new node's lease shows them to be published. Trouble with them does not cost it the lease.
+	devicesErr := n.devices.sync(ctx, key.Name, record.uid, record.devices)
+	return errors.Join(devicesErr, n.keepReady(ctx, key, record))
+}
+
+func (n *nodes) keepReady(ctx context.Context, key types.NamespacedName, record nodeRecord) error {
 	beat := record.heartbeat
 	if !time.Now().Before(beat.due) {
 		if err := n.renewLease(ctx, key.Name, record); err != nil {

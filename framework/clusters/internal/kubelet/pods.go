@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/plimsoll/plimsoll/internal/dra"
 	"github.com/plimsoll/plimsoll/internal/kube"
 )
 
@@ -25,6 +26,8 @@ type pods struct {
 	client *kube.Client
 	timing Timing
 	queue  queue[types.NamespacedName]
+	// devices is told of the pods that play a device driver.
+	devices *devices
 
 	mu        sync.Mutex
 	records   map[types.NamespacedName]*podRecord
@@ -42,6 +45,7 @@ type podRecord struct {
 	stage     stage
 	since     time.Time // when the pod was first seen in that stage
 	removed   bool      // the API server has taken the final deletion
+	isDriver  bool      // it brings devices to its node
 	// latest is kept only while there is work to do on the pod, so that pods at rest take little memory.
 	latest *snapshot
 }
@@ -69,10 +73,11 @@ type machine struct {
 	capacity amounts
 }
 
-func newPods(client *kube.Client, timing Timing) *pods {
+func newPods(client *kube.Client, timing Timing, devices *devices) *pods {
 	return &pods{
 		client:    client,
 		timing:    timing,
+		devices:   devices,
 		queue:     newQueue[types.NamespacedName](),
 		records:   map[types.NamespacedName]*podRecord{},
 		hosts:     map[string]*host{},
@@ -148,6 +153,19 @@ func (p *pods) observe(record *podRecord, latest *snapshot) {
 		p.addresses.move(&record.address, address)
 	}
 	record.allocate(allocatedTo(pod, &pod.Status))
+	if record.stage == starting || record.stage == finished {
+		p.setDevices(record, "")
+	} else {
+		p.setDevices(record, pod.Annotations[dra.Annotation])
+	}
+}
+
+// setDevices passes on which devices a pod brings to its node.
+func (p *pods) setDevices(record *podRecord, annotation string) {
+	if record.isDriver || annotation != "" {
+		p.devices.setDriverPod(record.host.name, record.uid, annotation)
+	}
+	record.isDriver = annotation != ""
 }
 
 func (r *podRecord) allocate(allocated amounts) {
@@ -169,6 +187,7 @@ func (p *pods) forget(key types.NamespacedName) {
 	delete(p.records, key)
 	p.addresses.move(&record.address, netip.Addr{})
 	record.allocate(amounts{})
+	p.setDevices(record, "")
 	record.host.pods.Delete(record)
 	p.dropIfUnused(record.host)
 }
@@ -182,11 +201,15 @@ func (p *pods) sync(ctx context.Context, key types.NamespacedName) error {
 	if latest == nil {
 		return ignoreOutdated(p.fetch(ctx, record))
 	}
-	d, ok := p.decide(record, latest.pod)
+	awaitedClaim, err := p.awaitedClaim(ctx, latest.pod)
+	if err != nil {
+		return err
+	}
+	d, ok := p.decide(record, latest.pod, awaitedClaim)
 	if !ok {
 		return nil
 	}
-	err := p.carryOut(ctx, latest, d)
+	err = p.carryOut(ctx, latest, d)
 	if ignoreOutdated(err) != nil {
 		return err
 	}
@@ -250,7 +273,7 @@ func (p *pods) fetch(ctx context.Context, record *podRecord) error {
 
 // decide also reserves what the decision gives the pod, so that no other worker gives away the same.
 // It returns false if the pod or its node has gone meanwhile.
-func (p *pods) decide(record *podRecord, pod *corev1.Pod) (decision, bool) {
+func (p *pods) decide(record *podRecord, pod *corev1.Pod, awaitedClaim string) (decision, bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	h := record.host
@@ -264,6 +287,8 @@ func (p *pods) decide(record *podRecord, pod *corev1.Pod) (decision, bool) {
 		hostIP:   h.machine.address,
 		capacity: h.machine.capacity,
 		taken:    h.allocated.minus(record.allocated),
+
+		awaitedClaim: awaitedClaim,
 	}
 	if record.stage != running && s.since.Before(h.servedSince) {
 		s.since = h.servedSince // a stopped node neither starts nor stops containers

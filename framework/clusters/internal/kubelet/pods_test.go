@@ -44,7 +44,7 @@ func podsServedBy(t *testing.T, handler http.HandlerFunc) *pods {
 	if err != nil {
 		t.Fatal(err)
 	}
-	p := newPods(client, Timing{})
+	p := newPods(client, Timing{}, nil)
 	t.Cleanup(p.queue.ShutDown)
 	p.setMachine("node", &machine{})
 	return p
@@ -146,7 +146,7 @@ func BenchmarkFullCluster(b *testing.B) {
 	const count = 150000
 	for b.Loop() {
 		before := liveHeap()
-		p := newPods(nil, Timing{})
+		p := newPods(nil, Timing{}, nil)
 		for i := range count {
 			pod := boundPod(fmt.Sprint("deployment-5d8f7b6c9-", i), fmt.Sprintf("%036d", i))
 			pod.Spec.NodeName, pod.Status.PodIP = fmt.Sprint("node-", i%5000), p.addresses.next(netip.Prefix{}).String()

@@ -1,10 +1,10 @@
-// Package kubelet plays the kubelets of a cluster's simulated nodes, and the provisioner of their volumes.
+// Package kubelet plays the kubelets of a cluster's simulated nodes, their device drivers, and the provisioner of their volumes.
 //
 // It runs as a process of its own, so that a kept cluster outlives the command that made it. That process is the
 // running executable, started again: see [Config.Program].
 //
 // What becomes of a pod is decided in lifecycle.go and the files that it calls on, with no I/O and no clock.
-// pods.go, nodes.go and volumes.go watch the cluster and write to it.
+// pods.go, nodes.go, devices.go and volumes.go watch the cluster and write to it.
 package kubelet
 
 import (
@@ -90,11 +90,11 @@ func (c Config) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	pods := newPods(podClient, c.Timing)
-	nodes, err := newNodes(client, pods, c.LeaseDuration)
+	nodes, err := newNodes(client, podClient, c)
 	if err != nil {
 		return err
 	}
+	pods := nodes.pods
 	if c.Volumes {
 		if err := serveVolumes(ctx, client); err != nil {
 			return err

@@ -39,7 +39,7 @@ func (c Config) Program(dir, kubeconfig string) (process.Program, error) {
 		Kubeconfig: kubeconfig,
 		Timing: kubelet.Timing{
 			Startup:     c.Spec.PodStartupDelay,
-			Job:         cmp.Or(c.Spec.JobDuration, time.Second),
+			Job:         c.Spec.JobDuration,
 			Termination: c.Spec.PodTerminationDelay,
 		},
 		// A lease is renewed four times in its duration, so several renewals fit in the grace period.

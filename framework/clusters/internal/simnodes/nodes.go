@@ -69,7 +69,7 @@ func Names(prefix string, count int) []string {
 
 // AddNodes registers the nodes that do not exist yet, and waits until all of them take pods.
 func (n *Nodes) AddNodes(ctx context.Context, names []string, labels map[string]string) error {
-	if err := n.Register(ctx, names, clusters.NodeGroup{Labels: labels}); err != nil {
+	if err := n.Register(ctx, names, n.config.Added(labels)); err != nil {
 		return err
 	}
 	return poll.Until(ctx, longestPause, func(ctx context.Context) error { return n.Ready(ctx, names) })
@@ -87,10 +87,13 @@ func (n *Nodes) RegisterGroups(ctx context.Context, groups []clusters.NodeGroup)
 	return all, nil
 }
 
-// Register creates the nodes that do not exist yet, each in the emptiest zone, with a valid group's labels, taints and capacity.
+// Register creates the nodes that do not exist yet, each in the emptiest zone, with a valid group's labels, taints, capacity and devices.
 func (n *Nodes) Register(ctx context.Context, names []string, group clusters.NodeGroup) error {
 	n.adding.Lock()
 	defer n.adding.Unlock()
+	if err := n.createClasses(ctx, group.Devices); err != nil {
+		return err
+	}
 	list, err := n.client.List(ctx, metav1.ListOptions{LabelSelector: Label})
 	if err != nil {
 		return fmt.Errorf("listing nodes: %w", err)
@@ -159,7 +162,7 @@ func (c Config) node(name, zone string, address netip.Addr, group clusters.NodeG
 		taints = append(taints, taint)
 	}
 	node := &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: deviceAnnotations(group.Devices), Labels: map[string]string{
 			Label:                      "true",
 			corev1.LabelHostname:       name,
 			corev1.LabelOSStable:       "linux",
@@ -185,7 +188,7 @@ func (c Config) node(name, zone string, address netip.Addr, group clusters.NodeG
 }
 
 // Ready returns nil if all the named nodes are Ready, are rid of the taints of a node that is not, and have a lease.
-// The lease proves that their pods will be served.
+// The lease proves that their pods will be served, and that their devices are published.
 func (n *Nodes) Ready(ctx context.Context, names []string) error {
 	if last := n.laggard.Load(); last != nil && slices.Contains(names, last.name) && !n.isReady(ctx, last.name) {
 		return last.err
