@@ -41,8 +41,6 @@ type Method struct {
 	Actions []string
 	// Skip, if set, is why the method is known but never measured. It then takes any params.
 	Skip string
-	// DefaultLimit marks a skipped method that has a limit even when its params set none.
-	DefaultLimit bool
 	// Offline marks a method that looks at no cluster, such as a timer. Its pass is no evidence of one.
 	Offline bool
 	// OnlyWithPrometheus marks a method that ClusterLoader2 itself skips in a run with no Prometheus.

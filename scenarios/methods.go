@@ -9,6 +9,7 @@ import (
 	"github.com/plimsoll/plimsoll/measurements/checks"
 	"github.com/plimsoll/plimsoll/measurements/cl2"
 	"github.com/plimsoll/plimsoll/measurements/conditions"
+	"github.com/plimsoll/plimsoll/measurements/devices"
 	"github.com/plimsoll/plimsoll/measurements/endpoints"
 	"github.com/plimsoll/plimsoll/measurements/leases"
 	"github.com/plimsoll/plimsoll/measurements/pods"
@@ -26,6 +27,7 @@ func Methods() []framework.Method {
 		readiness.Methods(),
 		replicas.Methods(),
 		pods.Methods(),
+		devices.Methods(),
 		conditions.Methods(),
 		checks.Methods(),
 		resources.Methods(),

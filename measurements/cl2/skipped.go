@@ -39,7 +39,6 @@ func skippedMethods() []framework.Method {
 		},
 		{Name: "NodeLocalDNSLatencyPrometheus", Skip: prometheus, OnlyWithPrometheus: true},
 		{Name: "PodPeriodicCommand", Skip: "commands are not run inside pods"},
-		{Name: "ResourceClaimAllocationLatency", Skip: "dynamic resource allocation is not measured", DefaultLimit: true},
 		{
 			Name:  "RestartApiserver",
 			Skip:  "it runs, as a stopComponent fault, only alone in its step and on a local or kind cluster",

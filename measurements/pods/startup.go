@@ -306,23 +306,16 @@ func (m *startup) writeClass(sheet *fold.Sheet, prefix string, set *latencies, i
 	}
 }
 
-// require adds a rule for each percentile. A rule that follows from a higher percentile's is left out, unless its own
-// param sets it. That way an expectation on startup.p99 alone replaces the whole default.
+// require adds the rules on the percentiles, for all pods and for each class.
 func (c StartupConfig) require(sheet *fold.Sheet, detail string) {
-	var tightest time.Duration
-	for _, p := range []struct {
-		metric string
-		limit  time.Duration
-	}{{"startup.p99", c.Perc99Threshold}, {"startup.p90", c.Perc90Threshold}, {"startup.p50", c.Perc50Threshold}} {
-		limit := cmp.Or(p.limit, c.Threshold, defaultThreshold)
-		if p.limit == 0 && tightest != 0 && limit >= tightest {
-			continue
-		}
-		tightest = min(limit, cmp.Or(tightest, limit))
-		sheet.Require(fold.AtMost(p.metric, limit), detail)
+	all := cmp.Or(c.Threshold, defaultThreshold)
+	thresholds := params.Thresholds{All: all, P50: c.Perc50Threshold, P90: c.Perc90Threshold, P99: c.Perc99Threshold}
+	for _, limit := range thresholds.Limits() {
+		metric := "startup" + limit.Suffix
+		sheet.Require(fold.AtMost(metric, limit.Most), detail)
 		for _, class := range []string{"stateless.", "stateful."} {
-			if sheet.Has(class + p.metric) {
-				sheet.Require(fold.AtMost(class+p.metric, limit).ReplacedBy(p.metric), "")
+			if sheet.Has(class + metric) {
+				sheet.Require(fold.AtMost(class+metric, limit.Most).ReplacedBy(metric), "")
 			}
 		}
 	}

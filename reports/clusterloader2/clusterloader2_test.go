@@ -51,6 +51,8 @@ func everyMethod() (*reports.Report, map[string]string) {
 	files["StatelessPodStartupLatency_My_Pod"], files["StatefulPodStartupLatency_My_Pod"] = startup, `{"version":"1.0","dataItems":[]}`
 	add("SchedulingThroughput", "", "SchedulingThroughput", `{"max":20}`, reports.Metric{Name: "throughput.max", Value: 20, Unit: reports.PerSecond, Better: reports.Higher})
 	add("JobLifecycleLatency", "", "JobLifecycleLatency_My_Job", `{"version":"1.0","dataItems":[{`+data+`,"labels":{"Metric":"create_to_start"}}]}`, percentiles("create_to_start", nil)...)
+	add("ResourceClaimAllocationLatency", "", "ResourceClaimAllocationLatency_My_Res", `{"version":"1.0","dataItems":[{`+data+
+		`,"labels":{"Metric":"claim_allocation"}},{"data":{"Count":0},"unit":"count","labels":{"Metric":"PodGetCalls"}}]}`, percentiles("claim_allocation", nil)...)
 	add("ServiceCreationLatency", "", "ServiceCreationLatency_My_Ser", `{"version":"1.0","dataItems":[{`+data+`,"labels":{"Metric":"create_to_available_clusterip"}}]}`,
 		percentiles("create_to_available", map[string]string{"type": "clusterip"})...)
 	add("APIResponsivenessPrometheus", "APIResponsivenessPrometheus_simple", "APIResponsivenessPrometheus_simple",
@@ -112,7 +114,7 @@ func TestAFolderComparesWithTheRunThatMadeIt(t *testing.T) {
 			t.Errorf("%s is %s: %q", change.Subject, change.Status, change.Text())
 		}
 	}
-	if c.Verdict != reports.Pass || len(c.Changes) != 25 {
+	if c.Verdict != reports.Pass || len(c.Changes) != 28 {
 		t.Errorf("%s on %d metrics: %v", c.Verdict, len(c.Changes), c.Problems)
 	}
 	r.Measurements[0].Metrics[0].Value += 0.2

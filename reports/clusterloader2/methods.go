@@ -34,6 +34,23 @@ func jobKind() kind {
 	return k
 }
 
+// claimKind has an item for the pods that ClusterLoader2 had to fetch one by one. Plimsoll fetches none.
+func claimKind() kind {
+	const podGets = "PodGetCalls"
+	k := plainKind("ResourceClaimAllocationLatency")
+	k.write = func(result reports.Result) any {
+		gets := perfdata.Item{Data: map[string]float64{"Count": 0}, Unit: "count", Labels: map[string]string{perfdata.MetricLabel: podGets}}
+		return perfdata.File{Version: "1.0", Items: append(latencyItems(result.Metrics), gets)}
+	}
+	k.read = readItems(func(item perfdata.Item) []reports.Metric {
+		if item.Labels[perfdata.MetricLabel] == podGets {
+			return nil
+		}
+		return item.Metrics()
+	})
+	return k
+}
+
 // serviceKind moves the label "type" into the metric's name, as in create_to_available_clusterip.
 func serviceKind() kind {
 	k := plainKind("ServiceCreationLatency")

@@ -34,6 +34,7 @@ func kinds() []kind {
 		startupKind("Stateful", "stateful."),
 		throughputKind(),
 		jobKind(),
+		claimKind(),
 		serviceKind(),
 		responsivenessKind(),
 		timerKind(),

@@ -35,7 +35,6 @@ steps:
 `,
 		"map.txt":          "{apiVersion: v1, kind: ConfigMap}",
 		"cilium.yaml":      "name: cilium\nsteps: [{measurements: [{Identifier: C, Method: CiliumEndpointPropagationDelay, Params: {enableViolations: true}}]}]",
-		"claims.yaml":      "name: claims\nsteps: [{measurements: [{Identifier: C, Method: ResourceClaimAllocationLatency}]}]",
 		"command.yaml":     "name: command\nsteps: [{measurements: [{Identifier: C, Method: PodPeriodicCommand, Params: {failOnExecError: false, failOnTimeout: true}}]}]",
 		"restart.yaml":     "name: restart\nsteps: [{measurements: [{Identifier: R, Method: RestartApiserver, Params: {downSeconds: 1}}]}]",
 		"usage.yaml":       "name: usage\nsteps: [{measurements: [{Identifier: U, Method: ResourceUsageSummary, Params: {resourceConstraints: constraints.txt}}]}]",
@@ -55,7 +54,6 @@ func TestValidateListsWhatTheSameFlagsWouldSkip(t *testing.T) {
 	wantOutput(t, 0, "the constraints of coredns are not checked", "validate", in("usage.yaml"))
 	wantOutput(t, 0, "coredns .* without --allow-skip ResourceUsageSummary", "validate", in("usage.yaml"), "--prometheus")
 	wantOutput(t, 0, "without --allow-skip CiliumEndpointPropagationDelay", "validate", in("cilium.yaml"), "--prometheus")
-	wantOutput(t, 0, "without --allow-skip ResourceClaimAllocationLatency", "validate", in("claims.yaml"), "--prometheus")
 	wantOutput(t, 0, "without --allow-skip PodPeriodicCommand", "validate", in("command.yaml"), "--prometheus")
 	wantOutput(t, 0, `is valid\n$`, "validate", in("restart.yaml"))
 }

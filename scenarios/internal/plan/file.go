@@ -1,8 +1,6 @@
 package plan
 
 import (
-	"time"
-
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
@@ -10,9 +8,6 @@ import (
 
 // RealNodes is the entry of `requires` that refuses a cluster whose pods are all simulated.
 const RealNodes = "realNodes"
-
-// draTestDriver is the only dependency that ClusterLoader2 has.
-const draTestDriver = "DRATestDriver"
 
 // File is the top level of a scenario file, as it is written.
 type File struct {
@@ -34,8 +29,8 @@ type File struct {
 	Steps        []*WrittenStep        `json:"steps"        doc:"Run one after another."`
 	Teardown     []*WrittenStep        `json:"teardown"     doc:"Steps that always run last."`
 
-	Dependencies          []*Dependency `json:"dependencies"          doc:"ClusterLoader2's add-ons. They are reported as skipped: install them under setup."`
-	AutomanagedNamespaces int           `json:"automanagedNamespaces" doc:"The old name of namespace.number."`
+	Dependencies          []*steps.Dependency `json:"dependencies"          doc:"ClusterLoader2's add-ons. Simulated nodes play its driver for dynamic resource allocation."`
+	AutomanagedNamespaces int                 `json:"automanagedNamespaces" doc:"The old name of namespace.number."`
 }
 
 // sections returns the lists of steps, in the order in which they run.
@@ -65,15 +60,6 @@ type Module struct {
 type Cluster struct {
 	At Position `json:"-"`
 	clusters.Spec
-}
-
-// Dependency is an add-on that ClusterLoader2 would install.
-type Dependency struct {
-	At      Position       `json:"-"`
-	Name    string         `json:"name"    doc:"What the test calls it."`
-	Method  string         `json:"method"  doc:"DRATestDriver."`
-	Timeout time.Duration  `json:"timeout" doc:"Not used."`
-	Params  map[string]any `json:"params"  doc:"Not used."`
 }
 
 // WrittenMeasurement is a measurement as a file writes it. The loader makes a [Call] of each instance.

@@ -74,7 +74,7 @@ func writesLimit(method framework.Method, w *WrittenMeasurement) bool {
 		layers = append(layers, instance.Params)
 	}
 	params := mergeParams(w.At, layers...)
-	if method.Skip != "" && (method.DefaultLimit || setsLimit(params)) {
+	if method.Skip != "" && setsLimit(params) {
 		return true
 	}
 	isLimitParam := func(param *userfile.Node) bool { return isLimit(method, param) }

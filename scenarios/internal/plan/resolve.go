@@ -5,7 +5,6 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters/provision"
 	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 )
@@ -17,7 +16,6 @@ func (l *loader) resolve() {
 	l.resolveNamespaces()
 	steps.CheckTuningSets(&l.Problems, f.TuningSets)
 	f.ChaosMonkey.Check(&l.Problems, &s.Claims)
-	l.resolveDependencies()
 	s.Name, s.Description = f.Name, strings.TrimSpace(f.Description)
 	s.Requires, s.ChaosMonkey = f.Requires, f.ChaosMonkey
 	if l.Count() > 0 {
@@ -26,6 +24,7 @@ func (l *loader) resolve() {
 	l.resolveRecord()
 
 	s.Setup, f.Setup = l.resolveSteps(f.Setup)
+	l.planDevices()
 	s.Starts = l.resolveCalls(f.Measurements, s.Clusters[0].Name, true)
 	s.Steps, f.Steps = l.resolveSteps(f.Steps)
 	l.checkLoadWindows()
@@ -55,18 +54,6 @@ func (l *loader) resolveNamespaces() {
 	f.AutomanagedNamespaces = 0
 	f.Namespace.Check(l.Reader, l.keyAt("namespace"), l.scenario.Seed)
 	l.scenario.Namespace = f.Namespace
-}
-
-// resolveDependencies lists ClusterLoader2's add-ons as skipped.
-func (l *loader) resolveDependencies() {
-	for _, d := range l.file.Dependencies {
-		if d.Method != draTestDriver {
-			l.Failf(d.At, "unknown dependency method %q: the only one is %s", d.Method, draTestDriver)
-		}
-		skipped := framework.Skip{Reason: "the driver is not installed: apply it under setup"}
-		l.scenario.Skips = append(l.scenario.Skips, Skip{At: d.At, Method: d.Method, Identifier: d.Name, Skip: skipped})
-		l.Warnf(d.At, "dependency %s is not installed: apply it under setup", d.Method)
-	}
 }
 
 // checkProcesses comes last, as a measurement may start before the process that it names.

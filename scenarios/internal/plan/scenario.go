@@ -85,6 +85,8 @@ type Step struct {
 	Action        steps.Action
 	// Calls are made side by side.
 	Calls []*Call
+	// Fatal ends the run if the Action fails, even in a file that is not strict.
+	Fatal bool
 }
 
 // AllSteps lists the steps in the order in which they run.

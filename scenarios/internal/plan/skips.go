@@ -48,7 +48,7 @@ func (l *loader) addSkip(call *Call, part framework.Skip) {
 // skipMethod notes a call of a method that is never measured, and whether a limit is lost with it.
 func (l *loader) skipMethod(m mention) {
 	l.refuseEmptyThresholds(m.written)
-	m.Needs.HasLimit = m.Method.DefaultLimit || setsLimit(m.written)
+	m.Needs.HasLimit = setsLimit(m.written)
 	l.addSkip(m.Call, framework.Skip{Reason: m.Method.Skip})
 }
 
