@@ -90,7 +90,7 @@ func TestReactOnASharedCluster(t *testing.T) {
 apiVersion: plimsoll/v1
 namespace: {deleteAutomanagedNamespaces: false}
 measurements:
-- {method: RequestLatency, expect: ["requests{verb=patch} >= 3"]}
+- {method: RequestLatency, expect: ["requests >= 4", "latency.max{verb=patch,resource=pods/status} < 1m"]}
 steps:
 - measurements:
   - {method: ConditionLatency, action: start, params: {apiVersion: batch/v1, kind: Job, condition: Complete, timeout: 1m}}
