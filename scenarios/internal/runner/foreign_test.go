@@ -94,6 +94,8 @@ func collisions() []collision {
 		{"patch", ownMap + "- patch: {kind: ConfigMap, name: mine, patch: {data: {'n': changed}}}\n", reports.Pass, nil},
 		{"scale", applying(pausedDeployment("", "")) + "- scale: {kind: Deployment, name: web, replicas: 0}\n", reports.Pass, nil},
 		{"churn", "- churn: {kind: ConfigMap, labelSelector: app=web, rate: 5, duration: 1s}\n", reports.Fail, []string{"nothing to churn"}},
+		{"react", "- react: {kind: ConfigMap, labelSelector: app=web, delete: true}\n", reports.Inconclusive, []string{"not the run's"}},
+		{"react", "- react: {kind: Pod, namespace: $NS, patch: {metadata: {labels: {a: b}}}}\n" + ownPod, reports.Pass, nil},
 		{"requests", "- requests: {rate: 1, duration: 1s, mix: [{verb: get, kind: ConfigMap, labelSelector: app=web}]}\n", reports.Pass, nil},
 		{"leases", "- leases: {name: l, count: 1}\n", reports.Fail, []string{"$NS/l-0"}},
 		{"exec", "- exec: {command: ['true']}\n", reports.Pass, nil},
