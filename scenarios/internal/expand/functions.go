@@ -21,6 +21,7 @@ func (r *render) functions() template.FuncMap {
 	functions := numberFunctions()
 	for name, function := range map[string]any{
 		"DefaultParam":     defaultParam,
+		"RequiredParam":    requiredParam,
 		"IfThenElse":       ifThenElse,
 		"Loop":             func(n any) ([]int, error) { return r.sequence(n, 1) },
 		"SliceOfZeros":     func(n any) ([]int, error) { return r.sequence(n, 0) },

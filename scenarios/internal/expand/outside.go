@@ -85,7 +85,7 @@ func (r *render) followed(name string, function any) any {
 	switch name {
 	case "YamlQuote", "IncludeFile", "IncludeEmbedFile":
 		from = quoted
-	case "DefaultParam", "IfThenElse": // they only choose
+	case "DefaultParam", "RequiredParam", "IfThenElse": // they only choose
 		from = 0
 	}
 	return reflect.MakeFunc(f.Type(), func(arguments []reflect.Value) []reflect.Value {

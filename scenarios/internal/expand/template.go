@@ -4,6 +4,8 @@ package expand
 
 import (
 	"bytes"
+	"cmp"
+	"errors"
 	"maps"
 	"math/rand/v2"
 	"regexp"
@@ -64,6 +66,8 @@ type Template struct {
 	textLines map[*byte]int
 	printers  []printer
 	render    render
+
+	requirements []requirement
 }
 
 // printer is an action that prints.
@@ -209,6 +213,7 @@ func (t *Template) survey(pipe *parse.PipeNode) (words int) {
 }
 
 func (t *Template) surveyCommand(command *parse.CommandNode) (words int) {
+	t.noteRequirement(command)
 	function := ""
 	for i, word := range command.Args {
 		words++
@@ -259,7 +264,11 @@ func (t *Template) Render(in Input) (*Output, error) {
 	out := &Output{path: t.path, text: make([]byte, 0, len(t.source)), lines: []int32{1}, blank: true}
 	t.render.Input, t.render.out, t.render.line = in, out, 1
 	clear(t.render.derived)
-	if err := t.parsed.Execute(&t.render, in.Variables); err != nil {
+	err := t.parsed.Execute(&t.render, in.Variables)
+	if errors.Is(err, errNotGiven) {
+		return nil, cmp.Or(t.notGiven(in.Variables), t.place(err))
+	}
+	if err != nil {
 		return nil, t.place(err)
 	}
 	return out, nil
