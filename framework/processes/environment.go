@@ -49,7 +49,9 @@ func (r *replica) prepare(build *build, ports map[string]int, token string) (*ex
 	dir := filepath.Join(build.dir, strconv.Itoa(r.index))
 	variables := givenVariables(dir, r.index, ports)
 	known := maps.Clone(variables)
-	maps.Copy(known, build.Env)
+	for name, value := range build.Env {
+		known[name] = expand(value, variables)
+	}
 	for name, value := range build.Env {
 		variables[name] = expand(value, known)
 	}

@@ -95,6 +95,10 @@ func (s *Set) Start(ctx context.Context, spec Spec) (*Process, error) {
 	if err := errors.Join(spec.Validate(), spec.Supported(s.cluster.Info().Provider)); err != nil {
 		return nil, err
 	}
+	spec, err := s.withSources(ctx, spec)
+	if err != nil {
+		return nil, err
+	}
 	p := &Process{set: s, spec: spec}
 	p.alive, p.end = context.WithCancel(context.Background())
 	if err := p.start(ctx); err != nil {

@@ -39,6 +39,9 @@ type Spec struct {
 	Ready    *Probe            `json:"ready,omitempty"    doc:"How to tell that a replica is ready. Default: a replica is ready once it has started."`
 	Restart  string            `json:"restart,omitempty"  doc:"never: an exit that no fault caused fails the run. always: the replica is started again. Default: never."`
 
+	EnvFrom   map[string]Source `json:"envFrom,omitempty"   doc:"More environment variables, each from a key of a Secret or a ConfigMap in the cluster."`
+	FilesFrom map[string]Source `json:"filesFrom,omitempty" doc:"More files in $(FILES_DIR), each from a key of a Secret or a ConfigMap in the cluster."`
+
 	ServiceAccount string   `json:"serviceAccount,omitempty" doc:"NAMESPACE/NAME of the account whose rights it has. Default: the run's own rights."`
 	Webhook        *Webhook `json:"webhook,omitempty"        doc:"Sends a Service's admission and conversion webhooks to a ready replica. Local cluster only."`
 }
@@ -79,7 +82,8 @@ func (s Spec) hasFixedPort() bool {
 
 // Validate returns all that is wrong with the spec.
 func (s Spec) Validate() error {
-	var problems []error
+	problems := s.validateSources()
+	s, _ = s.inlined(func(Source) (string, error) { return "", nil }) // so that their names are checked like the others
 	fail := func(format string, args ...any) { problems = append(problems, fmt.Errorf(format, args...)) }
 	if len(validation.IsDNS1123Label(s.Name)) > 0 {
 		fail("the process needs a name of lower-case letters, digits and dashes, not %q", s.Name)
