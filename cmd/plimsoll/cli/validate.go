@@ -78,6 +78,7 @@ func (a *app) loadOffline(name string, options scenarios.LoadOptions) (*scenario
 		return nil, errors.New("--nodes must not be negative")
 	}
 	options.Methods, options.Environ = a.methods(), os.Environ()
+	options.BeforeBuild = true
 	scenario, err := scenarios.Load(name, options)
 	if err != nil {
 		return nil, err

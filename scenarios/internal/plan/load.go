@@ -56,6 +56,7 @@ func newLoader(options Options) *loader {
 		limitClaims: map[limitLine]*claims.Claim{},
 	}
 	l.Warnings, l.ClusterFlag = slices.Clone(options.Warnings), options.Cluster.Provider
+	l.BeforeBuild = options.BeforeBuild
 	l.Misplaced = misplacedKeys(options.Methods)
 	l.scenario = &Scenario{Seed: options.Seed, Redactor: l.Redactor, file: l.file}
 	l.lifecycles = &lifecycles{loader: l, open: map[Key]*lifecycle{}}

@@ -38,6 +38,8 @@ type Options struct {
 	Warnings []string
 	// StrictWarnings refuses a scenario that has warnings.
 	StrictWarnings bool
+	// BeforeBuild makes a warning of a process's program that is not at its path yet, for a scenario that is only checked.
+	BeforeBuild bool
 }
 
 // ErrWarned marks the error that [Options.StrictWarnings] makes of warnings.

@@ -27,6 +27,8 @@ type Reader struct {
 	ClusterFlag string
 	// RandomPrefix is the namespace prefix, if the seed chose it. The digest leaves it out.
 	RandomPrefix string
+	// BeforeBuild says that the scenario is only being checked, so its programs need not exist yet.
+	BeforeBuild bool
 	// Seeded is set once a file has used a Rand function.
 	Seeded bool
 	// Redactor learns the secrets of the variables and of the files that are read. It serves the whole run.

@@ -57,12 +57,16 @@ func (p *Process) Check(c *Check) (string, Action) {
 	return "process " + p.Name, p
 }
 
-// checkProgram refuses a program that is missing, unless an earlier step may build it.
+// checkProgram refuses a program that is missing, unless an earlier step may build it, or the scenario is only being read.
 func checkProgram(c *Check, at Position, spec processes.Spec) {
 	_, err := spec.Program(c.Dir)
 	isOnPath := filepath.Base(spec.Command[0]) == spec.Command[0]
 	mayBeBuilt := stateOf[declared](c).afterExec && !isOnPath
-	if !mayBeBuilt {
+	switch {
+	case err == nil || mayBeBuilt:
+	case c.BeforeBuild && !isOnPath:
+		c.Warnf(at, "%v: build it before the run", err)
+	default:
 		c.Fail(at, err)
 	}
 }
