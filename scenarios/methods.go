@@ -14,6 +14,7 @@ import (
 	"github.com/plimsoll/plimsoll/measurements/leases"
 	"github.com/plimsoll/plimsoll/measurements/pods"
 	"github.com/plimsoll/plimsoll/measurements/readiness"
+	"github.com/plimsoll/plimsoll/measurements/reconciles"
 	"github.com/plimsoll/plimsoll/measurements/replicas"
 	"github.com/plimsoll/plimsoll/measurements/requests"
 	"github.com/plimsoll/plimsoll/measurements/resources"
@@ -32,6 +33,7 @@ func Methods() []framework.Method {
 		checks.Methods(),
 		resources.Methods(),
 		apicalls.Methods(),
+		reconciles.Methods(),
 		endpoints.Methods(),
 		requests.Methods(),
 		apiserver.Methods(),

@@ -3,9 +3,10 @@ package conformance
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log"
+	"net/http"
 	"os"
-	"time"
 
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/tools/clientcmd"
@@ -15,7 +16,7 @@ import (
 	"github.com/plimsoll/plimsoll/hack/testcluster"
 )
 
-// asCaller is the argument that makes the test binary a process which sends one request.
+// asCaller is the argument that makes the test binary a process which sends one request, and then serves metrics.
 const asCaller = "caller"
 
 func actAsCaller() {
@@ -26,7 +27,16 @@ func actAsCaller() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	time.Sleep(time.Hour)
+	http.HandleFunc("/metrics", func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprintln(w, `controller_runtime_reconcile_total{controller="a",result="success"} 1`)
+	})
+	log.Fatal(http.ListenAndServe("127.0.0.1:"+os.Getenv("PORT_METRICS"), nil))
+}
+
+func (f fixtures) Reconciles() fixture {
+	caller := f.APICalls()
+	caller.params = "process: caller, port: metrics"
+	return caller
 }
 
 func (fixtures) APICalls() fixture {
@@ -35,7 +45,7 @@ func (fixtures) APICalls() fixture {
 		w.Cleanup(func() { w.must(set.Close(context.Background())) })
 		self, err := os.Executable()
 		w.must(err)
-		_, err = set.Start(w.Context(), processes.Spec{Name: asCaller, Command: []string{self, asCaller}})
+		_, err = set.Start(w.Context(), processes.Spec{Name: asCaller, Command: []string{self, asCaller}, Ports: []string{"metrics"}})
 		w.must(err)
 		testcluster.Eventually(w, func() error {
 			if calls, _ := set.Calls(asCaller); len(calls) == 0 {

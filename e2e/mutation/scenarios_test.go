@@ -94,6 +94,7 @@ func methodScenarios() []scenario {
 		{method: "PodStartupLatency", steps: startPodSlowly, params: lines(inSandbox, byLabel, "threshold: 1ns")},
 		{method: "Profile", params: lines("component: apiserver", "profiles: [goroutine]"), expect: "goroutines <= 1"},
 		{method: "PrometheusSchedulingMetrics", steps: startPod, expect: "scheduling.p99 < 1ns", unjudged: true},
+		{method: "Reconciles", setup: lines(operatorStep()), params: lines("process: operator", "port: health"), expect: "succeeded >= 1"},
 		{
 			method: "ReplicaExpectations", steps: lines(apply(stuckDeployment)),
 			params: lines("kind: Deployment", inSandbox, "name: web", shortWait),

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
@@ -56,6 +57,10 @@ var (
 		Name: "writes", Unit: reports.Count, Better: reports.Lower,
 		Doc: "Requests to create, update, patch or delete, whatever the answer. A dry run is none.",
 	}
+	changesMetric = framework.MetricInfo{
+		Name: "changes", Unit: reports.Count, Better: reports.Neutral,
+		Doc: "Writes that the server took, other than to Leases, Events and reviews. An operator that does nothing makes none.",
+	}
 	conflictsMetric = framework.MetricInfo{
 		Name: "conflicts", Unit: reports.Count, Better: reports.Lower,
 		Doc: "Requests that were answered with 409.",
@@ -72,7 +77,7 @@ func Methods() []framework.Method {
 		Name:     methodName,
 		Summary:  "Every request that a process makes to the API server, over all its replicas and restarts.",
 		PassRule: "The process ran during the measurement, and has made a request at some time.",
-		Metrics:  []framework.MetricInfo{callsMetric, totalMetric, listsMetric, writesMetric, conflictsMetric, bytesMetric},
+		Metrics:  []framework.MetricInfo{callsMetric, totalMetric, listsMetric, writesMetric, changesMetric, conflictsMetric, bytesMetric},
 	}, func() *counter { return &counter{} })}
 }
 
@@ -144,12 +149,12 @@ func (c *counter) Attach(sources *fold.Sources, config Config) error {
 
 // downThroughout reports whether the process showed no sign of life from the start to now. Its zeros then mean nothing.
 func (c *counter) downThroughout() bool {
-	calls, _ := c.sinceStart()
+	calls, _, _ := c.sinceStart()
 	return c.first.Down && c.last.Down && len(calls) == 0
 }
 
-// sinceStart returns the calls that were made during the measurement, by their labels, and how many of them were writes.
-func (c *counter) sinceStart() (calls []count, writes int64) {
+// sinceStart returns the calls that were made during the measurement, by their labels, and how many were writes and changes.
+func (c *counter) sinceStart() (calls []count, writes, changes int64) {
 	before := map[processes.Call]int64{}
 	for _, call := range c.first.Calls {
 		before[call.Call] = call.Count
@@ -163,10 +168,20 @@ func (c *counter) sinceStart() (calls []count, writes int64) {
 		if call.Writes() {
 			writes += n
 		}
+		if isChange(call.Call) {
+			changes += n
+		}
 		call.DryRun = false // no label tells a dry run apart
 		byLabels[call.Call] += n
 	}
-	return sortedCounts(byLabels), writes
+	return sortedCounts(byLabels), writes, changes
+}
+
+// isChange reports whether a call is a write that the server took, and that an idle operator would not make too.
+func isChange(call processes.Call) bool {
+	isRoutine := call.Resource == "leases" || call.Resource == "events" ||
+		call.Resource == "tokenreviews" || strings.HasSuffix(call.Resource, "subjectaccessreviews")
+	return call.Writes() && call.Code/100 == 2 && !isRoutine
 }
 
 func (c *counter) Write(sheet *fold.Sheet, config Config) {
@@ -178,7 +193,7 @@ func (c *counter) Write(sheet *fold.Sheet, config Config) {
 		sheet.Doubt(fmt.Sprintf("process %s has never made a request: does it use $KUBECONFIG?", config.Process))
 		return
 	}
-	calls, writes := c.sinceStart()
+	calls, writes, changes := c.sinceStart()
 	var total, lists, conflicts float64
 	for _, call := range calls {
 		n := float64(call.Count)
@@ -203,6 +218,6 @@ func (c *counter) Write(sheet *fold.Sheet, config Config) {
 		"code":     {},
 	}
 	sheet.Count(all, listsMetric.Of(lists, samples), writesMetric.Of(float64(writes), samples), conflictsMetric.Of(conflicts, samples),
-		bytesMetric.Of(float64(c.last.Bytes-c.first.Bytes), samples))
+		changesMetric.Of(float64(changes), samples), bytesMetric.Of(float64(c.last.Bytes-c.first.Bytes), samples))
 	sheet.Decide("", reports.Pass, "")
 }

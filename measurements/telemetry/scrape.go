@@ -140,16 +140,12 @@ func (m *scraper) Attach(sources *fold.Sources, config ScrapeConfig) error {
 func (m *scraper) onRound(r fold.Reading[scrape.Round]) {
 	round := r.Value
 	m.senseless = cmp.Or(m.senseless, round.Senseless)
-	beforeFaults := slices.Concat(round.LastPages, slices.Concat(round.Interim...))
-	slices.SortStableFunc(beforeFaults, func(a, b scrape.Page) int { return a.At.Compare(b.At) })
 	known := m.totals.Processes
-	m.totals.Add(beforeFaults...)
-	m.totals.Add(round.Pages...)
-	m.totals.Forget(round.Ended)
+	m.totals.AddRound(round)
 	if m.rounds > 0 && m.totals.Processes > known {
 		m.unread = r.At.Sub(m.began)
 	}
-	m.noteLabels(append(beforeFaults, round.Pages...))
+	m.noteLabels(slices.Concat(round.LastPages, slices.Concat(round.Interim...), round.Pages))
 	for _, interim := range round.Interim {
 		m.gauges.sample(interim, interim[0].At)
 	}

@@ -61,6 +61,15 @@ func (t *Totals) Add(pages ...Page) {
 	}
 }
 
+// AddRound takes all the pages of a round, those from just before a fault first.
+func (t *Totals) AddRound(round Round) {
+	beforeFaults := slices.Concat(round.LastPages, slices.Concat(round.Interim...))
+	slices.SortStableFunc(beforeFaults, func(a, b Page) int { return a.At.Compare(b.At) })
+	t.Add(beforeFaults...)
+	t.Add(round.Pages...)
+	t.Forget(round.Ended)
+}
+
 // add takes one page. answered is when the page's target last answered before this round.
 func (t *Totals) add(page Page, answered time.Time) {
 	t.Scrapes++
