@@ -1,0 +1,275 @@
+package operator
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/plimsoll/plimsoll/internal/ownfile"
+	"github.com/plimsoll/plimsoll/internal/userfile"
+	"github.com/plimsoll/plimsoll/scenarios/internal/source"
+)
+
+// mostSamplesOfAKind is how many a folder of scaffolded samples has: one for each version. More make a gallery of examples.
+const mostSamplesOfAKind = 3
+
+// sample is an object of which the scenario makes copies. The template reads the exported fields.
+type sample struct {
+	// APIVersion and Kind are empty if nothing is known of the sample.
+	APIVersion, Kind string
+	// Name tells the sample from the others. It is the kind, with a number if two groups have that kind.
+	Name string
+	// Path is the object's template, unless Question asks for it.
+	Path     string
+	Question *Question
+	// Namespace is empty for the run's own.
+	Namespace     string
+	IsClusterWide bool
+	// Companions is the sample's file, if that has other objects which the sample may need. SkipKinds leaves only those.
+	Companions string
+	SkipKinds  []string
+	// HasConditions is false if status.conditions is known to be no list.
+	HasConditions bool
+	// Child is a built-in kind of which each copy gets an object, if one is known.
+	Child, ChildVersion string
+}
+
+// Basename is the start of the copies' names.
+func (s *sample) Basename() string { return strings.ToLower(cmp.Or(s.Name, "sample")) }
+
+// candidate is an object in a file that could serve as a sample.
+type candidate struct {
+	*source.Object
+	file string
+	// inFile are all the objects of the file.
+	inFile []*source.Object
+	// definition and version are nil for a kind that the manifests do not define.
+	definition *definition
+	version    *version
+	// content is the whole object.
+	content map[string]any
+}
+
+func (d *drafter) candidatesIn(file string) ([]*candidate, error) {
+	objects, err := readManifests(file)
+	var found []*candidate
+	for _, object := range objects {
+		c := &candidate{Object: object, file: file, inFile: objects, definition: d.shipped.definitionOf(object)}
+		if c.definition != nil {
+			c.version = c.definition.served(object.GroupVersionKind().Version)
+		}
+		if err := json.Unmarshal(object.JSON(), &c.content); err != nil {
+			return nil, object.At.Wrap(err)
+		}
+		found = append(found, c)
+	}
+	return found, err
+}
+
+// isValid reports whether the cluster would take the object, as far as required fields go, once an absent spec is made empty.
+func (c *candidate) isValid() bool {
+	if c.version == nil {
+		return false
+	}
+	content := maps.Clone(c.content)
+	if c.needsEmptySpec() {
+		content["spec"] = map[string]any{}
+	}
+	return c.version.Schema.OpenAPIV3Schema.accepts(content)
+}
+
+func (c *candidate) needsEmptySpec() bool {
+	return c.version != nil && c.content["spec"] == nil && slices.Contains(c.version.Schema.OpenAPIV3Schema.Required, "spec")
+}
+
+// isBlank reports whether the object is as kubebuilder scaffolds it, with a spec that is yet to be written.
+func (c *candidate) isBlank() bool {
+	spec, _ := c.content["spec"].(map[string]any)
+	return len(spec) == 0 && len(c.version.Schema.OpenAPIV3Schema.Properties["spec"].Properties) > 0
+}
+
+var plainFileName = regexp.MustCompile(`^(sample|example|simple|basic|minimal|default|v\d\w*)*$`)
+
+// plainness ranks the examples of one kind. The one that shows the fewest features has the best chance on a bare cluster.
+func (c *candidate) plainness() int {
+	name := squashed(strings.TrimSuffix(filepath.Base(c.file), filepath.Ext(c.file)))
+	hasPlainName := plainFileName.MatchString(strings.Replace(name, strings.ToLower(c.Kind), "", 1))
+	isCalledPlain := containsAny(c.file, "simple", "basic", "minimal", "hello")
+	fields := min(bytes.Count(c.JSON(), []byte(`":`)), 999)
+	return pointsIf(len(c.inFile) == 1, 8000) + pointsIf(c.version.Storage, 4000) + pointsIf(hasPlainName, 2000) + pointsIf(isCalledPlain, 1000) - fields
+}
+
+func (d *drafter) chooseSamples() error {
+	chosen, err := d.namedSamples()
+	if err != nil {
+		return err
+	}
+	if len(chosen) == 0 {
+		chosen = oneOfEachKind(d.projectSamples())
+	}
+	if len(chosen) == 0 {
+		d.samples = []*sample{d.askedSample()}
+		return nil
+	}
+	owned := d.project.ownedKinds()
+	for _, c := range chosen {
+		s, err := d.newSample(c)
+		if err != nil {
+			return err
+		}
+		s.Child = certainChild(owned[c.Kind], c)
+		s.ChildVersion = source.UsualAPIVersion(s.Child)
+		d.samples = append(d.samples, s)
+	}
+	return nil
+}
+
+// namedSamples takes the last object of each file that the user named, or the last of the operator's own kinds if there is one.
+func (d *drafter) namedSamples() (chosen []*candidate, _ error) {
+	for _, file := range d.options.Samples {
+		found, err := d.candidatesIn(file)
+		if err != nil {
+			return nil, err
+		}
+		if len(found) == 0 {
+			return nil, fmt.Errorf("there are no objects in %s", file)
+		}
+		found = best(found, func(c *candidate) int { return pointsIf(c.definition != nil, 1) })
+		last := found[len(found)-1]
+		if slices.ContainsFunc(chosen, func(c *candidate) bool { return c.TypeMeta == last.TypeMeta }) {
+			return nil, last.At.Errorf("this is a second sample of %s: give one for each kind", last.Kind)
+		}
+		chosen = append(chosen, last)
+	}
+	return chosen, nil
+}
+
+// projectSamples returns the valid objects of the operator's kinds, from the likeliest place that has any.
+func (d *drafter) projectSamples() []*candidate {
+	var groups []string
+	for _, definition := range d.shipped.definitions {
+		groups = append(groups, definition.Spec.Group+"/")
+	}
+	var valid []*candidate
+	places := map[string]int{}
+	for _, file := range d.project.yamlFiles {
+		if strings.HasPrefix(path.Base(file), "kustomization.") || !containsAny(d.project.text(file), groups...) {
+			continue
+		}
+		onDisk := d.project.onDisk(file)
+		found, _ := d.candidatesIn(onDisk) // a file that is no manifest, such as a chart's template, is no sample
+		valid = append(valid, slices.DeleteFunc(found, func(c *candidate) bool { return !c.isValid() })...)
+		places[onDisk] = pointsIf(strings.Contains(file, "config/samples/"), 2) + pointsIf(containsAny(file, "sample", "example"), 1)
+	}
+	return best(valid, func(c *candidate) int { return pointsIf(!c.isBlank(), 4) + places[c.file] })
+}
+
+// oneOfEachKind takes the plainest sample of each kind. From a gallery it takes only the kind with the most examples,
+// because the others tend to need things that are installed apart.
+func oneOfEachKind(candidates []*candidate) (chosen []*candidate) {
+	var kinds []*definition
+	byKind := map[*definition][]*candidate{}
+	for _, c := range candidates {
+		if byKind[c.definition] == nil {
+			kinds = append(kinds, c.definition)
+		}
+		byKind[c.definition] = append(byKind[c.definition], c)
+	}
+	if slices.ContainsFunc(kinds, func(kind *definition) bool { return len(byKind[kind]) > mostSamplesOfAKind }) {
+		kinds = best(kinds, func(kind *definition) int {
+			hasStatus := byKind[kind][0].version.Subresources.Status != nil
+			return len(byKind[kind]) + pointsIf(hasStatus, len(candidates))
+		})[:1]
+	}
+	for _, kind := range kinds {
+		chosen = append(chosen, best(byKind[kind], (*candidate).plainness)[0])
+	}
+	return chosen
+}
+
+func (d *drafter) askedSample() *sample {
+	if len(d.shipped.definitions) == 0 {
+		what := "the path of a file with one namespaced object that the operator reconciles (the manifests define no kind)"
+		return &sample{Question: d.ask("SAMPLE", what), Namespace: d.processes[0].watched}
+	}
+	kind := best(d.shipped.definitions, func(kind *definition) int { return pointsIf(kind.isNamespaced(), 1) })[0]
+	s := &sample{Kind: kind.Spec.Names.Kind, Name: kind.Spec.Names.Kind}
+	s.Question = d.ask("SAMPLE", "the path of a file with one "+s.Kind+", of which the scenario makes copies")
+	for _, v := range best(kind.Spec.Versions, func(v version) int { return pointsIf(v.Served, 2) + pointsIf(v.Storage, 1) }) {
+		s.APIVersion = kind.Spec.Group + "/" + v.Name
+		d.describe(s, kind, &v)
+	}
+	return s
+}
+
+// describe fills in what a sample's definition says of it.
+func (d *drafter) describe(s *sample, kind *definition, v *version) {
+	manager := d.processes[0]
+	s.IsClusterWide = !kind.isNamespaced()
+	if !s.IsClusterWide {
+		s.Namespace = cmp.Or(manager.watched, d.shipped.onlyNamespaceOf(manager.workload, kind))
+	}
+	conditions := v.Schema.OpenAPIV3Schema.Properties["status"].Properties["conditions"]
+	s.HasConditions = conditions.Type == "" || conditions.Type == "array"
+}
+
+func (d *drafter) newSample(c *candidate) (*sample, error) {
+	s := &sample{APIVersion: c.APIVersion, Kind: c.Kind, Path: d.fromScenario(c.file), Namespace: d.processes[0].watched, HasConditions: true}
+	s.Name = unusedName(c.Kind, func(name string) bool {
+		return slices.ContainsFunc(d.samples, func(other *sample) bool { return other.Name == name })
+	})
+	if c.version != nil {
+		d.describe(s, c.definition, c.version)
+	}
+	isBundle := slices.ContainsFunc(d.shipped.bundles, func(b bundle) bool { return d.fromScenario(b.path) == s.Path })
+	skipped, hasCompanions := d.shipped.kindsOutside(beforeStart, c.inFile)
+	if hasCompanions && c.definition != nil && !isBundle {
+		s.Companions, s.SkipKinds = s.Path, skipped
+	}
+	text, err := userfile.Read(c.file)
+	if err == nil && len(c.inFile) == 1 && !c.needsEmptySpec() && !bytes.Contains(text, []byte("{{")) {
+		return s, nil
+	}
+	template, err := c.template()
+	if err != nil {
+		return nil, err
+	}
+	saved, err := d.saveBeside(s.Basename(), []byte(template), ownfile.Private) // the sample may hold a password
+	s.Path = d.fromScenario(saved)
+	return s, err
+}
+
+// template returns the object alone, as an object template, for a sample whose own file cannot serve as one.
+func (c *candidate) template() (string, error) {
+	object, err := userfile.Parser{}.ParseOne(c.file, c.JSON())
+	if err != nil {
+		return "", err
+	}
+	if c.needsEmptySpec() {
+		object.Put("spec", &userfile.Node{Kind: userfile.Map})
+	}
+	text, err := object.YAML()
+	return withoutActions(string(text)), err
+}
+
+// certainChild picks, from the kinds that a controller owns, one that every object gets. Most of the others are optional.
+func certainChild(owned []string, c *candidate) string {
+	workloads := []string{"Deployment", "StatefulSet", "DaemonSet"}
+	if bytes.Contains(c.JSON(), []byte(`"containers":`)) { // without a pod template, a Job or a Pod is usually a chore
+		workloads = append(workloads, "Job", "CronJob", "Pod")
+	}
+	if len(owned) > 1 {
+		owned = slices.DeleteFunc(slices.Clone(owned), func(kind string) bool { return !slices.Contains(workloads, kind) })
+	}
+	if len(owned) != 1 || source.UsualAPIVersion(owned[0]) == "" {
+		return ""
+	}
+	return owned[0]
+}

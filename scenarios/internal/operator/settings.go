@@ -1,0 +1,94 @@
+package operator
+
+import (
+	"cmp"
+	"net"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// A setting is a named value of the manager: a flag, a variable, or a key of a configuration file with the keys above it.
+
+const loopback = "127.0.0.1"
+
+var (
+	leaderElectionName = regexp.MustCompile(`leaderelect(ion)?(enabled?)?$`)
+	watchedName        = regexp.MustCompile(`(^|watch|watched|scope|target)namespaces?$`)
+	namespaceName      = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]*[a-z0-9])?$`)
+	variableReference  = regexp.MustCompile(`(^|[^$])\$\(\w+\)`)
+)
+
+// isLeaderElection reports whether a setting turns leader election on. controller-runtime finds the Lease's namespace only in a pod.
+func isLeaderElection(name string) bool {
+	return leaderElectionName.MatchString(squashed(name)) && !containsAny(squashed(name), "disable", "noleader")
+}
+
+// adapt returns the value that a setting needs on this machine.
+func (p *process) adapt(name, value string) string {
+	if watchedName.MatchString(squashed(name)) {
+		first, _, _ := strings.Cut(value, ",")
+		p.watched = cmp.Or(p.watched, namespaceName.FindString(strings.TrimSpace(first)))
+	}
+	switch {
+	case isLeaderElection(name) && strings.EqualFold(value, "true"):
+		return "false"
+	case squashed(name) == "kubeconfig" && value != "":
+		return reference("KUBECONFIG")
+	}
+	if moved := p.moveListener(name, value); moved != value {
+		return moved
+	}
+	return p.movePaths(value)
+}
+
+// moveListener puts a listening address, host or port on loopback and a free port. It returns any other value as it is.
+func (p *process) moveListener(name, value string) string {
+	role, words := roleOf(name), squashed(name)
+	isAddress := containsAny(words, "addr", "bind", "listen", "host")
+	listens := role != "" || containsAny(words, "bind", "listen", "pprof")
+	if host, port, err := net.SplitHostPort(value); err == nil {
+		number, _ := strconv.Atoi(port)
+		// An address on loopback may be that of a sidecar, which the manager dials.
+		isOwn := slices.Contains([]string{loopback, "localhost", "::1"}, host) && (listens || p.listensOn(number))
+		if number > 0 && (host == "" || isEveryInterface(host) || isOwn) {
+			return loopback + ":" + p.movePort(role, number)
+		}
+	}
+	number, _ := strconv.Atoi(value)
+	switch {
+	case isAddress && isEveryInterface(value):
+		return loopback
+	case isAddress && role == metricsRole && value == "0": // the metrics are off, but the scenario judges them
+		return loopback + ":" + p.ports.move(role, 0)
+	case number > 0 && strings.HasSuffix(words, "port") && (listens || p.listensOn(number)):
+		return p.movePort(role, number)
+	}
+	return value
+}
+
+func isEveryInterface(host string) bool { return host == "0.0.0.0" || host == "::" }
+
+// isSecret reports whether a setting's value must not be copied into the scenario.
+func (p *process) isSecret(name, value string) bool {
+	redactor := p.drafter.shipped.redactor
+	// A path, or a text around a variable, only says where the secret is.
+	if strings.HasPrefix(value, "/") && redactor.Text(value) == value {
+		return false
+	}
+	if variableReference.MatchString(value) {
+		rest := variableReference.ReplaceAllString(value, "$1 ")
+		return redactor.Text(rest) != rest
+	}
+	return redactor.Field(strings.TrimLeft(name, "-"), value) != value
+}
+
+// conceal returns a setting's value, or a reference to a question if the value is secret.
+func (p *process) conceal(name, value string) string {
+	if !p.isSecret(name, value) {
+		return value
+	}
+	name = cmp.Or(name, "an argument")
+	return p.askThroughVariable(name, "the value of "+name+", which looks like a secret and was not copied")
+}
