@@ -14,12 +14,15 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/framework/clusters/internal/etcd"
 	"github.com/plimsoll/plimsoll/framework/clusters/internal/process"
+	"github.com/plimsoll/plimsoll/framework/clusters/internal/programs"
 	"github.com/plimsoll/plimsoll/framework/clusters/internal/simnodes"
 	"github.com/plimsoll/plimsoll/internal/kube"
 	"github.com/plimsoll/plimsoll/reports"
@@ -38,6 +41,12 @@ type cluster struct {
 	supervisor *rest.Config
 	http       *http.Client // with the supervisor's certificate, which every component accepts
 
+	etcd func() (*etcd.Client, error)
+	// mark is the state that Reset returns to.
+	mark mark
+	// kindsLearnt is the revision up to which the garbage collector knows the custom kinds.
+	kindsLearnt int64
+
 	died           chan error
 	stopSupervisor func()
 }
@@ -50,12 +59,15 @@ var _ interface {
 	clusters.ComponentReader
 	clusters.LogCollector
 	clusters.Supervised
+	clusters.ChangeReader
+	clusters.Resetter
 	kube.TokenHolder
 } = (*cluster)(nil)
 
 // connect makes the clients for the cluster in a group's folder, without calling it.
 func connect(group *process.Group, s state) (*cluster, error) {
 	c := &cluster{group: group, state: s, died: make(chan error, 1)}
+	c.etcd = sync.OnceValues(func() (*etcd.Client, error) { return etcd.New(s.Addresses.url(programs.Etcd), c.etcdCredentials()) })
 	var err error
 	c.kubeconfig, err = os.ReadFile(filepath.Join(group.Dir(), adminKubeconfig))
 	if err != nil {

@@ -68,6 +68,7 @@ func (c *cluster) StopComponent(_ context.Context, component clusters.Component)
 	if err != nil {
 		return err
 	}
+	c.mark.disturbed.Store(true)
 	return c.group.Stop(name)
 }
 
