@@ -33,7 +33,8 @@ const (
 // close removes what the run made, and lets go of every cluster.
 func (r *run) close() {
 	r.measurer.closeAll()
-	wantLogs := r.options.ReportDir != "" && r.caller.Err() == nil && !r.reporter.onCourseToPass()
+	// The logs of a prepared cluster are those of all its trials.
+	wantLogs := r.options.ReportDir != "" && r.prepared == nil && r.caller.Err() == nil && !r.reporter.onCourseToPass()
 	// The last proofs take their time beside the clean-up.
 	var measuring, closing sync.WaitGroup
 	measuring.Go(r.stopMeasuring)
@@ -78,7 +79,9 @@ func (r *run) stopMeasuring() {
 		}
 	}
 	// Reading the recording back and rendering the report would otherwise come on top of the measurements' memory.
-	debug.FreeOSMemory()
+	if r.preparer == nil { // it would slow the trials that run beside this one
+		debug.FreeOSMemory()
+	}
 	r.closeRecording()
 }
 

@@ -57,10 +57,13 @@ func (r *run) openRecords() (err error) {
 	if err != nil {
 		return err
 	}
+	if r.prepared != nil {
+		r.reporter.inherit(r.prepared.report)
+	}
 	r.Logf("run %s: %s", r.id, r.plan.Name)
 	r.openLedger()
 	r.settings = &steps.Settings{
-		ID:            r.id,
+		ID:            r.label,
 		Seed:          r.plan.Seed,
 		Strict:        r.plan.Strict,
 		Dir:           r.plan.Dir,
@@ -133,6 +136,7 @@ func (r *run) openCluster(ctx context.Context, index int) (*cluster, error) {
 	c.borrowed = c.Cluster != nil
 	if c.borrowed {
 		spec = clusters.Spec{Name: spec.Name}
+		c.Disposable = r.prepared != nil // a reset takes the place of clean-up
 	} else if err := r.provide(ctx, c, spec); err != nil {
 		return nil, err
 	}
@@ -200,9 +204,9 @@ func (r *run) connect(c *cluster) (err error) {
 	c.Meter = load.NewMeter(c.Env, ownCPU)
 	c.Client, err = objects.New(kube.LoadConfig(c.Cluster), objects.Options{
 		BeforeRemovingKind: r.prove,
-		RunID:              r.id,
+		RunID:              r.label,
 		Lax:                !r.plan.Strict,
-		Register:           r.ledger.Register(c.Name, !c.Disposable),
+		Register:           r.register(c),
 		Wrote:              c.Wrote,
 		Warn:               func(text string) { r.Warnf("%s", text) },
 	})

@@ -1,6 +1,7 @@
 // Package runner carries out the plan of a scenario, and leaves a report and nothing else.
 //
 // A run has four phases, each in the file of its name: open, setup, steps and close.
+// A [Preparer] splits a run in two, so that its beginning is done once for many trials.
 package runner
 
 import (
@@ -37,6 +38,8 @@ type run struct {
 	plan    *plan.Scenario
 	options Options
 	id      string
+	// label is the value of the label on the run's objects. It is the id, except in trials.
+	label string
 	// caller is the context that Run was given.
 	caller context.Context
 	// abort cuts the steps short.
@@ -57,6 +60,13 @@ type run struct {
 	background background
 	recording  runRecording
 	workers    workerPool
+
+	// preparer is nil unless the run is a preparation or a trial, and prepared unless it is a trial.
+	preparer *Preparer
+	prepared *preparation
+	trial    Trial
+	// holdsPrograms says that the run has its part of the preparer's programs.
+	holdsPrograms bool
 }
 
 // Run runs the scenario. With no report, the error means bad usage and nothing was touched.
@@ -71,9 +81,10 @@ func newRun(ctx context.Context, scenario *plan.Scenario, options Options) *run 
 		console: &console{log: options.Log, status: options.Status, redactor: scenario.Redactor},
 		plan:    scenario,
 		options: options,
-		id:      time.Now().UTC().Format("20060102-150405-") + utilrand.String(6),
+		id:      newRunID(),
 		caller:  ctx,
 	}
+	r.label = r.id
 	r.measurer = newMeasurer(r)
 	scenario.Redactor.AddNamed("url", options.PrometheusURL)
 	scenario.Redactor.Keep(scenario.Namespace.Prefix)
@@ -83,6 +94,8 @@ func newRun(ctx context.Context, scenario *plan.Scenario, options Options) *run 
 	}
 	return r
 }
+
+func newRunID() string { return time.Now().UTC().Format("20060102-150405-") + utilrand.String(6) }
 
 func (r *run) carryOut() (*reports.Report, error) {
 	if err := r.options.check(r.plan); err != nil {

@@ -10,15 +10,13 @@ import (
 // setUp does all that comes before the scenario's steps, and reports whether the run goes on.
 func (r *run) setUp(ctx context.Context) bool {
 	r.startRecording(ctx)
-	if !r.startWorkers(ctx) || !r.makeNamespaces(ctx) {
+	setup := r.plan.Setup
+	if r.prepared != nil {
+		setup = setup[r.preparer.ahead:]
+	} else if !r.startWorkers(ctx) || !r.makeNamespaces(ctx) {
 		return false
 	}
-	for _, step := range r.plan.Setup {
-		if ctx.Err() != nil || !r.runStep(ctx, step, false) {
-			return false
-		}
-	}
-	if ctx.Err() != nil || !r.startMeasurements(ctx) {
+	if !r.takeSteps(ctx, setup) || !r.learnKinds(ctx) || !r.startMeasurements(ctx) {
 		return false
 	}
 	if r.plan.ChaosMonkey.NodeFailure != nil {

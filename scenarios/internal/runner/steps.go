@@ -30,12 +30,41 @@ func (r *run) runSteps(ctx context.Context) bool {
 			return false
 		}
 		r.recording.beforeStep(step)
-		if !r.runStep(ctx, step, false) {
+		if !r.takeStep(ctx, step) {
 			return false
 		}
 	}
 	r.background.await(ctx)
 	return ctx.Err() == nil
+}
+
+// takeSteps reports whether the run goes on after some steps of the setup.
+func (r *run) takeSteps(ctx context.Context, setup []*plan.Step) bool {
+	for _, step := range setup {
+		if ctx.Err() != nil || !r.takeStep(ctx, step) {
+			return false
+		}
+	}
+	return ctx.Err() == nil
+}
+
+// takeStep runs a step that comes before teardown, and reports whether the run may go on.
+func (r *run) takeStep(ctx context.Context, step *plan.Step) (goOn bool) {
+	r.Statusf("%s", step.Name)
+	release, err := r.takePrograms(ctx, step)
+	if err != nil {
+		return false
+	}
+	defer release()
+	r.awaitDefinitionsFor(ctx, step)
+	if !r.callStepHook(ctx, r.trial.BeforeStep, step) {
+		return false
+	}
+	verdict, goOn := r.runStep(ctx, step, false)
+	if verdict != reports.Pass {
+		return goOn
+	}
+	return r.callStepHook(ctx, r.trial.AfterStep, step) && goOn
 }
 
 // finishSteps ends the load, makes the final gathers and undoes the faults.
@@ -50,6 +79,7 @@ func (r *run) finishSteps(ctx context.Context, complete bool) {
 		r.gatherFinally(brief, r.plan.GathersAfter(stepsRun))
 		cancel()
 	}
+	r.callEndHook(ctx)
 	cause := context.Cause(ctx)
 	if cause != nil && !errors.Is(cause, errInBackground) { // the step that failed tells of that cause
 		r.reporter.interrupted(cause)
@@ -63,10 +93,15 @@ func (r *run) finishSteps(ctx context.Context, complete bool) {
 
 // tearDown runs every teardown step, whichever of them fail.
 func (r *run) tearDown() {
-	ctx, cancel := r.ending(teardownTimeout)
+	limit := teardownTimeout
+	if r.prepared != nil {
+		limit = trialTeardownTimeout
+	}
+	ctx, cancel := r.ending(limit)
 	defer cancel()
 	for _, step := range r.plan.Teardown {
 		if ctx.Err() == nil {
+			r.Statusf("%s", step.Name)
 			r.runStep(ctx, step, true)
 		}
 	}
@@ -88,12 +123,8 @@ func (r *run) gatherFinally(ctx context.Context, gathers []*plan.Call) {
 	}
 }
 
-// runStep reports whether the run may go on after the step.
-func (r *run) runStep(ctx context.Context, step *plan.Step, inTeardown bool) (goOn bool) {
-	r.Statusf("%s", step.Name)
-	if !inTeardown {
-		r.awaitDefinitionsFor(ctx, step)
-	}
+// runStep returns the step's verdict, and whether the run may go on after it.
+func (r *run) runStep(ctx context.Context, step *plan.Step, inTeardown bool) (_ reports.Verdict, goOn bool) {
 	entry := r.reporter.beginStep(step)
 	found, goOn := reports.Finding{Verdict: reports.Pass}, true
 	if step.Action == nil {
@@ -103,17 +134,17 @@ func (r *run) runStep(ctx context.Context, step *plan.Step, inTeardown bool) (go
 		host := stepHost{run: r, cluster: r.cluster(step.Cluster), entry: entry, inTeardown: inTeardown}
 		if err := host.do(ctx, step.Action); err != nil {
 			found = findingFor(ctx, step.At.Wrap(err))
-			goOn = !r.plan.Strict && !errors.Is(err, kube.ErrNoAnswer)
+			goOn = !r.plan.Strict && !step.Fatal && !errors.Is(err, kube.ErrNoAnswer)
 		}
 	}
 	ended := r.reporter.endStep(entry, found)
-	if entry.index < stepsSavedAtOnce {
+	if entry.index < stepsSavedAtOnce && r.prepared == nil {
 		if _, err := r.reporter.save(); err != nil {
 			r.abort(err)
 		}
 	}
 	r.logStep(ended)
-	return goOn
+	return ended.Verdict, goOn
 }
 
 func (c *console) logStep(step reports.Step) {
