@@ -9,6 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	kjson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/plimsoll/plimsoll/internal/protofield"
 )
 
 type protobufObject interface{ Unmarshal([]byte) error }
@@ -124,10 +126,10 @@ func (d *Decoder) decode(p payload, into runtime.Object) error {
 // header reads only an object's name and version.
 func (p payload) header() (Record, error) {
 	if p.protobuf {
-		meta := fieldAt(p.data, objectMetadata)
+		meta := protofield.Bytes(p.data, objectMetadata)
 		return Record{
-			Identity:        Identity{Namespace: string(fieldAt(meta, objectNamespace)), Name: string(fieldAt(meta, objectNameField))},
-			ResourceVersion: string(fieldAt(meta, objectVersion)),
+			Identity:        Identity{Namespace: string(protofield.Bytes(meta, objectNamespace)), Name: string(protofield.Bytes(meta, objectNameField))},
+			ResourceVersion: string(protofield.Bytes(meta, objectVersion)),
 		}, nil
 	}
 	var object struct {
@@ -142,7 +144,7 @@ func (p payload) metadata() (metav1.ObjectMeta, error) {
 	var object metav1.PartialObjectMetadata
 	var err error
 	if p.protobuf {
-		err = object.ObjectMeta.Unmarshal(fieldAt(p.data, objectMetadata))
+		err = object.ObjectMeta.Unmarshal(protofield.Bytes(p.data, objectMetadata))
 	} else {
 		err = json.Unmarshal(p.data, &object)
 	}

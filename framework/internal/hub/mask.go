@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/plimsoll/plimsoll/internal/protofield"
 )
 
 var errBadProtobuf = errors.New("malformed protobuf")
@@ -114,34 +116,15 @@ func (m *mask) apply(out, message []byte) ([]byte, error) {
 // applyToField appends a field that holds a message, with only those parts of the message that the mask keeps.
 func (m *mask) applyToField(out, field []byte) ([]byte, error) {
 	_, _, tagSize := protowire.ConsumeTag(field)
-	message, _ := protowire.ConsumeBytes(field[tagSize:])
 	out = append(out, field[:tagSize]...)
 	// The length is not known yet, so it gets a varint that is padded to four bytes.
 	out = append(out, 0, 0, 0, 0)
 	start := len(out)
-	out, err := m.apply(out, message)
+	out, err := m.apply(out, protofield.Field(field).Bytes())
 	if err != nil {
 		return nil, err
 	}
 	n := len(out) - start
 	copy(out[start-4:], []byte{byte(n) | 0x80, byte(n>>7) | 0x80, byte(n>>14) | 0x80, byte(n >> 21)})
 	return out, nil
-}
-
-// fieldAt follows field numbers into nested messages, and returns nil if one is absent.
-func fieldAt(message []byte, path ...protowire.Number) []byte {
-	for len(path) > 0 {
-		number, wireType, size := protowire.ConsumeField(message)
-		if size < 0 {
-			return nil
-		}
-		if number != path[0] || wireType != protowire.BytesType {
-			message = message[size:]
-			continue
-		}
-		_, _, tagSize := protowire.ConsumeTag(message)
-		message, _ = protowire.ConsumeBytes(message[tagSize:])
-		path = path[1:]
-	}
-	return message
 }

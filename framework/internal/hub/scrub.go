@@ -16,6 +16,7 @@ import (
 	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/kubernetes/scheme"
 
+	"github.com/plimsoll/plimsoll/internal/protofield"
 	"github.com/plimsoll/plimsoll/internal/redact"
 )
 
@@ -170,18 +171,8 @@ func withoutManagedFields(object []byte) []byte {
 		return slices.Clone(object)
 	}
 	var scratch [1024]byte
-	kept := scratch[:0]
-	for meta := fieldAt(object, objectMetadata); len(meta) > 0; {
-		number, _, n := protowire.ConsumeField(meta)
-		if n < 0 {
-			return slices.Clone(object)
-		}
-		if number != metaManagedFields {
-			kept = append(kept, meta[:n]...)
-		}
-		meta = meta[n:]
-	}
+	kept := protofield.AppendWithout(scratch[:0], protofield.Bytes(object, objectMetadata), metaManagedFields)
 	out := make([]byte, 0, len(kept)+len(object)-size+8)
-	out = protowire.AppendBytes(protowire.AppendTag(out, objectMetadata, protowire.BytesType), kept)
+	out = protofield.AppendBytes(out, objectMetadata, kept)
 	return append(out, object[size:]...)
 }

@@ -11,6 +11,8 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/plimsoll/plimsoll/internal/protofield"
 )
 
 // Field numbers of Kubernetes' protobuf messages. The hub reads lists and events in place,
@@ -80,8 +82,8 @@ func (r *reply) nextEvent() (string, payload, error) {
 	if err != nil {
 		return "", payload{}, unexpected(err)
 	}
-	object, err := unwrap(fieldAt(frame, eventObject, extensionRaw))
-	return string(fieldAt(frame, eventType)), payload{data: object, protobuf: true}, err
+	object, err := unwrap(protofield.Bytes(frame, eventObject, extensionRaw))
+	return string(protofield.Bytes(frame, eventType)), payload{data: object, protobuf: true}, err
 }
 
 // unwrap returns the object inside a protobuf envelope.
@@ -90,7 +92,7 @@ func unwrap(envelope []byte) ([]byte, error) {
 	if !ok {
 		return nil, errBadProtobuf
 	}
-	return fieldAt(unknown, unknownRaw), nil
+	return protofield.Bytes(unknown, unknownRaw), nil
 }
 
 // unexpected keeps an end in the middle of a message from passing for a clean end.
@@ -135,7 +137,7 @@ func (r *reply) eachProtobufItem(item func(payload) error) (resourceVersion stri
 		left -= headerSize + len(data)
 		switch number {
 		case listMetadata:
-			resourceVersion = string(fieldAt(data, listVersion))
+			resourceVersion = string(protofield.Bytes(data, listVersion))
 		case listItems:
 			if err := item(payload{data: data, protobuf: true}); err != nil {
 				return "", err

@@ -21,6 +21,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/plimsoll/plimsoll/internal/kube"
+	"github.com/plimsoll/plimsoll/internal/protofield"
 )
 
 func encode(t testing.TB, message interface{ Marshal() ([]byte, error) }) []byte {
@@ -54,10 +55,10 @@ func TestAnUpdateKeepsTheFieldsOfANewerServer(t *testing.T) {
 	g := NewWithT(t)
 	pod := boundPod("a", "1")
 	pod.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "somebody"}}
-	newer := func(message []byte, text string) []byte { return appendMessage(message, 999, []byte(text)) }
-	stored := appendMessage(nil, podMetadata, newer(encode(t, &pod.ObjectMeta), "newer metadata"))
-	stored = appendMessage(stored, 2, newer(encode(t, &pod.Spec), "newer spec"))
-	stored = appendMessage(stored, podStatus, newer(encode(t, &pod.Status), "newer status"))
+	newer := func(message []byte, text string) []byte { return protofield.AppendBytes(message, 999, []byte(text)) }
+	stored := protofield.AppendBytes(nil, podMetadata, newer(encode(t, &pod.ObjectMeta), "newer metadata"))
+	stored = protofield.AppendBytes(stored, 2, newer(encode(t, &pod.Spec), "newer spec"))
+	stored = protofield.AppendBytes(stored, podStatus, newer(encode(t, &pod.Status), "newer status"))
 	status := decide(pod, newLife(Timing{}).situation).status
 
 	body, err := statusUpdate(stored, encode(t, &pod.Status), encode(t, status))

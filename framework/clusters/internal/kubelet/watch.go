@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/plimsoll/plimsoll/internal/kube"
+	"github.com/plimsoll/plimsoll/internal/protofield"
 	"github.com/plimsoll/plimsoll/internal/times"
 )
 
@@ -118,19 +119,19 @@ func (w *watcher[T, P]) readPage(body []byte, gone sets.Set[types.NamespacedName
 	if err != nil {
 		return page, err
 	}
-	for number, f := range fields(list) {
+	for number, f := range protofield.All(list) {
 		switch number {
 		case listMetadata:
-			if err := page.Unmarshal(f.message()); err != nil {
+			if err := page.Unmarshal(f.Bytes()); err != nil {
 				return page, err
 			}
 		case listItems:
 			object := P(new(T))
-			if err := object.Unmarshal(f.message()); err != nil {
+			if err := object.Unmarshal(f.Bytes()); err != nil {
 				return page, err
 			}
 			gone.Delete(keyOf(object))
-			w.put(object, slices.Clone(f.message())) // a part would keep the whole page in memory
+			w.put(object, slices.Clone(f.Bytes())) // a part would keep the whole page in memory
 		}
 	}
 	return page, nil

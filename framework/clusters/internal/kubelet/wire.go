@@ -3,10 +3,10 @@ package kubelet
 import (
 	"bytes"
 	"errors"
-	"iter"
 
-	"google.golang.org/protobuf/encoding/protowire"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/plimsoll/plimsoll/internal/protofield"
 )
 
 // magic starts every object that is sent in protobuf.
@@ -20,33 +20,6 @@ const (
 	podStatus             = 3
 	metadataManagedFields = 17
 )
-
-// field is one field of a protobuf message, with its tag.
-type field []byte
-
-// fields yields the fields of a message, up to the first that is malformed.
-func fields(message []byte) iter.Seq2[protowire.Number, field] {
-	return func(yield func(protowire.Number, field) bool) {
-		for rest := message; len(rest) > 0; {
-			number, _, size := protowire.ConsumeField(rest)
-			if size < 0 || !yield(number, rest[:size]) {
-				return
-			}
-			rest = rest[size:]
-		}
-	}
-}
-
-// message returns the message that the field holds.
-func (f field) message() []byte {
-	_, _, tagSize := protowire.ConsumeTag(f)
-	message, _ := protowire.ConsumeBytes(f[tagSize:])
-	return message
-}
-
-func appendMessage(to []byte, number protowire.Number, message []byte) []byte {
-	return protowire.AppendBytes(protowire.AppendTag(to, number, protowire.BytesType), message)
-}
 
 // unwrap takes an object out of the envelope in which the API server sends it.
 func unwrap(body []byte) ([]byte, error) {
@@ -65,12 +38,12 @@ func unwrap(body []byte) ([]byte, error) {
 // It has no managedFields, which the server does not take from a status update.
 func statusUpdate(pod, before, after []byte) ([]byte, error) {
 	updated := make([]byte, 0, len(pod)+len(after))
-	for number, f := range fields(pod) {
+	for number, f := range protofield.All(pod) {
 		switch number {
 		case podMetadata:
-			updated = appendMessage(updated, number, without(f.message(), metadataManagedFields))
+			updated = protofield.AppendBytes(updated, number, protofield.AppendWithout(nil, f.Bytes(), metadataManagedFields))
 		case podStatus:
-			updated = appendMessage(updated, number, withChanges(f.message(), before, after))
+			updated = protofield.AppendBytes(updated, number, withChanges(f.Bytes(), before, after))
 		default:
 			updated = append(updated, f...)
 		}
@@ -80,24 +53,15 @@ func statusUpdate(pod, before, after []byte) ([]byte, error) {
 	return append([]byte(magic), body...), err
 }
 
-func without(message []byte, unwanted protowire.Number) (rest []byte) {
-	for number, f := range fields(message) {
-		if number != unwanted {
-			rest = append(rest, f...)
-		}
-	}
-	return rest
-}
-
 // withChanges returns the stored message, but for the fields that differ between before and after. Those come from after.
 func withChanges(stored, before, after []byte) (merged []byte) {
 	was, is := byNumber(before), byNumber(after)
-	for number, f := range fields(stored) {
+	for number, f := range protofield.All(stored) {
 		if bytes.Equal(was[number], is[number]) {
 			merged = append(merged, f...)
 		}
 	}
-	for number, f := range fields(after) {
+	for number, f := range protofield.All(after) {
 		if !bytes.Equal(was[number], is[number]) {
 			merged = append(merged, f...)
 		}
@@ -105,9 +69,9 @@ func withChanges(stored, before, after []byte) (merged []byte) {
 	return merged
 }
 
-func byNumber(message []byte) map[protowire.Number][]byte {
-	grouped := map[protowire.Number][]byte{}
-	for number, f := range fields(message) {
+func byNumber(message []byte) map[protofield.Number][]byte {
+	grouped := map[protofield.Number][]byte{}
+	for number, f := range protofield.All(message) {
 		grouped[number] = append(grouped[number], f...)
 	}
 	return grouped
