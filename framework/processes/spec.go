@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"os/exec"
 	"path"
 	"path/filepath"
@@ -31,7 +32,7 @@ const (
 // Spec describes a process. It is a scenario's `process` step.
 type Spec struct {
 	Name     string            `json:"name"               doc:"What measurements and faults call it. Required."`
-	Command  []string          `json:"command"            doc:"The program and its arguments, run with no shell. $(NAME) is a variable of env, or KUBECONFIG, REPLICA, PORT_NAME, CERT_DIR or FILES_DIR."`
+	Command  []string          `json:"command"            doc:"The program and its arguments, run with no shell. $(NAME) is a variable of env, or KUBECONFIG, REPLICA, PORT_NAME, CERT_DIR or FILES_DIR. The program $(PLIMSOLL) is the executable that runs the scenario."`
 	Env      map[string]string `json:"env,omitempty"      doc:"Environment variables, beside Plimsoll's own."`
 	Files    map[string]string `json:"files,omitempty"    doc:"Files to write into $(FILES_DIR) for each replica, by relative path, such as a configuration that names its ports."`
 	Replicas int               `json:"replicas,omitempty" default:"1" doc:"How many copies to run."`
@@ -192,6 +193,9 @@ func (s Spec) Supported(provider string) error {
 
 // Program finds the command's program: a bare name on PATH, and a relative path from dir.
 func (s Spec) Program(dir string) (string, error) {
+	if s.Command[0] == "$(PLIMSOLL)" {
+		return os.Executable()
+	}
 	name := expand(s.Command[0], s.Env)
 	if filepath.Base(name) != name && !filepath.IsAbs(name) {
 		absolute, err := filepath.Abs(filepath.Join(dir, name))
