@@ -18,6 +18,8 @@ type Report struct {
 	Warnings      []string `json:"warnings,omitempty"`
 	// Search is set in the report of a search for a load line.
 	Search *Search `json:"search,omitempty"`
+	// Exploration is set in the report of a search for the faults that a process does not survive.
+	Exploration *Exploration `json:"exploration,omitempty"`
 	// Findings count toward the verdict, and belong to no step and no measurement.
 	// If the run was interrupted, the first finding says why.
 	Findings []Finding `json:"findings,omitempty"`
@@ -103,9 +105,11 @@ func (r Rate) Missed() bool { return r.Actions > 1 && r.Achieved > 0 && r.Achiev
 
 // Fault marks an injected fault on the run's timeline.
 type Fault struct {
-	Type    string    `json:"type"`
-	Cluster string    `json:"cluster,omitempty"`
-	Targets []string  `json:"targets,omitempty"`
+	Type    string   `json:"type"`
+	Cluster string   `json:"cluster,omitempty"`
+	Targets []string `json:"targets,omitempty"`
+	// Request is the first request of a process that the fault hit, if the fault was for particular ones.
+	Request string    `json:"request,omitempty"`
 	Started time.Time `json:"started"`
 	Seconds float64   `json:"seconds"`
 	Undone  bool      `json:"undone"`

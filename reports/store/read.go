@@ -26,13 +26,14 @@ func reportPath(path string) string {
 	if isFolder(path) {
 		return filepath.Join(path, FileName)
 	}
-	if filepath.Base(path) == SearchFileName && isSearchAlone(path) {
+	name := filepath.Base(path)
+	if (name == SearchFileName || name == ExplorationFileName) && holdsTrials(path) {
 		return filepath.Join(filepath.Dir(path), FileName)
 	}
 	return path
 }
 
-func isSearchAlone(path string) bool { return topLevelKeys(path)["trials"] != nil }
+func holdsTrials(path string) bool { return topLevelKeys(path)["trials"] != nil }
 
 // topLevelKeys returns nil for a file that does not hold a JSON object.
 func topLevelKeys(path string) map[string]json.RawMessage {

@@ -20,6 +20,8 @@ const (
 	FileName = "report.json"
 	// SearchFileName is the file beside a search's report that holds the search alone.
 	SearchFileName = "search.json"
+	// ExplorationFileName is the file beside an exploration's report that holds the exploration alone.
+	ExplorationFileName = "explore.json"
 )
 
 // Write saves a report at path in one step, and makes its folder if need be.
@@ -61,6 +63,13 @@ func MarshalSearch(report *reports.Report) ([]byte, error) {
 	return data.Bytes(), err
 }
 
+// MarshalExploration returns the content of explore.json for the report of an exploration.
+func MarshalExploration(report *reports.Report) ([]byte, error) {
+	var data bytes.Buffer
+	err := encoderTo(&data).Encode(storable(*report).Exploration)
+	return data.Bytes(), err
+}
+
 // Encode writes a report as JSON. Figures that JSON cannot hold (NaN and infinities)
 // are left out, with a warning for each metric, so that they cannot cost the whole report.
 func Encode(w io.Writer, report *reports.Report) error { return encoderTo(w).Encode(storable(*report)) }
@@ -99,6 +108,11 @@ func storable(r reports.Report) reports.Report {
 			keepFinite(&plotted) // the trial's own report has the warnings
 			r.Search.Trials[i].Metrics = plotted.Metrics
 		}
+	}
+	if r.Exploration != nil {
+		e := *r.Exploration
+		e.Faults, e.Points, e.Trials, e.Findings = list(e.Faults), list(e.Points), list(e.Trials), list(e.Findings)
+		r.Exploration = &e
 	}
 	return r
 }

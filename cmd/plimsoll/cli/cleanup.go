@@ -118,7 +118,7 @@ func runIDsOf(arg string) ([]string, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case report.Search != nil:
+	case report.Search != nil, report.Exploration != nil:
 		return runIDsIn(filepath.Dir(arg))
 	case scenarioRunID.MatchString(report.Run.ID):
 		return []string{report.Run.ID}, nil

@@ -23,14 +23,22 @@ type Section struct {
 	Columns []string
 	Rows    [][]string
 	Items   []string
+	// Notes follow the Items.
+	Notes []Note
 	// Folded sections start closed in Markdown.
 	Folded bool
+}
+
+// Note is an item with lines of its own below it, such as a command to copy.
+type Note struct {
+	Text    string
+	Details []string
 }
 
 // Add appends sections, leaving out empty ones.
 func (o *Outline) Add(sections ...Section) {
 	for _, s := range sections {
-		if len(s.Rows)+len(s.Items) > 0 {
+		if len(s.Rows)+len(s.Items)+len(s.Notes) > 0 {
 			o.Sections = append(o.Sections, s)
 		}
 	}

@@ -41,6 +41,12 @@ func (o Outline) Markdown() string {
 				b.WriteString("- " + block(item) + "\n")
 			}
 		}
+		for _, note := range s.Notes {
+			b.WriteString("\n- " + block(note.Text) + "\n")
+			for _, detail := range note.Details {
+				b.WriteString("  - " + block(detail) + "\n")
+			}
+		}
 		if s.Folded {
 			b.WriteString("\n</details>\n")
 		}

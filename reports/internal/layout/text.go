@@ -25,6 +25,12 @@ func (o Outline) Text() string {
 		for _, item := range s.Items {
 			b.WriteString("  - " + Clean(item) + "\n")
 		}
+		for _, note := range s.Notes {
+			b.WriteString("  - " + Clean(note.Text) + "\n")
+			for _, detail := range note.Details {
+				b.WriteString("      " + textLine(detail) + "\n")
+			}
+		}
 	}
 	return b.String()
 }

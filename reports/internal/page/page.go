@@ -39,6 +39,7 @@ func write(w io.Writer, name string, view any) error {
 		// Every name passes through one of these, which also bounds the page's size.
 		"name":  func(v any) string { return layout.Clean(layout.Clip(fmt.Sprint(v), 200)) },
 		"prose": func(text string) string { return layout.Clean(layout.Clip(text, 1500)) },
+		"next":  func(i int) int { return i + 1 },
 	}
 	templates, err := template.New("").Funcs(functions).ParseFS(files, "*.html", "style.css")
 	if err != nil {

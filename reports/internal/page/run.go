@@ -23,6 +23,7 @@ const (
 type runView struct {
 	head
 	Search            *searchView
+	Exploration       *explorationView
 	Timeline          timeline
 	Distributions     []chart
 	MoreDistributions int
@@ -101,6 +102,7 @@ func Run(w io.Writer, r *reports.Report) error {
 
 	budget := mostRows
 	v.Search = newSearchView(r.Search, &budget)
+	v.Exploration = newExplorationView(r.Exploration)
 	v.Steps = stepTable(r.Steps, &budget)
 	v.Spells = blindSpellTable(r, &budget)
 	results := slices.DeleteFunc(summary.ResultsToShow(r), func(x reports.Result) bool { return x.Verdict == reports.Skipped })

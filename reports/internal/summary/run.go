@@ -117,6 +117,9 @@ func Fault(f reports.Fault) string {
 	if len(f.Targets) > 0 {
 		text += " on " + strings.Join(layout.First(f.Targets, 3), ", ")
 	}
+	if f.Request != "" {
+		text += " at " + f.Request
+	}
 	if f.Seconds > 0 {
 		text += " for " + Duration(f.Seconds)
 	}
@@ -210,6 +213,10 @@ func outline(r *reports.Report, steps, measurements layout.Section) layout.Outli
 	if r.Search != nil {
 		o.Lead = append(o.Lead, LoadLine(r.Search))
 		tried = trials(r.Search)
+	}
+	if r.Exploration != nil {
+		o.Lead = append(o.Lead, Explored(r.Exploration))
+		o.Add(exploration(r.Exploration)...)
 	}
 	var failed, doubted, unmet []string
 	for _, p := range Problems(r) {

@@ -23,8 +23,8 @@ const (
 type Dir struct {
 	path   string
 	report *ownfile.File
-	// search is written only for the report of a search.
-	search *ownfile.File
+	// search and exploration are written only for a report that has that part.
+	search, exploration *ownfile.File
 	// renderings holds the files that Render has written, by format.
 	renderings map[string]*ownfile.File
 }
@@ -52,10 +52,11 @@ func Claim(path string, first *reports.Report, others ...string) (*Dir, error) {
 		return nil, err
 	}
 	dir := &Dir{
-		path:       path,
-		report:     ownfile.New(filepath.Join(path, store.FileName), ownfile.Shared),
-		search:     ownfile.New(filepath.Join(path, store.SearchFileName), ownfile.Shared),
-		renderings: map[string]*ownfile.File{},
+		path:        path,
+		report:      ownfile.New(filepath.Join(path, store.FileName), ownfile.Shared),
+		search:      ownfile.New(filepath.Join(path, store.SearchFileName), ownfile.Shared),
+		exploration: ownfile.New(filepath.Join(path, store.ExplorationFileName), ownfile.Shared),
+		renderings:  map[string]*ownfile.File{},
 	}
 	_, err := dir.Save(first)
 	switch {
@@ -67,20 +68,30 @@ func Claim(path string, first *reports.Report, others ...string) (*Dir, error) {
 	return dir, nil
 }
 
-// Save replaces report.json in one step, and returns its size in bytes. For a search, it saves search.json too.
+// Save replaces report.json in one step, and returns its size in bytes. It saves search.json or explore.json too, if there is one.
 func (d *Dir) Save(report *reports.Report) (size int, err error) {
 	data, err := store.Marshal(report)
 	if err != nil {
 		return 0, err
 	}
-	if err := d.report.Save(data); err != nil || report.Search == nil {
-		return len(data), err
-	}
-	search, err := store.MarshalSearch(report)
-	if err != nil {
+	if err := d.report.Save(data); err != nil {
 		return 0, err
 	}
-	return len(data), d.search.Save(search)
+	switch {
+	case report.Search != nil:
+		err = savePart(d.search, store.MarshalSearch, report)
+	case report.Exploration != nil:
+		err = savePart(d.exploration, store.MarshalExploration, report)
+	}
+	return len(data), err
+}
+
+func savePart(file *ownfile.File, marshal func(*reports.Report) ([]byte, error), report *reports.Report) error {
+	data, err := marshal(report)
+	if err != nil {
+		return err
+	}
+	return file.Save(data)
 }
 
 // Render writes junit.xml and report.html. A later call replaces what an earlier one wrote.
