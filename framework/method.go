@@ -47,6 +47,9 @@ type Method struct {
 	OnlyWithPrometheus bool
 	// MeasuresLoad marks a method whose metrics describe the run's own load. An expectation on one is a limit on that load.
 	MeasuresLoad bool
+	// MeasuresCost marks a method whose metrics say how fast or costly things are, and nothing of what became of objects.
+	// A fault is bound to change those, so an exploration judges it only with no fault.
+	MeasuresCost bool
 	// Fault is set for a skipped method that a fault can stand in for. decode fills a struct from the method's params.
 	Fault func(decode func(config any) error) (faults.Spec, error)
 

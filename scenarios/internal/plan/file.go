@@ -24,6 +24,8 @@ type File struct {
 
 	Record []*Recorded `json:"record" doc:"Objects to record beside those that the measurements watch, for replay and history."`
 
+	Explore *Explore `json:"explore" doc:"Settings for plimsoll explore. A run does not read them."`
+
 	Setup        []*WrittenStep        `json:"setup"        doc:"Steps that run before the measurements start."`
 	Measurements []*WrittenMeasurement `json:"measurements" doc:"Started before the first step, and gathered after the last."`
 	Steps        []*WrittenStep        `json:"steps"        doc:"Run one after another."`

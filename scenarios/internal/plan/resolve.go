@@ -22,6 +22,7 @@ func (l *loader) resolve() {
 		return
 	}
 	l.resolveRecord()
+	l.resolveExplore()
 
 	s.Setup, f.Setup = l.resolveSteps(f.Setup)
 	l.planDevices()

@@ -5,12 +5,14 @@ package plan
 
 import (
 	"slices"
+	"time"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/framework/clusters/prometheus"
 	"github.com/plimsoll/plimsoll/internal/redact"
 	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/scenarios/internal/claims"
+	"github.com/plimsoll/plimsoll/scenarios/internal/ignore"
 	"github.com/plimsoll/plimsoll/scenarios/internal/source"
 	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 )
@@ -60,6 +62,9 @@ type Scenario struct {
 	Namespace   steps.Namespaces
 	ChaosMonkey steps.ChaosMonkey
 	Record      []Recorded
+	// Ignore and Patience are for an exploration.
+	Ignore   ignore.Rules
+	Patience time.Duration
 
 	// These are carried out in this order.
 	Setup []*Step
