@@ -27,7 +27,7 @@ type History struct {
 // HistoryEntry is one thing that happened.
 type HistoryEntry struct {
 	At time.Time `json:"at"`
-	// What is "change", "child", "event", "step", "fault" or "more".
+	// What is "change", "child", "event", "write", "refused", "read", "step", "fault" or "more".
 	What string `json:"what"`
 	Text string `json:"text"`
 }

@@ -62,7 +62,7 @@ func History(ctx context.Context, dir string, object reports.Object) ([]reports.
 	inquiry := recording.Inquiry{Objects: []reports.Object{object}, Children: true}
 	histories, err := recording.Histories(ctx, recorded.File, recorded.Report, inquiry)
 	if len(histories) == 0 && (err == nil || errors.Is(err, recording.ErrCut)) {
-		err = fmt.Errorf("it has no %s: only what a measurement watched, or the scenario's record named, is recorded", object)
+		err = fmt.Errorf("it has no %s: only what a measurement watched, a process wrote, or the scenario's record named, is recorded", object)
 	}
 	if err != nil {
 		err = fmt.Errorf("%s: %w", recorded.File.Name(), err)

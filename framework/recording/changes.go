@@ -30,7 +30,8 @@ type change struct {
 	object   func() (*unstructured.Unstructured, error)
 }
 
-func changes(ctx context.Context, recording io.Reader, each func(change) error) error {
+// changes reads the changes of objects, and the requests of processes, in the order of the recording.
+func changes(ctx context.Context, recording io.Reader, each func(change) error, eachRequest func(*request)) error {
 	streams := map[int]hub.Opening{}
 	redactor := redact.New() // a recording of an older release was not redacted
 	return journalfile.Read(recording, func(e journalfile.Entry) error {
@@ -42,6 +43,14 @@ func changes(ctx context.Context, recording io.Reader, each func(change) error) 
 			return err
 		case journalfile.Closed:
 			delete(streams, e.ID)
+		case journalfile.Announced:
+			r, err := decodeRequest(e.Data)
+			if err != nil {
+				return err
+			}
+			if r != nil {
+				eachRequest(r)
+			}
 		case journalfile.Put, journalfile.Deleted:
 			if !open {
 				break // as in a replay

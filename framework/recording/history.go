@@ -20,19 +20,26 @@ import (
 type Inquiry struct {
 	// Objects may have a Kind in any case or in its plural. An empty Cluster or Namespace matches any.
 	Objects []reports.Object
-	// Children adds the milestones of all that an object owns, at any depth.
+	// Children adds the milestones of all that an object owns, at any depth, and the requests for those.
 	Children bool
 	// Discreet leaves out the values of environment variables, commands and annotations, for a page that others may see.
 	Discreet bool
 }
 
-// Histories returns the life of each object that matches, among its Events and the steps and faults of the run's report.
+// Histories returns the life of each object that matches, among its Events, the requests that processes made for it,
+// and the steps and faults of the run's report.
 // With ErrCut, the histories go as far as the recording does.
 func Histories(ctx context.Context, recording io.Reader, report *reports.Report, inquiry Inquiry) ([]reports.History, error) {
-	t := &tracer{Inquiry: inquiry, lives: map[reports.Object]*life{}, owners: map[types.UID]*life{}, seen: map[reports.Object]*version{}}
-	err := changes(ctx, recording, t.take)
+	t := &tracer{
+		Inquiry: inquiry, lives: map[reports.Object]*life{}, owners: map[types.UID]*life{}, seen: map[reports.Object]*version{},
+		kinds: map[string]string{}, written: map[reports.Object]*life{},
+	}
+	err := changes(ctx, recording, t.take, t.takeRequest)
 	if err != nil && !errors.Is(err, ErrCut) {
 		return nil, err
+	}
+	for _, r := range t.requests {
+		t.placeRequest(r)
 	}
 	var all []reports.History
 	for _, l := range t.inOrder {
@@ -51,6 +58,12 @@ type tracer struct {
 	// owners maps the UID of each traced object, and of all that it owns, to its life.
 	owners map[types.UID]*life
 	seen   map[reports.Object]*version
+
+	// requests are those that are not yet placed. kinds has the kind of each resource.
+	requests []*request
+	kinds    map[string]string
+	// written maps the objects that a process has written to the life that they belong to, even if nothing watched them.
+	written map[reports.Object]*life
 }
 
 type life struct {
@@ -75,12 +88,14 @@ func (t *tracer) lifeOf(object reports.Object) *life {
 }
 
 func matches(asked, object reports.Object) bool {
-	if asked.Name != object.Name {
-		return false
-	}
-	kind, given := strings.ToLower(object.Kind), strings.ToLower(asked.Kind)
-	return slices.Contains([]string{kind, kind + "s", kind + "es", strings.TrimSuffix(kind, "y") + "ies"}, given) &&
+	return asked.Name == object.Name && isKind(asked.Kind, object.Kind) &&
 		cmp.Or(asked.Namespace, object.Namespace) == object.Namespace && cmp.Or(asked.Cluster, object.Cluster) == object.Cluster
+}
+
+// isKind reports whether a word is the kind in any case, or its plural.
+func isKind(word, kind string) bool {
+	kind = strings.ToLower(kind)
+	return slices.Contains([]string{kind, kind + "s", kind + "es", strings.TrimSuffix(kind, "y") + "ies"}, strings.ToLower(word))
 }
 
 // take adds a recorded change to the life that it belongs to, if any.
@@ -145,6 +160,7 @@ func (t *tracer) takeDeletion(c change, last, next *version) {
 func (t *tracer) takeVersion(c change, object *unstructured.Unstructured, last, next *version) {
 	t.seen[c.Object] = next
 	t.owners[object.GetUID()] = next.of
+	t.noteKind(c.Kind)
 	next.fields = fieldsOf(object)
 	if !t.isTraced(c) {
 		next.fields = next.fields.milestones()
@@ -195,6 +211,7 @@ func (l *life) add(c change, isOwn bool, text string) {
 
 // addRun adds the step in which the life began, and the steps and faults from there to its last entry.
 func (l *life) addRun(report *reports.Report) {
+	l.sort()
 	from, until := l.Entries[0].At, l.Entries[len(l.Entries)-1].At
 	var run []reports.HistoryEntry
 	for _, step := range report.Steps {
@@ -212,5 +229,9 @@ func (l *life) addRun(report *reports.Report) {
 		}
 	}
 	l.Entries = append(run, l.Entries...)
+	l.sort()
+}
+
+func (l *life) sort() {
 	slices.SortStableFunc(l.Entries, func(a, b reports.HistoryEntry) int { return a.At.Compare(b.At) })
 }

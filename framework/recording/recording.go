@@ -42,6 +42,8 @@ type Recorder struct {
 	file   *os.File
 	writer *journalfile.Writer
 	loop   *hub.Loop
+	// stops end the recording of processes' requests.
+	stops []func()
 }
 
 var (
@@ -50,7 +52,7 @@ var (
 )
 
 // Start makes a new file that only the user can read, and records into it every measurement that is started from now on.
-// It also records Warning Events, where it may watch them.
+// It also records Warning Events, where it may watch them, and the writes and refusals of processes.
 func Start(env *framework.Env, path string, options Options) (*Recorder, error) {
 	file, err := ownfile.Create(path, ownfile.Private)
 	if err != nil {
@@ -70,6 +72,7 @@ func Start(env *framework.Env, path string, options Options) (*Recorder, error) 
 		}
 		journal.Note(journalfile.Cluster, 0, note)
 		r.subscribe(peer, access.Key(warnings, framework.Query{FieldSelector: "type=Warning"}))
+		r.stops = append(r.stops, r.followProcesses(peer))
 	}
 	return r, nil
 }
@@ -109,6 +112,9 @@ func (r *Recorder) Finish(ctx context.Context) (prove func(context.Context)) {
 
 // Close ends the recording. An error says why it is not whole, such as its limit or a full disk. Call it once.
 func (r *Recorder) Close() error {
+	for _, stop := range r.stops {
+		stop()
+	}
 	r.loop.Close()
 	return errors.Join(r.writer.Close(), r.file.Close())
 }

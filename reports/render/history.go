@@ -18,8 +18,12 @@ func Histories(w io.Writer, run reports.Run, histories []reports.History) error 
 		if len(run.Clusters) > 1 {
 			text.WriteString(" on " + layout.Clean(h.Object.Cluster))
 		}
+		width := len("change")
 		for _, e := range h.Entries {
-			fmt.Fprintf(&text, "\n%10.3fs  %-6s  %s", e.At.Sub(run.Started).Seconds(), e.What, layout.Clean(e.Text))
+			width = max(width, len(e.What))
+		}
+		for _, e := range h.Entries {
+			fmt.Fprintf(&text, "\n%10.3fs  %-*s  %s", e.At.Sub(run.Started).Seconds(), width, e.What, layout.Clean(e.Text))
 		}
 		blocks = append(blocks, text.String()+"\n")
 	}

@@ -20,9 +20,10 @@ func newHistoryCommand(a *app) *cobra.Command {
 	var object reports.Object
 	var output string
 	command := &cobra.Command{
-		Use:     "history DIR KIND/NAME",
-		Short:   "Show one object's life from a run's recording",
-		Long:    "Show each change of an object as a short difference, among steps, faults, its Events and its children's milestones.",
+		Use:   "history DIR KIND/NAME",
+		Short: "Show one object's life from a run's recording",
+		Long: "Show each change of an object as a short difference, among steps, faults, its Events and its children's milestones.\n" +
+			"The writes and refusals of a process under test are shown too.",
 		Example: `  plimsoll history report Deployment/web -n shop`,
 		Args:    cobra.ExactArgs(2),
 		RunE: func(command *cobra.Command, args []string) error {

@@ -113,9 +113,9 @@ func (r Request) Outcome() string {
 	switch {
 	case r.Code == 0:
 		return "no answer"
-	case r.Taken && r.isRefused():
+	case r.Taken && r.IsRefused():
 		return fmt.Sprintf("taken, but the process heard %d", r.Code)
-	case r.isRefused():
+	case r.IsRefused():
 		return fmt.Sprintf("%d %s", r.Code, cmp.Or(r.Reason, http.StatusText(r.Code)))
 	case r.Taken && !r.Changed:
 		return fmt.Sprintf("%d, no change", r.Code)
@@ -123,7 +123,8 @@ func (r Request) Outcome() string {
 	return fmt.Sprint(r.Code)
 }
 
-func (r Request) isRefused() bool { return r.Code >= http.StatusBadRequest }
+// IsRefused reports whether the process heard an error.
+func (r Request) IsRefused() bool { return r.Code >= http.StatusBadRequest }
 
 // Target is the request with only what its repetitions have in common.
 func (r Request) Target() Request {

@@ -224,7 +224,7 @@ func (p *Proxy) finish(req *request, code int) {
 	p.mu.Unlock()
 
 	isAimedAt := slices.ContainsFunc(found, func(d *Disturbance) bool { return d.traffic.Nth > 0 })
-	if req.Writes() || req.isRefused() || isAimedAt {
+	if req.Writes() || req.IsRefused() || isAimedAt {
 		p.process.Log(req.Request)
 	}
 	for _, d := range found {
