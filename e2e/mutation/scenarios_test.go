@@ -187,6 +187,10 @@ func stepScenarios() []scenario {
 			name: "upgrade", method: "Timer", params: lines("label: rollout"), setup: lines(process),
 			steps: lines(`upgrade: {process: operator, command: [sleep, "700"]}`), expect: "elapsed < 100ms",
 		},
+		{
+			name: "settle", method: "Timer", params: lines("label: rest"), setup: lines(process),
+			steps: lines("settle: {process: operator, quiet: 200ms}"), expect: "elapsed < 100ms",
+		},
 		{name: "requests", method: "RequestLatency", setup: existing, steps: lines(reads), expect: "requests <= 1"},
 	}
 }

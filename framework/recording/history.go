@@ -224,7 +224,11 @@ func (l *life) addRun(report *reports.Report) {
 	}
 	for _, fault := range report.Faults {
 		if !fault.Started.After(until) && fault.Started.Sub(from).Seconds()+fault.Seconds >= 0 {
-			text := fmt.Sprintf("%s %s for %s", fault.Type, strings.Join(fault.Targets, ", "), reports.Seconds.Format(fault.Seconds))
+			text := fault.Type + " " + strings.Join(fault.Targets, ", ")
+			if fault.Request != "" {
+				text += " at " + fault.Request
+			}
+			text += " for " + reports.Seconds.Format(fault.Seconds)
 			run = append(run, reports.HistoryEntry{At: fault.Started, What: "fault", Text: text})
 		}
 	}

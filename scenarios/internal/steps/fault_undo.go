@@ -100,7 +100,7 @@ func (f *activeFault) enterInReport() {
 	targets := f.Targets
 	request, replica, isHit := f.Request()
 	if isHit && f.Spec.Waits() {
-		f.entry.Started = request.At
+		f.entry.Started, f.entry.Request = request.At, request.String()
 		targets = []faults.Target{replica}
 	}
 	for _, target := range targets {
@@ -132,6 +132,9 @@ func (f *activeFault) recordEnd() {
 		}
 		report.Faults[i].Seconds = time.Since(f.entry.Started).Seconds()
 		report.Faults[i].Undone = f.undone
+		if request, _, isHit := f.Request(); isHit && f.Spec.Requests() != nil {
+			report.Faults[i].Request = request.String()
+		}
 	})
 }
 

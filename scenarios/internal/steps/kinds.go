@@ -31,6 +31,7 @@ type Kinds struct {
 	React    *React         `json:"react" doc:"Patch or delete objects each time that an expression turns true of them, until the run ends."`
 	Exec     *Exec          `json:"exec"   doc:"Run a command, with KUBECONFIG set to the step's cluster."`
 	Process  *Process       `json:"process" doc:"Run a program under test, such as an operator, on this machine until the run ends."`
+	Settle   *Settle        `json:"settle" doc:"Wait until a process, and the cluster's controllers, have stopped changing things."`
 	Upgrade  *Upgrade       `json:"upgrade" doc:"Replace a process's replicas with another build, one at a time."`
 	Sleep    *time.Duration `json:"sleep"  doc:"Wait this long."`
 	Fault    *Fault         `json:"fault"  doc:"Break something, and undo it after a time or when the run ends."`

@@ -166,7 +166,7 @@ func (p *Proxy) Activity(paused []int) Activity {
 		}
 	}
 	for w := range p.watches {
-		if w.held.Load() > 0 && !w.isHousekeeping() {
+		if w.held.Load() > 0 && w.ctx.Err() == nil && !w.isHousekeeping() {
 			found.Held = "a fault holds back events of " + w.Resource
 		}
 	}
