@@ -32,6 +32,7 @@ import (
 	"github.com/plimsoll/plimsoll/measurements/conditions"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/reports/compare"
+	"github.com/plimsoll/plimsoll/scenarios"
 )
 
 func TestMain(m *testing.M) {
@@ -60,6 +61,14 @@ func TestOperator(t *testing.T) {
 		set := []string{"Program=" + program, "Widgets=20"}
 		report := cluster.Run(t.Context(), t, suite.Scenario{Path: "operator", Set: set})
 		NewWithT(t).Expect(report).To(And(expect.Pass(), HaveField("Faults", HaveExactElements(HaveField("Targets", HaveLen(1))))))
+	})
+	t.Run("an upgrade", func(t *testing.T) {
+		g, dir := NewWithT(t), t.TempDir()
+		live := cluster.Run(t.Context(), t, suite.Scenario{Path: "testdata/upgrade.yaml", Set: []string{"Program=" + program}, ReportDir: dir})
+		g.Expect(live).To(expect.Pass())
+		replayed, err := scenarios.Replay(t.Context(), dir, scenarios.ReplayOptions{})
+		g.Expect(err).NotTo(HaveOccurred())
+		g.Expect(replayed).To(And(expect.Pass(), HaveField("Claims", live.Claims)))
 	})
 	t.Run("each bug", func(t *testing.T) {
 		t.Parallel()
