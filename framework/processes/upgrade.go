@@ -37,7 +37,10 @@ func (u Upgrade) Apply(spec Spec) (Spec, error) {
 	env := map[string]string{}
 	maps.Copy(env, spec.Env)
 	maps.Copy(env, u.Env)
-	spec.Env = env
+	spec.Env, spec.EnvFrom = env, maps.Clone(spec.EnvFrom)
+	for name := range u.Env {
+		delete(spec.EnvFrom, name)
+	}
 	return spec, spec.Validate()
 }
 

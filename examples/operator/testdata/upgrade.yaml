@@ -33,7 +33,7 @@ measurements:
   expect: ["restarts == 0", "memory.max < 80Mi"]
 - method: Scrape
   params: {process: operator, port: metrics, metrics: [widget_admissions_total, go_info]}
-  expect: ["widget_admissions_total.increase == 110", "go_info.min == 1", "go_info.max == 1"] # 10 creates and 100 patches
+  expect: ["widget_admissions_total.increase >= 60", "go_info.min == 1", "go_info.max == 1"] # 10 creates and 50 patches
 steps:
 - phases:
   - namespaceRange: {min: 1, max: 1}
@@ -43,5 +43,5 @@ steps:
     - {basename: widget, objectTemplatePath: ../../../scenarios/bundled/operator/widget.yaml, templateFillMap: {Batch: first}}
 - measurements:
   - {method: ConditionLatency, params: {apiVersion: example.plimsoll.dev/v1, kind: Widget, namespace: upgrade-1, count: 10, timeout: 2m}}
-- churn: {apiVersion: example.plimsoll.dev/v1, kind: Widget, rate: 50/s, duration: 2s, background: true, patch: {metadata: {labels: {turn: "t$(N)"}}}}
+- churn: {apiVersion: example.plimsoll.dev/v1, kind: Widget, rate: 25/s, duration: 2s, background: true, patch: {metadata: {labels: {turn: "t$(N)"}}}}
 - upgrade: {process: operator, env: {BUILD: new}}

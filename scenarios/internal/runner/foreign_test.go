@@ -100,6 +100,8 @@ func collisions() []collision {
 		{"leases", "- leases: {name: l, count: 1}\n", reports.Fail, []string{"$NS/l-0"}},
 		{"exec", "- exec: {command: ['true']}\n", reports.Pass, nil},
 		{"process", process, reports.Pass, nil},
+		{"settle", process + "- settle: {process: web, quiet: 10ms}\n", reports.Pass, nil},
+		{"upgrade", process + "- upgrade: {process: web, env: {BUILD: new}}\n", reports.Pass, nil},
 		{"sleep", "- sleep: 1ms\n", reports.Pass, nil},
 		{"fault", ownPod + fault("type: drainNodes, name: node-3, duration: 1ms"), reports.Pass, nil},
 
