@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"slices"
 
+	_ "github.com/plimsoll/plimsoll/examples/shop" // the operator that the bundled scenario of that name starts
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/scenarios/internal/plan"
 )

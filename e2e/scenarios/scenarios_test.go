@@ -45,6 +45,7 @@ var bundled = map[string]struct {
 	"node-failure":         {identifier: "nodes", figure: "valid.min == 3", ownCluster: true},
 	"read-load":            {identifier: "RequestLatency", figure: "requests == 510"},
 	"rolling-update":       {identifier: "update", figure: "pods.max > 12", ownCluster: true},
+	"shop":                 {identifier: "ConditionLatency", figure: "ready == 1"},
 	"smoke":                {identifier: "PodStartupLatency", figure: "started == 12"},
 }
 
