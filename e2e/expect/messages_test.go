@@ -190,7 +190,7 @@ func TestFailureMessages(t *testing.T) {
 		"regression": func(s *shop, g Gomega) {
 			s.t.Chdir(s.t.TempDir())
 			storeLatency(s.t, "base/report.json", 1)
-			g.Expect(latency(s.t, nil, 2)).To(expect.NotRegress("base"))
+			g.Expect(latency(s.t, nil, 5)).To(expect.NotRegress("base"))
 			g.Expect(reports.Result{Method: "Other", Ordinal: 1}).NotTo(expect.NotRegress("base"))
 		},
 	} {

@@ -135,11 +135,12 @@ func TestNotRegress(t *testing.T) {
 	var same, slower expect.Recorder
 	g.Expect(latency(t, &same, 1.01)).To(expect.NotRegress(base))
 	g.Expect(same.Report("shop")).To(expect.NotRegress(base))
-	g.Expect(latency(t, &slower, 1.5)).NotTo(expect.NotRegress(base))
+	g.Expect(latency(t, &slower, 5)).NotTo(expect.NotRegress(base))
 	g.Expect(slower.Report("shop")).NotTo(expect.NotRegress(base))
+	g.Expect(expect.NotRegress(base).Match(latency(t, nil, 1.5))).Error().To(MatchError(ContainSubstring("too few runs")))
 
 	policy := filepath.Join(t.TempDir(), "policy.yaml")
-	g.Expect(os.WriteFile(policy, []byte("tolerance: 60%"), 0o600)).To(Succeed())
+	g.Expect(os.WriteFile(policy, []byte("tolerance: 500%"), 0o600)).To(Succeed())
 	g.Expect(slower.Report("shop")).To(expect.NotRegress(base, policy))
 	g.Expect(expect.NotRegress(filepath.Join(base, "none")).Match(same.Report("shop"))).Error().To(HaveOccurred())
 }

@@ -208,6 +208,7 @@ func compareWith(o measured, baseline string, policyFiles []string) (*compare.Co
 	if !o.lone {
 		return compare.Runs(base, next, options)
 	}
+	options.Whole = base
 	// Each side becomes a run of this one result, with nothing said of how it was run.
 	alone := func(result reports.Result) *reports.Report {
 		result.Ordinal, result.Cluster = 1, ""

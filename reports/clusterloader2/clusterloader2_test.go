@@ -117,7 +117,7 @@ func TestAFolderComparesWithTheRunThatMadeIt(t *testing.T) {
 	if c.Verdict != reports.Pass || len(c.Changes) != 28 {
 		t.Errorf("%s on %d metrics: %v", c.Verdict, len(c.Changes), c.Problems)
 	}
-	r.Measurements[0].Metrics[0].Value += 0.2
+	r.Measurements[0].Metrics[0].Value += 5
 	if c, _ = compare.Runs(history, []*reports.Report{r}, compare.Options{}); c.Verdict != reports.Fail || c.Changes[0].Metric != "startup.p50" {
 		t.Errorf("a planted delay gives %s: %v", c.Verdict, c.Problems)
 	}

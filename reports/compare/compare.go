@@ -8,16 +8,20 @@ import (
 
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/reports/internal/layout"
-	"github.com/plimsoll/plimsoll/reports/internal/tracks"
 )
 
 // Options adjust the gate. The zero value is the default gate.
 type Options struct {
 	Policy Policy
-	// AllowMismatch compares runs of different scenarios, sizes or providers.
+	// AllowMismatch compares runs of different scenarios, sizes or providers, and sides that mix set-ups.
 	AllowMismatch bool
 	// AllowMissingBase lets the new runs' own verdicts decide when there are no base runs.
 	AllowMissingBase bool
+	// Sequential is for a comparison that is made again after each pair of runs, until it is settled.
+	// It takes more evidence to fail, and it passes only when each gated metric is shown to be within its tolerance.
+	Sequential bool
+	// Whole are the runs that the compared ones were cut from, if any. A rule of the policy may be about the rest of them.
+	Whole []*reports.Report
 }
 
 // Runs sets the next runs against the base runs. An error means bad input; a regression is a verdict.
@@ -32,11 +36,12 @@ func Runs(base, next []*reports.Report, options Options) (*Comparison, error) {
 		return nil, errors.New("there are no base runs to compare with")
 	}
 	c := &Comparison{
-		Scenario: next[0].Run.Scenario,
-		Base:     Side{len(base), base},
-		New:      Side{len(next), next},
-		Problems: []Problem{},
-		Changes:  []Change{},
+		Scenario:   next[0].Run.Scenario,
+		Base:       Side{len(base), base},
+		New:        Side{len(next), next},
+		Sequential: options.Sequential,
+		Problems:   []Problem{},
+		Changes:    []Change{},
 	}
 	c.judgeRuns("new", next, reports.Fail)
 	c.judgeRuns("base", base, reports.Pass)
@@ -46,7 +51,16 @@ func Runs(base, next []*reports.Report, options Options) (*Comparison, error) {
 	} else {
 		comparable = c.listDifferences(options.AllowMismatch)
 	}
-	c.judgeMetrics(complete(base), complete(next), policy, comparable)
+	wereRunsSound := len(c.Problems) == 0 && !slices.ContainsFunc(base, hasFailed)
+	c.judgeMetrics(slices.DeleteFunc(complete(base), skippedSteps), complete(next), policy, comparable)
+	metricsOf(options.Whole, 0, policy) // marks the rules that apply there
+	if err := policy.unused(); err != nil {
+		if wereRunsSound {
+			return nil, err
+		}
+		// The metric may be missing only because a run went wrong.
+		c.problem(reports.Inconclusive, "%s", err)
+	}
 
 	c.Verdict = reports.Pass
 	for _, p := range c.Problems {
@@ -55,6 +69,16 @@ func Runs(base, next []*reports.Report, options Options) (*Comparison, error) {
 	// "fail" sorts before "inconclusive".
 	slices.SortStableFunc(c.Problems, func(a, b Problem) int { return cmp.Compare(a.Verdict, b.Verdict) })
 	return c, nil
+}
+
+// Doubt records why the comparison could not be taken further. It can then fail, but not pass.
+func (c *Comparison) Doubt(reason string) {
+	failures := slices.IndexFunc(c.Problems, func(p Problem) bool { return p.Verdict != reports.Fail })
+	if failures < 0 {
+		failures = len(c.Problems)
+	}
+	c.Problems = slices.Insert(c.Problems, failures, Problem{reports.Inconclusive, reason})
+	c.Verdict = reports.Worst(c.Verdict, reports.Inconclusive)
 }
 
 func (c *Comparison) problem(verdict reports.Verdict, format string, args ...any) {
@@ -76,6 +100,8 @@ func (c *Comparison) judgeRuns(side string, runs []*reports.Report, ifFailed rep
 			c.problem(reports.Fail, "%s failed%s", name, cause(r))
 		case cutShort(r):
 			c.problem(reports.Inconclusive, "%s was interrupted, or has not finished", name)
+		case skippedSteps(r):
+			c.problem(reports.Inconclusive, "%s did not get through its steps%s", name, cause(r))
 		case r.Verdict == reports.Fail:
 			c.Notes = append(c.Notes, fmt.Sprintf("Its figures count, although %s failed%s", name, cause(r)))
 		case r.Verdict != reports.Pass:
@@ -99,78 +125,99 @@ func cause(r *reports.Report) string {
 
 func cutShort(r *reports.Report) bool { return r.Run.Interrupted || !r.Run.Finished }
 
+func hasFailed(r *reports.Report) bool { return r.Verdict == reports.Fail }
+
+// skippedSteps reports whether a failure ended the run before it had made all of its load.
+func skippedSteps(r *reports.Report) bool {
+	return hasFailed(r) && slices.ContainsFunc(r.Steps, func(s reports.Step) bool { return s.NotRun })
+}
+
 // complete leaves out the runs that did only part of the work, whose figures say nothing about the whole.
 func complete(runs []*reports.Report) []*reports.Report {
 	return slices.DeleteFunc(slices.Clone(runs), cutShort)
+}
+
+// judged is a metric with the judgement on it.
+type judged struct {
+	Change
+	pair pair
 }
 
 func (c *Comparison) judgeMetrics(base, next []*reports.Report, policy *compiledPolicy, comparable bool) {
 	if len(next) == 0 {
 		return
 	}
-	c.Tested = min(len(base), len(next)) >= MinRuns
-	matched := tracks.Match(slices.Concat(base, next))
-	pairs := make([]pair, len(matched))
-	for i, t := range matched {
-		pairs[i] = split(t, len(base), len(next), policy.limitsFor(t))
-	}
-	g := gate{tested: c.Tested, tests: countTests(pairs)}
-	gated := 0
-	for _, p := range pairs {
-		change := g.judge(p)
-		c.Changes = append(c.Changes, change)
-		if p.gated() && change.Base != nil && change.New != nil || change.Status == Vanished || change.Status == Ignored {
-			gated++
-		}
-	}
-	order := []Status{Regressed, Vanished, Uncertain, Accepted, Noisy, Improved, Added, Unchanged, Informational, Ignored}
-	slices.SortStableFunc(c.Changes, func(a, b Change) int {
-		return cmp.Compare(slices.Index(order, a.Status), slices.Index(order, b.Status))
-	})
-	if len(base) == 0 {
-		return
-	}
-	c.addUnusedRules(policy)
-	if !c.Tested {
-		c.Notes = append(c.Notes, fmt.Sprintf(
-			"Too few runs for a statistical test (%d base, %d new), so tolerances alone decide, and noise can raise an alarm. "+
-				"A test needs %d runs a side; 5 are better.",
-			len(base), len(next), MinRuns))
-	}
-	if gated == 0 {
-		c.problem(reports.Inconclusive, "the two sides have no gated metric in common, so nothing was compared")
+	runs := min(len(base), len(next))
+	c.Tested = runs >= MinRuns
+	all := judgeAll(base, next, policy, c.Sequential)
+	for _, j := range all {
+		c.Changes = append(c.Changes, j.Change)
 	}
 	// A change between runs that were not set up alike says nothing, and the mismatch is a problem already.
-	if comparable {
-		for _, change := range c.Changes {
-			c.addProblemOf(change)
-		}
+	if len(base) == 0 || !comparable {
+		return
+	}
+	if !slices.ContainsFunc(all, judged.wasCompared) {
+		c.problem(reports.Inconclusive, "the two sides have no gated metric in common, so nothing was compared")
+	}
+	if slices.ContainsFunc(base, hasFailed) {
+		c.doubtAddedMetrics(all)
+	}
+	if len(c.Problems) == 0 {
+		c.RunsNeeded = c.runsToSettle(all, runs)
+	}
+	c.Problems = append(c.Problems, explain(all, c.Sequential)...)
+	switch {
+	case c.Tested:
+	case c.Sequential && c.RunsNeeded > 0:
+		c.problem(reports.Inconclusive, "it takes %d pairs of runs to see the noise", MinRuns)
+	case !c.Sequential:
+		c.Notes = append(c.Notes, fmt.Sprintf(
+			"Too few runs to see the noise (%d base, %d new), so only a correctness count or a very large change is a regression. "+
+				"A test needs %d runs a side.", len(base), len(next), MinRuns))
 	}
 }
 
-// addUnusedRules names the rules that changed nothing, which are likely to be misspelt.
-// A rule that would have tightened the gate is a limit that went unjudged, so the comparison cannot pass.
-func (c *Comparison) addUnusedRules(policy *compiledPolicy) {
-	for i, rule := range policy.rules {
-		switch {
-		case rule.used:
-			continue
-		case policy.isTightenedBy(rule):
-			c.problem(reports.Inconclusive, "%s", rule.whyUnused(i+1))
-		default:
-			c.Notes = append(c.Notes, rule.whyUnused(i+1)+".")
-		}
+// judgeAll returns the judgement on each metric, the most pressing first.
+func judgeAll(base, next []*reports.Report, policy *compiledPolicy, sequential bool) []judged {
+	var pairs []pair
+	for _, m := range metricsOf(slices.Concat(base, next), len(base), policy) {
+		pairs = append(pairs, pair{m, m.side(0, len(base)), m.side(len(base), len(base)+len(next))})
+	}
+	g := newGate(pairs, sequential)
+	all := make([]judged, len(pairs))
+	for i, p := range pairs {
+		all[i] = judged{g.judge(p), p}
+	}
+	order := []Status{Regressed, Vanished, Uncertain, Accepted, Improved, Added, Unchanged, Informational, Ignored}
+	slices.SortStableFunc(all, func(a, b judged) int {
+		return cmp.Compare(slices.Index(order, a.Status), slices.Index(order, b.Status))
+	})
+	return all
+}
+
+func (j judged) wasCompared() bool {
+	return j.pair.gated() && j.Base != nil && j.New != nil || j.Status == Vanished || j.Status == Ignored
+}
+
+// doubtAddedMetrics is for a base that failed, which may be why it lacks a figure of the new runs.
+func (c *Comparison) doubtAddedMetrics(all []judged) {
+	at := slices.IndexFunc(all, func(j judged) bool { return j.Status == Added && len(j.pair.Labels) == 0 })
+	if at >= 0 {
+		c.problem(reports.Inconclusive, "%s could not be compared: a base run failed, and none has measured it", all[at].Subject)
 	}
 }
 
-func (c *Comparison) addProblemOf(change Change) {
-	switch change.Status {
-	case Regressed:
-		c.problem(reports.Fail, "%s regressed from %s to %s, %s: %s", change.Subject,
-			change.Unit.Format(change.Base.Center), change.Unit.Format(change.New.Center), change.Text(), change.Detail)
-	case Vanished:
-		c.problem(reports.Inconclusive, "%s vanished: %s", change.Subject, change.Detail)
-	case Uncertain:
-		c.problem(reports.Inconclusive, "%s may have regressed: %s", change.Subject, change.Detail)
+func (c *Comparison) runsToSettle(all []judged, runs int) int {
+	if slices.ContainsFunc(all, func(j judged) bool { return j.Status == Regressed }) {
+		return 0
 	}
+	needed := 0
+	if c.Sequential && runs < MinRuns {
+		needed = MinRuns
+	}
+	for _, j := range all {
+		needed = max(needed, j.RunsNeeded)
+	}
+	return needed
 }

@@ -63,12 +63,14 @@ func wantVerdict(t *testing.T, c *compare.Comparison, verdict reports.Verdict, w
 }
 
 var (
-	latency = reporttest.Latency("x", 0)
-	rate    = reports.Metric{Name: "x", Unit: reports.PerSecond, Better: reports.Higher}
-	count   = reports.Metric{Name: "x", Unit: reports.Count, Better: reports.Lower}
-	exact   = reports.Metric{Name: "x", Unit: reports.Count, Better: reports.Lower, Exact: true}
-	ready   = reports.Metric{Name: "x", Unit: reports.Count, Better: reports.Higher, Exact: true}
-	neutral = reports.Metric{Name: "x", Unit: reports.Count, Better: reports.Neutral}
+	latency      = reporttest.Latency("x", 0)
+	rate         = reports.Metric{Name: "x", Unit: reports.PerSecond, Better: reports.Higher}
+	count        = reports.Metric{Name: "x", Unit: reports.Count, Better: reports.Lower}
+	exact        = reports.Metric{Name: "x", Unit: reports.Count, Better: reports.Lower, Exact: true}
+	ready        = reports.Metric{Name: "x", Unit: reports.Count, Better: reports.Higher, Exact: true}
+	lowest       = reports.Metric{Name: "x.min", Unit: reports.Count, Better: reports.Higher, Exact: true}
+	availability = reports.Metric{Name: "availability", Unit: reports.Ratio, Better: reports.Higher}
+	neutral      = reports.Metric{Name: "x", Unit: reports.Count, Better: reports.Neutral}
 )
 
 func near(center float64) []float64 {
@@ -85,16 +87,29 @@ func TestStatusOfAMetric(t *testing.T) {
 	}{
 		{"significant and beyond tolerance", latency, near(1), near(1.2), compare.Regressed},
 		{"significant but within tolerance", latency, near(1), near(1.08), compare.Unchanged},
-		{"beyond tolerance but not significant", latency, values{1, 2, 1.2, 0.7, 1.5}, values{1.5, 2.5, 1, 1.3, 2}, compare.Noisy},
+		{"beyond tolerance but not significant", latency, values{1, 2, 1.2, 0.7, 1.5}, values{1.5, 2.5, 1, 1.3, 2}, compare.Uncertain},
 		{"below the floor", latency, near(0.001), near(0.002), compare.Unchanged},
 		{"faster", latency, near(1), near(0.5), compare.Improved},
 		{"a rate that fell", rate, near(100), near(80), compare.Regressed},
 		{"a rate that rose", rate, near(100), near(150), compare.Improved},
-		{"an outlier hides a regression from the test", latency, near(1), values{2, 2, 2.1, 2, 100}, compare.Uncertain},
-		{"one outlier alone", latency, near(1), values{1, 1, 1, 1, 100}, compare.Noisy},
-		{"one run a side", latency, values{1}, values{1.11}, compare.Regressed},
+		{"a worse run hides no regression", latency, near(1), values{1.3, 1.32, 1.31, 1.29, 100}, compare.Regressed},
+		{"nor does a bad base run", latency, values{1, 1, 1, 1, 100}, near(1.4), compare.Uncertain},
+		{"one outlier alone", latency, near(1), values{1, 1, 1, 1, 100}, compare.Uncertain},
+		{"one run a side", latency, values{1}, values{1.11}, compare.Uncertain},
+		{"one run a side, and far worse", latency, values{1}, values{5}, compare.Regressed},
+		{"one run a side, and a stall", latency, values{0.02}, values{0.5}, compare.Uncertain},
+		{"one run a side, and more requests", count, values{105}, values{160}, compare.Uncertain},
+		{"one run a side, and far more requests", count, values{2}, values{60}, compare.Regressed},
+		{"a small count that varies", count, values{0, 1, 3, 1}, values{2, 4, 1, 3}, compare.Unchanged},
+		{"a lowest count that differs once", lowest, values{1}, values{0}, compare.Uncertain},
+		{"a lowest count that fell each time", lowest, values{9, 9, 9, 9}, values{8, 8, 7, 8}, compare.Regressed},
+		{"an exact count that varies", exact, values{0, 2, 0, 0}, values{3, 0, 0, 1}, compare.Uncertain},
+		{"an exact count that became usual", exact, values{0, 2, 0, 0}, values{2, 2, 2, 2}, compare.Uncertain},
+		{"availability fell", availability, values{1, 0.999, 1, 1}, values{0.95, 0.94, 0.95, 0.96}, compare.Regressed},
+		{"availability fell once", availability, values{1}, values{0.94}, compare.Uncertain},
+		{"about as much was unavailable", availability, values{0.9}, values{0.895}, compare.Unchanged},
 		{"one run a side, at the tolerance", latency, values{1}, values{1.1}, compare.Unchanged},
-		{"three runs go by the median", latency, values{1, 1, 1}, values{1, 9, 1}, compare.Unchanged},
+		{"one bad run of three", latency, values{1, 1, 1}, values{1, 9, 1}, compare.Uncertain},
 		{"from zero", latency, values{0, 0, 0, 0, 0}, near(0.5), compare.Regressed},
 		{"from zero to below the floor", latency, values{0}, values{0.002}, compare.Unchanged},
 		{"zero and zero", count, values{0, 0, 0, 0}, values{0, 0, 0, 0}, compare.Unchanged},
@@ -115,7 +130,7 @@ func TestStatusOfAMetric(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			got := run(t, runs(c.like, c.base...), runs(c.like, c.next...), compare.Options{})
-			if status := change(t, got, "x").Status; status != c.want {
+			if status := change(t, got, c.like.Name).Status; status != c.want {
 				t.Errorf("got %s, want %s", status, c.want)
 			}
 			wantVerdict(t, got, reports.Worst(reports.Pass, c.want.Verdict()))
@@ -125,7 +140,7 @@ func TestStatusOfAMetric(t *testing.T) {
 
 func TestARegressionIsNamedWithItsInterval(t *testing.T) {
 	c := run(t, runs(latency, near(1)...), runs(latency, near(1.5)...), compare.Options{})
-	wantVerdict(t, c, reports.Fail, "x of pods regressed from 1s to 1.5s, +50% [+47.2%, +52.8%]")
+	wantVerdict(t, c, reports.Fail, "x of pods regressed from 1s to 1.5s, +50% [+4")
 	if !c.Tested || len(c.Notes) > 0 {
 		t.Errorf("tested: %v, notes: %q", c.Tested, c.Notes)
 	}
@@ -133,7 +148,7 @@ func TestARegressionIsNamedWithItsInterval(t *testing.T) {
 
 func TestTooFewRunsAreOwnedUpTo(t *testing.T) {
 	c := run(t, runs(latency, near(1)...), runs(latency, 1, 1, 1), compare.Options{})
-	wantVerdict(t, c, reports.Pass, "tolerances alone", "needs 4 runs a side")
+	wantVerdict(t, c, reports.Pass, "Too few runs", "needs 4 runs a side")
 	if c.Tested || change(t, c, "x").Interval != nil {
 		t.Error("it claims a test")
 	}
@@ -146,11 +161,11 @@ func TestRanges(t *testing.T) {
 		base, next [3]float64 // seen, low, high
 		want       reports.Verdict
 	}{
-		{"worse wherever it lies", [3]float64{1, 1, 1}, [3]float64{3, 2, 3}, reports.Fail},
+		{"worse wherever it lies", [3]float64{1, 1, 1}, [3]float64{9, 8, 9}, reports.Fail},
 		{"seen late, perhaps", [3]float64{1, 1, 1}, [3]float64{3, 1, 3}, reports.Inconclusive},
 		{"fine wherever it lies", [3]float64{1, 1, 1}, [3]float64{1, 0.2, 1.05}, reports.Pass},
 		{"unfinished, and fine so far", [3]float64{1, 1, 1}, [3]float64{0.5, 0.5, inf}, reports.Inconclusive},
-		{"unfinished, and worse already", [3]float64{1, 1, 1}, [3]float64{2, 2, inf}, reports.Fail},
+		{"unfinished, and worse already", [3]float64{1, 1, 1}, [3]float64{8, 8, inf}, reports.Fail},
 		{"the base may have been better", [3]float64{1, 0.2, 1}, [3]float64{1, 1, 1}, reports.Inconclusive},
 		{"the same bucket of a histogram", [3]float64{1.5, 1, 2}, [3]float64{1.5, 1, 2}, reports.Pass},
 		{"the next bucket", [3]float64{1.5, 1, 2}, [3]float64{3, 2, 4}, reports.Inconclusive},
@@ -183,6 +198,11 @@ func TestWholeRunsDecideToo(t *testing.T) {
 	}{
 		{"both failed", func(b, n *reports.Report) { b.Verdict, n.Verdict, n.Reason = reports.Fail, reports.Fail, "no leader" }, compare.Options{}, reports.Fail, "failed: no leader"},
 		{"the base failed", func(b, _ *reports.Report) { b.Verdict = reports.Fail }, compare.Options{}, reports.Pass, "the base run (r7k2m9) failed"},
+		{"the base broke off", func(b, _ *reports.Report) { b.Verdict, b.Steps[0].NotRun = reports.Fail, true }, compare.Options{}, reports.Inconclusive, "did not get through its steps"},
+		{"the base failed to measure", func(b, n *reports.Report) {
+			b.Verdict = reports.Fail
+			n.Measurements[0].Add(reporttest.Latency("y", 1))
+		}, compare.Options{}, reports.Inconclusive, "y of pods could not be compared"},
 		{"failed and unlike", func(_, n *reports.Report) { n.Verdict, n.Run.Scenario = reports.Fail, "other" }, compare.Options{}, reports.Fail, "not comparable"},
 		{"inconclusive", func(_, n *reports.Report) { n.Verdict = reports.Inconclusive }, compare.Options{}, reports.Inconclusive, "was inconclusive"},
 		{"an inconclusive base", func(b, _ *reports.Report) { b.Verdict = reports.Inconclusive }, compare.Options{}, reports.Inconclusive, "the base run"},
@@ -210,6 +230,35 @@ func TestWholeRunsDecideToo(t *testing.T) {
 	}
 }
 
+func TestASideThatMixesSetUpsIsRefused(t *testing.T) {
+	for trait, edit := range map[string]func(*reports.Run){
+		"value of Image":     func(r *reports.Run) { r.Values = map[string]string{"Image": "new"} },
+		"scenario's digest":  func(r *reports.Run) { r.ScenarioDigest = "other" },
+		"Kubernetes version": func(r *reports.Run) { r.Clusters[0].KubernetesVersion = "v1.35.0" },
+	} {
+		pure, mixed := runs(latency, near(1)...), runs(latency, near(1)...)
+		edit(&mixed[2].Run)
+		wantVerdict(t, run(t, pure, mixed, compare.Options{}), reports.Inconclusive, "a side mixes", trait)
+		wantVerdict(t, run(t, mixed, pure, compare.Options{}), reports.Inconclusive, "a side mixes", trait)
+		wantVerdict(t, run(t, pure, mixed, compare.Options{AllowMismatch: true}), reports.Pass)
+	}
+}
+
+func TestAnUncertainChangeSaysHowManyRunsWouldSettleIt(t *testing.T) {
+	spread := func(center float64, runs int) (values []float64) {
+		for i := range runs {
+			values = append(values, center*[]float64{0.85, 1.15}[i%2])
+		}
+		return values
+	}
+	few := run(t, runs(latency, spread(1, 4)...), runs(latency, spread(1.2, 4)...), compare.Options{})
+	wantVerdict(t, few, reports.Inconclusive, "runs a side would settle it")
+	enough := run(t, runs(latency, spread(1, few.RunsNeeded)...), runs(latency, spread(1.2, few.RunsNeeded)...), compare.Options{})
+	wantVerdict(t, enough, reports.Fail)
+	half := few.RunsNeeded / 2
+	wantVerdict(t, run(t, runs(latency, spread(1, half)...), runs(latency, spread(1.2, half)...), compare.Options{}), reports.Inconclusive)
+}
+
 func TestAMissingBase(t *testing.T) {
 	next := runs(latency, 1)
 	if _, err := compare.Runs(nil, next, compare.Options{}); err == nil {
@@ -235,7 +284,7 @@ func TestGathersMatchByTheirPlace(t *testing.T) {
 		return []*reports.Report{r}
 	}
 	wantVerdict(t, run(t, gathers(1, 5, 9), gathers(1, 5, 9), compare.Options{}), reports.Pass)
-	wantVerdict(t, run(t, gathers(1, 5, 9), gathers(1, 8, 9), compare.Options{}), reports.Fail, "x of pods #2 regressed")
+	wantVerdict(t, run(t, gathers(1, 5, 9), gathers(1, 80, 9), compare.Options{}), reports.Fail, "x of pods #2 regressed")
 	wantVerdict(t, run(t, gathers(9), gathers(1, 5, 9), compare.Options{}), reports.Pass)
 	wantVerdict(t, run(t, gathers(1, 5, 9), gathers(1, 9), compare.Options{}), reports.Inconclusive, "#2 vanished")
 }
@@ -261,8 +310,8 @@ func TestGeneratedNamesMatchAcrossRuns(t *testing.T) {
 		{"pod", "kube-proxy", "kube-proxy", "x{pod=kube-proxy}"},
 		{"port", "web-https", "web-https", "x{port=web-https}"},
 	} {
-		got := run(t, labelled("run111", "alpha", c.key, 1, strings.Fields(c.base)...), labelled("run222", "beta", c.key, 2, c.next), compare.Options{})
-		wantVerdict(t, got, reports.Fail, c.want+" of pods regressed from 1s to 2s")
+		got := run(t, labelled("run111", "alpha", c.key, 1, strings.Fields(c.base)...), labelled("run222", "beta", c.key, 9, c.next), compare.Options{})
+		wantVerdict(t, got, reports.Fail, c.want+" of pods regressed from 1s to 9s")
 	}
 	got := run(t, labelled("run111", "shop", "namespace", 1, "shop-1", "shop-2"), labelled("run222", "shop", "namespace", 1, "shop-1"), compare.Options{})
 	wantVerdict(t, got, reports.Inconclusive, "x{namespace=shop-2} of pods vanished")
@@ -284,7 +333,8 @@ func TestMoreOpenRangesThanTheBaseHasAreUncertain(t *testing.T) {
 		return all
 	}
 	wantVerdict(t, run(t, side(1), side(1), compare.Options{}), reports.Pass, "both sides know only a lower bound")
-	wantVerdict(t, run(t, side(1), side(2), compare.Options{}), reports.Inconclusive, "only a lower bound")
+	wantVerdict(t, run(t, side(0), side(1), compare.Options{}), reports.Inconclusive, "only a lower bound")
+	wantVerdict(t, run(t, side(1), side(4), compare.Options{}), reports.Inconclusive, "only a lower bound")
 }
 
 func TestARunCountsOnceAndOnOneSide(t *testing.T) {

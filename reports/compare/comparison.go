@@ -1,8 +1,8 @@
 // Package compare says whether one set of runs is worse than another, and where a
 // metric shifted over a history of runs. Runs, not pods, are the samples.
 //
-// A metric has regressed when it is worse both significantly and beyond its tolerance.
-// With fewer than [MinRuns] runs on a side there is no test, and the tolerance alone decides.
+// A metric has regressed when it is worse beyond its tolerance, on evidence that outweighs the noise between runs.
+// A change past the tolerance without such evidence is inconclusive. Making a new run worse never improves the verdict.
 package compare
 
 import (
@@ -19,17 +19,33 @@ const MinRuns = 4
 type Comparison struct {
 	Verdict  reports.Verdict `json:"verdict"`
 	Scenario string          `json:"scenario"`
-	// Problems are why the verdict is not a pass, failures first.
+	// Problems are why the verdict is not a pass, failures first. Metrics that moved together share one.
 	Problems []Problem `json:"problems"`
 	Base     Side      `json:"base"`
 	New      Side      `json:"new"`
-	// Tested is false when there were too few runs, so that tolerances alone decided.
+	// Tested is false when there were too few runs to see the noise.
 	Tested bool `json:"tested"`
+	// Sequential is set if the test allows for a look after each pair of runs.
+	Sequential bool `json:"sequential,omitempty"`
+	// RunsNeeded is about how many runs a side would settle an inconclusive comparison. It is 0 if more runs would not.
+	RunsNeeded int `json:"runsNeeded,omitempty"`
 	// Differences are the ways in which the two sides were not run alike.
 	Differences []string `json:"differences,omitempty"`
 	Notes       []string `json:"notes,omitempty"`
 	// Changes has every metric of either side, the most pressing first.
 	Changes []Change `json:"changes"`
+	// Functions are those that grew most in the runs' profiles. Package profiles finds them.
+	Functions []Function `json:"functions,omitempty"`
+}
+
+// Function is what one function accounts for in the profiles of each side, as a mean over the runs.
+type Function struct {
+	// Profile is the kind of profile, such as cpu or heap.
+	Profile string       `json:"profile"`
+	Name    string       `json:"name"`
+	Unit    reports.Unit `json:"unit"`
+	Base    float64      `json:"base"`
+	New     float64      `json:"new"`
 }
 
 // Problem is one reason why a comparison did not pass, as a sentence that stands alone.
@@ -83,17 +99,18 @@ type Change struct {
 	// Base and New are nil for a side that lacks the metric.
 	Base *Sample `json:"base,omitempty"`
 	New  *Sample `json:"new,omitempty"`
-	// Interval bounds the difference New.Center - Base.Center, in the metric's unit. Like P,
-	// it is corrected for the number of metrics, and is nil where no test was made.
+	// Interval bounds the difference New.Center - Base.Center, in the metric's unit.
+	// It is corrected for the number of metrics, and is nil where no test was made.
 	Interval *[2]float64 `json:"interval,omitempty"`
-	P        *float64    `json:"p,omitempty"`
+	// RunsNeeded is about how many runs a side would settle an uncertain metric.
+	RunsNeeded int `json:"runsNeeded,omitempty"`
 	// Detail explains the status.
 	Detail string `json:"detail,omitempty"`
 }
 
 // Sample is a metric's values on one side, one a run.
 type Sample struct {
-	// Center is what was compared: a mean in a test, else the median; the worst run for a correctness count.
+	// Center is what was compared: a mean of logarithms, or the worst run for a correctness count.
 	Center float64   `json:"center"`
 	Values []float64 `json:"values"`
 }
@@ -134,9 +151,7 @@ const (
 	Vanished  Status = "vanished"
 	Uncertain Status = "uncertain"
 	// Accepted is a regression that the policy allows.
-	Accepted Status = "accepted"
-	// Noisy is worse beyond its tolerance, but by no more than runs differ from each other.
-	Noisy     Status = "noisy"
+	Accepted  Status = "accepted"
 	Improved  Status = "improved"
 	Added     Status = "added"
 	Unchanged Status = "unchanged"

@@ -24,6 +24,6 @@ func Example() {
 		panic(err)
 	}
 	worst := comparison.Changes[0]
-	fmt.Println(comparison.Verdict, "-", worst.Subject, worst.Status, worst.Text())
-	// Output: fail - startup.p99 of web regressed +27% [+22%, +32.1%]
+	fmt.Println(comparison.Verdict, "-", worst.Subject, worst.Status, worst.Unit.Format(worst.Base.Center), worst.Unit.Format(worst.New.Center))
+	// Output: fail - startup.p99 of web regressed 1.01s 1.28s
 }

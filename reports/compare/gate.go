@@ -1,125 +1,114 @@
 package compare
 
 import (
-	"encoding/binary"
 	"fmt"
 	"math"
 	"slices"
 
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/reports/internal/layout"
-	"github.com/plimsoll/plimsoll/reports/internal/tracks"
 )
 
-// pair is a track cut into the two sides of a comparison.
+// mostRunsForeseen is where the estimate of how many runs would settle a metric gives up.
+const mostRunsForeseen = 1000
+
+// gate judges the metrics of one comparison.
+//
+// Each condition for a regression can only become true when a new run gets worse, and each condition for a pass only false.
+// So no level, scale or limit may depend on the new runs' values.
+type gate struct {
+	// sequential says that the comparison is made again after each pair of runs.
+	sequential bool
+	// tests is how many metrics share the chance of a false alarm.
+	tests int
+	// criticals remembers the critical values by the number of runs, as they are dear to work out.
+	criticals map[int]float64
+}
+
+// pair is a metric cut into the two sides of a comparison.
 type pair struct {
-	*tracks.Track
-	limits     limits
+	*metric
 	base, next side
 }
 
-// side is a metric on one side: the values seen, and the best and the worst that they may truly be.
-type side struct {
-	seen, best, worst []float64
-	// runs also counts the runs that lack the metric.
-	runs int
-}
-
-// shareUnbounded is the share of the values that have no worst end.
-func (s side) shareUnbounded() float64 {
-	open := 0
-	for _, v := range s.worst {
-		if math.IsInf(v, 0) {
-			open++
-		}
-	}
-	return float64(open) / float64(len(s.worst))
-}
-
-func split(t *tracks.Track, baseRuns, nextRuns int, l limits) pair {
-	p := pair{Track: t, limits: l, base: side{runs: baseRuns}, next: side{runs: nextRuns}}
-	for _, r := range t.Readings {
-		s := &p.base
-		if r.Run >= baseRuns {
-			s = &p.next
-		}
-		best, worst := r.Low, r.High
-		if t.Better == reports.Higher {
-			best, worst = worst, best
-		}
-		s.seen = append(s.seen, r.Value)
-		s.best = append(s.best, best)
-		s.worst = append(s.worst, worst)
-	}
-	return p
-}
-
-func (p pair) gated() bool { return p.Better != reports.Neutral && !p.limits.ignore }
-
-// countTests counts the tests that could raise an alarm. Metrics with the same values,
-// as p99 and max have below 100 samples, are one test.
-func countTests(pairs []pair) int {
-	distinct := map[string]bool{}
+// newGate counts as one test the metrics whose base runs are alike, as p99 and max are below 100 samples.
+func newGate(pairs []pair, sequential bool) gate {
+	distinct := map[string]bool{"new kinds": true}
 	for _, p := range pairs {
-		if !p.gated() || p.Exact || len(p.base.seen) < 2 || len(p.next.seen) < 2 {
-			continue
-		}
-		if all := slices.Concat(p.base.seen, p.next.seen); slices.Min(all) != slices.Max(all) {
-			key := []byte(p.Better)
-			for _, v := range all {
-				key = binary.BigEndian.AppendUint64(key, math.Float64bits(v))
-			}
-			distinct[string(key)] = true
+		if p.gated() && !p.Exact && !p.isNewKind && len(p.base.seen) > 0 {
+			distinct[fmt.Sprint(p.base.seen)] = true
 		}
 	}
-	return max(len(distinct), 1)
+	return gate{sequential: sequential, tests: len(distinct), criticals: map[int]float64{}}
 }
 
-// gate judges the metrics of one comparison.
-type gate struct {
-	tested bool
-	tests  int
+// runs is how many runs of the smaller side have the metric.
+func (p pair) runs() int { return min(len(p.base.seen), len(p.next.seen)) }
+
+// critical is the t statistic that shows a metric to be worse.
+func (g gate) critical(runs int) float64 {
+	level := alarmLevel / float64(g.tests)
+	if g.sequential {
+		return criticalAlways(level, runs)
+	}
+	if _, known := g.criticals[runs]; !known {
+		g.criticals[runs] = criticalOnce(level, runs)
+	}
+	return g.criticals[runs]
+}
+
+// runsToRepeat is how often a count must come out worse where the base runs all agree.
+// Unchanged runs do that n times with a chance of at most one in 4 to the power of n.
+func (g gate) runsToRepeat() int {
+	if g.sequential {
+		return MinRuns + 1
+	}
+	return MinRuns
 }
 
 func (g gate) judge(p pair) Change {
-	c := Change{Subject: Subject(p.Shown), Unit: p.Unit, Better: p.Better, Base: sampleOf(p.base.seen), New: sampleOf(p.next.seen)}
-	var e estimate
-	if c.Base != nil && c.New != nil {
-		e = g.estimate(p, p.base.seen, p.next.seen)
-		c.Base.Center, c.New.Center = e.base, e.next
-	}
-	if e.tested && p.gated() {
-		if low, high := e.interval(); !math.IsInf(high-low, 0) {
-			c.Interval, c.P = &[2]float64{low, high}, &e.p
-		}
-	}
+	c := Change{Subject: Subject(p.Shown), Unit: p.Unit, Better: p.Better, Base: p.sampleOf(p.base), New: p.sampleOf(p.next)}
 	switch {
-	case p.limits.ignore:
-		c.Status, c.Detail = Ignored, p.limits.reason
+	case p.ignore:
+		c.Status, c.Detail = Ignored, p.reason
 	case !p.gated():
 		c.Status = Informational
 	case c.Base == nil:
 		c.Status = Added
-	case c.New == nil && p.vanished():
-		c.Status, c.Detail = Vanished, p.presence()
 	case c.New == nil:
 		c.Status, c.Detail = Informational, p.presence()
 	case p.MixedUnits:
 		c.Status, c.Detail = Uncertain, "its unit differs between the runs"
 	default:
-		c.Status, c.Detail = g.status(p, e)
-		if c.Status != Regressed && p.vanished() {
-			c.Status, c.Detail = Vanished, p.presence()
+		c.Status, c.Detail = g.status(p)
+		c.Interval = g.interval(p)
+		if c.Status == Uncertain {
+			c.RunsNeeded = g.runsNeeded(p)
 		}
+	}
+	if p.gated() && c.Base != nil && c.Status != Regressed && p.vanished() {
+		c.Status, c.Detail, c.RunsNeeded = Vanished, p.presence(), 0
 	}
 	return c
 }
 
-func sampleOf(values []float64) *Sample {
-	if len(values) == 0 {
+func (p pair) sampleOf(s side) *Sample {
+	if len(s.seen) == 0 {
 		return nil
 	}
-	return &Sample{Center: median(values), Values: values}
+	return &Sample{Center: p.loss(p.center(s)), Values: s.seen.mapped(p.loss)}
+}
+
+// center is the loss that stands for a side.
+func (p pair) center(s side) float64 {
+	switch {
+	case p.Exact:
+		return slices.Max(s.seen)
+	case len(p.base.seen) == 0:
+		return s.seen.median()
+	default:
+		return p.scaleFor(p.base.seen).center(s.seen)
+	}
 }
 
 // vanished tells a metric that is gone from one that some runs lack by chance, as a latency does when nothing happened.
@@ -134,7 +123,8 @@ func (p pair) vanished() bool {
 	case inBase < p.base.runs:
 		return false
 	case p.Exact:
-		return inNext < p.next.runs
+		// Zeros were added to the base for a label that only some new runs have.
+		return inNext < p.next.runs && !p.isNewLabel
 	default:
 		return 2*inNext <= p.next.runs
 	}
@@ -145,95 +135,200 @@ func (p pair) presence() string {
 		len(p.base.seen), layout.Count(p.base.runs, "base run"), len(p.next.seen), p.next.runs)
 }
 
-func (g gate) estimate(p pair, base, next []float64) estimate {
-	unbounded := slices.ContainsFunc(slices.Concat(base, next), func(v float64) bool { return math.IsInf(v, 0) })
-	switch {
-	case p.Exact:
-		return estimate{base: p.WorstOf(base...), next: p.WorstOf(next...)}
-	case g.tested && len(base) > 1 && len(next) > 1 && !unbounded:
-		return welch(base, next, p.limits.floor, g.tests)
-	default:
-		return estimate{base: median(base), next: median(next)}
-	}
-}
-
-// hasEvidence reports whether the evidence that this gate asks for is there.
-func (g gate) hasEvidence(p pair, e estimate) bool { return p.Exact || !g.tested || e.significant() }
-
-// regresses reports whether an estimate is a regression, be it an accepted one or not.
-func (g gate) regresses(p pair, e estimate) bool {
-	return g.hasEvidence(p, e) && p.limits.exceeded(e.base, p.Worsening(e.base, e.next))
-}
-
-func (g gate) alarms(p pair, e estimate) bool { return g.regresses(p, e) && !p.accepts(e.base, e.next) }
-
-// rangeEstimates returns the most and the least favourable estimate that the ranges of the values allow.
-//
-// The least favourable one sets best ends against best ends, and worst ends against worst ends. To set the base's best end
-// against the new runs' worst would never pass a metric that always has a range, such as a percentile from a histogram.
-func (g gate) rangeEstimates(p pair, seen estimate) (best, worst estimate) {
-	if slices.Equal(p.base.best, p.base.worst) && slices.Equal(p.next.best, p.next.worst) {
-		return seen, seen
-	}
-	worst = seen
-	for _, end := range []estimate{g.estimate(p, p.base.best, p.next.best), g.estimate(p, p.base.worst, p.next.worst)} {
-		if g.alarms(p, end) {
-			worst = end
-		}
-	}
-	return g.estimate(p, p.base.worst, p.next.best), worst
-}
-
 // status fails a metric only if it regresses wherever in their ranges the values truly lie.
-// It passes a metric only if neither end of the range has regressed.
-func (g gate) status(p pair, seen estimate) (Status, string) {
-	best, worst := g.rangeEstimates(p, seen)
-	worse := p.Worsening(seen.base, seen.next)
+func (g gate) status(p pair) (Status, string) {
+	if p.base.shareOpen() == 0 && g.regressed(p, p.base.worst, p.next.best) {
+		return Regressed, p.describeLimit()
+	}
+	if doubt := g.doubt(p); doubt != "" {
+		return Uncertain, doubt
+	}
+	base, next := p.center(p.base), p.center(p.next)
 	switch {
-	case g.alarms(p, seen) && g.alarms(p, best):
-		return Regressed, p.limits.describe(p.Unit)
-	case p.next.shareUnbounded() > p.base.shareUnbounded():
-		return Uncertain, "a new run knows only a lower bound for it, since something had not finished"
-	case g.alarms(p, worst):
-		return Uncertain, fmt.Sprintf("it is known only within a range, and may have gone from %s to %s",
-			p.Unit.Format(worst.base), p.Unit.Format(worst.next))
-	case g.regresses(p, seen):
-		return Accepted, p.limits.acceptance()
-	case p.farApart():
-		return Uncertain, fmt.Sprintf("every new run is far worse (%s at best) than every base run (%s at worst), "+
-			"but the runs differ too much for the test: add runs",
-			p.Unit.Format(p.BestOf(p.next.seen...)), p.Unit.Format(p.WorstOf(p.base.seen...)))
-	case p.next.shareUnbounded() > 0 && !p.limits.exceeded(seen.base, worse):
+	case p.accept != nil && beyond(next, base+p.allowance(base)):
+		return Accepted, p.describeAcceptance()
+	case p.next.shareOpen() > 0:
 		return Unchanged, "runs on both sides know only a lower bound for it"
-	case p.limits.exceeded(seen.base, worse):
-		return Noisy, "beyond tolerance, but within the noise between runs"
-	case g.hasEvidence(p, seen) && p.limits.exceeded(seen.base, -worse):
+	case beyond(base-p.allowance(base), next) && g.isImproved(p):
 		return Improved, ""
 	default:
 		return Unchanged, ""
 	}
 }
 
-// farApart catches what a t-test misses: one very bad run widens the spread enough to hide that all of them are bad.
-func (p pair) farApart() bool {
-	const factor = 1.5
-	base, next := p.WorstOf(p.base.seen...), p.BestOf(p.next.seen...)
-	gap := p.Worsening(base, next)
-	return min(len(p.base.seen), len(p.next.seen)) >= 3 && gap > (factor-1)*min(math.Abs(base), math.Abs(next)) &&
-		p.limits.exceeded(base, gap) && !p.accepts(median(p.base.seen), median(p.next.seen))
+// isImproved asks of a gain the evidence that a regression would need.
+func (g gate) isImproved(p pair) bool {
+	base, next := p.base.seen, p.next.seen
+	if p.Exact || p.isConfirmed || p.isFarApart(slices.Max(next), slices.Min(base)) {
+		return true
+	}
+	s := p.scaleFor(base)
+	base, next = base.mapped(s.of).negated(), next.mapped(s.of).negated()
+	t, _ := clearestWorsening(base, next, base.mean(), p.leastNoise(s, p.center(p.base)))
+	return p.runs() >= MinRuns && t > g.critical(p.runs())
 }
 
-// accepts reports whether the policy allows the metric to have gone from base to next.
-func (p pair) accepts(base, next float64) bool {
-	switch a := p.limits.accept; {
-	case a == nil:
+// regressed reports whether the evidence for a regression outweighs the noise.
+func (g gate) regressed(p pair, base, next sample) bool {
+	worstBase, worstNext, bestNext := slices.Max(base), slices.Max(next), slices.Min(next)
+	runs := p.runs()
+	switch {
+	case p.Exact && base.isConstant() && !p.isLowWaterMark():
+		return beyond(worstNext, p.limit(worstBase))
+	case p.Exact:
+		isRepeated := runs >= g.runsToRepeat() && beyond(bestNext, p.limit(worstBase))
+		return isRepeated || p.isFarApart(worstBase, worstNext)
+	case p.isConfirmed:
+		return beyond(bestNext, p.limit(worstBase))
+	case p.isFarApart(worstBase, bestNext) && (runs > 1 || !g.sequential):
+		return true
+	case runs >= g.runsToRepeat() && p.leftSteadyCount(base, next):
+		return true
+	case runs < MinRuns:
 		return false
-	case a.unit == reports.Ratio:
-		return !beyond(p.Worsening(base, next), a.value*math.Abs(base))
+	}
+	t, _ := p.worsening(base, next)
+	return t > 0 && t > g.critical(runs)
+}
+
+// worsening is [clearestWorsening] of two sides' losses.
+func (m *metric) worsening(base, next sample) (float64, estimate) {
+	s := m.scaleFor(base)
+	center := s.center(base)
+	return clearestWorsening(base.mapped(s.of), next.mapped(s.of), s.of(m.limit(center)), m.leastNoise(s, center))
+}
+
+// leftSteadyCount reports whether a count on which all base runs agree is past its tolerance in every new run.
+// The default floor is there for counts that vary, so it does not apply.
+func (m *metric) leftSteadyCount(base, next sample) bool {
+	if m.Unit != reports.Count || m.hasOwnFloor || !base.isConstant() {
+		return false
+	}
+	steady := base[0]
+	return beyond(slices.Min(next), max(steady+m.tolerance*math.Abs(steady), m.accepted(steady)))
+}
+
+// seemsWorse reports whether the values, taken as they are, are past the limit.
+// It asks the mean and the median difference, so that one odd run on either side hides nothing.
+func (m *metric) seemsWorse(base, next sample) bool {
+	if m.Exact {
+		worst := slices.Max(base)
+		return beyond(slices.Max(next), m.limit(worst)) || isShifted(base, next, m.limit(worst)-worst)
+	}
+	s := m.scaleFor(base)
+	center := s.center(base)
+	limit := s.of(m.limit(center))
+	scaledBase, scaledNext := base.mapped(s.of), next.mapped(s.of)
+	return m.isMeanWorse(base, next) || isShifted(scaledBase, scaledNext, limit-s.of(center)) || m.leftSteadyCount(base, next)
+}
+
+func (m *metric) isMeanWorse(base, next sample) bool {
+	s := m.scaleFor(base)
+	return beyond(s.center(next), m.limit(s.center(base)))
+}
+
+// doubt says why a metric that has not regressed cannot pass either. It returns "" if the metric can.
+func (g gate) doubt(p pair) string {
+	baseOpen, nextOpen := p.base.shareOpen(), p.next.shareOpen()
+	isWorse := p.seemsWorse(p.base.seen, p.next.seen)
+	switch {
+	case nextOpen > 0 && baseOpen == 0, nextOpen > baseOpen+0.5:
+		return "a new run knows only a lower bound for it, since something had not finished"
+	case isWorse && p.Exact:
+		return "it is worse, but such a count can differ between unchanged runs"
+	case isWorse && g.regressed(p, p.base.seen, p.next.seen):
+		return "it is known only within a range, which allows that it has not changed"
+	case isWorse && p.runs() < MinRuns:
+		return p.describeLimit() + ", but there are too few runs to tell that from noise"
+	case isWorse && !p.isMeanWorse(p.base.seen, p.next.seen):
+		return "most new runs are past the tolerance, but the runs vary too much to be sure"
+	case isWorse:
+		return p.describeLimit() + ", but the runs vary too much to be sure"
+	// To set the base's best end against the new runs' worst would never pass a metric
+	// that always has a range, such as a percentile from a histogram.
+	case p.seemsWorse(p.base.best, p.next.best), baseOpen == 0 && p.seemsWorse(p.base.worst, p.next.worst):
+		return "it is known only within a range, and one end of that is past the tolerance"
+	case g.sequential && !p.isShownWithinLimit():
+		return "it is not yet shown to be within its tolerance"
 	default:
-		return !beyond(p.Worsening(0, next), p.Worsening(0, a.value))
+		return ""
 	}
 }
 
-// beyond is a > b, where rounding does not count: 1.1 is not beyond 10% of 1.
-func beyond(a, b float64) bool { return a > b+1e-9*math.Abs(b) }
+// isShownWithinLimit reports whether the confidence sequence rules out a regression.
+func (p pair) isShownWithinLimit() bool {
+	// Neither a correctness count nor a base that is itself only a lower bound has a mean to bound.
+	if p.Exact || p.base.shareOpen() > 0 {
+		return true
+	}
+	if p.runs() < MinRuns {
+		// A metric that most runs lack is left to its values, or it would never be settled.
+		return p.base.runs >= MinRuns && 2*p.runs() <= p.base.runs
+	}
+	s := p.scaleFor(p.base.seen)
+	limit := s.of(p.boundLimit(s.center(p.base.seen)))
+	return isShownBelow(p.base.seen.mapped(s.of), p.next.seen.mapped(s.of), limit, criticalAlways(passLevel, p.runs()))
+}
+
+// boundLimit is the largest loss that an upper bound may allow. A tail varies so much that it would take
+// hundreds of runs to bound it within the default tolerance, so it gets three times that.
+func (m *metric) boundLimit(base float64) float64 {
+	if m.isTail() && !m.hasOwnTolerance && !m.hasOwnFloor {
+		return max(base+3*m.allowance(base), m.limit(base))
+	}
+	return m.limit(base)
+}
+
+// interval bounds the change of a metric that was tested, in the metric's unit.
+func (g gate) interval(p pair) *[2]float64 {
+	if p.Exact || p.runs() < MinRuns {
+		return nil
+	}
+	s, critical := p.scaleFor(p.base.seen), g.critical(p.runs())
+	base, next := p.base.seen.mapped(s.of), p.next.seen.mapped(s.of)
+	margin := critical * standardError(base.variance(), next.variance(), len(base), len(next))
+	low, high := next.mean()-margin, next.mean()+margin
+	if t, capped := p.worsening(p.base.seen, p.next.seen); t > critical {
+		low = max(low, capped.mean-critical*capped.standardError)
+	}
+	from := p.loss(p.center(p.base))
+	least := math.Inf(-1)
+	if slices.Min(slices.Concat(p.base.seen, p.next.seen).mapped(p.loss)) >= 0 {
+		least = 0 // a count or a time cannot be less
+	}
+	a, b := max(p.loss(s.loss(low)), least)-from, max(p.loss(s.loss(high)), least)-from
+	if margin == 0 || math.IsInf(a-b, 0) || math.IsNaN(a-b) {
+		return nil
+	}
+	return &[2]float64{min(a, b), max(a, b)}
+}
+
+// runsNeeded estimates how many runs a side would settle an uncertain metric, if its change and its noise stay as they are.
+func (g gate) runsNeeded(p pair) int {
+	// assumedNoise stands in until there are runs enough to see the noise.
+	const assumedNoise = 0.1
+	runs := max(min(p.base.runs, p.next.runs)+1, MinRuns)
+	if p.Exact || p.leftSteadyCount(p.base.seen, p.next.seen) {
+		return max(runs, g.runsToRepeat())
+	}
+	s := p.scaleFor(p.base.seen)
+	base, next := p.base.seen.mapped(s.of), p.next.seen.mapped(s.of)
+	noise := standardError(base.variance(), next.variance(), 1, 1)
+	if p.runs() < MinRuns {
+		noise = max(noise, assumedNoise)
+	}
+	isWorse := p.isMeanWorse(p.base.seen, p.next.seen)
+	room := s.of(p.boundLimit(s.center(p.base.seen))) - next.mean()
+	// A regression must hold wherever in their ranges the values lie.
+	change := next.mean() - base.mean()
+	if p.base.shareOpen() == 0 {
+		change = p.next.best.mapped(s.of).mean() - p.base.worst.mapped(s.of).mean()
+	}
+	for ; runs < mostRunsForeseen; runs += 1 + runs/20 {
+		spread := noise / math.Sqrt(float64(runs))
+		if isWorse && change > g.critical(runs)*spread || !isWorse && room > criticalAlways(passLevel, runs)*spread {
+			return runs
+		}
+	}
+	return max(runs, mostRunsForeseen)
+}

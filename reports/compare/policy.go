@@ -4,13 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
-	"slices"
 	"strings"
 
 	"github.com/plimsoll/plimsoll/internal/userfile"
 	"github.com/plimsoll/plimsoll/reports"
-	"github.com/plimsoll/plimsoll/reports/internal/tracks"
 )
 
 // Policy adjusts the gate. The zero value allows 10%, and a small floor that depends on the unit.
@@ -33,10 +30,16 @@ type Rule struct {
 	Floor Amount `json:"floor"`
 	// Accept lets a known regression pass, up to a percentage ("40%") or a value ("2s").
 	Accept Amount `json:"accept"`
-	// Ignore takes the metrics out of the gate, even if they vanish.
-	Ignore bool `json:"ignore"`
+	// Ignore, if true, takes the metrics out of the gate, even if they vanish. False takes them back in.
+	Ignore *bool `json:"ignore"`
+	// Better gates metrics that have no direction of their own: "lower" or "higher".
+	// A rule that spells out a metric's name gates it in any case, as "lower".
+	Better reports.Direction `json:"better"`
 	// Reason is shown beside an accepted or ignored metric.
 	Reason string `json:"reason"`
+
+	// at is where a file has the rule.
+	at *userfile.Position
 }
 
 // Amount is a number with a unit, as in an expectation: "25%", "50ms", "20Mi" or "3".
@@ -106,6 +109,7 @@ func ReadPolicy(path string) (Policy, error) {
 		if _, err := rule.compile(); err != nil {
 			errs = append(errs, rule.At.Wrap(err))
 		}
+		rule.at = &rule.At
 		policy.Rules = append(policy.Rules, rule.Rule)
 	}
 	return policy, errors.Join(errs...)
@@ -121,8 +125,8 @@ type compiledRule struct {
 	selector
 	tolerance, floor, accept *quantity
 	used                     bool
-	// otherUnit is a metric that the rule matched, but whose unit its amounts do not have.
-	otherUnit *tracks.Track
+	// obstacle says why the rule did nothing to a metric that it matched.
+	obstacle string
 }
 
 func (p Policy) compile() (*compiledPolicy, error) {
@@ -142,14 +146,16 @@ func (p Policy) compile() (*compiledPolicy, error) {
 }
 
 func (r Rule) compile() (*compiledRule, error) {
-	sets := r.Tolerance != "" || r.Floor != "" || r.Accept != ""
+	sets := r.Tolerance != "" || r.Floor != "" || r.Accept != "" || r.Better != ""
 	switch {
 	case r.Metric == "" && r.Measurement == "":
 		return nil, errors.New(`the rule names no metric and no measurement: write metric: "*" for all`)
-	case !sets && !r.Ignore:
-		return nil, errors.New("the rule does nothing: set tolerance, floor, accept or ignore")
-	case sets && r.Ignore:
-		return nil, errors.New("an ignored metric takes no tolerance, floor or accept")
+	case !sets && r.Ignore == nil:
+		return nil, errors.New("the rule does nothing: set tolerance, floor, accept, better or ignore")
+	case sets && r.ignores():
+		return nil, errors.New("an ignored metric takes no tolerance, floor, accept or better")
+	case r.Better != "" && r.Better != reports.Lower && r.Better != reports.Higher:
+		return nil, fmt.Errorf("better is %q: write lower or higher", r.Better)
 	}
 	c := &compiledRule{Rule: r}
 	var errs [4]error
@@ -160,104 +166,82 @@ func (r Rule) compile() (*compiledRule, error) {
 	return c, errors.Join(errs[:]...)
 }
 
-// limits are what a policy allows one metric.
-type limits struct {
-	exact, ignore    bool
-	tolerance, floor float64
-	accept           *quantity
-	reason           string
-}
+func (r Rule) ignores() bool { return r.Ignore != nil && *r.Ignore }
 
-// defaultFloor is a change too small to matter, or to be told from the scheduling of processes.
-func defaultFloor(unit reports.Unit) float64 {
-	switch unit {
-	case reports.Seconds, reports.Cores:
-		return 0.01
-	case reports.Bytes:
-		return 1 << 20
-	case reports.Ratio:
-		return 0.001
-	default:
-		return 0
-	}
-}
-
-func (p *compiledPolicy) limitsFor(t *tracks.Track) limits {
-	l := limits{exact: t.Exact, tolerance: p.tolerance, floor: defaultFloor(t.Unit)}
+// apply sets a metric's limits, and its direction if a rule gates it.
+func (p *compiledPolicy) apply(m *metric) {
+	m.limits = limits{tolerance: p.tolerance, floor: m.defaultFloor()}
 	for _, r := range p.rules {
-		if !r.matches(t) {
+		if !r.matches(m.Track) {
+			// A kind of request that no run has made counts as zero, so a rule about it is in force.
+			r.used = r.used || r.couldMatchKindOf(m)
 			continue
 		}
-		floorFits := r.floor == nil || r.floor.fits(t.Unit)
-		acceptFits := r.accept == nil || r.accept.unit == reports.Ratio || r.accept.fits(t.Unit)
-		if !floorFits || !acceptFits {
-			r.otherUnit = t
+		if obstacle := r.obstacleAt(m); obstacle != "" {
+			r.obstacle = obstacle
 			continue
 		}
 		r.used = true
-		l.ignore = r.Ignore
-		l.reason = cmp.Or(r.Reason, l.reason)
-		l.accept = cmp.Or(r.accept, l.accept)
-		if r.tolerance != nil {
-			l.tolerance = r.tolerance.value
-		}
-		if r.floor != nil {
-			l.floor = r.floor.value
-		}
+		r.adjust(m)
 	}
-	if t.Exact {
-		l.tolerance, l.floor = 0, 0
+	if m.Exact {
+		m.tolerance, m.floor = 0, 0
 	}
-	return l
 }
 
-// isTightenedBy reports whether a rule allows less than a metric with no rule of its own is allowed.
-func (p *compiledPolicy) isTightenedBy(rule *compiledRule) bool {
-	tolerance, floor := p.tolerance, 0.0
-	if rule.floor != nil {
-		floor = defaultFloor(rule.floor.unit)
-	}
-	for _, earlier := range p.rules[:slices.Index(p.rules, rule)] {
-		if earlier.tolerance != nil && earlier.isCatchAll() {
-			tolerance = earlier.tolerance.value
-		}
-	}
-	lowersTolerance := rule.tolerance != nil && rule.tolerance.value < tolerance
-	lowersFloor := rule.floor != nil && (rule.floor.value < floor || rule.floor.value == 0)
-	return lowersTolerance || lowersFloor
-}
-
-func (r *compiledRule) isCatchAll() bool {
-	return cmp.Or(r.Metric, "*") == "*" && cmp.Or(r.Measurement, "*") == "*"
-}
-
-func (r *compiledRule) whyUnused(number int) string {
-	name := fmt.Sprintf("Rule %d of the policy (%s)", number, strings.TrimSpace(r.Measurement+" "+r.Metric))
-	if other := r.otherUnit; other != nil {
-		return fmt.Sprintf("%s was not applied: %s is in %s, and the rule's amount needs that unit", name, other.Shown.Metric, other.Unit)
-	}
-	return name + " matches no metric"
-}
-
-// exceeded reports whether a worsening from base is beyond both the tolerance and the floor.
-func (l limits) exceeded(base, worsening float64) bool {
-	return beyond(worsening, max(l.tolerance*math.Abs(base), l.floor))
-}
-
-func (l limits) describe(unit reports.Unit) string {
-	text := "beyond the tolerance of " + reports.Ratio.Format(l.tolerance)
+// obstacleAt says why the rule can do nothing to a metric that it matches, or returns "".
+func (r *compiledRule) obstacleAt(m *metric) string {
+	isNeutral := m.Better == reports.Neutral
+	onlyTolerates := r.accept == nil && r.Ignore == nil && r.Better == ""
 	switch {
-	case l.accept != nil:
-		return fmt.Sprintf("beyond the accepted %s", l.accept.text)
-	case l.exact:
-		return "a correctness count has no tolerance"
-	case l.floor > 0:
-		return text + " and " + unit.Format(l.floor)
+	case !r.fits(m.Unit):
+		return fmt.Sprintf("%s is in %s, and the rule's amount needs that unit", m.Shown.Metric, m.Unit)
+	case isNeutral && !r.namesMetric && r.Better == "" && !r.ignores():
+		return fmt.Sprintf("%s is neutral: to gate it, spell out its name, or add better: lower", m.Shown.Metric)
+	case m.Exact && onlyTolerates && !isNeutral && !m.ignore:
+		return fmt.Sprintf("%s is a correctness count, which has no tolerance and no floor: use accept", m.Shown.Metric)
 	default:
-		return text
+		return ""
 	}
 }
 
-func (l limits) acceptance() string {
-	return strings.TrimSuffix(fmt.Sprintf("accepted up to %s: %s", l.accept.text, l.reason), ": ")
+func (r *compiledRule) fits(unit reports.Unit) bool {
+	floorFits := r.floor == nil || r.floor.fits(unit)
+	acceptFits := r.accept == nil || r.accept.unit == reports.Ratio || r.accept.fits(unit)
+	return floorFits && acceptFits
+}
+
+func (r *compiledRule) adjust(m *metric) {
+	m.ignore = r.ignores()
+	m.reason = cmp.Or(r.Reason, m.reason)
+	m.accept = cmp.Or(r.accept, m.accept)
+	if r.tolerance != nil {
+		m.tolerance, m.hasOwnTolerance = r.tolerance.value, true
+	}
+	if r.floor != nil {
+		m.floor, m.hasOwnFloor = r.floor.value, true
+	}
+	if m.hasNoDirection && !m.ignore {
+		m.Better = cmp.Or(r.Better, m.Better)
+		if m.Better == reports.Neutral {
+			m.Better = reports.Lower
+		}
+	}
+}
+
+// unused returns an error for each rule that has applied to no metric so far.
+func (p *compiledPolicy) unused() error {
+	var errs []error
+	for i, r := range p.rules {
+		if r.used {
+			continue
+		}
+		err := fmt.Errorf("rule %d of the policy (%s) applies to nothing: %s",
+			i+1, strings.TrimSpace(r.Measurement+" "+r.Metric), cmp.Or(r.obstacle, "it matches no metric"))
+		if r.at != nil {
+			err = r.at.Wrap(err)
+		}
+		errs = append(errs, err)
+	}
+	return errors.Join(errs...)
 }

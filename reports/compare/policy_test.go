@@ -3,7 +3,6 @@ package compare_test
 import (
 	"os"
 	"path/filepath"
-	"reflect"
 	"strings"
 	"testing"
 
@@ -35,16 +34,14 @@ func TestPolicies(t *testing.T) {
 		{`tolerance: 200%`, exact, 2, reports.Fail, "no tolerance"},
 		{`rules: [{metric: "x*", tolerance: 50%}]`, latency, 1.4, reports.Pass, ""},
 		{`rules: [{metric: "*", tolerance: 50%}, {metric: x, tolerance: 20%}]`, latency, 1.4, reports.Fail, "tolerance of 20%"},
-		{`rules: [{metric: z, tolerance: 50%}]`, latency, 1.4, reports.Fail, "Rule 1 of the policy (z) matches no metric"},
-		{`rules: [{metric: z, tolerance: 50%}]`, latency, 1, reports.Pass, "matches no metric"},
-		{`rules: [{metric: z, tolerance: 1%}]`, latency, 1.05, reports.Inconclusive, "Rule 1 of the policy (z) matches no metric"},
-		{`rules: [{metric: z, floor: 1ms}]`, latency, 1, reports.Inconclusive, "matches no metric"},
-		{`rules: [{metric: "*", tolerance: 50%}, {metric: z, tolerance: 20%}]`, latency, 1.4, reports.Inconclusive, "Rule 2"},
 		{`rules: [{metric: "x{verb=L*}", floor: 500ms}]`, list, 1.4, reports.Pass, ""},
-		{`rules: [{metric: "x{verb=GET}", floor: 500ms}]`, list, 1.4, reports.Fail, ""},
-		{`rules: [{metric: x, floor: 5}]`, latency, 1.4, reports.Fail, "x is in seconds"},
+		{`rules: [{metric: x, tolerance: 10%}]`, neutral, 500, reports.Fail, "x of pods regressed"},
+		{`rules: [{metric: x, ignore: false}]`, neutral, 500, reports.Fail, "x of pods regressed"},
+		{`rules: [{metric: "x*", better: lower}]`, neutral, 500, reports.Fail, "x of pods regressed"},
+		{`rules: [{metric: x, better: higher}]`, neutral, 500, reports.Pass, "improved"},
+		{`rules: [{metric: "*", tolerance: 10%}]`, neutral, 500, reports.Pass, "informational"},
+		{`rules: [{metric: "*", ignore: true}, {metric: x, ignore: false}]`, latency, 9, reports.Fail, ""},
 		{`rules: [{measurement: PodStartup*, ignore: true}]`, latency, 9, reports.Pass, "ignored"},
-		{`rules: [{measurement: other, metric: x, ignore: true}]`, latency, 9, reports.Fail, ""},
 		{`rules: [{metric: x, ignore: true}]`, latency, absent, reports.Pass, "ignored"},
 		{`rules: [{metric: "*", ignore: true}, {metric: x, tolerance: 10%}]`, latency, 9, reports.Fail, ""},
 		{`rules: [{metric: x, accept: 40%, reason: new webhook}]`, latency, 1.4, reports.Pass, "accepted up to 40%: new webhook"},
@@ -61,8 +58,41 @@ func TestPolicies(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			wantVerdict(t, run(t, runs(c.like, 1), runs(c.like, c.next), compare.Options{Policy: policy}), c.want, c.words)
+			wantVerdict(t, run(t, runs(c.like, 1, 1, 1, 1), runs(c.like, c.next, c.next, c.next, c.next), compare.Options{Policy: policy}), c.want, c.words)
 		})
+	}
+}
+
+func TestARuleThatAppliesToNothingIsAnError(t *testing.T) {
+	for _, c := range []struct {
+		rule string
+		like reports.Metric
+		want string
+	}{
+		{`{metric: z, tolerance: 50%}`, latency, "matches no metric"},
+		{`{metric: z, ignore: true}`, latency, "matches no metric"},
+		{`{measurement: other, metric: x, ignore: true}`, latency, "matches no metric"},
+		{`{metric: "x{verb=GET}", floor: 1s}`, latency, "matches no metric"},
+		{`{metric: x, floor: 5}`, latency, "x is in seconds"},
+		{`{metric: x, tolerance: 50%}`, exact, "use accept"},
+		{`{metric: "x*", tolerance: 50%}`, neutral, "x is neutral"},
+	} {
+		policy, err := readPolicy(t, "rules:\n- "+c.rule)
+		if err != nil {
+			t.Fatal(err)
+		}
+		same := runs(c.like, 1)
+		_, compareErr := compare.Runs(same, same, compare.Options{Policy: policy})
+		_, trendErr := compare.Trends(same, compare.TrendOptions{Policy: policy})
+		for _, err := range []error{compareErr, trendErr} {
+			if err == nil || !strings.Contains(err.Error(), "policy.yaml:2") || !strings.Contains(err.Error(), c.want) {
+				t.Errorf("%s: got %v, want %q", c.rule, err, c.want)
+			}
+		}
+		// A failure may be why the metric is missing, and must not be reported as bad input.
+		failed := runs(c.like, 1)
+		failed[0].Verdict = reports.Fail
+		wantVerdict(t, run(t, same, failed, compare.Options{Policy: policy}), reports.Fail, c.want)
 	}
 }
 
@@ -73,6 +103,7 @@ func TestBadPoliciesNameFileLineAndCause(t *testing.T) {
 		"rules:\n- metric: x\n  tolerance: -5%":            {"policy.yaml:3", "negative"},
 		"\ntolerance: 10":                                  {"policy.yaml:2", "not a percentage"},
 		"rules:\n- {metric: x, floor: 1s}\n- metric: x":    {"policy.yaml:3", "does nothing"},
+		"rules:\n- {metric: x, better: less}":              {"policy.yaml:2", "lower or higher"},
 		"rules:\n- ignore: true":                           {"policy.yaml:2", "names no metric"},
 		"rules:\n- {metric: 'x{a', ignore: true}":          {"policy.yaml:2", "NAME{key=value}"},
 		"rules:\n- {metric: x, ignore: true, accept: 10%}": {"policy.yaml:2", "an ignored metric"},
@@ -87,9 +118,8 @@ func TestBadPoliciesNameFileLineAndCause(t *testing.T) {
 }
 
 func TestAPolicyReadsAlikeHoweverItWasSaved(t *testing.T) {
-	want := compare.Policy{Rules: []compare.Rule{{Metric: "a", Accept: "3"}, {Metric: "b", Accept: "3"}}}
 	got, err := readPolicy(t, "\ufeff---\r\n# known\r\nrules:\r\n- {metric: a, accept: &n \"3\"}\r\n- {metric: b, accept: *n}\r\n")
-	if err != nil || !reflect.DeepEqual(got, want) {
+	if err != nil || len(got.Rules) != 2 || got.Rules[1].Metric != "b" || got.Rules[1].Accept != "3" {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/plimsoll/plimsoll/reports/internal/metricid"
@@ -14,6 +16,8 @@ import (
 type selector struct {
 	name, measurement *regexp.Regexp
 	labels            map[string]*regexp.Regexp
+	// namesMetric is set if the name is spelt out, with no *.
+	namesMetric bool
 }
 
 var metricPattern = regexp.MustCompile(`^(` + metricid.QuotedName + `|[^{}"]*?)\s*(?:\{(.*)\})?$`)
@@ -30,6 +34,7 @@ func newSelector(metric, measurement string) (selector, error) {
 		return selector{}, fmt.Errorf("%w: %w", malformed, err)
 	}
 	s := selector{name: glob(cmp.Or(name, "*")), measurement: glob(cmp.Or(measurement, "*")), labels: map[string]*regexp.Regexp{}}
+	s.namesMetric = name != "" && !strings.Contains(name, "*")
 	for key, value := range labels {
 		s.labels[key] = glob(value)
 	}
@@ -47,5 +52,40 @@ func (s selector) matches(t *tracks.Track) bool {
 			return false
 		}
 	}
-	return s.name.MatchString(t.Name) && (s.measurement.MatchString(t.Shown.Method) || s.measurement.MatchString(t.Shown.Identifier))
+	return s.name.MatchString(t.Name) && s.matchesMeasurement(t)
+}
+
+func (s selector) matchesMeasurement(t *tracks.Track) bool {
+	return s.measurement.MatchString(t.Shown.Method) || s.measurement.MatchString(t.Shown.Identifier)
+}
+
+// couldMatchKindOf reports whether the selector names a kind of request or error that m's counter would have counted.
+func (s selector) couldMatchKindOf(m *metric) bool {
+	if len(s.labels) == 0 || !s.name.MatchString(counterOf(m.Track).Metric) || !s.matchesMeasurement(m.Track) {
+		return false
+	}
+	for key, pattern := range s.labels {
+		value, hasLabel := m.Labels[key]
+		values, isSplit := m.Split[key]
+		isOfKind := hasLabel && m.isKind
+		switch {
+		case key == "code" && (isSplit || isOfKind):
+			values = statusCodes()
+		case isOfKind:
+			values = []string{value}
+		}
+		if !slices.ContainsFunc(values, pattern.MatchString) {
+			return false
+		}
+	}
+	return true
+}
+
+// statusCodes lists the values of the label code. The first two stand for no reply.
+func statusCodes() []string {
+	codes := []string{"0", "none"}
+	for code := 100; code < 600; code++ {
+		codes = append(codes, strconv.Itoa(code))
+	}
+	return codes
 }

@@ -12,31 +12,39 @@ import (
 	"github.com/plimsoll/plimsoll/reports/internal/layout"
 )
 
+// scope says which runs must share a trait.
+type scope int
+
+const (
+	allRuns scope = iota
+	eachSide
+	noRuns
+)
+
 // trait is one way in which runs can be set up differently.
 type trait struct {
-	name string
-	// essential traits must be alike for figures to be comparable.
-	essential bool
+	name  string
+	scope scope
 	// of returns "" for a run that does not record the trait.
 	of func(reports.Run) string
 }
 
 func traits(runs []*reports.Report) []trait {
 	all := []trait{
-		{"scenario", true, func(r reports.Run) string { return r.Scenario }},
-		{"provider", true, perCluster(func(c reports.Cluster) string { return c.Provider })},
-		{"number of nodes", true, perCluster(func(c reports.Cluster) string { return strconv.Itoa(c.Nodes) })},
-		{"number of simulated nodes", true, perCluster(func(c reports.Cluster) string {
+		{"scenario", allRuns, func(r reports.Run) string { return r.Scenario }},
+		{"provider", allRuns, perCluster(func(c reports.Cluster) string { return c.Provider })},
+		{"number of nodes", allRuns, perCluster(func(c reports.Cluster) string { return strconv.Itoa(c.Nodes) })},
+		{"number of simulated nodes", allRuns, perCluster(func(c reports.Cluster) string {
 			if c.Provider == "local" {
 				return "all"
 			}
 			return strconv.Itoa(c.SimulatedNodes)
 		})},
-		{"Kubernetes version", false, perCluster(func(c reports.Cluster) string { return c.KubernetesVersion })},
-		{"control plane's tuning", false, perCluster(func(c reports.Cluster) string { return cmp.Or(c.Tuning, "none") })},
-		{"simulated pods' timing", false, perCluster(func(c reports.Cluster) string { return cmp.Or(c.PodDelays, "the default") })},
-		{"scenario's digest", false, func(r reports.Run) string { return layout.Clip(r.ScenarioDigest, 20) }},
-		{"tool's version", false, func(r reports.Run) string { return r.ToolVersion }},
+		{"Kubernetes version", eachSide, perCluster(func(c reports.Cluster) string { return c.KubernetesVersion })},
+		{"control plane's tuning", eachSide, perCluster(func(c reports.Cluster) string { return cmp.Or(c.Tuning, "none") })},
+		{"simulated pods' timing", eachSide, perCluster(func(c reports.Cluster) string { return cmp.Or(c.PodDelays, "the default") })},
+		{"scenario's digest", eachSide, func(r reports.Run) string { return layout.Clip(r.ScenarioDigest, 20) }},
+		{"tool's version", noRuns, func(r reports.Run) string { return r.ToolVersion }},
 	}
 	keys := map[string]bool{}
 	for _, r := range runs {
@@ -45,7 +53,7 @@ func traits(runs []*reports.Report) []trait {
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(keys)) {
-		all = append(all, trait{"value of " + key, false, func(r reports.Run) string {
+		all = append(all, trait{"value of " + key, eachSide, func(r reports.Run) string {
 			if value, ok := r.Values[key]; ok {
 				return strconv.Quote(value)
 			}
@@ -94,7 +102,13 @@ func (c *Comparison) listDifferences(allowMismatch bool) (comparable bool) {
 		}
 		line := fmt.Sprintf("the %s is %s in the base runs and %s in the new", t.name, spell(t.among(base)), spell(t.among(next)))
 		c.Differences = append(c.Differences, line)
-		if t.essential && !allowMismatch {
+		isMixed := len(t.among(base)) > 1 || len(t.among(next)) > 1
+		switch {
+		case allowMismatch || t.scope == noRuns:
+		case isMixed:
+			comparable = false
+			c.problem(reports.Inconclusive, "a side mixes runs that were set up differently: %s (--allow-mismatch compares them anyway)", line)
+		case t.scope == allRuns:
 			comparable = false
 			c.problem(reports.Inconclusive, "the runs are not comparable: %s (--allow-mismatch compares them anyway)", line)
 		}

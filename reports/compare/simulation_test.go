@@ -13,12 +13,12 @@ import (
 	"github.com/plimsoll/plimsoll/reports/store"
 )
 
-// simulate compares 5 runs with 5, of 30 metrics, many times. It returns the share of
-// comparisons that did not pass, and the share that failed for the first metric.
-func simulate(t *testing.T, tries int, draw func(random *rand.Rand, changed bool) float64) (alarms, caught float64) {
+// simulate compares that many runs a side, of 30 metrics, many times. It returns the share of
+// comparisons that failed, and the share that failed for the first metric.
+func simulate(t *testing.T, tries, runsASide int, draw func(random *rand.Rand, changed bool) float64) (alarms, caught float64) {
 	random := rand.New(rand.NewPCG(1, 0))
 	side := func(isNew bool) []*reports.Report {
-		runs := make([]*reports.Report, 5)
+		runs := make([]*reports.Report, runsASide)
 		for i := range runs {
 			metrics := make([]reports.Metric, 30)
 			for j := range metrics {
@@ -30,7 +30,7 @@ func simulate(t *testing.T, tries int, draw func(random *rand.Rand, changed bool
 	}
 	for range tries {
 		c := run(t, side(false), side(true), compare.Options{})
-		if c.Verdict != reports.Pass {
+		if c.Verdict == reports.Fail {
 			alarms += 1 / float64(tries)
 		}
 		if c.Verdict == reports.Fail && change(t, c, "m0").Status == compare.Regressed {
@@ -74,17 +74,18 @@ func checkErrorRates(t *testing.T, tries int) {
 	}
 	for _, c := range []struct {
 		name                    string
+		runsASide               int
 		draw                    func(*rand.Rand, bool) float64
 		mostAlarms, leastCaught float64
 	}{
-		{"unchanged", steady(1), 0.02, 0},
-		{"25% worse", steady(1.25), 1.1, 0.9},
-		{"noisy and unchanged", noisy(0), 0.06, 0},
-		{"noisy and 200ms later", noisy(0.2), 1.1, 0.9},
+		{"unchanged", 5, steady(1), 0.02, 0},
+		{"25% worse", 7, steady(1.25), 1.1, 0.9},
+		{"noisy and unchanged", 5, noisy(0), 0.02, 0},
+		{"noisy and 200ms later", 7, noisy(0.2), 1.1, 0.9},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
-			if alarms, caught := simulate(t, tries, c.draw); alarms > c.mostAlarms || caught < c.leastCaught {
+			if alarms, caught := simulate(t, tries, c.runsASide, c.draw); alarms > c.mostAlarms || caught < c.leastCaught {
 				t.Errorf("want alarms in at most %v, and the metric named in at least %v", c.mostAlarms, c.leastCaught)
 			}
 		})

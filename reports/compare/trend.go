@@ -11,7 +11,6 @@ import (
 
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/reports/internal/layout"
-	"github.com/plimsoll/plimsoll/reports/internal/tracks"
 )
 
 // shortestLevel is how many runs must agree before they count as a level, and not as outliers.
@@ -80,16 +79,19 @@ func Trends(runs []*reports.Report, options TrendOptions) (*History, error) {
 	slices.SortStableFunc(whole, func(a, b *reports.Report) int { return a.Run.Started.Compare(b.Run.Started) })
 	h := newHistory(whole, len(runs)-len(whole))
 
-	all := tracks.Match(whole)
-	followed := slices.DeleteFunc(slices.Clone(all), func(t *tracks.Track) bool {
-		ungated := t.Better == reports.Neutral || policy.limitsFor(t).ignore
-		return !chosen.matches(t) || ungated && options.Metric == ""
+	// A kind of request is new if the first level lacks it.
+	all := metricsOf(whole, min(shortestLevel, len(whole)), policy)
+	if err := policy.unused(); err != nil {
+		return nil, err
+	}
+	followed := slices.DeleteFunc(slices.Clone(all), func(m *metric) bool {
+		return !chosen.matches(m.Track) || !m.gated() && options.Metric == ""
 	})
 	if len(followed) == 0 {
 		return nil, noSuchMetric(all)
 	}
-	for _, t := range followed {
-		h.Trends = append(h.Trends, trendOf(t, len(whole), policy.limitsFor(t), len(followed)))
+	for _, m := range followed {
+		h.Trends = append(h.Trends, trendOf(m, len(whole), len(followed)))
 	}
 	slices.SortStableFunc(h.Trends, func(a, b Trend) int { return cmp.Compare(min(len(b.Shifts), 1), min(len(a.Shifts), 1)) })
 	return h, nil
@@ -119,7 +121,7 @@ func newHistory(runs []*reports.Report, leftOut int) *History {
 	return h
 }
 
-func noSuchMetric(followed []*tracks.Track) error {
+func noSuchMetric(followed []*metric) error {
 	var names []string
 	for _, t := range followed {
 		names = append(names, t.Name)
@@ -131,20 +133,20 @@ func noSuchMetric(followed []*tracks.Track) error {
 	return fmt.Errorf("no metric matches: the runs have %s", strings.Join(layout.First(slices.Compact(names), 40), ", "))
 }
 
-func trendOf(t *tracks.Track, runs int, l limits, metrics int) Trend {
-	trend := Trend{Subject: Subject(t.Shown), Unit: t.Unit, Better: t.Better, Values: make([]*float64, runs)}
-	values := make([]float64, len(t.Readings))
-	for i, r := range t.Readings {
-		values[i] = r.Value
-		trend.Values[r.Run] = &values[i]
+func trendOf(m *metric, runs, metrics int) Trend {
+	trend := Trend{Subject: Subject(m.Shown), Unit: m.Unit, Better: m.Better, Values: make([]*float64, runs)}
+	for _, r := range m.Readings {
+		trend.Values[r.Run] = &r.Value
 	}
-	edges := levels(withoutSpikes(values), l, metrics*len(values))
+	losses := m.side(0, runs).seen
+	edges := levels(m, withoutSpikes(losses), metrics*len(losses))
 	for i := 1; i < len(edges)-1; i++ {
-		s := Shift{Run: t.Readings[edges[i]].Run, Before: median(values[edges[i-1]:edges[i]]), After: median(values[edges[i]:edges[i+1]])}
+		before, after := losses[edges[i-1]:edges[i]].median(), losses[edges[i]:edges[i+1]].median()
+		s := Shift{Run: m.Readings[edges[i]].Run, Before: m.loss(before), After: m.loss(after)}
 		switch {
-		case t.Better == reports.Neutral:
+		case m.Better == reports.Neutral:
 			s.Status = Informational
-		case t.Worsening(s.Before, s.After) > 0:
+		case after > before:
 			s.Status = Regressed
 		default:
 			s.Status = Improved
@@ -154,46 +156,64 @@ func trendOf(t *tracks.Track, runs int, l limits, metrics int) Trend {
 	return trend
 }
 
-// withoutSpikes levels single runs that stand far from both their neighbours, since one would hide a shift from the test.
-func withoutSpikes(values []float64) []float64 {
-	const farInSteps = 6
+// withoutSpikes levels runs that stand far from those around them and are too few to be a level, since they would hide a shift.
+func withoutSpikes(values sample) sample {
+	const (
+		farInSteps = 6
+		window     = 2*shortestLevel - 1
+	)
 	if len(values) < 2*shortestLevel {
 		return values
 	}
-	steps := make([]float64, len(values)-1)
+	steps := make(sample, len(values)-1)
 	for i := range steps {
 		steps[i] = math.Abs(values[i+1] - values[i])
 	}
-	far, calm := farInSteps*median(steps), slices.Clone(values)
+	far, calm := farInSteps*steps.median(), slices.Clone(values)
 	for i, v := range values {
-		from := min(max(i-1, 0), len(values)-3)
-		if usual := median(values[from : from+3]); math.Abs(v-usual) > far {
+		from := min(max(i-window/2, 0), len(values)-window)
+		if usual := values[from : from+window].median(); math.Abs(v-usual) > far {
 			calm[i] = usual
 		}
 	}
 	return calm
 }
 
+// chanceOfShift is how likely unchanged runs are to differ as two stretches do. It is above 1 for a step within the tolerance.
+func (m *metric) chanceOfShift(before, after sample) float64 {
+	if after.median() < before.median() {
+		before, after = before.negated(), after.negated()
+	}
+	from := before.median()
+	s := m.scaleFor(before)
+	t, _ := clearestWorsening(before.mapped(s.of), after.mapped(s.of), before.mapped(s.of).mean(), m.leastNoise(s, from))
+	runs := min(len(before), len(after))
+	chance := tailOfT(max(t, 0), freedom(runs))
+	switch {
+	case m.leftSteadyCount(before, after):
+		return min(chance, math.Pow(4, -float64(runs)))
+	case beyond(after.median(), from+m.allowance(from)):
+		return chance
+	default:
+		return 1 + chance
+	}
+}
+
 // levels returns the indices at which levels start, and then len(values). It cuts the history into
 // short stretches at the likeliest places, then joins neighbours until all that remain truly differ.
 // Testing only at the end finds a regression that was later mended, which no single cut shows.
-func levels(values []float64, l limits, tests int) []int {
-	edges := append(append([]int{0}, cuts(values, 0)...), len(values))
-	doubt := func(i int) float64 {
-		before, after := values[edges[i-1]:edges[i]], values[edges[i]:edges[i+1]]
-		e := welch(before, after, l.floor, 1)
-		if from, to := median(before), median(after); !e.tested || !l.exceeded(from, math.Abs(to-from)) {
-			return 1 + e.p
-		}
-		return e.p
-	}
+func levels(m *metric, values sample, tests int) []int {
+	// falseShifts is the chance of a shift in each direction in a history that has none.
+	const falseShifts = 0.025
+	edges := append(append([]int{0}, cuts(values.mapped(m.scaleFor(values).of), 0)...), len(values))
+	doubt := func(i int) float64 { return m.chanceOfShift(values[edges[i-1]:edges[i]], values[edges[i]:edges[i+1]]) }
 	doubts := make([]float64, len(edges))
 	for i := 1; i < len(edges)-1; i++ {
 		doubts[i] = doubt(i)
 	}
 	for len(edges) > 2 {
 		weakest := slices.Index(doubts, slices.Max(doubts))
-		if doubts[weakest]*float64(tests) < alpha/2 { // a shift counts in both directions
+		if doubts[weakest]*float64(tests) < falseShifts {
 			break
 		}
 		edges, doubts = slices.Delete(edges, weakest, weakest+1), slices.Delete(doubts, weakest, weakest+1)

@@ -20,6 +20,7 @@ const (
 
 type comparisonView struct {
 	head
+	Functions          layout.Section
 	Groups             []changeGroup
 	Series             []chart
 	Distributions      []chart
@@ -50,6 +51,7 @@ func Comparison(w io.Writer, c *compare.Comparison) error {
 			Facts:     []string{summary.Tally(c)},
 			Simulated: summary.SimulatedIn(c),
 		},
+		Functions:   summary.Functions(c),
 		Differences: layout.First(c.Differences, 40),
 		Notes:       layout.First(c.Notes, 40),
 	}

@@ -17,10 +17,24 @@ func Sides(c *compare.Comparison) string {
 
 // Method says how a comparison was decided, if by a test. The notes cover the other case.
 func Method(c *compare.Comparison) string {
-	if !c.Tested {
+	switch {
+	case !c.Tested:
 		return ""
+	case c.Sequential:
+		return "A regression is both beyond tolerance and significant, by a confidence sequence that allows for a look after each pair. " +
+			"Intervals are corrected for the number of metrics."
+	default:
+		return "A regression is both beyond tolerance and significant, by a t-test. Intervals are corrected for the number of metrics."
 	}
-	return "A regression is both significant (Welch's test) and beyond tolerance. Intervals are 90%, corrected for the number of metrics."
+}
+
+// Functions is the table of the functions that grew most.
+func Functions(c *compare.Comparison) layout.Section {
+	s := layout.Section{Heading: "Functions that grew most", Columns: []string{"Profile", "Base", "New", "Function"}}
+	for _, f := range c.Functions {
+		s.Rows = append(s.Rows, []string{f.Profile, f.Unit.Format(f.Base), f.Unit.Format(f.New), f.Name})
+	}
+	return s
 }
 
 // SimulatedIn is [Simulated] for the first run of a comparison that had simulated pods.
@@ -82,9 +96,6 @@ func Comparison(c *compare.Comparison) layout.Outline {
 			notes = append(notes, fmt.Sprintf("%s: %s", change.Subject, change.Detail))
 		}
 	}
-	if slices.ContainsFunc(changed, func(c compare.Change) bool { return c.Status == compare.Noisy }) {
-		notes = append(notes, "A noisy metric is worse beyond its tolerance, but within the noise between runs: more runs would tell.")
-	}
 	if line := Method(c); line != "" {
 		notes = append(notes, line)
 	}
@@ -93,6 +104,7 @@ func Comparison(c *compare.Comparison) layout.Outline {
 	o.Add(
 		layout.Section{Heading: "Failed", Items: layout.First(reasons[reports.Fail], 8)},
 		layout.Section{Heading: "Inconclusive", Items: layout.First(reasons[reports.Inconclusive], 8)},
+		Functions(c),
 		changeTable("Changes", changed, 60),
 		same,
 		layout.Section{Heading: "Differences in set-up", Items: layout.First(c.Differences, 20)},

@@ -30,6 +30,8 @@ type Track struct {
 	Unit   reports.Unit
 	Better reports.Direction
 	Exact  bool
+	// Split is that of the metric, if it is the total of a labelled count.
+	Split map[string][]string
 	// MixedUnits is set when the runs disagree on the unit.
 	MixedUnits bool
 	// Readings has one entry for each run that has the metric.
@@ -128,6 +130,9 @@ func (t *Track) add(run int, m reports.Metric) {
 		t.Better = reports.Neutral
 	}
 	t.Exact = t.Exact || m.Exact || m.Unit == reports.Count && slices.Contains(correctnessCounts, m.Name)
+	if m.Split != nil {
+		t.Split = m.Split
+	}
 	t.MixedUnits = t.MixedUnits || m.Unit != t.Unit
 	low, high := m.Bounds()
 	next := Reading{run, m.Value, min(low, m.Value), max(high, m.Value)}
@@ -138,29 +143,12 @@ func (t *Track) add(run int, m reports.Metric) {
 	}
 	// Objects that differ only in their generated names count as the worst of them.
 	was := t.Readings[n-1]
-	t.Readings[n-1] = Reading{run, t.WorstOf(was.Value, next.Value), t.WorstOf(was.Low, next.Low), t.WorstOf(was.High, next.High)}
+	t.Readings[n-1] = Reading{run, t.worseOf(was.Value, next.Value), t.worseOf(was.Low, next.Low), t.worseOf(was.High, next.High)}
 }
 
-// Worsening is how much worse next is than base, and is negative for an improvement.
-func (t *Track) Worsening(base, next float64) float64 {
+func (t *Track) worseOf(a, b float64) float64 {
 	if t.Better == reports.Higher {
-		return base - next
+		return min(a, b)
 	}
-	return next - base
-}
-
-// WorstOf returns the worst of some values of this metric.
-func (t *Track) WorstOf(values ...float64) float64 {
-	if t.Better == reports.Higher {
-		return slices.Min(values)
-	}
-	return slices.Max(values)
-}
-
-// BestOf returns the best of some values of this metric.
-func (t *Track) BestOf(values ...float64) float64 {
-	if t.Better == reports.Higher {
-		return slices.Max(values)
-	}
-	return slices.Min(values)
+	return max(a, b)
 }

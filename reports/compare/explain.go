@@ -1,0 +1,158 @@
+package compare
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/reports/internal/layout"
+)
+
+// role orders metrics from causes to effects: a new request explains a total, and that explains CPU time and latency.
+type role int
+
+const (
+	correctness role = iota
+	newKind
+	count
+	usage
+	timing
+)
+
+func (j judged) role() role {
+	switch {
+	case j.pair.Exact:
+		return correctness
+	case j.pair.isNewKind:
+		return newKind
+	case j.Unit == reports.Count:
+		return count
+	case j.Unit == reports.Bytes || j.Unit == reports.Cores || strings.HasPrefix(j.pair.Name, "cpu."):
+		return usage
+	default:
+		return timing
+	}
+}
+
+var percentile = regexp.MustCompile(`\.(p90|p99|max)$`)
+
+// growth ranks the metrics of one role: counts by how much they grew, and the others by what factor.
+func (j judged) growth() float64 {
+	if j.Base == nil || j.New == nil {
+		return 0
+	}
+	base, next := j.pair.center(j.pair.base), j.pair.center(j.pair.next)
+	if j.Unit == reports.Count {
+		return next - base
+	}
+	return (next - base) / (math.Abs(base) + j.pair.scaleFor(j.pair.base.seen).linearUpTo)
+}
+
+// byWeight puts first the metric that says most: a cause before an effect, a median before its tail, and then the larger change.
+func byWeight(a, b judged) int {
+	isOuter := func(j judged) int {
+		if j.role() == timing && percentile.MatchString(j.pair.Name) {
+			return 1
+		}
+		return 0
+	}
+	return cmp.Or(cmp.Compare(a.role(), b.role()), cmp.Compare(isOuter(a), isOuter(b)), cmp.Compare(b.growth(), a.growth()))
+}
+
+// explain returns a problem for each group of metrics that did not pass. The most telling metric leads each.
+func explain(all []judged, sequential bool) []Problem {
+	var problems []Problem
+	for _, status := range []Status{Regressed, Vanished, Uncertain} {
+		troubled := slices.DeleteFunc(slices.Clone(all), func(j judged) bool { return j.Status != status })
+		slices.SortStableFunc(troubled, byWeight)
+		for _, group := range groups(troubled) {
+			problems = append(problems, Problem{status.Verdict(), describe(group, all) + describeNeed(group, sequential)})
+		}
+	}
+	return problems
+}
+
+// groups puts together the metrics of each measurement, over all its gathers, and keeps their order.
+// A correctness count stands alone, as nothing else explains it.
+func groups(troubled []judged) [][]judged {
+	var all [][]judged
+	places := map[Subject]int{}
+	for _, j := range troubled {
+		key := Subject{Method: j.Method, Identifier: j.Identifier, Cluster: j.Cluster}
+		if j.role() == correctness && j.Status != Vanished {
+			key.Metric = j.pair.Name
+		}
+		if _, known := places[key]; !known {
+			places[key] = len(all)
+			all = append(all, nil)
+		}
+		all[places[key]] = append(all[places[key]], j)
+	}
+	return all
+}
+
+func describe(group, all []judged) string {
+	lead := group[0]
+	var text string
+	switch lead.Status {
+	case Vanished:
+		text = fmt.Sprintf("%s vanished: %s", lead.Subject, lead.Detail)
+	case Regressed:
+		text = fmt.Sprintf("%s regressed %s: %s", lead.Subject, lead.fromTo(), lead.Detail)
+	default:
+		text = fmt.Sprintf("%s is uncertain, %s: %s", lead.Subject, lead.fromTo(), lead.Detail)
+	}
+	if requests := grownRequests(lead, all); len(requests) > 0 {
+		text += ". The requests that grew most: " + strings.Join(requests, ", ")
+	}
+	var others []string
+	for _, j := range group[1:] {
+		if j.Metric != lead.Metric && !slices.Contains(others, j.Metric) {
+			others = append(others, j.Metric)
+		}
+	}
+	if len(others) > 0 {
+		text += ". Likewise " + strings.Join(layout.First(others, 4), ", ")
+	}
+	return text
+}
+
+// describeNeed says how many runs would settle a group, if any would.
+func describeNeed(group []judged, sequential bool) string {
+	slowest := slices.MaxFunc(group, func(a, b judged) int { return cmp.Compare(a.RunsNeeded, b.RunsNeeded) })
+	switch needed := slowest.RunsNeeded; {
+	case needed == 0:
+		return ""
+	case needed >= mostRunsForeseen:
+		return fmt.Sprintf(". It would take over %d runs a side to settle %s, unless it has its own tolerance", mostRunsForeseen, slowest.Metric)
+	case sequential:
+		return fmt.Sprintf(". About %s would settle it", layout.Count(needed-slowest.pair.next.runs, "more pair"))
+	default:
+		return fmt.Sprintf(". About %d runs a side would settle it", needed)
+	}
+}
+
+func (j judged) fromTo() string {
+	return fmt.Sprintf("from %s to %s, %s", j.Unit.Format(j.Base.Center), j.Unit.Format(j.New.Center), j.Text())
+}
+
+// grownRequests breaks a count that has grown down into the kinds of request that its measurement has counted.
+func grownRequests(lead judged, all []judged) []string {
+	const most = 3
+	if lead.role() != count || lead.pair.isKind || lead.growth() <= 0 {
+		return nil
+	}
+	kinds := slices.DeleteFunc(slices.Clone(all), func(j judged) bool {
+		return !j.pair.isKind || j.Measurement() != lead.Measurement() || j.growth() < max(lead.growth()/10, 1)
+	})
+	slices.SortStableFunc(kinds, func(a, b judged) int { return cmp.Compare(b.growth(), a.growth()) })
+	var requests []string
+	for _, j := range kinds[:min(len(kinds), most)] {
+		requests = append(requests, fmt.Sprintf("%s from %.0f to %.0f", j.pair.request(), j.Base.Center, j.New.Center))
+	}
+	return requests
+}
