@@ -6,11 +6,16 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 
+	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/reports/compare"
+	"github.com/plimsoll/plimsoll/reports/profiles"
 	"github.com/plimsoll/plimsoll/reports/render"
+	"github.com/plimsoll/plimsoll/reports/store"
 )
 
 type compareFlags struct {
@@ -26,7 +31,8 @@ func newCompareCommand(a *app) *cobra.Command {
 		Short: "Say whether new runs are worse than base runs",
 		Long: fmt.Sprintf(`Say whether new runs are worse than base runs. Each side is a report or a folder of runs,
 which may be ClusterLoader2's. With %d or more runs a side, a regression must be both
-significant and beyond tolerance (default 10%%); with fewer, the tolerance alone decides.
+significant and beyond tolerance (default 10%%). With fewer, it must be a correctness count or a
+very large change. Any other change past the tolerance is inconclusive.
 
 Exit codes: 0 pass; 1 a regression or a failed new run; 2 bad input; 3 inconclusive.`, compare.MinRuns),
 		Example: `  plimsoll run my-scenario.yaml --repeat 5 --report-dir new
@@ -36,15 +42,27 @@ Exit codes: 0 pass; 1 a regression or a failed new run; 2 bad input; 3 inconclus
 		RunE: func(_ *cobra.Command, args []string) error { return f.run(a, args[0], args[1]) },
 	}
 	f.register(command)
-	flags := command.Flags()
-	flags.StringVar(&f.policy, "policy", "", "a YAML file of tolerances, ignored metrics and accepted regressions")
-	flags.BoolVar(&f.options.AllowMismatch, "allow-mismatch", false, "compare runs of different scenarios, sizes or providers")
-	flags.BoolVar(&f.options.AllowMissingBase, "allow-missing-base", false, "if BASE has no runs, gate on NEW's own verdict")
+	f.registerGate(command)
+	command.Flags().BoolVar(&f.options.AllowMissingBase, "allow-missing-base", false, "if BASE has no runs, gate on NEW's own verdict")
 	return command
 }
 
+// registerGate adds the flags that compare and ab share.
+func (f *compareFlags) registerGate(command *cobra.Command) {
+	flags := command.Flags()
+	flags.StringVar(&f.policy, "policy", "", "a YAML file of tolerances, ignored metrics and accepted regressions")
+	flags.BoolVar(&f.options.AllowMismatch, "allow-mismatch", false,
+		"compare runs of different scenarios, sizes or providers, and sides that mix set-ups")
+}
+
+func (f *compareFlags) gateOptions() (options compare.Options, err error) {
+	options = f.options
+	options.Policy, err = readComparePolicy(f.policy)
+	return options, err
+}
+
 func (f *compareFlags) compare(a *app, basePath, newPath string) (*compare.Comparison, error) {
-	policy, err := readComparePolicy(f.policy)
+	options, err := f.gateOptions()
 	if err != nil {
 		return nil, err
 	}
@@ -61,13 +79,37 @@ func (f *compareFlags) compare(a *app, basePath, newPath string) (*compare.Compa
 		return nil, err
 	}
 	base, next, notes := compare.Distinct(base, next)
-	f.options.Policy = policy
-	comparison, err := compare.Runs(base, next, f.options)
+	comparison, err := compare.Runs(base, next, options)
 	if err != nil {
 		return nil, err
 	}
 	comparison.Notes = append(notes, comparison.Notes...)
+	profiles.AddGrowth(comparison, profiledDirs(basePath, base), profiledDirs(newPath, next))
 	return comparison, nil
+}
+
+// profiledDirs returns the folders, at path or below it, of those of the runs that took profiles.
+func profiledDirs(path string, runs []*reports.Report) (dirs []string) {
+	wanted := map[string]bool{}
+	for _, r := range runs {
+		if slices.ContainsFunc(r.Measurements, func(result reports.Result) bool { return result.Method == "Profile" }) {
+			wanted[r.Run.ID] = true
+		}
+	}
+	if len(wanted) == 0 {
+		return nil
+	}
+	paths := []string{path}
+	if filepath.Base(path) != store.FileName {
+		paths, _ = store.Find(path) // a lone file under another name has no folder of its own
+	}
+	for _, reportPath := range paths {
+		if r, err := store.Read(reportPath); err == nil && wanted[r.Run.ID] {
+			delete(wanted, r.Run.ID)
+			dirs = append(dirs, filepath.Dir(reportPath))
+		}
+	}
+	return dirs
 }
 
 func (f *compareFlags) run(a *app, basePath, newPath string) error {
@@ -78,6 +120,14 @@ func (f *compareFlags) run(a *app, basePath, newPath string) error {
 	if err != nil {
 		return err
 	}
+	if err := f.print(a, comparison); err != nil {
+		return err
+	}
+	return exitFor(comparison.Verdict)
+}
+
+// print writes a comparison where the flags say, and adds it to the GitHub step summary.
+func (f *compareFlags) print(a *app, comparison *compare.Comparison) error {
 	var rendered bytes.Buffer
 	if err := render.WriteComparison(&rendered, f.format, comparison); err != nil {
 		return err
@@ -88,13 +138,11 @@ func (f *compareFlags) run(a *app, basePath, newPath string) error {
 	if err := render.ComparisonStepSummary(os.Getenv(stepSummaryVariable), comparison); err != nil {
 		fmt.Fprintln(a.stderr, "warning: the GitHub step summary could not be written:", err)
 	}
-	if f.output != "" {
-		// A CI log should still say why the command failed.
-		if err := render.WriteComparison(a.stdout, "text", comparison); err != nil {
-			return err
-		}
+	if f.output == "" {
+		return nil
 	}
-	return exitFor(comparison.Verdict)
+	// A CI log should still say why the command failed.
+	return render.WriteComparison(a.stdout, "text", comparison)
 }
 
 func readComparePolicy(path string) (compare.Policy, error) {

@@ -12,7 +12,6 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 
-	"github.com/plimsoll/plimsoll/hack/testcluster"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/reports/render"
 	"github.com/plimsoll/plimsoll/reports/store"
@@ -116,31 +115,15 @@ func TestReportAndTrend(t *testing.T) {
 	wantOutput(t, 2, `no metric matches.*startup.p99`, "trend", history, "--metric", "start-up")
 }
 
-func TestCompareCatchesADelayOnARealCluster(t *testing.T) {
-	testcluster.SkipIfShort(t)
-	t.Parallel()
-	in := folderWith(t, map[string]string{"delay.yaml": `apiVersion: plimsoll/v1
-name: delay
-clusters: [{nodes: 1, podStartupDelay: {{.Delay}}}]
-measurements:
-- {method: PodStartupLatency, params: {labelSelector: app=web, threshold: 2m, timeout: 2m}}
-steps:
-- apply:
-    manifest: |
-      {apiVersion: v1, kind: Pod, metadata: {name: web, labels: {app: web}}, spec: {containers: [{name: web, image: web}]}}
-`})
-	for _, delay := range []string{"0s", "3s"} {
-		wantOutput(t, 0, `PASS`, "run", in("delay.yaml"), "--set", "Delay="+delay, "--report-dir", in(delay))
-	}
-	wantOutput(t, 1, `regressed +PodStartupLatency +startup.p99.*value of Delay is "0s"`, "compare", in("0s"), in("3s"))
-
+func wantSchemaToHold(t *testing.T, reportPath string) {
+	t.Helper()
 	var schema jsonschema.Schema
 	var report any
 	read := func(path string, into any) error {
 		data, err := os.ReadFile(path)
 		return errors.Join(err, json.Unmarshal(data, into))
 	}
-	if err := errors.Join(read("../../../reports/report.schema.json", &schema), read(in("3s/report.json"), &report)); err != nil {
+	if err := errors.Join(read("../../../reports/report.schema.json", &schema), read(reportPath, &report)); err != nil {
 		t.Fatal(err)
 	}
 	resolved, err := schema.Resolve(nil)

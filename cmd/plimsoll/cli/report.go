@@ -79,8 +79,12 @@ type resultFlags struct {
 
 func (f *resultFlags) register(command *cobra.Command) {
 	command.Flags().StringVar(&f.format, "format", cmp.Or(f.format, "text"), "one of "+strings.Join(f.formats, ", "))
-	command.Flags().StringVarP(&f.output, "output", "o", "", "write to this new file in place of standard output")
+	f.registerOutput(command)
 	command.Flags().StringVar(&f.scenario, "scenario", "", "take only the runs of the scenario with this name")
+}
+
+func (f *resultFlags) registerOutput(command *cobra.Command) {
+	command.Flags().StringVarP(&f.output, "output", "o", "", "write to this new file in place of standard output")
 }
 
 func (f *resultFlags) check() error {
@@ -131,6 +135,10 @@ func (f *resultFlags) write(a *app, rendered []byte) error {
 	case ownfile.Holds(f.output, rendered):
 		return nil
 	}
+	return f.wouldOverwrite()
+}
+
+func (f *resultFlags) wouldOverwrite() error {
 	return fmt.Errorf("--output would overwrite %s: remove it, or name another file", f.output)
 }
 

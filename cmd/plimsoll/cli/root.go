@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -83,11 +84,15 @@ func Main(ctx context.Context, options Options) int {
 func newRedactor(args []string) *redact.Redactor {
 	redactor := redact.New()
 	redactor.AddEnviron(os.Environ())
+	settingFlags := []string{"--set", "--base", "--new"}
 	for i, arg := range args {
-		setting, isSetting := strings.CutPrefix(arg, "--set=")
-		if isSetting || i > 0 && args[i-1] == "--set" {
+		flag, setting, _ := strings.Cut(arg, "=")
+		switch {
+		case slices.Contains(settingFlags, flag):
 			redactor.AddEnviron([]string{setting})
-		} else {
+		case i > 0 && slices.Contains(settingFlags, args[i-1]):
+			redactor.AddEnviron([]string{arg})
+		default:
 			redactor.AddNamed("argument", arg)
 		}
 	}
@@ -124,6 +129,7 @@ func newRootCommand(a *app) *cobra.Command {
 		newTrendCommand(a),
 		newRunCommand(a),
 		newSearchCommand(a),
+		newABCommand(a),
 		newObserveCommand(a),
 		newReplayCommand(a),
 		newHistoryCommand(a),

@@ -1,0 +1,207 @@
+package trials
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/plimsoll/plimsoll/internal/ownfile"
+	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/reports/compare"
+	"github.com/plimsoll/plimsoll/reports/profiles"
+	"github.com/plimsoll/plimsoll/reports/render"
+	"github.com/plimsoll/plimsoll/scenarios/internal/plan"
+)
+
+// DefaultABBudget is how long [Series.AB] goes on if its plan sets no budget.
+const DefaultABBudget = 30 * time.Minute
+
+// ABPlan says which two sides to compare, and for how long.
+type ABPlan struct {
+	// Base and New are the variables of each side, as KEY=VALUE.
+	Base, New []string
+	// Budget is the time within which a further pair must be likely to end. The first pair always runs.
+	Budget time.Duration
+	// MostPairs, if above zero, is a budget in pairs. With neither budget, the time is [DefaultABBudget].
+	MostPairs int
+	// Compare adjusts the gate.
+	Compare compare.Options
+	// Judged, if set, is called with the comparison so far after each pair.
+	Judged func(*compare.Comparison)
+}
+
+// comparisonFiles are written beside the sides' folders.
+func comparisonFiles() map[string]string {
+	return map[string]string{"json": "comparison.json", "html": "comparison.html", "junit": "comparison.xml"}
+}
+
+// abSide is one side, with its runs so far. Its name is that of its folder.
+type abSide struct {
+	name    string
+	set     []string
+	reports []*reports.Report
+	dirs    []string
+}
+
+// ab is a comparison that is under way.
+type ab struct {
+	series     *Series
+	plan       ABPlan
+	base, next abSide
+}
+
+// AB runs two sides in pairs until the comparison is settled or the budget is spent. The runs go into the folders
+// base/run-N and new/run-N, and the comparison beside them. It returns that comparison and its folder.
+//
+// An error with no comparison means bad input, or that no new run was made. An error with a comparison means
+// that it could not be saved. Whatever else cuts the series short makes the comparison inconclusive, unless it has failed.
+func (s *Series) AB(ctx context.Context, wanted ABPlan) (comparison *compare.Comparison, dir string, err error) {
+	defer s.removeEmptyDir()
+	if wanted.Budget <= 0 && wanted.MostPairs <= 0 {
+		wanted.Budget = DefaultABBudget
+	}
+	wanted.Compare.Sequential = true
+	// The first run may be a new one that fails, and the last.
+	wanted.Compare.AllowMissingBase = true
+	a := &ab{series: s, plan: wanted, base: abSide{name: "base", set: wanted.Base}, next: abSide{name: "new", set: wanted.New}}
+	if err := a.check(); err != nil {
+		return nil, "", err
+	}
+	comparison, err = a.runPairs(ctx)
+	if err != nil {
+		return nil, "", err
+	}
+	profiles.AddGrowth(comparison, a.base.dirs, a.next.dirs)
+	return comparison, s.dir, save(s.dir, comparison)
+}
+
+// check shows bad input on either side before the first run, and refuses a folder with earlier results.
+func (a *ab) check() error {
+	if _, err := a.load(&a.base, 0); err != nil {
+		return err
+	}
+	scenario, err := a.load(&a.next, 0)
+	if err != nil {
+		return err
+	}
+	if err := a.series.chooseDir(scenario); err != nil {
+		return err
+	}
+	paths := []string{filepath.Join(a.series.dir, a.base.name), filepath.Join(a.series.dir, a.next.name)}
+	for _, name := range comparisonFiles() {
+		paths = append(paths, filepath.Join(a.series.dir, name))
+	}
+	if err := ownfile.CheckFree(paths...); err != nil {
+		return fmt.Errorf("%w: name another folder with --report-dir", err)
+	}
+	return nil
+}
+
+func (a *ab) load(side *abSide, seed int64) (*plan.Scenario, error) {
+	scenario, err := a.series.load(Change{Set: side.set, Seed: seed})
+	if err != nil {
+		return nil, fmt.Errorf("on the %s side: %w", side.name, err)
+	}
+	return scenario, nil
+}
+
+func (a *ab) runPairs(ctx context.Context) (*compare.Comparison, error) {
+	began := time.Now()
+	for pairs := 1; ; pairs++ {
+		stopped := a.runPair(ctx)
+		if len(a.next.reports) == 0 {
+			return nil, stopped
+		}
+		comparison, err := compare.Runs(a.base.reports, a.next.reports, a.plan.Compare)
+		if err != nil {
+			return nil, err
+		}
+		if stopped != nil {
+			comparison.Doubt("the comparison was cut short: " + stopped.Error())
+			return comparison, nil
+		}
+		if a.plan.Judged != nil {
+			a.plan.Judged(comparison)
+		}
+		if comparison.RunsNeeded == 0 {
+			return comparison, nil
+		}
+		if budget := a.spentBudget(pairs, time.Since(began)); budget != "" {
+			comparison.Doubt("the budget of " + budget + " is spent")
+			return comparison, nil
+		}
+	}
+}
+
+// spentBudget names the budget that leaves no room for another pair, or returns "".
+func (a *ab) spentBudget(pairs int, elapsed time.Duration) string {
+	switch {
+	case pairs == 1 && a.plan.MostPairs == 1:
+		return "1 pair"
+	case pairs == a.plan.MostPairs:
+		return fmt.Sprint(pairs, " pairs")
+	case a.plan.Budget > 0 && elapsed+elapsed/time.Duration(pairs) > a.plan.Budget:
+		return a.plan.Budget.String()
+	default:
+		return ""
+	}
+}
+
+// runPair runs both sides with one seed, in random order, so that going first favours neither.
+// It returns why the series cannot go on, if so.
+func (a *ab) runPair(ctx context.Context) error {
+	sides := []*abSide{&a.base, &a.next}
+	rand.Shuffle(len(sides), func(i, j int) { sides[i], sides[j] = sides[j], sides[i] })
+	var seed int64
+	for _, side := range sides {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		scenario, err := a.load(side, seed)
+		if err != nil {
+			return err
+		}
+		seed = scenario.Seed
+		if err := a.runSide(ctx, side, scenario); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *ab) runSide(ctx context.Context, side *abSide, scenario *plan.Scenario) error {
+	trial, err := a.series.run(ctx, scenario, filepath.Join(side.name, "run"), side.name)
+	if trial.Report == nil {
+		return err
+	}
+	if ctx.Err() != nil && trial.Report.Run.Interrupted {
+		// Its waits were cut short, so a failure says nothing about the side.
+		return cmp.Or(err, context.Cause(ctx))
+	}
+	side.reports = append(side.reports, trial.Report)
+	side.dirs = append(side.dirs, trial.Dir)
+	err = errors.Join(err, a.series.ended(trial))
+	if left := trial.Report.Trust.LeftOver; err == nil && len(left) > 0 {
+		return fmt.Errorf("a %s run left objects behind, so the next would not start clean: %.200s", side.name, strings.Join(left, ", "))
+	}
+	return err
+}
+
+func save(dir string, comparison *compare.Comparison) error {
+	var errs []error
+	for format, name := range comparisonFiles() {
+		var text bytes.Buffer
+		err := render.WriteComparison(&text, format, comparison)
+		if err == nil {
+			err = ownfile.Write(filepath.Join(dir, name), text.Bytes(), ownfile.Shared)
+		}
+		errs = append(errs, err)
+	}
+	return errors.Join(errs...)
+}
