@@ -6,16 +6,24 @@ inputs:
     description: A scenario file, or the name of a bundled scenario.
     required: true
   args:
-    description: More flags for `plimsoll run`, split at white space.
+    description: More flags for `plimsoll run` or `plimsoll ab`, split at white space.
     default: ""
+  build:
+    description: >-
+      A shell command that builds your program. With it, a pull request builds both its base and itself, and `plimsoll ab`
+      compares them, with no stored baseline. The scenario finds each side's folder in the variable Checkout.
+    default: ""
+  budget:
+    description: With `build`, how long `plimsoll ab` may go on, as a time or a number of pairs.
+    default: 30m
   repeat:
-    description: How many runs to make. The comparison's statistical test needs four a side.
+    description: How many runs to make, where `plimsoll ab` does not decide that. The comparison's statistical test needs four a side.
     default: "5"
   baseline:
-    description: A report or a folder of runs to compare with. By default, a pull request takes the reports of the base branch's last good run.
+    description: A report or a folder of runs to compare with. By default, a pull request or a merge queue takes the reports of the base branch's last good run, and fails if there are none.
     default: ""
   policy:
-    description: A policy file for `plimsoll compare`.
+    description: A policy file for the comparison.
     default: ""
   artifact:
     description: The name under which the reports are kept. Each use of this action in a workflow needs its own.
@@ -42,6 +50,18 @@ runs:
       path: ${{ runner.tool_cache }}/plimsoll/programs
       key: plimsoll-${{ runner.os }}-${{ runner.arch }}-${{ steps.source.outputs.key }}-${{ inputs.artifact }}
 
+  # Before setup-go, so that the job's own toolchain builds the program.
+  - name: Build each side
+    if: inputs.build != ''
+    shell: bash
+    env:
+      PLIMSOLL_CACHE: ${{ runner.tool_cache }}/plimsoll
+      BUILD: ${{ inputs.build }}
+      BASELINE: ${{ inputs.baseline }}
+      BASE_COMMIT: ${{ github.event.pull_request.base.sha || github.event.merge_group.base_sha }}
+      ARTIFACT: ${{ inputs.artifact }}
+    run: '"$GITHUB_ACTION_PATH/hack/action.sh" build'
+
   - uses: actions/setup-go@v5
     with:
       go-version: stable
@@ -54,6 +74,9 @@ runs:
       SCENARIO: ${{ inputs.scenario }}
       ARGS: ${{ inputs.args }}
       REPEAT: ${{ inputs.repeat }}
+      BUILD: ${{ inputs.build }}
+      BUDGET: ${{ inputs.budget }}
+      POLICY: ${{ inputs.policy }}
       ARTIFACT: ${{ inputs.artifact }}
     # The runner signals only the step's own process when it cancels, so Plimsoll must become that process.
     run: '"$GITHUB_ACTION_PATH/hack/action.sh" install && exec "$GITHUB_ACTION_PATH/hack/action.sh" run'
@@ -82,6 +105,7 @@ runs:
       overwrite: true
 
   - name: Compare with the baseline
+    if: inputs.build == ''
     shell: bash
     env:
       PLIMSOLL_CACHE: ${{ runner.tool_cache }}/plimsoll

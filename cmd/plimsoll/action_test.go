@@ -25,21 +25,52 @@ func TestTheActionRunsAndCompares(t *testing.T) {
 	d.write("a b.yaml", strict+countsLeases)
 	d.must(os.WriteFile(d.path("gh"), []byte(`#!/bin/sh
 case "$1 $2" in
-"run list") echo "$LAST_RUN";;
+"run list") case "$*" in *"--branch release/1 "*) echo "$LAST_RUN";; esac;;
 api*) test -n "$KEPT" && echo "$KEPT";;
 "run download") test "$KEPT" = true && cp -R kept kept-base;;
 esac`), 0o700))
 	step := func(name string, env ...string) *process {
 		common := []string{"PATH=" + d.dir + ":" + os.Getenv("PATH"), "PLIMSOLL_CACHE=" + d.dir, "RUNNER_TEMP=" + d.dir, "ARTIFACT=kept",
-			"GITHUB_REPOSITORY=a/b", "GITHUB_WORKFLOW=w", "GITHUB_BASE_REF=main", "BASELINE=", "POLICY="}
+			"GITHUB_REPOSITORY=a/b", "GITHUB_WORKFLOW=w", "GITHUB_BASE_REF=release/1", "BASELINE=", "POLICY="}
 		return d.launch("env", append(append(common, env...), script, name)...)
 	}
 	step("run", "SCENARIO=a b.yaml", "REPEAT=1", "ARGS=--kubeconfig k\n  --quiet").ends(0, "PASS")
-	step("compare", "LAST_RUN=").ends(0, "::warning::", "no base runs")
-	step("compare", "LAST_RUN=7", "KEPT=false").ends(0, "have expired", "no base runs")
+	step("compare", "LAST_RUN=").ends(3, "::error::", "no reports")
+	step("compare", "LAST_RUN=7", "KEPT=false").ends(3, "have expired")
 	step("compare", "LAST_RUN=7", "KEPT=").ends(1) // an API that fails is not a missing baseline
 	step("compare", "LAST_RUN=7", "KEPT=true").ends(0, "against 1 base run")
 	step("compare", "BASELINE=absent").ends(2, "absent")
+
+	queue := []string{"GITHUB_BASE_REF=", "GITHUB_EVENT_NAME=merge_group", "GITHUB_REF=refs/heads/gh-readonly-queue/release/1/pr-9-0a1b", "LAST_RUN=7"}
+	step("compare", append(queue, "KEPT=false")...).ends(3, "have expired")
+	step("compare", append(queue, "KEPT=true")...).ends(0, "against 1 base run")
+	step("compare", append(queue, "GITHUB_REF=")...).ends(1, "does not name its base branch")
+	step("compare", "GITHUB_BASE_REF=", "GITHUB_EVENT_NAME=push").ends(0) // it makes the baseline
+}
+
+func TestTheActionBuildsBothSides(t *testing.T) {
+	d := newDesk(t).withCluster()
+	script, err := filepath.Abs("../../hack/action.sh")
+	d.must(err)
+	d.must(os.Mkdir(d.path("programs"), 0o700))
+	d.must(os.Symlink(d.self(), d.path("programs/plimsoll")))
+	d.write("s.yaml", strict+countsLeases+`steps:
+- exec: {command: "grep works '{{.Checkout}}/built'"}
+`)
+	d.launch("sh", "-ec", `git init -q . && echo works >source && git add source
+git -c user.name=a -c user.email=a@example.com commit -qm base && echo broken >source`).ends(0)
+	step := func(name string, env ...string) *process {
+		common := []string{"PLIMSOLL_CACHE=" + d.dir, "RUNNER_TEMP=" + d.dir, "ARTIFACT=out", "GITHUB_BASE_REF=main", "BASE_COMMIT=HEAD",
+			"BUILD=cp source built", "BUDGET=5", "POLICY=", "SCENARIO=s.yaml", "ARGS=--kubeconfig k"}
+		return d.launch("env", append(append(common, env...), script, name)...)
+	}
+	step("build", "BUILD=false; true").ends(1)
+	step("build", "BASELINE=stored").ends(2, "build or baseline")
+	step("build").ends(0)
+	step("run").ends(1, "1 new run against 1 base run", "the new run")
+	if base := d.report("out/base/run-1"); base.Verdict != reports.Pass {
+		t.Errorf("the base side did not run its own build: %s", base.Reason)
+	}
 }
 
 // actionStep returns the line that action.yml runs in the step which ends with this argument of the script.

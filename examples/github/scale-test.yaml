@@ -4,8 +4,13 @@ name: Scale test
 
 on:
   pull_request:
+  merge_group:
   push:
     branches: [main]
+  # These renew the main branch's reports, which expire. Without reports, a pull request fails.
+  schedule:
+  - cron: "17 3 * * 1"
+  workflow_dispatch:
 
 permissions:
   contents: read
