@@ -97,7 +97,7 @@ func TestMonitorsKubeletsAndRules(t *testing.T) {
 	}}, metav1.CreateOptions{})
 	check(t, err)
 
-	config := prometheus.Config{Dir: t.TempDir(), Cluster: cluster, Interval: time.Second, Queries: []string{"kubelet_running_pods", "apiserver:request_latency:rate5m apiserver:apiserver_request_latency:histogram_quantile kubeproxy:kubeproxy_network_programming_duration:histogram_quantile_by_pod"}}
+	config := prometheus.Config{Dir: t.TempDir(), Cluster: cluster, Interval: time.Second, Queries: []string{"kubelet_running_pods", `up{job="prometheus-k8s"}`, "apiserver:request_latency:rate5m apiserver:apiserver_request_latency:histogram_quantile kubeproxy:kubeproxy_network_programming_duration:histogram_quantile_by_pod"}}
 	for _, text := range []string{
 		`{kind: PodMonitor, metadata: {name: web, namespace: ` + ns + `}, spec: {selector: {matchLabels: {app: web}}, podTargetLabels: [app], podMetricsEndpoints: [{port: metrics, path: /stats,
 		  relabelings: [{sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: node, action: Replace}, {targetLabel: __address__, replacement: "127.0.0.1:0"}]}]}}`,
@@ -137,7 +137,7 @@ func TestMonitorsKubeletsAndRules(t *testing.T) {
 			`depth{job="` + ns + `/web",namespace="` + ns + `",pod="real",container="c",endpoint="metrics",node="machine",app="web"} == 7`,
 			`depth{job="front",service="front",endpoint="http"} == 7`, `depth:sum == 14`,
 			`errors_total{job="front"} - min_over_time(errors_total[5m]) == 5`, `increase(panics_total{job="front"}[5m]) >= 2`,
-			`more_total - min_over_time(more_total[5m]) == 3`,
+			`more_total - min_over_time(more_total[5m]) == 3`, `prometheus_tsdb_head_series{job="prometheus-k8s"} > 0`,
 			`count(kubelet_running_pods{job="kubelet",node="machine"}) == 2`, `apiserver:request_latency:rate5m{job="master",endpoint="apiserver"} == 0`,
 		} {
 			response, err := http.PostForm(server.URL()+"/api/v1/query", url.Values{"query": {query}})

@@ -1,28 +1,25 @@
 package plan
 
 import (
-	"maps"
-
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 )
 
 // planDevices adds the steps that see to the clusters' devices. They come after the file's own setup, which may install a driver.
 func (l *loader) planDevices() {
+	isEmpty := len(l.file.Setup)+len(l.file.Measurements)+len(l.file.Steps) == 0
+	if l.observing || isEmpty {
+		return // an observation has no steps, and these alone make no scenario
+	}
 	for i, spec := range l.scenario.Clusters {
 		if drivers := spec.Drivers(); len(drivers) > 0 && spec.Provider == clusters.Existing {
 			l.addPrerequisite(&Step{At: l.clusterAt(i), Name: "check devices", Cluster: spec.Name, Action: steps.ExpectDevices(drivers)})
 		}
 	}
-	first := &l.scenario.Clusters[0]
+	first := l.scenario.Clusters[0]
 	for _, dependency := range l.file.Dependencies {
 		name, action := dependency.Check(l.Reader)
 		l.addPrerequisite(&Step{At: dependency.At, Name: name, Cluster: first.Name, Action: action})
-		if dependency.Params.ExtendedResourceName != "" && first.Provider == clusters.Local {
-			gates := map[string]bool{steps.ExtendedResourceGate: true}
-			maps.Copy(gates, first.FeatureGates) // the user's own setting stands
-			first.FeatureGates = gates
-		}
 	}
 }
 

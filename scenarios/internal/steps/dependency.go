@@ -30,8 +30,6 @@ const (
 	exampleDriverName = "gpu.example.com"
 
 	defaultDriverTimeout = 10 * time.Minute
-	// ExtendedResourceGate lets a container ask for a device in its limits. It is off by default before Kubernetes 1.36.
-	ExtendedResourceGate = "DRAExtendedResource"
 )
 
 var (
@@ -239,8 +237,8 @@ func (d *testDriver) checkClass(ctx context.Context, r *Run) error {
 	case err != nil:
 		return err
 	case d.extendedResource != "" && class.Spec.ExtendedResourceName != d.extendedResource:
-		return cannotRun(fmt.Errorf("DeviceClass %s lacks the extendedResourceName %s, which needs the feature gate %s",
-			exampleDriverName, d.extendedResource, ExtendedResourceGate))
+		return cannotRun(fmt.Errorf("DeviceClass %s lacks the extendedResourceName %s, which needs the feature gate DRAExtendedResource: "+
+			"it is on from Kubernetes 1.36, as with --kubernetes-version 1.37", exampleDriverName, d.extendedResource))
 	}
 	return nil
 }
