@@ -37,19 +37,19 @@ func TestDevices(t *testing.T) {
 		Name: "nic", Count: 1, Labels: map[string]string{"pool": "nic"}, Taints: []string{"nic:NoSchedule"},
 		Devices: []clusters.Devices{{Driver: "nic.example.com", Count: 1, Attributes: map[string]any{"lanes": 4}}},
 	}}})
-	for name, test := range map[string]func(deviceCluster){
-		"a node group publishes them":       nodeGroupPublishes,
-		"DRATestDriver is played":           driverIsPlayed,
-		"a cluster without them is refused": clusterWithoutDevicesIsRefused,
-	} {
+	// The parts run in turn, as the driver's pods would go to the node that the first part adds and deletes.
+	part := func(name string, test func(deviceCluster)) {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
 			g := NewWithT(t)
 			g.SetDefaultEventuallyTimeout(2 * time.Minute)
 			g.SetDefaultEventuallyPollingInterval(100 * time.Millisecond)
 			test(deviceCluster{g, cluster, t, testobjects.NewClient(t, cluster.Config())})
 		})
 	}
+	part("a node group publishes them", nodeGroupPublishes)
+	part("a cluster without them is refused", clusterWithoutDevicesIsRefused)
+	part("DRATestDriver is not installed on real nodes", driverIsNotInstalledOnRealNodes)
+	part("DRATestDriver is played", driverIsPlayed)
 }
 
 func ofKind(kind string) *unstructured.Unstructured {
@@ -104,27 +104,45 @@ func nodeGroupPublishes(c deviceCluster) {
 	c.Eventually(c.slicesOf).WithArguments("nic.example.com").Should(HaveLen(1), "a slice goes with its node")
 }
 
+// run gives the config a namespace PREFIX-1 that is there already, which spares the seconds of deleting one.
 func (c deviceCluster) run(config string) *reports.Report {
 	namespace := testcluster.Namespace(c.t, c.Cluster)
+	c.client.Create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace + "-1"}})
+	config += "namespace: {prefix: PREFIX, enableExistingNamespaces: true}\n"
 	path := filepath.Join(c.t.TempDir(), "config.yaml")
 	c.Expect(os.WriteFile(path, []byte(strings.ReplaceAll(config, "PREFIX", namespace)), 0o600)).To(Succeed())
 	scenario, err := scenarios.Load(path, scenarios.LoadOptions{})
 	c.Expect(err).NotTo(HaveOccurred())
-	report, err := scenarios.Run(c.t.Context(), scenario, scenarios.RunOptions{Cluster: c.Cluster})
+	report, err := scenarios.Run(c.t.Context(), scenario, scenarios.RunOptions{Cluster: c.Cluster, Log: func(line string) { c.t.Log(line) }})
 	c.Expect(err).NotTo(HaveOccurred())
 	return report
 }
 
-// gpuJob runs on node-0 alone, whichever nodes other tests add.
+// gpuJob has pods that each take all eight devices of the one node that has any.
 func gpuJob(name, sleep string, pods int) string {
 	return fmt.Sprintf(`{apiVersion: batch/v1, kind: Job, metadata: {name: %s}, spec: {parallelism: %d, completions: %[2]d, template: {spec: {
-      restartPolicy: Never, nodeSelector: {kubernetes.io/hostname: node-0},
+      restartPolicy: Never,
       resourceClaims: [{name: gpu, resourceClaimTemplateName: gpu}], containers: [{name: main, image: sleep, args: [%s]}]}}}}`, name, pods, sleep)
+}
+
+// withRealNode says that one of its nodes is real.
+type withRealNode struct{ clusters.Cluster }
+
+func (c withRealNode) Info() reports.Cluster {
+	info := c.Cluster.Info()
+	info.SimulatedNodes--
+	return info
+}
+
+func driverIsNotInstalledOnRealNodes(c deviceCluster) {
+	c.Cluster = withRealNode{c.Cluster}
+	report := c.run("name: real\ndependencies: [{Method: DRATestDriver}]\nsteps: [{sleep: 1ms}]\n")
+	c.Expect(report.Verdict).To(Equal(reports.Inconclusive))
+	c.Expect(report.Steps[0].Reason).To(ContainSubstring("install dra-example-driver first"))
 }
 
 func driverIsPlayed(c deviceCluster) {
 	report := c.run(`name: driver
-namespace: {prefix: PREFIX}
 dependencies: [{name: driver, Method: DRATestDriver, Params: {WorkerNodeCount: 1, Namespace: PREFIX-driver}, Timeout: 2m}]
 steps:
 - measurements:
@@ -171,6 +189,7 @@ steps: [{name: never, sleep: 1ms}]
 `)
 	c.Expect(report.Verdict).To(Equal(reports.Inconclusive))
 	c.Expect(report.Steps[0].Reason).To(ContainSubstring("has no devices of tpu.example.com"))
+	c.Expect(report.Steps[1].Verdict).NotTo(Equal(reports.Pass), "the run ends there")
 }
 
 func TestMistakesInADependency(t *testing.T) {

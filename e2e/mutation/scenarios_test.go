@@ -100,6 +100,10 @@ func methodScenarios() []scenario {
 			params: lines("kind: Deployment", inSandbox, "name: web", shortWait),
 		},
 		{method: "RequestLatency", setup: lines(apply(configMap)), steps: lines(reads), expect: "latency.p99{verb=get} < 1ns"},
+		{
+			method: "ResourceClaimAllocationLatency", params: lines(inSandbox, byLabel, shortWait),
+			steps: lines(apply("{apiVersion: resource.k8s.io/v1, kind: ResourceClaim, " + metadata + ", spec: {}}")),
+		},
 		{method: "ResourceUsage", setup: lines(process), params: lines("process: operator"), expect: "memory.max < 1Ki"},
 		{method: "ResourceUsageSummary", params: lines("constraints:", "  kube-apiserver:", "    memoryConstraint: 1024")},
 		{method: "SchedulingMetrics", steps: startPod, expect: "scheduling.p99 < 1ns", unjudged: true},

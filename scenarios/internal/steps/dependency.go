@@ -180,7 +180,7 @@ func (d *testDriver) play(ctx context.Context, r *Run) error {
 	case state.pods == 0:
 		return cannotRun(errors.New("no node takes the driver's pods: each is tainted, or is not one of Plimsoll's simulated nodes"))
 	}
-	r.Logf("%d simulated nodes play %s", state.pods, exampleDriver)
+	r.Logf("simulated nodes that play %s: %d", exampleDriver, state.pods)
 	return nil
 }
 
