@@ -58,7 +58,7 @@ func (r *run) openRecords() (err error) {
 		return err
 	}
 	if r.prepared != nil {
-		r.reporter.inherit(r.prepared.report)
+		r.reporter.inherit(r.prepared.report, r.preparer.plan.Claims)
 	}
 	r.Logf("run %s: %s", r.id, r.plan.Name)
 	r.openLedger()

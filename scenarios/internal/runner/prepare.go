@@ -11,6 +11,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/scenarios/internal/claims"
 	"github.com/plimsoll/plimsoll/scenarios/internal/ledger"
 	"github.com/plimsoll/plimsoll/scenarios/internal/plan"
 	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
@@ -189,10 +190,10 @@ func (p *preparation) close() error {
 }
 
 // inherit begins a trial's report with the steps of its preparation, which take none of its time, and the claims that they met.
-func (p *reporter) inherit(prepared *reports.Report) {
+func (p *reporter) inherit(prepared *reports.Report, claimed claims.List) {
 	for i, claim := range prepared.Claims {
 		if claim.Met {
-			p.evidence.Meet(p.claims[i])
+			p.evidence.Meet(claimed[i])
 		}
 	}
 	p.edit(func(report *reports.Report) {

@@ -60,11 +60,7 @@ func (r *run) takeStep(ctx context.Context, step *plan.Step) (goOn bool) {
 	if !r.callStepHook(ctx, r.trial.BeforeStep, step) {
 		return false
 	}
-	verdict, goOn := r.runStep(ctx, step, false)
-	if verdict != reports.Pass {
-		return goOn
-	}
-	return r.callStepHook(ctx, r.trial.AfterStep, step) && goOn
+	return r.runStep(ctx, step, false) && r.callStepHook(ctx, r.trial.AfterStep, step)
 }
 
 // finishSteps ends the load, makes the final gathers and undoes the faults.
@@ -123,13 +119,14 @@ func (r *run) gatherFinally(ctx context.Context, gathers []*plan.Call) {
 	}
 }
 
-// runStep returns the step's verdict, and whether the run may go on after it.
-func (r *run) runStep(ctx context.Context, step *plan.Step, inTeardown bool) (_ reports.Verdict, goOn bool) {
+// runStep reports whether the run may go on after it.
+func (r *run) runStep(ctx context.Context, step *plan.Step, inTeardown bool) (goOn bool) {
 	entry := r.reporter.beginStep(step)
 	found, goOn := reports.Finding{Verdict: reports.Pass}, true
 	if step.Action == nil {
 		outcomes := r.measurer.makeCalls(ctx, step.Calls, entry)
-		found, goOn = weigh(outcomes), !endsRun(outcomes, r.plan.Strict)
+		found = weigh(outcomes)
+		goOn = !endsRun(slices.DeleteFunc(outcomes, r.tolerates), r.plan.Strict)
 	} else {
 		host := stepHost{run: r, cluster: r.cluster(step.Cluster), entry: entry, inTeardown: inTeardown}
 		if err := host.do(ctx, step.Action); err != nil {
@@ -144,7 +141,7 @@ func (r *run) runStep(ctx context.Context, step *plan.Step, inTeardown bool) (_ 
 		}
 	}
 	r.logStep(ended)
-	return ended.Verdict, goOn
+	return goOn
 }
 
 func (c *console) logStep(step reports.Step) {

@@ -17,11 +17,16 @@ const trialTeardownTimeout = time.Minute
 
 // Trial is one run on a prepared cluster. Its hooks may be nil. An error from a hook ends the steps, and the run cannot pass.
 type Trial struct {
-	// ReportDir, Timeout and Log take the place of those in the [Options].
+	// ReportDir, Timeout, Record and Log take the place of those in the [Options].
 	ReportDir string
 	Timeout   time.Duration
+	Record    string
 	Log       func(line string)
-	// BeforeStep is called before each step that the trial takes, except those of teardown. AfterStep is called if it passed.
+	// Adapt may change a shallow copy of the plan, for this trial alone. It must leave the prepared steps in their places.
+	Adapt func(*plan.Scenario)
+	// Tolerate picks the failed results after which the steps go on. They still fail the run.
+	Tolerate func(reports.Result) bool
+	// BeforeStep is called before each step that the trial takes, except those of teardown. AfterStep is called if the run goes on.
 	BeforeStep, AfterStep func(context.Context, *Running, *plan.Step) error
 	// AtEnd is called after the final gathers and before teardown, while the processes still run. It is also called after a failed step.
 	AtEnd func(context.Context, *Running) error
@@ -47,8 +52,13 @@ func (p *Prepared) Run(ctx context.Context, trial Trial) (*reports.Report, error
 	p.used = true
 	options := p.preparer.options
 	options.ReportDir, options.Timeout, options.Log, options.Status = trial.ReportDir, trial.Timeout, trial.Log, nil
-	options.Clusters = p.current.clusters
+	options.Record, options.Clusters = trial.Record, p.current.clusters
 	r := p.preparer.newRun(ctx, options)
+	if trial.Adapt != nil {
+		adapted := *r.plan
+		trial.Adapt(&adapted)
+		r.plan = &adapted
+	}
 	r.trial, r.prepared = trial, p.current
 	defer r.releasePrograms()
 	report, err := r.carryOut()
@@ -131,6 +141,11 @@ func (r *run) heed(ctx context.Context, err error) bool {
 		r.reporter.doubt(err.Error())
 	}
 	return err == nil
+}
+
+// tolerates reports whether a trial goes on after a call, whatever its result.
+func (r *run) tolerates(outcome *callOutcome) bool {
+	return r.trial.Tolerate != nil && !outcome.broken && outcome.result != nil && r.trial.Tolerate(*outcome.result)
 }
 
 // learnKinds is for the kinds that a trial's own setup has defined, as a process does that installs its definitions.
