@@ -31,13 +31,21 @@ func Methods() []framework.Method {
 		devices.Methods(),
 		conditions.Methods(),
 		checks.Methods(),
-		resources.Methods(),
-		apicalls.Methods(),
-		reconciles.Methods(),
+		ofCost(resources.Methods()),
+		ofCost(apicalls.Methods()),
+		ofCost(reconciles.Methods()),
 		endpoints.Methods(),
-		requests.Methods(),
-		apiserver.Methods(),
-		telemetry.Methods(),
+		ofCost(requests.Methods()),
+		ofCost(apiserver.Methods()),
+		ofCost(telemetry.Methods()),
 		cl2.Methods(),
 	)
+}
+
+// ofCost marks methods that say nothing of what became of objects.
+func ofCost(methods []framework.Method) []framework.Method {
+	for i := range methods {
+		methods[i].MeasuresCost = true
+	}
+	return methods
 }

@@ -1,0 +1,154 @@
+// Package points learns from clean runs where faults can strike, and decides in which order to try them.
+package points
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+
+	"github.com/plimsoll/plimsoll/scenarios/internal/trials/explore/state"
+)
+
+// Key is what the writes of one verb to one object have in common. Objects with random names share a key.
+type Key struct {
+	Verb, Group string
+	// Resource may have a subresource, as in jobs/status.
+	Resource string
+	// Namespace and Name are patterns, as from [state.Names.Pattern].
+	Namespace, Name string
+}
+
+// Write is a write of the process that changed something.
+type Write struct {
+	Key
+	// Stage counts the `settle` steps that had ended before the write.
+	Stage int
+	// Effect is equal for writes that do the same to different copies of an object.
+	Effect string
+	// Conditional says that the write carries a resource version, and Watched that the process watches what it writes.
+	Conditional, Watched bool
+}
+
+// Point is a write that can be found again in another run.
+type Point struct {
+	Write
+	// ID is such as create/services/web/1.
+	ID string
+	// Occurrence counts the writes with this key from 1. Nth counts only those in the point's stage.
+	// Trials aim by Nth, so that a write more or less in one stage does not shift the points of the next.
+	Occurrence, Nth int
+	// Shared says that every clean run has the point.
+	Shared bool
+	// StandIn is nil, unless the point is left out for one that is like it. Alike counts those that are left out for this one.
+	StandIn *Point
+	Alike   int
+
+	// repeat counts the earlier points that are like this one, and tried.
+	repeat int
+	// endsStage marks the last write with its key in its stage. No later write covers up its loss.
+	endsStage bool
+}
+
+// String describes the write, as in "create services shop-1/web".
+func (p *Point) String() string {
+	text := fmt.Sprintf("%s %s %s", p.Verb, p.Resource, path.Join(p.Namespace, p.Name))
+	if p.Occurrence > 1 {
+		text += fmt.Sprintf(" (write %d)", p.Occurrence)
+	}
+	return text
+}
+
+type keyInStage struct {
+	Key
+	stage int
+}
+
+// Learn takes the writes of each clean run. It returns all points, in the order of the runs.
+func Learn(runs [][]Write) []*Point {
+	var all []*Point
+	byKey := map[keyInStage][]*Point{}
+	inRuns := map[*Point]int{}
+	for _, writes := range runs {
+		seen := map[keyInStage]int{}
+		for _, write := range writes {
+			k := keyInStage{write.Key, write.Stage}
+			if seen[k] == len(byKey[k]) {
+				point := &Point{Write: write, Nth: seen[k] + 1}
+				byKey[k], all = append(byKey[k], point), append(all, point)
+			}
+			point := byKey[k][seen[k]]
+			point.Watched = point.Watched || write.Watched
+			inRuns[point]++
+			seen[k]++
+		}
+		for k, count := range seen {
+			byKey[k][count-1].endsStage = true
+		}
+	}
+	slices.SortStableFunc(all, func(a, b *Point) int { return cmp.Compare(a.Stage, b.Stage) })
+	occurrences := map[Key]int{}
+	for _, point := range all {
+		occurrences[point.Key]++
+		point.Occurrence = occurrences[point.Key]
+		point.Shared = inRuns[point] == len(runs)
+	}
+	giveIDs(all)
+	leaveOutAlike(all)
+	return all
+}
+
+// giveIDs names a point's namespace or group only where another point would have the same ID.
+func giveIDs(all []*Point) {
+	type object struct{ resource, name string }
+	first := map[object]Key{}
+	inManyNamespaces, inManyGroups := map[object]bool{}, map[object]bool{}
+	for _, p := range all {
+		o := object{p.Resource, p.Name}
+		first[o] = cmp.Or(first[o], p.Key)
+		inManyNamespaces[o] = inManyNamespaces[o] || first[o].Namespace != p.Namespace
+		inManyGroups[o] = inManyGroups[o] || first[o].Group != p.Group
+	}
+	for _, p := range all {
+		o := object{p.Resource, p.Name}
+		parts := []string{p.Verb, "", p.Resource, "", p.Name, strconv.Itoa(p.Occurrence)}
+		if inManyGroups[o] {
+			parts[1] = p.Group
+		}
+		if inManyNamespaces[o] {
+			parts[3] = p.Namespace
+		}
+		p.ID = path.Join(parts...)
+	}
+}
+
+// leaveOutAlike keeps three of the points that do the same to numbered copies, or to one object again and again.
+// Those are the first, one from the middle of the loop, and the last.
+func leaveOutAlike(all []*Point) {
+	type likeness struct {
+		write  Write
+		shared bool
+	}
+	classes := map[likeness][]*Point{}
+	for _, p := range all {
+		like := likeness{p.Write, p.Shared}
+		like.write.Namespace, like.write.Name = state.Family(p.Namespace), state.Family(p.Name)
+		classes[like] = append(classes[like], p)
+	}
+	for _, class := range classes {
+		last := len(class) - 1
+		for i, p := range class {
+			switch i {
+			case 0:
+			case last:
+				p.repeat = 1
+			case 1:
+				p.repeat = 2
+			default:
+				p.StandIn = class[1]
+				p.StandIn.Alike++
+			}
+		}
+	}
+}
