@@ -33,6 +33,8 @@ type Options struct {
 
 // app is what every command works with. Results go to stdout, and progress to stderr.
 type app struct {
+	// args are the arguments as they were given.
+	args  []string
 	stdin io.Reader
 	// stdout is not redacted as a stream, which would damage JSON. Redact a result before it is rendered, or use printf.
 	stdout io.Writer
@@ -48,6 +50,7 @@ type app struct {
 // While it runs, SIGINT, SIGTERM and SIGHUP end the command in good order, as the end of ctx does.
 func Main(ctx context.Context, options Options) int {
 	a := &app{
+		args:         options.Args,
 		stdin:        cmp.Or[io.Reader](options.Stdin, os.Stdin),
 		stdout:       cmp.Or[io.Writer](options.Stdout, os.Stdout),
 		rawStderr:    cmp.Or[io.Writer](options.Stderr, os.Stderr),
@@ -129,6 +132,7 @@ func newRootCommand(a *app) *cobra.Command {
 		newTrendCommand(a),
 		newRunCommand(a),
 		newSearchCommand(a),
+		newExploreCommand(a),
 		newABCommand(a),
 		newObserveCommand(a),
 		newReplayCommand(a),
