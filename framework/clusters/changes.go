@@ -52,7 +52,7 @@ type Change struct {
 // Resetter can return to an earlier state without being started again. Its calls must not overlap.
 type Resetter interface {
 	ChangeReader
-	// LearnKinds makes the garbage collector know every custom kind that is served. By itself it takes up to 30 s.
+	// LearnKinds makes the garbage collector follow every custom kind as it is now defined. By itself it may take 30 s or more.
 	LearnKinds(ctx context.Context) error
 	// Mark waits until the cluster is at rest, and remembers its state. It returns the revision of that state.
 	Mark(ctx context.Context) (revision int64, err error)

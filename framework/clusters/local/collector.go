@@ -28,13 +28,14 @@ const (
 )
 
 // LearnKinds starts the controller manager again, as nothing else makes it read discovery before its time.
+// A changed definition counts as new. The API server cuts the watches of its kind, and the collector pauses for longer each time.
 func (c *cluster) LearnKinds(ctx context.Context) error {
 	store, err := c.etcd()
 	if err != nil {
 		return err
 	}
 	definitions, revision, err := store.List(ctx, definitionsPrefix)
-	anyIsNew := slices.ContainsFunc(definitions, func(definition etcd.Entry) bool { return definition.Created > c.kindsLearnt })
+	anyIsNew := slices.ContainsFunc(definitions, func(definition etcd.Entry) bool { return definition.Modified > c.kindsLearnt })
 	if err != nil || !anyIsNew {
 		return err
 	}
@@ -60,7 +61,8 @@ func (c *cluster) awaitCollector(ctx context.Context) error {
 	leases := client.Leases(metav1.NamespaceSystem)
 	owner := metav1.OwnerReference{APIVersion: "v1", Kind: "ConfigMap", Name: probeLease, UID: uuid.NewUUID()}
 	probe := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: probeLease, OwnerReferences: []metav1.OwnerReference{owner}}}
-	if _, err := leases.Create(ctx, probe, metav1.CreateOptions{}); err != nil {
+	_, err = leases.Create(ctx, probe, metav1.CreateOptions{})
+	if err != nil && !apierrors.IsAlreadyExists(err) { // an interrupted wait may have left its probe
 		return fmt.Errorf("testing the garbage collector: %w", err)
 	}
 	return poll.Until(ctx, 50*time.Millisecond, func(ctx context.Context) error {

@@ -140,7 +140,7 @@ func (c *cluster) restore(ctx context.Context, store *etcd.Client, writes []etcd
 			return err
 		}
 	}
-	return errors.Join(c.LearnKinds(ctx), c.awaitCollector(ctx), times.Wait(ctx, reactionTime))
+	return errors.Join(c.awaitCollector(ctx), times.Wait(ctx, reactionTime))
 }
 
 // checkResettable refuses if the control plane's programs hold something in memory that a reset would leave as it is.

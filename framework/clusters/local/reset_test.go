@@ -131,8 +131,14 @@ func TestReset(t *testing.T) {
 	})
 	api.send(http.MethodPost, configMapsPath, `{metadata: {name: deleted}}`)
 	owner := api.send(http.MethodPost, configMapsPath, `{metadata: {name: changed}, data: {a: b}}`)
+	leader := func() any {
+		const lease = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-controller-manager"
+		return api.send(http.MethodGet, lease, "").Object["spec"].(map[string]any)["holderIdentity"]
+	}
+	unaware := leader()
 	must(resetter.Mark(ctx))(t)
-	marked := api.everything()
+	marked, aware := api.everything(), leader()
+	g.Expect(aware).NotTo(Equal(unaware), "only a new controller manager knows a new kind at once")
 
 	// The second round takes the same names, address and port, so it fails if the control plane remembers the first.
 	for range 2 {
@@ -143,6 +149,12 @@ func TestReset(t *testing.T) {
 		g.Expect(err).NotTo(HaveOccurred())
 		g.Expect(changes).NotTo(ContainElement(HaveField("Kind", Not(Equal("Event")))))
 	}
+
+	g.Expect(resetter.LearnKinds(ctx)).To(Succeed())
+	g.Expect(leader()).To(Equal(aware))
+	api.send(http.MethodPatch, definitionsPath+"/geese.example.com", `{spec: {names: {shortNames: [gs]}}}`)
+	g.Expect(resetter.LearnKinds(ctx)).To(Succeed())
+	g.Expect(leader()).NotTo(Equal(aware))
 
 	api.send(http.MethodPost, configMapsPath, ownedBy(owner))
 	api.send(http.MethodDelete, configMapsPath+"/changed", "")
@@ -172,7 +184,6 @@ func changeAllSorts(api jsonAPI) {
 	api.send(http.MethodPost, deployments,
 		fmt.Sprintf(`{metadata: {name: web}, spec: {replicas: 3, selector: {matchLabels: {app: web}}, `+template+`}}`, "Always"))
 
-	// By itself the garbage collector would not know this kind for half a minute.
 	goose := api.send(http.MethodPost, geesePath, `{apiVersion: example.com/v1, kind: Goose, metadata: {name: owner}}`)
 	api.send(http.MethodPost, configMapsPath, ownedBy(goose))
 	api.send(http.MethodDelete, geesePath+"/owner", "")

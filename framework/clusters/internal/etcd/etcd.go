@@ -60,8 +60,8 @@ func New(url string, credentials *rest.Config) (*Client, error) {
 type Entry struct {
 	Key   string
 	Value []byte
-	// Created is the revision at which the key was created.
-	Created int64
+	// Created and Modified are the revisions of the key's first and last write.
+	Created, Modified int64
 }
 
 // Revision returns the number of the latest change.
@@ -83,9 +83,10 @@ func (c *Client) List(ctx context.Context, prefix string) (entries []Entry, revi
 		if number == rangeEntries {
 			entry := field.Bytes()
 			entries = append(entries, Entry{
-				Key:     string(protofield.Bytes(entry, entryKey)),
-				Value:   protofield.Bytes(entry, entryValue),
-				Created: protofield.Int(entry, entryCreated),
+				Key:      string(protofield.Bytes(entry, entryKey)),
+				Value:    protofield.Bytes(entry, entryValue),
+				Created:  protofield.Int(entry, entryCreated),
+				Modified: protofield.Int(entry, entryModified),
 			})
 		}
 	}
