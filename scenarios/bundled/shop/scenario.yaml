@@ -5,6 +5,7 @@ description: >-
   `--set Bug=none` mends it, and examples/shop/bugs.go has eleven others.
 
 namespace: {prefix: shop}
+explore: {patience: 5s}
 
 setup:
 - apply: {path: crd.yaml}
