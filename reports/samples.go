@@ -86,6 +86,29 @@ func (r *Result) AddSamples(like Metric, s *Samples) {
 	r.Distributions = append(r.Distributions, shape)
 }
 
+// Mean returns like with the mean as its value, and false if there is no sample.
+func (s *Samples) Mean(like Metric) (Metric, bool) {
+	if s.seen.count == 0 {
+		return like, false
+	}
+	like.Value, like.Samples = s.mean(&s.seen), s.finished
+	return like.Between(min(s.mean(&s.low), like.Value), max(s.mean(&s.high), like.Value)), true
+}
+
+// mean is a column's mean. As in a percentile, the abandoned count where they raise it.
+func (s *Samples) mean(c *column) float64 {
+	sum, count := c.sum, c.count
+	plain := sum / float64(count)
+	for age := range s.abandoned.values {
+		if age > plain {
+			sum += age
+			count++
+		}
+	}
+	const perNano = 1e9 // so that the mean of 0.1 and 0.2 is 0.15
+	return math.Round(sum/float64(count)*perNano) / perNano
+}
+
 // ranks is a column's percentile function, with the abandoned counted in.
 func (s *Samples) ranks(c *column) func(permille int) float64 {
 	plain := c.ranks()
@@ -110,6 +133,7 @@ type column struct {
 	buckets map[float64]int
 	count   int
 	max     float64
+	sum     float64
 }
 
 func (c *column) add(value float64) {
@@ -117,6 +141,7 @@ func (c *column) add(value float64) {
 		c.max = value
 	}
 	c.count++
+	c.sum += value
 	if len(c.exact) < exactSamples {
 		c.exact = append(c.exact, value)
 		return
@@ -148,7 +173,7 @@ func (c *column) values(yield func(float64) bool) {
 }
 
 func (c *column) clone() column {
-	return column{exact: slices.Clone(c.exact), buckets: maps.Clone(c.buckets), count: c.count, max: c.max}
+	return column{exact: slices.Clone(c.exact), buckets: maps.Clone(c.buckets), count: c.count, max: c.max, sum: c.sum}
 }
 
 // ranks sorts once, and returns the nearest-rank percentile function, in thousandths.

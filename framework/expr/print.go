@@ -87,10 +87,22 @@ func holdsNamedValues(key string) bool { return key == "env" || key == "httpHead
 
 // Show returns a key as it may be printed.
 func (e *Expr) Show(key string) string {
-	if e.readsSecret() || e.namesCredential() {
+	if e.Hides() {
 		return hidden
 	}
 	return e.set.printable(key)
+}
+
+// Hides reports whether [Expr.Show] hides the expression's values, as they may be credentials.
+func (e *Expr) Hides() bool { return e.readsSecret() || e.namesCredential() && !e.readsOnlyLabels() }
+
+// readsOnlyLabels picks an expression whose words, such as env, are the keys of labels.
+func (e *Expr) readsOnlyLabels() bool {
+	only := true
+	e.reads.leaves("", nil, true, func(path string, _ *fields, _ any, _ bool) {
+		only = only && strings.HasPrefix(path, objectName+".metadata.labels")
+	})
+	return only
 }
 
 // Values spells the fields that the expression reads, such as `object.spec.replicas=3`.

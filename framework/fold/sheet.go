@@ -28,6 +28,7 @@ type Sheet struct {
 	optionalPart string
 	// caveat is the fold's own, for each figure.
 	caveat *reports.Caveat
+	signed bool
 }
 
 func newSheet(draft *gather.Draft) *Sheet { return &Sheet{draft: draft, coverage: draft.Coverage} }
@@ -51,6 +52,13 @@ func (s *Sheet) With(key, value string) *Sheet {
 func (s *Sheet) IgnoringGapsUpTo(length time.Duration) *Sheet {
 	part := *s
 	part.harmlessGap = length
+	return &part
+}
+
+// Signed returns the same sheet, for figures that can be below zero. Missing evidence leaves those no lower bound.
+func (s *Sheet) Signed() *Sheet {
+	part := *s
+	part.signed = true
 	return &part
 }
 
@@ -126,7 +134,7 @@ func (s *Sheet) add(kind judge.Kind, metrics []reports.Metric) {
 			m.Caveat = s.caveatFor(m).And(m.Caveat)
 		}
 		m.Adds = m.Adds && len(m.Labels) > 0
-		s.draft.AddFigure(kind, m, s.coverage, s.harmlessGap)
+		s.draft.AddFigure(judge.Figure{Metric: m, Kind: kind, Signed: s.signed}, s.coverage, s.harmlessGap)
 	}
 }
 

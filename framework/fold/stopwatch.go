@@ -30,6 +30,26 @@ func (d *Durations) Clone() *Durations { return &Durations{*d.samples.Clone()} }
 // Durations writes NAME.p50, .p90, .p99 and .max. running has the start of each thing that has not finished.
 // Such a thing counts with its age as a lower bound. With no sample at all, Durations writes nothing.
 func (s *Sheet) Durations(info framework.MetricInfo, d *Durations, running ...Moment) {
+	var r reports.Result
+	r.AddSamples(info.Like(), s.withRunning(d, running))
+	s.Duration(r.Metrics...)
+	s.Shapes(r.Distributions...)
+}
+
+// MeanDuration is [Sheet.Durations] for the mean, which it writes under the name that info has.
+func (s *Sheet) MeanDuration(info framework.MetricInfo, d *Durations, running ...Moment) {
+	mean, hasSamples := s.withRunning(d, running).Mean(info.Like())
+	if !hasSamples {
+		return
+	}
+	if s.coverage.HasGap() || s.coverage.Stale != nil {
+		_, high := mean.Bounds()
+		mean = mean.Between(0, high) // any number of quick things may have gone unseen
+	}
+	s.Duration(mean)
+}
+
+func (s *Sheet) withRunning(d *Durations, running []Moment) *reports.Samples {
 	samples := &d.samples
 	// On a stale view, what seems to be running may have ended long ago.
 	if len(running) > 0 && s.coverage.Stale == nil {
@@ -39,10 +59,7 @@ func (s *Sheet) Durations(info framework.MetricInfo, d *Durations, running ...Mo
 			samples.AddUnfinished(s.Now().Sub(since.At).Seconds())
 		}
 	}
-	var r reports.Result
-	r.AddSamples(info.Like(), samples)
-	s.Duration(r.Metrics...)
-	s.Shapes(r.Distributions...)
+	return samples
 }
 
 // Slowest keeps the names of the few objects that took longest. The zero value is ready.

@@ -26,7 +26,7 @@ func Methods() []framework.Method {
 				"and if count is given, it is reached within the timeout.",
 			Metrics: []framework.MetricInfo{
 				countMetric, leastMetric, mostMetric, createdMetric, deletedMetric, updatesMetric, busiestMetric,
-				largestGroupMetric, smallestGroupMetric,
+				largestGroupMetric, smallestGroupMetric, sumMetric, leastSumMetric, mostSumMetric, meanSumMetric,
 			},
 		}, func() *counter { return &counter{} }),
 	}

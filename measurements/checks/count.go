@@ -51,6 +51,22 @@ var (
 		Name: "group.min", Unit: reports.Count, Better: reports.Neutral,
 		Doc: "With groupBy, the smallest size of any group while that group had members.",
 	}
+	sumMetric = framework.MetricInfo{
+		Name: "sum", Unit: reports.Count, Better: reports.Neutral,
+		Doc: "With sum, the total over the objects that count at the gather.",
+	}
+	leastSumMetric = framework.MetricInfo{
+		Name: "sum.min", Unit: reports.Count, Better: reports.Neutral,
+		Doc: "The least that the total was at one time.",
+	}
+	mostSumMetric = framework.MetricInfo{
+		Name: "sum.max", Unit: reports.Count, Better: reports.Neutral,
+		Doc: "The most that the total was at one time.",
+	}
+	meanSumMetric = framework.MetricInfo{
+		Name: "sum.mean", Unit: reports.Count, Better: reports.Neutral,
+		Doc: "The mean of the total from the start to the gather, weighted by time.",
+	}
 )
 
 // CountConfig selects objects, and says which of them count.
@@ -62,6 +78,7 @@ type CountConfig struct {
 
 	Where   string `json:"where"   doc:"A CEL expression that is true of the objects that count. Default: all do." syntax:"cel" gather:"fixed"`
 	GroupBy string `json:"groupBy" doc:"A CEL expression. Objects for which it gives the same value form a group." syntax:"cel" gather:"fixed"`
+	Sum     string `json:"sum"     doc:"A CEL expression that gives a number or a quantity, which is added up over the objects that count." syntax:"cel" gather:"fixed"`
 	Orphans bool   `json:"orphans" doc:"Count only objects whose controller is gone." gather:"fixed"`
 
 	Count   *int          `json:"count"   doc:"Exactly how many objects a gather waits for. Default: it does not wait." min:"0" limit:"true"`
@@ -70,13 +87,16 @@ type CountConfig struct {
 
 // Validate reports all that is wrong with the config, and compiles the expressions to do so.
 func (c CountConfig) Validate() error {
-	set, _, _ := c.compile()
+	set, _ := c.compile()
 	return errors.Join(validateQuery(c.query()), params.Validate(c), set.Err())
 }
 
-func (c CountConfig) compile() (set *expr.Set, where, groupBy *expr.Expr) {
-	set = expr.NewSet(c.APIVersion, c.Kind)
-	return set, set.Predicate(c.Where, "where"), set.Key(c.GroupBy, "groupBy")
+// countExpressions are a config's, compiled. Each is nil if the config lacks it.
+type countExpressions struct{ where, groupBy, sum *expr.Expr }
+
+func (c CountConfig) compile() (*expr.Set, countExpressions) {
+	set := expr.NewSet(c.APIVersion, c.Kind)
+	return set, countExpressions{set.Predicate(c.Where, "where"), set.Key(c.GroupBy, "groupBy"), set.Number(c.Sum, "sum")}
 }
 
 func (c CountConfig) query() framework.Query {

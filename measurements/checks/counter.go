@@ -31,6 +31,8 @@ type member struct {
 	// matches is what where said, and key is what groupBy did.
 	matches bool
 	key     string
+	// term is what sum gave, and added is what the total has of it.
+	term, added float64
 	// unsure is set while the member would count as an orphan, but its owner may yet be seen.
 	counts, unsure bool
 	// fresh is set for a new object until it first counts.
@@ -47,12 +49,13 @@ func (o *member) String() string { return fold.Name(o.namespace, o.name) }
 
 type counter struct {
 	params.Adjuster[CountConfig]
-	where, groupBy *expr.Expr
+	countExpressions
 	// owners is nil unless orphans are counted.
 	owners  *owners
 	groups  groups
 	members map[types.UID]*member
 	count   *fold.Gauge
+	total   total
 	served  bool
 	errors  expr.Errors
 
@@ -64,9 +67,9 @@ type counter struct {
 }
 
 func (m *counter) Attach(sources *fold.Sources, config CountConfig) error {
-	set, where, groupBy := config.compile()
+	set, expressions := config.compile()
 	set.UseRedactor(sources.Env().Redactor())
-	*m = counter{where: where, groupBy: groupBy, members: map[types.UID]*member{}, count: sources.NewGauge(), busiest: &member{}}
+	*m = counter{countExpressions: expressions, members: map[types.UID]*member{}, count: sources.NewGauge(), busiest: &member{}}
 	if config.Orphans {
 		set.Keep("metadata.ownerReferences")
 		m.owners = newOwners(sources, config.Namespace, m.recount)
@@ -78,6 +81,7 @@ func (m *counter) Attach(sources *fold.Sources, config CountConfig) error {
 	source.Observe(func() { m.served = m.served || source.Served() })
 	sources.OnSynced(func(when fold.Moment) {
 		m.groups.sample(when)
+		m.total.sample(when)
 		if m.count.Value > m.peak {
 			m.peak, m.peakAt, m.peakBy = m.count.Value, when.At, m.latest
 		}
@@ -128,6 +132,10 @@ func (m *counter) evaluate(o *member, c fold.Change[candidate]) {
 		o.key, err = m.groupBy.Text(pair)
 		m.errors.Add(err, "groupBy", o.namespace, o.name)
 	}
+	if o.matches && m.sum != nil {
+		o.term, err = m.sum.Number(pair)
+		m.errors.Add(err, "sum", o.namespace, o.name)
+	}
 }
 
 // recount brings the figures in line with how a member and its owner stand.
@@ -147,6 +155,9 @@ func (m *counter) recount(o *member) {
 		o.fresh = false
 	}
 	m.groups.place(o)
+	term := o.term * float64(one(o.counts))
+	m.total.replace(o.added, term)
+	o.added = term
 }
 
 func one(is bool) int {
@@ -193,6 +204,9 @@ func (m *counter) Write(sheet *fold.Sheet, config CountConfig) {
 	if g := &m.groups; g.most > 0 {
 		sheet.Max(figure(largestGroupMetric, g.most))
 		sheet.Min(figure(smallestGroupMetric, g.least))
+	}
+	if m.sum != nil {
+		m.total.write(sheet, max(m.seen, 1), m.unsure+m.errors.Count > 0)
 	}
 	names := m.names()
 	m.explain(sheet, names)

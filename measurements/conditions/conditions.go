@@ -24,12 +24,20 @@ const (
 
 var (
 	latencyMetric = framework.MetricInfo{
-		Name: "latency", Unit: reports.Seconds, Better: reports.Lower, Distribution: true,
-		Doc: "From an object's creation, or a new generation, to the condition.",
+		Name: "latency", Unit: reports.Seconds, Better: reports.Lower, Distribution: true, Labels: []framework.Label{{Name: groupLabel}},
+		Doc: "From an object's creation, a new generation or from, to the condition. With groupBy, also by the label group.",
+	}
+	meanMetric = framework.MetricInfo{
+		Name: "latency.mean", Unit: reports.Seconds, Better: reports.Lower, Labels: latencyMetric.Labels,
+		Doc: "The mean of the same times.",
 	}
 	milestoneMetric = framework.MetricInfo{
 		Name: "milestone", Unit: reports.Seconds, Better: reports.Lower, Distribution: true,
 		Doc: "From the same start to each of the milestones, by the label name.",
+	}
+	milestoneMeanMetric = framework.MetricInfo{
+		Name: "milestone.mean", Unit: reports.Seconds, Better: reports.Lower,
+		Doc: "The mean of the times to each of the milestones.",
 	}
 	readyMetric = framework.MetricInfo{
 		Name: "ready", Unit: reports.Count, Better: reports.Higher, Exact: true,
@@ -62,9 +70,11 @@ type Config struct {
 	Count           *int          `json:"count" min:"0" limit:"true" doc:"How many objects a gather waits for. Default: all that exist, and at least one."`
 	Timeout         time.Duration `json:"timeout"         default:"5m" min:"0" limit:"timeout" doc:"How long a gather waits."`
 
+	From       string      `json:"from" gather:"fixed" doc:"A CEL expression that starts an object's clock each time that it turns true. Default: creation or a new generation." syntax:"cel"`
 	Until      string      `json:"until" gather:"fixed" doc:"A CEL expression to wait for, in place of condition." syntax:"cel"`
 	FailedWhen string      `json:"failedWhen" gather:"fixed" limit:"true" doc:"A CEL expression that is true of an object that has failed, in place of failedCondition." syntax:"cel"`
 	Milestones *Milestones `json:"milestones" gather:"fixed" doc:"CEL expressions by name. The time until each is first true is measured too." syntax:"cel"`
+	GroupBy    string      `json:"groupBy" gather:"fixed" doc:"A CEL expression. The times are also given for each of its values, under the label group." syntax:"cel"`
 }
 
 // Milestones are CEL expressions by name, for states that an object passes on its way.
@@ -125,7 +135,9 @@ func Methods() []framework.Method {
 		Summary: "Times objects of any kind from creation, or a new generation, to a condition or a CEL expression.",
 		PassRule: "Within the timeout, the objects have the condition and none has failed. The param count says how many " +
 			"objects: by default all, and at least one.",
-		Metrics: []framework.MetricInfo{latencyMetric, milestoneMetric, readyMetric, failedMetric, unfinishedMetric, abandonedMetric},
+		Metrics: []framework.MetricInfo{
+			latencyMetric, meanMetric, milestoneMetric, milestoneMeanMetric, readyMetric, failedMetric, unfinishedMetric, abandonedMetric,
+		},
 	}, func() *latency { return &latency{} })}
 }
 

@@ -1,6 +1,7 @@
 package conditions
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"iter"
@@ -39,8 +40,8 @@ func (s milestoneSet) indexes() iter.Seq[int] {
 
 // expressions are a config's, compiled.
 type expressions struct {
-	set               *expr.Set
-	until, failedWhen *expr.Expr
+	set                              *expr.Set
+	from, until, failedWhen, groupBy *expr.Expr
 	// milestones are in the order of their names.
 	milestones []*expr.Expr
 	names      []string
@@ -54,6 +55,8 @@ func (c Config) compile() expressions {
 	}
 	e := expressions{
 		set:        set,
+		from:       set.Predicate(c.From, "from"),
+		groupBy:    set.Label(c.GroupBy, "groupBy"),
 		until:      set.Predicate(c.Until, "until"),
 		failedWhen: set.Predicate(c.FailedWhen, "failedWhen"),
 		names:      slices.Sorted(maps.Keys(milestones)),
@@ -70,11 +73,16 @@ func (c Config) compile() expressions {
 	if c.FailedWhen != "" && c.FailedCondition != "" {
 		e.err = errors.Join(e.err, errors.New("give failedCondition or failedWhen, not both"))
 	}
+	if e.groupBy != nil && e.groupBy.Hides() {
+		e.err = errors.Join(e.err, errors.New("groupBy may give a credential, which the label group would print"))
+	}
 	e.err = errors.Join(e.err, set.Err())
 	return e
 }
 
-func (e expressions) any() bool { return e.until != nil || e.failedWhen != nil || len(e.names) > 0 }
+func (e expressions) any() bool {
+	return cmp.Or(e.from, e.until, e.failedWhen, e.groupBy) != nil || len(e.names) > 0
+}
 
 // evaluated is what is kept of an object when there are expressions.
 type evaluated struct {
@@ -120,6 +128,10 @@ func (m *latency) byExpressions(c fold.Change[evaluated]) objectState {
 		l.outcome = status.Ready
 	case m.cel.until != nil:
 		l.explain = values(m.cel.until)
+	}
+	l.from, _ = holds(m.cel.from, "from")
+	if m.cel.groupBy != nil {
+		l.group, l.groupErr = m.cel.groupBy.Text(pair)
 	}
 	for i, milestone := range m.cel.milestones {
 		if is, _ := holds(milestone, "a milestone"); is {

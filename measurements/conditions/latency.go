@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/framework"
@@ -24,6 +25,10 @@ type objectState struct {
 	explain func() string
 	// reached has the milestones that are true.
 	reached milestoneSet
+	// from and group are what the params from and groupBy give. groupErr counts only once a time needs its group.
+	from     bool
+	group    string
+	groupErr error
 }
 
 // tracked is a selected object that exists.
@@ -38,7 +43,7 @@ type tracked struct {
 
 func (t *tracked) isTimed() bool { return !t.since.IsZero() }
 
-// starts counts creations and new generations, and why some of them gave no sample.
+// starts counts the starts of clocks, and why some of them gave no sample.
 type starts struct {
 	all     int
 	merged  int // came while an earlier one was being timed
@@ -58,17 +63,23 @@ type latency struct {
 	starts                   starts
 	everReady                bool
 	deletedFailure           string
-	durations                fold.Durations
-	milestones               []fold.Durations
-	slowest                  fold.Slowest
-	ready                    *fold.Gauge
+	durations                times
+	milestones               []times
+	groups                   groups
+	// resting has the objects of which both from and the condition have been true since before the start.
+	resting sets.Set[types.UID]
+	// mayHaveStarted names an object whose clock may have started in a gap, and may have run on after it.
+	mayHaveStarted string
+	slowest        fold.Slowest
+	ready          *fold.Gauge
 }
 
 func (m *latency) Attach(sources *fold.Sources, config Config) error {
-	*m = latency{objects: map[types.UID]*tracked{}, ready: sources.NewGauge()}
+	*m = latency{objects: map[types.UID]*tracked{}, resting: sets.New[types.UID](), ready: sources.NewGauge()}
 	m.good, m.bad, _ = config.conditions()
 	m.cel = config.compile()
-	m.milestones = make([]fold.Durations, len(m.cel.names))
+	m.milestones = make([]times, len(m.cel.names))
+	m.groups = groups{by: m.cel.groupBy, named: sets.New[string]()}
 	if m.cel.any() {
 		m.followExpressions(sources, config.query())
 	} else {
@@ -107,33 +118,81 @@ func follow[T any](
 			now = read(c)
 		}
 		object := c.Object()
-		t := m.objects[object.UID]
-		switch {
-		case t == nil && now.deleting:
-		case t == nil:
-			t = m.add(object.UID, object.Namespace, object.Name)
-			if c.Initial {
-				m.earlier++
-			} else {
-				m.begin(t, now, c.When, 1, c.Net)
-			}
-			m.advance(t, now, c.When)
+		v := version{now, object.UID, object.Namespace, object.Name, c.When, c.Initial, c.Net}
+		switch t := m.objects[v.uid]; {
 		case now.deleting:
-			delete(m.objects, object.UID)
-			m.drop(t, now, c.When)
-		default:
-			if now.generation != t.generation {
-				m.onNewGeneration(t, now, c.When, c.Net)
+			m.resting.Delete(v.uid)
+			if t != nil {
+				delete(m.objects, v.uid)
+				m.drop(t, now, c.When)
 			}
-			m.advance(t, now, c.When)
+		case m.cel.from != nil:
+			m.timeFromExpression(t, v)
+		default:
+			m.timeFromGeneration(t, v)
 		}
 		m.ready.Value = m.counts[status.Ready]
 	})
 }
 
-func (m *latency) add(uid types.UID, namespace, name string) *tracked {
-	t := &tracked{namespace: namespace, name: name}
-	m.objects[uid] = t
+// version is one version of an object that exists, and how the version came to be seen.
+type version struct {
+	objectState
+	uid             types.UID
+	namespace, name string
+	when            fold.Moment
+	// initial marks an object that was there before the start. afterGap says that the states before this one went unseen.
+	initial, afterGap bool
+}
+
+// timeFromGeneration starts the clock at a creation or a new generation. t is nil for a new object.
+func (m *latency) timeFromGeneration(t *tracked, v version) {
+	switch {
+	case t == nil && v.initial:
+		t = m.add(v)
+		m.earlier++
+	case t == nil:
+		t = m.add(v)
+		m.begin(t, v.objectState, v.when, 1, v.afterGap)
+	case v.generation != t.generation:
+		m.onNewGeneration(t, v.objectState, v.when, v.afterGap)
+	}
+	m.advance(t, v.objectState, v.when)
+}
+
+// timeFromExpression starts the clock when from turns true. An object is left out until then, unless it fails, and t is nil.
+func (m *latency) timeFromExpression(t *tracked, v version) {
+	if v.initial && v.from && v.outcome == status.Ready {
+		m.resting.Insert(v.uid)
+	} else if !v.from {
+		m.resting.Delete(v.uid)
+	}
+	wasTrue := m.resting.Has(v.uid) || t != nil && t.from
+	turnedTrue := v.from && !wasTrue
+	isTimed := turnedTrue || t != nil && t.isTimed()
+	if v.afterGap && !isTimed && v.outcome != status.Ready {
+		m.mayHaveStarted = cmp.Or(m.mayHaveStarted, fold.Name(v.namespace, v.name))
+	}
+	if t == nil && !turnedTrue && v.outcome != status.Failed {
+		return
+	}
+	if t == nil {
+		t = m.add(v)
+	}
+	switch {
+	case turnedTrue && v.initial:
+		m.earlier++
+	case turnedTrue:
+		m.begin(t, v.objectState, v.when, 1, v.afterGap)
+	case t.outcome == status.Ready && v.outcome == status.Unfinished:
+		v.outcome = status.Ready // it has arrived, and may move on
+	}
+	m.advance(t, v.objectState, v.when)
+}
+
+func (m *latency) add(v version) *tracked {
+	t := &tracked{namespace: v.namespace, name: v.name}
+	m.objects[v.uid] = t
 	m.counts[t.outcome]++
 	m.seen++
 	return t
@@ -177,18 +236,18 @@ func (m *latency) advance(t *tracked, now objectState, when fold.Moment) {
 	}
 	m.counts[t.outcome]--
 	m.counts[now.outcome]++
+	t.objectState = now
 	for i := range (t.pendingMilestones & now.reached).indexes() {
-		m.milestones[i].Add(when.Since(t.since))
+		m.milestones[i].add(m.groups.of(t, &m.errors), when.Since(t.since))
 	}
 	t.pendingMilestones &^= now.reached
-	t.objectState = now
 	if now.outcome != status.Ready {
 		return
 	}
 	m.everReady = true
 	if t.isTimed() {
 		took := when.Since(t.since)
-		m.durations.Add(took)
+		m.durations.add(m.groups.of(t, &m.errors), took)
 		m.slowest.Offer(t.namespace, t.name, took)
 		m.abandonMilestones(t, when)
 		t.since = fold.Moment{}
@@ -197,7 +256,7 @@ func (m *latency) advance(t *tracked, now objectState, when fold.Moment) {
 
 func (m *latency) abandonMilestones(t *tracked, when fold.Moment) {
 	for i := range t.pendingMilestones.indexes() {
-		m.milestones[i].AddAbandoned(when.Since(t.since))
+		m.milestones[i].addAbandoned(m.groups.of(t, &m.errors), when.Since(t.since))
 	}
 	t.pendingMilestones = 0
 }
@@ -214,7 +273,7 @@ func (m *latency) drop(t *tracked, last objectState, when fold.Moment) {
 		m.counts[t.outcome]--
 	}
 	if t.isTimed() {
-		m.durations.AddAbandoned(when.Since(t.since))
+		m.durations.addAbandoned(m.groups.of(t, &m.errors), when.Since(t.since))
 		m.abandonMilestones(t, when)
 		m.starts.deleted++
 		if t.outcome != status.Failed {

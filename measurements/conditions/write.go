@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/plimsoll/plimsoll/framework"
+	"github.com/plimsoll/plimsoll/framework/expr"
 	"github.com/plimsoll/plimsoll/framework/fold"
 	"github.com/plimsoll/plimsoll/internal/wording"
 	"github.com/plimsoll/plimsoll/measurements/internal/selection"
@@ -17,6 +19,10 @@ func (m *latency) Write(sheet *fold.Sheet, config Config) {
 	what := selection.Describe(config.Kind, config.query())
 	switch {
 	case m.hasEvidence(config):
+	case config.From != "":
+		m.errors.Write(sheet)
+		sheet.Doubt(fmt.Sprintf("from turned true of no %s within %v", what, sheet.Waited(config.timeout())))
+		return
 	case config.Name != "" || config.Count != nil:
 		sheet.Decide("", reports.Fail, fmt.Sprintf("no %s appeared within %v", what, sheet.Waited(config.timeout())))
 		return
@@ -26,7 +32,9 @@ func (m *latency) Write(sheet *fold.Sheet, config Config) {
 	}
 	m.writeTimes(sheet)
 	m.writeCounts(sheet, config)
-	m.errors.Write(sheet)
+	if m.mayHaveStarted != "" {
+		sheet.Doubt("the watch lost changes of " + m.mayHaveStarted + ", in which from may have turned true")
+	}
 	for _, t := range m.objects {
 		if t.outcome != status.Ready {
 			sheet.Blame(fold.Ref{APIVersion: config.APIVersion, Kind: config.Kind, Namespace: t.namespace, Name: t.name})
@@ -71,41 +79,77 @@ func (m *latency) writeCounts(sheet *fold.Sheet, config Config) {
 	sheet.Series(readyMetric, &m.ready.Timeline)
 }
 
-// writeDistribution writes one distribution: its finished times, and those of the objects that are still being timed for it.
-// It returns how many of those objects have failed, and how many are unfinished.
-func (m *latency) writeDistribution(
-	sheet *fold.Sheet, info framework.MetricInfo, finished *fold.Durations, timed func(*tracked) bool,
-) (failed, unfinished int) {
-	durations := finished.Clone()
-	var running []fold.Moment
-	for _, t := range m.objects {
-		switch {
-		case !timed(t):
-		case t.outcome == status.Failed:
-			durations.AddAbandoned(t.failedAt.Since(t.since))
+// withOpen returns a copy of the finished times, with those of the objects that are still being timed for them.
+// It also says how many of those objects have failed, and how many are unfinished.
+func (r *reading) withOpen(finished *times, isTimed func(*tracked) bool) (all *times, failed, unfinished int) {
+	all = finished.clone()
+	for _, t := range r.timed {
+		if !isTimed(t) {
+			continue
+		}
+		group := r.groups.of(t, &r.errors)
+		switch t.outcome {
+		case status.Failed:
+			all.addAbandoned(group, t.failedAt.Since(t.since))
 			failed++
-		case t.outcome == status.Unclear:
-			running = append(running, fold.Moment{At: sheet.Now()}) // it may have finished at once, or not yet
+		case status.Unclear:
+			all.addRunning(group, fold.Moment{At: r.now}) // it may have finished at once, or not yet
+			unfinished++
 		default:
-			running = append(running, t.since)
+			all.addRunning(group, t.since)
+			unfinished++
 		}
 	}
-	sheet.Durations(info, durations, running...)
-	return failed, len(running)
+	return all, failed, unfinished
+}
+
+// reading has copies of what a gather adds to, as a gather must not change the fold.
+type reading struct {
+	now    time.Time
+	groups groups
+	errors expr.Errors
+	// timed are the objects whose clocks run, in an order that a replay repeats.
+	timed []*tracked
+}
+
+func (m *latency) read(now time.Time) *reading {
+	r := &reading{now: now, groups: m.groups.clone(), errors: m.errors}
+	for _, t := range m.objects {
+		if t.isTimed() {
+			r.timed = append(r.timed, t)
+		}
+	}
+	slices.SortFunc(r.timed, byName)
+	return r
+}
+
+func byName(a, b *tracked) int {
+	return cmp.Or(cmp.Compare(a.namespace, b.namespace), cmp.Compare(a.name, b.name))
 }
 
 func (m *latency) writeTimes(sheet *fold.Sheet) {
-	failed, unfinished := m.writeDistribution(sheet, latencyMetric, &m.durations, (*tracked).isTimed)
-	timed := m.durations.Len() + m.starts.deleted + failed + unfinished
+	r := m.read(sheet.Now())
+	all, failed, unfinished := r.withOpen(&m.durations, (*tracked).isTimed)
+	all.write(sheet, latencyMetric, meanMetric)
+	finished := m.durations.all.Len()
+	timed := finished + m.starts.deleted + failed + unfinished
 	for i, name := range m.cel.names {
-		isPending := func(t *tracked) bool { return t.pendingMilestones.has(i) }
-		m.writeDistribution(sheet.With("name", name), milestoneMetric, &m.milestones[i], isPending)
-		if m.milestones[i].Len() < timed {
-			sheet.Notef("%d of %d timed objects were seen to reach the milestone %s", m.milestones[i].Len(), timed, name)
+		all, _, _ := r.withOpen(&m.milestones[i], func(t *tracked) bool { return t.pendingMilestones.has(i) })
+		all.write(sheet.With("name", name), milestoneMetric, milestoneMeanMetric)
+		if reached := m.milestones[i].all.Len(); reached < timed {
+			sheet.Notef("%d of %d timed objects were seen to reach the milestone %s", reached, timed, name)
 		}
 	}
+	r.errors.Write(sheet)
+	if r.groups.overflowed {
+		sheet.Notef("there are over %d groups: the later ones are given together, as the group %s", maxGroups, otherGroups)
+	}
 	sheet.Slowest(&m.slowest)
-	selection.NoteUnsampled(sheet, m.starts.all, "creations and new generations", m.durations.Len(), latencyMetric.Name,
+	starts, nextStart := "creations and new generations", "from a new generation"
+	if m.cel.from != nil {
+		starts, nextStart = "times that from turned true", "when from turns true again"
+	}
+	selection.NoteUnsampled(sheet, m.starts.all, starts, finished, latencyMetric.Name,
 		selection.Unsampled{Count: m.starts.merged, Why: "came while an earlier one of the same object was being timed"},
 		selection.Unsampled{Count: m.starts.atOnce, Why: "were as wanted at once"},
 		selection.Unsampled{
@@ -116,7 +160,7 @@ func (m *latency) writeTimes(sheet *fold.Sheet) {
 		selection.Unsampled{Count: failed, Why: "failed"},
 		selection.Unsampled{Count: unfinished, Why: "are unfinished"})
 	if m.earlier > 0 {
-		sheet.Notef("objects that existed already, and are timed only from a new generation: %d", m.earlier)
+		sheet.Notef("objects that existed already, and are timed only %s: %d", nextStart, m.earlier)
 	}
 }
 
@@ -129,7 +173,7 @@ func (m *latency) describe(outcomes ...status.Outcome) string {
 		}
 	}
 	slices.SortFunc(all, func(a, b *tracked) int {
-		return cmp.Or(cmp.Compare(b.outcome, a.outcome), cmp.Compare(a.namespace, b.namespace), cmp.Compare(a.name, b.name))
+		return cmp.Or(cmp.Compare(b.outcome, a.outcome), byName(a, b))
 	})
 	// An explanation evaluates expressions, so only the lines that are shown get one.
 	const maxNamed = 3

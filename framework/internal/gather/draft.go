@@ -10,7 +10,6 @@ import (
 	"github.com/plimsoll/plimsoll/framework/internal/causes"
 	"github.com/plimsoll/plimsoll/framework/internal/judge"
 	"github.com/plimsoll/plimsoll/framework/internal/source"
-	"github.com/plimsoll/plimsoll/reports"
 )
 
 // Draft takes what a fold writes when it is read. It is what stands behind a fold.Sheet.
@@ -33,15 +32,11 @@ type Draft struct {
 }
 
 // AddFigure adds a figure that rests on the sources of a coverage. A gap of up to harmless hides nothing that counts.
-func (d *Draft) AddFigure(kind judge.Kind, metric reports.Metric, coverage source.Coverage, harmless time.Duration) {
-	longest := coverage.LongestGap()
-	d.Figures = append(d.Figures, judge.Figure{
-		Metric:     metric,
-		Kind:       kind,
-		Stale:      coverage.Stale != nil,
-		HasGap:     coverage.HasGap() && (harmless == 0 || longest > harmless),
-		LongestGap: longest,
-	})
+func (d *Draft) AddFigure(figure judge.Figure, coverage source.Coverage, harmless time.Duration) {
+	figure.Stale = coverage.Stale != nil
+	figure.LongestGap = coverage.LongestGap()
+	figure.HasGap = coverage.HasGap() && (harmless == 0 || figure.LongestGap > harmless)
+	d.Figures = append(d.Figures, figure)
 	d.figureSources = append(d.figureSources, coverage.Sources)
 }
 

@@ -43,6 +43,8 @@ func (k Kind) withoutWindow() *reports.Caveat {
 type Figure struct {
 	Metric reports.Metric
 	Kind   Kind
+	// Signed says that the figure can be below zero.
+	Signed bool
 	// Stale says that one of the sources did not catch up.
 	Stale bool
 	// HasGap says that one of the sources has a gap that could hide something which counts.
@@ -54,7 +56,10 @@ type Figure struct {
 // missing evidence does to a figure. unproven says that the history of the sources could not be proved whole.
 func (f Figure) widened(unproven bool) reports.Metric {
 	low, high := f.Metric.Bounds()
-	ceiling := math.Inf(1)
+	floor, ceiling := min(low, 0), math.Inf(1)
+	if f.Signed {
+		floor = -reports.Infinite
+	}
 	if f.Metric.Unit == reports.Ratio {
 		ceiling = max(high, 1)
 	}
@@ -66,9 +71,9 @@ func (f Figure) widened(unproven bool) reports.Metric {
 	}
 	switch {
 	case f.Kind == Current || f.Kind == Total || f.Kind == Mean:
-		return f.Metric.Between(min(low, 0), ceiling)
+		return f.Metric.Between(floor, ceiling)
 	case f.Kind == Min:
-		return f.Metric.Between(min(low, 0), high)
+		return f.Metric.Between(floor, high)
 	case f.Kind == Max || unbounded:
 		return f.Metric.Between(low, ceiling)
 	default:
