@@ -127,6 +127,34 @@ steps:
 		expectSameReplay(t, dir, report)
 	})
 
+	t.Run("sums and groups follow what it does to a phase's copies", func(t *testing.T) {
+		g, dir := NewWithT(t), t.TempDir()
+		report := cluster.Run(ctx, t, suite.Scenario{ReportDir: dir, Path: writeScenario(t, `
+apiVersion: plimsoll/v1
+namespace: {deleteAutomanagedNamespaces: false}
+tuningSets: [{name: fast, qpsLoad: {qps: 1000}}]
+measurements:
+- method: ObjectCount
+  params: {apiVersion: v1, kind: ConfigMap, labelSelector: app=sum, sum: object.data.cpu}
+  expect: [sum == 6, sum.max == 6, sum.min == 0, sum.mean > 0, sum.mean < 6]
+steps:
+- react: {kind: ConfigMap, labelSelector: app=sum, share: 50%, after: 50ms, patch: {data: {cpu: 500m}}}
+- measurements:
+  - method: ConditionLatency
+    action: start
+    params: {apiVersion: v1, kind: ConfigMap, labelSelector: app=sum, until: object.data.cpu == "500m", groupBy: object.data.cpu, count: 10}
+    expect: ["latency.p50{group=500m} > 0s", "latency.mean{group=500m} < 1m"]
+- phases:
+  - namespaceRange: {min: 1, max: 1}
+    replicasPerNamespace: 20
+    tuningSet: fast
+    objectBundle: [{basename: a, manifest: {apiVersion: v1, kind: ConfigMap, metadata: {labels: {app: sum}}, data: {cpu: 100m}}}]
+- measurements: [{method: ConditionLatency, action: gather}]
+`)})
+		g.Expect(report.Verdict).To(Equal(reports.Pass), report.Reason)
+		expectSameReplay(t, dir, report)
+	})
+
 	t.Run("from Go", func(t *testing.T) {
 		g, idle, busy := NewWithT(t), &endedTest{T: t}, &endedTest{T: t}
 		cluster.React(ctx, idle, reactions.Spec{Kind: "ServiceAccount", LabelSelector: "a=b", Delete: true})

@@ -162,13 +162,7 @@ func (m *latency) timeFromGeneration(t *tracked, v version) {
 
 // timeFromExpression starts the clock when from turns true. An object is left out until then, unless it fails, and t is nil.
 func (m *latency) timeFromExpression(t *tracked, v version) {
-	if v.initial && v.from && v.outcome == status.Ready {
-		m.resting.Insert(v.uid)
-	} else if !v.from {
-		m.resting.Delete(v.uid)
-	}
-	wasTrue := m.resting.Has(v.uid) || t != nil && t.from
-	turnedTrue := v.from && !wasTrue
+	turnedTrue := m.noteFrom(t, v)
 	isTimed := turnedTrue || t != nil && t.isTimed()
 	if v.afterGap && !isTimed && v.outcome != status.Ready {
 		m.mayHaveStarted = cmp.Or(m.mayHaveStarted, fold.Name(v.namespace, v.name))
@@ -188,6 +182,19 @@ func (m *latency) timeFromExpression(t *tracked, v version) {
 		v.outcome = status.Ready // it has arrived, and may move on
 	}
 	m.advance(t, v.objectState, v.when)
+}
+
+// noteFrom reports whether from has turned true in this version.
+func (m *latency) noteFrom(t *tracked, v version) (turnedTrue bool) {
+	if !v.from {
+		m.resting.Delete(v.uid)
+		return false
+	}
+	if v.initial && v.outcome == status.Ready {
+		m.resting.Insert(v.uid)
+	}
+	wasTrue := m.resting.Has(v.uid) || t != nil && t.from
+	return !wasTrue
 }
 
 func (m *latency) add(v version) *tracked {

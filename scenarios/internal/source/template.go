@@ -40,6 +40,8 @@ type ObjectTemplate struct {
 	// seed is the run's, and ordinal tells the entry apart from others that make the same names.
 	seed    uint64
 	ordinal int
+	// manifest is set in place of the renderer's template, for an object that the scenario itself holds.
+	manifest *userfile.Node
 }
 
 // ObjectTemplate reads a resolved file, whose objects are to be named after basename.
@@ -54,7 +56,7 @@ func (r *Reader) ObjectTemplate(file, basename string, fill map[string]any) (*Ob
 	}
 	variables["BaseName"] = basename
 	if r.renderers[file] == nil {
-		r.renderers[file] = &renderer{template: t, decoder: &userfile.Decoder{ExactCase: true, Newer: newer.Field}}
+		r.renderers[file] = &renderer{template: t, decoder: newObjectDecoder()}
 	}
 	r.entries++
 	shared := r.renderers[file]
@@ -62,6 +64,18 @@ func (r *Reader) ObjectTemplate(file, basename string, fill map[string]any) (*Ob
 		renderer: shared, path: file, basename: basename, strict: r.Strict, seed: r.seed, ordinal: r.entries, redactor: r.Redactor,
 		input: expand.Input{Variables: variables, Outside: r.untrusted, Include: r.folder.include, Random: rand.New(&shared.source)},
 	}, nil
+}
+
+// ManifestTemplate is [Reader.ObjectTemplate] for a manifest, which is not rendered again: its text stays text.
+func (r *Reader) ManifestTemplate(manifest *userfile.Node, basename string) *ObjectTemplate {
+	manifest.TakeOldBooleans()
+	return &ObjectTemplate{
+		renderer: &renderer{decoder: newObjectDecoder()}, basename: basename, strict: r.Strict, redactor: r.Redactor, manifest: manifest,
+	}
+}
+
+func newObjectDecoder() *userfile.Decoder {
+	return &userfile.Decoder{ExactCase: true, Newer: newer.Field}
 }
 
 // Render returns the objects of one copy, each named BASENAME-index and placed in namespace.
@@ -111,6 +125,9 @@ type copyOptions struct {
 
 func (t *ObjectTemplate) objects(o copyOptions) ([]*Object, error) {
 	name := t.basename + "-" + strconv.Itoa(o.index)
+	if t.manifest != nil {
+		return t.check([]*userfile.Node{t.manifest.Copy()}, name, o)
+	}
 	t.source.Seed(o.seed[0], o.seed[1])
 	out, err := t.render(name, o.namespace, o.index, func(err error) error {
 		if t.strict {
@@ -242,6 +259,9 @@ func placed(manifest *userfile.Node, name, namespace string) *userfile.Node {
 
 // RenderedKinds renders a copy only to read its kinds, and so allows missing variables.
 func (t *ObjectTemplate) RenderedKinds(namespace string) []metav1.TypeMeta {
+	if t.manifest != nil {
+		return t.LiteralKinds()
+	}
 	out, err := t.render(t.basename+"-0", namespace, 0, nil)
 	if err != nil {
 		return nil
@@ -253,6 +273,9 @@ func (t *ObjectTemplate) RenderedKinds(namespace string) []metav1.TypeMeta {
 
 // LiteralKinds reads the kinds from the lines that hold them outside any action.
 func (t *ObjectTemplate) LiteralKinds() []metav1.TypeMeta {
+	if t.manifest != nil {
+		return kindsOf([]*userfile.Node{t.manifest})
+	}
 	var kept []string
 	for line := range strings.Lines(string(t.template.WithoutActions())) {
 		if strings.HasPrefix(line, "apiVersion:") || strings.HasPrefix(line, "kind:") || strings.HasPrefix(line, "---") {

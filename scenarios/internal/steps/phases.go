@@ -66,6 +66,7 @@ type BundleEntry struct {
 	Source             userfile.Source `json:"-"`
 	Basename           string          `json:"basename"                 doc:"Objects are named BASENAME-0, BASENAME-1 and so on."`
 	ObjectTemplatePath string          `json:"objectTemplatePath"       doc:"The template, from the scenario's folder."`
+	Manifest           *userfile.Node  `json:"manifest" doc:"The object itself, in place of objectTemplatePath. Its copies differ only in name and namespace."`
 	TemplateFillMap    map[string]any  `json:"templateFillMap"          doc:"Variables for the template."`
 	ListUnknown        *ListUnknown    `json:"listUnknownObjectOptions" doc:"Treat matching objects that exist already as the phase's copies, if this run has made none."`
 }

@@ -2,6 +2,7 @@ package steps
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -150,21 +151,19 @@ func (phase *Phase) checkTuningSet(c *Check) (named *TuningSet) {
 // check learns the entry's kinds, and renders samples of what the phase will send.
 func (entry *BundleEntry) check(c *Check, earlier *checkedPhases, phase *PlannedPhase) *Entry {
 	e := &Entry{At: entry.At, Basename: entry.Basename}
-	if entry.Basename == "" || entry.ObjectTemplatePath == "" {
-		c.Failf(entry.At, "an entry of objectBundle needs basename and objectTemplatePath")
+	if entry.Basename == "" || (entry.ObjectTemplatePath == "") == (entry.Manifest == nil) {
+		c.Failf(entry.At, "an entry of objectBundle needs basename and objectTemplatePath, or basename and manifest")
 		return e
 	}
 	c.CheckName(entry.At, "object name", e.nameOf(0), validation.IsDNS1123Subdomain)
 	e.Adopt = entry.checkListUnknown(c)
 
-	file := c.Resolve(entry.ObjectTemplatePath)
-	var err error
-	e.ObjectTemplate, err = c.ObjectTemplate(file, entry.Basename, entry.TemplateFillMap)
+	template, file, err := entry.template(c)
 	if err != nil {
-		c.Fail(entry.At, source.ReferredFrom(entry.Source.Of("objectTemplatePath"), "object template", err))
+		c.Fail(entry.At, err)
 		return e
 	}
-	c.CheckRead(entry.TemplateFillMap, file, entry.Source, []string{"templateFillMap"}, source.ObjectVariables()...)
+	e.ObjectTemplate = template
 
 	namespace, namespaces := phase.extent()
 	key := entryKey{c.Cluster.Name, namespace, entry.Basename, file}
@@ -191,6 +190,23 @@ func (entry *BundleEntry) check(c *Check, earlier *checkedPhases, phase *Planned
 	earlier.entries[key] = entryState{phase.Replicas, e.Kinds}
 	podCountOf(c, c.Cluster.Name).set(phase, entry.Basename, file, podsPerCopy)
 	return e
+}
+
+// template returns what the entry makes copies of, and a name that tells it from another template of the same basename.
+func (entry *BundleEntry) template(c *Check) (template *source.ObjectTemplate, name string, err error) {
+	if manifest := entry.Manifest; manifest != nil {
+		if entry.TemplateFillMap != nil {
+			return nil, "", errors.New("a manifest has no variables of its own, so it takes no templateFillMap")
+		}
+		return c.ManifestTemplate(manifest, entry.Basename), "the manifest of a " + manifest.Get("kind").String(), nil
+	}
+	file := c.Resolve(entry.ObjectTemplatePath)
+	template, err = c.ObjectTemplate(file, entry.Basename, entry.TemplateFillMap)
+	if err != nil {
+		return nil, "", source.ReferredFrom(entry.Source.Of("objectTemplatePath"), "object template", err)
+	}
+	c.CheckRead(entry.TemplateFillMap, file, entry.Source, []string{"templateFillMap"}, source.ObjectVariables()...)
+	return template, file, nil
 }
 
 // checkListUnknown returns the selector of the objects that the entry adopts, or nil.
