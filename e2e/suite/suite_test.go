@@ -75,6 +75,12 @@ func TestWithPlainTesting(t *testing.T) {
 			cluster.Inject(ctx, t, faults.Spec{Type: faults.KillProcess, Process: "idle", Duration: time.Millisecond})
 			g.Expect(cluster.processes().Runs("idle")).To(HaveExactElements(HaveField("State", processes.Ended), HaveField("State", processes.Ready)))
 			g.Expect(usage.Gather(ctx)).To(And(expect.Pass(), expect.HaveMetric("restarts == 0"), expect.HaveMetric("memory.max > 0")))
+
+			cluster.UpgradeProcess(ctx, t, processes.Upgrade{Process: "idle", Command: []string{"sleep", "700"}})
+			g.Expect(cluster.processes().Runs("idle")).To(HaveLen(3))
+			d := &doomed{T: t}
+			cluster.UpgradeProcess(ctx, d, processes.Upgrade{Process: "idle", Command: []string{"false"}})
+			g.Expect(d.failure).To(ContainSubstring("exited (exit status 1) with the new build"))
 		})
 		g.Expect(cluster.processes().Runs("idle")).To(BeEmpty())
 
