@@ -38,6 +38,8 @@ type service struct {
 	unsettled atomic.Bool
 	// named is set once a webhook has named the Service, and lost once another program has pointed such a webhook elsewhere.
 	named, lost atomic.Bool
+	// redirectedDefinitions has their names. Any later manifest of one must be redirected too, or its Service would be added to the URL.
+	redirectedDefinitions sync.Map
 
 	// These are guarded by the set's lock. The processes are in the order of their starts.
 	processes []*Process

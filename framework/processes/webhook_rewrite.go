@@ -36,19 +36,24 @@ func (s *service) redirect(object *unstructured.Unstructured) bool {
 			s.lost.Store(true)
 			return nil
 		}
-		return s.toFront(now, original)
+		return s.toFront(object, now, original)
 	})
 }
 
 // takeOver is redirect for every webhook that names the Service.
-func (s *service) takeOver(object *unstructured.Unstructured) bool { return rewrite(object, s.toFront) }
+func (s *service) takeOver(object *unstructured.Unstructured) bool {
+	return rewrite(object, func(now clientConfig, original *clientConfig) *clientConfig { return s.toFront(object, now, original) })
+}
 
 // toFront puts the front's authority before the webhook's own caBundle, which the program may write at any time.
-func (s *service) toFront(now clientConfig, original *clientConfig) *clientConfig {
+func (s *service) toFront(object *unstructured.Unstructured, now clientConfig, original *clientConfig) *clientConfig {
 	if !s.isNamedIn(original) {
 		return nil
 	}
 	s.named.Store(true)
+	if s.mayLeave(object, now) {
+		return nil
+	}
 	if !s.leadsElsewhere(now) {
 		original.CABundle = bytes.ReplaceAll(now.CABundle, s.authority, nil)
 	}
@@ -61,6 +66,23 @@ func (s *service) toFront(now clientConfig, original *clientConfig) *clientConfi
 	}
 	s.unsettled.Store(true)
 	return &next
+}
+
+// mayLeave reports whether the object is a definition with one version, whose conversion webhook is never called.
+// To change that would be for nothing, and the API server ends every watch of a kind whose definition changes.
+func (s *service) mayLeave(object *unstructured.Unstructured, now clientConfig) bool {
+	if object.GetKind() != definitionKind().kind {
+		return false
+	}
+	field, _, _ := unstructured.NestedFieldNoCopy(object.Object, "spec", "versions")
+	versions, _ := field.([]any)
+	_, err := cert.ParseCertsPEM(now.CABundle)
+	hasPlaceholder := err != nil && len(now.CABundle) > 0
+	if len(versions) != 1 || hasPlaceholder || now.Service == nil {
+		s.redirectedDefinitions.Store(object.GetName(), true)
+	}
+	_, isRedirected := s.redirectedDefinitions.Load(object.GetName())
+	return !isRedirected
 }
 
 func (s *service) isNamedIn(config *clientConfig) bool {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http/httptest"
 	"strings"
@@ -259,6 +260,19 @@ func TestADefinitionWithAPlaceholderIsServed(t *testing.T) {
 				t.Errorf("it was left with %v", left)
 			}
 		})
+	}
+}
+
+func TestADefinitionWithOneVersionStaysAsItIs(t *testing.T) {
+	t.Parallel()
+	const definitions = "customresourcedefinitions"
+	r := newRig(t)
+	definition := r.object(convertible[:strings.LastIndex(convertible, "\n")], r.namespace)
+	r.install(definition, definitions)
+	p := r.startWebhook(1)
+	r.check(errors.Join(p.CheckWebhooks(), p.Stop(t.Context())))
+	if generation := r.live(definition, definitions).GetGeneration(); generation != 1 {
+		t.Errorf("its generation is %d", generation)
 	}
 }
 
