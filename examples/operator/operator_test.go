@@ -74,6 +74,10 @@ func TestOperator(t *testing.T) {
 		t.Parallel()
 		eachBugIsCaught(t, cluster, program)
 	})
+	t.Run("a lost reply", func(t *testing.T) {
+		t.Parallel()
+		aLostReplyAndSettleCatchBugs(t, cluster, program)
+	})
 	t.Run("its own count", func(t *testing.T) {
 		t.Parallel()
 		countsAgree(t, cluster, program, widgets)
@@ -134,6 +138,7 @@ func countsAgree(t *testing.T, cluster *suite.Cluster, program string, widgets d
 		g.Expect(widgets.Namespace("default").Create(ctx, widget, metav1.CreateOptions{})).NotTo(BeNil())
 	}
 	g.Expect(ready.Gather(ctx)).To(expect.Pass())
+	cluster.Settle(ctx, t, "operator", processes.SettleOptions{Quiet: 100 * time.Millisecond, Shared: true})
 
 	url := fmt.Sprintf("http://127.0.0.1:%d/metrics", k.Env().Options().Processes.Runs("operator")[0].Ports["metrics"])
 	g.Eventually(func(g Gomega) { // the last answer may be on its way

@@ -41,16 +41,23 @@ func (m Match) parts() (plural, group, subresource string) {
 }
 
 func (m Match) picks(r processes.Request) bool {
-	plural, group, subresource := m.parts()
-	_, requested, _ := strings.Cut(r.Resource, "/")
-	isResource := m.Resource == "" || plural == r.Base() && subresource == requested && cmp.Or(group, r.Group) == r.Group
 	isNamed := m.Name == "" || m.Name == cmp.Or(r.Name, r.GenerateName)
-	return isResource && isNamed && cmp.Or(m.Verb, r.Verb) == r.Verb && cmp.Or(m.Namespace, r.Namespace) == r.Namespace
+	isPlaced := m.Namespace == "" || m.Namespace == r.Namespace
+	isVerb := m.Verb == "" || m.Verb == r.Verb
+	return isNamed && isPlaced && isVerb && !r.DryRun && m.picksResource(r)
 }
 
-// picksWrite takes Leases and Events only if they are asked for.
-func (m Match) picksWrite(r processes.Request) bool {
-	return m.picks(r) && (r.DoesWork() || m.Resource != "")
+// picksResource takes Leases, Events and reviews only if they are asked for. They would make the nth request a matter of chance.
+func (m Match) picksResource(r processes.Request) bool {
+	switch {
+	case m.Resource == "" && m.isWrite():
+		return r.DoesWork()
+	case m.Resource == "":
+		return !r.IsHousekeeping()
+	}
+	plural, group, subresource := m.parts()
+	_, requested, _ := strings.Cut(r.Resource, "/")
+	return plural == r.Base() && subresource == requested && (group == "" || group == r.Group)
 }
 
 var resourceSyntax = regexp.MustCompile(`^[a-z][a-z0-9-]*(\.[a-z0-9-]+)*(/[a-z][a-z0-9-]*)?$`)

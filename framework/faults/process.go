@@ -129,7 +129,7 @@ func (a *action) killProcess(context.Context) error {
 	if p == nil || !a.Spec.Waits() {
 		return p.applyToAll((*processes.Process).Kill)
 	}
-	traffic := a.trafficOfWrites()
+	traffic := a.traffic()
 	traffic.Taken = func(write processes.Request) {
 		p.killing.Lock()
 		defer p.killing.Unlock()

@@ -92,20 +92,13 @@ func (a *action) traffic() processes.Traffic {
 	return processes.Traffic{Name: string(a.Spec.Type), Replicas: a.onProcess.replicas, Match: match.picks, Nth: ptr.Deref(match.Nth, 0)}
 }
 
-// trafficOfWrites is for a fault that acts on writes that the server takes.
-func (a *action) trafficOfWrites() processes.Traffic {
-	traffic := a.traffic()
-	traffic.Match = ptr.Deref(a.Spec.Requests(), Match{}).picksWrite
-	return traffic
-}
-
 func (a *action) disturbTraffic(context.Context) error {
 	s, p := a.Spec, a.onProcess
 	if p == nil {
 		return errNotPlannedHere
 	}
 	if s.LoseReply {
-		lost := a.trafficOfWrites()
+		lost := a.traffic()
 		lost.LoseReply, lost.FailRate, lost.Code = true, s.FailRate, s.Code
 		p.disturb(lost)
 	}
@@ -114,10 +107,10 @@ func (a *action) disturbTraffic(context.Context) error {
 	}
 	traffic := a.traffic()
 	switch {
-	case s.Waits() && s.WatchDelay != 0:
-		traffic = a.trafficOfWrites()
-	case s.Match != nil && s.Code == http.StatusConflict:
-		traffic.Match = func(r processes.Request) bool { return s.Match.picksWrite(r) && r.Writes() && r.Verb != "create" }
+	case s.Match == nil:
+		traffic.Match = nil // Leases and Events too
+	case s.Code == http.StatusConflict:
+		traffic.Match = func(r processes.Request) bool { return s.Match.picks(r) && r.Writes() && r.Verb != "create" }
 	}
 	traffic.Delay, traffic.FailRate, traffic.Code = s.Delay, s.failRate(), s.Code
 	traffic.CutWatches, traffic.WatchDelay = s.CutWatches, s.WatchDelay

@@ -16,17 +16,18 @@ import (
 	"github.com/plimsoll/plimsoll/internal/wording"
 )
 
-// The defaults of [SettleOptions].
 const (
-	DefaultQuiet         = 2 * time.Second
-	DefaultSettleTimeout = 2 * time.Minute
+	// DefaultQuiet is the default of [SettleOptions.Quiet].
+	DefaultQuiet = 2 * time.Second
+
+	defaultSettleTimeout = 2 * time.Minute
 )
 
 // SettleOptions say when a process counts as settled.
 type SettleOptions struct {
 	// Quiet is how long nothing may change. Default: DefaultQuiet.
 	Quiet time.Duration
-	// Timeout is how long to wait for that quiet to be complete. Default: DefaultSettleTimeout, and Quiet on top.
+	// Timeout is how long to wait for that quiet to be complete. Default: 2 minutes.
 	Timeout time.Duration
 	// Shared says that others work on the cluster too. Changes then count only where the process has written, and in Namespaces.
 	Shared     bool
@@ -37,13 +38,19 @@ type SettleOptions struct {
 	DespiteHeldWatches bool
 }
 
+func (o SettleOptions) withDefaults() SettleOptions {
+	o.Quiet, o.Timeout = cmp.Or(o.Quiet, DefaultQuiet), cmp.Or(o.Timeout, defaultSettleTimeout)
+	return o
+}
+
 // Validate returns what is wrong with the options.
 func (o SettleOptions) Validate() error {
-	switch quiet := cmp.Or(o.Quiet, DefaultQuiet); {
+	o = o.withDefaults()
+	switch {
 	case min(o.Quiet, o.Timeout) < 0:
 		return errors.New("quiet and timeout must not be negative")
-	case o.Timeout != 0 && o.Timeout <= quiet:
-		return fmt.Errorf("timeout is %s, but must be longer than quiet, which is %s", o.Timeout, quiet)
+	case o.Timeout <= o.Quiet:
+		return fmt.Errorf("timeout is %s, but must be longer than quiet, which is %s", o.Timeout, o.Quiet)
 	}
 	return nil
 }
@@ -83,8 +90,7 @@ func (p *Process) Settle(ctx context.Context, options SettleOptions) error {
 	if err := options.Validate(); err != nil {
 		return err
 	}
-	options.Quiet = cmp.Or(options.Quiet, DefaultQuiet)
-	options.Timeout = cmp.Or(options.Timeout, DefaultSettleTimeout+options.Quiet)
+	options = options.withDefaults()
 	feed, err := openFeed(ctx, p.set.cluster)
 	if err != nil {
 		return fmt.Errorf("following the cluster's changes: %w", err)

@@ -73,7 +73,7 @@ func (t *tracer) placeRequest(r *request) {
 	switch {
 	case of != nil:
 		of.changed = true
-	case !t.Children:
+	case !t.Children, r.Taken && r.IsHousekeeping(): // an Event has its own entry
 		return
 	case t.seen[object] != nil:
 		of = t.seen[object].of

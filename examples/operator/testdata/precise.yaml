@@ -11,10 +11,10 @@ setup:
     serviceAccount: "{{.Prefix}}-1/widget-operator"
 measurements:
 - method: ObjectCount
-  params: {kind: ConfigMap, namespace: "{{.Prefix}}-1", where: has(object.metadata.ownerReferences)}
+  params: {apiVersion: v1, kind: ConfigMap, namespace: "{{.Prefix}}-1", where: has(object.metadata.ownerReferences)}
   expect: ["count == 3"]
 steps:
-- fault: {type: apiTraffic, process: operator, match: {verb: create, resource: configmaps, nth: 2}, loseReply: true}
+- fault: {type: apiTraffic, process: operator, match: {resource: configmaps, nth: 2}, loseReply: true}
 - measurements:
   - method: ConditionLatency
     action: start

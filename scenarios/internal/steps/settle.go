@@ -15,7 +15,7 @@ import (
 type Settle struct {
 	Process string        `json:"process" doc:"The name that a process step gave. Required."`
 	Quiet   time.Duration `json:"quiet,omitempty"   default:"2s" doc:"How long nothing may change."`
-	Timeout time.Duration `json:"timeout,omitempty" doc:"How long the step may take, quiet included. Default: 2m more than quiet."`
+	Timeout time.Duration `json:"timeout,omitempty" default:"2m" doc:"How long the step may take, quiet included."`
 
 	claim *claims.Claim
 }

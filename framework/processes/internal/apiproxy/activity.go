@@ -92,7 +92,7 @@ func (a *activity) awaitWatch(w *watch) { a.lapsed[watcher{w.caller, w.resource}
 func (a *activity) noteAnswer(req *request) {
 	// Many controllers create and delete without a look first, and take these answers for success.
 	isSoAlready := req.Code == http.StatusNotFound || req.Reason == string(metav1.StatusReasonAlreadyExists)
-	failed := req.DoesWork() && req.IsRefused() && !isSoAlready || req.refusedBy != nil && !req.isHousekeeping()
+	failed := req.DoesWork() && req.IsRefused() && !isSoAlready || req.refusedBy != nil && !req.IsHousekeeping()
 	if req.DoesWork() && (req.Changed || failed) {
 		a.note()
 		a.notePlace(req)
@@ -166,7 +166,7 @@ func (p *Proxy) Activity(paused []int) Activity {
 		}
 	}
 	for w := range p.watches {
-		if w.held.Load() > 0 && w.ctx.Err() == nil && !w.isHousekeeping() {
+		if w.held.Load() > 0 && w.ctx.Err() == nil && !w.IsHousekeeping() {
 			found.Held = "a fault holds back events of " + w.Resource
 		}
 	}

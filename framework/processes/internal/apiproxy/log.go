@@ -87,9 +87,10 @@ func (r Request) Writes() bool {
 
 // DoesWork reports whether the request is a write, and part of what the process is for.
 // Leases and Events come on timers of their own, and would make the Nth write a matter of chance.
-func (r Request) DoesWork() bool { return r.Writes() && !r.isHousekeeping() }
+func (r Request) DoesWork() bool { return r.Writes() && !r.IsHousekeeping() }
 
-func (r Request) isHousekeeping() bool {
+// IsHousekeeping reports whether the request is about Leases or Events.
+func (r Request) IsHousekeeping() bool {
 	return r.Group == "coordination.k8s.io" || r.Group == "events.k8s.io" || r.Group == "" && r.Resource == "events"
 }
 

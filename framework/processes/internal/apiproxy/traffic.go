@@ -184,6 +184,9 @@ func (p *Proxy) applyFaults(r *http.Request, req *request) int {
 				sum += d.traffic.Delay
 			}
 		}
+		if sum > 0 && !req.IsHousekeeping() {
+			p.activity.inFlight[req] = req.Request // a write may wait for this read
+		}
 		return sum
 	})
 	for _, d := range req.faults {

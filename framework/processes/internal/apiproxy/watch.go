@@ -119,7 +119,7 @@ func (w *watch) nextDue() (next chunk) {
 	if next.hasNews {
 		p.mu.Lock()
 		w.held.Add(-1)
-		if wasDelayed && !w.isHousekeeping() {
+		if wasDelayed && !w.IsHousekeeping() {
 			p.activity.note()
 		}
 		p.mu.Unlock()
