@@ -82,13 +82,13 @@ func (s *shipped) bindingsOf(w *workload) (found []rbacv1.RoleBinding) {
 	return found
 }
 
-// grants returns the bindings that give a workload any right to a kind.
-func (s *shipped) grants(w *workload, d *definition) []rbacv1.RoleBinding {
+// grants returns the bindings that give a workload any right to a resource.
+func (s *shipped) grants(w *workload, group, resource string) []rbacv1.RoleBinding {
 	names := func(list []string, name string) bool {
 		return slices.Contains(list, name) || slices.Contains(list, "*")
 	}
 	covers := func(rule rbacv1.PolicyRule) bool {
-		return names(rule.APIGroups, d.Spec.Group) && names(rule.Resources, d.Spec.Names.Plural)
+		return names(rule.APIGroups, group) && names(rule.Resources, resource)
 	}
 	return slices.DeleteFunc(s.bindingsOf(w), func(binding rbacv1.RoleBinding) bool {
 		return !slices.ContainsFunc(s.roles, func(role rbacv1.ClusterRole) bool {
@@ -99,7 +99,7 @@ func (s *shipped) grants(w *workload, d *definition) []rbacv1.RoleBinding {
 
 // onlyNamespaceOf returns a namespace in which a workload has rights to a kind, if it does not have them in all.
 func (s *shipped) onlyNamespaceOf(w *workload, d *definition) string {
-	grants := s.grants(w, d)
+	grants := s.grants(w, d.Spec.Group, d.Spec.Names.Plural)
 	if len(grants) == 0 || slices.ContainsFunc(grants, func(b rbacv1.RoleBinding) bool { return b.Kind == "ClusterRoleBinding" }) {
 		return ""
 	}

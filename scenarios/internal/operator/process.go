@@ -123,7 +123,7 @@ func (p *process) readArguments(arguments []string) {
 		switch {
 		case isFlag && hasValue:
 			argument = flag + "=" + p.conceal(flag, p.adapt(flag, value))
-		case isFlag && isLeaderElection(flag):
+		case isFlag && p.mustBeOff(flag):
 			argument += "=false"
 		case !isFlag:
 			argument = p.conceal(pendingFlag, p.adapt(pendingFlag, argument))

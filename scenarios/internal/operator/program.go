@@ -86,7 +86,7 @@ func (p *process) valueForUnsetFlag(flag string) string {
 	name, role := squashed(flag), roleOf(flag)
 	isWanted := role != "" && p.ports.named(role) == nil && (role != webhookRole || len(p.Webhooks) > 0)
 	switch {
-	case isLeaderElection(flag):
+	case p.mustBeOff(flag):
 		return "false"
 	case isWanted && (strings.HasSuffix(name, "addr") || strings.HasSuffix(name, "address")):
 		return loopback + ":" + p.ports.move(role, 0)

@@ -95,7 +95,7 @@ func (c *candidate) isBlank() bool {
 	return len(spec) == 0 && len(c.version.Schema.OpenAPIV3Schema.Properties["spec"].Properties) > 0
 }
 
-var plainFileName = regexp.MustCompile(`^(sample|example|simple|basic|minimal|default|v\d\w*)*$`)
+var plainFileName = regexp.MustCompile(`^(sample|example|simple|basic|minimal|default|v\d\w*)+$`)
 
 // plainness ranks the examples of one kind. The one that shows the fewest features has the best chance on a bare cluster.
 func (c *candidate) plainness() int {

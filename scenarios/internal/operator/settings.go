@@ -20,9 +20,14 @@ var (
 	variableReference  = regexp.MustCompile(`(^|[^$])\$\(\w+\)`)
 )
 
-// isLeaderElection reports whether a setting turns leader election on. controller-runtime finds the Lease's namespace only in a pod.
-func isLeaderElection(name string) bool {
-	return leaderElectionName.MatchString(squashed(name)) && !containsAny(squashed(name), "disable", "noleader")
+// mustBeOff reports whether a switch has to be false for a process.
+func (p *process) mustBeOff(name string) bool {
+	words := squashed(name)
+	if words == "metricssecure" { // a secure port has each scrape's token reviewed, and is of no use without that right
+		return len(p.drafter.shipped.grants(p.workload, "authentication.k8s.io", "tokenreviews")) == 0
+	}
+	// controller-runtime finds the namespace for its Lease only in a pod.
+	return leaderElectionName.MatchString(words) && !containsAny(words, "disable", "noleader")
 }
 
 // adapt returns the value that a setting needs on this machine.
@@ -32,7 +37,7 @@ func (p *process) adapt(name, value string) string {
 		p.watched = cmp.Or(p.watched, namespaceName.FindString(strings.TrimSpace(first)))
 	}
 	switch {
-	case isLeaderElection(name) && strings.EqualFold(value, "true"):
+	case strings.EqualFold(value, "true") && p.mustBeOff(name):
 		return "false"
 	case squashed(name) == "kubeconfig" && value != "":
 		return reference("KUBECONFIG")

@@ -37,8 +37,8 @@ func TestTheProcessHasWhatTheContainerHas(t *testing.T) {
 			`{command: [./bin/manager, --fast], serviceAccount: shop/sa}`,
 		},
 		"a shell starts it": {
-			[]string{deployment("a", `{containers: [{name: a, command: [sh, -c], args: ["exec /manager --metrics-bind-address 0"]}]}`)},
-			`{command: [./bin/manager, --metrics-bind-address, "127.0.0.1:$(PORT_METRICS)"], ports: [metrics]}`,
+			[]string{deployment("a", `{containers: [{name: a, command: [sh, -c], args: ["exec /manager --metrics-bind-address 0 --metrics-secure"]}]}`)},
+			`{command: [./bin/manager, --metrics-bind-address, "127.0.0.1:$(PORT_METRICS)", --metrics-secure=false], ports: [metrics]}`,
 		},
 		"variables of every kind": {
 			[]string{

@@ -76,7 +76,7 @@ func (s *shipped) manager(name string) (*workload, error) {
 }
 
 func (s *shipped) managerScore(w *workload) int {
-	hasRights := slices.ContainsFunc(s.definitions, func(d *definition) bool { return len(s.grants(w, d)) > 0 })
+	hasRights := slices.ContainsFunc(s.definitions, func(d *definition) bool { return len(s.grants(w, d.Spec.Group, d.Spec.Names.Plural)) > 0 })
 	container := w.container()
 	// A name prefix such as shop-operator- is on every workload, so the end of the name says more.
 	lastWord := w.Name[strings.LastIndex(w.Name, "-")+1:]
