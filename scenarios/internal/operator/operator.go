@@ -132,7 +132,7 @@ func (d *drafter) read() (err error) {
 func (d *drafter) ask(name, what string) *Question {
 	variable := unusedName(variableName(name), func(variable string) bool {
 		isAsked := slices.ContainsFunc(d.Questions, func(q Question) bool { return q.Variable == variable })
-		return isAsked || slices.Contains([]string{"COUNT", "CONDITION", "REST"}, variable)
+		return isAsked || slices.Contains([]string{"COUNT", "CONDITION", "REST", "PODS_START"}, variable)
 	})
 	question := Question{variable, what}
 	d.Questions = append(d.Questions, question)

@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 	"text/template"
+
+	"github.com/plimsoll/plimsoll/scenarios/internal/source"
 )
 
 //go:embed scenario.tmpl
@@ -20,6 +22,8 @@ type view struct {
 	Manager       *process
 	Processes     []*process
 	Samples       []*sample
+	// EntersPods says that the manager may run commands in pods, which fails once a simulated pod is ready.
+	EntersPods bool
 }
 
 // application is an apply step.
@@ -30,7 +34,8 @@ type application struct {
 
 func (d *drafter) applications(t turn) (steps []application) {
 	for _, b := range d.shipped.bundles {
-		if skipped, applies := d.shipped.kindsOutside(t, b.objects); applies {
+		skipped, applies := kindsToSkip(b.objects, func(o *source.Object) bool { return d.shipped.turnOf(o) == t })
+		if applies {
 			steps = append(steps, application{d.fromScenario(b.path), skipped})
 		}
 	}
@@ -51,6 +56,7 @@ func (d *drafter) render() (string, error) {
 		Home: d.shipped.home, Namespaces: d.shipped.missingNamespaces(sampleNamespaces...),
 		Before: d.applications(beforeStart), After: d.applications(afterStart),
 		Manager: d.processes[0], Processes: d.processes, Samples: d.samples,
+		EntersPods: len(d.shipped.grants(d.processes[0].workload, "", "pods/exec")) > 0,
 	})
 	return text.String(), err
 }

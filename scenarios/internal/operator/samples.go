@@ -95,15 +95,17 @@ func (c *candidate) isBlank() bool {
 	return len(spec) == 0 && len(c.version.Schema.OpenAPIV3Schema.Properties["spec"].Properties) > 0
 }
 
-var plainFileName = regexp.MustCompile(`^(sample|example|simple|basic|minimal|default|v\d\w*)+$`)
+var plainFileName = regexp.MustCompile(`^(sample|example|simple|basic|minimal|default|v\d+((alpha|beta)\d+)?)+$`)
 
 // plainness ranks the examples of one kind. The one that shows the fewest features has the best chance on a bare cluster.
 func (c *candidate) plainness() int {
 	name := squashed(strings.TrimSuffix(filepath.Base(c.file), filepath.Ext(c.file)))
 	hasPlainName := plainFileName.MatchString(strings.Replace(name, strings.ToLower(c.Kind), "", 1))
-	isCalledPlain := containsAny(c.file, "simple", "basic", "minimal", "hello")
+	words := squashed(c.file)
 	fields := min(bytes.Count(c.JSON(), []byte(`":`)), 999)
-	return pointsIf(len(c.inFile) == 1, 8000) + pointsIf(c.version.Storage, 4000) + pointsIf(hasPlainName, 2000) + pointsIf(isCalledPlain, 1000) - fields
+	return pointsIf(c.version.Storage, 16000) + pointsIf(hasPlainName, 8000) +
+		pointsIf(containsAny(words, "quickstart", "gettingstarted", "helloworld"), 4000) + pointsIf(len(c.inFile) == 1, 2000) +
+		pointsIf(containsAny(words, "simple", "basic", "minimal"), 1000) - fields
 }
 
 func (d *drafter) chooseSamples() error {
@@ -229,8 +231,8 @@ func (d *drafter) newSample(c *candidate) (*sample, error) {
 		d.describe(s, c.definition, c.version)
 	}
 	isBundle := slices.ContainsFunc(d.shipped.bundles, func(b bundle) bool { return d.fromScenario(b.path) == s.Path })
-	skipped, hasCompanions := d.shipped.kindsOutside(beforeStart, c.inFile)
-	if hasCompanions && c.definition != nil && !isBundle {
+	skipped, hasCompanions := kindsToSkip(c.inFile, func(o *source.Object) bool { return o.Kind != c.Kind && d.shipped.turnOf(o) != never })
+	if hasCompanions && !isBundle {
 		s.Companions, s.SkipKinds = s.Path, skipped
 	}
 	text, err := userfile.Read(c.file)

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
 
@@ -124,6 +125,20 @@ func TestWhatNeedsAPodOrAnAddOnIsNotApplied(t *testing.T) {
 		have(`{manifest: [{apiVersion: v1, kind: Namespace, metadata: {name: shop}}]}`),
 		have(`{skipKinds: [Deployment, Job, PodMonitor, Thing]}`),
 		have(`{skipKinds: [CustomResourceDefinition, Deployment, Job, PodMonitor]}`)))
+}
+
+func TestPodsStayPendingForAnOperatorThatEntersThem(t *testing.T) {
+	t.Parallel()
+	for resource, want := range map[string]time.Duration{"pods": 0, "pods/exec": 24 * time.Hour} {
+		d := draft(t, bundle(deployment("a", plainManager),
+			`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: a}, rules: [{apiGroups: [""], resources: [`+resource+`], verbs: [create]}]}`,
+			`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: a},
+ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: a}, subjects: [{kind: ServiceAccount, name: default, namespace: shop}]}`))
+		scenario, err := d.load()
+		d.Expect(err).NotTo(HaveOccurred())
+		d.Expect(scenario.Clusters()[0].PodStartupDelay).To(Equal(want))
+		d.Expect(d.steps("process")).To(ConsistOf(have(`{serviceAccount: shop/default}`)))
+	}
 }
 
 func TestWhatIsNotKnownIsAskedFor(t *testing.T) {

@@ -271,10 +271,10 @@ func (s *shipped) turnOf(object *source.Object) turn {
 	return never
 }
 
-// kindsOutside returns the kinds that a turn skips, and whether the turn has anything to apply.
-func (s *shipped) kindsOutside(t turn, objects []*source.Object) (skipped []string, applies bool) {
+// kindsToSkip returns the skipKinds of an apply step that is to apply only the wanted objects, and whether there are any.
+func kindsToSkip(objects []*source.Object, isWanted func(*source.Object) bool) (skipped []string, applies bool) {
 	for _, object := range objects {
-		if s.turnOf(object) == t {
+		if isWanted(object) {
 			applies = true
 		} else {
 			skipped = append(skipped, object.Kind)
