@@ -148,7 +148,7 @@ func (c *counter) Write(sheet *fold.Sheet, config Config) {
 	for _, name := range slices.Sorted(maps.Keys(errored)) {
 		sheet.With("controller", name).Total(errorsMetric.Of(errored[name], samples))
 		if succeeded[name] == 0 && errored[name] > conflicts {
-			reason := fmt.Sprintf("controller %s failed all its %.0f reconciles: the log of process %s says why", name, errored[name], config.Process)
+			reason := fmt.Sprintf("controller %s failed all its %.0f reconciles: see the log of process %s", name, errored[name], config.Process)
 			sheet.Decide(failedMetric.Name, reports.Fail, reason)
 		}
 	}

@@ -17,8 +17,8 @@ type reading struct {
 }
 
 func probe(env *framework.Env, config Config) fold.Probe[reading] {
-	request := scrape.Request{Families: []scrape.Family{{Name: resultsFamily}, {Name: errorsFamily}, {Name: terminalFamily}, {Name: timeFamily}}}
-	scraper := scrape.Follow(env, time.Second, request, config.target(), "/metrics")
+	families := []scrape.Family{{Name: resultsFamily}, {Name: errorsFamily}, {Name: terminalFamily}, {Name: timeFamily}}
+	scraper := scrape.Follow(env, time.Second, scrape.Request{Families: families}, config.target(), "/metrics")
 	read := func(ctx context.Context) (reading, error) {
 		before := conflictsOf(env, config.Process)
 		round, err := scraper.Read(ctx)

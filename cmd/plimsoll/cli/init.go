@@ -48,7 +48,8 @@ func newInitCommand(a *app) *cobra.Command {
 	flags.BoolVar(&forOperator, "operator", false, "test the operator in this folder, as its manifests ship it")
 	flags.StringArrayVar(&operator.From, "from", nil,
 		"the operator's manifests: a file, a folder, a kustomization, or - for standard input (repeatable; default: config/default)")
-	flags.StringArrayVar(&operator.Samples, "sample", nil, "a file with an object to make copies of (repeatable; default: the project's samples)")
+	flags.StringArrayVar(&operator.Samples, "sample", nil,
+		"a file with an object to make copies of (repeatable; default: the project's samples)")
 	flags.StringVar(&operator.Manager, "manager", "", "the name of the Deployment that runs the controllers (default: the likeliest)")
 	return command
 }

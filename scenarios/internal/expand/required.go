@@ -39,7 +39,8 @@ func (t *Template) notGiven(variables map[string]any) error {
 	var missing []error
 	for _, r := range t.requirements {
 		if variables[r.variable] == nil {
-			missing = append(missing, t.at(r.line).Errorf("%s is not set: it is %s. Give --set %[1]s=VALUE, or write the value here", r.variable, r.what))
+			err := t.at(r.line).Errorf("%s is not set: it is %s. Give --set %[1]s=VALUE, or write the value here", r.variable, r.what)
+			missing = append(missing, err)
 		}
 	}
 	return errors.Join(missing...)

@@ -24,6 +24,8 @@ func (p *process) readEnvironment() {
 	for _, variable := range p.container.Env {
 		name, from := variable.Name, ptr.Deref(variable.ValueFrom, corev1.EnvVarSource{})
 		switch {
+		case name == "CERT_DIR":
+			p.variables[name] = p.certificateFolder()
 		case isPlimsolls(name):
 		case from.ConfigMapKeyRef != nil:
 			p.setFromKey(name, "ConfigMap", from.ConfigMapKeyRef.Name, from.ConfigMapKeyRef.Key, from.ConfigMapKeyRef.Optional)

@@ -40,6 +40,8 @@ type process struct {
 	drafter   *drafter
 	workload  *workload
 	container corev1.Container
+	// executable is the program's path in the image, or empty if it is the image's entry point.
+	executable string
 	// source is nil if the program's source was not found.
 	source *mainPackage
 	ports  ports

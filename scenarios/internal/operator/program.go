@@ -1,69 +1,49 @@
 package operator
 
 import (
-	"cmp"
 	"path"
 	"slices"
 	"strings"
 )
 
-// program says where a process's executable comes from. Either Question or Path is set.
+// program says where a process's executable comes from. Either Question or Output is set.
 type program struct {
 	Question *Question
-	// Variable can replace Path, and then nothing is built.
-	Variable, Path string
-	// Build is the command that makes Path. It is empty if the source was not found.
-	Build []string
+	// Variable can name another executable, and then nothing is built.
+	Variable string
+	// Module is a folder of the project with a slash before it, or empty for the root. Output and Package start from there.
+	Module, Output string
+	// Package is empty if there is nothing to build.
+	Package string
 }
 
 func (p *process) findProgram(executable string, arguments []string) {
 	d := p.drafter
+	p.executable = executable
 	for _, earlier := range d.processes {
-		earlierExecutable := strings.Join(earlier.container.Command[:min(1, len(earlier.container.Command))], "")
-		if earlier.container.Image == p.container.Image && earlierExecutable == executable {
+		if earlier.container.Image == p.container.Image && earlier.executable == executable {
 			p.Program, p.source = earlier.Program, earlier.source
-			p.Program.Build = nil
+			p.Program.Package = ""
 			return
 		}
 	}
-	variable, output := "PROGRAM", "bin/manager"
+	p.Program = program{Variable: "PROGRAM", Output: "bin/manager"}
 	if len(d.processes) > 0 {
-		variable, output = variableName(p.Name+" program"), "bin/"+p.Name
+		p.Program = program{Variable: variableName(p.Name + " program"), Output: "bin/" + p.Name}
 	}
-	names := []string{path.Base(executable), imageName(p.container)}
-	p.source = d.project.mainOf(names, flagNames(arguments))
-	if p.source != nil {
-		p.Program = program{Variable: variable, Path: d.fromScenario(d.project.onDisk(path.Join(p.source.module, output)))}
-		p.Program.Build = d.buildCommand(p.source, output)
-		return
-	}
-	built := cmp.Or(d.builtProgram(path.Join("bin", names[0])), d.builtProgram(output))
-	// kubebuilder's Makefile builds to bin/manager, whatever the source looks like.
+	p.source = d.project.mainOf([]string{path.Base(executable), imageName(p.container)}, flagNames(arguments))
+	byOwnName := path.Join("bin", path.Base(executable))
+	// kubebuilder's Makefile builds bin/manager, whatever the source looks like.
 	isKubebuilder := len(d.options.From) == 0 && len(d.processes) == 0
-	if built == "" && !isKubebuilder {
-		p.Program.Question = d.ask(variable, "the path of the program that "+p.workload.Name+" runs, built for this machine")
-		return
+	switch {
+	case p.source != nil:
+		p.Program.Module = strings.TrimSuffix(path.Join("/", p.source.module), "/")
+		p.Program.Package = "." + strings.TrimPrefix(strings.TrimSuffix(path.Join("/", p.source.dir), "/"), p.Program.Module)
+	case executable != "" && d.project.exists(byOwnName):
+		p.Program.Output = byOwnName
+	case !isKubebuilder && !d.project.exists(p.Program.Output):
+		p.Program.Question = d.ask(p.Program.Variable, "the path of the program that "+p.workload.Name+" runs, built for this machine")
 	}
-	p.Program = program{Variable: variable, Path: d.fromScenario(d.project.onDisk(cmp.Or(built, output)))}
-}
-
-// builtProgram returns its argument if the project has that file in bin, and otherwise nothing.
-func (d *drafter) builtProgram(file string) string {
-	if path.Dir(file) != "bin" || !d.project.exists(file) {
-		return ""
-	}
-	return file
-}
-
-func (d *drafter) buildCommand(m *mainPackage, output string) []string {
-	command := []string{"go", "build"}
-	if module := d.fromScenario(d.project.onDisk(m.module)); module != "." {
-		command = append(command, "-C", module)
-	}
-	if m.dir == m.module {
-		return append(command, "-o", output, ".")
-	}
-	return append(command, "-o", output, "./"+strings.TrimPrefix(m.dir, m.module+"/"))
 }
 
 // addFlagsOfSource sets those flags of the program that the manifests leave at a default which suits only a pod.

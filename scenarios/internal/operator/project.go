@@ -102,7 +102,7 @@ func (p *project) defaultManifests() (string, error) {
 	case p.exists("config/crd/bases"):
 		return p.onDisk("config/crd/bases"), nil
 	}
-	return "", errors.New("there is no config/default: run this in the root of a kubebuilder project, or name the operator's manifests with --from")
+	return "", errors.New("there is no config/default: run this in the root of a kubebuilder project, or name the manifests with --from")
 }
 
 // moduleOf returns the folder of the module that holds a folder, or nothing.

@@ -2,9 +2,11 @@ package operator
 
 import (
 	_ "embed"
-	"strconv"
+	"slices"
 	"strings"
 	"text/template"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/plimsoll/plimsoll/scenarios/internal/source"
 )
@@ -14,10 +16,12 @@ var scenarioTemplate string
 
 // view is what scenario.tmpl is given.
 type view struct {
-	Home string
-	// Namespaces are those that the scenario must make itself.
+	// Project is the way from the scenario to the project's root.
+	Project string
+	// Namespaces and Accounts are those that the scenario must make itself.
 	Namespaces []string
-	// Before and After are applied before and after the processes start.
+	Accounts   []types.NamespacedName
+	// Before and After are applied before and after the processes start. After ends with the samples' companions.
 	Before, After []application
 	Manager       *process
 	Processes     []*process
@@ -28,35 +32,44 @@ type view struct {
 
 // application is an apply step.
 type application struct {
-	Path      string
-	SkipKinds []string
+	Path, Namespace string
+	SkipKinds       []string
 }
 
 func (d *drafter) applications(t turn) (steps []application) {
 	for _, b := range d.shipped.bundles {
 		skipped, applies := kindsToSkip(b.objects, func(o *source.Object) bool { return d.shipped.turnOf(o) == t })
 		if applies {
-			steps = append(steps, application{d.fromScenario(b.path), skipped})
+			steps = append(steps, application{d.fromScenario(b.path), d.shipped.home, skipped})
 		}
 	}
 	return steps
 }
 
-func (d *drafter) render() (string, error) {
+func (d *drafter) view() view {
+	v := view{
+		Project: d.fromScenario(d.project.root), Before: d.applications(beforeStart), After: d.applications(afterStart),
+		Manager: d.processes[0], Processes: d.processes, Samples: d.samples,
+		EntersPods: len(d.shipped.grants(d.processes[0].workload, "", "pods/exec")) > 0,
+	}
 	var sampleNamespaces []string
 	for _, s := range d.samples {
 		sampleNamespaces = append(sampleNamespaces, s.Namespace)
+		v.After = append(v.After, s.companions...)
 	}
-	functions := template.FuncMap{
-		"scalar": scalar, "list": list, "lines": block, "required": required, "quote": strconv.Quote,
-		"cel": func(text string) string { return withoutActions(strconv.Quote(text)) },
+	v.Namespaces = d.shipped.missingNamespaces(sampleNamespaces...)
+	for _, p := range d.processes {
+		account := p.inNamespace(p.workload.account())
+		if account.Name != "default" && !d.shipped.has("ServiceAccount", account.Name) && !slices.Contains(v.Accounts, account) {
+			v.Accounts = append(v.Accounts, account)
+		}
 	}
+	return v
+}
+
+func (d *drafter) render() (string, error) {
+	functions := template.FuncMap{"scalar": scalar, "quoted": quoted, "list": list, "lines": block, "required": required}
 	var text strings.Builder
-	err := template.Must(template.New("scenario").Delims("<%", "%>").Funcs(functions).Parse(scenarioTemplate)).Execute(&text, view{
-		Home: d.shipped.home, Namespaces: d.shipped.missingNamespaces(sampleNamespaces...),
-		Before: d.applications(beforeStart), After: d.applications(afterStart),
-		Manager: d.processes[0], Processes: d.processes, Samples: d.samples,
-		EntersPods: len(d.shipped.grants(d.processes[0].workload, "", "pods/exec")) > 0,
-	})
+	err := template.Must(template.New("scenario").Delims("<%", "%>").Funcs(functions).Parse(scenarioTemplate)).Execute(&text, d.view())
 	return text.String(), err
 }

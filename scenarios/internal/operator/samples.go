@@ -32,13 +32,13 @@ type sample struct {
 	// Namespace is empty for the run's own.
 	Namespace     string
 	IsClusterWide bool
-	// Companions is the sample's file, if that has other objects which the sample may need. SkipKinds leaves only those.
-	Companions string
-	SkipKinds  []string
 	// HasConditions is false if status.conditions is known to be no list.
 	HasConditions bool
 	// Child is a built-in kind of which each copy gets an object, if one is known.
 	Child, ChildVersion string
+
+	// companions applies the other objects of the sample's file, which the sample may need.
+	companions []application
 }
 
 // Basename is the start of the copies' names.
@@ -233,7 +233,7 @@ func (d *drafter) newSample(c *candidate) (*sample, error) {
 	isBundle := slices.ContainsFunc(d.shipped.bundles, func(b bundle) bool { return d.fromScenario(b.path) == s.Path })
 	skipped, hasCompanions := kindsToSkip(c.inFile, func(o *source.Object) bool { return o.Kind != c.Kind && d.shipped.turnOf(o) != never })
 	if hasCompanions && !isBundle {
-		s.Companions, s.SkipKinds = s.Path, skipped
+		s.companions = []application{{s.Path, s.Namespace, skipped}}
 	}
 	text, err := userfile.Read(c.file)
 	if err == nil && len(c.inFile) == 1 && !c.needsEmptySpec() && !bytes.Contains(text, []byte("{{")) {

@@ -51,26 +51,30 @@ func (p *process) adapt(name, value string) string {
 // moveListener puts a listening address, host or port on loopback and a free port. It returns any other value as it is.
 func (p *process) moveListener(name, value string) string {
 	role, words := roleOf(name), squashed(name)
-	isAddress := containsAny(words, "addr", "bind", "listen", "host")
-	listens := role != "" || containsAny(words, "bind", "listen", "pprof")
 	if host, port, err := net.SplitHostPort(value); err == nil {
-		number, _ := strconv.Atoi(port)
 		// An address on loopback may be that of a sidecar, which the manager dials.
-		isOwn := slices.Contains([]string{loopback, "localhost", "::1"}, host) && (listens || p.listensOn(number))
+		number, _ := strconv.Atoi(port)
+		isOwn := slices.Contains([]string{loopback, "localhost", "::1"}, host) && p.isOwnPort(name, number)
 		if number > 0 && (host == "" || isEveryInterface(host) || isOwn) {
 			return loopback + ":" + p.movePort(role, number)
 		}
 	}
+	isAddress := containsAny(words, "addr", "bind", "listen", "host")
 	number, _ := strconv.Atoi(value)
 	switch {
 	case isAddress && isEveryInterface(value):
 		return loopback
 	case isAddress && role == metricsRole && value == "0": // the metrics are off, but the scenario judges them
 		return loopback + ":" + p.ports.move(role, 0)
-	case number > 0 && strings.HasSuffix(words, "port") && (listens || p.listensOn(number)):
+	case strings.HasSuffix(words, "port") && p.isOwnPort(name, number):
 		return p.movePort(role, number)
 	}
 	return value
+}
+
+// isOwnPort reports whether a setting's name or the manifests show that the container listens on a port.
+func (p *process) isOwnPort(name string, number int) bool {
+	return number > 0 && (roleOf(name) != "" || containsAny(squashed(name), "bind", "listen", "pprof") || p.listensOn(number))
 }
 
 func isEveryInterface(host string) bool { return host == "0.0.0.0" || host == "::" }

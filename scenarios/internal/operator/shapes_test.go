@@ -118,12 +118,13 @@ func TestAWorkloadThatServesTheWebhooksIsAProcessToo(t *testing.T) {
 
 func TestWhatNeedsAPodOrAnAddOnIsNotApplied(t *testing.T) {
 	t.Parallel()
-	d := draft(t, bundle(deployment("a", plainManager), thingSample,
+	d := draft(t, bundle(deployment("a", `{serviceAccountName: absent, containers: [{name: a}]}`), thingSample,
 		`{apiVersion: batch/v1, kind: Job, metadata: {name: a, namespace: hooks, annotations: {helm.sh/hook: pre-install}}}`,
 		`{apiVersion: monitoring.coreos.com/v1, kind: PodMonitor, metadata: {name: a}}`))
 	d.Expect(d.steps("apply")).To(HaveExactElements(
-		have(`{manifest: [{apiVersion: v1, kind: Namespace, metadata: {name: shop}}]}`),
+		have(`{manifest: {apiVersion: v1, kind: Namespace, metadata: {name: shop}}}`),
 		have(`{skipKinds: [Deployment, Job, PodMonitor, Thing]}`),
+		have(`{manifest: {apiVersion: v1, kind: ServiceAccount, metadata: {name: absent, namespace: shop}}}`),
 		have(`{skipKinds: [CustomResourceDefinition, Deployment, Job, PodMonitor]}`)))
 }
 
@@ -172,9 +173,9 @@ func TestTheProgramIsFoundAndBuilt(t *testing.T) {
 // flag.StringVar(&a, "metrics-bind-address", "", "")
 func main() { flag.StringVar(&a, "metrics-addr", a, ""); flag.Bool("leader-elect", true, ""); ctrl.NewManager() }`
 	for want, source := range map[string]files{
-		`[go, build, -o, bin/manager, .]`:                {"main.go": manager, "cmd/agent/main.go": "package main", "go.mod": ""},
-		`[go, build, -o, bin/manager, ./cmd/shop]`:       {"cmd/shop/main.go": manager, "cmd/other/main.go": manager, "go.mod": ""},
-		`[go, build, -C, ./src, -o, bin/manager, ./cmd]`: {"src/cmd/main.go": manager, "src/go.mod": "", "hack/main.go": manager},
+		`[go, build, -C, ., -o, bin/manager, .]`:          {"main.go": manager, "cmd/agent/main.go": "package main", "go.mod": ""},
+		`[go, build, -C, ., -o, bin/manager, ./cmd/shop]`: {"cmd/shop/main.go": manager, "cmd/other/main.go": manager, "go.mod": ""},
+		`[go, build, -C, ./src, -o, bin/manager, ./cmd]`:  {"src/cmd/main.go": manager, "src/go.mod": "", "hack/main.go": manager},
 	} {
 		project := bundle(deployment("a", plainManager))
 		delete(project, "bin/manager")
@@ -184,6 +185,7 @@ func main() { flag.StringVar(&a, "metrics-addr", a, ""); flag.Bool("leader-elect
 		d := draft(t, project)
 		d.Expect(d.steps("exec")).To(ConsistOf(have(`{command: ` + want + `}`)))
 		d.Expect(d.steps("exec", "PROGRAM=bin/other")).To(BeEmpty())
+		d.Expect(d.steps("process", "Checkout=/base")).To(ConsistOf(HaveKeyWithValue("command", ContainElement(HavePrefix("/base/")))))
 		d.Expect(d.steps("process")).To(ConsistOf(HaveKeyWithValue("command",
 			HaveExactElements(HaveSuffix("bin/manager"), "--metrics-addr=127.0.0.1:$(PORT_METRICS)", "--leader-elect=false"))))
 	}
@@ -203,6 +205,7 @@ func TestWhichSamplesAreCopied(t *testing.T) {
 		"one of each kind":                {files{"config/samples/a.yaml": thingSample, "config/samples/b.yaml": zone}, []string{"./config/samples/a.yaml", "./config/samples/b.yaml"}},
 		"an example before a blank":       {files{"config/samples/a.yaml": blank, "examples/b.yaml": zone}, []string{"./examples/b.yaml"}},
 		"a blank gets a spec":             {files{"config/samples/a.yaml": blank}, []string{"./scale-zone.yaml"}},
+		"a quick start before the rest":   {files{"a.yaml": thingSample, "quick-start.yaml": documents(thingSample, thingSample)}, []string{"./scale-thing.yaml"}},
 		"braces are no template":          {files{"a.yaml": strings.Replace(thingSample, "1}", `"{{ .x | y }}"}`, 1)}, []string{"./scale-thing.yaml"}},
 		"a version that is not served":    {files{"a.yaml": strings.Replace(thingSample, "v1", "v0", 1), "b.yaml": thingSample}, []string{"./b.yaml"}},
 		"the plainest of a large gallery": {files{"a.yaml": zone, "b.yaml": thingSample, "c.yaml": documents(thingSample, thingSample), "thing.sample.yaml": thingSample}, []string{"./thing.sample.yaml"}},

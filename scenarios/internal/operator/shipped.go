@@ -100,7 +100,7 @@ func readShipped(from []string, p *project) (*shipped, error) {
 		}
 	}
 	if len(from) > 0 && len(s.workloads) == 0 {
-		return nil, fmt.Errorf("%s has no Deployment, StatefulSet or DaemonSet: add the manager's manifests with another --from", strings.Join(from, ", "))
+		return nil, fmt.Errorf("%s has no Deployment: add the manager's manifests with another --from", strings.Join(from, ", "))
 	}
 	return s, nil
 }

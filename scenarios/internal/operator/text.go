@@ -43,8 +43,11 @@ func scalar(text string) string {
 	if plainScalar.MatchString(text) {
 		return text
 	}
-	return withoutActions(strconv.Quote(text))
+	return quoted(text)
 }
+
+// quoted writes a text for YAML or CEL, both of which have Go's escapes.
+func quoted(text string) string { return withoutActions(strconv.Quote(text)) }
 
 // list writes texts on one line.
 func list(texts []string) string {

@@ -53,7 +53,8 @@ func imageName(c corev1.Container) string {
 func isManagerName(name string) bool { return containsAny(name, "manager", "operator", "controller") }
 
 func hasManagerFlags(c corev1.Container) bool {
-	return containsAny(strings.Join(slices.Concat(c.Command, c.Args), " "), "leader-elect", "-metrics-bind-address", "-health-probe-bind-address")
+	commandLine := strings.Join(slices.Concat(c.Command, c.Args), " ")
+	return containsAny(commandLine, "leader-elect", "-metrics-bind-address", "-health-probe-bind-address")
 }
 
 // manager returns the workload that runs the controllers. If the manifests have none, it is a blank one.
@@ -76,7 +77,9 @@ func (s *shipped) manager(name string) (*workload, error) {
 }
 
 func (s *shipped) managerScore(w *workload) int {
-	hasRights := slices.ContainsFunc(s.definitions, func(d *definition) bool { return len(s.grants(w, d.Spec.Group, d.Spec.Names.Plural)) > 0 })
+	hasRights := slices.ContainsFunc(s.definitions, func(d *definition) bool {
+		return len(s.grants(w, d.Spec.Group, d.Spec.Names.Plural)) > 0
+	})
 	container := w.container()
 	// A name prefix such as shop-operator- is on every workload, so the end of the name says more.
 	lastWord := w.Name[strings.LastIndex(w.Name, "-")+1:]
