@@ -47,7 +47,8 @@ func (s *sample) Basename() string { return strings.ToLower(cmp.Or(s.Name, "samp
 // candidate is an object in a file that could serve as a sample.
 type candidate struct {
 	*source.Object
-	file string
+	// file is the path on disk. place is the path in the project, if the object was looked for there.
+	file, place string
 	// inFile are all the objects of the file.
 	inFile []*source.Object
 	// definition and version are nil for a kind that the manifests do not define.
@@ -101,7 +102,7 @@ var plainFileName = regexp.MustCompile(`^(sample|example|simple|basic|minimal|de
 func (c *candidate) plainness() int {
 	name := squashed(strings.TrimSuffix(filepath.Base(c.file), filepath.Ext(c.file)))
 	hasPlainName := plainFileName.MatchString(strings.Replace(name, strings.ToLower(c.Kind), "", 1))
-	words := squashed(c.file)
+	words := squashed(c.place)
 	fields := min(bytes.Count(c.JSON(), []byte(`":`)), 999)
 	return pointsIf(c.version.Storage, 16000) + pointsIf(hasPlainName, 8000) +
 		pointsIf(containsAny(words, "quickstart", "gettingstarted", "helloworld"), 4000) + pointsIf(len(c.inFile) == 1, 2000) +
@@ -160,17 +161,22 @@ func (d *drafter) projectSamples() []*candidate {
 		groups = append(groups, definition.Spec.Group+"/")
 	}
 	var valid []*candidate
-	places := map[string]int{}
 	for _, file := range d.project.yamlFiles {
 		if strings.HasPrefix(path.Base(file), "kustomization.") || !containsAny(d.project.text(file), groups...) {
 			continue
 		}
-		onDisk := d.project.onDisk(file)
-		found, _ := d.candidatesIn(onDisk) // a file that is no manifest, such as a chart's template, is no sample
-		valid = append(valid, slices.DeleteFunc(found, func(c *candidate) bool { return !c.isValid() })...)
-		places[onDisk] = pointsIf(strings.Contains(file, "config/samples/"), 2) + pointsIf(containsAny(file, "sample", "example"), 1)
+		found, _ := d.candidatesIn(d.project.onDisk(file)) // a file that is no manifest, such as a chart's template, is no sample
+		for _, c := range found {
+			if c.isValid() {
+				c.place = file
+				valid = append(valid, c)
+			}
+		}
 	}
-	return best(valid, func(c *candidate) int { return pointsIf(!c.isBlank(), 4) + places[c.file] })
+	return best(valid, func(c *candidate) int {
+		return pointsIf(!c.isBlank(), 4) + pointsIf(strings.Contains(c.place, "config/samples/"), 2) +
+			pointsIf(containsAny(c.place, "sample", "example"), 1)
+	})
 }
 
 // oneOfEachKind takes the plainest sample of each kind. From a gallery it takes only the kind with the most examples,
