@@ -138,6 +138,9 @@ func (c *controller) actOnEvent(ctx context.Context, event any) {
 		return
 	}
 	owner := metav1.GetControllerOf(child)
+	if owner == nil {
+		return
+	}
 	s := &shop{ObjectMeta: metav1.ObjectMeta{Name: owner.Name, UID: owner.UID}}
 	_, isPod := child.(*corev1.Pod)
 	_, bannerExists := c.configMaps.cached(child.GetName())

@@ -124,13 +124,7 @@ func TestReset(t *testing.T) {
 	t.Parallel()
 	g, ctx, cluster := NewWithT(t), t.Context(), testcluster.New(t, clusters.Spec{Nodes: 1})
 	resetter, api := cluster.(clusters.Resetter), newJSONAPI(t, cluster)
-	api.send(http.MethodPost, definitionsPath, geeseDefinition)
-	testcluster.Eventually(t, func() error {
-		_, err := api.try(http.MethodGet, geesePath, "")
-		return err
-	})
-	api.send(http.MethodPost, configMapsPath, `{metadata: {name: deleted}}`)
-	owner := api.send(http.MethodPost, configMapsPath, `{metadata: {name: changed}, data: {a: b}}`)
+	owner := makeWhatIsChanged(api)
 	leader := func() any {
 		const lease = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-controller-manager"
 		return api.send(http.MethodGet, lease, "").Object["spec"].(map[string]any)["holderIdentity"]
@@ -168,12 +162,24 @@ func ownedBy(owner *unstructured.Unstructured) string {
 	return fmt.Sprintf(manifest, owner.GetAPIVersion(), owner.GetKind(), owner.GetName(), owner.GetUID())
 }
 
+// makeWhatIsChanged makes what changeAllSorts needs, and returns the ConfigMap that it changes.
+func makeWhatIsChanged(api jsonAPI) *unstructured.Unstructured {
+	api.send(http.MethodPost, definitionsPath, geeseDefinition)
+	testcluster.Eventually(api.T, func() error {
+		_, err := api.try(http.MethodGet, geesePath, "")
+		return err
+	})
+	api.send(http.MethodPost, configMapsPath, `{metadata: {name: deleted}}`)
+	return api.send(http.MethodPost, configMapsPath, `{metadata: {name: changed}, data: {a: b}}`)
+}
+
 // changeAllSorts leaves controllers at work, and objects that no request could delete.
 func changeAllSorts(api jsonAPI) {
 	const template = `template: {metadata: {labels: {app: web}}, spec: {restartPolicy: %s, containers: [{name: a, image: a}]}}`
 	api.send(http.MethodDelete, configMapsPath+"/deleted", "")
 	api.send(http.MethodPatch, configMapsPath+"/changed", `{data: {a: c}}`)
 	api.send(http.MethodPatch, "/api/v1/nodes/node-0", `{metadata: {labels: {touched: "yes"}}}`)
+	api.send(http.MethodPost, definitionsPath, strings.ReplaceAll(geeseDefinition, "example.com", "example.org"))
 	api.send(http.MethodPost, "/api/v1/namespaces", `{metadata: {name: more}}`)
 	api.send(http.MethodPost, "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases", `{metadata: {name: operator}}`)
 	api.send(http.MethodPost, geesePath, `{apiVersion: example.com/v1, kind: Goose, metadata: {name: stuck, finalizers: [example.com/never]}}`)
