@@ -27,7 +27,7 @@ const (
 	earlyFinalizer bug = "early-finalizer"
 	// stateInMemory removes only the listings that it remembers making: crash.
 	stateInMemory bug = "state-in-memory"
-	// crashLoop takes for granted, when it starts, that every Shop has a status: crash.
+	// crashLoop takes for granted, when it starts, that a Shop with its finalizer also has a status: crash.
 	crashLoop bug = "crash-loop"
 	// rollback takes an error to mean that a create failed, and tidies away what may be left of it: lost-reply.
 	rollback bug = "rollback"
@@ -99,7 +99,9 @@ func (c *controller) rememberListing(s *shop) {
 // announceShops is for crashLoop.
 func (c *controller) announceShops() {
 	for _, s := range c.shops.cachedWith(nil) {
-		log.Printf("taking over Shop %s, which is %s", s.Name, s.Status.Conditions[0].Reason)
+		if slices.Contains(s.Finalizers, finalizer) {
+			log.Printf("taking over Shop %s, which is %s", s.Name, s.Status.Conditions[0].Reason)
+		}
 	}
 }
 
