@@ -17,7 +17,8 @@ const DefaultABBudget = trials.DefaultABBudget
 // to be within its tolerance, or the budget is spent. It returns the comparison, and the folder that holds it and the runs.
 // The Setting of each [Trial] is "base" or "new".
 //
-// An error with no comparison means bad input, or that no new run was made. An error with a comparison means that it could not be saved.
+// An error with no comparison means bad input, or that no run was completed.
+// An error with a comparison means that it could not be saved.
 func AB(
 	ctx context.Context, pathOrName string, wanted ABPlan, load LoadOptions, options TrialOptions,
 ) (comparison *compare.Comparison, dir string, err error) {

@@ -52,21 +52,35 @@ func (j judged) growth() float64 {
 	return (next - base) / (math.Abs(base) + j.pair.scaleFor(j.pair.base.seen).linearUpTo)
 }
 
-// byWeight puts first the metric that says most: a cause before an effect, a median before its tail, and then the larger change.
+// byWeight puts first the metric that says most: one that is past its tolerance,
+// a cause before an effect, a median before its tail, and then the larger change.
 func byWeight(a, b judged) int {
-	isOuter := func(j judged) int {
-		if j.role() == timing && percentile.MatchString(j.pair.Name) {
+	last := func(is func(judged) bool) int {
+		switch {
+		case is(a) == is(b):
+			return 0
+		case is(a):
 			return 1
+		default:
+			return -1
 		}
-		return 0
 	}
-	return cmp.Or(cmp.Compare(a.role(), b.role()), cmp.Compare(isOuter(a), isOuter(b)), cmp.Compare(b.growth(), a.growth()))
+	return cmp.Or(last(judged.seemsWithinLimit), cmp.Compare(a.role(), b.role()), last(judged.isOuter), cmp.Compare(b.growth(), a.growth()))
 }
+
+func (j judged) seemsWithinLimit() bool {
+	return j.Status == Uncertain && !j.pair.seemsWorse(j.pair.base.seen, j.pair.next.seen)
+}
+
+func (j judged) isOuter() bool { return j.role() == timing && percentile.MatchString(j.pair.Name) }
 
 // explain returns a problem for each group of metrics that did not pass. The most telling metric leads each.
 func explain(all []judged, sequential bool) []Problem {
 	var problems []Problem
 	for _, status := range []Status{Regressed, Vanished, Uncertain} {
+		if status == Uncertain && len(problems) > 0 && problems[0].Verdict == reports.Fail {
+			break // more runs would not change the verdict, and the table of changes has these metrics
+		}
 		troubled := slices.DeleteFunc(slices.Clone(all), func(j judged) bool { return j.Status != status })
 		slices.SortStableFunc(troubled, byWeight)
 		for _, group := range groups(troubled) {

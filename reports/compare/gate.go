@@ -188,7 +188,7 @@ func (g gate) regressed(p pair, base, next sample) bool {
 		return false
 	}
 	t, _ := p.worsening(base, next)
-	return t > 0 && t > g.critical(runs)
+	return t > g.critical(runs) && overlap(base, next) <= mostOverlap(len(base), len(next))
 }
 
 // worsening is [clearestWorsening] of two sides' losses.
@@ -230,20 +230,11 @@ func (m *metric) isMeanWorse(base, next sample) bool {
 // doubt says why a metric that has not regressed cannot pass either. It returns "" if the metric can.
 func (g gate) doubt(p pair) string {
 	baseOpen, nextOpen := p.base.shareOpen(), p.next.shareOpen()
-	isWorse := p.seemsWorse(p.base.seen, p.next.seen)
 	switch {
 	case nextOpen > 0 && baseOpen == 0, nextOpen > baseOpen+0.5:
 		return "a new run knows only a lower bound for it, since something had not finished"
-	case isWorse && p.Exact:
-		return "it is worse, but such a count can differ between unchanged runs"
-	case isWorse && g.regressed(p, p.base.seen, p.next.seen):
-		return "it is known only within a range, which allows that it has not changed"
-	case isWorse && p.runs() < MinRuns:
-		return p.describeLimit() + ", but there are too few runs to tell that from noise"
-	case isWorse && !p.isMeanWorse(p.base.seen, p.next.seen):
-		return "most new runs are past the tolerance, but the runs vary too much to be sure"
-	case isWorse:
-		return p.describeLimit() + ", but the runs vary too much to be sure"
+	case p.seemsWorse(p.base.seen, p.next.seen):
+		return g.whyUnproved(p)
 	// To set the base's best end against the new runs' worst would never pass a metric
 	// that always has a range, such as a percentile from a histogram.
 	case p.seemsWorse(p.base.best, p.next.best), baseOpen == 0 && p.seemsWorse(p.base.worst, p.next.worst):
@@ -255,6 +246,22 @@ func (g gate) doubt(p pair) string {
 	}
 }
 
+// whyUnproved says why a metric that seems worse has not regressed.
+func (g gate) whyUnproved(p pair) string {
+	switch {
+	case p.Exact:
+		return "it is worse, but such a count can differ between unchanged runs"
+	case g.regressed(p, p.base.seen, p.next.seen):
+		return "it is known only within a range, which allows that it has not changed"
+	case p.runs() < MinRuns:
+		return p.describeLimit() + ", but there are too few runs to tell that from noise"
+	case p.isMeanWorse(p.base.seen, p.next.seen):
+		return p.describeLimit() + ", but the runs vary too much to be sure"
+	default:
+		return "most new runs are past the tolerance, but the runs vary too much to be sure"
+	}
+}
+
 // isShownWithinLimit reports whether the confidence sequence rules out a regression.
 func (p pair) isShownWithinLimit() bool {
 	// Neither a correctness count nor a base that is itself only a lower bound has a mean to bound.
@@ -262,8 +269,8 @@ func (p pair) isShownWithinLimit() bool {
 		return true
 	}
 	if p.runs() < MinRuns {
-		// A metric that most runs lack is left to its values, or it would never be settled.
-		return p.base.runs >= MinRuns && 2*p.runs() <= p.base.runs
+		// With so few pairs, the comparison as a whole cannot pass. A metric that most runs lack would never be settled.
+		return p.base.runs < MinRuns || 2*p.runs() <= p.base.runs
 	}
 	s := p.scaleFor(p.base.seen)
 	limit := s.of(p.boundLimit(s.center(p.base.seen)))
@@ -324,9 +331,12 @@ func (g gate) runsNeeded(p pair) int {
 	if p.base.shareOpen() == 0 {
 		change = p.next.best.mapped(s.of).mean() - p.base.worst.mapped(s.of).mean()
 	}
+	shared := overlap(base, next)
 	for ; runs < mostRunsForeseen; runs += 1 + runs/20 {
 		spread := noise / math.Sqrt(float64(runs))
-		if isWorse && change > g.critical(runs)*spread || !isWorse && room > criticalAlways(passLevel, runs)*spread {
+		wouldFail := isWorse && change > g.critical(runs)*spread && shared <= mostOverlap(runs, runs)
+		wouldPass := !isWorse && room > criticalAlways(passLevel, runs)*spread
+		if wouldFail || wouldPass {
 			return runs
 		}
 	}

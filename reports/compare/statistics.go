@@ -79,6 +79,27 @@ func isShifted(base, next sample, gap float64) bool {
 	return 2*count > len(base)*len(next)
 }
 
+// overlap is the share of all pairs of a base and a new value in which the new one is not the larger.
+func overlap(base, next sample) float64 {
+	notLarger := 0
+	for _, b := range base {
+		for _, n := range next {
+			if n <= b {
+				notLarger++
+			}
+		}
+	}
+	return float64(notLarger) / float64(len(base)*len(next))
+}
+
+// mostOverlap is the overlap at which the Mann-Whitney statistic is clearly off its mean. With up to 6 runs a side it is 0.
+// It guards the t-test against noise that is far from normal, as on a machine that is busy now and then.
+func mostOverlap(baseRuns, nextRuns int) float64 {
+	const standardErrors = 2.9
+	spread := math.Sqrt(float64(baseRuns+nextRuns+1) / float64(12*baseRuns*nextRuns))
+	return max(0.5-standardErrors*spread, 0)
+}
+
 // beyond is a > b, where rounding does not count: 1.1 is not beyond 10% of 1.
 func beyond(a, b float64) bool { return a > b+1e-9*math.Abs(b) }
 

@@ -34,16 +34,18 @@ const (
 type kind struct {
 	name, sample string
 	unit         reports.Unit
+	// resolution is a growth that the sampling can give by chance.
+	resolution float64
 }
 
 func kinds() []kind {
 	return []kind{
-		{"cpu", "cpu", reports.Seconds},
-		{"heap", "inuse_space", reports.Bytes},
-		{"allocs", "alloc_space", reports.Bytes},
-		{"goroutine", "goroutine", reports.Count},
-		{"block", "delay", reports.Seconds},
-		{"mutex", "delay", reports.Seconds},
+		{"cpu", "cpu", reports.Seconds, 0.02},
+		{"heap", "inuse_space", reports.Bytes, 1 << 20},
+		{"allocs", "alloc_space", reports.Bytes, 1 << 20},
+		{"goroutine", "goroutine", reports.Count, 1},
+		{"block", "delay", reports.Seconds, 0.02},
+		{"mutex", "delay", reports.Seconds, 0.02},
 	}
 }
 
@@ -69,7 +71,7 @@ func (k kind) grown(base, next map[string]float64) []compare.Function {
 	}
 	var grown []compare.Function
 	for name, value := range next {
-		if value-base[name] > leastGrowth*total {
+		if value-base[name] > max(leastGrowth*total, k.resolution) {
 			grown = append(grown, compare.Function{Profile: k.name, Name: name, Unit: k.unit, Base: base[name], New: value})
 		}
 	}

@@ -35,7 +35,7 @@ or every gated metric is shown to be within its tolerance. The runs go into REPO
 REPORT-DIR/new/run-N, and the comparison beside them. --timeout limits each run.
 
 Exit codes: 0 pass; 1 a regression or a failed new run; 2 bad input; 3 inconclusive.`,
-		Example: `  plimsoll ab scale.yaml --base Manager=bin/manager-main --new Manager=bin/manager
+		Example: `  plimsoll ab scale.yaml --base PROGRAM=bin/manager-main --new PROGRAM=bin/manager
   plimsoll ab load.yaml --base Image=app:old --new Image=app:new --policy policy.yaml --budget 1h`,
 		Args: needArguments("SCENARIO"),
 		RunE: func(command *cobra.Command, args []string) error { return a.ab(command.Context(), args[0], &f) },

@@ -121,19 +121,22 @@ func TestABRefusesBadInput(t *testing.T) {
 
 func TestAnInterruptedABKeepsWhatItKnows(t *testing.T) {
 	t.Parallel()
-	s, runs := newSides(t), 0
-	ctx, cancel := context.WithCancel(t.Context())
-	defer cancel()
-	s.gathered = func() {
-		runs++
-		if runs == 5 {
-			cancel()
+	// The side that goes first is chosen at random, so the short case is repeated to meet both.
+	for _, last := range []int{2, 2, 2, 5} {
+		s, runs := newSides(t), 0
+		ctx, cancel := context.WithCancel(t.Context())
+		s.gathered = func() {
+			runs++
+			if runs == last {
+				cancel()
+			}
 		}
-	}
-	s.ab(ctx, 3, `INCONCLUSIVE.*cut short`, "--new", "Took=1")
-	wantFile(t, s.in("out/comparison.json"), "cut short")
-	if runs != 5 {
-		t.Errorf("%d runs were made", runs)
+		s.ab(ctx, 3, `INCONCLUSIVE.*cut short`, "--new", "Took=1")
+		cancel()
+		wantFile(t, s.in("out/comparison.json"), "cut short")
+		if runs != last {
+			t.Errorf("%d runs were made, not %d", runs, last)
+		}
 	}
 }
 

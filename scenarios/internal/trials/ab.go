@@ -59,7 +59,7 @@ type ab struct {
 // AB runs two sides in pairs until the comparison is settled or the budget is spent. The runs go into the folders
 // base/run-N and new/run-N, and the comparison beside them. It returns that comparison and its folder.
 //
-// An error with no comparison means bad input, or that no new run was made. An error with a comparison means
+// An error with no comparison means bad input, or that no run was completed. An error with a comparison means
 // that it could not be saved. Whatever else cuts the series short makes the comparison inconclusive, unless it has failed.
 func (s *Series) AB(ctx context.Context, wanted ABPlan) (comparison *compare.Comparison, dir string, err error) {
 	defer s.removeEmptyDir()
@@ -115,10 +115,10 @@ func (a *ab) runPairs(ctx context.Context) (*compare.Comparison, error) {
 	began := time.Now()
 	for pairs := 1; ; pairs++ {
 		stopped := a.runPair(ctx)
-		if len(a.next.reports) == 0 {
+		if len(a.base.reports)+len(a.next.reports) == 0 {
 			return nil, stopped
 		}
-		comparison, err := compare.Runs(a.base.reports, a.next.reports, a.plan.Compare)
+		comparison, err := a.compare()
 		if err != nil {
 			return nil, err
 		}
@@ -137,6 +137,20 @@ func (a *ab) runPairs(ctx context.Context) (*compare.Comparison, error) {
 			return comparison, nil
 		}
 	}
+}
+
+// compare judges the runs so far, of which there is at least one.
+func (a *ab) compare() (*compare.Comparison, error) {
+	base := a.base.reports
+	if len(a.next.reports) > 0 {
+		return compare.Runs(base, a.next.reports, a.plan.Compare)
+	}
+	return &compare.Comparison{
+		Verdict:  reports.Inconclusive,
+		Scenario: base[0].Run.Scenario,
+		Base:     compare.Side{Runs: len(base), Reports: base},
+		Changes:  []compare.Change{},
+	}, nil
 }
 
 // spentBudget names the budget that leaves no room for another pair, or returns "".
