@@ -209,6 +209,7 @@ func (r *Reactor) askPermission(ctx context.Context, a *reaction, target *versio
 	return func() {
 		switch {
 		case a.isCalledOff():
+			r.noteCalledOff(a)
 			r.end(a)
 		case err != nil:
 			r.doubt(fmt.Errorf("it cannot tell whose %s is: %w", a.object, err))
@@ -266,8 +267,9 @@ func (r *Reactor) callOff(o *object) {
 // noteCalledOff also counts the time for which a reaction was overdue, so that falling behind cannot hide as being called off.
 func (r *Reactor) noteCalledOff(a *reaction) {
 	r.result.CalledOff++
-	if !a.due.IsZero() && a.stage != awaitsDelay {
-		r.result.lateness.Add(a.lateAt(r.loop.Now()))
+	overdue := r.loop.Now().Sub(a.due) + a.lag
+	if !a.due.IsZero() && overdue > 0 {
+		r.result.lateness.Add(overdue)
 	}
 }
 

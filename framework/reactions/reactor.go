@@ -152,17 +152,25 @@ func (r *Reactor) Stop(ctx context.Context) *Result {
 		r.loop.Do(r.dropNotDue)
 		_ = r.loop.Wait(ctx, func() bool { return len(r.open) == 0 }) // what is left is noted below
 		r.close()
-		r.loop.Do(func() {
-			if behind != nil {
-				r.result.noteDoubt(fmt.Errorf("its watch was not known to be current at the end: %w", behind))
-			}
-			if len(r.open) > 0 {
-				r.result.noteDoubt(fmt.Errorf("it fell behind: %d reactions that were due were never made", len(r.open)))
-			}
-			clear(r.open)
-		})
+		r.loop.Do(func() { r.noteMissing(behind) })
 	})
 	return &r.result
+}
+
+// noteMissing records what the reactor may have left undone. behind is why its last catch-up failed, or nil.
+func (r *Reactor) noteMissing(behind error) {
+	if behind != nil {
+		r.result.noteDoubt(fmt.Errorf("its watch was not known to be current at the end: %w", behind))
+	}
+	if len(r.open) > 0 {
+		r.result.noteDoubt(fmt.Errorf("it fell behind: %d reactions that were due were never made", len(r.open)))
+	}
+	clear(r.open)
+	for _, spell := range r.watch.Health().Spells {
+		if spell.Lossy {
+			r.result.longestGap = max(r.result.longestGap, time.Duration(spell.Seconds*float64(time.Second)))
+		}
+	}
 }
 
 func (r *Reactor) close() {

@@ -249,7 +249,10 @@ func TestAfterAGap(t *testing.T) {
 		w.setStatus("{phase: Waiting}")
 		w.setStatus("{phase: Running}")
 	})
-	w.stop(reactor, 1, "may have turned true again unseen")
+	result := w.stop(reactor, 1, "may have turned true again unseen")
+	if result.longestGap == 0 {
+		t.Error("the result has no gap")
+	}
 }
 
 func TestWritesThatNeverEndAreAShortfall(t *testing.T) {

@@ -16,6 +16,9 @@ const (
 	onTime        = 950
 )
 
+// gapAllowance is how long the watch may lose events. A gap counts from when a quiet watch was last checked, up to 5 s before it broke.
+const gapAllowance = 10 * time.Second
+
 // Result is how a reactor's work went.
 type Result struct {
 	// Acted counts the writes that the server took. Unchanged counts those of them that left the object as it was.
@@ -32,6 +35,8 @@ type Result struct {
 	// lateness runs from when a reaction was due to when it was sent, or to the end if it never was.
 	// latency runs to the server's reply.
 	lateness, latency sent.Histogram
+	// longestGap is the longest time in which the watch lost events.
+	longestGap time.Duration
 	// These are the first of their kinds. doubt says that a reaction may be missing.
 	failure, doubt, absence error
 }
@@ -57,6 +62,8 @@ func (r *Result) Shortfall(allowed Allowance) error {
 		return r.doubt
 	case late > lateAllowance+allowed.Outage:
 		return fmt.Errorf("it fell behind: one reaction in 20 was %s late or more", reports.Seconds.Format(late.Seconds()))
+	case r.longestGap > gapAllowance+allowed.Outage:
+		return fmt.Errorf("its watch lost the events of %s, in which when may have been true", reports.Seconds.Format(r.longestGap.Seconds()))
 	case r.Acted == 0:
 		return errors.New("it never acted: " + r.whyIdle())
 	case r.Acted == r.Unchanged:

@@ -120,4 +120,8 @@ func TestFallingBehindIsAShortfall(t *testing.T) {
 	if err := result.Shortfall(Allowance{Outage: 9 * time.Second}); err != nil {
 		t.Errorf("in an outage that the run made: %v", err)
 	}
+	blind := Result{Acted: 100, longestGap: time.Minute}
+	if err := blind.Shortfall(Allowance{}); err == nil || !strings.Contains(err.Error(), "lost the events of 60s") {
+		t.Errorf("after a long gap: %v", err)
+	}
 }
