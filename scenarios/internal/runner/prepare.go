@@ -191,6 +191,7 @@ func (p *preparation) close() error {
 
 // inherit begins a trial's report with the steps of its preparation, which take none of its time, and the claims that they met.
 func (p *reporter) inherit(prepared *reports.Report, claimed claims.List) {
+	p.isTrial = true
 	for i, claim := range prepared.Claims {
 		if claim.Met {
 			p.evidence.Meet(claimed[i])

@@ -24,6 +24,8 @@ type reporter struct {
 	claims   claims.List
 	evidence claims.Evidence
 	limits   limitKeeper
+	// isTrial says that hooks judge the run, even if it has no measurements.
+	isTrial bool
 	// changed says that the report is newer than its file.
 	changed chan struct{}
 

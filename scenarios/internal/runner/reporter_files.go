@@ -97,7 +97,7 @@ func (p *reporter) withdraw() {
 // finish gives the verdict, and writes the report with its renderings. Nothing else may still be using the reporter.
 func (p *reporter) finish() (*reports.Report, error) {
 	p.report.Findings = slices.Concat(p.report.Findings, p.skips.findings(&p.report))
-	if !p.skips.measuresCluster && p.report.Judge().Verdict == reports.Pass {
+	if !p.skips.measuresCluster && !p.isTrial && p.report.Judge().Verdict == reports.Pass {
 		p.warn("the scenario has no measurements of a cluster: its pass says only that its steps were carried out")
 	}
 	report := p.finished()

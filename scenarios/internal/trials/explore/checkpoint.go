@@ -10,6 +10,7 @@ import (
 	"github.com/plimsoll/plimsoll/internal/errs"
 	"github.com/plimsoll/plimsoll/internal/times"
 	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/scenarios/internal/plan"
 	"github.com/plimsoll/plimsoll/scenarios/internal/steps"
 	"github.com/plimsoll/plimsoll/scenarios/internal/trials/explore/state"
 )
@@ -238,10 +239,19 @@ func (t *trial) catchUp(ctx context.Context, options processes.SettleOptions, is
 				t.noteRest()
 			}
 			return nil, nil
-		case t.overrun() > t.patience:
+		case t.overrun() > t.patienceWith(seen):
 			return seen, nil
 		}
 	}
+}
+
+// patienceWith is longer for a process that is idle, and only expected to do something. A hold makes it back off for seconds.
+func (t *trial) patienceWith(seen *sighting) time.Duration {
+	isOnlyAwaited := seen.unsettled != nil && len(seen.unsettled.Writes)+len(seen.unsettled.Changes) == 0
+	if isOnlyAwaited {
+		return max(t.patience, plan.DefaultPatience)
+	}
+	return t.patience
 }
 
 // look gives the process a short time to settle, and then reads the state.

@@ -42,6 +42,7 @@ type write struct {
 	stage int
 	// These are filled in by [observer.describedWrites]. object is zero if the write did not leave one.
 	object        clusters.ObjectRef
+	change        clusters.ChangeType
 	before, after json.RawMessage
 }
 
@@ -102,16 +103,13 @@ func (o *observer) catchUp(ctx context.Context) error {
 		}
 		changed[change.ObjectRef] = true
 	}
-	initial, err := o.reader.ReadObjects(ctx, older, o.start)
+	initial, err := o.read(ctx, o.start, older...)
 	if err != nil {
 		return err
 	}
-	current, err := o.reader.ReadObjects(ctx, slices.Collect(maps.Keys(changed)), upTo)
+	current, err := o.read(ctx, upTo, slices.Collect(maps.Keys(changed))...)
 	if err != nil {
 		return err
-	}
-	for _, object := range slices.AppendSeq(slices.Collect(maps.Values(initial)), maps.Values(current)) {
-		o.redactor.JSON(object) // it learns the object's secrets, which a finding might quote
 	}
 	o.upTo, o.seen.Changes = upTo, append(o.seen.Changes, changes...)
 	maps.Copy(o.changed, changed)
@@ -119,6 +117,15 @@ func (o *observer) catchUp(ctx context.Context) error {
 	maps.DeleteFunc(o.seen.Objects, func(ref clusters.ObjectRef, _ json.RawMessage) bool { return changed[ref] })
 	maps.Copy(o.seen.Objects, current)
 	return nil
+}
+
+func (o *observer) read(ctx context.Context, revision int64, refs ...clusters.ObjectRef) (map[clusters.ObjectRef]json.RawMessage, error) {
+	objects, err := o.reader.ReadObjects(ctx, refs, revision)
+	for ref, data := range objects {
+		objects[ref] = state.Compact(ref, data)
+		o.redactor.JSON(objects[ref]) // it learns the object's secrets, which a finding might quote
+	}
+	return objects, err
 }
 
 // describedWrites returns the writes so far, each with its object as it was before and after.
@@ -133,16 +140,16 @@ func (o *observer) describedWrites(ctx context.Context) ([]write, error) {
 		if !found {
 			continue
 		}
-		refs := []clusters.ObjectRef{change.ObjectRef}
-		before, err := o.reader.ReadObjects(ctx, refs, change.Revision-1)
+		before, err := o.read(ctx, change.Revision-1, change.ObjectRef)
 		if err != nil {
 			return nil, err
 		}
-		after, err := o.reader.ReadObjects(ctx, refs, change.Revision)
+		after, err := o.read(ctx, change.Revision, change.ObjectRef)
 		if err != nil {
 			return nil, err
 		}
-		writes[i].object, writes[i].before, writes[i].after = change.ObjectRef, before[change.ObjectRef], after[change.ObjectRef]
+		writes[i].object, writes[i].change = change.ObjectRef, change.Type
+		writes[i].before, writes[i].after = before[change.ObjectRef], after[change.ObjectRef]
 	}
 	return writes, nil
 }

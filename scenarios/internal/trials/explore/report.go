@@ -58,7 +58,9 @@ func (r *results) exploration() *reports.Exploration {
 		Points: r.points(), Trials: r.trials, Varying: r.varying,
 	}
 	for _, fault := range r.search.faults {
-		e.Faults = append(e.Faults, string(fault))
+		if r.cases == nil || slices.ContainsFunc(r.cases, func(c points.Case) bool { return c.Fault == fault }) {
+			e.Faults = append(e.Faults, string(fault))
+		}
 	}
 	for _, f := range r.findings {
 		e.Findings = append(e.Findings, f.Defect)

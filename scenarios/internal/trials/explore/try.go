@@ -42,6 +42,9 @@ func (s *Search) tryCase(ctx context.Context, c points.Case, release func()) (re
 	outcome := reports.Survived
 	var suspects []*result
 	for _, aim := range targetsOf(c) {
+		if outcome == reports.NotReached {
+			break
+		}
 		r, judged, err := s.try(ctx, aim)
 		switch {
 		case err != nil:

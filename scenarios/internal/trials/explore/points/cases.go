@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/internal/userfile"
 )
 
@@ -111,9 +112,9 @@ func (c Case) tier() int {
 	p := c.Point
 	var promising []Fault
 	switch {
-	case p.Verb == "create":
+	case p.Verb == "create", p.Change == clusters.Created:
 		promising = []Fault{Crash, StaleCache, LostReply, FailedWrite}
-	case strings.HasPrefix(p.Verb, "delete"):
+	case strings.HasPrefix(p.Verb, "delete"), p.Change == clusters.Deleted:
 		promising = []Fault{Crash, FailedWrite, MissedEvents, LostReply}
 	case !strings.HasSuffix(p.Resource, "/status"):
 		promising = []Fault{Crash, FailedWrite, LostReply}
@@ -124,7 +125,11 @@ func (c Case) tier() int {
 	if tier < 0 {
 		tier = len(allFaults()) + slices.Index(allFaults(), c.Fault)
 	}
-	if !p.Shared && !p.endsStage {
+	switch {
+	case p.Shared:
+	case p.endsStage: // it may be the last write of many runs
+		tier += repeatPenalty
+	default:
 		tier += unsharedPenalty
 	}
 	return tier + repeatPenalty*p.repeat

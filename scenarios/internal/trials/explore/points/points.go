@@ -7,7 +7,9 @@ import (
 	"path"
 	"slices"
 	"strconv"
+	"strings"
 
+	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/scenarios/internal/trials/explore/state"
 )
 
@@ -25,6 +27,8 @@ type Write struct {
 	Key
 	// Stage counts the `settle` steps that had ended before the write.
 	Stage int
+	// Change is what became of the object. A patch may create it, and an update of its finalizers may delete it.
+	Change clusters.ChangeType
 	// Effect is equal for writes that do the same to different copies of an object.
 	Effect string
 	// Conditional says that the write carries a resource version, and Watched that the process watches what it writes.
@@ -45,7 +49,7 @@ type Point struct {
 	StandIn *Point
 	Alike   int
 
-	// repeat counts the earlier points that are like this one, and tried.
+	// repeat counts the points that do the same as this one, to an object of any name, and are tried before it.
 	repeat int
 	// endsStage marks the last write with its key in its stage. No later write covers up its loss.
 	endsStage bool
@@ -54,8 +58,18 @@ type Point struct {
 // String describes the write, as in "create services shop-1/web".
 func (p *Point) String() string {
 	text := fmt.Sprintf("%s %s %s", p.Verb, p.Resource, path.Join(p.Namespace, p.Name))
+	var notes []string
 	if p.Occurrence > 1 {
-		text += fmt.Sprintf(" (write %d)", p.Occurrence)
+		notes = append(notes, fmt.Sprint("write ", p.Occurrence))
+	}
+	switch {
+	case p.Change == clusters.Created && p.Verb != "create":
+		notes = append(notes, "which creates it")
+	case p.Change == clusters.Deleted && p.Verb != "delete":
+		notes = append(notes, "which lets it go")
+	}
+	if len(notes) > 0 {
+		text += " (" + strings.Join(notes, ", ") + ")"
 	}
 	return text
 }
@@ -96,6 +110,7 @@ func Learn(runs [][]Write) []*Point {
 	}
 	giveIDs(all)
 	leaveOutAlike(all)
+	countRepeats(all)
 	return all
 }
 
@@ -137,18 +152,27 @@ func leaveOutAlike(all []*Point) {
 		classes[like] = append(classes[like], p)
 	}
 	for _, class := range classes {
-		last := len(class) - 1
-		for i, p := range class {
-			switch i {
-			case 0:
-			case last:
-				p.repeat = 1
-			case 1:
-				p.repeat = 2
-			default:
-				p.StandIn = class[1]
-				p.StandIn.Alike++
-			}
+		for _, p := range class[min(2, len(class)-1) : len(class)-1] {
+			p.StandIn = class[1]
+			p.StandIn.Alike++
 		}
+	}
+}
+
+// countRepeats puts the last of several writes that do the same right after the first.
+func countRepeats(all []*Point) {
+	classes := map[Write][]*Point{}
+	for _, p := range all {
+		like := p.Write
+		like.Namespace, like.Name = "", ""
+		if p.StandIn == nil {
+			classes[like] = append(classes[like], p)
+		}
+	}
+	for _, class := range classes {
+		for i, p := range class[1:] {
+			p.repeat = i + 2
+		}
+		class[len(class)-1].repeat = min(len(class)-1, 1)
 	}
 }

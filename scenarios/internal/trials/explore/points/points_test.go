@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/plimsoll/plimsoll/framework/clusters"
 )
 
 func write(verb, resource, name string) Write {
@@ -83,6 +85,24 @@ func TestOfFiftyCopiesThreeAreTriedAndAnyCanBeNamed(t *testing.T) {
 	}
 	if cases, err := Select(all, allFaults(), []string{"crash/create/services/web-7/1"}); len(cases) != 1 {
 		t.Errorf("got %q, %v", idsOf(cases), err)
+	}
+}
+
+func TestAWriteRanksByWhatItDoes(t *testing.T) {
+	applied := write("patch", "machines", "a")
+	applied.Change = clusters.Created
+	writes := []Write{write("patch", "definitions", "x"), write("patch", "definitions", "y"), write("patch", "definitions", "z"), applied}
+	cases, _ := Select(Learn([][]Write{writes}), []Fault{Crash, StaleCache}, nil)
+	var got []string
+	for _, c := range Order(cases)[:4] {
+		got = append(got, c.String())
+	}
+	want := []string{
+		"crash after patch definitions shop-1/x", "crash after patch machines shop-1/a (which creates it)",
+		"stale-cache after patch machines shop-1/a (which creates it)", "crash after patch definitions shop-1/z",
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
 	}
 }
 

@@ -119,7 +119,7 @@ func nameOf(item any) string {
 
 func (f flattener) text(at place, value any) string {
 	switch {
-	case isAllocated(at.name):
+	case isAllocated(at):
 		return "(allocated)"
 	case at.name != "observedGeneration":
 		return f.masks.apply(fmt.Sprint(value))

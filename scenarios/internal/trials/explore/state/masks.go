@@ -81,11 +81,13 @@ func isBookkeeping(path string) bool {
 	return false
 }
 
-// isAllocated reports whether Kubernetes picks the value of every field with that name.
-func isAllocated(name string) bool {
-	switch name {
+// isAllocated reports whether Kubernetes picks the value of a field, or Plimsoll does when it leads a webhook to a process.
+func isAllocated(at place) bool {
+	switch at.name {
 	case "nodePort", "healthCheckNodePort", "containerID", "resourceVersion":
 		return true
+	case "url", "caBundle":
+		return strings.HasSuffix(strings.ToLower(at.parent), "clientconfig")
 	}
 	return false
 }

@@ -16,7 +16,7 @@ const wildcard = "*"
 var (
 	word   = regexp.MustCompile(`[a-zA-Z0-9]+`)
 	uid    = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
-	digits = regexp.MustCompile(`[0-9]+`)
+	digits = regexp.MustCompile(`[0-9]+\b`)
 )
 
 // Names tells the random parts of objects' names from the chosen ones.

@@ -3,6 +3,8 @@ package state
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
+	"hash/crc32"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -30,6 +32,21 @@ func IsNoise(change clusters.Change) bool {
 		return true
 	}
 	return false
+}
+
+// Compact puts a digest in place of the schemas of a definition. Those may fill a megabyte, which every snapshot would read again.
+func Compact(ref clusters.ObjectRef, data json.RawMessage) json.RawMessage {
+	var object struct {
+		Metadata json.RawMessage            `json:"metadata"`
+		Spec     map[string]json.RawMessage `json:"spec"`
+		Status   json.RawMessage            `json:"status"`
+	}
+	if ref.Kind != "CustomResourceDefinition" || json.Unmarshal(data, &object) != nil || object.Spec == nil {
+		return data
+	}
+	object.Spec["versions"] = fmt.Appendf(nil, `"(digest %x)"`, crc32.ChecksumIEEE(object.Spec["versions"]))
+	compact, _ := json.Marshal(object) // all its parts were valid
+	return compact
 }
 
 // isDerived reports whether Kubernetes keeps the object in step with another one.
