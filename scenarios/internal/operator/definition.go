@@ -19,10 +19,11 @@ type definition struct {
 }
 
 type version struct {
-	Name            string
-	Served, Storage bool
-	Schema          struct{ OpenAPIV3Schema fieldSchema }
-	Subresources    struct{ Status *struct{} }
+	Name                     string
+	Served, Storage          bool
+	Schema                   struct{ OpenAPIV3Schema fieldSchema }
+	AdditionalPrinterColumns []struct{}
+	Subresources             struct{ Status *struct{} }
 }
 
 type fieldSchema struct {

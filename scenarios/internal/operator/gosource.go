@@ -46,12 +46,12 @@ func (p *project) mainPackages() (packages []*mainPackage) {
 }
 
 // mainOf returns the package that a container most likely runs, or nil if there is none or a tie.
-// names are those of the container's program and image, and flags are those that it is given.
-func (p *project) mainOf(names, flags []string) *mainPackage {
+// names are those of the container's program and image, flags are those that it is given, and manifests is where it is defined.
+func (p *project) mainOf(names, flags []string, manifests string) *mainPackage {
 	found := best(p.mainPackages(), func(m *mainPackage) int {
 		score := pointsIf(slices.Contains(names, path.Base(m.dir)), 6) + pointsIf(strings.Contains(m.source, "NewManager("), 4) +
 			pointsIf(m.dir == m.module || m.dir == path.Join(m.module, "cmd") || isManagerName(path.Base(m.dir)), 2) +
-			pointsIf(p.exists(path.Join(m.module, "config/default")), 1)
+			pointsIf(p.holds(m.module, manifests), 1) + pointsIf(m.dir != m.module && p.holds(m.dir, manifests), 8)
 		for _, flag := range flags {
 			score += pointsIf(slices.Contains(m.flags, flag), 2)
 		}

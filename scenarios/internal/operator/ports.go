@@ -93,6 +93,8 @@ func (p *process) Ports() (entries []string) {
 func (p *process) movePort(role string, inPod int) string {
 	probed, _ := p.probe()
 	switch {
+	case role == "" && inPod == p.declaredMetricsPort():
+		role = metricsRole
 	case inPod == p.webhookTarget:
 		role = webhookRole
 	case role == "" && inPod == probed:
@@ -146,15 +148,19 @@ func (p *process) choosePorts() {
 	if !p.usesControllerRuntime() {
 		return
 	}
-	declared := 0
-	for _, port := range p.container.Ports {
-		if roleOf(port.Name) == metricsRole {
-			declared = int(port.ContainerPort)
-		}
-	}
-	if port := cmp.Or(p.ports.named(metricsRole), p.portFor(metricsRole, declared)); port != nil {
+	if port := cmp.Or(p.ports.named(metricsRole), p.portFor(metricsRole, p.declaredMetricsPort())); port != nil {
 		p.MetricsPort = port.name
 	}
+}
+
+// declaredMetricsPort returns zero unless one of the container's ports is named for metrics.
+func (p *process) declaredMetricsPort() int {
+	for _, port := range p.container.Ports {
+		if roleOf(port.Name) == metricsRole {
+			return int(port.ContainerPort)
+		}
+	}
+	return 0
 }
 
 // usesControllerRuntime goes by the source, or else by the names that kubebuilder gives to settings.

@@ -65,6 +65,7 @@ func (d *drafter) newProcess(name string, w *workload) *process {
 	if w.account() != "default" || len(d.shipped.bindingsOf(w)) > 0 {
 		p.ServiceAccount = p.inNamespace(w.account()).String()
 	}
+	p.fillPlaceholders()
 	executable, arguments := p.commandLine()
 	p.findProgram(executable, arguments)
 	p.findServices()

@@ -31,7 +31,7 @@ func (p *process) findProgram(executable string, arguments []string) {
 	if len(d.processes) > 0 {
 		p.Program = program{Variable: variableName(p.Name + " program"), Output: "bin/" + p.Name}
 	}
-	p.source = d.project.mainOf([]string{path.Base(executable), imageName(p.container)}, flagNames(arguments))
+	p.source = d.project.mainOf([]string{path.Base(executable), imageName(p.container)}, flagNames(arguments), p.workload.path)
 	byOwnName := path.Join("bin", path.Base(executable))
 	// kubebuilder's Makefile builds bin/manager, whatever the source looks like.
 	isKubebuilder := len(d.options.From) == 0 && len(d.processes) == 0

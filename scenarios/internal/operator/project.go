@@ -83,15 +83,15 @@ func (p *project) text(file string) string {
 	return string(data)
 }
 
-// defaultManifests finds what kubebuilder deploys, in the root or in one module below it. Failing that, it takes the CRDs alone.
+// defaultManifests finds what kubebuilder deploys, in the root or in one folder below it. Failing that, it takes the CRDs alone.
 func (p *project) defaultManifests() (string, error) {
 	if p.exists("config/default") {
 		return p.onDisk("config/default"), nil
 	}
 	var found []string
-	for _, module := range p.modules {
-		if dir := path.Join(module, "config/default"); p.exists(dir) {
-			found = append(found, p.onDisk(dir))
+	for _, file := range p.yamlFiles {
+		if strings.Contains(file, "/config/default/kustomization.") {
+			found = append(found, p.onDisk(path.Dir(file)))
 		}
 	}
 	switch {
@@ -103,6 +103,14 @@ func (p *project) defaultManifests() (string, error) {
 		return p.onDisk("config/crd/bases"), nil
 	}
 	return "", errors.New("there is no config/default: run this in the root of a kubebuilder project, or name the manifests with --from")
+}
+
+// holds reports whether a path on disk lies in one of the project's folders.
+func (p *project) holds(dir, onDisk string) bool {
+	outer, _ := filepath.Abs(p.onDisk(dir)) // scanProject has found the working folder
+	inner, _ := filepath.Abs(onDisk)
+	_, isInside := below(filepath.ToSlash(outer), filepath.ToSlash(inner))
+	return isInside
 }
 
 // moduleOf returns the folder of the module that holds a folder, or nothing.

@@ -207,7 +207,13 @@ func (d *drafter) askedSample() *sample {
 		what := "the path of a file with one namespaced object that the operator reconciles (the manifests define no kind)"
 		return &sample{Question: d.ask("SAMPLE", what), Namespace: d.processes[0].watched}
 	}
-	kind := best(d.shipped.definitions, func(kind *definition) int { return pointsIf(kind.isNamespaced(), 1) })[0]
+	// The kind that users look at most has the most columns.
+	kind := best(d.shipped.definitions, func(kind *definition) (columns int) {
+		for _, v := range kind.Spec.Versions {
+			columns = max(columns, len(v.AdditionalPrinterColumns))
+		}
+		return 2*columns + pointsIf(kind.isNamespaced(), 1)
+	})[0]
 	s := &sample{Kind: kind.Spec.Names.Kind, Name: kind.Spec.Names.Kind}
 	s.Question = d.ask("SAMPLE", "the path of a file with one "+s.Kind+", of which the scenario makes copies")
 	for _, v := range best(kind.Spec.Versions, func(v version) int { return pointsIf(v.Served, 2) + pointsIf(v.Storage, 1) }) {

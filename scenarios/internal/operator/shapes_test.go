@@ -53,6 +53,15 @@ func TestTheProcessHasWhatTheContainerHas(t *testing.T) {
 			`{env: {X_A: "no", X_B: "2", X_LISTEN: "127.0.0.1:$(PORT_LISTENER_7000)", C: "1", IP: 127.0.0.1, APP: a, GOMAXPROCS: "2"},
  command: [./bin/manager, --level=2, "--at=127.0.0.1:$(PORT_LISTENER_7000)", "--other=$$(UNKNOWN)"]}`,
 		},
+		"an installer's placeholders": {
+			[]string{deployment("a", `{containers: [{name: a, args: ["--diagnostics=${AT:=:8443}", "--gates=A=${A:=true},B=${B:-false}"],
+ ports: [{name: metrics, containerPort: 8443}]}]}`)},
+			`{command: [./bin/manager, "--diagnostics=127.0.0.1:$(PORT_METRICS)", "--gates=A=true,B=false"]}`,
+		},
+		"a shell's syntax is text": {
+			[]string{deployment("a", `{containers: [{name: a, args: ["--format=${HOME} ${A:-b}"]}]}`)},
+			`{command: [./bin/manager, "--format=${HOME} ${A:-b}"]}`,
+		},
 		"ports that nothing moves": {
 			[]string{webhookFor("hook", "a"), webhookFor("other", "a"),
 				deployment("a", `{containers: [{name: a, ports: [{name: p, containerPort: 8081}], readinessProbe: {httpGet: {port: p, path: /ok}}}]}`)},
@@ -189,6 +198,25 @@ func main() { flag.StringVar(&a, "metrics-addr", a, ""); flag.Bool("leader-elect
 		d.Expect(d.steps("process")).To(ConsistOf(HaveKeyWithValue("command",
 			HaveExactElements(HaveSuffix("bin/manager"), "--metrics-addr=127.0.0.1:$(PORT_METRICS)", "--leader-elect=false"))))
 	}
+}
+
+func TestOneOfSeveralOperatorsInAModule(t *testing.T) {
+	t.Parallel()
+	project := files{"go.mod": ""}
+	for _, name := range []string{"a", "b"} {
+		project[name+"/main.go"], project[name+"/config/default/kustomization.yaml"] = "package main", ""
+		project[name+"/install.yaml"] = deployment(name, `{containers: [{name: a, args: ["--a=${A:=1}"], env: [{name: ZONE, value: "${ZONE}"}]}]}`)
+	}
+	g, dir := NewWithT(t), project.write(t)
+	options := operator.Options{Path: filepath.Join(dir, "scale.yaml"), Project: dir}
+	_, err := operator.Write(options)
+	g.Expect(err).To(MatchError(ContainSubstring("several operators")))
+
+	options.From = []string{filepath.Join(dir, "b", "install.yaml")}
+	written, err := operator.Write(options)
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(written.Questions).To(ConsistOf(HaveField("Variable", "ZONE"), HaveField("Variable", "SAMPLE")))
+	g.Expect(os.ReadFile(options.Path)).To(And(ContainSubstring(`bin/manager, "./b"]`), ContainSubstring("RequiredParam .ZONE")))
 }
 
 func TestWhichSamplesAreCopied(t *testing.T) {

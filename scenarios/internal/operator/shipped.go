@@ -94,7 +94,7 @@ func readShipped(from []string, p *project) (*shipped, error) {
 		}
 		s.bundles = append(s.bundles, bundle{path, objects})
 		for _, object := range objects {
-			if err := s.add(object); err != nil {
+			if err := s.add(object, path); err != nil {
 				return nil, object.At.Wrap(err)
 			}
 		}
@@ -113,13 +113,15 @@ func appendDecoded[T any](list *[]T, object *source.Object) error {
 	return err
 }
 
-func (s *shipped) add(object *source.Object) error {
+func (s *shipped) add(object *source.Object, path string) error {
 	s.redactor.Keep(object.Name)
 	switch object.GroupVersionKind().GroupKind().String() {
 	case "CustomResourceDefinition.apiextensions.k8s.io":
 		return s.addDefinition(object)
 	case "Deployment.apps", "StatefulSet.apps", "DaemonSet.apps":
-		return appendDecoded(&s.workloads, object)
+		added := &workload{path: path}
+		s.workloads = append(s.workloads, added)
+		return json.Unmarshal(object.JSON(), added)
 	case "Service":
 		return appendDecoded(&s.services, object)
 	case "ConfigMap", "Secret":

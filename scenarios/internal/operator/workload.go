@@ -21,6 +21,8 @@ import (
 type workload struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct{ Template corev1.PodTemplateSpec }
+	// path is that of the manifests which have it.
+	path string
 }
 
 func (w *workload) pod() *corev1.PodSpec { return &w.Spec.Template.Spec }
