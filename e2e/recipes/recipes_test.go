@@ -58,12 +58,12 @@ func testedVersion() clusters.Spec {
 	return clusters.Spec{KubernetesVersion: os.Getenv("PLIMSOLL_TEST_KUBERNETES")}
 }
 
-// recipe returns the scenario that the manual's page has under that file name.
-func recipe(t *testing.T, file string, set ...string) suite.Scenario {
+// recipe returns the scenario that the manual's page has under that file name. replace has pairs of old and new texts.
+func recipe(t *testing.T, file string, replace ...string) suite.Scenario {
 	t.Helper()
 	for _, block := range manual.Read(t, "../../docs/recipes.md").Blocks {
 		if block.File == file {
-			return suite.Scenario{Path: writeScenario(t, block.Text), Set: set, ReportDir: t.TempDir()}
+			return suite.Scenario{Path: writeScenario(t, strings.NewReplacer(replace...).Replace(block.Text)), ReportDir: t.TempDir()}
 		}
 	}
 	t.Fatalf("the page has no %s", file)
@@ -105,7 +105,8 @@ func TestQuietUpgrade(t *testing.T) {
 	for image, want := range map[string]reports.Verdict{"same": reports.Pass, "other": reports.Fail} {
 		t.Run("to the "+image+" image", func(t *testing.T) {
 			g := NewWithT(t)
-			report := suite.Run(t.Context(), t, testedVersion(), recipe(t, "quiet-upgrade.yaml", "Old="+build(t, "same"), "New="+build(t, image)))
+			scenario := recipe(t, "quiet-upgrade.yaml", "[make,", "[ls,", "bin/manager-old", build(t, "same"), "bin/manager-new", build(t, image))
+			report := suite.Run(t.Context(), t, testedVersion(), scenario)
 			g.Expect(report.Verdict).To(Equal(want), report.Reason)
 			if want == reports.Fail {
 				g.Expect(report.Reason).To(ContainSubstring("created == 0"))
