@@ -126,7 +126,7 @@ func toJSON(value ref.Val) (any, bool) {
 	case types.Timestamp:
 		return value.UTC().Format(time.RFC3339Nano), true
 	case types.Duration:
-		return value.Duration.String(), true
+		return value.String(), true
 	case kubecel.Quantity:
 		return value.DeepCopy().ToUnstructured(), true
 	case *objectValue:

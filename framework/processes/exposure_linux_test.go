@@ -14,7 +14,7 @@ import (
 
 // init makes the test binary, with the arguments `listen NETWORK ADDRESS`, listen there.
 // The socket is tied to the loopback device, so that no other machine can reach it at any address.
-func init() {
+func init() { //nolint:gochecknoinits // TestMain is shared with the systems that cannot tie a socket to a device
 	if len(os.Args) < 4 || os.Args[1] != "listen" {
 		return
 	}

@@ -148,7 +148,7 @@ func (s *settling) look(ctx context.Context) (awaited string, err error) {
 	for _, change := range changes {
 		if s.counts(change) {
 			s.last = time.Now()
-			s.changes.add(change.ObjectRef.String())
+			s.changes.add(change.String())
 		}
 	}
 	awaited, paused, err := s.process.absence()
