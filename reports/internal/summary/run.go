@@ -224,6 +224,7 @@ func outline(r *reports.Report, steps, measurements layout.Section) layout.Outli
 		switch {
 		case p.isClaim:
 			unmet = append(unmet, line)
+		case p.Verdict == reports.Fail && r.Exploration != nil: // the findings have said so
 		case p.Verdict == reports.Fail:
 			failed = append(failed, line)
 		default:

@@ -235,11 +235,13 @@ func (t *trial) catchUp(ctx context.Context, options processes.SettleOptions, is
 			}
 		case isWell && now == armed && t.overrun() < 0: // the write may be late, and leave the state as it is
 		case isWell:
+			t.noteDuration()
 			if now == over { // a fault that strikes later may change nothing at first
 				t.noteRest()
 			}
 			return nil, nil
 		case t.overrun() > t.patienceWith(seen):
+			t.evidence.lostPatience = true
 			return seen, nil
 		}
 	}

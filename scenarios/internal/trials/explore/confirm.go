@@ -93,7 +93,9 @@ func (s *Search) tryAgain(ctx context.Context, suspect *result, alone bool) (*re
 
 // isExplained takes a confirmation that survived. It reports whether the suspect was given up too soon, or differed by chance.
 func (s *Search) isExplained(ctx context.Context, suspect, again *result) bool {
-	if delay := again.evidence.delay; (suspect.gaveUp || suspect.stalled) && delay >= suspect.patience {
+	delay := again.evidence.delay
+	wasImpatient := suspect.evidence.lostPatience || suspect.stalled
+	if wasImpatient && delay >= suspect.patience {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.patience = min(max(s.patience, delay+time.Second), s.scenario.Patience)

@@ -148,6 +148,10 @@ func (r *result) failures() (found []symptom) {
 		return found
 	}
 	for _, measured := range r.report.Measurements {
+		isFinalGather := measured.Step == 0
+		if isFinalGather && r.at != end || r.isTooEarlyFor(measured.Step-1) {
+			continue
+		}
 		for _, check := range checksOnObjects(measured, reports.Fail) {
 			found = append(found, newSymptom(brokeRule, measured.Identifier+" "+check.Metric, measured.Identifier+": "+check.Reason))
 		}
@@ -155,12 +159,15 @@ func (r *result) failures() (found []symptom) {
 	return append(found, r.failedSteps()...)
 }
 
+// isTooEarlyFor reports whether a step is of the teardown of a trial that was given up. It may then fail for what was never made.
+func (r *result) isTooEarlyFor(step int) bool { return step >= len(r.steps) && !r.evidence.complete }
+
 // failedSteps leaves out those of measurements and of checkpoints, and that of the process, which have symptoms of their own.
 func (r *result) failedSteps() (found []symptom) {
 	for i, step := range r.report.Steps {
 		hasMeasured := slices.ContainsFunc(r.report.Measurements, func(m reports.Result) bool { return m.Step == i+1 })
 		isTold := hasMeasured || r.evidence.failure != nil || r.gaveUp && moment(i) == r.at
-		if step.Verdict == reports.Fail && !isTold {
+		if step.Verdict == reports.Fail && !isTold && !r.isTooEarlyFor(i) {
 			found = append(found, newSymptom(failedStep, step.Name, fmt.Sprintf("step %q fails: %s", step.Name, step.Reason)))
 		}
 	}

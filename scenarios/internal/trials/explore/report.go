@@ -14,7 +14,7 @@ import (
 	"github.com/plimsoll/plimsoll/scenarios/internal/trials/explore/points"
 )
 
-// idsShown is how many cases a reason names.
+// idsShown is how many findings a reason names.
 const idsShown = 3
 
 var errNotEnded = errors.New("it has not ended")
@@ -114,7 +114,7 @@ func (r *results) result(e *reports.Exploration, stopped error) reports.Result {
 	} else {
 		result.Decide("findings", reports.Pass, "")
 	}
-	left := fmt.Sprintf("%d of %d cases are left: %s", len(gaps), cases, wording.Some(gaps, idsShown, ", "))
+	left := fmt.Sprintf("%d of %d cases are left: %s", len(gaps), cases, wording.Some(gaps, 1, ", "))
 	switch {
 	case len(gaps) > 0 && r.isOverBudget():
 		result.Decide("coverage", reports.Inconclusive, fmt.Sprintf("the budget of %s is spent, and %s", r.search.options.Budget, left))

@@ -51,7 +51,7 @@ measurements:
 			}
 			e := report.Exploration
 			if report.Verdict != reports.Pass || e.Points[0].Outcomes[c.fault] != reports.Survived {
-				t.Errorf("%s: %s\n%+v", report.Verdict, report.Reason, e)
+				t.Errorf("%s: %s\n%+v\n%+v", report.Verdict, report.Reason, e.Points, e.Trials)
 			}
 		})
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/plimsoll/plimsoll/framework/processes"
+	"github.com/plimsoll/plimsoll/internal/errs"
 	"github.com/plimsoll/plimsoll/internal/times"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/scenarios/internal/plan"
@@ -175,6 +176,9 @@ func (t *trial) atEnd(ctx context.Context, running *runner.Running) error {
 	t.fault.disarm()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastLookTimeout)
 	defer cancel()
+	if notReady, failed := errs.As[*processes.Failure](t.fault.awaitRestart(ctx)); failed {
+		t.evidence.failure = notReady
+	}
 	return errors.Join(err, running.Do(ctx, t.subject.cluster, actionFunc(t.lastLook)))
 }
 
@@ -290,6 +294,8 @@ type evidence struct {
 	differsAt       moment
 	// failure is set if the process died, and unsettled if it did not come to rest.
 	failure, unsettled error
+	// lostPatience says that the trial stopped waiting for the state of the clean runs at some moment.
+	lostPatience bool
 	// delay is the most by which a moment that came out well was late.
 	delay time.Duration
 }

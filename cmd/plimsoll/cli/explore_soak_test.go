@@ -1,0 +1,44 @@
+//go:build soak
+
+package cli
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"testing"
+
+	"github.com/plimsoll/plimsoll/reports"
+)
+
+// Each search has only the fault that its bug needs.
+func TestSoakExploreFindsEveryPlantedBug(t *testing.T) {
+	for _, c := range []struct{ bug, fault, summary string }{
+		{"late-owner", "crash", `create services shop-1/web-front: .* no metadata.ownerReferences`},
+		{"duplicate-child", "lost-reply", `create secrets shop-1/web-key-\*: Secret .* exists 2 times`},
+		{"early-finalizer", "crash", `update shops shop-1/web.*: ConfigMap shop-1/web-listing exists`},
+		{"state-in-memory", "crash", `: ConfigMap shop-1/web-listing exists`},
+		{"crash-loop", "crash", `: process operator, replica 0, exited`},
+		{"rollback", "lost-reply", `create services shop-1/web-front: .* was created 2 times`},
+		{"dropped-error", "failed-write", `update shops/status shop-1/web.*: Shop shop-1/web has status.conditions\[Ready\]`},
+		{"stuck-condition", "failed-write", `: Shop shop-1/web has status.conditions\[Degraded\]`},
+		{"hot-loop", "lost-reply", `did not settle .* update shops/status`},
+		{"trusted-cache", "stale-cache", `create pods .*: Pod shop-1/web-till-\* was created`},
+		{"old-event", "stale-cache", `configmaps .*: Pod shop-1/web-sale was created 2 times`},
+		{"edge-triggered", "missed-events", `pods .*: ConfigMap shop-1/web-sale exists`},
+	} {
+		t.Run(c.bug, func(t *testing.T) {
+			e := explore(t, exitFail, "shop", "--set", "Bug="+c.bug, "--faults", c.fault)
+			isPlanted := func(found reports.Defect) bool { return regexp.MustCompile(c.summary).MatchString(found.Summary) }
+			if !slices.ContainsFunc(e.Findings, isPlanted) {
+				t.Errorf("no finding matches %s:\n%s", c.summary, e.stdout)
+			}
+		})
+	}
+}
+
+func TestSoakExploreFindsNothingInTwentySearchesOfTheHealthyBuild(t *testing.T) {
+	for seed := 1; seed <= 20; seed++ {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) { explore(t, exitPass, "shop", "--set", "Bug=none", "--seed", fmt.Sprint(seed)) })
+	}
+}
