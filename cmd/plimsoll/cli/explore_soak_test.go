@@ -3,9 +3,12 @@
 package cli
 
 import (
+	"bytes"
+	"context"
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/plimsoll/plimsoll/reports"
@@ -40,5 +43,24 @@ func TestSoakExploreFindsEveryPlantedBug(t *testing.T) {
 func TestSoakExploreFindsNothingInTwentySearchesOfTheHealthyBuild(t *testing.T) {
 	for seed := 1; seed <= 20; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) { explore(t, exitPass, "shop", "--set", "Bug=none", "--seed", fmt.Sprint(seed)) })
+	}
+}
+
+// interrupter ends a context when the planted bug's finding is printed.
+type interrupter context.CancelFunc
+
+func (interrupt interrupter) Write(data []byte) (int, error) {
+	if bytes.Contains(data, []byte(lateOwnerFinding)) {
+		interrupt()
+	}
+	return len(data), nil
+}
+
+func TestSoakAnInterruptedExplorationKeepsItsFindingAndSaysWhatIsLeft(t *testing.T) {
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	e := exploreUntil(ctx, t, interrupter(interrupt), exitFail, "shop", "--parallel", "2", "--only", "crash/create/services,missed-events")
+	if len(e.Findings) != 1 || !strings.Contains(e.stdout, "Not tried") || e.metric(t, "coverage") >= 1 {
+		t.Errorf("got:\n%s", e.stdout)
 	}
 }

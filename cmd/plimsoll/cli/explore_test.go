@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"io"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -22,29 +23,16 @@ type explored struct {
 	dir, stdout, stderr string
 }
 
-// onLine passes output on, and calls a function when some text is in it.
-type onLine struct {
-	bytes.Buffer
-	text string
-	call func()
-}
-
-func (w *onLine) Write(data []byte) (int, error) {
-	if w.call != nil && bytes.Contains(data, []byte(w.text)) {
-		w.call()
-	}
-	return w.Buffer.Write(data)
-}
-
-func exploreUntil(ctx context.Context, t *testing.T, stderr *onLine, code int, args ...string) explored {
+func exploreUntil(ctx context.Context, t *testing.T, progress io.Writer, code int, args ...string) explored {
 	t.Helper()
 	testcluster.SkipIfShort(t)
-	var stdout bytes.Buffer
+	var stdout, stderr bytes.Buffer
 	e := explored{dir: filepath.Join(t.TempDir(), "found")}
-	got := Main(ctx, Options{Args: slices.Concat([]string{"explore", "--report-dir", e.dir}, args), Stdout: &stdout, Stderr: stderr})
+	args = slices.Concat([]string{"explore", "--report-dir", e.dir}, args)
+	got := Main(ctx, Options{Args: args, Stdout: &stdout, Stderr: io.MultiWriter(&stderr, progress)})
 	e.stdout, e.stderr = stdout.String(), stderr.String()
 	if got != code {
-		t.Fatalf("explore %q: want exit %d, got %d:\n%s%s", args, code, got, e.stderr, e.stdout)
+		t.Fatalf("%q: want exit %d, got %d:\n%s%s", args, code, got, e.stderr, e.stdout)
 	}
 	data, err := os.ReadFile(filepath.Join(e.dir, "explore.json"))
 	must(t, err)
@@ -54,7 +42,7 @@ func exploreUntil(ctx context.Context, t *testing.T, stderr *onLine, code int, a
 
 func explore(t *testing.T, code int, args ...string) explored {
 	t.Helper()
-	return exploreUntil(t.Context(), t, &onLine{}, code, args...)
+	return exploreUntil(t.Context(), t, io.Discard, code, args...)
 }
 
 func (e explored) metric(t *testing.T, name string) float64 {
@@ -68,30 +56,25 @@ func (e explored) metric(t *testing.T, name string) float64 {
 	return metric.Value
 }
 
-func TestExploreNamesTheWriteAndKeepsTheFindingWhenInterrupted(t *testing.T) {
-	t.Parallel()
-	const (
-		summary = "crash after create services shop-1/web-front: " +
-			"Service shop-1/web-front has no metadata.ownerReferences, and has in every clean run"
-		command = "plimsoll explore shop --parallel 2 --only crash/create/services/web-front/1"
-	)
-	ctx, interrupt := context.WithCancel(t.Context())
-	defer interrupt()
-	e := exploreUntil(ctx, t, &onLine{text: summary, call: interrupt}, exitFail,
-		"shop", "--parallel", "2", "--only", "crash/create/services", "--only=missed-events")
+const lateOwnerFinding = "crash after create services shop-1/web-front: " +
+	"Service shop-1/web-front has no metadata.ownerReferences, and has in every clean run"
 
-	if len(e.Findings) != 1 || e.Findings[0].Summary != summary || e.Findings[0].Command != command {
+func TestExploreNamesTheWriteThatAPlantedBugNeeds(t *testing.T) {
+	t.Parallel()
+	const command = "plimsoll explore shop --parallel 2 --only crash/create/services/web-front/1"
+	e := explore(t, exitFail, "shop", "--parallel", "2", "--faults=crash", "--only", "create/services")
+	if len(e.Findings) != 1 || e.Findings[0].Summary != lateOwnerFinding || e.Findings[0].Command != command {
 		t.Fatalf("got %+v", e.Findings)
 	}
-	for _, want := range []string{summary, command, "Not tried", "cases are left"} {
-		if !strings.Contains(e.stdout, want) {
-			t.Errorf("the summary lacks %q:\n%s", want, e.stdout)
+	for _, out := range []string{e.stdout, e.stderr} {
+		if !strings.Contains(out, lateOwnerFinding) || !strings.Contains(out, command) {
+			t.Errorf("the finding is not in:\n%s", out)
 		}
 	}
-	if findings, coverage := e.metric(t, "findings"), e.metric(t, "coverage"); findings != 1 || coverage <= 0 || coverage >= 1 {
+	if findings, coverage := e.metric(t, "findings"), e.metric(t, "coverage"); findings != 1 || coverage != 1 {
 		t.Errorf("findings %v, coverage %v", findings, coverage)
 	}
-	wantFile(t, filepath.Join(e.dir, "report.html"), "finding 1", "not-tried")
+	wantFile(t, filepath.Join(e.dir, "report.html"), "finding 1")
 	folders, _ := filepath.Glob(filepath.Join(e.dir, "trial-*"))
 	kept := filepath.Join(e.dir, e.Findings[0].Dir)
 	if !slices.Equal(folders, []string{filepath.Join(e.dir, "trial-1"), kept}) {

@@ -233,7 +233,7 @@ func (t *trial) catchUp(ctx context.Context, options processes.SettleOptions, is
 			if t.waited() > holdFor {
 				t.fault.release()
 			}
-		case isWell && now == armed && t.overrun() < 0: // the write may be late, and leave the state as it is
+		case isWell && now == armed && t.waited() < t.base.took[t.at]: // the write may be late, and leave the state as it is
 		case isWell:
 			t.noteDuration()
 			if now == over { // a fault that strikes later may change nothing at first

@@ -17,8 +17,23 @@ const (
 	plainControls = 2
 )
 
-// confirm decides what to make of a trial that broke. That takes a second trial, on a fresh cluster and with full patience,
-// that breaks in the same way, and more clean runs that do not. A suspect with the cause of a known finding joins that finding.
+// inquiry is what is known of one cause. Its lock is held while a suspect with that cause is being confirmed.
+type inquiry struct {
+	sync.Mutex
+	// inVain says that such a suspect has been through its confirmations, and was no finding.
+	inVain bool
+}
+
+func (s *Search) inquiryInto(cause string) *inquiry {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.inquiries[cause] == nil {
+		s.inquiries[cause] = &inquiry{}
+	}
+	return s.inquiries[cause]
+}
+
+// confirm decides what to make of a trial that broke. A suspect with the cause of a known finding joins that finding.
 func (s *Search) confirm(ctx context.Context, suspect *result) (outcome reports.Outcome, err error) {
 	defer func() {
 		if outcome != reports.Unconfirmed && outcome != reports.NotReached || !s.results.mayKeep() {
@@ -26,14 +41,55 @@ func (s *Search) confirm(ctx context.Context, suspect *result) (outcome reports.
 		}
 	}()
 	seen := suspect.judge(suspect.base).symptoms
-	defer s.lockCause(seen[0].cause)()
+	known := s.inquiryInto(seen[0].cause)
+	known.Lock()
+	defer known.Unlock()
 	if s.results.join(suspect.fault.Case, seen) {
 		return reports.Broke, nil
 	}
+	if known.inVain {
+		outcome, err := s.tryOnceMore(ctx, suspect)
+		if outcome != reports.Broke {
+			return outcome, err
+		}
+	}
+	outcome, err = s.reproduce(ctx, suspect, seen)
+	known.inVain = outcome != reports.Broke
+	return outcome, err
+}
+
+// tryOnceMore spares a suspect the fresh clusters, if its like has come to nothing and it does not break again.
+func (s *Search) tryOnceMore(ctx context.Context, suspect *result) (reports.Outcome, error) {
+	if s.results.isOverBudget() {
+		return reports.NotTried, nil
+	}
+	release, err := s.pool.awaitTurn(ctx, false)
+	if err != nil {
+		return reports.NotTried, err
+	}
+	defer release()
+	again, judged, err := s.try(ctx, suspect.fault.target)
+	switch {
+	case err != nil:
+		return reports.NotTried, err
+	case judged.outcome == reports.Broke:
+		s.results.discard(again)
+	case judged.outcome == reports.Survived && again.patience == suspect.patience && suspect.judge(s.baseline()).outcome == reports.Broke:
+		return reports.Unconfirmed, nil
+	}
+	return judged.outcome, nil
+}
+
+// reproduce makes a finding of a suspect if a trial on a fresh cluster, with full patience, breaks in the same way,
+// and more clean runs do not.
+func (s *Search) reproduce(ctx context.Context, suspect *result, seen []symptom) (reports.Outcome, error) {
 	// A neighbour may have taken the process's port, or a file that a command needs.
 	alone := !slices.ContainsFunc(seen, func(found symptom) bool { return found.Kind != died && found.Kind != failedStep })
 	survivals := 0
-	for range mostConfirmations {
+	for attempt := range mostConfirmations {
+		if attempt > 0 && s.results.isOverBudget() {
+			return reports.NotTried, nil
+		}
 		again, judged, err := s.tryAgain(ctx, suspect, alone)
 		if err != nil {
 			return reports.NotTried, err
@@ -56,17 +112,6 @@ func (s *Search) confirm(ctx context.Context, suspect *result) (outcome reports.
 		}
 	}
 	return reports.NotReached, nil
-}
-
-func (s *Search) lockCause(cause string) (unlock func()) {
-	s.mu.Lock()
-	if s.confirming[cause] == nil {
-		s.confirming[cause] = &sync.Mutex{}
-	}
-	lock := s.confirming[cause]
-	s.mu.Unlock()
-	lock.Lock()
-	return lock.Unlock
 }
 
 func (s *Search) tryAgain(ctx context.Context, suspect *result, alone bool) (*result, judgement, error) {

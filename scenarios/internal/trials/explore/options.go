@@ -27,7 +27,7 @@ type Options struct {
 	Faults []string
 	// Only keeps the cases whose IDs begin with one of these, such as crash/create/services.
 	Only []string
-	// Budget, if set, is the time after which no further case is begun. What has broken by then is still confirmed.
+	// Budget, if set, is the time after which no further case is begun. Each new symptom still gets one confirmation.
 	Budget time.Duration
 	// Parallel is how many trials run side by side, each on its own cluster. Default: what the machine has room for.
 	Parallel int

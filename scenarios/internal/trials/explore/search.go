@@ -42,17 +42,17 @@ type Search struct {
 	base *baseline
 	// patience is that of a first try. It grows when the process turns out to repair things late.
 	patience time.Duration
-	// confirming has a lock for each cause, and controls a function for each clean run that was asked for.
-	confirming map[string]*sync.Mutex
-	controls   map[control]func()
+	// inquiries are by cause. controls has a function for each clean run that was asked for.
+	inquiries map[string]*inquiry
+	controls  map[control]func()
 }
 
 // New checks all that can be checked without a cluster. run applies to every trial. Its Log and Status are told of the search.
 func New(scenario *plan.Scenario, options Options, run runner.Options) (*Search, error) {
 	s := &Search{
 		scenario: scenario, options: options, run: run,
-		patience:   min(firstPatience, scenario.Patience),
-		confirming: map[string]*sync.Mutex{}, controls: map[control]func(){},
+		patience:  min(firstPatience, scenario.Patience),
+		inquiries: map[string]*inquiry{}, controls: map[control]func(){},
 	}
 	var subjectErr, faultsErr, clustersErr error
 	s.subject, subjectErr = findSubject(scenario, options.Process)

@@ -84,8 +84,10 @@ type trial struct {
 
 	mu sync.Mutex
 	// at is the moment under way, which began at entered. supervise leaves it alone while catchingUp is set.
-	at         moment
-	entered    time.Time
+	at      moment
+	entered time.Time
+	// ahead is how much sooner than the clean runs the trial got there. The process's timers lag by as much.
+	ahead      time.Duration
 	catchingUp bool
 	stalled    bool
 }
@@ -226,6 +228,9 @@ func (t *trial) close() {
 func (t *trial) enter(at moment) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if t.fault != nil && !t.entered.IsZero() {
+		t.ahead = max(0, t.ahead+t.base.took[t.at]-time.Since(t.entered))
+	}
 	t.at, t.entered = at, time.Now()
 }
 
@@ -252,7 +257,7 @@ func (t *trial) waited() time.Duration {
 }
 
 // overrun is how much longer than any clean run the moment has lasted.
-func (t *trial) overrun() time.Duration { return t.waited() - t.base.took[t.at] }
+func (t *trial) overrun() time.Duration { return t.waited() - t.base.took[t.at] - t.ahead }
 
 // supervise watches over the scenario's own steps. It releases a watch for which a step waits, and ends a wait that has no hope.
 func (t *trial) supervise(ctx context.Context, abort func(error)) {

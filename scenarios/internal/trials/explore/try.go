@@ -67,7 +67,7 @@ func (s *Search) tryCase(ctx context.Context, c points.Case, release func()) (re
 }
 
 func worse(a, b reports.Outcome) reports.Outcome {
-	for _, outcome := range []reports.Outcome{reports.Broke, reports.NotReached, reports.Unconfirmed} {
+	for _, outcome := range []reports.Outcome{reports.Broke, reports.NotTried, reports.NotReached, reports.Unconfirmed} {
 		if a == outcome || b == outcome {
 			return outcome
 		}
