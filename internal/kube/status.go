@@ -31,6 +31,7 @@ func refusalOf(response *http.Response, secret bool) error {
 		code = http.StatusBadRequest
 	}
 	status.Code = int32(code)
+	status.Message = withoutPatchedObject(status.Message)
 	if secret && mayQuoteBody(status) {
 		status.Message = messageWithoutValues(status)
 	}
@@ -41,6 +42,13 @@ func refusalOf(response *http.Response, secret bool) error {
 		status.Details.RetryAfterSeconds = int32(seconds)
 	}
 	return &apierrors.StatusError{ErrStatus: status}
+}
+
+var patchedObject = regexp.MustCompile(`^\s*"" is invalid: patch: Invalid value: "(?:[^"\\]|\\.)*": `)
+
+// withoutPatchedObject brings the cause of a patch's refusal to the front. The server quotes the whole patched object before it.
+func withoutPatchedObject(message string) string {
+	return patchedObject.ReplaceAllString(message, "the patched object is invalid: ")
 }
 
 func statusFromCode(code int) metav1.Status {
