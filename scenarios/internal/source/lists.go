@@ -17,7 +17,7 @@ func eachManifest(n *userfile.Node, visit func(manifest *userfile.Node)) {
 		items, itemKind = n.Get("items"), kind
 	}
 	switch {
-	case items.IsNull():
+	case items.IsNull(), isHelmPullNotice(items):
 	case items.Kind != userfile.List:
 		visit(items)
 	default:
@@ -30,6 +30,11 @@ func eachManifest(n *userfile.Node, visit func(manifest *userfile.Node)) {
 			eachManifest(item, visit)
 		}
 	}
+}
+
+// isHelmPullNotice recognises the two lines that some versions of Helm print before a chart from an OCI registry.
+func isHelmPullNotice(n *userfile.Node) bool {
+	return len(n.Children) == 2 && n.Get("Pulled") != nil && n.Get("Digest") != nil
 }
 
 // parseManifests also takes JSON values that follow one another, as jq prints them, which YAML does not allow.

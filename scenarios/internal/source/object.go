@@ -3,11 +3,13 @@ package source
 import (
 	"bytes"
 	"cmp"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -88,12 +90,27 @@ func newObject(n *userfile.Node, decoder *userfile.Decoder) (*Object, error) {
 		o.Name, o.Namespace = meta.Name, meta.Namespace
 		return o, err
 	}
+	if gvk.Group == admissionv1.GroupName {
+		dropCABundlePlaceholders(n)
+	}
 	err := decoder.Decode(n, builtIn)
 	o.Name, o.Namespace = builtIn.GetName(), builtIn.GetNamespace()
 	if !decoder.Kept { // otherwise the manifest has fields that the type lacks
 		o.typed = builtIn
 	}
 	return o, err
+}
+
+// dropCABundlePlaceholders removes a caBundle such as ${CA_BUNDLE}, which an installer was to fill in, from each webhook of a Service.
+func dropCABundlePlaceholders(configuration *userfile.Node) {
+	configuration.Walk(func(n *userfile.Node) {
+		if n.Key != "clientConfig" || n.Get("service").IsNull() {
+			return
+		}
+		if _, err := base64.StdEncoding.DecodeString(n.Get("caBundle").String()); err != nil {
+			n.Remove("caBundle")
+		}
+	})
 }
 
 // misspeltKind refuses an unknown kind in the groups to which nothing can add kinds.
