@@ -49,7 +49,7 @@ func newInitCommand(a *app) *cobra.Command {
 	flags.StringArrayVar(&operator.From, "from", nil,
 		"the operator's manifests: a file, a folder, a kustomization, or - for standard input (repeatable; default: config/default)")
 	flags.StringArrayVar(&operator.Samples, "sample", nil,
-		"a file with an object to make copies of (repeatable; default: the project's samples)")
+		"a file or a folder with objects to make copies of (repeatable; default: the project's samples)")
 	flags.StringVar(&operator.Manager, "manager", "", "the name of the Deployment that runs the controllers (default: the likeliest)")
 	return command
 }

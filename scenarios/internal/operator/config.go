@@ -2,6 +2,7 @@ package operator
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"path"
 	"regexp"
@@ -9,6 +10,8 @@ import (
 	"strings"
 
 	"gopkg.in/yaml.v3"
+
+	"github.com/plimsoll/plimsoll/internal/redact"
 )
 
 // maxCopiedSize keeps a scenario readable. A larger file that needs no change is read from the cluster.
@@ -36,7 +39,17 @@ func (p *process) copyOf(file mountedFile) (text string, canCopy bool) {
 		return literal(original), len(original) <= maxCopiedSize && !hasSecret && redactor.Text(original) == original
 	}
 	config.edit(p.conceal)
-	return config.text(), true
+	return p.concealWithin(file.key, config.text()), true
+}
+
+// concealWithin asks for the secrets of a file that are no setting's value, such as a key that takes several lines.
+func (p *process) concealWithin(file, text string) string {
+	parts := strings.Split(p.drafter.shipped.redactor.Text(text), redact.Mark)
+	for i := 1; i < len(parts); i++ {
+		what := fmt.Sprintf("secret %d of those that were left out of %s", i, file)
+		parts[i] = p.askThroughVariable(file+" secret", what) + parts[i]
+	}
+	return strings.Join(parts, "")
 }
 
 // config is a configuration file in the process step's syntax.
@@ -73,7 +86,7 @@ func (c yamlConfig) edit(change func(name, value string) string) (isChanged bool
 			case n.Kind != yaml.MappingNode:
 				visit(name, child)
 			case i%2 == 1:
-				visit(strings.TrimPrefix(name+"."+n.Content[i-1].Value, "."), child)
+				visit(strings.TrimPrefix(name+"."+keyAt(n, i-1), "."), child)
 			default:
 				child.HeadComment, child.LineComment, child.FootComment = "", "", ""
 			}
@@ -89,6 +102,15 @@ func (c yamlConfig) edit(change func(name, value string) string) (isChanged bool
 		visit("", document)
 	}
 	return isChanged
+}
+
+// keyAt returns a key of a map. In a pair of name and value, as in a container's env, the name is the value's key.
+func keyAt(mapping *yaml.Node, i int) string {
+	key, name := mapping.Content[i].Value, lookUp(mapping, "name")
+	if key == "value" && name != nil {
+		return name.Value
+	}
+	return key
 }
 
 func (c yamlConfig) text() string {
@@ -107,8 +129,11 @@ type lineConfig []string
 
 var (
 	sectionLine = regexp.MustCompile(`^\s*\[+([\w.-]+)\]+\s*$`)
-	// settingLine gives what comes before the value, the key, the value, and the rest.
-	settingLine = regexp.MustCompile(`(?s)^(\s*([\w.-]+)(?:\s*=\s*|:\s+|\s+)["']?)([^"'\s;]+)(.*)$`)
+	commentLine = regexp.MustCompile(`^\s*[#;]`)
+	// settingLine gives what comes before the value, the key, and the rest.
+	settingLine = regexp.MustCompile(`(?s)^(\s*(?:export\s+)?([\w.-]+)(?:\s*=\s*|:\s+|\s+))(\S.*)$`)
+	// lineValue finds the value in that rest: between quotes, or else up to a comment or a final semicolon.
+	lineValue = regexp.MustCompile(`^(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|(.*?)(?:\s+[#;].*|;)?\s*$)`)
 )
 
 func (c lineConfig) edit(change func(name, value string) string) (isChanged bool) {
@@ -118,14 +143,29 @@ func (c lineConfig) edit(change func(name, value string) string) (isChanged bool
 			section = parts[1] + "."
 		}
 		if parts := settingLine.FindStringSubmatch(line); parts != nil {
-			c[i] = parts[1] + change(section+parts[2], parts[3]) + parts[4]
+			before, value, after := cutValue(parts[3])
+			c[i] = parts[1] + before + change(section+parts[2], value) + after
 			isChanged = isChanged || c[i] != line
 		}
 	}
 	return isChanged
 }
 
-func (c lineConfig) text() string { return strings.Join(c, "") }
+// cutValue splits what follows a key around the whole of its value.
+func cutValue(text string) (before, value, after string) {
+	bounds := lineValue.FindStringSubmatchIndex(text)
+	for group := 2; group < len(bounds); group += 2 {
+		if start, end := bounds[group], bounds[group+1]; start >= 0 {
+			return text[:start], text[start:end], text[end:]
+		}
+	}
+	return "", text, ""
+}
+
+// text leaves out the lines of comments, which may hold a secret too.
+func (c lineConfig) text() string {
+	return strings.Join(slices.DeleteFunc(slices.Clone(c), commentLine.MatchString), "")
+}
 
 // lookUp follows keys through maps. It returns nil if one is absent.
 func lookUp(n *yaml.Node, keys ...string) *yaml.Node {

@@ -107,8 +107,16 @@ func (o *fixtureOperator) work(thing *unstructured.Unstructured) {
 		for range time.Tick(200 * time.Millisecond) {
 			o.count(broken)
 		}
+	case "lists":
+		o.count(errors.Join(o.create("ConfigMap", "configmaps", thing), o.setCondition(thing, ready)))
+		for range 6 {
+			_, err := o.client.Resource(o.things).Namespace(thing.GetNamespace()).List(context.Background(), metav1.ListOptions{})
+			o.count(err)
+		}
 	case "childless":
 		o.count(o.setCondition(thing, ready))
+	case "reports-state":
+		o.count(errors.Join(o.create("ConfigMap", "configmaps", thing), o.setStatus(thing, `{"state": "error"}`)))
 	case "reports-failure":
 		const failed = `{"type": "Ready", "status": "False", "reason": "ReconcileError"}`
 		o.count(errors.Join(o.create("ConfigMap", "configmaps", thing), o.setCondition(thing, failed)))
@@ -128,7 +136,11 @@ func (o *fixtureOperator) create(kind, resource string, owner *unstructured.Unst
 }
 
 func (o *fixtureOperator) setCondition(thing *unstructured.Unstructured, condition string) error {
-	patch := []byte(`{"status": {"conditions": [` + condition + `]}}`)
+	return o.setStatus(thing, `{"conditions": [`+condition+`]}`)
+}
+
+func (o *fixtureOperator) setStatus(thing *unstructured.Unstructured, status string) error {
+	patch := []byte(`{"status": ` + status + `}`)
 	client := o.client.Resource(o.things).Namespace(thing.GetNamespace())
 	_, err := client.Patch(context.Background(), thing.GetName(), types.MergePatchType, patch, metav1.PatchOptions{}, "status")
 	return err

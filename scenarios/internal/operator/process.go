@@ -3,7 +3,6 @@ package operator
 import (
 	"cmp"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
@@ -87,28 +86,6 @@ func (p *process) inNamespace(name string) types.NamespacedName {
 func (p *process) MemoryLimit() string {
 	limit, least := p.container.Resources.Limits.Memory(), resource.MustParse("200Mi")
 	return fmt.Sprintf("%dMi", max(limit.Value(), least.Value())>>20)
-}
-
-// commandLine splits the container's command into the program and its arguments, past an init program or a shell.
-func (p *process) commandLine() (executable string, arguments []string) {
-	words := slices.Concat(p.container.Command, p.container.Args)
-	if len(words) == 0 || len(p.container.Command) == 0 && !path.IsAbs(words[0]) {
-		return "", words // the image has the entry point
-	}
-	if len(words) > 2 && words[1] == "--" {
-		words = words[2:]
-	}
-	isShell := slices.Contains([]string{"sh", "bash", "ash", "dash"}, path.Base(words[0]))
-	if !isShell || len(words) < 3 {
-		return words[0], words[1:]
-	}
-	script := strings.TrimPrefix(strings.TrimSpace(strings.ReplaceAll(words[2], "\\\n", " ")), "exec ")
-	if script == "" || strings.ContainsAny(script, "$;&|<>\"'`\\\n*") {
-		p.askForArgument(p.Name+" argument", "an argument for the program that the container's shell script starts")
-		return "", nil
-	}
-	words = strings.Fields(script)
-	return words[0], words[1:]
 }
 
 // askForArgument asks for one more argument. An empty answer adds none.

@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/plimsoll/plimsoll/internal/userfile"
 )
 
 // Limits on the search of a project. They keep it quick in a folder that is no project, such as a home folder.
@@ -79,7 +81,7 @@ func (p *project) text(file string) string {
 	if err != nil || info.Size() > maxSourceSize {
 		return ""
 	}
-	data, _ := os.ReadFile(p.onDisk(file)) // as for a file that is not there
+	data, _ := userfile.Read(p.onDisk(file)) // as for a file that is not there
 	return string(data)
 }
 

@@ -51,7 +51,9 @@ func TestTheScenarioPassesOnlyAnOperatorThatWorks(t *testing.T) {
 		"idle":            {"APICalls work", "ObjectCount ConfigMap of Thing"},
 		"gives-up":        {"Reconciles work"},
 		"retries":         {"Reconciles work", "Reconciles rest"},
+		"lists":           {"APICalls work"},
 		"childless":       {"ObjectCount ConfigMap of Thing"},
+		"reports-state":   {"ObjectCount failed Thing"},
 		"reports-failure": {"ObjectCount failed Thing"},
 	} {
 		t.Run(behaviour, func(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"os"
 	"path"
 	"path/filepath"
 	"regexp"
@@ -34,6 +35,8 @@ type sample struct {
 	IsClusterWide bool
 	// HasConditions is false if status.conditions is known to be no list.
 	HasConditions bool
+	// StateFields are the fields of the status that may sum it up in a word.
+	StateFields []string
 	// Child is a built-in kind of which each copy gets an object, if one is known.
 	Child, ChildVersion string
 
@@ -115,7 +118,7 @@ func (d *drafter) chooseSamples() error {
 		return err
 	}
 	if len(chosen) == 0 {
-		chosen = oneOfEachKind(d.projectSamples())
+		chosen = oneOfEachKind(d.samplesIn(d.project))
 	}
 	if len(chosen) == 0 {
 		d.samples = []*sample{d.askedSample()}
@@ -134,38 +137,58 @@ func (d *drafter) chooseSamples() error {
 	return nil
 }
 
-// namedSamples takes the last object of each file that the user named, or the last of the operator's own kinds if there is one.
 func (d *drafter) namedSamples() (chosen []*candidate, _ error) {
-	for _, file := range d.options.Samples {
-		found, err := d.candidatesIn(file)
+	for _, name := range d.options.Samples {
+		found, err := d.samplesAt(name)
 		if err != nil {
 			return nil, err
 		}
-		if len(found) == 0 {
-			return nil, fmt.Errorf("there are no objects in %s", file)
+		for _, next := range found {
+			if slices.ContainsFunc(chosen, func(c *candidate) bool { return c.TypeMeta == next.TypeMeta }) {
+				return nil, next.At.Errorf("this is a second sample of %s: give one for each kind", next.Kind)
+			}
+			chosen = append(chosen, next)
 		}
-		found = best(found, func(c *candidate) int { return pointsIf(c.definition != nil, 1) })
-		last := found[len(found)-1]
-		if slices.ContainsFunc(chosen, func(c *candidate) bool { return c.TypeMeta == last.TypeMeta }) {
-			return nil, last.At.Errorf("this is a second sample of %s: give one for each kind", last.Kind)
-		}
-		chosen = append(chosen, last)
 	}
 	return chosen, nil
 }
 
-// projectSamples returns the valid objects of the operator's kinds, from the likeliest place that has any.
-func (d *drafter) projectSamples() []*candidate {
+// samplesAt searches a folder as it would the project. Of a file it takes the last object, or the last of the operator's own kinds.
+func (d *drafter) samplesAt(name string) ([]*candidate, error) {
+	if info, err := os.Stat(name); err == nil && info.IsDir() {
+		folder, err := scanProject(name)
+		if err != nil {
+			return nil, err
+		}
+		found := oneOfEachKind(d.samplesIn(folder))
+		if len(found) == 0 {
+			return nil, fmt.Errorf("there is no valid object of the operator's kinds in %s: name a file", name)
+		}
+		return found, nil
+	}
+	found, err := d.candidatesIn(name)
+	if err != nil {
+		return nil, err
+	}
+	if len(found) == 0 {
+		return nil, fmt.Errorf("there are no objects in %s", name)
+	}
+	found = best(found, func(c *candidate) int { return pointsIf(c.definition != nil, 1) })
+	return found[len(found)-1:], nil
+}
+
+// samplesIn returns the valid objects of the operator's kinds, from the likeliest place that has any.
+func (d *drafter) samplesIn(p *project) []*candidate {
 	var groups []string
 	for _, definition := range d.shipped.definitions {
 		groups = append(groups, definition.Spec.Group+"/")
 	}
 	var valid []*candidate
-	for _, file := range d.project.yamlFiles {
-		if strings.HasPrefix(path.Base(file), "kustomization.") || !containsAny(d.project.text(file), groups...) {
+	for _, file := range p.yamlFiles {
+		if strings.HasPrefix(path.Base(file), "kustomization.") || !containsAny(p.text(file), groups...) {
 			continue
 		}
-		found, _ := d.candidatesIn(d.project.onDisk(file)) // a file that is no manifest, such as a chart's template, is no sample
+		found, _ := d.candidatesIn(p.onDisk(file)) // a file that is no manifest, such as a chart's template, is no sample
 		for _, c := range found {
 			if c.isValid() {
 				c.place = file
@@ -230,8 +253,10 @@ func (d *drafter) describe(s *sample, kind *definition, v *version) {
 	if !s.IsClusterWide {
 		s.Namespace = cmp.Or(manager.watched, d.shipped.onlyNamespaceOf(manager.workload, kind))
 	}
-	conditions := v.Schema.OpenAPIV3Schema.Properties["status"].Properties["conditions"]
-	s.HasConditions = conditions.Type == "" || conditions.Type == "array"
+	status := v.Schema.OpenAPIV3Schema.Properties["status"].Properties
+	mayBe := func(field, schemaType string) bool { return cmp.Or(status[field].Type, schemaType) == schemaType }
+	s.HasConditions = mayBe("conditions", "array")
+	s.StateFields = slices.DeleteFunc([]string{"phase", "state"}, func(field string) bool { return !mayBe(field, "string") })
 }
 
 func (d *drafter) newSample(c *candidate) (*sample, error) {
@@ -239,12 +264,17 @@ func (d *drafter) newSample(c *candidate) (*sample, error) {
 	s.Name = unusedName(c.Kind, func(name string) bool {
 		return slices.ContainsFunc(d.samples, func(other *sample) bool { return other.Name == name })
 	})
+	s.StateFields = []string{"phase"}
 	if c.version != nil {
 		d.describe(s, c.definition, c.version)
 	}
 	isBundle := slices.ContainsFunc(d.shipped.bundles, func(b bundle) bool { return d.fromScenario(b.path) == s.Path })
 	skipped, hasCompanions := kindsToSkip(c.inFile, func(o *source.Object) bool { return o.Kind != c.Kind && d.shipped.turnOf(o) != never })
 	if hasCompanions && !isBundle {
+		// A sample finds its companions by name, in its own namespace.
+		if slices.ContainsFunc(c.inFile, func(o *source.Object) bool { return o.Kind != c.Kind && o.Namespace == c.Namespace }) {
+			s.Namespace = cmp.Or(s.Namespace, c.Namespace)
+		}
 		s.companions = []application{{s.Path, s.Namespace, skipped}}
 	}
 	text, err := userfile.Read(c.file)

@@ -18,6 +18,10 @@ var (
 	watchedName        = regexp.MustCompile(`(^|watch|watched|scope|target)namespaces?$`)
 	namespaceName      = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]*[a-z0-9])?$`)
 	variableReference  = regexp.MustCompile(`(^|[^$])\$\(\w+\)`)
+	// namesSecret matches the settings whose value is the name of a Secret.
+	namesSecret = regexp.MustCompile(`(tls|certs?|certificate|pull)secrets?$`)
+	// usualPath does not match a key in base64 that happens to start with a slash.
+	usualPath = regexp.MustCompile(`^/[a-z][a-z0-9_.-]*(/[\w./-]*)?$`)
 )
 
 // mustBeOff reports whether a switch has to be false for a process.
@@ -36,8 +40,9 @@ func (p *process) adapt(name, value string) string {
 		first, _, _ := strings.Cut(value, ",")
 		p.watched = cmp.Or(p.watched, namespaceName.FindString(strings.TrimSpace(first)))
 	}
+	isOn, _ := strconv.ParseBool(value)
 	switch {
-	case strings.EqualFold(value, "true") && p.mustBeOff(name):
+	case isOn && p.mustBeOff(name):
 		return "false"
 	case squashed(name) == "kubeconfig" && value != "":
 		return reference("KUBECONFIG")
@@ -82,8 +87,9 @@ func isEveryInterface(host string) bool { return host == "0.0.0.0" || host == ":
 // isSecret reports whether a setting's value must not be copied into the scenario.
 func (p *process) isSecret(name, value string) bool {
 	redactor := p.drafter.shipped.redactor
-	// A path, or a text around a variable, only says where the secret is.
-	if strings.HasPrefix(value, "/") && redactor.Text(value) == value {
+	// A path, a Secret's name, or a text around a variable only says where the secret is.
+	isPlace := usualPath.MatchString(value) || namesSecret.MatchString(squashed(name)) && namespaceName.MatchString(value)
+	if isPlace && redactor.Text(value) == value {
 		return false
 	}
 	if variableReference.MatchString(value) {

@@ -3,6 +3,7 @@ package operator_test
 import (
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -33,13 +34,25 @@ func TestTheProcessHasWhatTheContainerHas(t *testing.T) {
 			`{command: [./bin/manager, "--metrics-addr=127.0.0.1:$(PORT_METRICS)", --enable-leader-election=false, "--redis=localhost:6379"]}`,
 		},
 		"another Deployment comes first, and the manager is in a List": {
-			[]string{"# Source: empty\n", deployment("shop-operator-cache", `{containers: [{name: redis, args: [--save]}]}`),
+			[]string{"Pulled: example.com/shop:1\nDigest: sha256:0", "# Source: empty\n", deployment("shop-operator-cache", `{containers: [{name: redis, args: [--save]}]}`),
 				"{apiVersion: v1, kind: List, items: [" + deployment("shop-operator", `{serviceAccountName: sa, containers: [{name: a, args: [--fast]}]}`) + "]}"},
 			`{command: [./bin/manager, --fast], serviceAccount: shop/sa}`,
 		},
 		"a shell starts it": {
 			[]string{deployment("a", `{containers: [{name: a, command: [sh, -c], args: ["exec /manager --metrics-bind-address 0 --metrics-secure"]}]}`)},
 			`{command: [./bin/manager, --metrics-bind-address, "127.0.0.1:$(PORT_METRICS)", --metrics-secure=false], ports: [metrics]}`,
+		},
+		"a shell with options, behind an init program": {
+			[]string{deployment("a", `{containers: [{name: a, command: [tini, -g, --, bash, -euo, pipefail, -c, "A=1 exec env B=2 /manager --fast"]}]}`)},
+			`{command: [./bin/manager, --fast], env: {A: "1", B: "2"}}`,
+		},
+		"a shell runs a file": {
+			[]string{deployment("a", `{containers: [{name: a, command: [dumb-init, /bin/sh, /entry.sh, -c, a, --leader-elect=1]}]}`)},
+			`{command: [./bin/manager, -c, a, --leader-elect=false]}`,
+		},
+		"the entry point is given a file": {
+			[]string{deployment("a", `{containers: [{name: a, args: [/etc/a.yaml, --fast]}]}`)},
+			`{command: [./bin/manager, /etc/a.yaml, --fast]}`,
 		},
 		"variables of every kind": {
 			[]string{
@@ -176,6 +189,56 @@ func TestWhatIsNotKnownIsAskedFor(t *testing.T) {
 		HaveKeyWithValue("env", have(`{MODE: fast, REGION: north}`)))))
 }
 
+func TestNoPartOfASecretIsCopiedFromAFileThatIsChanged(t *testing.T) {
+	t.Parallel()
+	const key = "-----BEGIN PRIVATE KEY-----\nMIIEvQIBADANBgkqhkiG9w0Zq81\n-----END PRIVATE KEY-----"
+	for name, c := range map[string]struct{ text, want string }{
+		"words.toml":   {"at = ':80' # a\npassword = \"a \\\" Zq81;b\"\n", "at = '127.0.0.1:$(PORT_LISTENER_80)' # a\npassword = \"$(PASSWORD)\"\n"},
+		"comment.toml": {"at = ':80'\n# token = 'abcdZq81'\n", "at = '127.0.0.1:$(PORT_LISTENER_80)'\n"},
+		"key.toml":     {"at = ':80'\nk = '''\n" + key + "\n'''\n", "$(KEY_TOML_SECRET)"},
+		"dsn.ini":      {"at = :80 ; a\ndsn = host=db password=abcdZq81\n", "at = 127.0.0.1:$(PORT_LISTENER_80) ; a\ndsn = $(DSN)\n"},
+		"export.env":   {"export AT=:80\nexport API_KEY=/Zq81+abcd=\n", "export API_KEY=$(API_KEY)\n"},
+		"pairs.yaml":   {"at: :80\nenv: [{name: DB_PASSWORD, value: abcdZq81}]\n", "{name: DB_PASSWORD, value: $(ENV_DB_PASSWORD)}"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			d := draft(t, bundle(`{apiVersion: v1, kind: ConfigMap, metadata: {name: c, namespace: shop}, data: {`+name+`: `+strconv.Quote(c.text)+`}}`,
+				deployment("a", `{volumes: [{name: c, configMap: {name: c}}], containers: [{name: a, args: [--in=/c], volumeMounts: [{name: c, mountPath: /c}]}]}`)))
+			d.Expect(d.text).NotTo(ContainSubstring("Zq81"))
+			var answers []string
+			for _, variable := range d.questions {
+				answers = append(answers, variable+"=a")
+			}
+			d.Expect(d.steps("process", answers...)).To(ConsistOf(HaveKeyWithValue("files", HaveKeyWithValue("c/"+name, ContainSubstring(c.want)))))
+		})
+	}
+}
+
+func TestTheNameOfASecretIsCopied(t *testing.T) {
+	t.Parallel()
+	d := draft(t, bundle(deployment("a", `{containers: [{name: a, args: [--cert-secret=shop-cert], env: [{name: IMAGE_PULL_SECRET, value: regcred}]}]}`)))
+	d.Expect(d.questions).To(BeEmpty())
+	d.Expect(d.text).To(And(ContainSubstring("--cert-secret=shop-cert"), ContainSubstring("IMAGE_PULL_SECRET: regcred")))
+}
+
+func TestCopiesGoToTheNamespaceOfTheirCompanions(t *testing.T) {
+	t.Parallel()
+	project := bundle(deployment("a", plainManager))
+	project["config/samples/thing.yaml"] = documents(`{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: kube-demo}}`,
+		strings.Replace(thingSample, "name: a", "name: a, namespace: kube-demo", 1))
+	d := draft(t, project)
+	d.Expect(d.steps("phases")).To(ConsistOf(ConsistOf(have(`{namespaceList: [kube-demo]}`))))
+	d.Expect(d.steps("apply")).To(ContainElement(have(`{manifest: {apiVersion: v1, kind: Namespace, metadata: {name: kube-demo}}}`)))
+}
+
+func TestAnAdmissionWebhookMayHaveAPlaceholderThatIsNotBase64(t *testing.T) {
+	t.Parallel()
+	hook := strings.Replace(webhookFor("hook", "a"), "Cg==", `"${CA_BUNDLE}"`, 1)
+	d := draft(t, bundle(hook, deployment("a", plainManager)))
+	d.Expect(hook).To(ContainSubstring("CA_BUNDLE"))
+	d.Expect(d.steps("process")).To(ConsistOf(have(`{webhook: {service: shop/hook, port: webhook}}`)))
+}
+
 func TestTheProgramIsFoundAndBuilt(t *testing.T) {
 	t.Parallel()
 	const manager = `package main
@@ -232,6 +295,7 @@ func TestWhichSamplesAreCopied(t *testing.T) {
 	}{
 		"one of each kind":                {files{"config/samples/a.yaml": thingSample, "config/samples/b.yaml": zone}, []string{"./config/samples/a.yaml", "./config/samples/b.yaml"}},
 		"an example before a blank":       {files{"config/samples/a.yaml": blank, "examples/b.yaml": zone}, []string{"./examples/b.yaml"}},
+		"a file in UTF-16":                {files{"a.yaml": "\xff\xfe" + strings.Join(strings.Split(thingSample, ""), "\x00") + "\x00"}, []string{"./a.yaml"}},
 		"a blank gets a spec":             {files{"config/samples/a.yaml": blank}, []string{"./scale-zone.yaml"}},
 		"a quick start before the rest":   {files{"a.yaml": thingSample, "quick-start.yaml": documents(thingSample, thingSample)}, []string{"./scale-thing.yaml"}},
 		"braces are no template":          {files{"a.yaml": strings.Replace(thingSample, "1}", `"{{ .x | y }}"}`, 1)}, []string{"./scale-thing.yaml"}},
@@ -255,6 +319,26 @@ func TestWhichSamplesAreCopied(t *testing.T) {
 			d.Expect(paths).To(ConsistOf(c.want))
 		})
 	}
+}
+
+func TestAFolderGivesASampleOfEachKind(t *testing.T) {
+	t.Parallel()
+	project := bundle(deployment("a", plainManager), definition("Zone", "Cluster", anySchema))
+	project["mine/a.yaml"], project["mine/b.yaml"] = thingSample, strings.Replace(thingSample, "Thing", "Zone", 1)
+	g, dir := NewWithT(t), project.write(t)
+	path := filepath.Join(dir, "scale.yaml")
+	_, err := operator.Write(operator.Options{
+		Path: path, Project: dir, From: []string{filepath.Join(dir, "install.yaml")}, Samples: []string{filepath.Join(dir, "mine")},
+	})
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(os.ReadFile(path)).To(And(ContainSubstring("./mine/a.yaml"), ContainSubstring("./mine/b.yaml")))
+}
+
+func TestAChartMustBeRenderedFirst(t *testing.T) {
+	t.Parallel()
+	dir := files{"Chart.yaml": "{apiVersion: v2, name: shop}"}.write(t)
+	_, err := operator.Write(operator.Options{Path: filepath.Join(dir, "scale.yaml"), Project: dir, From: []string{dir}})
+	NewWithT(t).Expect(err).To(MatchError(ContainSubstring("is a Helm chart: pipe `helm template")))
 }
 
 func TestAnErrorLeavesNoFile(t *testing.T) {

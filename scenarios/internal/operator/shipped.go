@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -85,6 +87,9 @@ func readShipped(from []string, p *project) (*shipped, error) {
 	}
 	s := &shipped{redactor: redact.New()}
 	for _, path := range paths {
+		if _, err := os.Stat(filepath.Join(path, "Chart.yaml")); err == nil {
+			return nil, fmt.Errorf("%s is a Helm chart: pipe `helm template %[1]s --include-crds` into init, with --from -", path)
+		}
 		objects, err := readManifests(path)
 		if err != nil {
 			return nil, err
@@ -238,8 +243,9 @@ func (s *shipped) missingNamespaces(more ...string) []string {
 		}
 	}
 	slices.Sort(used)
+	builtIn := []string{metav1.NamespaceDefault, metav1.NamespaceSystem, metav1.NamespacePublic, corev1.NamespaceNodeLease}
 	return slices.DeleteFunc(slices.Compact(used), func(name string) bool {
-		return name == "" || name == metav1.NamespaceDefault || strings.HasPrefix(name, "kube-") || s.has("Namespace", name)
+		return name == "" || slices.Contains(builtIn, name) || s.has("Namespace", name)
 	})
 }
 
