@@ -3,6 +3,7 @@ package apiproxy
 import (
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"io"
 	"net/http"
 	"strconv"
@@ -12,6 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer/cbor/direct"
+	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/yaml"
 
@@ -73,10 +76,27 @@ func (b body) metadata() *metav1.PartialObjectMetadata {
 	return &object
 }
 
+// Body returns what a write sent, as JSON. It is nil for any other request, for a recorded one, and for a body that cannot be read.
+func (r Request) Body() json.RawMessage {
+	if r.sent == nil {
+		return nil
+	}
+	if !bytes.HasPrefix(r.sent.data, []byte(protobufPrefix)) {
+		data, _ := utilyaml.ToJSON(r.sent.data)
+		return data
+	}
+	object, _, err := scheme.Codecs.UniversalDeserializer().Decode(r.sent.data, nil, nil)
+	if err != nil {
+		return nil
+	}
+	data, _ := json.Marshal(object) // it is of a built-in kind
+	return data
+}
+
 // readBody notes what the body of a write says. The options of a deletion are its body, and its query only if it has no body.
 // An eviction may ask for a dry run in both.
 func (r *request) readBody(b body) {
-	r.body = b
+	r.sent = &b
 	switch {
 	case len(b.data) == 0:
 	case r.Verb == "delete" || r.Verb == "deletecollection":

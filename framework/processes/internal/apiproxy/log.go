@@ -51,6 +51,9 @@ type Request struct {
 	Changed bool `json:",omitempty"`
 	// Fault is the name of the fault that hit the request.
 	Fault string `json:",omitempty"`
+
+	// sent is the body of a write. It is not exported, so that no recording has it.
+	sent *body
 }
 
 // Owner is an owner reference.

@@ -26,7 +26,7 @@ func (p *Proxy) wouldChange(r *http.Request, req *request) bool {
 		return code != http.StatusNotFound && !isGoing
 	}
 	dryRun := r.Clone(r.Context())
-	dryRun.Body = io.NopCloser(bytes.NewReader(req.body.data))
+	dryRun.Body = io.NopCloser(bytes.NewReader(req.sent.data))
 	query := dryRun.URL.Query()
 	query.Set("dryRun", "All")
 	dryRun.URL.RawQuery = query.Encode()

@@ -47,8 +47,7 @@ type request struct {
 	caller      *caller
 	isAnswered  bool
 
-	// body and precondition, the resource version in it, are those of a write.
-	body         body
+	// precondition is the resource version in the body of a write.
 	precondition string
 	// knownVersion is a version that the resource had reached before the write was sent.
 	knownVersion uint64

@@ -114,7 +114,7 @@ func (b *baseline) pointsOf(runs []*cleanRun) []*points.Point {
 		for _, w := range run.writes {
 			all[i] = append(all[i], points.Write{
 				Key: b.keyOf(w.Request), Stage: w.stage, Conditional: w.Conditional, Watched: w.Watched,
-				Change: w.change, Effect: b.names.Effect(w.object, w.before, w.after),
+				Change: w.change, Effect: b.names.Effect(w.object, w.before, w.after), Content: state.ContentOf(w.Body()),
 			})
 		}
 	}

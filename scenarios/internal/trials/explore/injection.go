@@ -9,6 +9,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/framework/processes"
 	"github.com/plimsoll/plimsoll/scenarios/internal/trials/explore/points"
+	"github.com/plimsoll/plimsoll/scenarios/internal/trials/explore/state"
 )
 
 // target is what a trial injects.
@@ -79,7 +80,10 @@ func (i *injection) close() {
 func (i *injection) arm(process *processes.Process, base *baseline) {
 	traffic := processes.Traffic{
 		Name: string(i.Fault), Nth: i.Point.Nth, OnlyChanges: true,
-		Match: func(r processes.Request) bool { return r.DoesWork() && base.keyOf(r) == i.Point.Key },
+		Match: func(r processes.Request) bool {
+			hasKey := r.DoesWork() && base.keyOf(r) == i.Point.Key
+			return hasKey && (i.Point.Mark == nil || i.Point.Mark.IsOn(state.ContentOf(r.Body())))
+		},
 	}
 	switch {
 	case i.Fault == points.Crash:

@@ -4,9 +4,11 @@ import (
 	"context"
 	"flag"
 	"log"
+	"math/rand/v2"
 	"net"
 	"os"
 	"path/filepath"
+	"strconv"
 	"testing"
 	"time"
 
@@ -31,13 +33,14 @@ func TestMain(m *testing.M) {
 	testcluster.Main(m)
 }
 
-// tinyOperator answers the ConfigMap "order" with the ConfigMap "answer". It has no bug, but habits that might pass for one.
+// tinyOperator answers the ConfigMap "order" with the ConfigMap "answer". It has habits that might pass for a bug, and one bug.
 func tinyOperator(ctx context.Context, args []string) error {
 	flags := flag.NewFlagSet(operatorMarker, flag.ExitOnError)
 	requeue := flags.Duration("requeue", 0, "how long to wait after an error")
 	timer := flags.Duration("timer", 0, "make the ConfigMap receipt this long after the order was first seen")
 	listen := flags.String("listen", "", "an address to hold")
 	tickets := flags.String("tickets", "", "a folder of files, one of which it takes to make the ConfigMap bonus")
+	progress := flags.Bool("progress", false, "write a random number of stages into the answer and then the last, and drop any error")
 	_ = flags.Parse(args) // it exits on an error
 	if *listen != "" {
 		listener, err := net.Listen("tcp", *listen)
@@ -70,6 +73,12 @@ func tinyOperator(ctx context.Context, args []string) error {
 		time.AfterFunc(*timer, func() { ensure("receipt") })
 	}
 	ensure("answer")
+	if *progress {
+		for left := 1 + rand.IntN(20); left >= 0; left-- {
+			answer := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "answer"}, Data: map[string]string{"left": strconv.Itoa(left)}}
+			_, _ = client.Update(ctx, answer, metav1.UpdateOptions{}) // the bug
+		}
+	}
 	if left, _ := os.ReadDir(*tickets); len(left) > 0 && os.Remove(filepath.Join(*tickets, left[0].Name())) == nil {
 		ensure("bonus")
 	}

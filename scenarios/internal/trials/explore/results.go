@@ -73,8 +73,7 @@ func (r *results) isOverBudget() bool {
 
 // isRequired reports whether the search has a gap unless the case is reached.
 func (r *results) isRequired(c points.Case) bool {
-	only := r.search.options.Only
-	return c.Point.Shared || slices.Contains(only, c.ID()) || slices.Contains(only, c.Point.ID)
+	return c.Point.Shared || slices.ContainsFunc(c.Names(), func(id string) bool { return slices.Contains(r.search.options.Only, id) })
 }
 
 func (r *results) plan(cases []points.Case, base *baseline, parallel int) error {
@@ -180,7 +179,7 @@ func (r *results) addFinding(confirmed *result, symptoms, earlier []symptom) {
 	defer r.mu.Unlock()
 	r.log(found.Summary)
 	if command := r.search.options.Command; len(command) > 0 {
-		found.Command = shellescape.QuoteCommand(slices.Concat(command, []string{"--only", c.ID()}))
+		found.Command = shellescape.QuoteCommand(slices.Concat(command, []string{"--only", c.LastingID()}))
 		r.log("  " + found.Command)
 	}
 	r.findings = append(r.findings, found)

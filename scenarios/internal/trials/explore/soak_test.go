@@ -57,6 +57,19 @@ measurements:
 	}
 }
 
+func TestSoakTheLossOfALastWriteIsFoundHoweverManyComeBefore(t *testing.T) {
+	const id = "failed-write/update/configmaps/answer/1.last"
+	wanted := scenarios.ExplorePlan{Only: []string{id}, Parallel: 4, Command: []string{"again"}}
+	report, _, err := exploreTiny(t, "--progress", order+settle, wanted)
+	if err != nil {
+		t.Fatal(err)
+	}
+	found := report.Exploration.Findings
+	if len(found) != 1 || found[0].Command != "again --only "+id || !strings.Contains(found[0].Summary, "has data.left 1, and 0 in") {
+		t.Errorf("%+v\n%+v", found, report.Exploration.Trials)
+	}
+}
+
 func TestSoakAPointThatIsNeverReachedIsAGap(t *testing.T) {
 	tickets := t.TempDir()
 	for i := range 3 {

@@ -50,6 +50,19 @@ type Case struct {
 // ID is such as crash/create/services/web/1.
 func (c Case) ID() string { return string(c.Fault) + "/" + c.Point.ID }
 
+// LastingID names the same case in the next search, whose clean runs may make a write more or less.
+func (c Case) LastingID() string {
+	if c.Point.shifts {
+		return string(c.Fault) + "/" + c.Point.place
+	}
+	return c.ID()
+}
+
+// Names returns every ID that names the case, or its point, in full.
+func (c Case) Names() []string {
+	return []string{c.ID(), c.Point.ID, string(c.Fault) + "/" + c.Point.place, c.Point.place}
+}
+
 // String is such as "crash after create services shop-1/web".
 func (c Case) String() string {
 	when := "after"
@@ -91,7 +104,7 @@ func Select(all []*Point, faults []Fault, only []string) ([]Case, error) {
 
 func (c Case) isNamedBy(entry string) bool {
 	prefix := strings.TrimSuffix(entry, "/") + "/"
-	return slices.ContainsFunc([]string{c.ID(), c.Point.ID}, func(id string) bool {
+	return slices.ContainsFunc(c.Names(), func(id string) bool {
 		return id == entry || c.Point.StandIn == nil && strings.HasPrefix(id, prefix)
 	})
 }
@@ -110,11 +123,13 @@ func (c Case) tier() int {
 		unsharedPenalty = 12
 	)
 	p := c.Point
+	creates := p.Verb == "create" || p.Change == clusters.Created
+	deletes := strings.HasPrefix(p.Verb, "delete") || p.Change == clusters.Deleted
 	var promising []Fault
 	switch {
-	case p.Verb == "create", p.Change == clusters.Created:
+	case creates:
 		promising = []Fault{Crash, StaleCache, LostReply, FailedWrite}
-	case strings.HasPrefix(p.Verb, "delete"), p.Change == clusters.Deleted:
+	case deletes:
 		promising = []Fault{Crash, FailedWrite, MissedEvents, LostReply}
 	case !strings.HasSuffix(p.Resource, "/status"):
 		promising = []Fault{Crash, FailedWrite, LostReply}
@@ -124,6 +139,9 @@ func (c Case) tier() int {
 	tier := slices.Index(promising, c.Fault)
 	if tier < 0 {
 		tier = len(allFaults()) + slices.Index(allFaults(), c.Fault)
+	}
+	if !creates && !deletes {
+		tier++
 	}
 	switch {
 	case p.Shared:

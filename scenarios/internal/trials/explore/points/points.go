@@ -33,6 +33,23 @@ type Write struct {
 	Effect string
 	// Conditional says that the write carries a resource version, and Watched that the process watches what it writes.
 	Conditional, Watched bool
+	Content              state.Content
+}
+
+func (w Write) inStage() keyInStage { return keyInStage{w.Key, w.Stage} }
+
+// likeness is equal for writes that do the same, to objects whose names are equal after generalize.
+type likeness struct {
+	keyInStage
+	change                       clusters.ChangeType
+	effect                       string
+	conditional, watched, shared bool
+}
+
+func (w Write) likeness(generalize func(name string) string) likeness {
+	like := likeness{keyInStage: w.inStage(), change: w.Change, effect: w.Effect, conditional: w.Conditional, watched: w.Watched}
+	like.Namespace, like.Name = generalize(w.Namespace), generalize(w.Name)
+	return like
 }
 
 // Point is a write that can be found again in another run.
@@ -43,6 +60,8 @@ type Point struct {
 	// Occurrence counts the writes with this key from 1. Nth counts only those in the point's stage.
 	// Trials aim by Nth, so that a write more or less in one stage does not shift the points of the next.
 	Occurrence, Nth int
+	// Mark is nil, unless the point is the last write with its key in its stage. Nth then counts only the writes with the mark.
+	Mark state.Mark
 	// Shared says that every clean run has the point.
 	Shared bool
 	// StandIn is nil, unless the point is left out for one that is like it. Alike counts those that are left out for this one.
@@ -53,6 +72,10 @@ type Point struct {
 	repeat int
 	// endsStage marks the last write with its key in its stage. No later write covers up its loss.
 	endsStage bool
+	// place is the ID with the stage and Nth in place of Occurrence, as in update/shops/status/web/2.1 or update/shops/status/web/2.last.
+	// shifts says that the next search may give the point another ID.
+	place  string
+	shifts bool
 }
 
 // String describes the write, as in "create services shop-1/web".
@@ -81,32 +104,46 @@ type keyInStage struct {
 
 // Learn takes the writes of each clean run. It returns all points, in the order of the runs.
 func Learn(runs [][]Write) []*Point {
-	var all []*Point
+	last := lastWrites(runs)
+	var all, marked []*Point
 	byKey := map[keyInStage][]*Point{}
 	inRuns := map[*Point]int{}
 	for _, writes := range runs {
-		seen := map[keyInStage]int{}
+		total, seen := map[keyInStage]int{}, map[keyInStage]int{}
 		for _, write := range writes {
-			k := keyInStage{write.Key, write.Stage}
-			if seen[k] == len(byKey[k]) {
-				point := &Point{Write: write, Nth: seen[k] + 1}
-				byKey[k], all = append(byKey[k], point), append(all, point)
-			}
-			point := byKey[k][seen[k]]
-			point.Watched = point.Watched || write.Watched
-			inRuns[point]++
-			seen[k]++
+			total[write.inStage()]++
 		}
-		for k, count := range seen {
-			byKey[k][count-1].endsStage = true
+		for _, write := range writes {
+			k := write.inStage()
+			seen[k]++
+			endsStage := seen[k] == total[k]
+			var point *Point
+			switch {
+			case endsStage && last[k] != nil:
+				point = last[k]
+				if inRuns[point] == 0 {
+					marked = append(marked, point)
+				}
+			case seen[k] > len(byKey[k]):
+				point = &Point{Write: write, Nth: seen[k]}
+				byKey[k], all = append(byKey[k], point), append(all, point)
+			default:
+				point = byKey[k][seen[k]-1]
+			}
+			point.Watched = point.Watched || write.Watched
+			point.endsStage = point.endsStage || endsStage
+			inRuns[point]++
 		}
 	}
+	all = append(all, marked...)
 	slices.SortStableFunc(all, func(a, b *Point) int { return cmp.Compare(a.Stage, b.Stage) })
-	occurrences := map[Key]int{}
+	occurrences, countVaries := map[Key]int{}, map[Key]bool{}
 	for _, point := range all {
 		occurrences[point.Key]++
 		point.Occurrence = occurrences[point.Key]
 		point.Shared = inRuns[point] == len(runs)
+		point.shifts = countVaries[point.Key] || point.Mark != nil
+		countVaries[point.Key] = countVaries[point.Key] || !point.Shared
 	}
 	giveIDs(all)
 	leaveOutAlike(all)
@@ -135,20 +172,21 @@ func giveIDs(all []*Point) {
 			parts[3] = p.Namespace
 		}
 		p.ID = path.Join(parts...)
+		inStage := strconv.Itoa(p.Nth)
+		if p.Mark != nil {
+			inStage = "last"
+		}
+		p.place = fmt.Sprintf("%s/%d.%s", path.Dir(p.ID), p.Stage+1, inStage)
 	}
 }
 
 // leaveOutAlike keeps three of the points that do the same to numbered copies, or to one object again and again.
 // Those are the first, one from the middle of the loop, and the last.
 func leaveOutAlike(all []*Point) {
-	type likeness struct {
-		write  Write
-		shared bool
-	}
 	classes := map[likeness][]*Point{}
 	for _, p := range all {
-		like := likeness{p.Write, p.Shared}
-		like.write.Namespace, like.write.Name = state.Family(p.Namespace), state.Family(p.Name)
+		like := p.likeness(state.Family)
+		like.shared = p.Shared
 		classes[like] = append(classes[like], p)
 	}
 	for _, class := range classes {
@@ -161,10 +199,9 @@ func leaveOutAlike(all []*Point) {
 
 // countRepeats puts the last of several writes that do the same right after the first.
 func countRepeats(all []*Point) {
-	classes := map[Write][]*Point{}
+	classes := map[likeness][]*Point{}
 	for _, p := range all {
-		like := p.Write
-		like.Namespace, like.Name = "", ""
+		like := p.likeness(func(string) string { return "" })
 		if p.StandIn == nil {
 			classes[like] = append(classes[like], p)
 		}

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/plimsoll/plimsoll/scenarios/internal/trials/explore/state"
+
 	"github.com/plimsoll/plimsoll/framework/clusters"
 )
 
@@ -35,6 +37,38 @@ func TestAWriteMoreInOneStageDoesNotShiftThePointsOfTheNext(t *testing.T) {
 	want := []string{"update/shops/status/web/1 0 1 true", "update/shops/status/web/2 0 2 false", "update/shops/status/web/3 1 1 true"}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+// statusWrites counts up to three ready pods in each of two stages, in steps that are left to chance.
+func statusWrites(random *rand.Rand) (writes []Write) {
+	for stage := range 2 {
+		for ready := 1; ready <= 3; ready++ {
+			if ready == 2 && random.IntN(2) == 0 {
+				continue
+			}
+			w := inStage(stage, write("update", "shops/status", "web"))
+			w.Content = state.ContentOf(fmt.Appendf(nil, `{"status": {"ready": %d, "nonce": %d}}`, ready, random.Int()))
+			writes = append(writes, w)
+		}
+	}
+	return writes
+}
+
+func TestTheLastWriteOfAStageIsFoundInAnyRunAndByAnySearch(t *testing.T) {
+	const id = "failed-write/update/shops/status/web/2.last"
+	for seed := range uint64(50) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		all := Learn([][]Write{statusWrites(random), statusWrites(random), statusWrites(random)})
+		cases, err := Select(all, allFaults(), []string{id})
+		if len(cases) != 1 || cases[0].LastingID() != id || !cases[0].Point.Shared {
+			t.Fatalf("seed %d: got %q, %v", seed, idsOf(cases), err)
+		}
+		point, trial := cases[0].Point, statusWrites(random)
+		hit := slices.IndexFunc(trial, func(w Write) bool { return w.Stage == point.Stage && point.Mark.IsOn(w.Content) })
+		if point.Nth != 1 || hit != len(trial)-1 {
+			t.Fatalf("seed %d: number %d with the mark %v is write %d of %d", seed, point.Nth, point.Mark, hit+1, len(trial))
+		}
 	}
 }
 
@@ -98,7 +132,7 @@ func TestAWriteRanksByWhatItDoes(t *testing.T) {
 		got = append(got, c.String())
 	}
 	want := []string{
-		"crash after patch definitions shop-1/x", "crash after patch machines shop-1/a (which creates it)",
+		"crash after patch machines shop-1/a (which creates it)", "crash after patch definitions shop-1/x",
 		"stale-cache after patch machines shop-1/a (which creates it)", "crash after patch definitions shop-1/z",
 	}
 	if !slices.Equal(got, want) {
