@@ -71,13 +71,34 @@ func (o *objectNorm) differences(about Difference, got objects) (found []Differe
 		// A map that is missing stands for all that it holds.
 		hasParent := want.parent == "" || got.fields[want.parent] != nil
 		if hasParent && !want.accepts(path, got.fields[path]) {
-			found = append(found, about.inField(path, got.fields[path], want.field))
+			found = append(found, o.inEntries(about.inField(path, got.fields[path], want.field), got.fields)...)
 		}
 	}
 	for path, f := range got.fields {
 		if o.fields[path] == nil && o.knowsAllOf(f.parent) && len(significant(path, f)) > 0 {
-			found = append(found, about.inField(path, f, nil))
+			found = append(found, o.inEntries(about.inField(path, f, nil), got.fields)...)
 		}
+	}
+	return found
+}
+
+// inEntries names the entries of a map of labels, annotations or data that only one side has. Each entry has a cause of its own.
+func (o *objectNorm) inEntries(d Difference, got fields) (found []Difference) {
+	if !slices.Contains([]string{"labels", "annotations", "data"}, cmp.Or(d.got, d.want).name) {
+		return []Difference{d}
+	}
+	for path, want := range o.fields {
+		if d.got == nil && want.parent == d.path && !want.optional {
+			found = append(found, d.inField(path, nil, want.field))
+		}
+	}
+	for path, f := range got {
+		if d.want == nil && f.parent == d.path {
+			found = append(found, d.inField(path, f, nil))
+		}
+	}
+	if len(found) == 0 {
+		return []Difference{d}
 	}
 	return found
 }

@@ -88,7 +88,7 @@ func (d Difference) describeCount() string {
 	}
 	switch {
 	case d.clean.most == 0 && d.count == 1:
-		return d.object(d.name) + owner + " exists, and does in no clean run"
+		return d.object(d.name) + owner + " exists, and no clean run has it"
 	case d.count == 0:
 		return d.object(d.key.name) + owner + " does not exist, and does in every clean run"
 	}

@@ -67,6 +67,12 @@ func (f fields) addObject(m masks, ref clusters.ObjectRef, data json.RawMessage)
 	decoder.UseNumber()
 	_ = decoder.Decode(&object) // the cluster encoded it, and an object that is absent has no fields
 	metadata, _ := object["metadata"].(map[string]any)
+	if status, _ := object["status"].(map[string]any); ref.Group == "apps" && ref.Kind == "StatefulSet" {
+		// These say which templates its controller happened to see. updatedReplicas says whether the pods have the last.
+		delete(status, "currentRevision")
+		delete(status, "updateRevision")
+		delete(status, "currentReplicas")
+	}
 	flattener{f, m, metadata["generation"], ref.Group == "" && ref.Kind == "Secret"}.addMap(place{}, object)
 }
 
@@ -76,7 +82,8 @@ func (f flattener) add(at place, value any) bool {
 	case nil:
 		return false
 	case map[string]any:
-		return f.addMap(at, value) && f.put(at, "", true)
+		hasContent := f.addMap(at, value) || at.path == "metadata" // so that a difference names what is missing there
+		return hasContent && f.put(at, "", true)
 	case []any:
 		return f.addList(at, value)
 	default:

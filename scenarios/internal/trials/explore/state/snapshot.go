@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"hash/crc32"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -104,8 +105,12 @@ func (n Names) Snapshot(o Observation) *Snapshot {
 		derived: map[key]bool{}, written: map[key]bool{}, names: map[key]string{},
 	}
 	last := map[clusters.ObjectRef]clusters.Change{}
+	garbage := bornGarbage(o.Changes)
 	for _, change := range o.Changes {
 		last[change.ObjectRef] = change
+		if garbage[change.Meta.UID] {
+			change.Type = clusters.Updated // which no history counts
+		}
 		s.count(n.keyOf(change).withoutOwner(), change, o.Written)
 	}
 	masks := n.newMasks(o)
@@ -120,6 +125,23 @@ func (n Names) Snapshot(o Observation) *Snapshot {
 		}
 	}
 	return s
+}
+
+// bornGarbage returns the objects whose owners were all gone when they were created. Any controller with a cache may make some,
+// and leaves them to the garbage collector. One that stays is still a difference in the state.
+func bornGarbage(changes []clusters.Change) map[types.UID]bool {
+	gone, garbage := map[types.UID]bool{}, map[types.UID]bool{}
+	isAlive := func(owner metav1.OwnerReference) bool { return !gone[owner.UID] }
+	for _, change := range changes {
+		owners := change.Meta.OwnerReferences
+		switch {
+		case change.Type == clusters.Deleted:
+			gone[change.Meta.UID] = true
+		case change.Type == clusters.Created && len(owners) > 0 && !slices.ContainsFunc(owners, isAlive):
+			garbage[change.Meta.UID] = true
+		}
+	}
+	return garbage
 }
 
 func (s *Snapshot) count(k key, change clusters.Change, written map[types.UID]bool) {

@@ -58,6 +58,9 @@ func (w *world) put(change clusters.ChangeType, o object) {
 	var typed metav1.PartialObjectMetadata
 	_ = json.Unmarshal(data, &typed)
 	ref := clusters.ObjectRef{Kind: typed.Kind, Namespace: "shop-1", Name: typed.Name}
+	if ref.Kind == "StatefulSet" {
+		ref.Group = "apps"
+	}
 	w.Changes = append(w.Changes, clusters.Change{ObjectRef: ref, Type: change, Meta: typed.ObjectMeta})
 	w.Objects[ref], w.byName[typed.Kind+"/"+typed.Name] = data, o
 	if change == clusters.Deleted {
@@ -97,7 +100,9 @@ func play(seed uint64) *world {
 		object{"spec": object{"selector": object{"uid": owner[0].(object)["uid"]}, "ports": []any{object{"nodePort": 30000 + w.IntN(2)}}}})
 	w.create("Secret", object{"name": "web"}, object{"data": object{"random": w.suffix(), "fixed": "aHVudGVyMg=="}})
 	w.create("ConfigMap", object{"name": "web-" + w.suffix(), "ownerReferences": owner}, object{"data": object{fmt.Sprint(w.Int()): "x"}})
-	set := w.create("StatefulSet", object{"name": "web"}, object{})
+	set := w.create("StatefulSet", object{"name": "web", "annotations": object{"x.io/new": w.time()}}, object{"status": object{
+		"replicas": 1, "updatedReplicas": 1, "currentReplicas": w.IntN(2), "currentRevision": fmt.Sprint("web-", w.IntN(2)),
+	}})
 	for range w.IntN(3) {
 		w.create("Pod", object{"generateName": "db-", "ownerReferences": ownedBy("apps/v1", set)}, object{})
 	}
@@ -164,6 +169,15 @@ func TestEachPlantedDifferenceIsNamedFirstAndCanBeIgnored(t *testing.T) {
 		"Service shop-1/web has no metadata.annotations[x.io/nonce], and has in every clean run": func(w *world) {
 			w.set("Service/web", nil, "metadata", "annotations", "x.io/nonce")
 		},
+		"Secret shop-1/web has metadata.labels.stale yes, and has none in any clean run": func(w *world) {
+			w.set("Secret/web", object{"stale": "yes"}, "metadata", "labels")
+		},
+		"StatefulSet shop-1/web has no metadata.annotations[x.io/new], and has in every clean run": func(w *world) {
+			w.set("StatefulSet/web", nil, "metadata", "annotations")
+		},
+		"StatefulSet shop-1/web has no status.updatedReplicas, and has in every clean run": func(w *world) {
+			w.set("StatefulSet/web", nil, "status", "updatedReplicas")
+		},
 		"Service shop-1/web has spec.selector.uid (the UID of Secret web), and (the UID of Shop web) in every clean run": func(w *world) {
 			w.set("Service/web", w.byName["Secret/web"]["metadata"].(object)["uid"], "spec", "selector", "uid")
 		},
@@ -184,11 +198,11 @@ func TestEachPlantedDifferenceIsNamedFirstAndCanBeIgnored(t *testing.T) {
 			w.set("Secret/web", "c2VjcmV0", "data", "fixed")
 		},
 		"Secret shop-1/web does not exist, and does in every clean run":               func(w *world) { w.put(clusters.Deleted, w.byName["Secret/web"]) },
-		"Secret shop-1/web-old exists, and does in no clean run":                      func(w *world) { w.create("Secret", object{"name": "web-old"}, object{}) },
+		"Secret shop-1/web-old exists, and no clean run has it":                       func(w *world) { w.create("Secret", object{"name": "web-old"}, object{}) },
 		"Pod shop-1/web-* of Shop web exists 4 times, and 3 times in every clean run": func(w *world) { w.addPod() },
 		"Pod shop-1/web-* was created 4 times, and 3 times in every clean run":        func(w *world) { w.put(clusters.Deleted, w.addPod()) },
 		"Role shop-1/web has rules b, and a in every clean run": func(w *world) {
-			w.Initial[clusters.ObjectRef{Kind: "Role", Namespace: "shop-1", Name: "web"}] = []byte(`{"rules": ["a"]}`)
+			w.Initial[clusters.ObjectRef{Kind: "Role", Namespace: "shop-1", Name: "web"}] = []byte(`{"metadata": {"name": "web"}, "rules": ["a"]}`)
 			w.put(clusters.Updated, object{"kind": "Role", "metadata": object{"name": "web"}, "rules": []any{"b"}})
 		},
 	} {
@@ -202,6 +216,22 @@ func TestEachPlantedDifferenceIsNamedFirstAndCanBeIgnored(t *testing.T) {
 			} else if left := judge(t, 4*seed, trial, rule); len(left) > 0 {
 				t.Errorf("seed %d: %q leaves %q", 4*seed, rule, left)
 			}
+		}
+	}
+}
+
+func TestAChildOfADeletedOwnerDiffersOnlyIfItStays(t *testing.T) {
+	t.Parallel()
+	for want, collected := range map[int]bool{0: true, 1: false} {
+		trial := play(0)
+		owner := trial.create("Order", object{"name": "old"}, object{})
+		trial.put(clusters.Deleted, owner)
+		late := trial.create("Secret", object{"name": "late", "ownerReferences": ownedBy("x/v1", owner)}, object{})
+		if collected {
+			trial.put(clusters.Deleted, late)
+		}
+		if found := judge(t, 0, trial, "Order"); len(found) != want {
+			t.Errorf("collected %t: got %q", collected, found)
 		}
 	}
 }
