@@ -64,6 +64,9 @@ func (p *process) set(name, value string) {
 	p.redefine(name, value)
 	p.Env[name] = p.adapt(name, value)
 	delete(p.AskedEnv, name)
+	if p.Env[name] == reference(name) { // such as PORT_METRICS, which the step sets itself
+		delete(p.Env, name)
+	}
 }
 
 func (p *process) setAsked(name, what string) {

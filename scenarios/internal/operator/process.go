@@ -99,7 +99,7 @@ func (p *process) readArguments(arguments []string) {
 	for _, written := range arguments {
 		argument := expandAsKubelet(written, p.variables)
 		flag, value, hasValue := strings.Cut(argument, "=")
-		isFlag := strings.HasPrefix(argument, "-")
+		isFlag := strings.HasPrefix(argument, "-") && !p.isSecretWithDash(pendingFlag, argument)
 		switch {
 		case isFlag && hasValue:
 			argument = flag + "=" + p.conceal(flag, p.adapt(flag, value))
@@ -114,6 +114,11 @@ func (p *process) readArguments(arguments []string) {
 		}
 		p.Args = append(p.Args, argument)
 	}
+}
+
+// isSecretWithDash reports whether an argument that looks like a short flag may be the secret value of the long flag before it.
+func (p *process) isSecretWithDash(flag, argument string) bool {
+	return strings.HasPrefix(flag, "--") && !strings.HasPrefix(argument, "--") && p.isSecret(flag, argument)
 }
 
 // flagNames returns the flags among arguments, without their dashes.

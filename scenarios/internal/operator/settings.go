@@ -3,6 +3,7 @@ package operator
 import (
 	"cmp"
 	"net"
+	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
@@ -55,6 +56,9 @@ func (p *process) adapt(name, value string) string {
 
 // moveListener puts a listening address, host or port on loopback and a free port. It returns any other value as it is.
 func (p *process) moveListener(name, value string) string {
+	if address, err := url.Parse(value); err == nil && address.Port() != "" && isEveryInterface(cmp.Or(address.Hostname(), "::")) {
+		return strings.Replace(value, address.Host, p.moveListener(name, address.Host), 1)
+	}
 	role, words := roleOf(name), squashed(name)
 	if host, port, err := net.SplitHostPort(value); err == nil {
 		// An address on loopback may be that of a sidecar, which the manager dials.
@@ -65,13 +69,14 @@ func (p *process) moveListener(name, value string) string {
 		}
 	}
 	isAddress := containsAny(words, "addr", "bind", "listen", "host")
+	isPort := strings.HasSuffix(words, "port") || strings.HasPrefix(name, "PORT_")
 	number, _ := strconv.Atoi(value)
 	switch {
 	case isAddress && isEveryInterface(value):
 		return loopback
 	case isAddress && role == metricsRole && value == "0": // the metrics are off, but the scenario judges them
 		return loopback + ":" + p.ports.move(role, 0)
-	case strings.HasSuffix(words, "port") && p.isOwnPort(name, number):
+	case isPort && p.isOwnPort(name, number):
 		return p.movePort(role, number)
 	}
 	return value

@@ -66,6 +66,12 @@ func TestTheProcessHasWhatTheContainerHas(t *testing.T) {
 			`{env: {X_A: "no", X_B: "2", X_LISTEN: "127.0.0.1:$(PORT_LISTENER_7000)", C: "1", IP: 127.0.0.1, APP: a, GOMAXPROCS: "2"},
  command: [./bin/manager, --level=2, "--at=127.0.0.1:$(PORT_LISTENER_7000)", "--other=$$(UNKNOWN)"]}`,
 		},
+		"a listener as a URL, and a variable that is named like the step's own": {
+			[]string{deployment("a", `{containers: [{name: a, args: ["--serve=http://0.0.0.0:81/a", "--peer=http://db:82", "--at=:$(PORT_METRICS)"],
+ env: [{name: PORT_METRICS, value: "8080"}]}]}`)},
+			`{ports: [metrics, listener-81], command: [./bin/manager, "--serve=http://127.0.0.1:$(PORT_LISTENER_81)/a", "--peer=http://db:82",
+ "--at=127.0.0.1:$(PORT_METRICS)"]}`,
+		},
 		"an installer's placeholders": {
 			[]string{deployment("a", `{containers: [{name: a, args: ["--diagnostics=${AT:=:8443}", "--gates=A=${A:=true},B=${B:-false}"],
  ports: [{name: metrics, containerPort: 8443}]}]}`)},
@@ -169,14 +175,15 @@ func TestWhatIsNotKnownIsAskedFor(t *testing.T) {
 	project := bundle(`{apiVersion: v1, kind: ConfigMap, metadata: {name: rules, namespace: shop}, data: {a: b}}`,
 		`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.a.b}, spec: {group: a.b, service: {name: a, namespace: shop}}}`,
 		deployment("a", `{volumes: [{name: rules, configMap: {name: rules}}, {name: cloud, secret: {secretName: cloud}}],
- containers: [{name: a, args: [--api-token=t0ps3cret, --cloud=/cloud/a.json], envFrom: [{secretRef: {name: extras}}],
+ containers: [{name: a, args: [--api-token=t0ps3cret, --auth-token, -t0ps3cret, --cloud=/cloud/a.json], envFrom: [{secretRef: {name: extras}}],
   env: [{name: DB_PASSWORD, value: hunter2x9}, {name: REGION, valueFrom: {secretKeyRef: {name: absent, key: a}}}],
   volumeMounts: [{name: rules, mountPath: /rules}, {name: cloud, mountPath: /cloud}]}]}`))
 	delete(project, "bin/manager")
 	delete(project, "config/samples/thing.yaml")
 	d := draft(t, project)
 	d.Expect(d.text).NotTo(Or(ContainSubstring("t0ps3cret"), ContainSubstring("hunter2x9")))
-	d.Expect(d.questions).To(ConsistOf("PROGRAM", "NO_AGGREGATED_API", "EXTRAS", "DB_PASSWORD", "REGION", "API_TOKEN", "CLOUD_PATH", "RULES_ARGUMENT", "SAMPLE"))
+	d.Expect(d.questions).To(ConsistOf("PROGRAM", "NO_AGGREGATED_API", "EXTRAS", "DB_PASSWORD", "REGION", "API_TOKEN", "AUTH_TOKEN", "CLOUD_PATH",
+		"RULES_ARGUMENT", "SAMPLE"))
 	_, err := d.load()
 	for _, variable := range d.questions {
 		d.Expect(err).To(MatchError(MatchRegexp(`scale.yaml:\d+: ` + variable + ` is not set`)))
@@ -184,8 +191,8 @@ func TestWhatIsNotKnownIsAskedFor(t *testing.T) {
 
 	sample := filepath.Join(files{"a.yaml": thingSample}.write(t), "a.yaml")
 	d.Expect(d.steps("process", "PROGRAM=bin/a", "NO_AGGREGATED_API=--api=false", "RULES_ARGUMENT=", "EXTRAS={MODE: fast}", "DB_PASSWORD=a",
-		"REGION=north", "API_TOKEN=b", "CLOUD_PATH=/a", "SAMPLE="+sample)).To(ConsistOf(And(
-		have(`{command: [bin/a, "--api-token=$(API_TOKEN)", "--cloud=$(CLOUD_PATH)/a.json", --api=false]}`),
+		"REGION=north", "API_TOKEN=b", "AUTH_TOKEN=c", "CLOUD_PATH=/a", "SAMPLE="+sample)).To(ConsistOf(And(
+		have(`{command: [bin/a, "--api-token=$(API_TOKEN)", --auth-token, "$(AUTH_TOKEN)", "--cloud=$(CLOUD_PATH)/a.json", --api=false]}`),
 		HaveKeyWithValue("env", have(`{MODE: fast, REGION: north}`)))))
 }
 
