@@ -194,7 +194,8 @@ func (t *trial) lastLook(ctx context.Context, r *steps.Run) error {
 		return err
 	}
 	t.evidence.last = t.base.snapshot(observed)
-	if !t.evidence.complete && t.evidence.differing == nil { // the state says what a step that failed was waiting for
+	// The state says what a step that failed was waiting for. After a death it says only how far the process got.
+	if !t.evidence.complete && t.evidence.differing == nil && t.evidence.failure == nil {
 		t.evidence.differing, t.evidence.differsAt = t.evidence.last, t.at
 		if t.at == gathering {
 			t.evidence.differsAt = end
