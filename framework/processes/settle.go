@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/internal/kube"
 	"github.com/plimsoll/plimsoll/internal/times"
 	"github.com/plimsoll/plimsoll/internal/wording"
 )
@@ -171,7 +172,7 @@ func (s *settling) look(ctx context.Context) (awaited string, err error) {
 func (s *settling) counts(change clusters.Change) bool {
 	isHeartbeat := change.Group == "" && change.Kind == "Node" && change.Type == clusters.Updated
 	switch {
-	case isHeartbeat, isHousekeeping(change.Group, change.Kind):
+	case isHeartbeat, isHousekeeping(change.Group, change.Kind), kube.IsLeaderLock(change.Meta):
 		return false
 	case !s.Shared, slices.Contains(s.Namespaces, change.Namespace):
 		return true

@@ -61,7 +61,10 @@ func TestHousekeepingAndIdleWritesDoNotKeepAProcessFromSettling(t *testing.T) {
 	leases := coordinationv1client.NewForConfigOrDie(r.config(0)).Leases(r.namespace)
 	events := corev1client.NewForConfigOrDie(r.config(0)).Events(r.namespace)
 	strangers := corev1client.NewForConfigOrDie(r.cluster.Config()).ConfigMaps(testcluster.Namespace(t, r.cluster))
+	r.check(create(ctx, r.client, "lock"))
 	defer repeat(func(i int) {
+		record := map[string]string{"control-plane.alpha.kubernetes.io/leader": fmt.Sprintf(`{"leaderTransitions": %d}`, i)}
+		_, _ = r.client.Update(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "lock", Annotations: record}}, metav1.UpdateOptions{})
 		renewal := fmt.Appendf(nil, `{"spec": {"leaseTransitions": %d}}`, i)
 		_, _ = leases.Patch(ctx, "leader", types.MergePatchType, renewal, metav1.PatchOptions{})
 		event := &corev1.Event{ObjectMeta: metav1.ObjectMeta{GenerateName: "e-"}, InvolvedObject: corev1.ObjectReference{Namespace: r.namespace}}

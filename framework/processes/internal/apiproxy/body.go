@@ -123,6 +123,7 @@ func (r *request) describe(object *metav1.PartialObjectMetadata) {
 		r.Kind = cmp.Or(r.Kind, object.Kind)
 	}
 	r.Name = cmp.Or(r.Name, object.Name)
+	r.LeaderLock = kube.IsLeaderLock(object.ObjectMeta)
 	r.GenerateName = cmp.Or(r.GenerateName, object.GenerateName)
 	for i, owner := range object.OwnerReferences {
 		if i == 0 || ptr.Deref(owner.Controller, false) {

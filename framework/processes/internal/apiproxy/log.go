@@ -35,6 +35,8 @@ type Request struct {
 	DryRun bool  `json:",omitempty"`
 	// Conditional marks a write that names a resource version, and so can meet a conflict.
 	Conditional bool `json:",omitempty"`
+	// LeaderLock marks a write to a ConfigMap or an Endpoints that does the job of a Lease.
+	LeaderLock bool `json:",omitempty"`
 	// Watched marks a write to a resource and a namespace on which the replica had a watch open.
 	Watched bool `json:",omitempty"`
 
@@ -92,9 +94,9 @@ func (r Request) Writes() bool {
 // Leases and Events come on timers of their own, and would make the Nth write a matter of chance.
 func (r Request) DoesWork() bool { return r.Writes() && !r.IsHousekeeping() }
 
-// IsHousekeeping reports whether the request is about Leases or Events.
+// IsHousekeeping reports whether the request is about Leases, other locks of leaders, or Events.
 func (r Request) IsHousekeeping() bool {
-	return r.Group == "coordination.k8s.io" || r.Group == "events.k8s.io" || r.Group == "" && r.Resource == "events"
+	return r.LeaderLock || r.Group == "coordination.k8s.io" || r.Group == "events.k8s.io" || r.Group == "" && r.Resource == "events"
 }
 
 // String is the verb, the resource and the object, such as "create services shop/web". A name yet to be generated ends in *.

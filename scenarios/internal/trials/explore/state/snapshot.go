@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
+	"github.com/plimsoll/plimsoll/internal/kube"
 )
 
 // Observation is what a run has done to its cluster, up to some moment.
@@ -32,7 +33,7 @@ func IsNoise(change clusters.Change) bool {
 	case "/Event", "events.k8s.io/Event", "coordination.k8s.io/Lease":
 		return true
 	}
-	return false
+	return kube.IsLeaderLock(change.Meta)
 }
 
 // Compact puts a digest in place of the schemas of a definition. Those may fill a megabyte, which every snapshot would read again.
