@@ -56,8 +56,8 @@ func (p *process) adapt(name, value string) string {
 
 // moveListener puts a listening address, host or port on loopback and a free port. It returns any other value as it is.
 func (p *process) moveListener(name, value string) string {
-	if address, err := url.Parse(value); err == nil && address.Port() != "" && isEveryInterface(cmp.Or(address.Hostname(), "::")) {
-		return strings.Replace(value, address.Host, p.moveListener(name, address.Host), 1)
+	if address := listenerInURL(value); address != "" {
+		return strings.Replace(value, address, p.moveListener(name, address), 1)
 	}
 	role, words := roleOf(name), squashed(name)
 	if host, port, err := net.SplitHostPort(value); err == nil {
@@ -80,6 +80,15 @@ func (p *process) moveListener(name, value string) string {
 		return p.movePort(role, number)
 	}
 	return value
+}
+
+// listenerInURL returns the address in a URL that names a port on every interface, or nothing.
+func listenerInURL(value string) string {
+	parsed, err := url.Parse(value)
+	if err != nil || parsed.Port() == "" || parsed.Hostname() != "" && !isEveryInterface(parsed.Hostname()) {
+		return ""
+	}
+	return parsed.Host
 }
 
 // isOwnPort reports whether a setting's name or the manifests show that the container listens on a port.
