@@ -44,7 +44,7 @@ func (s *Search) confirm(ctx context.Context, suspect *result) (outcome reports.
 	known := s.inquiryInto(seen[0].cause)
 	known.Lock()
 	defer known.Unlock()
-	if s.results.join(suspect.fault.Case, seen) {
+	if s.results.join(suspect.fault.Case, (*finding).explains, seen) {
 		return reports.Broke, nil
 	}
 	if known.inVain {

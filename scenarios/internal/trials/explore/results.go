@@ -47,12 +47,6 @@ type results struct {
 	kept     int
 }
 
-type finding struct {
-	reports.Defect
-	// symptoms are those of every trial that led to it.
-	symptoms []symptom
-}
-
 func newResults(s *Search, path string) (_ *results, err error) {
 	r := &results{
 		search: s, path: path, began: time.Now(), warnings: s.scenario.Warnings,
@@ -109,7 +103,7 @@ func (r *results) addTrial(ended *result, judged judgement) {
 		r.missed[c] = ended.evidence.missed && ended.purpose == toTry
 	}
 	r.trials = append(r.trials, entry)
-	if ended.purpose == toTry && judged.outcome == reports.Broke && r.findingWith(judged.symptoms[0].cause) == nil {
+	if ended.purpose == toTry && judged.outcome == reports.Broke && r.findingThat((*finding).explains, judged.symptoms) == nil {
 		r.log("to be confirmed: " + ended.fault.ID())
 	}
 	r.showProgress()
@@ -143,18 +137,18 @@ func (r *results) decide(c points.Case, outcome reports.Outcome) error {
 	return r.save()
 }
 
-func (r *results) findingWith(cause string) *finding {
-	if i := slices.IndexFunc(r.findings, func(f *finding) bool { return hasCause(f.symptoms, cause) }); i >= 0 {
+func (r *results) findingThat(fits func(*finding, []symptom) bool, symptoms []symptom) *finding {
+	if i := slices.IndexFunc(r.findings, func(f *finding) bool { return fits(f, symptoms) }); i >= 0 {
 		return r.findings[i]
 	}
 	return nil
 }
 
-// join adds a case to the finding that has its first symptom, and reports whether there is one.
-func (r *results) join(c points.Case, symptoms []symptom) bool {
+// join adds a case to the finding that fits its symptoms, and reports whether there is one.
+func (r *results) join(c points.Case, fits func(*finding, []symptom) bool, symptoms []symptom) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	known := r.findingWith(symptoms[0].cause)
+	known := r.findingThat(fits, symptoms)
 	if known != nil && known.ID != c.ID() && !slices.Contains(known.Also, c.ID()) {
 		known.Also = append(known.Also, c.ID())
 	}
@@ -164,11 +158,11 @@ func (r *results) join(c points.Case, symptoms []symptom) bool {
 // addFinding takes the trial that confirmed a finding, with its symptoms and those of the trials before it.
 func (r *results) addFinding(confirmed *result, symptoms, earlier []symptom) {
 	c := confirmed.fault.Case
-	if r.join(c, symptoms) {
+	if r.join(c, (*finding).covers, symptoms) {
 		r.discard(confirmed)
 		return
 	}
-	found := &finding{symptoms: slices.Concat(symptoms, earlier), Defect: reports.Defect{
+	found := &finding{confirmed: symptoms, earlier: earlier, Defect: reports.Defect{
 		ID: c.ID(), Fault: string(c.Fault), Point: c.Point.ID, Dir: filepath.Base(confirmed.dir),
 		Summary: confirmed.fault.String() + ": " + symptoms[0].Text,
 	}}
