@@ -94,7 +94,7 @@ func (f flattener) add(at place, value any) bool {
 func (f flattener) addMap(at place, entries map[string]any) (hasContent bool) {
 	for key, value := range entries {
 		child := at.below(f.masks.apply(key))
-		if !isBookkeeping(child.path) && f.add(child, value) {
+		if !isBookkeeping(child.path) && !isTimeTaken(child) && f.add(child, value) {
 			hasContent = true
 		}
 	}

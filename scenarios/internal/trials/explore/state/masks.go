@@ -11,6 +11,7 @@ var (
 	timestamp   = regexp.MustCompile(`\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z| ?[+-]\d\d:?\d\d)?`)
 	address     = regexp.MustCompile(`\b(\d{1,3}\.){3}\d{1,3}\b`)
 	tokenVolume = regexp.MustCompile(`\bkube-api-access-[a-z0-9]{5}\b`)
+	timeTaken   = regexp.MustCompile(`(?i)(elapsed(time)?|duration|uptime)$|(elapsed|duration|time)(in)?(seconds|millis|milliseconds)$`)
 	hostName    = regexp.MustCompile(`[a-z0-9]+([-.][a-z0-9]+)*`)
 )
 
@@ -79,6 +80,12 @@ func isBookkeeping(path string) bool {
 		return true
 	}
 	return false
+}
+
+// isTimeTaken reports whether a field of a status says how long something took.
+// Clean runs often agree on that to the second, and a fault that slows the process changes it each time.
+func isTimeTaken(at place) bool {
+	return strings.HasPrefix(at.path, "status.") && timeTaken.MatchString(at.name)
 }
 
 // isAllocated reports whether Kubernetes picks the value of a field, or Plimsoll does when it leads a webhook to a process.

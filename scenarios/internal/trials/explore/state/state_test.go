@@ -112,6 +112,7 @@ func play(seed uint64) *world {
 	}
 	w.set("Shop/web", object{
 		"observedGeneration": generation, "pods": w.shuffled(pods...), "failed": []any{nil, 0}[w.IntN(2)],
+		"pastExecutionTimeSeconds": w.IntN(2), "buildDuration": fmt.Sprint(w.IntN(2), "s"),
 		"conditions": w.shuffled(object{"type": "Ready", "status": "True", "lastTransitionTime": w.time()}, object{"type": "Paid", "status": "True"}),
 	}, "status")
 	return w
