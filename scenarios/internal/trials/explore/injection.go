@@ -144,6 +144,14 @@ func (i *injection) hasStruck() bool {
 	return now > armed
 }
 
+// request returns the write that the fault hit. It is for a fault that has struck.
+func (i *injection) request() processes.Request {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	hit, _ := i.disturbance.Hit()
+	return hit
+}
+
 // release ends the hold of a watch.
 func (i *injection) release() {
 	i.mu.Lock()

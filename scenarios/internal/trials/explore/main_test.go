@@ -33,7 +33,7 @@ func TestMain(m *testing.M) {
 	testcluster.Main(m)
 }
 
-// tinyOperator answers the ConfigMap "order" with the ConfigMap "answer". It has habits that might pass for a bug, and one bug.
+// tinyOperator answers the ConfigMap "order" with the ConfigMap "answer". It has habits that might pass for a bug, and some bugs.
 func tinyOperator(ctx context.Context, args []string) error {
 	flags := flag.NewFlagSet(operatorMarker, flag.ExitOnError)
 	requeue := flags.Duration("requeue", 0, "how long to wait after an error")
@@ -41,6 +41,7 @@ func tinyOperator(ctx context.Context, args []string) error {
 	listen := flags.String("listen", "", "an address to hold")
 	tickets := flags.String("tickets", "", "a folder of files, one of which it takes to make the ConfigMap bonus")
 	progress := flags.Bool("progress", false, "write a random number of stages into the answer and then the last, and drop any error")
+	draft := flags.String("draft", "", "make a ConfigMap with a random name, and delete strays before or after each try")
 	_ = flags.Parse(args) // it exits on an error
 	if *listen != "" {
 		listener, err := net.Listen("tcp", *listen)
@@ -73,6 +74,9 @@ func tinyOperator(ctx context.Context, args []string) error {
 		time.AfterFunc(*timer, func() { ensure("receipt") })
 	}
 	ensure("answer")
+	if *draft != "" {
+		makeDraft(ctx, client, *draft == "before")
+	}
 	if *progress {
 		for left := 1 + rand.IntN(20); left >= 0; left-- {
 			answer := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "answer"}, Data: map[string]string{"left": strconv.Itoa(left)}}
@@ -83,6 +87,24 @@ func tinyOperator(ctx context.Context, args []string) error {
 		ensure("bonus")
 	}
 	return times.Wait(ctx, time.Hour)
+}
+
+// makeDraft leaves one draft. Unless it tidies first, there are two for a moment after a lost reply.
+func makeDraft(ctx context.Context, client corev1client.ConfigMapInterface, tidiesFirst bool) {
+	draft := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "draft-", Labels: map[string]string{"draft": "yes"}}}
+	deleteAllBut := func(name string) {
+		strays := metav1.ListOptions{LabelSelector: "draft", FieldSelector: "metadata.name!=" + name}
+		_ = client.DeleteCollection(ctx, metav1.DeleteOptions{}, strays) // a stray that stays is a finding
+	}
+	for ctx.Err() == nil {
+		if tidiesFirst {
+			deleteAllBut("none")
+		}
+		if made, err := client.Create(ctx, draft, metav1.CreateOptions{}); err == nil {
+			deleteAllBut(made.Name)
+			return
+		}
+	}
 }
 
 const (

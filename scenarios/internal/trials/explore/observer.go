@@ -75,6 +75,18 @@ func (o *observer) writesSoFar() []write {
 	return slices.Clone(o.writes)
 }
 
+// attemptAt describes the work that a fault cut short, at a write in a stage.
+func (o *observer) attemptAt(hit processes.Request, stage int) state.Attempt {
+	attempt := state.Attempt{Namespace: hit.Namespace, Name: hit.Name, Revisions: map[int64]bool{}}
+	for _, w := range o.writesSoFar() {
+		revision, err := strconv.ParseInt(w.ResourceVersion, 10, 64)
+		if err == nil && w.stage == stage {
+			attempt.Revisions[revision] = true
+		}
+	}
+	return attempt
+}
+
 // observe returns all that has happened up to now. Later calls do not change what it returned.
 func (o *observer) observe(ctx context.Context) (state.Observation, error) {
 	if err := o.catchUp(ctx); err != nil {

@@ -70,6 +70,22 @@ func TestSoakTheLossOfALastWriteIsFoundHoweverManyComeBefore(t *testing.T) {
 	}
 }
 
+func TestSoakARollbackIsNoFindingButAPassingDuplicateIs(t *testing.T) {
+	for tidies, want := range map[string]reports.Verdict{"before": reports.Pass, "after": reports.Fail} {
+		t.Run(tidies, func(t *testing.T) {
+			wanted := scenarios.ExplorePlan{Only: []string{"lost-reply/create/configmaps/draft-*"}, Parallel: 2}
+			report, _, err := exploreTiny(t, "--draft="+tidies, order+settle, wanted)
+			if err != nil {
+				t.Fatal(err)
+			}
+			found := report.Exploration.Findings
+			if report.Verdict != want || want == reports.Fail && !strings.Contains(found[0].Summary, "was created 2 times") {
+				t.Errorf("%s: %s\n%+v", report.Verdict, report.Reason, report.Exploration.Trials)
+			}
+		})
+	}
+}
+
 func TestSoakAPointThatIsNeverReachedIsAGap(t *testing.T) {
 	tickets := t.TempDir()
 	for i := range 3 {

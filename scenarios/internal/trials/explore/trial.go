@@ -193,6 +193,10 @@ func (t *trial) lastLook(ctx context.Context, r *steps.Run) error {
 	if err != nil {
 		return err
 	}
+	if !t.fault.Fault.HoldsWatch() { // the process knows that a write succeeded, even while its cache lacks it
+		attempt := t.observer.attemptAt(t.fault.request(), t.fault.Point.Stage)
+		observed.Changes = t.base.names.WithoutRollback(observed.Changes, attempt)
+	}
 	t.evidence.last = t.base.snapshot(observed)
 	// The state says what a step that failed was waiting for. After a death it says only how far the process got.
 	if !t.evidence.complete && t.evidence.differing == nil && t.evidence.failure == nil {
