@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
+	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
@@ -118,6 +119,22 @@ func TestChangesAreReadWholeAndInOrder(t *testing.T) {
 		served.SetResourceVersion("")
 		g.Expect([]byte(objects[refs[served.GetKind()]])).To(MatchJSON(must(json.Marshal(served.Object))(t)))
 	}
+}
+
+func TestManyCanReadChangesAtOnce(t *testing.T) {
+	t.Parallel()
+	ctx, cluster := t.Context(), testcluster.Shared(t)
+	reader := cluster.(clusters.ChangeReader)
+	before := must(reader.Revision(ctx))(t)
+	testcluster.Namespace(t, cluster)
+	var readers errgroup.Group
+	for range 40 {
+		readers.Go(func() error {
+			_, _, err := reader.Changes(ctx, before)
+			return err
+		})
+	}
+	NewWithT(t).Expect(readers.Wait()).To(Succeed())
 }
 
 func TestReset(t *testing.T) {

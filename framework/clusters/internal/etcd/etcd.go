@@ -39,8 +39,8 @@ const frameHeaderSize = 5
 // Client reaches one etcd. It is safe for concurrent use, and needs no closing.
 type Client struct {
 	url string
-	// calls keeps its connection for a moment, and watches keeps none.
-	calls, watches *http.Transport
+	// calls keeps its connection for a moment.
+	calls *http.Transport
 }
 
 // New returns a client. It sends no request.
@@ -49,11 +49,7 @@ func New(url string, credentials *rest.Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{
-		url:     url,
-		calls:   &http.Transport{TLSClientConfig: config, ForceAttemptHTTP2: true, IdleConnTimeout: time.Second / 2},
-		watches: &http.Transport{TLSClientConfig: config.Clone(), ForceAttemptHTTP2: true, DisableKeepAlives: true},
-	}, nil
+	return &Client{url: url, calls: &http.Transport{TLSClientConfig: config, ForceAttemptHTTP2: true, IdleConnTimeout: time.Second / 2}}, nil
 }
 
 // Entry is a key with its value.

@@ -52,7 +52,10 @@ func (c *Client) History(ctx context.Context, prefixes []string, after, upTo, ma
 	body, requests := io.Pipe()
 	defer body.Close()
 	go func() { requests.CloseWithError(sendWatchRequests(ctx, requests, prefixes, after+1, created)) }()
-	stream, err := c.open(ctx, c.watches, "Watch/Watch", body)
+	// A stream of requests cannot be sent again, so it must not meet a connection that another call has used up.
+	transport := c.calls.Clone()
+	transport.DisableKeepAlives = true
+	stream, err := c.open(ctx, transport, "Watch/Watch", body)
 	if err != nil {
 		return nil, err
 	}
