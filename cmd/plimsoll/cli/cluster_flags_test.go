@@ -25,7 +25,7 @@ func TestFlagsAddToTheClustersSettings(t *testing.T) {
 		t.Fatal(err)
 	}
 	got := scenario.Clusters()[0]
-	if text := fmt.Sprint(got.FeatureGates, got.RuntimeConfig, got.NodeGroups); text != "map[A:true B:false C:true] map[a/v1:true] [{gpu 2 map[] [] map[cpu:8]}]" {
+	if text := fmt.Sprint(got.FeatureGates, got.RuntimeConfig, got.NodeGroups); text != "map[A:true B:false C:true] map[a/v1:true] [{gpu 2 map[] [] map[cpu:8] []}]" {
 		t.Errorf("got %s", text)
 	}
 	wantOutput(t, 2, "is not NAME=true", "run", "smoke", "--feature-gates", "A=maybe")
