@@ -82,8 +82,8 @@ func (c *controller) ensureKeyByStatus(ctx context.Context, s *shop) (*corev1.Se
 	if err := c.shops.refresh(ctx, s); err != nil {
 		return nil, err
 	}
-	if s.Status.Secret != "" {
-		return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: s.Status.Secret, UID: s.Status.SecretUID}}, nil
+	if s.Status.SecretName != "" {
+		return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: s.Status.SecretName, UID: s.Status.SecretUID}}, nil
 	}
 	key := s.key()
 	return key, c.secrets.create(ctx, key)

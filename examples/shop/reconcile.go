@@ -113,7 +113,7 @@ func (c *controller) ensureSale(ctx context.Context, s *shop) error {
 
 // report writes the status, if it has changed.
 func (c *controller) report(ctx context.Context, s *shop, key *corev1.Secret, pods []*corev1.Pod) error {
-	status := shopStatus{Secret: key.Name, SecretUID: key.UID, Conditions: slices.Clone(s.Status.Conditions)}
+	status := shopStatus{SecretName: key.Name, SecretUID: key.UID, Conditions: slices.Clone(s.Status.Conditions)}
 	meta.SetStatusCondition(&status.Conditions, readiness(s, pods))
 	c.reportFailure(s, &status)
 	if equality.Semantic.DeepEqual(status, s.Status) {

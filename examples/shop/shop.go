@@ -32,8 +32,8 @@ type shopSpec struct {
 }
 
 type shopStatus struct {
-	// Secret is the name of the Shop's Secret, which the server makes up.
-	Secret     string             `json:"secret,omitempty"`
+	// SecretName is the name of the Shop's Secret, which the server makes up.
+	SecretName string             `json:"secretName,omitempty"`
 	SecretUID  types.UID          `json:"secretUID,omitempty"`
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
