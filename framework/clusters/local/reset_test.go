@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
 	"golang.org/x/sync/errgroup"
@@ -128,8 +129,9 @@ func TestManyCanReadChangesAtOnce(t *testing.T) {
 	before := must(reader.Revision(ctx))(t)
 	testcluster.Namespace(t, cluster)
 	var readers errgroup.Group
-	for range 40 {
+	for i := range 200 {
 		readers.Go(func() error {
+			time.Sleep(time.Duration(i) * time.Millisecond) // so that one call begins while another's connection is being made
 			_, _, err := reader.Changes(ctx, before)
 			return err
 		})
