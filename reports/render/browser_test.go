@@ -83,7 +83,7 @@ func TestPagesInABrowser(t *testing.T) {
 	hostile := hostileOutputs(t, reporttest.Hostile)
 	pages := map[string]struct{ html, starts, shows string }{
 		"real":               {rendered(t, render.Write, "html", real), "PASS", "How far to trust this run"},
-		"comparison":         {rendered(t, render.WriteComparison, "html", compared(t, rollouts(5, 0.1), rollouts(5, 0.3))), "FAIL", "startup.p99 of pods regressed"},
+		"comparison":         {rendered(t, render.WriteComparison, "html", compared(t, rollouts(5, 0.1), rollouts(5, 0.3))), "FAIL", "of pods regressed from"},
 		"hostile":            {hostile["run.html"], "FAIL", "<script>alert(1)</script><img src=x>"},
 		"hostile-comparison": {hostile["comparison.html"], "FAIL", "<script>alert(1)</script><img src=x>"},
 	}

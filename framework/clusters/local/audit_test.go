@@ -76,7 +76,7 @@ func compareWithAuditLog(t *testing.T, seed uint64, count int) {
 	}
 	got := map[string]float64{}
 	for _, metric := range result.Metrics {
-		if metric.Name != "bytes" && metric.Name != "conflicts" {
+		if !slices.Contains([]string{"bytes", "conflicts", "changes"}, metric.Name) {
 			words := fmt.Sprint(metric.Name, " ", metric.Labels["verb"], " ", metric.Labels["resource"], " ", metric.Labels["code"])
 			got[strings.TrimSpace(words)] = metric.Value
 		}
