@@ -86,6 +86,8 @@ type Defect struct {
 	// Summary names the fault, the write and the first symptom.
 	Summary  string    `json:"summary"`
 	Symptoms []Symptom `json:"symptoms"`
+	// At is the file and line of the step after which the state differed. It is absent if that was only at the end, or never.
+	At string `json:"at,omitempty"`
 	// Command reproduces it. It is absent if the exploration was not started from the command line.
 	Command string `json:"command,omitempty"`
 	// Dir holds the report and the recording of the trial that confirmed it.

@@ -25,6 +25,7 @@ func TestEverySummaryOfAnExplorationHasItsFindingsAndItsGaps(t *testing.T) {
 		Findings: []reports.Defect{{
 			ID: "crash/create/services/web/1", Summary: "crash after create services shop-1/web: " + symptom,
 			Symptoms: []reports.Symptom{{Kind: "state", Text: symptom}},
+			At:       "s.yaml:12",
 			Command:  "plimsoll explore s.yaml --only crash/create/services/web/1",
 		}},
 	}
@@ -36,6 +37,7 @@ func TestEverySummaryOfAnExplorationHasItsFindingsAndItsGaps(t *testing.T) {
 		for _, want := range []string{
 			"Reached 2 of 3 cases", "1 point that only some runs have", "Service shop-1/web has spec.note",
 			"plimsoll explore s.yaml --only crash/create/services/web/1", "crash/delete/pods/web/1: the write never came",
+			"state differed at s.yaml:12", "crash/delete/pods/web/2: only some runs have this write",
 		} {
 			if !strings.Contains(out.String(), want) {
 				t.Errorf("%s lacks %q:\n%s", format, want, &out)

@@ -66,6 +66,9 @@ func TestExploreNamesTheWriteThatAPlantedBugNeeds(t *testing.T) {
 	if len(e.Findings) != 1 || e.Findings[0].Summary != lateOwnerFinding || e.Findings[0].Command != command {
 		t.Fatalf("got %+v", e.Findings)
 	}
+	if firstSettle := "scenario.yaml:25"; !strings.HasSuffix(e.Findings[0].At, firstSettle) {
+		t.Errorf("the state differed at %q", e.Findings[0].At)
+	}
 	for _, out := range []string{e.stdout, e.stderr} {
 		if !strings.Contains(out, lateOwnerFinding) || !strings.Contains(out, command) {
 			t.Errorf("the finding is not in:\n%s", out)

@@ -37,6 +37,9 @@ func defectDetails(d reports.Defect) []string {
 		lines = append(lines, "and "+symptom.Text)
 	}
 	lines = layout.First(lines, 3)
+	if d.At != "" {
+		lines = append(lines, "the state differed at "+d.At)
+	}
 	if len(d.Also) > 0 {
 		lines = append(lines, "the same with "+strings.Join(layout.First(d.Also, 4), ", "))
 	}
@@ -47,6 +50,7 @@ func defectDetails(d reports.Defect) []string {
 }
 
 // CasesThatWere lists the cases with an outcome. Each has the reason of its last trial that has one.
+// Gaps at points that only some runs have come last.
 func CasesThatWere(e *reports.Exploration, outcome reports.Outcome) []string {
 	reasons := map[string]string{}
 	for _, trial := range e.Trials {
@@ -54,16 +58,19 @@ func CasesThatWere(e *reports.Exploration, outcome reports.Outcome) []string {
 			reasons[trial.Fault+"/"+trial.Point] = ": " + layout.Clip(trial.Reason, 300)
 		}
 	}
-	var lines []string
+	var lines, harmless []string
 	for _, point := range e.Points {
 		for _, fault := range e.Faults {
-			if point.Outcomes[fault] == outcome && (point.Shared || !outcome.IsGap()) {
-				id := fault + "/" + point.ID
+			switch id := fault + "/" + point.ID; {
+			case point.Outcomes[fault] != outcome:
+			case point.Shared || !outcome.IsGap():
 				lines = append(lines, id+reasons[id])
+			default:
+				harmless = append(harmless, id+": only some runs have this write")
 			}
 		}
 	}
-	return lines
+	return append(lines, harmless...)
 }
 
 func exploration(e *reports.Exploration) []layout.Section {

@@ -46,6 +46,14 @@ type result struct {
 	report *reports.Report
 }
 
+// placeOf returns the file and line of a moment's step, or nothing if the user wrote no such step.
+func (r *result) placeOf(at moment) string {
+	if at < 0 {
+		return ""
+	}
+	return r.steps[at].At.String()
+}
+
 // judgement is what a trial counts as.
 type judgement struct {
 	outcome reports.Outcome

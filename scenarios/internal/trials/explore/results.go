@@ -166,6 +166,9 @@ func (r *results) addFinding(confirmed *result, symptoms, earlier []symptom) {
 		ID: c.ID(), Fault: string(c.Fault), Point: c.Point.ID, Dir: filepath.Base(confirmed.dir),
 		Summary: confirmed.fault.String() + ": " + symptoms[0].Text,
 	}}
+	if slices.ContainsFunc(symptoms, func(s symptom) bool { return s.Kind == differsInState }) {
+		found.At = confirmed.placeOf(confirmed.evidence.differsAt)
+	}
 	for _, s := range symptoms[:min(len(symptoms), mostSymptoms)] {
 		found.Symptoms = append(found.Symptoms, s.Symptom)
 	}
