@@ -24,4 +24,6 @@ type Trial struct {
 	Seconds float64 `json:"seconds"`
 	// Metrics are the figures to plot against the load. The label "measurement" says whose each is.
 	Metrics []Metric `json:"metrics,omitempty"`
+	// Limits are those that the trial's rules set on the Metrics.
+	Limits []Limit `json:"limits,omitempty"`
 }

@@ -10,9 +10,11 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"os"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -38,16 +40,18 @@ onload = () => {
     return {
       Name: frame.name, Paper: paper, Text: page.body.innerText,
       Overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
-      Contrast: Math.min(...all("h1, .verdict, .muted, .badge, td, dt, .x span").map(contrast)),
+      Contrast: Math.min(...all("h1, .verdict, .muted, .badge, a, td, dt, .x span").map(contrast)),
       Lines: all(".line").filter(e => e.getBoundingClientRect().width > 0 && getComputedStyle(e).stroke != "none").length,
       TimeAxes: new Set(edges).size,
-      Foreign: all("script, img, a, iframe, form").length + frame.contentWindow.performance.getEntriesByType("resource").length,
+      Limits: all(".line.limit").filter(e => e.getTotalLength() > 0 && getComputedStyle(e).stroke != "none").length,
+      Links: all("a").filter(a => !(a.hash && page.getElementById(a.hash.slice(1)))).map(a => a.href),
+      Foreign: all("script, img, iframe, form").length + frame.contentWindow.performance.getEntriesByType("resource").length,
     };
   }));
 };
 </script>`
 
-func dumpDOM(t *testing.T, url string) string {
+func dumpDOM(t *testing.T, address string) string {
 	t.Helper()
 	var browser string
 	for _, name := range []string{"chromium", "chromium-browser", "google-chrome"} {
@@ -68,7 +72,7 @@ func dumpDOM(t *testing.T, url string) string {
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	defer cancel()
 	var stderr strings.Builder
-	command := exec.CommandContext(ctx, browser, append(args, url)...)
+	command := exec.CommandContext(ctx, browser, append(args, address)...)
 	command.Stderr, command.WaitDelay = &stderr, 10*time.Second
 	dom, err := command.Output()
 	if err != nil {
@@ -81,11 +85,18 @@ func TestPagesInABrowser(t *testing.T) {
 	real, err := store.Read("../testdata/v1/report.json")
 	ok(t, err)
 	hostile := hostileOutputs(t, reporttest.Hostile)
-	pages := map[string]struct{ html, starts, shows string }{
-		"real":               {rendered(t, render.Write, "html", real), "PASS", "How far to trust this run"},
-		"comparison":         {rendered(t, render.WriteComparison, "html", compared(t, rollouts(5, 0.1), rollouts(5, 0.3))), "FAIL", "of pods regressed from"},
-		"hostile":            {hostile["run.html"], "FAIL", "<script>alert(1)</script><img src=x>"},
-		"hostile-comparison": {hostile["comparison.html"], "FAIL", "<script>alert(1)</script><img src=x>"},
+	folder := folderOf(append(hostileFileNames(), "trial-1/report.html", "trial-7/report.html", "process-operator-0.log")...)
+	pages := map[string]struct {
+		html, starts, shows            string
+		lines, timeAxes, limits, links int
+	}{
+		"real":               {rendered(t, render.Write, "html", real), "PASS", "How far to trust this run", 2, 1, 0, 0},
+		"comparison":         {rendered(t, render.WriteComparison, "html", compared(t, rollouts(5, 0.1), rollouts(5, 0.3))), "FAIL", "of pods regressed from", 2, 1, 0, 0},
+		"hostile":            {hostile["run.html"], "FAIL", "<script>alert(1)</script><img src=x>", 2, 1, 0, 0},
+		"hostile-comparison": {hostile["comparison.html"], "FAIL", "<script>alert(1)</script><img src=x>", 2, 1, 0, 0},
+		"limits":             {pageIn(t, folder, limited(t, "startup.p99 < 1s", "ready.max <= 250")), "PASS", "p99 < 1s", 2, 1, 3, len(folder)},
+		"exploration":        {pageIn(t, folder, explored()), "FAIL", "The report of trial-7", 0, 0, 0, len(folder) + 3},
+		"search":             {pageIn(t, folder, searched(2, 2)), "PASS", "limit: startup.p99 < 2s", 2, 0, 1, len(folder) + 2},
 	}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "text/html")
@@ -107,10 +118,16 @@ func TestPagesInABrowser(t *testing.T) {
 		Name, Text                         string
 		Paper, Contrast                    float64
 		Overflow, Lines, TimeAxes, Foreign int
+		Limits                             int
+		Links                              []string
 	}
 	found := regexp.MustCompile(`(?s)<pre id="found">(.*?)</pre>`).FindStringSubmatch(dumpDOM(t, server.URL))
 	if found == nil || json.Unmarshal([]byte(html.UnescapeString(found[1])), &frames) != nil || len(frames) != 3*len(pages) {
 		t.Fatalf("the browser gave %q", found)
+	}
+	leadsNowhere := func(link string) bool {
+		address, err := url.Parse(link)
+		return err != nil || !strings.HasPrefix(link, server.URL+"/") || folder[address.Path[1:]] == nil
 	}
 	for _, f := range frames {
 		page := pages[strings.Fields(f.Name)[0]]
@@ -120,8 +137,11 @@ func TestPagesInABrowser(t *testing.T) {
 			"ignores the colour scheme":          (f.Paper < 0.1) != strings.Contains(f.Name, "dark"),
 			"has text that is too faint":         f.Contrast < 4.5,
 			"scrolls sideways":                   f.Overflow > 0,
-			"draws too few lines":                f.Lines < 2,
-			"does not have one time axis":        f.TimeAxes != 1,
+			"draws too few lines":                f.Lines < page.lines,
+			"does not share its time axis":       f.TimeAxes != page.timeAxes,
+			"draws too few limits":               f.Limits < page.limits,
+			"has too few or too many links":      len(f.Links) != page.links,
+			"has a link that leads to no file":   slices.ContainsFunc(f.Links, leadsNowhere),
 			"loads or runs something of its own": f.Foreign > 0,
 		} {
 			if is {

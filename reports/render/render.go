@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"strings"
 
@@ -35,7 +36,7 @@ func Write(w io.Writer, format string, report *reports.Report) error {
 	case "markdown":
 		return writeString(w, summary.Run(report).Markdown())
 	case "html":
-		return page.Run(w, report)
+		return page.Run(w, report, nil)
 	case "junit":
 		return runSuite(report).Write(w)
 	case "perfdata":
@@ -44,6 +45,20 @@ func Write(w io.Writer, format string, report *reports.Report) error {
 		return writeString(w, benchmarkText(report))
 	}
 	return unknownFormat(format, Formats())
+}
+
+// PageFile is what a run's page is called in its folder.
+const PageFile = page.RunFile
+
+// WritePage renders a run as "html", for a page that is to be saved in folder.
+// The page links to the logs, the profiles and the other files that the run left there, and to the pages of its trials.
+func WritePage(w io.Writer, report *reports.Report, folder fs.FS) error {
+	return page.Run(w, report, folder)
+}
+
+// WriteComparisonPage is [WritePage] for a comparison. The page links to the pages of the runs below folder.
+func WriteComparisonPage(w io.Writer, c *compare.Comparison, folder fs.FS) error {
+	return page.Comparison(w, c, folder)
 }
 
 // ComparisonFormats lists the formats that [WriteComparison] takes.
@@ -59,7 +74,7 @@ func WriteComparison(w io.Writer, format string, c *compare.Comparison) error {
 	case "markdown":
 		return writeString(w, summary.Comparison(c).Markdown())
 	case "html":
-		return page.Comparison(w, c)
+		return page.Comparison(w, c, nil)
 	case "junit":
 		return comparisonSuite(c).Write(w)
 	}

@@ -102,7 +102,7 @@ func TestOutputIsAsRecorded(t *testing.T) {
 var (
 	benchmarkLine = regexp.MustCompile(`^(scenario: \S*|Unit \S+ better=(lower|higher)|Benchmark[^a-z\s]\S* 1 [-+.e\d]+ \S+)$`)
 	escaped       = regexp.MustCompile(`\\.|&#?\w+;|</?(details|summary)>`)
-	ownTag        = regexp.MustCompile(`^</?(!doctype|html|head|meta|link|title|style|body|main|header|footer|section|article|div|span|p|b|i|small|h[123]|ul|li|dl|dt|dd|table|tr|th|td|details|summary|figure|figcaption|svg|circle|path)$`)
+	ownTag        = regexp.MustCompile(`^</?(!doctype|html|head|meta|link|title|style|body|main|header|footer|section|article|div|span|p|a|code|b|i|small|h[123]|ul|li|dl|dt|dd|table|tr|th|td|details|summary|figure|figcaption|svg|circle|path)$`)
 )
 
 // checkStaysText fails if a name in any output could be read as anything but text.

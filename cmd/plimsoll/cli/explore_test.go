@@ -77,7 +77,7 @@ func TestExploreNamesTheWriteThatAPlantedBugNeeds(t *testing.T) {
 	if findings, coverage := e.metric(t, "findings"), e.metric(t, "coverage"); findings != 1 || coverage != 1 {
 		t.Errorf("findings %v, coverage %v", findings, coverage)
 	}
-	wantFile(t, filepath.Join(e.dir, "report.html"), "finding 1")
+	wantFile(t, filepath.Join(e.dir, "report.html"), "finding 1", `href="./`+e.Findings[0].Dir+`/report.html">The report of`)
 	folders, _ := filepath.Glob(filepath.Join(e.dir, "trial-*"))
 	kept := filepath.Join(e.dir, e.Findings[0].Dir)
 	if !slices.Equal(folders, []string{filepath.Join(e.dir, "trial-1"), kept}) {

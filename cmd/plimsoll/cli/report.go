@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -27,6 +28,7 @@ func newReportCommand(a *app) *cobra.Command {
 		Short: "Render a saved report",
 		Long: `Render a saved report. FILE is a report.json or a run's folder, which may be ClusterLoader2's.
 A folder of several runs can be rendered as brief, text, markdown or benchmark.
+A page links to the run's logs and profiles if --output puts it into the run's folder.
 The exit code is 0 whatever the run's verdict was.`,
 		Example: `  plimsoll report out/report.json
   plimsoll report out --format html --output run.html
@@ -48,7 +50,7 @@ The exit code is 0 whatever the run's verdict was.`,
 				if i > 0 {
 					rendered.WriteString("\n")
 				}
-				if err := render.Write(&rendered, out.format, run); err != nil {
+				if err := out.render(&rendered, run); err != nil {
 					return err
 				}
 			}
@@ -117,6 +119,20 @@ func (f *resultFlags) readRuns(a *app, path string) ([]*reports.Report, error) {
 		return nil, fmt.Errorf("%s: a run of the scenario %q: %w", path, f.scenario, os.ErrNotExist)
 	}
 	return redact.Copy(a.redactor, runs), nil
+}
+
+// render gives a page its links only if --output puts it into the run's own folder. Anywhere else they would lead nowhere.
+func (f *resultFlags) render(w io.Writer, run *reports.Report) error {
+	dir := filepath.Dir(f.output)
+	if f.format == "html" && f.output != "" && isFolderOf(run, dir) {
+		return render.WritePage(w, run, os.DirFS(dir))
+	}
+	return render.Write(w, f.format, run)
+}
+
+func isFolderOf(run *reports.Report, dir string) bool {
+	there, err := store.Read(filepath.Join(dir, store.FileName))
+	return err == nil && there.Run.ID == run.Run.ID && there.Run.Started.Equal(run.Run.Started)
 }
 
 // write sends a rendered result to standard output, or to the file of --output.

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -124,7 +125,17 @@ func TestSearchLeavesReportsThatGate(t *testing.T) {
 			t.Errorf("the report of %+v: %v", trial, err)
 		}
 	}
-	wantFile(t, base.in("out/report.html"), "&lt;b&gt;burst", "<b>refused</b>", "load line 20", "dot fail", "dot pass")
+	wantFile(t, base.in("out/report.html"), "&lt;b&gt;burst", "<b>refused</b>", "load line 20", "dot fail", "dot pass", "limit: refused = 0")
+	const trialLink = `class="tight"><a href="./trial-2/report.html">`
+	wantFile(t, base.in("out/report.html"), trialLink)
+	for range 2 { // the second time, the page is there already
+		wantOutput(t, 0, "", "report", base.in("out"), "--format", "html", "--output", base.in("out/again.html"))
+	}
+	wantFile(t, base.in("out/again.html"), trialLink, "limit: refused = 0")
+	wantOutput(t, 0, "", "report", base.in("out"), "--format", "html", "--output", worse.in("out/elsewhere.html"))
+	if page, err := os.ReadFile(worse.in("out/elsewhere.html")); err != nil || strings.Contains(string(page), "<a ") {
+		t.Errorf("a page in the folder of another run has links, or: %v", err)
+	}
 	wantOutput(t, 1, "load_line of Requests regressed from 20 to 10", "compare", base.in("out"), worse.in("out"))
 	wantOutput(t, 0, "improved", "compare", worse.in("out"), base.in("out"))
 	wantOutput(t, 0, "load_line", "trend", base.in("out"))

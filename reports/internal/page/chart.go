@@ -42,6 +42,11 @@ func (a axis) fraction(v float64) float64 {
 	return min(max(f, 0), 1)
 }
 
+func (a axis) covers(v float64) bool {
+	rounding := (a.high - a.low) / box
+	return v >= a.low-rounding && v <= a.high+rounding
+}
+
 func (a axis) place(v float64) int { return int(math.Round(a.fraction(v) * box)) }
 
 func (a axis) percent(v float64) string { return percent(a.fraction(v)) }
@@ -159,18 +164,19 @@ func curve(d reports.Distribution, x axis) string {
 }
 
 // distributionChart draws each curve in the class at the same index.
-func distributionChart(curves []reports.Distribution, classes []string) chart {
+func distributionChart(curves []reports.Distribution, classes []string, limits []limitMark) chart {
 	var values []float64
 	for _, d := range curves {
 		for _, q := range d.Quantiles {
 			values = append(values, q.Value)
 		}
 	}
-	x, ticks := valueAxis(curves[0].Unit, values)
+	x, ticks := valueAxis(curves[0].Unit, withLimits(values, limits))
 	c := chart{Title: labelled(curves[0].Name, curves[0].Labels), X: ticks, Y: []tick{{"0", "0%"}, {"50", "50%"}, {"100", "100%"}}}
 	for i, d := range curves {
 		c.Lines = append(c.Lines, line{Class: classes[i], Path: curve(d, x)})
 	}
+	c.addLimits(limits, x, axis{0, 1}, x)
 	return c
 }
 

@@ -3,6 +3,7 @@ package page
 import (
 	"cmp"
 	"io"
+	"io/fs"
 	"slices"
 	"time"
 
@@ -41,8 +42,8 @@ type changeView struct {
 	BaseDots, NewDots string
 }
 
-// Comparison writes the page of a comparison.
-func Comparison(w io.Writer, c *compare.Comparison) error {
+// Comparison writes the page of a comparison. It links to the runs in dir, unless that is nil.
+func Comparison(w io.Writer, c *compare.Comparison, dir fs.FS) error {
 	v := comparisonView{
 		head: head{
 			Verdict:   c.Verdict,
@@ -50,6 +51,7 @@ func Comparison(w io.Writer, c *compare.Comparison) error {
 			Subtitle:  summary.Sides(c),
 			Facts:     []string{summary.Tally(c)},
 			Simulated: summary.SimulatedIn(c),
+			Files:     folder{dir}.linkGroups(firstStart(c)),
 		},
 		Functions:   summary.Functions(c),
 		Differences: layout.First(c.Differences, 40),
@@ -81,6 +83,15 @@ func Comparison(w io.Writer, c *compare.Comparison) error {
 	}
 	v.Series, v.Distributions = overlays(c)
 	return write(w, "comparison.html", v)
+}
+
+func firstStart(c *compare.Comparison) (earliest time.Time) {
+	for i, r := range slices.Concat(c.Base.Reports, c.New.Reports) {
+		if i == 0 || r.Run.Started.Before(earliest) {
+			earliest = r.Run.Started
+		}
+	}
+	return earliest
 }
 
 // Total counts the changes left off too.
@@ -180,7 +191,7 @@ func overlays(c *compare.Comparison) (series, distributions []chart) {
 		series = append(series, ch)
 	}
 	for _, o := range curves.onBothSides() {
-		ch := distributionChart(o.items, o.classes)
+		ch := distributionChart(o.items, o.classes, nil)
 		ch.Subtitle = o.measurement
 		distributions = append(distributions, ch)
 	}

@@ -3,6 +3,7 @@ package page
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/reports/internal/layout"
@@ -13,7 +14,7 @@ const mostPoints = 500
 
 type explorationView struct {
 	Line         string
-	Findings     []reports.Defect
+	Findings     []findingView
 	MoreFindings int
 	Faults       []string
 	Points       []pointView
@@ -21,6 +22,14 @@ type explorationView struct {
 	Unconfirmed  []string
 	NotReached   []string
 	Varying      []string
+	// Kept has the trials that still have their folders.
+	Kept table
+}
+
+type findingView struct {
+	reports.Defect
+	// Href is the address of the page of its trial, if that is beside this one.
+	Href string
 }
 
 type pointView struct {
@@ -35,7 +44,7 @@ type outcomeView struct {
 	Finding int
 }
 
-func newExplorationView(e *reports.Exploration) *explorationView {
+func newExplorationView(e *reports.Exploration, beside folder) *explorationView {
 	if e == nil {
 		return nil
 	}
@@ -45,10 +54,13 @@ func newExplorationView(e *reports.Exploration) *explorationView {
 		Unconfirmed: layout.First(summary.CasesThatWere(e, reports.Unconfirmed), 40),
 		NotReached:  layout.First(summary.CasesThatWere(e, reports.NotReached), 40),
 		Varying:     layout.First(e.Varying, 100),
+		Kept:        keptTrials(e.Trials, beside),
 	}
-	v.Findings, v.MoreFindings = first(e.Findings, mostResults)
+	findings, moreFindings := first(e.Findings, mostResults)
+	v.MoreFindings = moreFindings
 	findingOf := map[string]int{}
-	for i, defect := range v.Findings {
+	for i, defect := range findings {
+		v.Findings = append(v.Findings, findingView{defect, beside.pageOf(defect.Dir)})
 		findingOf[defect.ID] = i + 1
 		for _, id := range defect.Also {
 			findingOf[id] = i + 1
@@ -56,6 +68,7 @@ func newExplorationView(e *reports.Exploration) *explorationView {
 	}
 	classes := map[reports.Outcome]string{
 		reports.Survived: "pass", reports.Broke: "fail", reports.Unconfirmed: "noisy", reports.NotReached: "inconclusive",
+		reports.NotApplicable: "skipped faint",
 	}
 	points, more := first(e.Points, mostPoints)
 	v.MorePoints = more
@@ -68,6 +81,21 @@ func newExplorationView(e *reports.Exploration) *explorationView {
 		v.Points = append(v.Points, row)
 	}
 	return v
+}
+
+func keptTrials(trials []reports.FaultTrial, beside folder) table {
+	kept := slices.DeleteFunc(slices.Clone(trials), func(t reports.FaultTrial) bool { return t.Dir == "" })
+	budget := mostPoints
+	return tableOf(kept, mostPoints, &budget, "Report,Case,Outcome", func(t reports.FaultTrial) row {
+		id, outcome := t.Fault+"/"+t.Point, string(t.Outcome)
+		if t.Fault == "" {
+			id = "no fault"
+		}
+		if t.Reason != "" {
+			outcome += ": " + t.Reason
+		}
+		return row{Cells: []string{t.Dir, id, outcome}, Links: map[int]string{0: beside.pageOf(t.Dir)}}
+	})
 }
 
 func pointNote(point reports.Point) string {

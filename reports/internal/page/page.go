@@ -28,6 +28,8 @@ type head struct {
 	MoreProblems int
 	// Advice follows the problems.
 	Advice string
+	// Files are those beside the page.
+	Files []linkGroup
 }
 
 func (h *head) setProblems(problems []summary.Problem) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
 	"slices"
 	"strconv"
@@ -62,10 +63,15 @@ type table struct {
 type row struct {
 	Verdict reports.Verdict
 	Cells   []string
+	// Links has the addresses of the cells that are links, by their index.
+	Links map[int]string
 }
 
 // Total counts the rows left off too.
 func (t table) Total() int { return len(t.Rows) + t.More }
+
+// ColumnOf names the column of a row's cell, for a screen that is too narrow for columns.
+func (t table) ColumnOf(r row, cell int) string { return t.Columns[len(t.Columns)-len(r.Cells)+cell] }
 
 // tableOf makes rows of the first items, and takes them out of the page's budget.
 func tableOf[T any](items []T, most int, budget *int, columns string, toRow func(T) row) table {
@@ -78,8 +84,9 @@ func tableOf[T any](items []T, most int, budget *int, columns string, toRow func
 	return t
 }
 
-// Run writes the page of a run.
-func Run(w io.Writer, r *reports.Report) error {
+// Run writes the page of a run. It links to the files in dir, unless that is nil.
+func Run(w io.Writer, r *reports.Report, dir fs.FS) error {
+	beside := folder{dir}
 	v := runView{
 		head: head{
 			Verdict:   reports.Worst(r.Verdict),
@@ -87,6 +94,7 @@ func Run(w io.Writer, r *reports.Report) error {
 			Subtitle:  r.Run.Started.UTC().Format("2 January 2006, 15:04 UTC") + " · " + summary.Extent(r),
 			Facts:     layout.First(summary.Clusters(r.Run), 8),
 			Simulated: summary.Simulated(r.Run.Clusters),
+			Files:     beside.linkGroups(r.Run.Started),
 		},
 		Timeline: newTimeline(r),
 		Skipped:  layout.First(summary.Skipped(r), 60),
@@ -101,9 +109,9 @@ func Run(w io.Writer, r *reports.Report) error {
 	v.Distributions, v.MoreDistributions = distributions(r)
 
 	budget := mostRows
-	v.Search = newSearchView(r.Search, &budget)
-	v.Exploration = newExplorationView(r.Exploration)
-	v.Steps = stepTable(r.Steps, &budget)
+	v.Search = newSearchView(r.Search, beside, &budget)
+	v.Exploration = newExplorationView(r.Exploration, beside)
+	v.Steps = stepTable(r.Steps, beside, &budget)
 	v.Spells = blindSpellTable(r, &budget)
 	results := slices.DeleteFunc(summary.ResultsToShow(r), func(x reports.Result) bool { return x.Verdict == reports.Skipped })
 	results, v.MoreResults = first(results, mostResults)
@@ -117,12 +125,22 @@ func Run(w io.Writer, r *reports.Report) error {
 	return write(w, "run.html", v)
 }
 
-func stepTable(steps []reports.Step, budget *int) table {
+func stepTable(steps []reports.Step, beside folder, budget *int) table {
 	index := 0
-	return tableOf(steps, 400, budget, "Verdict,Step,Time,Detail", func(step reports.Step) row {
-		cells := []string{summary.StepName(index, step), summary.Duration(step.Seconds), cmp.Or(step.Reason, summary.Pace(step))}
+	columns := "Verdict,Step,Time,Detail"
+	hasOutput := slices.ContainsFunc(steps, func(step reports.Step) bool { return step.Output != "" })
+	if hasOutput {
+		columns += ",Output"
+	}
+	return tableOf(steps, 400, budget, columns, func(step reports.Step) row {
+		r := row{Verdict: reports.Worst(step.Verdict)}
+		r.Cells = []string{summary.StepName(index, step), summary.Duration(step.Seconds), cmp.Or(step.Reason, summary.Pace(step))}
+		if hasOutput {
+			r.Links = map[int]string{len(r.Cells): beside.href(step.Output)}
+			r.Cells = append(r.Cells, step.Output)
+		}
 		index++
-		return row{Verdict: reports.Worst(step.Verdict), Cells: cells}
+		return r
 	})
 }
 
@@ -152,7 +170,7 @@ func viewOf(r *reports.Report, result reports.Result, budget *int) resultView {
 	}
 	checks := slices.DeleteFunc(slices.Clone(result.Checks), func(c reports.Check) bool { return c.Expect+c.Metric+c.Reason == "" })
 	v.Checks = tableOf(checks, 30, budget, "Verdict,Rule,Found", func(c reports.Check) row {
-		return row{reports.Worst(c.Verdict), []string{cmp.Or(c.Expect, c.Metric), cmp.Or(c.Found, c.Reason)}}
+		return row{Verdict: reports.Worst(c.Verdict), Cells: []string{cmp.Or(c.Expect, c.Metric), cmp.Or(c.Found, c.Reason)}}
 	})
 	v.Violations = tableOf(result.Violations, 50, budget, "Kind,Object,At,For,Detail", func(x reports.Violation) row {
 		length := summary.Duration(x.Seconds)
@@ -178,7 +196,7 @@ func distributions(r *reports.Report) (charts []chart, more int) {
 				more++
 				continue
 			}
-			c := distributionChart([]reports.Distribution{d}, []string{"c1"})
+			c := distributionChart([]reports.Distribution{d}, []string{"c1"}, percentileLimits(result, d))
 			c.Subtitle = cmp.Or(result.Identifier, result.Method) + ", " + layout.Count(d.Samples, "sample")
 			var parts []string
 			for _, suffix := range []string{"p50", "p99", "max"} {
@@ -198,10 +216,14 @@ func hasShape(d reports.Distribution) bool { return len(d.Quantiles) > 0 && d.Sa
 
 func trust(r *reports.Report) []summary.Figure {
 	t := r.Trust
+	leftOver := summary.Figure{Name: "Left over", Value: strconv.Itoa(len(summary.LeftOver(r)))}
+	if r.Search != nil || r.Exploration != nil {
+		return []summary.Figure{leftOver} // only the trials watched anything
+	}
 	figures := []summary.Figure{
 		{Name: "Blind spells", Value: strconv.Itoa(len(t.BlindSpells))},
 		{Name: "Watch lag, at most", Value: summary.Duration(t.WatchLagSeconds)},
-		{Name: "Left over", Value: strconv.Itoa(len(summary.LeftOver(r)))},
+		leftOver,
 	}
 	if t.CPUSeconds > 0 {
 		figures = append(figures, summary.Figure{Name: "Plimsoll's CPU time", Value: summary.Duration(t.CPUSeconds)})

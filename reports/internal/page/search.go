@@ -26,13 +26,17 @@ type plot struct {
 	values []float64
 }
 
-func newSearchView(s *reports.Search, budget *int) *searchView {
+func newSearchView(s *reports.Search, beside folder, budget *int) *searchView {
 	if s == nil {
 		return nil
 	}
 	v := &searchView{Line: summary.LoadLine(s)}
 	v.Trials = tableOf(s.Trials, 200, budget, "Verdict,Report,Load,Time,Reason", func(t reports.Trial) row {
-		return row{reports.Worst(t.Verdict), []string{t.Dir, fmt.Sprint(s.Variable, "=", t.Value), summary.Duration(t.Seconds), t.Reason}}
+		return row{
+			Verdict: reports.Worst(t.Verdict),
+			Cells:   []string{t.Dir, fmt.Sprint(s.Variable, "=", t.Value), summary.Duration(t.Seconds), t.Reason},
+			Links:   map[int]string{0: beside.pageOf(t.Dir)},
+		}
 	})
 	var loads []float64
 	var plots []*plot
@@ -59,7 +63,7 @@ func newSearchView(s *reports.Search, budget *int) *searchView {
 		if s.Passes != nil {
 			upright := fmt.Sprintf("M%d 0V%d", x.place(float64(*s.Passes)), box)
 			c.Lines = append(c.Lines, line{Name: "load line " + strconv.Itoa(*s.Passes), Class: "target", Path: upright})
-			c.Legend = c.Lines[len(c.Lines)-1:]
+			c.Legend = append(c.Legend, c.Lines[len(c.Lines)-1])
 		}
 		v.Charts = append(v.Charts, c)
 	}
@@ -70,7 +74,8 @@ func newSearchView(s *reports.Search, budget *int) *searchView {
 func (p *plot) chart(x axis) chart {
 	labels := maps.Clone(p.metric.Labels)
 	delete(labels, "measurement")
-	y, ticks := valueAxis(p.metric.Unit, p.values)
+	limits := p.limits()
+	y, ticks := valueAxis(p.metric.Unit, withLimits(p.values, limits))
 	c := chart{Title: labelled(p.metric.Name, labels), Subtitle: p.metric.Labels["measurement"], Y: ticks}
 	var points []string
 	byVerdict := map[reports.Verdict]string{}
@@ -80,6 +85,7 @@ func (p *plot) chart(x axis) chart {
 		byVerdict[reports.Worst(t.Verdict)] += "M" + point + "h0"
 	}
 	c.Lines = []line{{Class: "base", Path: "M" + strings.Join(points, "L")}}
+	c.addLimits(limits, x, y, y)
 	for _, verdict := range slices.Sorted(maps.Keys(byVerdict)) {
 		c.Lines = append(c.Lines, line{Class: "dot " + string(verdict), Path: byVerdict[verdict]})
 	}

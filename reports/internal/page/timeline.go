@@ -180,8 +180,9 @@ func (t timeline) chart(title string, series []reports.Series, result reports.Re
 	if more > 0 {
 		c.Subtitle = fmt.Sprintf("%d more series are in the report", more)
 	}
+	limits := t.seriesLimits(result, series)
 	var y axis
-	y, c.Y = valueAxis(series[0].Unit, seriesValues(series))
+	y, c.Y = valueAxis(series[0].Unit, withLimits(seriesValues(series), limits))
 	colour := 0
 	for _, s := range series {
 		class := "target"
@@ -192,6 +193,7 @@ func (t timeline) chart(title string, series []reports.Series, result reports.Re
 		c.Lines = append(c.Lines, line{labelled(s.Name, s.Labels), class, stairs(s, t.origin, t.x, y)})
 	}
 	c.Legend = slices.Clone(c.Lines)
+	c.addLimits(limits, t.x, y, y)
 	if violations := result.Violations; len(violations) > 0 {
 		spans := make([]span, len(violations))
 		for i, v := range violations {

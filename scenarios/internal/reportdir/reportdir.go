@@ -5,7 +5,9 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
+	"os"
 	"path/filepath"
 
 	"github.com/plimsoll/plimsoll/internal/ownfile"
@@ -16,7 +18,7 @@ import (
 
 const (
 	junitFile = "junit.xml"
-	htmlFile  = "report.html"
+	htmlFile  = render.PageFile
 )
 
 // Dir is a folder that one report has claimed. It is not safe for concurrent use.
@@ -25,7 +27,7 @@ type Dir struct {
 	report *ownfile.File
 	// search and exploration are written only for a report that has that part.
 	search, exploration *ownfile.File
-	// renderings holds the files that Render has written, by format.
+	// renderings holds the files that Render has written, by the name that it asked for.
 	renderings map[string]*ownfile.File
 }
 
@@ -97,20 +99,24 @@ func savePart(file *ownfile.File, marshal func(*reports.Report) ([]byte, error),
 // Render writes junit.xml and report.html. A later call replaces what an earlier one wrote.
 // If another program has taken one of those names since the claim, the file gets a number, as in junit-2.xml.
 func (d *Dir) Render(report *reports.Report) error {
-	return errors.Join(d.render(report, "junit", junitFile), d.render(report, "html", htmlFile))
+	// The page comes last, as it links to what is in the folder.
+	return errors.Join(
+		d.render(junitFile, func(w io.Writer) error { return render.Write(w, "junit", report) }),
+		d.render(htmlFile, func(w io.Writer) error { return render.WritePage(w, report, os.DirFS(d.path)) }),
+	)
 }
 
-func (d *Dir) render(report *reports.Report, format, name string) error {
+func (d *Dir) render(name string, write func(io.Writer) error) error {
 	var text bytes.Buffer
-	if err := render.Write(&text, format, report); err != nil {
+	if err := write(&text); err != nil {
 		return err
 	}
-	if file := d.renderings[format]; file != nil {
+	if file := d.renderings[name]; file != nil {
 		return file.Save(text.Bytes())
 	}
 	file, err := ownfile.WriteNumbered(filepath.Join(d.path, name), text.Bytes(), ownfile.Shared)
 	if err == nil {
-		d.renderings[format] = file
+		d.renderings[name] = file
 	}
 	return err
 }

@@ -6,7 +6,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
+	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -36,10 +38,12 @@ type ABPlan struct {
 	Judged func(*compare.Comparison)
 }
 
-// comparisonFiles are written beside the sides' folders.
-func comparisonFiles() map[string]string {
-	return map[string]string{"json": "comparison.json", "html": "comparison.html", "junit": "comparison.xml"}
-}
+// These files are written beside the sides' folders.
+const (
+	comparisonJSON  = "comparison.json"
+	comparisonJUnit = "comparison.xml"
+	comparisonPage  = "comparison.html"
+)
 
 // abSide is one side, with its runs so far. Its name is that of its folder.
 type abSide struct {
@@ -94,7 +98,7 @@ func (a *ab) check() error {
 		return err
 	}
 	paths := []string{filepath.Join(a.series.dir, a.base.name), filepath.Join(a.series.dir, a.next.name)}
-	for _, name := range comparisonFiles() {
+	for _, name := range []string{comparisonJSON, comparisonJUnit, comparisonPage} {
 		paths = append(paths, filepath.Join(a.series.dir, name))
 	}
 	if err := ownfile.CheckFree(paths...); err != nil {
@@ -208,14 +212,17 @@ func (a *ab) runSide(ctx context.Context, side *abSide, scenario *plan.Scenario)
 }
 
 func save(dir string, comparison *compare.Comparison) error {
-	var errs []error
-	for format, name := range comparisonFiles() {
+	saveAs := func(name string, write func(io.Writer) error) error {
 		var text bytes.Buffer
-		err := render.WriteComparison(&text, format, comparison)
-		if err == nil {
-			err = ownfile.Write(filepath.Join(dir, name), text.Bytes(), ownfile.Shared)
+		if err := write(&text); err != nil {
+			return err
 		}
-		errs = append(errs, err)
+		return ownfile.Write(filepath.Join(dir, name), text.Bytes(), ownfile.Shared)
 	}
-	return errors.Join(errs...)
+	// The page comes last, as it links to what is in the folder.
+	return errors.Join(
+		saveAs(comparisonJSON, func(w io.Writer) error { return render.WriteComparison(w, "json", comparison) }),
+		saveAs(comparisonJUnit, func(w io.Writer) error { return render.WriteComparison(w, "junit", comparison) }),
+		saveAs(comparisonPage, func(w io.Writer) error { return render.WriteComparisonPage(w, comparison, os.DirFS(dir)) }),
+	)
 }

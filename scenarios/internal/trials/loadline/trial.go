@@ -19,8 +19,16 @@ const (
 
 // TrialOf judges a run as evidence about the load that it was to make.
 func TrialOf(value int, dir string, report *reports.Report) reports.Trial {
-	t := reports.Trial{
-		Value: value, Dir: dir, Verdict: report.Verdict, Reason: report.Reason, Seconds: report.Run.Seconds, Metrics: plotted(report),
+	t := reports.Trial{Value: value, Dir: dir, Verdict: report.Verdict, Reason: report.Reason, Seconds: report.Run.Seconds}
+	for _, f := range plotted(report) {
+		m := f.metric
+		m.Labels = map[string]string{"measurement": f.measurement}
+		maps.Copy(m.Labels, f.metric.Labels)
+		t.Metrics = append(t.Metrics, m)
+		for _, limit := range f.result.LimitsOn(f.metric) {
+			limit.Metric = m.ID()
+			t.Limits = append(t.Limits, limit)
+		}
 	}
 	if why := loadNotMade(report); why != "" {
 		t.Verdict, t.Reason = reports.Inconclusive, why
@@ -53,9 +61,16 @@ func loadNotMade(report *reports.Report) string {
 	return ""
 }
 
+// figure is a metric with the result that has it, and the name of that result's measurement.
+type figure struct {
+	metric      reports.Metric
+	result      *reports.Result
+	measurement string
+}
+
 // plotted picks, from each measurement's last gather, the figures that rules are about, and then medians and tails.
-func plotted(report *reports.Report) []reports.Metric {
-	var ruled, others []reports.Metric
+func plotted(report *reports.Report) []figure {
+	var ruled, others []figure
 	seen := map[string]bool{}
 	for _, result := range slices.Backward(report.Measurements) {
 		name := cmp.Or(result.Identifier, result.Method)
@@ -67,13 +82,11 @@ func plotted(report *reports.Report) []reports.Metric {
 		}
 		seen[name] = true
 		for _, m := range slices.Backward(result.Metrics) {
-			labels := map[string]string{"measurement": name}
-			maps.Copy(labels, m.Labels)
-			m.Labels = labels
+			f := figure{m, &result, name}
 			if hasNotableRule(result, m) {
-				ruled = append(ruled, m)
+				ruled = append(ruled, f)
 			} else if strings.HasSuffix(m.Name, ".p50") || strings.HasSuffix(m.Name, ".p99") {
-				others = append(others, m)
+				others = append(others, f)
 			}
 		}
 	}
