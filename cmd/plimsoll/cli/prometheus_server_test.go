@@ -10,8 +10,8 @@ import (
 	"github.com/plimsoll/plimsoll/hack/testcluster"
 )
 
+// It does not run beside this package's other tests: a scrape has 5 s, and an exploration fills the cores with its clusters.
 func TestGatesWithTheRunsOwnPrometheus(t *testing.T) {
-	t.Parallel()
 	in := prometheusFolder(t)
 	kubeconfig, err := testcluster.New(t, clusters.Spec{Nodes: 1}).Kubeconfig()
 	if err != nil || os.WriteFile(in("kubeconfig"), kubeconfig, 0o600) != nil {
