@@ -247,10 +247,10 @@ func (t *trial) catchUp(ctx context.Context, options processes.SettleOptions, is
 	}
 }
 
-// patienceWith is longer for a process that is idle, and only expected to do something. A hold makes it back off for seconds.
+// patienceWith is longer for a process that changes nothing, and has not settled only because it is expected to act, or is being refused.
+// After a hold, its informer and its queue each back off for seconds, and until then its writes meet conflicts.
 func (t *trial) patienceWith(seen *sighting) time.Duration {
-	isOnlyAwaited := seen.unsettled != nil && len(seen.unsettled.Writes)+len(seen.unsettled.Changes) == 0
-	if isOnlyAwaited {
+	if seen.unsettled != nil && len(seen.unsettled.Changes) == 0 {
 		return max(t.patience, plan.DefaultPatience)
 	}
 	return t.patience
