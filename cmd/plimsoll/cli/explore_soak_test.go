@@ -18,7 +18,8 @@ import (
 func TestSoakExploreFindsEveryPlantedBug(t *testing.T) {
 	for _, c := range []struct{ bug, fault, summary string }{
 		{"late-owner", "crash", `create services shop-1/web-front: .* no metadata.ownerReferences`},
-		{"duplicate-child", "lost-reply", `create secrets shop-1/web-key-\*: Secret .* exists 2 times`},
+		// Any write between the Secret's and the status's shows this bug, and the first to be confirmed leads the finding.
+		{"duplicate-child", "lost-reply", `create \w+ shop-1/web-.*: Secret .* exists 2 times`},
 		{"early-finalizer", "crash", `update shops shop-1/web.*: ConfigMap shop-1/web-listing exists`},
 		{"state-in-memory", "crash", `: ConfigMap shop-1/web-listing exists`},
 		{"crash-loop", "crash", `: process operator, replica 0, exited`},
