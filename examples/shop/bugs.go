@@ -39,7 +39,7 @@ const (
 	hotLoop bug = "hot-loop"
 	// trustedCache counts its tills in the cache, and so makes too many and later deletes them: stale-cache, missed-events.
 	trustedCache bug = "trusted-cache"
-	// oldEvent starts the sale's pod when it hears of a banner, however long ago that sale ended: stale-cache.
+	// oldEvent lists a Shop when it hears of its banner, however long ago that Shop closed: stale-cache.
 	oldEvent bug = "old-event"
 	// edgeTriggered removes the banner only when it sees the sale's pod terminating: missed-events.
 	edgeTriggered bug = "edge-triggered"
@@ -145,10 +145,9 @@ func (c *controller) actOnEvent(ctx context.Context, event any) {
 	}
 	s := &shop{ObjectMeta: metav1.ObjectMeta{Name: owner.Name, UID: owner.UID}}
 	_, isPod := child.(*corev1.Pod)
-	_, bannerExists := c.configMaps.cached(child.GetName())
 	switch {
-	case c.bug == oldEvent && !isPod && bannerExists:
-		_ = c.pods.ensure(ctx, s.salePod()) // the next reconcile makes up for a failure
+	case c.bug == oldEvent && !isPod:
+		_ = c.configMaps.create(ctx, s.listing()) // it usually exists already
 	case c.bug == edgeTriggered && isPod && child.GetDeletionTimestamp() != nil:
 		_ = retry.OnError(retry.DefaultBackoff, apierrors.IsInternalError, func() error { return c.configMaps.remove(ctx, s.banner()) })
 	}

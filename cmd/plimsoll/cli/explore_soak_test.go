@@ -28,7 +28,7 @@ func TestSoakExploreFindsEveryPlantedBug(t *testing.T) {
 		{"stuck-condition", "failed-write", `: Shop shop-1/web has status.conditions\[Degraded\]`},
 		{"hot-loop", "lost-reply", `did not settle .* update shops/status`},
 		{"trusted-cache", "stale-cache", `create pods .*: Pod shop-1/web-till-\* was created`},
-		{"old-event", "stale-cache", `configmaps .*: Pod shop-1/web-sale was created 2 times`},
+		{"old-event", "stale-cache", `configmaps .*: ConfigMap shop-1/web-listing exists`},
 		{"edge-triggered", "missed-events", `pods .*: ConfigMap shop-1/web-sale exists`},
 	} {
 		t.Run(c.bug, func(t *testing.T) {
