@@ -6,6 +6,8 @@ import (
 	"path"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/plimsoll/plimsoll/internal/kube"
 )
 
 // ChangeReader can read the history of all its objects, of every kind, for at least the last five minutes.
@@ -47,6 +49,11 @@ type Change struct {
 	Type     ChangeType
 	// Meta is the object's metadata after the change, or before its deletion. It has no managedFields and no resourceVersion.
 	Meta metav1.ObjectMeta
+}
+
+// IsHousekeeping reports whether the change is to an Event, a Lease or another lock of a leader. It then says nothing of anybody's work.
+func (c Change) IsHousekeeping() bool {
+	return kube.IsHousekeepingKind(c.Group, c.Kind) || kube.IsLeaderLock(c.Meta)
 }
 
 // Resetter can return to an earlier state without being started again. Its calls must not overlap.

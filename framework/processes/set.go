@@ -180,6 +180,15 @@ func (s *Set) Calls(name string) (calls map[Call]int64, bytes int64) {
 	return p.proxy.Counts()
 }
 
+// Changes counts the writes of a process that have changed an object, other than an Event or a leader's lock.
+func (s *Set) Changes(name string) int64 {
+	p, err := s.Process(name)
+	if err != nil {
+		return 0
+	}
+	return p.proxy.Changes()
+}
+
 // Token is a bearer token for the processes' own ports, good for any that asks the API server who is calling,
 // as kubebuilder's metrics port does. The cluster itself does not take it.
 func (s *Set) Token() string {

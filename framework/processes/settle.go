@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
-	"github.com/plimsoll/plimsoll/internal/kube"
 	"github.com/plimsoll/plimsoll/internal/times"
 	"github.com/plimsoll/plimsoll/internal/wording"
 )
@@ -172,16 +171,12 @@ func (s *settling) look(ctx context.Context) (awaited string, err error) {
 func (s *settling) counts(change clusters.Change) bool {
 	isHeartbeat := change.Group == "" && change.Kind == "Node" && change.Type == clusters.Updated
 	switch {
-	case isHeartbeat, isHousekeeping(change.Group, change.Kind), kube.IsLeaderLock(change.Meta):
+	case isHeartbeat, change.IsHousekeeping():
 		return false
 	case !s.Shared, slices.Contains(s.Namespaces, change.Namespace):
 		return true
 	}
 	return s.process.proxy.HasWritten(change.Group, change.Kind, change.Namespace)
-}
-
-func isHousekeeping(group, kind string) bool {
-	return group == "coordination.k8s.io" || group == "events.k8s.io" || group == "" && kind == "Event"
 }
 
 // tallyWrite leaves out the writes that change nothing.

@@ -79,7 +79,7 @@ func openWatchFeed(ctx context.Context, cluster clusters.Cluster) (feed, error) 
 func (f *watchFeed) watchAll(ctx context.Context, resources []*kube.Resource) error {
 	var listing errgroup.Group
 	for _, resource := range resources {
-		if !resource.Allows("watch") || isHousekeeping(resource.Group(), resource.Kind) {
+		if !resource.Allows("watch") || kube.IsHousekeepingKind(resource.Group(), resource.Kind) {
 			continue
 		}
 		listing.Go(func() error {

@@ -9,7 +9,8 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
-	"strings"
+
+	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/fold"
@@ -59,7 +60,7 @@ var (
 	}
 	changesMetric = framework.MetricInfo{
 		Name: "changes", Unit: reports.Count, Better: reports.Neutral,
-		Doc: "Writes that the server took, other than to Leases, Events and reviews. An operator that does nothing makes none.",
+		Doc: "Writes that changed an object, other than an Event or a leader's lock. An operator that does nothing makes none.",
 	}
 	conflictsMetric = framework.MetricInfo{
 		Name: "conflicts", Unit: reports.Count, Better: reports.Lower,
@@ -91,6 +92,8 @@ type tally struct {
 	Down  bool `json:",omitempty"`
 	Calls []count
 	Bytes int64
+	// Changes is nil in a recording of the first version.
+	Changes *int64 `json:",omitempty"`
 	// Served are the cluster's resources. They are read only at a gather.
 	Served []string `json:",omitempty"`
 }
@@ -104,7 +107,10 @@ func read(set *processes.Set, name string) tally {
 	calls, bytes := set.Calls(name)
 	runs := set.Runs(name)
 	isUp := func(run processes.Run) bool { return run.State == processes.Starting || run.State == processes.Ready }
-	return tally{Started: len(runs) > 0, Down: !slices.ContainsFunc(runs, isUp), Calls: sortedCounts(calls), Bytes: bytes}
+	return tally{
+		Started: len(runs) > 0, Down: !slices.ContainsFunc(runs, isUp),
+		Calls: sortedCounts(calls), Bytes: bytes, Changes: ptr.To(set.Changes(name)),
+	}
 }
 
 func sortedCounts(calls map[processes.Call]int64) (counts []count) {
@@ -149,12 +155,12 @@ func (c *counter) Attach(sources *fold.Sources, config Config) error {
 
 // downThroughout reports whether the process showed no sign of life from the start to now. Its zeros then mean nothing.
 func (c *counter) downThroughout() bool {
-	calls, _, _ := c.sinceStart()
+	calls, _ := c.sinceStart()
 	return c.first.Down && c.last.Down && len(calls) == 0
 }
 
-// sinceStart returns the calls that were made during the measurement, by their labels, and how many were writes and changes.
-func (c *counter) sinceStart() (calls []count, writes, changes int64) {
+// sinceStart returns the calls that were made during the measurement, by their labels, and how many were writes.
+func (c *counter) sinceStart() (calls []count, writes int64) {
 	before := map[processes.Call]int64{}
 	for _, call := range c.first.Calls {
 		before[call.Call] = call.Count
@@ -168,20 +174,10 @@ func (c *counter) sinceStart() (calls []count, writes, changes int64) {
 		if call.Writes() {
 			writes += n
 		}
-		if isChange(call.Call) {
-			changes += n
-		}
 		call.DryRun = false // no label tells a dry run apart
 		byLabels[call.Call] += n
 	}
-	return sortedCounts(byLabels), writes, changes
-}
-
-// isChange reports whether a call is a write that the server took, and that an idle operator would not make too.
-func isChange(call processes.Call) bool {
-	isRoutine := call.Resource == "leases" || call.Resource == "events" ||
-		call.Resource == "tokenreviews" || strings.HasSuffix(call.Resource, "subjectaccessreviews")
-	return call.Writes() && call.Code/100 == 2 && !isRoutine
+	return sortedCounts(byLabels), writes
 }
 
 func (c *counter) Write(sheet *fold.Sheet, config Config) {
@@ -193,7 +189,7 @@ func (c *counter) Write(sheet *fold.Sheet, config Config) {
 		sheet.Doubt(fmt.Sprintf("process %s has never made a request: does it use $KUBECONFIG?", config.Process))
 		return
 	}
-	calls, writes, changes := c.sinceStart()
+	calls, writes := c.sinceStart()
 	var total, lists, conflicts float64
 	for _, call := range calls {
 		n := float64(call.Count)
@@ -218,6 +214,9 @@ func (c *counter) Write(sheet *fold.Sheet, config Config) {
 		"code":     {},
 	}
 	sheet.Count(all, listsMetric.Of(lists, samples), writesMetric.Of(float64(writes), samples), conflictsMetric.Of(conflicts, samples),
-		changesMetric.Of(float64(changes), samples), bytesMetric.Of(float64(c.last.Bytes-c.first.Bytes), samples))
+		bytesMetric.Of(float64(c.last.Bytes-c.first.Bytes), samples))
+	if c.first.Changes != nil && c.last.Changes != nil {
+		sheet.Count(changesMetric.Of(float64(*c.last.Changes-*c.first.Changes), samples))
+	}
 	sheet.Decide("", reports.Pass, "")
 }

@@ -73,10 +73,13 @@ func compareWithAuditLog(t *testing.T, seed uint64, count int) {
 				want["writes"]++
 			}
 		}
+		if request.changedObject {
+			want["changes"]++
+		}
 	}
 	got := map[string]float64{}
 	for _, metric := range result.Metrics {
-		if !slices.Contains([]string{"bytes", "conflicts", "changes"}, metric.Name) {
+		if !slices.Contains([]string{"bytes", "conflicts"}, metric.Name) {
 			words := fmt.Sprint(metric.Name, " ", metric.Labels["verb"], " ", metric.Labels["resource"], " ", metric.Labels["code"])
 			got[strings.TrimSpace(words)] = metric.Value
 		}
@@ -86,9 +89,10 @@ func compareWithAuditLog(t *testing.T, seed uint64, count int) {
 
 // sentRequest is a request, with what the proxy counted for it, and what the server was seen to do.
 type sentRequest struct {
-	what, auditID                string
-	counted                      []processes.Call
-	changedNothing, streamedList bool
+	what, auditID                 string
+	counted                       []processes.Call
+	changedNothing, changedObject bool
+	streamedList                  bool
 }
 
 type auditEvent struct {
@@ -287,6 +291,7 @@ func (a *audited) sendWrite(name string) sentRequest {
 	a.Expect(response.StatusCode).To(gomega.BeNumerically("<", 300), "%s: %s", sent.what, reply)
 	stored, _ := pods.Get(a.ctx, name, metav1.GetOptions{}) // a pod that is not there has no version
 	sent.changedNothing = stored.ResourceVersion == pod.ResourceVersion
+	sent.changedObject = !sent.changedNothing
 	return sent
 }
 

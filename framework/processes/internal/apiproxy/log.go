@@ -83,11 +83,13 @@ func (r Request) call() Call {
 	return Call{Verb: r.Verb, Resource: r.Resource, Code: r.Code, DryRun: r.DryRun}
 }
 
-// Writes reports whether the request asks the server to store something. Dry runs, reviews, tokens and connections to pods do not.
+// Writes reports whether the request asks the server to store something.
+// Dry runs, reviews, tokens, connections to pods and paths that name no resource do not.
 func (r Request) Writes() bool {
 	isReview := r.Group == "authentication.k8s.io" || r.Group == "authorization.k8s.io"
 	storesNothing := slices.Contains([]string{"token", "exec", "attach", "portforward", "proxy"}, r.subresource())
-	return r.call().Writes() && !isReview && !storesNothing
+	namesNoResource := r.Resource == otherResource || r.Resource == discoveryResource
+	return r.call().Writes() && !isReview && !storesNothing && !namesNoResource
 }
 
 // DoesWork reports whether the request is a write, and part of what the process is for.

@@ -50,6 +50,7 @@ type Proxy struct {
 	mu      sync.Mutex
 	callers map[[sha256.Size]byte]*caller // by digest, so that the time of a look-up tells nothing of a token
 	counts  map[Call]int64
+	changes int64
 	leases  map[string]Holder
 	watches map[*watch]struct{}
 	// versions has the newest resource version that a write's reply has shown of each resource.
@@ -133,6 +134,13 @@ func (p *Proxy) Counts() (calls map[Call]int64, bytes int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return maps.Clone(p.counts), p.bytes.Load()
+}
+
+// Changes counts the writes so far that were work and changed something.
+func (p *Proxy) Changes() int64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.changes
 }
 
 // Close drops every connection.
@@ -239,6 +247,9 @@ func (p *Proxy) count(req *request) {
 		call.Resource = otherResource
 	}
 	p.counts[call]++
+	if req.DoesWork() && req.Changed {
+		p.changes++
+	}
 	if req.streamsList && req.Code == http.StatusOK { // it stands for a list, and for the watch that follows the list
 		call.Verb = "list"
 		p.counts[call]++

@@ -36,7 +36,7 @@ func (c Call) Writes() bool {
 	return !c.DryRun && slices.Contains([]string{"create", "update", "patch", "delete", "deletecollection"}, c.Verb)
 }
 
-const otherVerb, otherResource = "other", "other"
+const otherVerb, otherResource, discoveryResource = "other", "other", "discovery"
 
 // request is what the proxy knows of one on its way through. Only the goroutine that serves it changes it, and only until it is answered.
 type request struct {
@@ -66,7 +66,7 @@ func (r *request) classify(from *http.Request) {
 	case parts[0] == "apis" && len(parts) > 3:
 		r.Group, r.Version, parts = parts[1], parts[2], parts[3:]
 	case slices.Contains([]string{"api", "apis", "openapi", "version"}, parts[0]):
-		r.Verb, r.Resource = nonResourceVerb(from.Method), "discovery"
+		r.Verb, r.Resource = nonResourceVerb(from.Method), discoveryResource
 		return
 	default:
 		r.Verb, r.Resource = nonResourceVerb(from.Method), otherResource

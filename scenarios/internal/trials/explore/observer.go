@@ -105,7 +105,7 @@ func (o *observer) catchUp(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	changes = slices.DeleteFunc(changes, state.IsNoise)
+	changes = slices.DeleteFunc(changes, clusters.Change.IsHousekeeping)
 	changed := map[clusters.ObjectRef]bool{}
 	var older []clusters.ObjectRef
 	for _, change := range changes {

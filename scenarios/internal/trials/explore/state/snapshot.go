@@ -12,12 +12,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
-	"github.com/plimsoll/plimsoll/internal/kube"
 )
 
 // Observation is what a run has done to its cluster, up to some moment.
 type Observation struct {
-	// Changes are in order. They leave out those for which [IsNoise] is true.
+	// Changes are in order. They leave out housekeeping.
 	Changes []clusters.Change
 	// Objects has each changed object that exists now, and Initial each that existed before the run, as it was then.
 	Objects, Initial map[clusters.ObjectRef]json.RawMessage
@@ -25,15 +24,6 @@ type Observation struct {
 	Written map[types.UID]bool
 	// Nodes has the names of the cluster's nodes.
 	Nodes map[string]bool
-}
-
-// IsNoise reports whether a change says nothing of the process's work, whoever made it.
-func IsNoise(change clusters.Change) bool {
-	switch change.Group + "/" + change.Kind {
-	case "/Event", "events.k8s.io/Event", "coordination.k8s.io/Lease":
-		return true
-	}
-	return kube.IsLeaderLock(change.Meta)
 }
 
 // Compact puts a digest in place of the schemas of a definition. Those may fill a megabyte, which every snapshot would read again.
