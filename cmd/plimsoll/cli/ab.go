@@ -106,9 +106,11 @@ func (a *app) ab(ctx context.Context, name string, flags *abFlags) error {
 	if err != nil {
 		return err
 	}
-	view := abView{shown: startProgress(flags.unlessQuiet(a.rawStderr), a.redactor, true)}
-	wanted.Judged = view.judged
-	comparison, dir, err := scenarios.AB(ctx, name, wanted, load, view.options(flags.run))
+	var view abView
+	view.shown = startProgress(flags.unlessQuiet(a.rawStderr), a.redactor, true)
+	options := view.options(flags.run)
+	options.Started, options.Ended, wanted.Judged = view.started, view.ended, view.judged
+	comparison, dir, err := scenarios.AB(ctx, name, wanted, load, options)
 	view.shown.stop()
 	if comparison == nil {
 		return err
@@ -124,18 +126,11 @@ func (a *app) ab(ctx context.Context, name string, flags *abFlags) error {
 	return exitFor(comparison.Verdict)
 }
 
-// abView gives each pair one lasting line, and also each run that does not pass. The rest shows only as the status.
+// abView gives each pair one lasting line, and also each run that does not pass.
 type abView struct {
-	shown     *progress
-	title     string
+	trialView
 	warnings  []string
 	wasWarned bool
-}
-
-func (v *abView) options(run scenarios.RunOptions) scenarios.TrialOptions {
-	run.Status = func(line string) { v.shown.setStatus(v.title + ": " + line) }
-	run.Log = run.Status
-	return scenarios.TrialOptions{Run: run, ReportParent: defaultReportParent, Started: v.started, Ended: v.ended}
 }
 
 func (v *abView) started(trial scenarios.Trial) {
@@ -151,7 +146,7 @@ func (v *abView) started(trial scenarios.Trial) {
 func (v *abView) ended(trial scenarios.Trial) error {
 	v.wasWarned = v.wasWarned || len(trial.Report.Warnings) > 0
 	if trial.Verdict != reports.Pass {
-		v.shown.log(fmt.Sprintf("%s: %s: %.200s (see %s)", v.title, trial.Verdict, trial.Reason, trial.Dir))
+		v.shown.log(fmt.Sprintf("%s (see %s)", v.outcome(trial), trial.Dir))
 	}
 	return nil
 }

@@ -3,14 +3,12 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/scenarios"
 )
 
@@ -94,12 +92,5 @@ func (a *app) explore(ctx context.Context, name string, wanted scenarios.Explore
 	options.Run.Log, options.Run.Status = shown.log, shown.setStatus
 	report, dir, err := scenarios.Explore(ctx, name, wanted, load, options)
 	shown.stop()
-	if report == nil {
-		return err
-	}
-	fmt.Fprintln(flags.unlessQuiet(a.stderr), "the report is in", dir)
-	if err := a.printResult(flags, report, err); err != nil {
-		return exitForCutShort([]reports.Verdict{report.Verdict}, err)
-	}
-	return exitFor(report.Verdict)
+	return a.endTrials(flags, report, dir, err)
 }

@@ -3,11 +3,9 @@ package cli
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/scenarios"
 )
 
@@ -41,28 +39,17 @@ func (a *app) search(ctx context.Context, name string, flags *searchFlags) error
 	shown := startProgress(flags.unlessQuiet(a.rawStderr), a.redactor, true)
 	report, dir, err := scenarios.Search(ctx, name, wanted, load, showTrials(shown, flags.run))
 	shown.stop()
-	if report == nil {
-		return err
-	}
-	fmt.Fprintln(flags.unlessQuiet(a.stderr), "the report is in", dir)
-	if err := a.printResult(&flags.runFlags, report, err); err != nil {
-		return exitForCutShort([]reports.Verdict{report.Verdict}, err)
-	}
-	return exitFor(report.Verdict)
+	return a.endTrials(&flags.runFlags, report, dir, err)
 }
 
-// showTrials gives each trial one lasting line. What happens within a trial shows only as the status.
+// showTrials gives each trial one lasting line.
 func showTrials(shown *progress, run scenarios.RunOptions) scenarios.TrialOptions {
-	var title string
-	run.Status = func(line string) { shown.setStatus(title + ": " + line) }
-	run.Log = run.Status
-	return scenarios.TrialOptions{
-		Run:          run,
-		ReportParent: defaultReportParent,
-		Started:      func(trial scenarios.Trial) { title = fmt.Sprintf("trial %d, %s", trial.Number, trial.Setting) },
-		Ended: func(trial scenarios.Trial) error {
-			shown.log(strings.TrimSuffix(fmt.Sprintf("%s: %s: %.200s", title, trial.Verdict, trial.Reason), ": "))
-			return nil
-		},
+	view := &trialView{shown: shown}
+	options := view.options(run)
+	options.Started = func(trial scenarios.Trial) { view.title = fmt.Sprintf("trial %d, %s", trial.Number, trial.Setting) }
+	options.Ended = func(trial scenarios.Trial) error {
+		shown.log(view.outcome(trial))
+		return nil
 	}
+	return options
 }
