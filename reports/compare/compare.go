@@ -182,7 +182,8 @@ func (c *Comparison) judgeMetrics(base, next []*reports.Report, policy *compiled
 func judgeAll(base, next []*reports.Report, policy *compiledPolicy, sequential bool) []judged {
 	var pairs []pair
 	for _, m := range metricsOf(slices.Concat(base, next), len(base), policy) {
-		pairs = append(pairs, pair{m, m.side(0, len(base)), m.side(len(base), len(base)+len(next))})
+		p := pair{m, m.side(0, len(base)), m.side(len(base), len(base)+len(next))}
+		pairs = append(pairs, p.withStallsCapped())
 	}
 	g := newGate(pairs, sequential)
 	all := make([]judged, len(pairs))

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/reports/compare"
 	"github.com/plimsoll/plimsoll/reports/internal/reporttest"
@@ -143,6 +145,29 @@ func TestARegressionIsNamedWithItsInterval(t *testing.T) {
 	wantVerdict(t, c, reports.Fail, "x of pods regressed from 1s to 1.5s, +50% [+4")
 	if !c.Tested || len(c.Notes) > 0 {
 		t.Errorf("tested: %v, notes: %q", c.Tested, c.Notes)
+	}
+}
+
+func TestAChangeHasItsLimit(t *testing.T) {
+	type values = []float64
+	for _, c := range []struct {
+		name string
+		like reports.Metric
+		base values
+		want float64
+	}{
+		{"the tolerance", latency, values{2, 2}, 2.2},
+		{"the floor", latency, values{0.02, 0.02}, 0.03},
+		{"where more is better", rate, values{100, 100}, 90},
+		{"a steady count has no floor", count, values{10, 10}, 11},
+		{"a correctness count has no tolerance", exact, values{0, 2}, 2},
+		{"what was unavailable", availability, values{0.9, 0.9}, 0.89},
+	} {
+		same := runs(c.like, c.base...)
+		got := change(t, run(t, same, same, compare.Options{}), c.like.Name).Limit
+		if got == nil || math.Abs(*got-c.want) > 1e-9 {
+			t.Errorf("%s: got %v, want %v", c.name, ptr.Deref(got, math.NaN()), c.want)
+		}
 	}
 }
 

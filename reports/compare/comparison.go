@@ -99,6 +99,8 @@ type Change struct {
 	// Base and New are nil for a side that lacks the metric.
 	Base *Sample `json:"base,omitempty"`
 	New  *Sample `json:"new,omitempty"`
+	// Limit is the worst value that is within the tolerance, or that the policy accepts. It is nil unless the metric was judged.
+	Limit *float64 `json:"limit,omitempty"`
 	// Interval bounds the difference New.Center - Base.Center, in the metric's unit.
 	// It is corrected for the number of metrics, and is nil where no test was made.
 	Interval *[2]float64 `json:"interval,omitempty"`
@@ -110,7 +112,7 @@ type Change struct {
 
 // Sample is a metric's values on one side, one a run.
 type Sample struct {
-	// Center is what was compared: a mean of logarithms, or the worst run for a correctness count.
+	// Center is what was compared: a mean of logarithms with stalls capped, or the worst run for a correctness count.
 	Center float64   `json:"center"`
 	Values []float64 `json:"values"`
 }

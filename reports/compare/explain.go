@@ -10,6 +10,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/reports/internal/layout"
+	"github.com/plimsoll/plimsoll/reports/internal/metricid"
 )
 
 // role orders metrics from causes to effects: a new request explains a total, and that explains CPU time and latency.
@@ -53,7 +54,7 @@ func (j judged) growth() float64 {
 }
 
 // byWeight puts first the metric that says most: one that is past its tolerance,
-// a cause before an effect, a median before its tail, and then the larger change.
+// a cause before an effect, a median before its tail, a whole before its minor phases, and then the larger change.
 func byWeight(a, b judged) int {
 	last := func(is func(judged) bool) int {
 		switch {
@@ -65,7 +66,10 @@ func byWeight(a, b judged) int {
 			return -1
 		}
 	}
-	return cmp.Or(last(judged.seemsWithinLimit), cmp.Compare(a.role(), b.role()), last(judged.isOuter), cmp.Compare(b.growth(), a.growth()))
+	return cmp.Or(
+		last(judged.seemsWithinLimit), cmp.Compare(a.role(), b.role()),
+		last(judged.isOuter), last(judged.isMinorPhase), cmp.Compare(b.growth(), a.growth()),
+	)
 }
 
 func (j judged) seemsWithinLimit() bool {
@@ -73,6 +77,8 @@ func (j judged) seemsWithinLimit() bool {
 }
 
 func (j judged) isOuter() bool { return j.role() == timing && percentile.MatchString(j.pair.Name) }
+
+func (j judged) isMinorPhase() bool { return metricid.MinorPhase(j.Method, j.pair.Name) != "" }
 
 // explain returns a problem for each group of metrics that did not pass. The most telling metric leads each.
 func explain(all []judged, sequential bool) []Problem {

@@ -5,7 +5,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/reports/internal/layout"
 )
 
@@ -40,6 +39,18 @@ func newGate(pairs []pair, sequential bool) gate {
 		}
 	}
 	return gate{sequential: sequential, tests: len(distinct), criticals: map[int]float64{}}
+}
+
+// withStallsCapped applies [scale.capStalls] to both sides. In a correctness count or a search, every run matters as it is.
+func (p pair) withStallsCapped() pair {
+	if p.Exact || p.isConfirmed || len(p.base.seen) == 0 {
+		return p
+	}
+	s := p.scaleFor(p.base.seen)
+	for _, side := range []*side{&p.base, &p.next} {
+		side.seen, side.best, side.worst = s.capStalls(side.seen), s.capStalls(side.best), s.capStalls(side.worst)
+	}
+	return p
 }
 
 // runs is how many runs of the smaller side have the metric.
@@ -81,7 +92,7 @@ func (g gate) judge(p pair) Change {
 		c.Status, c.Detail = Uncertain, "its unit differs between the runs"
 	default:
 		c.Status, c.Detail = g.status(p)
-		c.Interval = g.interval(p)
+		c.Limit, c.Interval = p.limitAsValue(), g.interval(p)
 		if c.Status == Uncertain {
 			c.RunsNeeded = g.runsNeeded(p)
 		}
@@ -96,7 +107,7 @@ func (p pair) sampleOf(s side) *Sample {
 	if len(s.seen) == 0 {
 		return nil
 	}
-	return &Sample{Center: p.loss(p.center(s)), Values: s.seen.mapped(p.loss)}
+	return &Sample{Center: p.loss(p.center(s)), Values: s.measured.mapped(p.loss)}
 }
 
 // center is the loss that stands for a side.
@@ -109,6 +120,20 @@ func (p pair) center(s side) float64 {
 	default:
 		return p.scaleFor(p.base.seen).center(s.seen)
 	}
+}
+
+// limitAsValue is the limit in the metric's own terms, and not as a loss.
+func (p pair) limitAsValue() *float64 {
+	base := p.center(p.base)
+	limit := p.limit(base)
+	if p.isSteadyCount(p.base.seen) {
+		limit = p.steadyLimit(base)
+	}
+	value := p.loss(limit)
+	if math.IsInf(value, 0) {
+		return nil
+	}
+	return &value
 }
 
 // vanished tells a metric that is gone from one that some runs lack by chance, as a latency does when nothing happened.
@@ -199,13 +224,8 @@ func (m *metric) worsening(base, next sample) (float64, estimate) {
 }
 
 // leftSteadyCount reports whether a count on which all base runs agree is past its tolerance in every new run.
-// The default floor is there for counts that vary, so it does not apply.
 func (m *metric) leftSteadyCount(base, next sample) bool {
-	if m.Unit != reports.Count || m.hasOwnFloor || !base.isConstant() {
-		return false
-	}
-	steady := base[0]
-	return beyond(slices.Min(next), max(steady+m.tolerance*math.Abs(steady), m.accepted(steady)))
+	return m.isSteadyCount(base) && beyond(slices.Min(next), m.steadyLimit(base[0]))
 }
 
 // seemsWorse reports whether the values, taken as they are, are past the limit.
@@ -227,6 +247,11 @@ func (m *metric) isMeanWorse(base, next sample) bool {
 	return beyond(s.center(next), m.limit(s.center(base)))
 }
 
+// hasWorseStalls keeps the cap on stalls from hiding a build that is far worse now and then.
+func (p pair) hasWorseStalls() bool {
+	return !p.Exact && p.isMeanWorse(p.base.measured, p.next.measured)
+}
+
 // doubt says why a metric that has not regressed cannot pass either. It returns "" if the metric can.
 func (g gate) doubt(p pair) string {
 	baseOpen, nextOpen := p.base.shareOpen(), p.next.shareOpen()
@@ -235,6 +260,8 @@ func (g gate) doubt(p pair) string {
 		return "a new run knows only a lower bound for it, since something had not finished"
 	case p.seemsWorse(p.base.seen, p.next.seen):
 		return g.whyUnproved(p)
+	case p.hasWorseStalls():
+		return "a few new runs are so much worse that the mean of all is past the tolerance"
 	// To set the base's best end against the new runs' worst would never pass a metric
 	// that always has a range, such as a percentile from a histogram.
 	case p.seemsWorse(p.base.best, p.next.best), baseOpen == 0 && p.seemsWorse(p.base.worst, p.next.worst):

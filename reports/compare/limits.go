@@ -65,6 +65,15 @@ func (m *metric) allowance(base float64) float64 { return max(m.tolerance*math.A
 // limit is the largest loss that passes, given the base runs'.
 func (m *metric) limit(base float64) float64 { return max(base+m.allowance(base), m.accepted(base)) }
 
+func (m *metric) isSteadyCount(base sample) bool {
+	return m.Unit == reports.Count && !m.hasOwnFloor && base.isConstant()
+}
+
+// steadyLimit is the limit of a count on which all base runs agree. The default floor is there for counts that vary, so it does not apply.
+func (m *metric) steadyLimit(base float64) float64 {
+	return max(base+m.tolerance*math.Abs(base), m.accepted(base))
+}
+
 // accepted is the largest loss that the policy accepts as a known regression.
 func (m *metric) accepted(base float64) float64 {
 	switch {

@@ -157,6 +157,25 @@ func (s scale) center(losses sample) float64 {
 	return min(max(s.loss(losses.mapped(s.of).mean()), slices.Min(losses)), slices.Max(losses))
 }
 
+// capStalls brings the worst tenth of the losses down to at most a quarter above the next worst.
+// Even a quiet machine stalls a run now and then, and one such run would widen every interval for hundreds of runs.
+// No loss falls when another grows. A loss with no end stays so.
+func (s scale) capStalls(losses sample) sample {
+	const share, margin = 10, 1.25
+	stalls := len(losses) / share
+	if stalls == 0 {
+		return losses
+	}
+	worstUsual := slices.Sorted(slices.Values(losses))[len(losses)-stalls-1]
+	ceiling := s.loss(s.of(worstUsual) + math.Log(margin))
+	return losses.mapped(func(loss float64) float64 {
+		if math.IsInf(loss, 1) {
+			return loss
+		}
+		return min(loss, ceiling)
+	})
+}
+
 // leastNoise is how much runs are taken to vary even if a few agree: by 1%, and a count by half of one.
 func (m *metric) leastNoise(s scale, center float64) float64 {
 	const share = 0.01
@@ -169,6 +188,8 @@ func (m *metric) leastNoise(s scale, center float64) float64 {
 // side is a metric's losses on one side: those seen, and the best and the worst that they may truly be.
 type side struct {
 	seen, best, worst sample
+	// measured is seen before [pair.withStallsCapped].
+	measured sample
 	// runs also counts the runs that lack the metric.
 	runs int
 }
@@ -184,6 +205,7 @@ func (m *metric) side(from, to int) side {
 		s.best = append(s.best, min(low, high))
 		s.worst = append(s.worst, max(low, high))
 	}
+	s.measured = s.seen
 	return s
 }
 

@@ -87,12 +87,12 @@ func checkMonotony(t *testing.T, seeds uint64) {
 		seen := map[reports.Verdict]int{}
 		for seed := range seeds {
 			random := rand.New(rand.NewPCG(seed, 0))
-			g, baseRuns, nextRuns := generate(random), 1+random.IntN(8), 1+random.IntN(8)
+			g, baseRuns, nextRuns := generate(random), 1+random.IntN(12), 1+random.IntN(12)
 			judge := func(base, next []*reports.Report) *compare.Comparison {
 				return run(t, base, next, compare.Options{Policy: g.policy})
 			}
 			if sequential {
-				baseRuns, nextRuns = 7, 7
+				baseRuns, nextRuns = 11, 11
 				judge = func(base, next []*reports.Report) *compare.Comparison { return decide(t, base, next, g.policy) }
 			}
 			base, next := g.runs(g.draw(random, baseRuns, 1)), g.draw(random, nextRuns, 0.95+0.5*random.Float64())
@@ -118,7 +118,7 @@ func TestRunsComparedWithThemselvesPass(t *testing.T) {
 	for seed := range uint64(300) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		g := generate(random)
-		same := g.runs(g.draw(random, 1+random.IntN(8), 1))
+		same := g.runs(g.draw(random, 1+random.IntN(12), 1))
 		if c := run(t, same, same, compare.Options{Policy: g.policy}); c.Verdict != reports.Pass {
 			t.Fatalf("seed %d: %s: %v", seed, c.Verdict, c.Problems)
 		}

@@ -32,7 +32,7 @@ type study struct {
 func main() {
 	s := study{random: rand.New(rand.NewPCG(1, 1))}
 	flag.IntVar(&s.draws, "draws", 200, "how many comparisons each figure rests on")
-	flag.IntVar(&s.mostPairs, "pairs", 60, "ab's budget, in pairs")
+	flag.IntVar(&s.mostPairs, "pairs", 180, "ab's budget on the quiet machine, in pairs; 30 minutes hold 180 pairs of 5-second runs")
 	flag.Parse()
 	if flag.NArg() != 1 || s.draws < 1 {
 		log.Fatal("usage: gate [-draws N] [-pairs N] CORPUS")
@@ -60,11 +60,11 @@ func (s study) print(dir string) error {
 		fmt.Printf(" %d %s", len(found), name)
 	}
 	fmt.Printf("\n  %-40s %7s %7s %7s %s\n", "", "exit 0", "exit 1", "exit 3", "median pairs")
-	runs["quiet and busy"] = slices.Concat(runs["quiet"], runs["busy"])
-	for _, name := range []string{"quiet", "busy", "quiet and busy"} {
-		if err := s.printUnchanged(name, runs[name]); err != nil {
-			return err
-		}
+	if err := s.printUnchanged("quiet", runs["quiet"]); err != nil {
+		return err
+	}
+	if err := s.printBusy(runs["quiet"], runs["busy"]); err != nil {
+		return err
 	}
 	for _, name := range []string{"slowed", "new-request"} {
 		if len(runs["quiet"]) == 0 || len(runs[name]) == 0 {
@@ -76,6 +76,20 @@ func (s study) print(dir string) error {
 		}
 	}
 	return nil
+}
+
+// printBusy stops ab when the runs are used up. On a busy machine it would mostly go on to the end of its budget, with the same runs again.
+func (s study) printBusy(quiet, busy []*reports.Report) error {
+	if len(busy) == 0 {
+		return nil
+	}
+	s.mostPairs = len(busy) / 2
+	if err := s.printUnchanged("busy", busy); err != nil {
+		return err
+	}
+	mixed := slices.Concat(quiet, busy)
+	s.mostPairs = len(mixed) / 2
+	return s.printUnchanged("quiet and busy", mixed)
 }
 
 // printUnchanged takes both sides from one set of runs.

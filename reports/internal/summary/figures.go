@@ -8,6 +8,7 @@ import (
 
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/reports/internal/layout"
+	"github.com/plimsoll/plimsoll/reports/internal/metricid"
 )
 
 // Figure is a metric, or the percentiles of one distribution, in a line.
@@ -100,15 +101,11 @@ func ranked(result reports.Result) []family {
 	return all
 }
 
-// IsMinorPhase reports whether a metric or distribution is one of ClusterLoader2's two phases of a pod's start, with no rule on it.
-// They say little beside startup and schedule, so only full lists of metrics and ClusterLoader2's own report files have them.
+// IsMinorPhase reports whether a metric or distribution is of a [metricid.MinorPhase], with no rule on it.
+// Only full lists of metrics and ClusterLoader2's own report files have those.
 func IsMinorPhase(result reports.Result, name string) bool {
-	for _, phase := range []string{"create_to_run", "schedule_to_run"} {
-		if result.Method == "PodStartupLatency" && strings.Contains(name, phase) {
-			return !slices.ContainsFunc(result.Checks, func(c reports.Check) bool { return strings.Contains(c.Metric, phase) })
-		}
-	}
-	return false
+	phase := metricid.MinorPhase(result.Method, name)
+	return phase != "" && !slices.ContainsFunc(result.Checks, func(c reports.Check) bool { return strings.Contains(c.Metric, phase) })
 }
 
 func priority(m reports.Metric, percentile bool, checks []reports.Check) int {
