@@ -27,6 +27,8 @@ type Report struct {
 	Claims []Claim `json:"claims,omitempty"`
 	// Histories are those of the objects that the results name, if the run was recorded.
 	Histories []History `json:"histories,omitempty"`
+	// Dir is the run's folder, with its logs and profiles. It is not stored, and is empty where it is not known.
+	Dir string `json:"-"`
 }
 
 // Run says what was run, where and with what.

@@ -51,10 +51,10 @@ func kinds() []kind {
 
 // AddGrowth sets a comparison's Functions, from the profiles in the folders of its runs.
 // Profiles decide nothing, so one that cannot be read only gets a note.
-func AddGrowth(c *compare.Comparison, baseDirs, newDirs []string) {
+func AddGrowth(c *compare.Comparison) {
 	for _, k := range kinds() {
-		base, baseErr := k.meanOf(baseDirs)
-		next, nextErr := k.meanOf(newDirs)
+		base, baseErr := k.meanOf(c.Base.Reports)
+		next, nextErr := k.meanOf(c.New.Reports)
 		switch err := cmp.Or(baseErr, nextErr); {
 		case err != nil:
 			c.Notes = append(c.Notes, fmt.Sprintf("The %s profiles are not compared: %v.", k.name, err))
@@ -82,10 +82,13 @@ func (k kind) grown(base, next map[string]float64) []compare.Function {
 }
 
 // meanOf adds up the instances of each run, and takes the mean of the runs. It returns nil if no run has this kind.
-func (k kind) meanOf(dirs []string) (map[string]float64, error) {
+func (k kind) meanOf(side []*reports.Report) (map[string]float64, error) {
 	sums, runs := map[string]float64{}, 0
-	for _, dir := range dirs {
-		paths := k.lastFiles(dir)
+	for _, run := range side {
+		if run.Dir == "" {
+			continue
+		}
+		paths := k.lastFiles(run.Dir)
 		runs += min(len(paths), 1)
 		for _, path := range paths {
 			if err := k.add(sums, path); err != nil {

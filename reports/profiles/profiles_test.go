@@ -51,6 +51,19 @@ func runWith(t *testing.T, files map[string][]byte) string {
 	return dir
 }
 
+func side(dirs ...string) (s compare.Side) {
+	for _, dir := range dirs {
+		s.Reports = append(s.Reports, &reports.Report{Dir: dir})
+	}
+	return s
+}
+
+func growth(base, next compare.Side) compare.Comparison {
+	c := compare.Comparison{Base: base, New: next}
+	profiles.AddGrowth(&c)
+	return c
+}
+
 func TestTheFunctionsThatGrewMost(t *testing.T) {
 	const hashing = "crypto/sha256.block example.com/shop.hash main.main"
 	usual := cpuProfile(t, map[string]int64{hashing: 1, "main.reconcile": 100, "runtime.gcDrain runtime.systemstack": 5})
@@ -58,8 +71,7 @@ func TestTheFunctionsThatGrewMost(t *testing.T) {
 	base := runWith(t, map[string][]byte{"operator-0.cpu.1.pprof": usual})
 	next := runWith(t, map[string][]byte{"operator-0.cpu.9.pprof": usual, "operator-0.cpu.10.pprof": slow})
 
-	var c compare.Comparison
-	profiles.AddGrowth(&c, []string{base, base, t.TempDir()}, []string{next})
+	c := growth(side(base, base, t.TempDir(), ""), side(next))
 	want := []compare.Function{
 		{Profile: "cpu", Name: "example.com/shop.hash", Unit: reports.Seconds, Base: 1, New: 30},
 		{Profile: "cpu", Name: "runtime.gcDrain", Unit: reports.Seconds, Base: 5, New: 9},
@@ -68,14 +80,12 @@ func TestTheFunctionsThatGrewMost(t *testing.T) {
 		t.Errorf("got %+v and %q", c.Functions, c.Notes)
 	}
 
-	c = compare.Comparison{}
-	profiles.AddGrowth(&c, []string{t.TempDir()}, []string{next})
+	c = growth(side(t.TempDir()), side(next))
 	if len(c.Functions)+len(c.Notes) > 0 {
 		t.Errorf("with profiles on one side: %+v", c)
 	}
 	for _, damaged := range [][]byte{nil, slow[:len(slow)/2], []byte("text")} {
-		c = compare.Comparison{}
-		profiles.AddGrowth(&c, []string{base}, []string{runWith(t, map[string][]byte{"a.cpu.1.pprof": damaged})})
+		c = growth(side(base), side(runWith(t, map[string][]byte{"a.cpu.1.pprof": damaged})))
 		if len(c.Functions) > 0 || len(c.Notes) != 1 || !strings.Contains(c.Notes[0], "a.cpu.1.pprof") {
 			t.Errorf("with a damaged profile: %+v", c)
 		}

@@ -91,7 +91,7 @@ func TestPagesInABrowser(t *testing.T) {
 		lines, timeAxes, limits, links int
 	}{
 		"real":               {rendered(t, render.Write, "html", real), "PASS", "How far to trust this run", 2, 1, 0, 0},
-		"comparison":         {rendered(t, render.WriteComparison, "html", compared(t, rollouts(5, 0.1), rollouts(5, 0.3))), "FAIL", "of pods regressed from", 2, 1, 0, 0},
+		"comparison":         {rendered(t, render.WriteComparison, "html", compared(t, rollouts(5, 0.1), rollouts(5, 0.3))), "FAIL", "schedule.p50 of pods regressed from", 2, 1, 17, 0},
 		"hostile":            {hostile["run.html"], "FAIL", "<script>alert(1)</script><img src=x>", 2, 1, 0, 0},
 		"hostile-comparison": {hostile["comparison.html"], "FAIL", "<script>alert(1)</script><img src=x>", 2, 1, 0, 0},
 		"limits":             {pageIn(t, folder, limited(t, "startup.p99 < 1s", "ready.max <= 250")), "PASS", "p99 < 1s", 2, 1, 3, len(folder)},

@@ -131,6 +131,16 @@ func limitsOf(page string) []string {
 	return slices.Concat(submatches(`<i class="limit[^"]*"></i>limit:? ([^<]*)`, page), submatches(`class="line limit" d="([^"]*)"`, page))
 }
 
+func TestAComparisonsChartsShowTheLimitsOfTheNewRuns(t *testing.T) {
+	t.Parallel()
+	base, next := limited(t, "startup.p99 < 2s"), limited(t, "startup.p99 < 1s", "ready.max <= 250")
+	page := rendered(t, render.WriteComparison, "html", compared(t, []*reports.Report{base}, []*reports.Report{next}))
+	got := submatches(`<i class="limit[^"]*"></i>limit: ([^<]*)`, page)
+	if want := []string{"p99 < 1s", "ready.max ≤ 250", "ready = 200 at the end"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestAChartShowsTheLimitsThatBoundIt(t *testing.T) {
 	t.Parallel()
 	const atEnd, endStroke = "ready = 200 at the end", "M960 0H1000"

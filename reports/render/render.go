@@ -56,9 +56,9 @@ func WritePage(w io.Writer, report *reports.Report, folder fs.FS) error {
 	return page.Run(w, report, folder)
 }
 
-// WriteComparisonPage is [WritePage] for a comparison. The page links to the pages of the runs below folder.
-func WriteComparisonPage(w io.Writer, c *compare.Comparison, folder fs.FS) error {
-	return page.Comparison(w, c, folder)
+// WriteComparisonPage is [WritePage] for a comparison. The page links to the pages of those of its runs that lie below dir.
+func WriteComparisonPage(w io.Writer, c *compare.Comparison, dir string) error {
+	return page.Comparison(w, c, dir)
 }
 
 // ComparisonFormats lists the formats that [WriteComparison] takes.
@@ -74,7 +74,7 @@ func WriteComparison(w io.Writer, format string, c *compare.Comparison) error {
 	case "markdown":
 		return writeString(w, summary.Comparison(c).Markdown())
 	case "html":
-		return page.Comparison(w, c, nil)
+		return page.Comparison(w, c, "")
 	case "junit":
 		return comparisonSuite(c).Write(w)
 	}

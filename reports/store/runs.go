@@ -64,6 +64,9 @@ func readAll(paths []string, skipDerived bool) ([]*reports.Report, error) {
 			if skipDerived && isDerived && filepath.Base(path) != FileName {
 				return nil
 			}
+			if err == nil && filepath.Base(path) == FileName { // a file under another name has no folder of its own
+				run.Dir = filepath.Dir(path)
+			}
 			runs[i], problems[i] = run, err
 			return err
 		})

@@ -93,7 +93,7 @@ func TestABLeavesRunsThatCompareReads(t *testing.T) {
 	s := newSides(t)
 	s.ab(t.Context(), 1, `^FAIL`, "--new", "Took=1.5", "--quiet")
 	wantFile(t, s.in("out/comparison.json"), `"verdict": "fail"`)
-	wantFile(t, s.in("out/comparison.html"), "took", `href="./base/run-1/report.html"`, `href="./new/run-4/report.html"`, `href="./comparison.json"`)
+	wantFile(t, s.in("out/comparison.html"), "took", `href="./base/run-1/report.html"`, `href="./new/run-4/report.html"`)
 	wantFile(t, s.in("out/comparison.xml"), "<failure")
 	wantOutput(t, 1, `4 new runs against 4 base runs`, "compare", s.in("out/base"), s.in("out/new"))
 	base, baseErr := store.Read(s.in("out/base/run-4/report.json"))

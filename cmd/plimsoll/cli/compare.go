@@ -4,18 +4,16 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/spf13/cobra"
 
-	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/reports/compare"
 	"github.com/plimsoll/plimsoll/reports/profiles"
 	"github.com/plimsoll/plimsoll/reports/render"
-	"github.com/plimsoll/plimsoll/reports/store"
 )
 
 type compareFlags struct {
@@ -84,32 +82,8 @@ func (f *compareFlags) compare(a *app, basePath, newPath string) (*compare.Compa
 		return nil, err
 	}
 	comparison.Notes = append(notes, comparison.Notes...)
-	profiles.AddGrowth(comparison, profiledDirs(basePath, base), profiledDirs(newPath, next))
+	profiles.AddGrowth(comparison)
 	return comparison, nil
-}
-
-// profiledDirs returns the folders, at path or below it, of those of the runs that took profiles.
-func profiledDirs(path string, runs []*reports.Report) (dirs []string) {
-	wanted := map[string]bool{}
-	for _, r := range runs {
-		if slices.ContainsFunc(r.Measurements, func(result reports.Result) bool { return result.Method == "Profile" }) {
-			wanted[r.Run.ID] = true
-		}
-	}
-	if len(wanted) == 0 {
-		return nil
-	}
-	paths := []string{path}
-	if filepath.Base(path) != store.FileName {
-		paths, _ = store.Find(path) // a lone file under another name has no folder of its own
-	}
-	for _, reportPath := range paths {
-		if r, err := store.Read(reportPath); err == nil && wanted[r.Run.ID] {
-			delete(wanted, r.Run.ID)
-			dirs = append(dirs, filepath.Dir(reportPath))
-		}
-	}
-	return dirs
 }
 
 func (f *compareFlags) run(a *app, basePath, newPath string) error {
@@ -129,7 +103,7 @@ func (f *compareFlags) run(a *app, basePath, newPath string) error {
 // print writes a comparison where the flags say, and adds it to the GitHub step summary.
 func (f *compareFlags) print(a *app, comparison *compare.Comparison) error {
 	var rendered bytes.Buffer
-	if err := render.WriteComparison(&rendered, f.format, comparison); err != nil {
+	if err := f.renderComparison(&rendered, comparison); err != nil {
 		return err
 	}
 	if err := f.write(a, rendered.Bytes()); err != nil {
@@ -143,6 +117,14 @@ func (f *compareFlags) print(a *app, comparison *compare.Comparison) error {
 	}
 	// A CI log should still say why the command failed.
 	return render.WriteComparison(a.stdout, "text", comparison)
+}
+
+// renderComparison gives a page its links only if --output says where the page goes.
+func (f *compareFlags) renderComparison(w io.Writer, comparison *compare.Comparison) error {
+	if f.format == "html" && f.output != "" {
+		return render.WriteComparisonPage(w, comparison, filepath.Dir(f.output))
+	}
+	return render.WriteComparison(w, f.format, comparison)
 }
 
 func readComparePolicy(path string) (compare.Policy, error) {

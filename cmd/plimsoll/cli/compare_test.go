@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -80,6 +82,24 @@ func TestCompareExitCodes(t *testing.T) {
 		if got, err := os.ReadFile(in(name)); !strings.HasPrefix(string(got), start) {
 			t.Errorf("%s starts with %.40q: %v", name, got, err)
 		}
+	}
+}
+
+func TestAComparisonsPageLinksToTheRunsBelowIt(t *testing.T) {
+	t.Parallel()
+	base := savedRuns(t, func(r *reports.Report) { r.Run.ID = "elsewhere" }, 0)
+	next := savedRuns(t, nil, 0, 0)
+	for _, dir := range []string{base, next} {
+		if err := os.WriteFile(filepath.Join(dir, "run-1", render.PageFile), nil, 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	output := filepath.Join(next, "page.html")
+	wantOutput(t, 0, `^PASS`, "compare", base, next, "--format", "html", "--output", output)
+	page, err := os.ReadFile(output)
+	links := regexp.MustCompile(`href="\.[^"]*"`).FindAllString(string(page), -1)
+	if want := []string{`href="./run-1/report.html"`}; !slices.Equal(links, want) {
+		t.Errorf("got the links %q, want %q: %v", links, want, err)
 	}
 }
 

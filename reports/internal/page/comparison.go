@@ -1,23 +1,16 @@
 package page
 
 import (
-	"cmp"
+	"fmt"
 	"io"
-	"io/fs"
 	"slices"
-	"time"
 
-	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/reports/compare"
 	"github.com/plimsoll/plimsoll/reports/internal/layout"
 	"github.com/plimsoll/plimsoll/reports/internal/summary"
 )
 
-const (
-	mostChanges  = 400
-	mostOverlaid = 8 // runs a side
-	mostOverlays = 12
-)
+const mostChanges = 400
 
 type comparisonView struct {
 	head
@@ -40,10 +33,12 @@ type changeView struct {
 	BaseText, NewText string
 	// BaseDots and NewDots place each run on a scale from zero, as one path a side.
 	BaseDots, NewDots string
+	// LimitPath marks the limit on that scale. Both are empty for a metric with no limit.
+	LimitPath, LimitText string
 }
 
-// Comparison writes the page of a comparison. It links to the runs in dir, unless that is nil.
-func Comparison(w io.Writer, c *compare.Comparison, dir fs.FS) error {
+// Comparison writes the page of a comparison. It links to those of its runs that lie below dir, unless that is empty.
+func Comparison(w io.Writer, c *compare.Comparison, dir string) error {
 	v := comparisonView{
 		head: head{
 			Verdict:   c.Verdict,
@@ -51,7 +46,7 @@ func Comparison(w io.Writer, c *compare.Comparison, dir fs.FS) error {
 			Subtitle:  summary.Sides(c),
 			Facts:     []string{summary.Tally(c)},
 			Simulated: summary.SimulatedIn(c),
-			Files:     folder{dir}.linkGroups(firstStart(c)),
+			Files:     runLinks(dir, slices.Concat(c.Base.Reports, c.New.Reports)),
 		},
 		Functions:   summary.Functions(c),
 		Differences: layout.First(c.Differences, 40),
@@ -85,15 +80,6 @@ func Comparison(w io.Writer, c *compare.Comparison, dir fs.FS) error {
 	return write(w, "comparison.html", v)
 }
 
-func firstStart(c *compare.Comparison) (earliest time.Time) {
-	for i, r := range slices.Concat(c.Base.Reports, c.New.Reports) {
-		if i == 0 || r.Run.Started.Before(earliest) {
-			earliest = r.Run.Started
-		}
-	}
-	return earliest
-}
-
 // Total counts the changes left off too.
 func (g changeGroup) Total() int { return len(g.Changes) + g.More }
 
@@ -109,91 +95,21 @@ func (g *changeGroup) add(c compare.Change) {
 	if c.New != nil {
 		next = c.New.Values
 	}
-	x, _ := valueAxis(c.Unit, slices.Concat(base, next))
-	g.Changes = append(g.Changes, changeView{
+	values := slices.Concat(base, next)
+	if c.Limit != nil {
+		values = append(values, *c.Limit)
+	}
+	x, _ := valueAxis(c.Unit, values)
+	view := changeView{
 		Change:   c,
 		BaseText: summary.Center(c.Unit, c.Base),
 		NewText:  summary.Center(c.Unit, c.New),
 		BaseDots: dots(base, x, 250),
 		NewDots:  dots(next, x, 750),
-	})
-}
-
-// overlay is one series or distribution, as each run that has it recorded it.
-type overlay[T any] struct {
-	measurement string
-	items       []T
-	classes     []string
-	origins     []time.Time
-}
-
-type overlaySet[T any] struct {
-	list  []*overlay[T]
-	byKey map[[2]string]*overlay[T]
-}
-
-func (s *overlaySet[T]) add(measurement, name string, item T, class string, origin time.Time) {
-	key := [2]string{measurement, name}
-	if s.byKey[key] == nil {
-		s.byKey[key] = &overlay[T]{measurement: measurement}
-		s.list = append(s.list, s.byKey[key])
 	}
-	o := s.byKey[key]
-	o.items = append(o.items, item)
-	o.classes = append(o.classes, class)
-	o.origins = append(o.origins, origin)
-}
-
-// onBothSides returns the first overlays that have something to compare.
-func (s *overlaySet[T]) onBothSides() []*overlay[T] {
-	both := slices.DeleteFunc(s.list, func(o *overlay[T]) bool { return o.classes[0] == o.classes[len(o.classes)-1] })
-	both, _ = first(both, mostOverlays)
-	return both
-}
-
-// overlays draws the latest runs of both sides over each other, each from its first step.
-func overlays(c *compare.Comparison) (series, distributions []chart) {
-	lines := overlaySet[reports.Series]{byKey: map[[2]string]*overlay[reports.Series]{}}
-	curves := overlaySet[reports.Distribution]{byKey: map[[2]string]*overlay[reports.Distribution]{}}
-	longest := 0.0
-	for side, runs := range [][]*reports.Report{c.Base.Reports, c.New.Reports} {
-		class := []string{"base", "new"}[side]
-		for _, r := range runs[max(len(runs)-mostOverlaid, 0):] {
-			active := activity(r)
-			origin := r.Run.Started.Add(time.Duration(active.from * float64(time.Second)))
-			longest = max(longest, active.to-active.from)
-			for _, result := range latest(r) {
-				name := cmp.Or(summary.Name(r, result), "measurement")
-				for _, s := range result.Series {
-					lines.add(name, labelled(s.Name, s.Labels), s, class, origin)
-				}
-				for _, d := range result.Distributions {
-					if hasShape(d) && !summary.IsMinorPhase(result, d.Name) {
-						curves.add(name, labelled(d.Name, d.Labels), d, class, origin)
-					}
-				}
-			}
-		}
+	if c.Limit != nil {
+		view.LimitPath = fmt.Sprintf("M%d 0V%d", x.place(*c.Limit), box)
+		view.LimitText = c.Unit.Format(*c.Limit)
 	}
-	x, ticks := timeAxis(span{0, longest})
-	for _, o := range lines.onBothSides() {
-		values := seriesValues(o.items)
-		if !slices.ContainsFunc(o.items, x.visible) || slices.Min(values) == slices.Max(values) {
-			continue
-		}
-		like := o.items[0]
-		ch := chart{Title: labelled(like.Name, like.Labels), Subtitle: o.measurement, X: ticks}
-		var y axis
-		y, ch.Y = valueAxis(like.Unit, values)
-		for i, s := range o.items {
-			ch.Lines = append(ch.Lines, line{Class: o.classes[i], Path: stairs(s, o.origins[i], x, y)})
-		}
-		series = append(series, ch)
-	}
-	for _, o := range curves.onBothSides() {
-		ch := distributionChart(o.items, o.classes, nil)
-		ch.Subtitle = o.measurement
-		distributions = append(distributions, ch)
-	}
-	return series, distributions
+	g.Changes = append(g.Changes, view)
 }

@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"io/fs"
 	"net/url"
+	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/reports/internal/layout"
 )
 
@@ -82,6 +85,33 @@ func (f folder) linkGroups(since time.Time) []linkGroup {
 		groupOf("Profiles", "profile", profiles), groupOf("Data", "data file", others),
 	}
 	return slices.DeleteFunc(groups, func(g linkGroup) bool { return len(g.Links) == 0 })
+}
+
+// runLinks leads from a page in dir to the pages of the runs below it.
+func runLinks(dir string, runs []*reports.Report) []linkGroup {
+	var pages []link
+	for _, run := range runs {
+		name := pathWithin(dir, run.Dir)
+		href := folder{os.DirFS(dir)}.pageOf(name)
+		if href != "" {
+			pages = append(pages, link{name, href})
+		}
+	}
+	if len(pages) == 0 {
+		return nil
+	}
+	return []linkGroup{groupOf("Runs", "run", pages)}
+}
+
+// pathWithin returns the way from dir to target, with slashes, or "" if either is not known.
+func pathWithin(dir, target string) string {
+	from, fromErr := filepath.Abs(dir)
+	to, toErr := filepath.Abs(target)
+	way, err := filepath.Rel(from, to)
+	if dir == "" || target == "" || cmp.Or(fromErr, toErr, err) != nil {
+		return ""
+	}
+	return filepath.ToSlash(way)
 }
 
 func groupOf(heading, noun string, links []link) linkGroup {

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
-	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -50,7 +49,6 @@ type abSide struct {
 	name    string
 	set     []string
 	reports []*reports.Report
-	dirs    []string
 }
 
 // ab is a comparison that is under way.
@@ -81,7 +79,7 @@ func (s *Series) AB(ctx context.Context, wanted ABPlan) (comparison *compare.Com
 	if err != nil {
 		return nil, "", err
 	}
-	profiles.AddGrowth(comparison, a.base.dirs, a.next.dirs)
+	profiles.AddGrowth(comparison)
 	return comparison, s.dir, save(s.dir, comparison)
 }
 
@@ -202,8 +200,8 @@ func (a *ab) runSide(ctx context.Context, side *abSide, scenario *plan.Scenario)
 		// Its waits were cut short, so a failure says nothing about the side.
 		return cmp.Or(err, context.Cause(ctx))
 	}
+	trial.Report.Dir = trial.Dir
 	side.reports = append(side.reports, trial.Report)
-	side.dirs = append(side.dirs, trial.Dir)
 	err = errors.Join(err, a.series.ended(trial))
 	if left := trial.Report.Trust.LeftOver; err == nil && len(left) > 0 {
 		return fmt.Errorf("a %s run left objects behind, so the next would not start clean: %.200s", side.name, strings.Join(left, ", "))
@@ -219,10 +217,9 @@ func save(dir string, comparison *compare.Comparison) error {
 		}
 		return ownfile.Write(filepath.Join(dir, name), text.Bytes(), ownfile.Shared)
 	}
-	// The page comes last, as it links to what is in the folder.
 	return errors.Join(
 		saveAs(comparisonJSON, func(w io.Writer) error { return render.WriteComparison(w, "json", comparison) }),
 		saveAs(comparisonJUnit, func(w io.Writer) error { return render.WriteComparison(w, "junit", comparison) }),
-		saveAs(comparisonPage, func(w io.Writer) error { return render.WriteComparisonPage(w, comparison, os.DirFS(dir)) }),
+		saveAs(comparisonPage, func(w io.Writer) error { return render.WriteComparisonPage(w, comparison, dir) }),
 	)
 }
