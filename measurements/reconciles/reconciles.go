@@ -65,7 +65,7 @@ var (
 		Doc: "Errors after which a controller does not try again.",
 	}
 	timeMetric = framework.MetricInfo{
-		Name: "time.{p50,p90,p99,max}", Unit: reports.Seconds, Better: reports.Lower,
+		Name: "time", Distribution: true, Unit: reports.Seconds, Better: reports.Lower,
 		Doc: "How long a reconcile took, to within a bucket. Absent if there was none.",
 	}
 )
@@ -164,5 +164,5 @@ func (c *counter) writeTimes(sheet *fold.Sheet) {
 	for _, series := range c.totals.Increases(timeFamily) {
 		times = series.Plus(times)
 	}
-	sheet.Current(times.Buckets.Metrics(reports.Metric{Name: "time", Unit: timeMetric.Unit, Better: timeMetric.Better})...)
+	sheet.Current(times.Buckets.Metrics(timeMetric.Like())...)
 }

@@ -73,10 +73,19 @@ func runOperator() error {
 }
 
 func (o *fixtureOperator) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
+	succeeded, errored := o.succeeded.Load(), o.errored.Load()
+	quick := succeeded + errored
+	if o.behaviour == "slow" {
+		quick = 0
+	}
 	fmt.Fprintf(w, `controller_runtime_reconcile_total{controller="thing",result="requeue_after"} %d
 controller_runtime_reconcile_total{controller="thing",result="error"} %d
 controller_runtime_reconcile_errors_total{controller="thing"} %[2]d
-`, o.succeeded.Load(), o.errored.Load())
+# TYPE controller_runtime_reconcile_time_seconds histogram
+controller_runtime_reconcile_time_seconds_bucket{controller="thing",le="1"} %[3]d
+controller_runtime_reconcile_time_seconds_bucket{controller="thing",le="6"} %[3]d
+controller_runtime_reconcile_time_seconds_bucket{controller="thing",le="+Inf"} %[4]d
+`, succeeded, errored, quick, succeeded+errored)
 }
 
 func (o *fixtureOperator) count(err error) {
@@ -98,6 +107,8 @@ func (o *fixtureOperator) work(thing *unstructured.Unstructured) {
 			_, err := o.client.Resource(o.things).Namespace(thing.GetNamespace()).Update(context.Background(), thing, metav1.UpdateOptions{})
 			o.count(err)
 		}
+	case "slow":
+		o.count(errors.Join(o.create("ConfigMap", "configmaps", thing), o.setCondition(thing, ready)))
 	case "idle":
 		o.count(o.create("Event", "events", thing))
 	case "gives-up":

@@ -50,6 +50,7 @@ func TestTheScenarioPassesOnlyAnOperatorThatWorks(t *testing.T) {
 		"conflicts":       nil,
 		"idle":            {"APICalls work", "ObjectCount ConfigMap of Thing"},
 		"gives-up":        {"Reconciles work"},
+		"slow":            {"Reconciles work"},
 		"retries":         {"Reconciles work", "Reconciles rest"},
 		"lists":           {"APICalls work"},
 		"childless":       {"ObjectCount ConfigMap of Thing"},
