@@ -17,6 +17,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/plimsoll/plimsoll/reports"
+	"github.com/plimsoll/plimsoll/reports/compare"
 	"github.com/plimsoll/plimsoll/reports/internal/reporttest"
 	"github.com/plimsoll/plimsoll/reports/render"
 	"github.com/plimsoll/plimsoll/reports/store"
@@ -137,6 +138,33 @@ func TestAComparisonsChartsShowTheLimitsOfTheNewRuns(t *testing.T) {
 	page := rendered(t, render.WriteComparison, "html", compared(t, []*reports.Report{base}, []*reports.Report{next}))
 	got := submatches(`<i class="limit[^"]*"></i>limit: ([^<]*)`, page)
 	if want := []string{"p99 < 1s", "ready.max ≤ 250", "ready = 200 at the end"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestAComparisonsLimitsLastUntilEveryRunHasEnded(t *testing.T) {
+	t.Parallel()
+	base, next := limited(t), limited(t, "ready.max <= 400")
+	next.Measurements[1].Series[0].Points = [][2]float64{{0, 0}, {20, 200}}
+	page := rendered(t, render.WriteComparison, "html", compared(t, []*reports.Report{base}, []*reports.Report{next}))
+	_, timeline, _ := strings.Cut(page, `id="timeline"`)
+	got := submatches(`class="line limit" d="([^"]*)"`, timeline)
+	if want := []string{"M0 0H1000", "M960 500H1000"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestARunIsDrawnOnItsOwnSideOfTheLimit(t *testing.T) {
+	t.Parallel()
+	limit := 0.905
+	c := &compare.Comparison{Changes: []compare.Change{{
+		Unit:  reports.Seconds,
+		Base:  &compare.Sample{Values: []float64{0.901, 0.902, 0.903}},
+		New:   &compare.Sample{Values: []float64{0.91}},
+		Limit: &limit,
+	}}}
+	got := submatches(`<path class="[^"]*" d="([^"]*)"`, rendered(t, render.WriteComparison, "html", c))
+	if want := []string{"M901 250h0M903 250h0", "M910 750h0", "M905 0V1000"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

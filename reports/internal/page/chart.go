@@ -220,15 +220,20 @@ func bands(spans []span, x axis, top int) string {
 }
 
 // dots draws values as strokes of no length, whose round caps keep their shape when the box stretches.
+// Of dots that crowd together, only the first and the last are drawn. None is moved, as that could take it across a limit.
 func dots(values []float64, x axis, height int) string {
 	const grain = 25
 	places := make([]int, len(values))
 	for i, v := range values {
-		places[i] = (x.place(v) + grain/2) / grain * grain
+		places[i] = x.place(v)
 	}
 	slices.Sort(places)
+	places = slices.Compact(places)
 	var b strings.Builder
-	for _, at := range slices.Compact(places) {
+	for i, at := range places {
+		if i > 0 && i < len(places)-1 && places[i-1]/grain == places[i+1]/grain {
+			continue
+		}
 		fmt.Fprintf(&b, "M%d %dh0", at, height)
 	}
 	return b.String()

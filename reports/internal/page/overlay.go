@@ -99,7 +99,7 @@ func overlays(c *compare.Comparison) (series, distributions []chart) {
 func overlaidSeries(o *overlay[reports.Series], x axis, ticks []tick) chart {
 	last := len(o.items) - 1
 	like := o.items[last]
-	limits := timeline{origin: o.origins[last]}.seriesLimits(o.latest, o.items[last:])
+	limits := timeline{origin: o.origins[last]}.seriesLimits(o.latest, []reports.Series{heldToTheEnd(o)})
 	ch := chart{Title: labelled(like.Name, like.Labels), Subtitle: o.measurement, X: ticks}
 	var y axis
 	y, ch.Y = valueAxis(like.Unit, withLimits(seriesValues(o.items), limits))
@@ -108,4 +108,21 @@ func overlaidSeries(o *overlay[reports.Series], x axis, ticks []tick) chart {
 	}
 	ch.addLimits(limits, x, y, y)
 	return ch
+}
+
+// heldToTheEnd returns the last series, made to last until every line has ended, so that its limits span all the runs.
+func heldToTheEnd(o *overlay[reports.Series]) reports.Series {
+	start := func(i int) float64 { return o.items[i].Started.Sub(o.origins[i]).Seconds() }
+	end := 0.0
+	for i, s := range o.items {
+		end = max(end, start(i)+length(s))
+	}
+	last := len(o.items) - 1
+	held := o.items[last]
+	if len(held.Points) > 0 {
+		point := held.Points[len(held.Points)-1]
+		point[0] = end - start(last)
+		held.Points = append(slices.Clone(held.Points), point)
+	}
+	return held
 }
