@@ -154,6 +154,19 @@ func TestAComparisonsLimitsLastUntilEveryRunHasEnded(t *testing.T) {
 	}
 }
 
+func TestAComparisonSaysWhichSideOfALimitIsTolerated(t *testing.T) {
+	t.Parallel()
+	limit := 9.0
+	c := &compare.Comparison{Changes: []compare.Change{
+		{Unit: reports.Count, Better: reports.Lower, Limit: &limit},
+		{Unit: reports.Count, Better: reports.Higher, Limit: &limit},
+	}}
+	got := submatches(`<small>limit ([^<]*)`, rendered(t, render.WriteComparison, "html", c))
+	if want := []string{"≤ 9", "≥ 9"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestARunIsDrawnOnItsOwnSideOfTheLimit(t *testing.T) {
 	t.Parallel()
 	limit := 0.905

@@ -5,6 +5,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/reports/compare"
 	"github.com/plimsoll/plimsoll/reports/internal/layout"
 	"github.com/plimsoll/plimsoll/reports/internal/summary"
@@ -109,7 +110,11 @@ func (g *changeGroup) add(c compare.Change) {
 	}
 	if c.Limit != nil {
 		view.LimitPath = fmt.Sprintf("M%d 0V%d", x.place(*c.Limit), box)
-		view.LimitText = c.Unit.Format(*c.Limit)
+		sign := "≤ "
+		if c.Better == reports.Higher {
+			sign = "≥ "
+		}
+		view.LimitText = sign + c.Unit.Format(*c.Limit)
 	}
 	g.Changes = append(g.Changes, view)
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"html/template"
 	"io"
+	"strings"
 
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/reports/internal/layout"
@@ -42,6 +43,8 @@ func write(w io.Writer, name string, view any) error {
 		"name":  func(v any) string { return layout.Clean(layout.Clip(fmt.Sprint(v), 200)) },
 		"prose": func(text string) string { return layout.Clean(layout.Clip(text, 1500)) },
 		"next":  func(i int) int { return i + 1 },
+		// A long name may wrap between its labels.
+		"splitAfter": strings.SplitAfter,
 	}
 	templates, err := template.New("").Funcs(functions).ParseFS(files, "*.html", "style.css")
 	if err != nil {
