@@ -92,8 +92,8 @@ func (c *Comparison) judgeRuns(side string, runs []*reports.Report, ifFailed rep
 		if len(runs) > 1 {
 			name = fmt.Sprintf("%s run %d of %d", side, i+1, len(runs))
 		}
-		if r.Run.ID != "" {
-			name += " (" + r.Run.ID + ")"
+		if where := cmp.Or(r.Dir, r.Run.ID); where != "" {
+			name += " (" + where + ")"
 		}
 		switch {
 		case r.Verdict == reports.Fail && ifFailed == reports.Fail:
@@ -157,7 +157,11 @@ func (c *Comparison) judgeMetrics(base, next []*reports.Report, policy *compiled
 	if len(base) == 0 || !comparable {
 		return
 	}
-	if !slices.ContainsFunc(all, judged.wasCompared) {
+	switch {
+	case slices.ContainsFunc(all, judged.wasCompared):
+	case slices.ContainsFunc(all, judged.isExcused):
+		c.Notes = append(c.Notes, "The policy ignores every gated metric, so only the runs' own verdicts decide.")
+	default:
 		c.problem(reports.Inconclusive, "the two sides have no gated metric in common, so nothing was compared")
 	}
 	if slices.ContainsFunc(base, hasFailed) {
@@ -166,7 +170,8 @@ func (c *Comparison) judgeMetrics(base, next []*reports.Report, policy *compiled
 	if len(c.Problems) == 0 {
 		c.RunsNeeded = c.runsToSettle(all, runs)
 	}
-	c.Problems = append(c.Problems, explain(all, c.Sequential)...)
+	c.Problems = append(c.Problems, c.explain(all)...)
+	c.noteStall(all)
 	switch {
 	case c.Tested:
 	case c.Sequential && c.RunsNeeded > 0:
@@ -198,7 +203,12 @@ func judgeAll(base, next []*reports.Report, policy *compiledPolicy, sequential b
 }
 
 func (j judged) wasCompared() bool {
-	return j.pair.gated() && j.Base != nil && j.New != nil || j.Status == Vanished || j.Status == Ignored
+	return j.pair.gated() && j.Base != nil && j.New != nil || j.Status == Vanished
+}
+
+// isExcused reports whether only the policy keeps a metric from being compared.
+func (j judged) isExcused() bool {
+	return j.Status == Ignored && j.Base != nil && j.Better != reports.Neutral
 }
 
 // doubtAddedMetrics is for a base that failed, which may be why it lacks a figure of the new runs.
@@ -210,7 +220,9 @@ func (c *Comparison) doubtAddedMetrics(all []judged) {
 }
 
 func (c *Comparison) runsToSettle(all []judged, runs int) int {
-	if slices.ContainsFunc(all, func(j judged) bool { return j.Status == Regressed }) {
+	// More runs change nothing once a metric has regressed, or if a rule names one that the base lacks.
+	isSettled := func(j judged) bool { return j.Status == Regressed || j.Status == Uncertain && j.Base == nil }
+	if slices.ContainsFunc(all, isSettled) {
 		return 0
 	}
 	needed := 0

@@ -148,6 +148,30 @@ func TestARegressionIsNamedWithItsInterval(t *testing.T) {
 	}
 }
 
+func TestAChangeAndItsIntervalShareAUnit(t *testing.T) {
+	c := compare.Change{Unit: reports.Seconds, Base: &compare.Sample{Center: 0.1}, New: &compare.Sample{Center: 1}}
+	for want, interval := range map[string][2]float64{"+900% [+850%, +950%]": {0.85, 0.95}, "+900ms [+600ms, +1.2s]": {0.6, 1.2}} {
+		c.Interval = &interval
+		if got := c.Text(); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+func TestAChangeUnderTheFloorSaysSo(t *testing.T) {
+	wantVerdict(t, run(t, runs(latency, 0.01), runs(latency, 0.015), compare.Options{}), reports.Pass, "under the floor of 10ms")
+}
+
+func TestNoMoreRunsAreAskedForOnceARunHasFailed(t *testing.T) {
+	next := runs(latency, 1.5)
+	next[0].Verdict, next[0].Dir = reports.Fail, "new/run-1"
+	got := decide(t, runs(latency, 1), next, compare.Policy{})
+	wantVerdict(t, got, reports.Fail, "the new run (new/run-1) failed")
+	if slices.ContainsFunc(got.Problems, func(p compare.Problem) bool { return strings.Contains(p.Reason, "settle") }) {
+		t.Errorf("got %v", got.Problems)
+	}
+}
+
 func TestAChangeHasItsLimit(t *testing.T) {
 	type values = []float64
 	for _, c := range []struct {

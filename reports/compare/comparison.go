@@ -7,6 +7,7 @@ package compare
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/plimsoll/plimsoll/reports"
@@ -112,28 +113,34 @@ type Change struct {
 
 // Sample is a metric's values on one side, one a run.
 type Sample struct {
-	// Center is what was compared: a mean of logarithms with stalls capped, or the worst run for a correctness count.
+	// Center is what was compared: a geometric mean with stalls capped, or the worst run for a correctness count.
 	Center float64   `json:"center"`
 	Values []float64 `json:"values"`
 }
 
-// Text spells the change with its interval, as a percentage unless the base is zero.
+// Text spells the change with its interval: as percentages, unless the base is zero or one of them is too large to read.
 func (c Change) Text() string {
 	if c.Base == nil || c.New == nil {
 		return ""
 	}
-	text := difference(c.Unit, c.Base.Center, c.New.Center-c.Base.Center)
+	base := c.Base.Center
+	amounts := []float64{c.New.Center - base}
 	if c.Interval != nil && c.Interval[0] != c.Interval[1] {
-		text += fmt.Sprintf(" [%s, %s]", difference(c.Unit, c.Base.Center, c.Interval[0]), difference(c.Unit, c.Base.Center, c.Interval[1]))
+		amounts = append(amounts, c.Interval[:]...)
 	}
-	return text
+	inPercent := max(slices.Max(amounts), -slices.Min(amounts)) < 9.995*base
+	spell := func(by float64) string { return difference(c.Unit, base, by, inPercent) }
+	if len(amounts) == 1 {
+		return spell(amounts[0])
+	}
+	return fmt.Sprintf("%s [%s, %s]", spell(amounts[0]), spell(amounts[1]), spell(amounts[2]))
 }
 
-func difference(unit reports.Unit, base, by float64) string {
+func difference(unit reports.Unit, base, by float64, inPercent bool) string {
 	switch {
 	case by == 0:
 		return "0"
-	case base > 0 && by < 9.995*base && by > -9.995*base:
+	case inPercent:
 		return strings.Replace(fmt.Sprintf("%+.1f%%", 100*by/base), ".0%", "%", 1)
 	case by > 0:
 		return "+" + unit.Format(by)

@@ -73,7 +73,7 @@ func byWeight(a, b judged) int {
 }
 
 func (j judged) seemsWithinLimit() bool {
-	return j.Status == Uncertain && !j.pair.seemsWorse(j.pair.base.seen, j.pair.next.seen)
+	return j.Status == Uncertain && j.Base != nil && !j.pair.seemsWorse(j.pair.base.seen, j.pair.next.seen)
 }
 
 func (j judged) isOuter() bool { return j.role() == timing && percentile.MatchString(j.pair.Name) }
@@ -81,7 +81,7 @@ func (j judged) isOuter() bool { return j.role() == timing && percentile.MatchSt
 func (j judged) isMinorPhase() bool { return metricid.MinorPhase(j.Method, j.pair.Name) != "" }
 
 // explain returns a problem for each group of metrics that did not pass. The most telling metric leads each.
-func explain(all []judged, sequential bool) []Problem {
+func (c *Comparison) explain(all []judged) []Problem {
 	var problems []Problem
 	for _, status := range []Status{Regressed, Vanished, Uncertain} {
 		if status == Uncertain && len(problems) > 0 && problems[0].Verdict == reports.Fail {
@@ -90,7 +90,11 @@ func explain(all []judged, sequential bool) []Problem {
 		troubled := slices.DeleteFunc(slices.Clone(all), func(j judged) bool { return j.Status != status })
 		slices.SortStableFunc(troubled, byWeight)
 		for _, group := range groups(troubled) {
-			problems = append(problems, Problem{status.Verdict(), describe(group, all) + describeNeed(group, sequential)})
+			reason := describe(group, all)
+			if c.RunsNeeded > 0 {
+				reason += describeNeed(group, c.Sequential)
+			}
+			problems = append(problems, Problem{status.Verdict(), reason})
 		}
 	}
 	return problems
@@ -118,10 +122,12 @@ func groups(troubled []judged) [][]judged {
 func describe(group, all []judged) string {
 	lead := group[0]
 	var text string
-	switch lead.Status {
-	case Vanished:
+	switch {
+	case lead.Status == Vanished:
 		text = fmt.Sprintf("%s vanished: %s", lead.Subject, lead.Detail)
-	case Regressed:
+	case lead.Base == nil:
+		text = fmt.Sprintf("%s could not be compared: %s", lead.Subject, lead.Detail)
+	case lead.Status == Regressed:
 		text = fmt.Sprintf("%s regressed %s: %s", lead.Subject, lead.fromTo(), lead.Detail)
 	default:
 		text = fmt.Sprintf("%s is uncertain, %s: %s", lead.Subject, lead.fromTo(), lead.Detail)
@@ -141,18 +147,25 @@ func describe(group, all []judged) string {
 	return text
 }
 
+// manyRuns is a number of runs a side beyond which most people would rather change the policy.
+const manyRuns = 30
+
 // describeNeed says how many runs would settle a group, if any would.
 func describeNeed(group []judged, sequential bool) string {
 	slowest := slices.MaxFunc(group, func(a, b judged) int { return cmp.Compare(a.RunsNeeded, b.RunsNeeded) })
-	switch needed := slowest.RunsNeeded; {
+	needed, shortcut := slowest.RunsNeeded, ""
+	if needed > manyRuns {
+		shortcut = ", or a wider tolerance for " + slowest.Metric
+	}
+	switch {
 	case needed == 0:
 		return ""
 	case needed >= mostRunsForeseen:
 		return fmt.Sprintf(". It would take over %d runs a side to settle %s, unless it has its own tolerance", mostRunsForeseen, slowest.Metric)
 	case sequential:
-		return fmt.Sprintf(". About %s would settle it", layout.Count(needed-slowest.pair.next.runs, "more pair"))
+		return fmt.Sprintf(". About %s would settle it%s", layout.Count(needed-slowest.pair.next.runs, "more pair"), shortcut)
 	default:
-		return fmt.Sprintf(". About %d runs a side would settle it", needed)
+		return fmt.Sprintf(". About %d runs a side would settle it%s", needed, shortcut)
 	}
 }
 
@@ -167,7 +180,7 @@ func grownRequests(lead judged, all []judged) []string {
 		return nil
 	}
 	kinds := slices.DeleteFunc(slices.Clone(all), func(j judged) bool {
-		return !j.pair.isKind || j.Measurement() != lead.Measurement() || j.growth() < max(lead.growth()/10, 1)
+		return !j.pair.isKind || gatherOf(j.pair.Track) != gatherOf(lead.pair.Track) || j.growth() < max(lead.growth()/10, 1)
 	})
 	slices.SortStableFunc(kinds, func(a, b judged) int { return cmp.Compare(b.growth(), a.growth()) })
 	var requests []string

@@ -8,9 +8,6 @@ import (
 	"github.com/plimsoll/plimsoll/reports/internal/layout"
 )
 
-// mostRunsForeseen is where the estimate of how many runs would settle a metric gives up.
-const mostRunsForeseen = 1000
-
 // gate judges the metrics of one comparison.
 //
 // Each condition for a regression can only become true when a new run gets worse, and each condition for a pass only false.
@@ -39,18 +36,6 @@ func newGate(pairs []pair, sequential bool) gate {
 		}
 	}
 	return gate{sequential: sequential, tests: len(distinct), criticals: map[int]float64{}}
-}
-
-// withStallsCapped applies [scale.capStalls] to both sides. In a correctness count or a search, every run matters as it is.
-func (p pair) withStallsCapped() pair {
-	if p.Exact || p.isConfirmed || len(p.base.seen) == 0 {
-		return p
-	}
-	s := p.scaleFor(p.base.seen)
-	for _, side := range []*side{&p.base, &p.next} {
-		side.seen, side.best, side.worst = s.capStalls(side.seen), s.capStalls(side.best), s.capStalls(side.worst)
-	}
-	return p
 }
 
 // runs is how many runs of the smaller side have the metric.
@@ -83,7 +68,9 @@ func (g gate) judge(p pair) Change {
 	case p.ignore:
 		c.Status, c.Detail = Ignored, p.reason
 	case !p.gated():
-		c.Status = Informational
+		c.Status, c.Detail, c.RunsNeeded = p.statusIfNeutral()
+	case c.Base == nil && p.isNamed && p.isNewName && p.base.runs > 0:
+		c.Status, c.Detail = Uncertain, "a rule names it, but no base run has measured it"
 	case c.Base == nil:
 		c.Status = Added
 	case c.New == nil:
@@ -101,6 +88,18 @@ func (g gate) judge(p pair) Change {
 		c.Status, c.Detail, c.RunsNeeded = Vanished, p.presence(), 0
 	}
 	return c
+}
+
+// statusIfNeutral judges a kind of request that has multiplied, which a large total would hide.
+func (p pair) statusIfNeutral() (status Status, detail string, runsNeeded int) {
+	if !p.isKind || p.runs() == 0 || !p.isFarApart(slices.Max(p.base.worst), slices.Min(p.next.best)) {
+		return Informational, "", 0
+	}
+	detail = "far more of one kind of " + p.describeKind()
+	if p.runs() < MinRuns {
+		return Uncertain, detail + ", but there are too few runs to tell that from noise", MinRuns
+	}
+	return Regressed, detail, 0
 }
 
 func (p pair) sampleOf(s side) *Sample {
@@ -162,7 +161,7 @@ func (p pair) presence() string {
 
 // status fails a metric only if it regresses wherever in their ranges the values truly lie.
 func (g gate) status(p pair) (Status, string) {
-	if p.base.shareOpen() == 0 && g.regressed(p, p.base.worst, p.next.best) {
+	if p.base.isBounded() && g.regressed(p, p.base.worst, p.next.best) {
 		return Regressed, p.describeLimit()
 	}
 	if doubt := g.doubt(p); doubt != "" {
@@ -176,6 +175,8 @@ func (g gate) status(p pair) (Status, string) {
 		return Unchanged, "runs on both sides know only a lower bound for it"
 	case beyond(base-p.allowance(base), next) && g.isImproved(p):
 		return Improved, ""
+	case beyond(next, base+p.tolerance*math.Abs(base)):
+		return Unchanged, "under the floor of " + p.Unit.Format(p.floor)
 	default:
 		return Unchanged, ""
 	}
@@ -247,11 +248,6 @@ func (m *metric) isMeanWorse(base, next sample) bool {
 	return beyond(s.center(next), m.limit(s.center(base)))
 }
 
-// hasWorseStalls keeps the cap on stalls from hiding a build that is far worse now and then.
-func (p pair) hasWorseStalls() bool {
-	return !p.Exact && p.isMeanWorse(p.base.measured, p.next.measured)
-}
-
 // doubt says why a metric that has not regressed cannot pass either. It returns "" if the metric can.
 func (g gate) doubt(p pair) string {
 	baseOpen, nextOpen := p.base.shareOpen(), p.next.shareOpen()
@@ -291,8 +287,8 @@ func (g gate) whyUnproved(p pair) string {
 
 // isShownWithinLimit reports whether the confidence sequence rules out a regression.
 func (p pair) isShownWithinLimit() bool {
-	// Neither a correctness count nor a base that is itself only a lower bound has a mean to bound.
-	if p.Exact || p.base.shareOpen() > 0 {
+	// Neither a correctness count nor a base that is mostly a lower bound has a mean to bound.
+	if p.Exact || p.base.shareOpen() > 0.5 {
 		return true
 	}
 	if p.runs() < MinRuns {
@@ -335,37 +331,4 @@ func (g gate) interval(p pair) *[2]float64 {
 		return nil
 	}
 	return &[2]float64{min(a, b), max(a, b)}
-}
-
-// runsNeeded estimates how many runs a side would settle an uncertain metric, if its change and its noise stay as they are.
-func (g gate) runsNeeded(p pair) int {
-	// assumedNoise stands in until there are runs enough to see the noise.
-	const assumedNoise = 0.1
-	runs := max(min(p.base.runs, p.next.runs)+1, MinRuns)
-	if p.Exact || p.leftSteadyCount(p.base.seen, p.next.seen) {
-		return max(runs, g.runsToRepeat())
-	}
-	s := p.scaleFor(p.base.seen)
-	base, next := p.base.seen.mapped(s.of), p.next.seen.mapped(s.of)
-	noise := standardError(base.variance(), next.variance(), 1, 1)
-	if p.runs() < MinRuns {
-		noise = max(noise, assumedNoise)
-	}
-	isWorse := p.isMeanWorse(p.base.seen, p.next.seen)
-	room := s.of(p.boundLimit(s.center(p.base.seen))) - next.mean()
-	// A regression must hold wherever in their ranges the values lie.
-	change := next.mean() - base.mean()
-	if p.base.shareOpen() == 0 {
-		change = p.next.best.mapped(s.of).mean() - p.base.worst.mapped(s.of).mean()
-	}
-	shared := overlap(base, next)
-	for ; runs < mostRunsForeseen; runs += 1 + runs/20 {
-		spread := noise / math.Sqrt(float64(runs))
-		wouldFail := isWorse && change > g.critical(runs)*spread && shared <= mostOverlap(runs, runs)
-		wouldPass := !isWorse && room > criticalAlways(passLevel, runs)*spread
-		if wouldFail || wouldPass {
-			return runs
-		}
-	}
-	return max(runs, mostRunsForeseen)
 }

@@ -45,7 +45,10 @@ func TestKindsOfRequest(t *testing.T) {
 		{"one, now and then", values{0, 0, 0, 0}, values{1, 0, 1, 0}, reports.Pass, ""},
 		{"dozens, after a stray one", values{0, 1, 0, 0}, values{40, 50, 45, 42}, reports.Fail, "get services"},
 		{"gone", values{40}, values{0}, reports.Pass, ""},
-		{"a known kind explains the total", near(100), near(400), reports.Fail, "grew most: get services from 100 to 400"},
+		{"a known kind explains the total", near(100), near(250), reports.Fail, "grew most: get services from 100 to 250"},
+		{"a rare kind multiplies within the total's tolerance", values{1, 1, 0, 2}, near(60), reports.Fail, "far more of one kind of request, get services"},
+		{"a rare kind multiplies in one run", values{1}, values{60}, reports.Inconclusive, "About 4 runs a side"},
+		{"a rare kind multiplies now and then", values{1, 1, 1, 1}, values{60, 1, 60, 1}, reports.Pass, ""},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			wantVerdict(t, run(t, operatorRuns(c.base...), operatorRuns(c.next...), compare.Options{}), c.want, c.words)
@@ -61,6 +64,19 @@ func TestKindsOfError(t *testing.T) {
 	failing := []*reports.Report{reporttest.Passed(errorsOf("500", 0), errorsOf("404", 30))}
 	wantVerdict(t, run(t, clean, failing, compare.Options{}), reports.Fail, "a new kind of error, code 404")
 	wantVerdict(t, run(t, failing, clean, compare.Options{}), reports.Pass, "improved")
+}
+
+func TestACountUnderANewLabelIsJudged(t *testing.T) {
+	side := func(restarts map[string]float64) []*reports.Report {
+		r := reporttest.Passed()
+		for component, n := range restarts {
+			labels := map[string]string{"component": component}
+			r.Measurements[0].Add(reports.Metric{Name: "restarts", Value: n, Unit: reports.Count, Better: reports.Lower, Labels: labels})
+		}
+		return []*reports.Report{r}
+	}
+	got := run(t, side(map[string]float64{"a": 0}), side(map[string]float64{"a": 0, "b": 30}), compare.Options{})
+	wantVerdict(t, got, reports.Fail, "restarts{component=b} of pods regressed from 0 to 30")
 }
 
 func TestARuleMayNameAKindThatNoRunHasMade(t *testing.T) {

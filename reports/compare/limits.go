@@ -10,7 +10,9 @@ import (
 
 // limits are what a policy allows one metric.
 type limits struct {
-	ignore           bool
+	ignore bool
+	// isNamed says that a rule spells out the metric's name.
+	isNamed          bool
 	tolerance, floor float64
 	// hasOwnTolerance and hasOwnFloor say that a rule has set them.
 	hasOwnTolerance, hasOwnFloor bool

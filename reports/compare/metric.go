@@ -1,6 +1,7 @@
 package compare
 
 import (
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -17,8 +18,8 @@ type metric struct {
 	hasNoDirection bool
 	// isKind marks a count of one kind of request or error. isNewKind marks one that most base runs did not make.
 	isKind, isNewKind bool
-	// isNewLabel marks a labelled count of which no base run has seen any.
-	isNewLabel bool
+	// isNewLabel marks a metric that no base run has with these labels, and isNewName one that none has with any.
+	isNewLabel, isNewName bool
 	// isConfirmed marks the figure of a search, which has repeated its trials already.
 	isConfirmed bool
 }
@@ -26,17 +27,30 @@ type metric struct {
 // metricsOf lines up the metrics of the runs, of which the first baseRuns are the base, and applies the policy to them.
 func metricsOf(runs []*reports.Report, baseRuns int, policy *compiledPolicy) []*metric {
 	matched := tracks.Match(runs)
-	counted := runsByCounter(matched)
+	counted, gathered := runsBy(counterOf, matched), runsBy(gatherOf, matched)
 	areSearches := !slices.ContainsFunc(runs, func(r *reports.Report) bool { return r.Search == nil })
 	metrics := make([]*metric, len(matched))
 	for i, t := range matched {
 		m := &metric{Track: t, hasNoDirection: t.Better == reports.Neutral, isKind: isKind(t), isConfirmed: areSearches}
-		m.addZeros(counted[counterOf(t)], baseRuns)
+		counter := counted[counterOf(t)]
+		m.isNewLabel = m.Readings[0].Run >= baseRuns
+		if m.isKind {
+			m.addZeros(counter, baseRuns)
+		}
 		m.isNewKind = m.isKind && m.isMostlyZero(baseRuns)
 		if m.isNewKind && m.hasNoDirection {
 			m.Better = reports.Lower
 		}
 		policy.apply(m)
+		switch {
+		case m.Better != reports.Lower:
+		case m.isScrapedCounter() && m.isNewLabel:
+			// A program shows no counter until it has counted something.
+			m.addZeros(gathered[gatherOf(t)], baseRuns)
+		case m.Unit == reports.Count && len(m.Labels) > 0 && (m.Exact || m.isNewLabel):
+			m.addZeros(counter, baseRuns)
+		}
+		m.isNewName = !slices.ContainsFunc(slices.Collect(maps.Keys(counter)), func(run int) bool { return run < baseRuns })
 		metrics[i] = m
 	}
 	return metrics
@@ -53,29 +67,31 @@ func counterOf(t *tracks.Track) tracks.Key {
 	return key
 }
 
-// runsByCounter says which runs have each counter, under any labels.
-func runsByCounter(matched []*tracks.Track) map[tracks.Key]map[int]bool {
-	counted := map[tracks.Key]map[int]bool{}
-	for _, t := range matched {
-		key := counterOf(t)
-		if counted[key] == nil {
-			counted[key] = map[int]bool{}
-		}
-		for _, r := range t.Readings {
-			counted[key][r.Run] = true
-		}
-	}
-	return counted
+// gatherOf names what a metric shares with the other metrics of its result.
+func gatherOf(t *tracks.Track) tracks.Key {
+	key := t.Key
+	key.Metric = ""
+	return key
 }
 
-// addZeros gives a labelled count its value in the runs that had the counter, and saw nothing with these labels.
+// runsBy says, for each key, which runs have some metric with that key.
+func runsBy(keyOf func(*tracks.Track) tracks.Key, matched []*tracks.Track) map[tracks.Key]map[int]bool {
+	runs := map[tracks.Key]map[int]bool{}
+	for _, t := range matched {
+		key := keyOf(t)
+		if runs[key] == nil {
+			runs[key] = map[int]bool{}
+		}
+		for _, r := range t.Readings {
+			runs[key][r.Run] = true
+		}
+	}
+	return runs
+}
+
+// addZeros gives a count its value in the runs that would have counted it, and saw none.
 // A correctness count gets none in a new run, where its absence may mean that nothing was checked.
 func (m *metric) addZeros(counted map[int]bool, baseRuns int) {
-	countsFaults := m.Exact && m.Better == reports.Lower && len(m.Labels) > 0
-	if !m.isKind && !countsFaults {
-		return
-	}
-	m.isNewLabel = m.Readings[0].Run >= baseRuns
 	read := map[int]bool{}
 	for _, r := range m.Readings {
 		read[r.Run] = true
@@ -106,6 +122,10 @@ func (m *metric) isTail() bool {
 	return isExtreme && m.Unit != reports.Bytes && m.Unit != reports.Count
 }
 
+func (m *metric) isScrapedCounter() bool {
+	return strings.HasSuffix(m.Name, ".increase") || strings.HasSuffix(m.Name, ".rate")
+}
+
 // isLowWaterMark reports whether a count is the least since the start, which depends on what had begun by then.
 func (m *metric) isLowWaterMark() bool { return strings.HasSuffix(m.Name, ".min") }
 
@@ -125,73 +145,13 @@ func (m *metric) loss(value float64) float64 {
 	}
 }
 
-// scale puts losses on a logarithmic scale, since noise mostly grows with a figure. Near zero the scale is linear.
-type scale struct{ linearUpTo float64 }
-
-// scaleFor depends on the base runs alone, so that a new run cannot change how the others count.
-func (m *metric) scaleFor(base sample) scale {
-	size := math.Abs(base.median())
-	switch {
-	case m.floor > 0:
-		return scale{m.floor}
-	case m.Unit == reports.Count || size == 0:
-		return scale{1}
-	default:
-		return scale{size / 100}
-	}
-}
-
-func (s scale) of(loss float64) float64 {
-	return math.Copysign(math.Log(math.Abs(loss)+s.linearUpTo)-math.Log(s.linearUpTo), loss)
-}
-
-func (s scale) loss(scaled float64) float64 {
-	return math.Copysign(math.Expm1(math.Abs(scaled))*s.linearUpTo, scaled)
-}
-
-// center is the mean on this scale, as a loss.
-func (s scale) center(losses sample) float64 {
-	if losses.isConstant() {
-		return losses[0]
-	}
-	return min(max(s.loss(losses.mapped(s.of).mean()), slices.Min(losses)), slices.Max(losses))
-}
-
-// capStalls brings the worst tenth of the losses down to at most a quarter above the next worst.
-// Even a quiet machine stalls a run now and then, and one such run would widen every interval for hundreds of runs.
-// No loss falls when another grows. A loss with no end stays so.
-func (s scale) capStalls(losses sample) sample {
-	const share, margin = 10, 1.25
-	stalls := len(losses) / share
-	if stalls == 0 {
-		return losses
-	}
-	worstUsual := slices.Sorted(slices.Values(losses))[len(losses)-stalls-1]
-	ceiling := s.loss(s.of(worstUsual) + math.Log(margin))
-	return losses.mapped(func(loss float64) float64 {
-		if math.IsInf(loss, 1) {
-			return loss
-		}
-		return min(loss, ceiling)
-	})
-}
-
-// leastNoise is how much runs are taken to vary even if a few agree: by 1%, and a count by half of one.
-func (m *metric) leastNoise(s scale, center float64) float64 {
-	const share = 0.01
-	if m.Unit != reports.Count || m.Exact {
-		return share
-	}
-	return max(share, 0.5/(math.Abs(center)+s.linearUpTo))
-}
-
 // side is a metric's losses on one side: those seen, and the best and the worst that they may truly be.
 type side struct {
 	seen, best, worst sample
 	// measured is seen before [pair.withStallsCapped].
 	measured sample
-	// runs also counts the runs that lack the metric.
-	runs int
+	// runs also counts the runs that lack the metric. open counts those in which it has no worst end.
+	runs, open int
 }
 
 func (m *metric) side(from, to int) side {
@@ -204,18 +164,16 @@ func (m *metric) side(from, to int) side {
 		s.seen = append(s.seen, m.loss(r.Value))
 		s.best = append(s.best, min(low, high))
 		s.worst = append(s.worst, max(low, high))
+		if math.IsInf(max(low, high), 1) {
+			s.open++
+		}
 	}
 	s.measured = s.seen
 	return s
 }
 
 // shareOpen is the share of the values that have no worst end.
-func (s side) shareOpen() float64 {
-	open := 0
-	for _, v := range s.worst {
-		if math.IsInf(v, 1) {
-			open++
-		}
-	}
-	return float64(open) / float64(len(s.worst))
-}
+func (s side) shareOpen() float64 { return float64(s.open) / float64(len(s.worst)) }
+
+// isBounded reports whether every value has a worst end. The cap on stalls gives one to a few that had none.
+func (s side) isBounded() bool { return !math.IsInf(slices.Max(s.worst), 1) }

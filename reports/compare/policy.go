@@ -150,8 +150,6 @@ func (r Rule) compile() (*compiledRule, error) {
 	switch {
 	case r.Metric == "" && r.Measurement == "":
 		return nil, errors.New(`the rule names no metric and no measurement: write metric: "*" for all`)
-	case !sets && r.Ignore == nil:
-		return nil, errors.New("the rule does nothing: set tolerance, floor, accept, better or ignore")
 	case sets && r.ignores():
 		return nil, errors.New("an ignored metric takes no tolerance, floor, accept or better")
 	case r.Better != "" && r.Better != reports.Lower && r.Better != reports.Higher:
@@ -163,6 +161,9 @@ func (r Rule) compile() (*compiledRule, error) {
 	c.tolerance, errs[1] = r.Tolerance.percentage()
 	c.floor, errs[2] = r.Floor.parse()
 	c.accept, errs[3] = r.Accept.parse()
+	if errs[0] == nil && !sets && r.Ignore == nil && !c.namesMetric {
+		return nil, errors.New("the rule does nothing: set tolerance, floor, accept, better or ignore")
+	}
 	return c, errors.Join(errs[:]...)
 }
 
@@ -192,10 +193,16 @@ func (p *compiledPolicy) apply(m *metric) {
 // obstacleAt says why the rule can do nothing to a metric that it matches, or returns "".
 func (r *compiledRule) obstacleAt(m *metric) string {
 	isNeutral := m.Better == reports.Neutral
-	onlyTolerates := r.accept == nil && r.Ignore == nil && r.Better == ""
+	onlyTolerates := cmp.Or(r.tolerance, r.floor) != nil && r.accept == nil && r.Ignore == nil && r.Better == ""
 	switch {
 	case !r.fits(m.Unit):
 		return fmt.Sprintf("%s is in %s, and the rule's amount needs that unit", m.Shown.Metric, m.Unit)
+	case m.Unit == reports.Ratio && m.Better == reports.Higher && r.accept != nil && r.accept.unit == reports.Ratio:
+		// Taken as a change, 98% would let the metric fall to nearly nothing. So would 2%, taken as a value.
+		return fmt.Sprintf("%s is a percentage itself, so %s could be a value or a change: write the lowest value as a fraction, such as 0.98",
+			m.Shown.Metric, r.accept.text)
+	case r.namesMetric && r.Better != "" && !m.hasNoDirection && r.Better != m.Better:
+		return fmt.Sprintf("%s is better for %s, and a rule cannot turn that round", m.Better, m.Shown.Metric)
 	case isNeutral && !r.namesMetric && r.Better == "" && !r.ignores():
 		return fmt.Sprintf("%s is neutral: to gate it, spell out its name, or add better: lower", m.Shown.Metric)
 	case m.Exact && onlyTolerates && !isNeutral && !m.ignore:
@@ -213,6 +220,7 @@ func (r *compiledRule) fits(unit reports.Unit) bool {
 
 func (r *compiledRule) adjust(m *metric) {
 	m.ignore = r.ignores()
+	m.isNamed = m.isNamed || r.namesMetric
 	m.reason = cmp.Or(r.Reason, m.reason)
 	m.accept = cmp.Or(r.accept, m.accept)
 	if r.tolerance != nil {

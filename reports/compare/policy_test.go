@@ -36,12 +36,17 @@ func TestPolicies(t *testing.T) {
 		{`rules: [{metric: "*", tolerance: 50%}, {metric: x, tolerance: 20%}]`, latency, 1.4, reports.Fail, "tolerance of 20%"},
 		{`rules: [{metric: "x{verb=L*}", floor: 500ms}]`, list, 1.4, reports.Pass, ""},
 		{`rules: [{metric: x, tolerance: 10%}]`, neutral, 500, reports.Fail, "x of pods regressed"},
+		{`rules: [{metric: x}]`, neutral, 500, reports.Fail, "x of pods regressed"},
+		{`rules: [{metric: x}]`, exact, 2, reports.Fail, "x of pods regressed"},
+		{`rules: [{metric: availability, accept: 0.98}]`, availability, 0.985, reports.Pass, "accepted"},
+		{`rules: [{metric: availability, accept: 0.98}]`, availability, 0.5, reports.Fail, ""},
+		{`rules: [{metric: "*", accept: 98%}]`, availability, 0.5, reports.Fail, ""},
 		{`rules: [{metric: x, ignore: false}]`, neutral, 500, reports.Fail, "x of pods regressed"},
 		{`rules: [{metric: "x*", better: lower}]`, neutral, 500, reports.Fail, "x of pods regressed"},
 		{`rules: [{metric: x, better: higher}]`, neutral, 500, reports.Pass, "improved"},
 		{`rules: [{metric: "*", tolerance: 10%}]`, neutral, 500, reports.Pass, "informational"},
 		{`rules: [{metric: "*", ignore: true}, {metric: x, ignore: false}]`, latency, 9, reports.Fail, ""},
-		{`rules: [{measurement: PodStartup*, ignore: true}]`, latency, 9, reports.Pass, "ignored"},
+		{`rules: [{measurement: PodStartup*, ignore: true}]`, latency, 9, reports.Pass, "ignores every gated metric"},
 		{`rules: [{metric: x, ignore: true}]`, latency, absent, reports.Pass, "ignored"},
 		{`rules: [{metric: "*", ignore: true}, {metric: x, tolerance: 10%}]`, latency, 9, reports.Fail, ""},
 		{`rules: [{metric: x, accept: 40%, reason: new webhook}]`, latency, 1.4, reports.Pass, "accepted up to 40%: new webhook"},
@@ -63,6 +68,27 @@ func TestPolicies(t *testing.T) {
 	}
 }
 
+func TestARuleGatesWhatOnlyTheNewRunsHave(t *testing.T) {
+	reason := map[string]string{"reason": "timeout"}
+	for _, c := range []struct {
+		like  reports.Metric
+		want  reports.Verdict
+		words string
+	}{
+		{reports.Metric{Name: "errors.increase", Unit: reports.Count}, reports.Fail, "regressed from 0 to 500"},
+		{reports.Metric{Name: "errors.increase", Unit: reports.Count, Labels: reason}, reports.Fail, "regressed from 0 to 500"},
+		{reports.Metric{Name: "lost_seconds.increase", Unit: reports.Seconds}, reports.Fail, "regressed from 0s"},
+		{reports.Metric{Name: "depth.max", Unit: reports.Count}, reports.Inconclusive, "no base run has measured it"},
+		{reports.Metric{Name: "wait.p99", Unit: reports.Seconds, Labels: reason}, reports.Inconclusive, "no base run has measured it"},
+	} {
+		base, next := runs(c.like, absent, absent, absent, absent), runs(c.like, 500, 500, 500, 500)
+		policy := compare.Policy{Rules: []compare.Rule{{Metric: c.like.Name}}}
+		wantVerdict(t, run(t, base, next, compare.Options{Policy: policy}), c.want, c.words)
+		wantVerdict(t, decide(t, base, next, policy), c.want, c.words)
+		wantVerdict(t, run(t, base, next, compare.Options{}), reports.Pass)
+	}
+}
+
 func TestARuleThatAppliesToNothingIsAnError(t *testing.T) {
 	for _, c := range []struct {
 		rule string
@@ -74,6 +100,8 @@ func TestARuleThatAppliesToNothingIsAnError(t *testing.T) {
 		{`{measurement: other, metric: x, ignore: true}`, latency, "matches no metric"},
 		{`{metric: "x{verb=GET}", floor: 1s}`, latency, "matches no metric"},
 		{`{metric: x, floor: 5}`, latency, "x is in seconds"},
+		{`{metric: availability, accept: 98%}`, availability, "as a fraction"},
+		{`{metric: x, better: lower}`, rate, "higher is better"},
 		{`{metric: x, tolerance: 50%}`, exact, "use accept"},
 		{`{metric: "x*", tolerance: 50%}`, neutral, "x is neutral"},
 	} {
@@ -102,7 +130,7 @@ func TestBadPoliciesNameFileLineAndCause(t *testing.T) {
 		"rules:\n- metric: x\n  floor: soon":               {"policy.yaml:3", "not a number"},
 		"rules:\n- metric: x\n  tolerance: -5%":            {"policy.yaml:3", "negative"},
 		"\ntolerance: 10":                                  {"policy.yaml:2", "not a percentage"},
-		"rules:\n- {metric: x, floor: 1s}\n- metric: x":    {"policy.yaml:3", "does nothing"},
+		"rules:\n- {metric: x, floor: 1s}\n- metric: x*":   {"policy.yaml:3", "does nothing"},
 		"rules:\n- {metric: x, better: less}":              {"policy.yaml:2", "lower or higher"},
 		"rules:\n- ignore: true":                           {"policy.yaml:2", "names no metric"},
 		"rules:\n- {metric: 'x{a', ignore: true}":          {"policy.yaml:2", "NAME{key=value}"},

@@ -31,7 +31,7 @@ func generate(random *rand.Rand) generated {
 	if g.like.Unit == reports.Seconds && random.IntN(3) == 0 {
 		g.bucket = 1.2
 	}
-	if random.IntN(4) == 0 {
+	if random.IntN(4) == 0 && g.like.Unit != reports.Ratio {
 		g.policy.Rules = []compare.Rule{{Metric: g.like.Name, Accept: "30%"}}
 	}
 	return g

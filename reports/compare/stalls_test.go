@@ -1,6 +1,7 @@
 package compare_test
 
 import (
+	"math"
 	"slices"
 	"testing"
 
@@ -37,6 +38,25 @@ func TestOneStalledRunDoesNotKeepPairsFromSettling(t *testing.T) {
 func TestAStallInTheBaseDoesNotExcuseASlowerBuild(t *testing.T) {
 	got := run(t, steadyRuns(1, 0, 1, 2), steadyRuns(1.2), compare.Options{})
 	wantVerdict(t, got, reports.Fail, "x of pods regressed")
+}
+
+func TestAStallThatPassesIsNamed(t *testing.T) {
+	wantVerdict(t, run(t, steadyRuns(1), steadyRuns(1, 1), compare.Options{}), reports.Pass, "x of pods was 5.2s in one new run")
+	if same := run(t, steadyRuns(1, 1), steadyRuns(1, 1), compare.Options{}); len(same.Notes) > 0 {
+		t.Errorf("a stall that the base has too was noted: %q", same.Notes)
+	}
+}
+
+func TestOneOpenRangeInTheBaseDoesNotExcuseASlowerBuild(t *testing.T) {
+	base, next := steadyRuns(1), steadyRuns(1.5)
+	open := &base[0].Measurements[0].Metrics[1]
+	*open = open.Between(open.Value, math.Inf(1))
+	few := run(t, base[:5], next[:5], compare.Options{})
+	wantVerdict(t, few, reports.Inconclusive, "About 10 runs a side would settle it")
+	wantVerdict(t, run(t, base[:10], next[:10], compare.Options{}), reports.Fail, "x of pods regressed")
+	wantVerdict(t, run(t, base, base, compare.Options{}), reports.Pass)
+	// Nor does it spare the new runs from showing that they are within the tolerance.
+	wantVerdict(t, decide(t, base[:4], runs(latency, 0.8, 1.3, 0.8, 1.3), compare.Policy{}), reports.Inconclusive, "not yet shown")
 }
 
 func TestABuildThatStallsOftenDoesNotPass(t *testing.T) {
