@@ -42,7 +42,7 @@ func newSides(t *testing.T) *sides {
 	const scenario = `apiVersion: plimsoll/v1
 name: sides
 namespace: {prefix: given, enableExistingNamespaces: true}
-measurements: [{method: Stated, params: {seconds: {{DefaultParam .Took 1}}, verdict: {{DefaultParam .Verdict "pass"}} }}]`
+measurements: [{method: Stated, params: {seconds: {{DefaultParam .Fixed (DefaultParam .Took 1)}}, verdict: {{DefaultParam .Verdict "pass"}} }}]`
 	for name, text := range map[string]string{"s.yaml": scenario, "typo.yaml": "rules: [{metric: tok, tolerance: 50%}]"} {
 		if err := os.WriteFile(s.in(name), []byte(text), 0o600); err != nil {
 			t.Fatal(err)
@@ -74,6 +74,7 @@ func TestABStopsWhenTheAnswerIsKnown(t *testing.T) {
 	}{
 		{"--base Took=1 --new Took=1.05", 0, `pair 1: .*pair 4: pass.*PASS  sides  \(4 new runs against 4 base runs`},
 		{"--base Took=1 --new Took=1.25", 1, `4 new runs.*took of Stated regressed from 1s to 1.25s`},
+		{"--base Took=2 --new Took=2", 0, `PASS`},
 		{"--new Took=9 --format json", 1, `"runs": 2.*"sequential": true`},
 		{"--new Took=1.25 --budget 2", 3, `budget of 2 pairs is spent.*took of Stated is uncertain.*About \d+ more pairs`},
 		{"--new Took=1 --budget 1ns", 3, `1 new run.*budget of 1ns is spent`},
@@ -111,6 +112,7 @@ func TestABRefusesBadInput(t *testing.T) {
 	s.ab(t.Context(), 2, `needs --base`)
 	s.ab(t.Context(), 2, `as KEY=VALUE`, "--new", "bin/manager")
 	s.ab(t.Context(), 2, `on the new side.*Tok`, "--base", "Took=1", "--new", "Tok=2")
+	s.ab(t.Context(), 2, `differ in Took, but both would run the same`, "--base", "Took=1", "--new", "Took=9", "--set", "Fixed=1")
 	s.ab(t.Context(), 2, `--budget is "0"`, "--new", "Took=2", "--budget", "0")
 	s.ab(t.Context(), 2, `no --keep`, "--new", "Took=2", "--keep")
 	s.ab(t.Context(), 2, `--format is "perfdata"`, "--new", "Took=2", "--format", "perfdata")

@@ -7,8 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math/rand/v2"
 	"path/filepath"
+	"reflect"
+	"slices"
 	"strings"
 	"time"
 
@@ -85,11 +88,15 @@ func (s *Series) AB(ctx context.Context, wanted ABPlan) (comparison *compare.Com
 
 // check shows bad input on either side before the first run, and refuses a folder with earlier results.
 func (a *ab) check() error {
-	if _, err := a.load(&a.base, 0); err != nil {
+	base, err := a.load(&a.base, 0)
+	if err != nil {
 		return err
 	}
 	scenario, err := a.load(&a.next, 0)
 	if err != nil {
+		return err
+	}
+	if err := checkSidesDiffer(base, scenario); err != nil {
 		return err
 	}
 	if err := a.series.chooseDir(scenario); err != nil {
@@ -101,6 +108,22 @@ func (a *ab) check() error {
 	}
 	if err := ownfile.CheckFree(paths...); err != nil {
 		return fmt.Errorf("%w: name another folder with --report-dir", err)
+	}
+	return nil
+}
+
+// checkSidesDiffer refuses sides that were given different values to no effect: a build would be compared with itself, and pass.
+func checkSidesDiffer(base, next *plan.Scenario) error {
+	isSame := base.Digest == next.Digest && base.Description == next.Description &&
+		reflect.DeepEqual(base.Clusters, next.Clusters) && reflect.DeepEqual(base.Monitors, next.Monitors)
+	if !isSame {
+		return nil
+	}
+	for _, key := range slices.Sorted(maps.Keys(base.Values)) {
+		if value, isSet := next.Values[key]; isSet && value != base.Values[key] {
+			return fmt.Errorf("%s: the sides differ in %s, but both would run the same thing: "+
+				"the scenario does not use that variable, or another one overrides it", base.Path, key)
+		}
 	}
 	return nil
 }
