@@ -48,6 +48,10 @@ check_out_base() {
   git cat-file -e "$BASE_COMMIT^{commit}" 2>/dev/null || git fetch --no-tags --depth 1 origin "$BASE_COMMIT"
   # A runner that keeps its workspace remembers the folder of an earlier job.
   git worktree add --force --detach "$base_checkout" "$BASE_COMMIT"
+  # A leading - marks a submodule that the workflow has not checked out, and may have no right to.
+  if git submodule status | grep -v '^-' >/dev/null; then
+    git -C "$base_checkout" submodule update --init --recursive
+  fi
 }
 
 branch=$(base_branch)

@@ -57,11 +57,14 @@ func TestTheActionBuildsBothSides(t *testing.T) {
 	d.write("s.yaml", strict+countsLeases+`steps:
 - exec: {command: "grep works '{{.Checkout}}/built'"}
 `)
-	d.launch("sh", "-ec", `git init -q . && echo works >source && git add source
-git -c user.name=a -c user.email=a@example.com commit -qm base && echo broken >source`).ends(0)
+	d.write("gitconfig", "[user]\nname = a\nemail = a@example.com\n[protocol \"file\"]\nallow = always\n")
+	config := "GIT_CONFIG_GLOBAL=" + d.path("gitconfig")
+	d.launch("env", config, "sh", "-ec", `git init -q library && touch library/part && git -C library add part && git -C library commit -qm part
+git init -q . && git submodule add -q "$PWD/library" vendored
+echo works >source && git add source && git commit -qm base && echo broken >source`).ends(0)
 	step := func(name string, env ...string) *process {
 		common := []string{"PLIMSOLL_CACHE=" + d.dir, "RUNNER_TEMP=" + d.dir, "ARTIFACT=out", "GITHUB_BASE_REF=main", "BASE_COMMIT=HEAD",
-			"BUILD=cp source built", "BUDGET=5", "POLICY=", "SCENARIO=s.yaml", "ARGS=--kubeconfig k"}
+			config, "BUILD=cat source vendored/part >built", "BUDGET=5", "POLICY=", "SCENARIO=s.yaml", "ARGS=--kubeconfig k"}
 		return d.launch("env", append(append(common, env...), script, name)...)
 	}
 	step("build", "BUILD=false; true").ends(1)
