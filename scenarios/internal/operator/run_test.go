@@ -49,9 +49,9 @@ func TestTheScenarioPassesOnlyAnOperatorThatWorks(t *testing.T) {
 	for behaviour, wantFailures := range map[string][]string{
 		"conflicts":       nil,
 		"idle":            {"APICalls work", "ObjectCount ConfigMap of Thing"},
-		"gives-up":        {"Reconciles work"},
-		"slow":            {"Reconciles work"},
-		"retries":         {"Reconciles work", "Reconciles rest"},
+		"gives-up":        {"Reconciles reconciles"},
+		"slow":            {"Reconciles reconciles"},
+		"retries":         {"Reconciles reconciles", "Reconciles rest"},
 		"lists":           {"APICalls work"},
 		"childless":       {"ObjectCount ConfigMap of Thing"},
 		"reports-state":   {"ObjectCount failed Thing"},
