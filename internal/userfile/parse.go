@@ -241,6 +241,7 @@ func duplicate(second, first *Node) error {
 var (
 	syntaxPrefix    = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
 	slashComment    = regexp.MustCompile(`^\s*//`)
+	barePattern     = regexp.MustCompile(`^[^"'#]*[:-] \*\W`)
 	errNoBreakSpace = errors.New("the line has a no-break space: YAML takes only plain spaces")
 )
 
@@ -277,6 +278,8 @@ func (b *builder) syntaxError(data []byte, err error) error {
 		return b.at(high).Errorf("the line is indented with a tab: YAML takes only spaces")
 	case bytes.HasPrefix(text, []byte("```")):
 		return b.at(high).Errorf("the line is a Markdown fence: remove it")
+	case barePattern.Match(text):
+		return b.at(high).Errorf("not valid YAML: quote a text that begins with *")
 	}
 	// A no-break space after a colon makes the key into text, and the parser notices only on the next line.
 	for line := high; line > max(high-2, 0); line-- {

@@ -127,6 +127,7 @@ func TestDecodeNamesLineAndCause(t *testing.T) {
 		"- a":                                   "expected a map of keys, found a list",
 		"name: a\n---\nname: b":                 "f:3: a second YAML document",
 		"name: {{.Name}}":                       "a key must be a single value",
+		"count: 1\nname: *.max\n":               "f:2: not valid YAML: quote a text that begins with *",
 		"free: &a [*a]":                         "inside its own anchor",
 		bomb:                                    "with aliases expanded",
 		"free: " + strings.Repeat("[", 300) + strings.Repeat("]", 300): "nests deeper",

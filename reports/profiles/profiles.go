@@ -27,7 +27,7 @@ const (
 	// leastGrowth is the share of a base profile's total by which a function must grow to be listed.
 	leastGrowth = 0.02
 	// mostBytes limits a profile once it is unpacked.
-	mostBytes = 256 << 20
+	mostBytes = 64 << 20
 )
 
 // kind is one kind of profile, with the type of its samples that is compared.
@@ -41,8 +41,8 @@ type kind struct {
 func kinds() []kind {
 	return []kind{
 		{"cpu", "cpu", reports.Seconds, 0.02},
-		{"heap", "inuse_space", reports.Bytes, 1 << 20},
-		{"allocs", "alloc_space", reports.Bytes, 1 << 20},
+		{"heap", "inuse_space", reports.Bytes, 2 << 20},
+		{"allocs", "alloc_space", reports.Bytes, 2 << 20},
 		{"goroutine", "goroutine", reports.Count, 1},
 		{"block", "delay", reports.Seconds, 0.02},
 		{"mutex", "delay", reports.Seconds, 0.02},
@@ -154,7 +154,7 @@ func read(path string) (*profile.Profile, error) {
 	defer file.Close()
 	unpacked, err := gzip.NewReader(file)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("it is not a gzipped profile: %w", err)
 	}
 	var data bytes.Buffer
 	size, err := data.ReadFrom(io.LimitReader(unpacked, mostBytes+1))
