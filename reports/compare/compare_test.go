@@ -71,6 +71,7 @@ var (
 	exact        = reports.Metric{Name: "x", Unit: reports.Count, Better: reports.Lower, Exact: true}
 	ready        = reports.Metric{Name: "x", Unit: reports.Count, Better: reports.Higher, Exact: true}
 	lowest       = reports.Metric{Name: "x.min", Unit: reports.Count, Better: reports.Higher, Exact: true}
+	fewestReady  = reports.Metric{Name: "x.min", Unit: reports.Count, Better: reports.Higher}
 	availability = reports.Metric{Name: "availability", Unit: reports.Ratio, Better: reports.Higher}
 	neutral      = reports.Metric{Name: "x", Unit: reports.Count, Better: reports.Neutral}
 )
@@ -105,6 +106,10 @@ func TestStatusOfAMetric(t *testing.T) {
 		{"a small count that varies", count, values{0, 1, 3, 1}, values{2, 4, 1, 3}, compare.Unchanged},
 		{"a lowest count that differs once", lowest, values{1}, values{0}, compare.Uncertain},
 		{"a lowest count that fell each time", lowest, values{9, 9, 9, 9}, values{8, 8, 7, 8}, compare.Regressed},
+		{"the fewest ready, counted from an earlier start", fewestReady, values{100, 100}, values{10, 10}, compare.Uncertain},
+		{"the fewest ready, counted from a later start", fewestReady, values{10}, values{100}, compare.Unchanged},
+		{"the fewest ready fell each time", fewestReady, values{100, 100, 100, 100}, values{10, 10, 20, 10}, compare.Regressed},
+		{"the fewest ready fell to none", fewestReady, values{100}, values{0}, compare.Regressed},
 		{"an exact count that varies", exact, values{0, 2, 0, 0}, values{3, 0, 0, 1}, compare.Uncertain},
 		{"an exact count that became usual", exact, values{0, 2, 0, 0}, values{2, 2, 2, 2}, compare.Uncertain},
 		{"availability fell", availability, values{1, 0.999, 1, 1}, values{0.95, 0.94, 0.95, 0.96}, compare.Regressed},

@@ -49,6 +49,8 @@ func (m *metric) isFarApart(base, next float64) bool {
 		gap = 3
 	case m.Unit == reports.Seconds:
 		gap = 2
+	case m.Unit == reports.Count && m.dependsOnItsStart() && base != 0 && next != 0:
+		return false
 	case m.Unit == reports.Count:
 		factor, gap = 3, 15
 	case m.Unit == reports.Bytes:

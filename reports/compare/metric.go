@@ -129,6 +129,12 @@ func (m *metric) isScrapedCounter() bool {
 // isLowWaterMark reports whether a count is the least since the start, which depends on what had begun by then.
 func (m *metric) isLowWaterMark() bool { return strings.HasSuffix(m.Name, ".min") }
 
+// dependsOnItsStart reports whether chance can put a count anywhere above zero. While workloads are being made,
+// ready.min begins at the first moment when all so far are ready, which may be after the first of them or the last.
+func (m *metric) dependsOnItsStart() bool {
+	return m.isLowWaterMark() && m.Better == reports.Higher && !m.Exact
+}
+
 func (m *metric) isAvailability() bool {
 	return m.Name == "availability" && m.Unit == reports.Ratio && m.Better == reports.Higher
 }

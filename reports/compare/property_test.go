@@ -22,7 +22,7 @@ type generated struct {
 
 func generate(random *rand.Rand) generated {
 	request := reports.Metric{Name: "calls", Unit: reports.Count, Labels: map[string]string{"verb": "get"}}
-	sorts := []reports.Metric{latency, reporttest.Latency("x.p99", 0), rate, count, exact, ready, lowest, availability, request}
+	sorts := []reports.Metric{latency, reporttest.Latency("x.p99", 0), rate, count, exact, ready, lowest, fewestReady, availability, request}
 	g := generated{
 		like:  sorts[random.IntN(len(sorts))],
 		size:  []float64{0.02, 0.3, 2, 100}[random.IntN(4)],
