@@ -7,7 +7,7 @@ import (
 
 // Listeners returns the TCP addresses on which the command listens, with what the table shows it to have started. They are in order.
 func (p *Process) Listeners(table Table) []netip.AddrPort {
-	addresses := listenersOf(p.account.pids(table))
+	addresses := table.ports.listenersOf(p.account.pids(table))
 	slices.SortFunc(addresses, netip.AddrPort.Compare)
 	return slices.Compact(addresses)
 }

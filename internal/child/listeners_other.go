@@ -8,7 +8,10 @@ import (
 	"github.com/shirou/gopsutil/v4/net"
 )
 
-func listenersOf(pids []int) (addresses []netip.AddrPort) {
+// portFinder asks the system about each process.
+type portFinder struct{}
+
+func (*portFinder) listenersOf(pids []int) (addresses []netip.AddrPort) {
 	for _, pid := range pids {
 		sockets, _ := net.ConnectionsPid("tcp", int32(pid)) // the process may just have ended
 		for _, socket := range sockets {

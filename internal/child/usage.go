@@ -46,10 +46,11 @@ type listing struct {
 	parent, group int
 }
 
-// Table is one pass over the machine's processes. It serves any number of calls of [Process.Usage].
+// Table is one pass over the machine's processes. It serves any number of calls of [Process.Usage] and [Process.Listeners].
 type Table struct {
 	children map[identity][]identity
 	groups   map[int][]identity
+	ports    *portFinder
 }
 
 // ReadTable lists the machine's processes.
@@ -59,7 +60,7 @@ func ReadTable() Table {
 	for _, process := range all {
 		byPID[process.pid] = process.identity
 	}
-	table := Table{children: map[identity][]identity{}, groups: map[int][]identity{}}
+	table := Table{children: map[identity][]identity{}, groups: map[int][]identity{}, ports: &portFinder{}}
 	for _, process := range all {
 		parent := byPID[process.parent]
 		table.children[parent] = append(table.children[parent], process.identity)
