@@ -95,7 +95,7 @@ func (b *bench) selected(ctx context.Context) error {
 func (b *bench) large(ctx context.Context) error {
 	const pods = 30000
 	return b.onFreshCluster(ctx, 1000, func(kubeconfig string) error {
-		used, report, err := b.runPlimsoll(ctx, kubeconfig, "pods.yaml", "--set", fmt.Sprint("CL2_TOTAL=", pods), "--set", "CL2_RATE=200")
+		used, report, err := b.runPlimsoll(ctx, kubeconfig, "pods.yaml", "--set", fmt.Sprint("CL2_TOTAL=", pods), "--set", "CL2_RATE=100")
 		if err != nil {
 			return err
 		}

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -71,14 +72,19 @@ func (b *bench) run(only string) (err error) {
 		}
 		ran = true
 		fmt.Printf("\n%s\n", c.name)
-		if err := c.run(ctx); err != nil {
-			return fmt.Errorf("%s: %w", c.name, err)
+		// A case that this machine is too small for must not cost the figures of the later ones.
+		if caseErr := c.run(ctx); caseErr != nil {
+			fmt.Println("  FAILED; the error is at the end")
+			err = errors.Join(err, fmt.Errorf("%s: %w", c.name, caseErr))
+		}
+		if ctx.Err() != nil {
+			return errors.Join(err, ctx.Err())
 		}
 	}
 	if !ran {
 		return fmt.Errorf("no case is named %q", only)
 	}
-	return nil
+	return err
 }
 
 func atMost(what string, value, target float64)  { printTarget(what, value, target, value <= target) }
