@@ -18,6 +18,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/reports/compare"
@@ -25,17 +26,20 @@ import (
 )
 
 type study struct {
-	random           *rand.Rand
-	draws, mostPairs int
+	random *rand.Rand
+	draws  int
+	budget time.Duration
+	// mostPairs is where ab stops with the runs at hand.
+	mostPairs int
 }
 
 func main() {
 	s := study{random: rand.New(rand.NewPCG(1, 1))}
 	flag.IntVar(&s.draws, "draws", 200, "how many comparisons each figure rests on")
-	flag.IntVar(&s.mostPairs, "pairs", 180, "ab's budget on the quiet machine, in pairs; 30 minutes hold 180 pairs of 5-second runs")
+	flag.DurationVar(&s.budget, "budget", 30*time.Minute, "ab's budget on the quiet machine")
 	flag.Parse()
 	if flag.NArg() != 1 || s.draws < 1 {
-		log.Fatal("usage: gate [-draws N] [-pairs N] CORPUS")
+		log.Fatal("usage: gate [-draws N] [-budget TIME] CORPUS")
 	}
 	entries, err := os.ReadDir(flag.Arg(0))
 	if err != nil {
@@ -59,6 +63,8 @@ func (s study) print(dir string) error {
 		runs[name] = found
 		fmt.Printf(" %d %s", len(found), name)
 	}
+	s.mostPairs = pairsWithin(s.budget, runs["quiet"])
+	fmt.Printf("; the budget holds %d pairs", s.mostPairs)
 	fmt.Printf("\n  %-40s %7s %7s %7s %s\n", "", "exit 0", "exit 1", "exit 3", "median pairs")
 	if err := s.printUnchanged("quiet", runs["quiet"]); err != nil {
 		return err
@@ -76,6 +82,19 @@ func (s study) print(dir string) error {
 		}
 	}
 	return nil
+}
+
+// pairsWithin is how many pairs of such runs fit in a budget. The first pair always runs.
+func pairsWithin(budget time.Duration, runs []*reports.Report) int {
+	var seconds float64
+	for _, r := range runs {
+		seconds += r.Run.Seconds
+	}
+	if seconds == 0 {
+		return 1
+	}
+	pair := 2 * seconds / float64(len(runs))
+	return max(int(budget.Seconds()/pair), 1)
 }
 
 // printBusy stops ab when the runs are used up. On a busy machine it would mostly go on to the end of its budget, with the same runs again.
