@@ -4,7 +4,7 @@
 //
 //	quiet        unchanged code, with the machine to itself
 //	busy         unchanged code, with other work on the machine
-//	slowed       code that is 25% slower, on the quiet machine
+//	slowed       slower code, on the quiet machine
 //	new-request  code that makes a new kind of request, on the quiet machine
 package main
 
