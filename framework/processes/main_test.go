@@ -17,6 +17,7 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
@@ -132,15 +133,28 @@ func (r *rig) start(spec processes.Spec) *processes.Process {
 	return p
 }
 
-// logged returns the rest of the last line of a replica's log that begins with a word.
-func (r *rig) logged(replica int, word string) (rest string) {
+// logged returns the rest of the latest line in a replica's log that starts with word.
+func (r *rig) logged(replica int, word string) string {
 	r.Helper()
-	log, err := os.ReadFile(filepath.Join(r.logs, processes.LogName("toy", replica)))
-	r.check(err)
-	for line := range strings.Lines(string(log)) {
-		if after, ok := strings.CutPrefix(line, word+" "); ok {
-			rest = strings.TrimSpace(after)
+	return r.awaitLines(replica, word, 1)
+}
+
+// awaitLines is logged, once there are that many such lines. Output goes through a pipe, so a process can be ready before its log shows anything.
+func (r *rig) awaitLines(replica int, word string, count int) (rest string) {
+	r.Helper()
+	err := wait.PollUntilContextTimeout(r.Context(), 5*time.Millisecond, 30*time.Second, true, func(context.Context) (bool, error) {
+		log, err := os.ReadFile(filepath.Join(r.logs, processes.LogName("toy", replica)))
+		found := 0
+		for line := range strings.Lines(string(log)) {
+			if after, ok := strings.CutPrefix(line, word+" "); ok && strings.HasSuffix(line, "\n") {
+				rest = strings.TrimSpace(after)
+				found++
+			}
 		}
+		return found >= count, err
+	})
+	if err != nil {
+		r.Fatalf("replica %d has not logged %q %d times: %v", replica, word, count, err)
 	}
 	return rest
 }
@@ -148,7 +162,13 @@ func (r *rig) logged(replica int, word string) (rest string) {
 // config is what a replica's current run was given.
 func (r *rig) config(replica int) *rest.Config {
 	r.Helper()
-	config, err := clientcmd.BuildConfigFromFlags("", r.logged(replica, "kubeconfig"))
+	runs := 0
+	for _, run := range r.Runs("toy") {
+		if run.Replica == replica {
+			runs++
+		}
+	}
+	config, err := clientcmd.BuildConfigFromFlags("", r.awaitLines(replica, "kubeconfig", runs))
 	r.check(err)
 	config.QPS = -1
 	return config
