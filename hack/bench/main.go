@@ -39,7 +39,7 @@ func main() {
 	flag.StringVar(&b.kwokctl, "kwokctl", "", "the kwokctl binary, with kwok beside it, likewise")
 	flag.StringVar(&b.release, "release", "344a860", "the commit to compare HEAD with")
 	flag.IntVar(&b.repeats, "repeats", 3, "how many runs a median is taken of")
-	flag.StringVar(&b.rates, "rates", "130..520", "the pods a second between which the case rate searches")
+	flag.StringVar(&b.rates, "rates", "50..520", "the pods a second between which the case rate searches")
 	flag.StringVar(&b.scenarios, "scenarios", "hack/bench/scenarios", "the folder of the scenarios")
 	flag.DurationVar(&b.observeFor, "observe-for", 8*time.Minute, "the length of the observe case")
 	only := flag.String("only", "", "the cases to run, with commas between. Default: all")
