@@ -23,6 +23,7 @@ import (
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/reports/compare"
 	"github.com/plimsoll/plimsoll/reports/store"
+	"github.com/plimsoll/plimsoll/scenarios"
 )
 
 type study struct {
@@ -36,7 +37,7 @@ type study struct {
 func main() {
 	s := study{random: rand.New(rand.NewPCG(1, 1))}
 	flag.IntVar(&s.draws, "draws", 200, "how many comparisons each figure rests on")
-	flag.DurationVar(&s.budget, "budget", 30*time.Minute, "ab's budget on the quiet machine")
+	flag.DurationVar(&s.budget, "budget", scenarios.DefaultABBudget, "ab's budget on the quiet machine")
 	flag.Parse()
 	if flag.NArg() != 1 || s.draws < 1 {
 		log.Fatal("usage: gate [-draws N] [-budget TIME] CORPUS")
