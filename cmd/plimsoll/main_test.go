@@ -27,6 +27,9 @@ import (
 // asProgram makes the test binary act as plimsoll, which spares a second link.
 const asProgram = "PLIMSOLL_TEST_AS_PROGRAM"
 
+// spareNode is the one node that a test may stop. No test's pod is scheduled to it, which a stop would refuse to lose or would hold up.
+const spareNode = "spare-0"
+
 // kept is the tests' cluster. It is a kept one, so that another process can undo a killed run's faults.
 var kept struct {
 	once    sync.Once
@@ -67,7 +70,8 @@ func (d *desk) withCluster() *desk {
 	testcluster.SkipIfShort(d.T)
 	kept.once.Do(func() {
 		kept.name = fmt.Sprint("test-", os.Getpid())
-		spec := clusters.Spec{Nodes: 6, KubernetesVersion: os.Getenv("PLIMSOLL_TEST_KUBERNETES")}
+		spare := clusters.NodeGroup{Name: "spare", Count: 1, Taints: []string{"spare:NoSchedule"}}
+		spec := clusters.Spec{Nodes: 5, NodeGroups: []clusters.NodeGroup{spare}, KubernetesVersion: os.Getenv("PLIMSOLL_TEST_KUBERNETES")}
 		kept.cluster, kept.err = provision.Start(context.Background(), spec, clusters.Options{KeepAs: kept.name})
 	})
 	d.must(kept.err)
@@ -124,7 +128,16 @@ func (d *desk) launch(program string, args ...string) *process {
 	p.Dir, p.Stdout, p.Stderr = d.dir, &p.stdout, &p.stderr
 	p.Env = append(os.Environ(), asProgram+"=1", "GITHUB_STEP_SUMMARY="+d.path("summary.md"))
 	d.must(p.Start())
+	d.Cleanup(p.explainFailure)
 	return p
+}
+
+// explainFailure shows the output of a process whose end a failed test did not reach. The end of the test has killed it.
+func (p *process) explainFailure() {
+	if p.desk.Failed() && p.ProcessState == nil {
+		_ = p.Wait() // the state says it all
+		p.desk.Logf("%q in %s ended with %s:\n%s%s", p.Args[1:], p.Dir, p.ProcessState, &p.stdout, &p.stderr)
+	}
 }
 
 // ends checks the exit code, which is -1 after SIGKILL, and that the output holds each of the parts.

@@ -150,7 +150,7 @@ func TestCleanupRestartsANodeAndTouchesNothingOfAnotherRun(t *testing.T) {
 - fault: `+taint("other")+`
 - exec: {command: "touch ready; until test -e go-on; do sleep 0.1; done"}
 `)
-	d.busy("{type: stopNodes, name: node-5}")
+	d.busy("{type: stopNodes, name: " + spareNode + "}")
 	killed, spared := d.start("run", "s.yaml", "--kubeconfig", "k", "--report-dir", "out"), other.start("run", "s.yaml", "--kubeconfig", "k", "--report-dir", "out")
 	d.await("ready")
 	other.await("ready")
@@ -158,7 +158,7 @@ func TestCleanupRestartsANodeAndTouchesNothingOfAnotherRun(t *testing.T) {
 	killed.ends(-1)
 
 	d.start("cleanup").ends(0, d.report("out").Run.ID)
-	d.start("cleanup", "out").ends(0, "undone: stopNodes node-5")
+	d.start("cleanup", "out").ends(0, "undone: stopNodes "+spareNode)
 	d.leftNothing("out")
 	if objects, marks := other.traces("out"); objects != 2 || marks != 1 {
 		t.Errorf("the other run has %d objects and %d faults, want 2 and 1", objects, marks)
