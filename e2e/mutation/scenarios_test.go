@@ -192,7 +192,7 @@ func stepScenarios() []scenario {
 			steps: lines(`upgrade: {process: operator, command: [sleep, "700"]}`), expect: "elapsed < 100ms",
 		},
 		{
-			name: "settle", method: "Timer", params: lines("label: rest"), setup: lines(process),
+			name: "settle", method: "Timer", params: lines("label: rest"), setup: lines(operatorStep()),
 			steps: lines("settle: {process: operator, quiet: 200ms}"), expect: "elapsed < 100ms",
 		},
 		{name: "requests", method: "RequestLatency", setup: existing, steps: lines(reads), expect: "requests <= 1"},

@@ -141,6 +141,14 @@ func TestSettleWaitsForWhatFaultsHoldUp(t *testing.T) {
 	r.settles()
 }
 
+// A replica with no probe is ready at once, long before it has reached the API server.
+func TestSettleWaitsForAFirstRequest(t *testing.T) {
+	r := newTraffic(t, kube.JSON)
+	r.awaits("replica 0 has sent no request since it started")
+	r.check(create(t.Context(), r.client, "a"))
+	r.settles()
+}
+
 func TestSettleWaitsForARestartAndAnElection(t *testing.T) {
 	r, ctx := newTraffic(t, kube.JSON), t.Context()
 	r.lead()

@@ -3,29 +3,52 @@ package runner_test
 import (
 	"context"
 	"flag"
+	"log"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/yaml"
 
 	"github.com/plimsoll/plimsoll/framework"
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/hack/testcluster"
+	"github.com/plimsoll/plimsoll/internal/times"
 	"github.com/plimsoll/plimsoll/reports"
 	"github.com/plimsoll/plimsoll/scenarios"
 )
 
+// readerFlag makes the test binary a process under test, which makes one request.
+const readerFlag = "-as-reader"
+
 func TestMain(m *testing.M) {
+	if slices.Contains(os.Args, readerFlag) {
+		log.Fatal(readOnce())
+	}
 	_ = flag.Set("test.parallel", "16") // the tests mostly wait; the command line still overrides this
 	testcluster.Main(m)
+}
+
+func readOnce() error {
+	config, err := clientcmd.BuildConfigFromFlags("", os.Getenv("KUBECONFIG"))
+	if err != nil {
+		return err
+	}
+	if _, err := discovery.NewDiscoveryClientForConfigOrDie(config).ServerVersion(); err != nil {
+		return err
+	}
+	return times.Wait(context.Background(), time.Hour)
 }
 
 // head starts a strict scenario in a namespace that is there already, which spares the five seconds of deleting one.

@@ -86,13 +86,14 @@ func TestAFaultWhoseRequestNeverComesDoesNotPass(t *testing.T) {
 func TestSettleWaitsForReactions(t *testing.T) {
 	b, g := newBench(t), NewWithT(t)
 	scenario := func(after, timeout time.Duration) string {
-		return puppet + fmt.Sprintf("- react: {kind: ConfigMap, name: a, after: %s, patch: {data: {done: 'yes'}}}\n", after) +
+		return head + "steps:\n- process: {name: reader, command: [$(PLIMSOLL), " + readerFlag + "]}\n" +
+			fmt.Sprintf("- react: {kind: ConfigMap, name: a, after: %s, patch: {data: {done: 'yes'}}}\n", after) +
 			applying("{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}") +
-			fmt.Sprintf("- settle: {process: puppet, quiet: 1s, timeout: %s}\n", timeout)
+			fmt.Sprintf("- settle: {process: reader, quiet: 1s, timeout: %s}\n", timeout)
 	}
 	report := b.run(scenario(1500*time.Millisecond, time.Minute)+b.probe(func() { b.holds("v1/configmaps", "data.done", "a=yes") }), reports.Pass)
-	g.Expect(report.Claims).To(ContainElement(And(HaveField("What", "process puppet settles"), HaveField("Met", true))))
-	report = b.run(scenario(time.Hour, 1100*time.Millisecond), reports.Fail, "process puppet did not settle in 1.1s", "still to act")
+	g.Expect(report.Claims).To(ContainElement(And(HaveField("What", "process reader settles"), HaveField("Met", true))))
+	report = b.run(scenario(time.Hour, 1100*time.Millisecond), reports.Fail, "process reader did not settle in 1.1s", "still to act")
 	g.Expect(report.UnmetClaims()).To(ContainElement(HaveField("Reason", "it did not settle")))
 }
 

@@ -154,9 +154,10 @@ func (p *Proxy) Activity(paused []int) Activity {
 	defer p.mu.Unlock()
 	found := Activity{Last: p.activity.last, Awaited: p.activity.awaited()}
 	for _, c := range p.callers {
-		earlier := p.activity.speakers[c.replica]
-		if earlier != nil && earlier.admitted.Before(c.admitted) && time.Since(c.admitted) < returnTime {
-			found.Awaited = fmt.Sprintf("replica %d has sent no request since its restart", c.replica)
+		speaker := p.activity.speakers[c.replica]
+		isSilent := speaker == nil || speaker.admitted.Before(c.admitted)
+		if isSilent && time.Since(c.admitted) < returnTime {
+			found.Awaited = fmt.Sprintf("replica %d has sent no request since it started", c.replica)
 		}
 	}
 	for lease, holder := range p.leases {

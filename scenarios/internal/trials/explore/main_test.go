@@ -36,6 +36,7 @@ func TestMain(m *testing.M) {
 // tinyOperator answers the ConfigMap "order" with the ConfigMap "answer". It has habits that might pass for a bug, and some bugs.
 func tinyOperator(ctx context.Context, args []string) error {
 	flags := flag.NewFlagSet(operatorMarker, flag.ExitOnError)
+	late := flags.Duration("late", 0, "how long to wait before the first request")
 	requeue := flags.Duration("requeue", 0, "how long to wait after an error")
 	timer := flags.Duration("timer", 0, "make the ConfigMap receipt this long after the order was first seen")
 	listen := flags.String("listen", "", "an address to hold")
@@ -55,6 +56,7 @@ func tinyOperator(ctx context.Context, args []string) error {
 		return err
 	}
 	config.QPS = 100
+	time.Sleep(*late)
 	client := corev1client.NewForConfigOrDie(config).ConfigMaps("tiny-1")
 	ensure := func(name string) {
 		for {

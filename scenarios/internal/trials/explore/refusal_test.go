@@ -16,7 +16,8 @@ func TestAScenarioThatGivesNothingToExploreIsRefused(t *testing.T) {
 		"must pass with no fault": order + settle + overLimit,
 	} {
 		t.Run(want, func(t *testing.T) {
-			report, dir, err := exploreTiny(t, "", steps, scenarios.ExplorePlan{})
+			// The operator starts after the quiet of its settle step would have passed.
+			report, dir, err := exploreTiny(t, "-late=2s", steps, scenarios.ExplorePlan{})
 			if report != nil || err == nil || !strings.Contains(err.Error(), want) {
 				t.Fatalf("got %+v, %v", report, err)
 			}
