@@ -33,7 +33,7 @@ func (c *Client) Await(
 	var present Present
 	var backoff kube.Backoff
 	for {
-		items, version, err := listAll(ctx, c.api, r, namespace, selector)
+		items, version, err := listAll(ctx, c.api, r, namespace, selector, nil)
 		if err != nil {
 			return present, err
 		}

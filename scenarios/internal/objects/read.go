@@ -74,12 +74,20 @@ func (c *Client) Ask(ctx context.Context, r *Resource, review any) error {
 // List reads the metadata of the selected objects, without their annotations and the fields that each manager owns.
 // An empty namespace means all.
 func (c *Client) List(ctx context.Context, r *Resource, namespace string, selector Selector) ([]*Meta, error) {
-	items, _, err := listAll(ctx, c.api, r, namespace, selector)
+	items, _, err := listAll(ctx, c.api, r, namespace, selector, nil)
 	return items, err
 }
 
-// listAll reads every page of a list, and also returns the list's resourceVersion.
-func listAll(ctx context.Context, api *kube.Client, r *Resource, namespace string, selector Selector) ([]*Meta, string, error) {
+// ListIf is [Client.List] for a choice that no selector can make. The objects that keep refuses take no memory. A nil keep keeps all.
+func (c *Client) ListIf(ctx context.Context, r *Resource, namespace string, keep func(*Meta) bool) ([]*Meta, error) {
+	items, _, err := listAll(ctx, c.api, r, namespace, Selector{}, keep)
+	return items, err
+}
+
+// listAll reads every page of a list, and also returns the list's resourceVersion. A nil keep keeps all objects.
+func listAll(
+	ctx context.Context, api *kube.Client, r *Resource, namespace string, selector Selector, keep func(*Meta) bool,
+) ([]*Meta, string, error) {
 	query := selector.query()
 	query.Set("limit", pageSize)
 	var items []*Meta
@@ -88,8 +96,10 @@ func listAll(ctx context.Context, api *kube.Client, r *Resource, namespace strin
 		if err != nil {
 			return nil, "", err
 		}
-		for _, item := range page.Items {
-			items = append(items, slim(item.ObjectMeta))
+		for i := range page.Items {
+			if meta := &page.Items[i].ObjectMeta; keep == nil || keep(meta) {
+				items = append(items, slim(*meta))
+			}
 		}
 		if page.Continue == "" {
 			return items, page.ResourceVersion, nil

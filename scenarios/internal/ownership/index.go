@@ -7,7 +7,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/plimsoll/plimsoll/scenarios/internal/objects"
 )
@@ -29,6 +32,9 @@ type index struct {
 	// namespaced has a listing for each namespace that was listed alone, and under "" one for all namespaces.
 	namespaced    map[string]*listing
 	clusterScoped *listing
+	// nearRun has all that is in runsNamespaces, and from other namespaces what may have a cluster-scoped owner.
+	nearRun        *listing
+	runsNamespaces sets.Set[string]
 }
 
 // listing is the objects of several kinds.
@@ -61,6 +67,9 @@ func holdsNobodysData(kind *objects.Resource) bool {
 
 // in returns a listing that covers a namespace.
 func (x *index) in(ctx context.Context, namespace string) *listing {
+	if x.runsNamespaces.Has(namespace) && !x.nearRun.denied {
+		return x.nearRun
+	}
 	prefersOneList := x.namespaced[""] != nil || len(x.namespaced) >= mostSingleNamespaces
 	if x.namespaced[namespace] == nil && prefersOneList {
 		// A run may have rights in single namespaces that it lacks across the cluster.
@@ -78,20 +87,46 @@ func (x *index) dependentsOf(ctx context.Context, owner Object) []Object {
 		return x.in(ctx, owner.Namespace).byOwner[owner.UID]
 	}
 	if x.clusterScoped == nil {
-		x.clusterScoped = x.list(ctx, false, "")
+		x.clusterScoped = x.list(ctx, false, "", nil)
 	}
-	return slices.Concat(x.clusterScoped.byOwner[owner.UID], x.listNamespaced(ctx, "").byOwner[owner.UID])
+	if x.namespaced[""] == nil && x.nearRun == nil {
+		x.listNearRun(ctx)
+	}
+	acrossNamespaces := cmp.Or(x.namespaced[""], x.nearRun)
+	return slices.Concat(x.clusterScoped.byOwner[owner.UID], acrossNamespaces.byOwner[owner.UID])
+}
+
+// listNearRun lists all namespaces, but keeps little of other people's, which may be most of a large cluster. It needs clusterScoped.
+func (x *index) listNearRun(ctx context.Context) {
+	x.runsNamespaces = sets.New[string]()
+	for _, object := range x.clusterScoped.byNamespace[""] {
+		if object.Kind.IsNamespace() && x.checker.client.Owns(object.Kind, object.Meta) {
+			x.runsNamespaces.Insert(object.Name)
+		}
+	}
+	namespacedKinds := sets.New[schema.GroupVersionKind]()
+	for _, kind := range x.allKinds {
+		if kind.Namespaced {
+			namespacedKinds.Insert(schema.FromAPIVersionAndKind(kind.APIVersion, kind.Kind))
+		}
+	}
+	mayBeClusterScoped := func(owner metav1.OwnerReference) bool {
+		return !namespacedKinds.Has(schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind))
+	}
+	x.nearRun = x.list(ctx, true, "", func(object *objects.Meta) bool {
+		return x.runsNamespaces.Has(object.Namespace) || slices.ContainsFunc(object.OwnerReferences, mayBeClusterScoped)
+	})
 }
 
 func (x *index) listNamespaced(ctx context.Context, namespace string) *listing {
 	if x.namespaced[namespace] == nil {
-		x.namespaced[namespace] = x.list(ctx, true, namespace)
+		x.namespaced[namespace] = x.list(ctx, true, namespace, nil)
 	}
 	return x.namespaced[namespace]
 }
 
-// list reads all the namespaced kinds, or all the others.
-func (x *index) list(ctx context.Context, namespaced bool, namespace string) *listing {
+// list reads all the namespaced kinds, or all the others. A nil keep keeps all objects.
+func (x *index) list(ctx context.Context, namespaced bool, namespace string, keep func(*objects.Meta) bool) *listing {
 	result := &listing{byNamespace: map[string][]Object{}, byOwner: map[types.UID][]Object{}}
 	kinds, err := x.kinds(ctx)
 	if len(kinds) == 0 { // otherwise an aggregated API is down, which is common
@@ -105,7 +140,9 @@ func (x *index) list(ctx context.Context, namespaced bool, namespace string) *li
 	for i, kind := range kinds {
 		if kind.Namespaced == namespaced {
 			lists.Go(func() error {
-				found[i], problems[i] = x.checker.list(ctx, kind, namespace, objects.Selector{})
+				found[i], problems[i] = read(x.checker, func(client *objects.Client) ([]*objects.Meta, error) {
+					return client.ListIf(ctx, kind, namespace, keep)
+				})
 				return nil
 			})
 		}
