@@ -177,7 +177,7 @@ func TestErrorsOnAnObject(t *testing.T) {
 	object.Object["items"] = make([]any, 200)
 	for text, want := range map[string]string{
 		`object.status.phase == "Bound"`:                                        "no such key: status; test an optional field with has()",
-		`lists.range(object.spec.size * 900000).all(a, a >= 0)`:                 "over the cost limit",
+		`lists.range(object.spec.size * 995000).all(a, a >= 0)`:                 "over the cost limit",
 		`oldObject.spec.size == 1`:                                              "and oldObject for null",
 		`object.spec.size`:                                                      "it gave int, not true or false",
 		`object.items.all(a, object.items.all(b, object.items.all(c, a == c)))`: "over the cost limit",
