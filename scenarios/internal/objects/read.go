@@ -13,7 +13,8 @@ import (
 	"github.com/plimsoll/plimsoll/internal/kube"
 )
 
-const pageSize = "1000"
+// pageSize is kubectl's. A page is decoded whole, so a larger one shows in the peak of memory.
+const pageSize = "500"
 
 // Selector picks objects by name, by labels, or by both.
 type Selector struct{ Name, Labels string }
