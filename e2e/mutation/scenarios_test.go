@@ -99,7 +99,8 @@ func methodScenarios() []scenario {
 			method: "ReplicaExpectations", steps: lines(apply(stuckDeployment)),
 			params: lines("kind: Deployment", inSandbox, "name: web", shortWait),
 		},
-		{method: "RequestLatency", setup: lines(apply(configMap)), steps: lines(reads), expect: "latency.p99{verb=get} < 1ns"},
+		// A run that is short of CPU does not put a request's time down to the server.
+		{method: "RequestLatency", setup: lines(apply(configMap)), steps: lines(reads), expect: "latency.p99{verb=get} < 1ns", unjudged: true},
 		{
 			method: "ResourceClaimAllocationLatency", params: lines(inSandbox, byLabel, shortWait),
 			steps: lines(apply("{apiVersion: resource.k8s.io/v1, kind: ResourceClaim, " + metadata + ", spec: {}}")),

@@ -5,6 +5,7 @@ package cli
 import (
 	"os"
 	"testing"
+	"time"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
 	"github.com/plimsoll/plimsoll/hack/testcluster"
@@ -39,7 +40,8 @@ steps:
 func TestClusterLoader2CommandLineRunsTestsAndSuites(t *testing.T) {
 	t.Parallel()
 	in := loaderFolder(t)
-	kubeconfig, err := testcluster.New(t, clusters.Spec{Nodes: 2}).Kubeconfig()
+	// A stall of the machine widens a time by its length. These pods are slow by more than that, so they surely break a tight limit.
+	kubeconfig, err := testcluster.New(t, clusters.Spec{Nodes: 2, PodStartupDelay: 3 * time.Second}).Kubeconfig()
 	if err != nil || os.WriteFile(in("kubeconfig"), kubeconfig, 0o600) != nil {
 		t.Fatal("no kubeconfig: ", err)
 	}

@@ -32,15 +32,16 @@ func (b *bench) plantHog(ctx context.Context) {
 func TestFullCoresAreNamedBesideABrokenLimitOnTime(t *testing.T) {
 	b := newBench(t)
 	b.plantHog(b.Context())
+	// The broken limit is a Timer's. With full cores, a request's time may be the run's own, and then breaks no limit.
 	report := b.run(lax+`steps:
 - measurements:
-  - {method: RequestLatency, identifier: slow, params: {action: start}}
+  - {method: Timer, identifier: slow, params: {action: start, label: all}}
   - {method: RequestLatency, identifier: few, params: {action: start}}
   - {method: RequestLatency, identifier: fast, params: {action: start}}
 - requests: {rate: 10/s, duration: 500ms, mix: [{verb: list, kind: ConfigMap}]}
 - measurements: [{method: WaitForRunningPods, identifier: wait, params: {namespace: $NS, desiredPodCount: 1, timeout: 2s}}]
 - measurements:
-  - {method: RequestLatency, identifier: slow, params: {action: gather}, expect: latency.p50 < 1us}
+  - {method: Timer, identifier: slow, params: {action: gather}, expect: elapsed < 1s}
   - {method: RequestLatency, identifier: few, params: {action: gather}, expect: requests > 1000}
   - {method: RequestLatency, identifier: fast, params: {action: gather}, expect: latency.p50 < 1h}
 `, reports.Fail)
@@ -57,5 +58,5 @@ func TestFullCoresAreNamedBesideABrokenLimitOnTime(t *testing.T) {
 	}
 	var summary strings.Builder
 	b.must(render.Write(&summary, "text", report))
-	b.mentions(summary.String(), "slow (RequestLatency): this machine's", "so the machine may be the limit")
+	b.mentions(summary.String(), "slow (Timer): this machine's", "so the machine may be the limit")
 }
