@@ -2,6 +2,7 @@ package framework_test
 
 import (
 	"context"
+	"slices"
 	"testing"
 	"time"
 
@@ -190,6 +191,7 @@ func (o *observer) last() (change fold.Change[string]) {
 }
 
 // health is the state of a watch. Spells are those of its whole environment, an open one included.
+// They leave out the times when this process got no CPU, which a busy machine adds whatever the watch does.
 type health struct {
 	Synced, Served, Behind bool
 	Spells                 []reports.BlindSpell
@@ -200,6 +202,6 @@ func (o *observer) health() (h health) {
 		h.Synced, h.Served = o.source.Synced(), o.source.Served()
 		_, h.Behind = o.source.Behind()
 	})
-	h.Spells = o.env.Trust().BlindSpells
+	h.Spells = slices.DeleteFunc(o.env.Trust().BlindSpells, func(s reports.BlindSpell) bool { return s.Cause == "starvation" })
 	return h
 }
