@@ -33,6 +33,8 @@ const (
 	period = 200 * time.Millisecond
 	// patient is a probe timeout that a busy test machine does not reach.
 	patient = time.Minute
+	// ping is for tests that plant every failure. A busy server fails /readyz for a moment now and then.
+	ping = "/livez/ping"
 )
 
 func TestMain(m *testing.M) { testcluster.Main(m) }
@@ -153,12 +155,12 @@ func TestAFaultIsProbedAtOnce(t *testing.T) {
 	t.Parallel()
 	var failing atomic.Bool
 	env := newEnv(t, faultproxy.Before(testcluster.Shared(t).Config(), func(r *http.Request) error {
-		if failing.Load() && r.URL.Path == "/readyz" {
+		if failing.Load() && r.URL.Path == ping {
 			return errors.New("planted fault")
 		}
 		return nil
 	}))
-	m := readiness.New(readiness.Config{Period: time.Hour, Timeout: patient})
+	m := readiness.New(readiness.Config{Period: time.Hour, Timeout: patient, Path: ping})
 	must(t, m.Start(t.Context(), env))
 	failing.Store(true)
 	fold.FaultApplied.Announce(env, "planted")
@@ -175,14 +177,14 @@ func TestFailureThreshold(t *testing.T) {
 			t.Parallel()
 			var probes atomic.Int32
 			config := faultproxy.Before(testcluster.Shared(t).Config(), func(r *http.Request) error {
-				if r.URL.Path == "/readyz" {
+				if r.URL.Path == ping {
 					if n := probes.Add(1); n > 1 && n <= 1+failures {
 						return errors.New("planted fault")
 					}
 				}
 				return nil
 			})
-			m := start(t, config, readiness.Config{Period: period, Timeout: patient})
+			m := start(t, config, readiness.Config{Period: period, Timeout: patient, Path: ping})
 			testcluster.Eventually(t, func() error {
 				if n := probes.Load(); n <= 1+failures {
 					return fmt.Errorf("only %d probes were sent", n)
@@ -233,8 +235,7 @@ func TestWrongCredentialsAndTheirRepair(t *testing.T) {
 	wrongToken, untrusted := rest.AnonymousClientConfig(good), rest.CopyConfig(good)
 	wrongToken.BearerToken = "wrong"
 	untrusted.CAData, untrusted.CAFile = nil, ""
-	// A busy server fails /readyz for a moment now and then, which is not what this test is about.
-	m := start(t, good, readiness.Config{Period: period, Timeout: patient, Path: "/livez/ping", Configs: map[string]*rest.Config{"a": wrongToken, "b": untrusted}})
+	m := start(t, good, readiness.Config{Period: period, Timeout: patient, Path: ping, Configs: map[string]*rest.Config{"a": wrongToken, "b": untrusted}})
 	awaitStates(t, m, "a=unauthorised b=unauthorised")
 	gather(t, m, reports.Fail)
 
