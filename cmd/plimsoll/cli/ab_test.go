@@ -155,8 +155,9 @@ steps:
     manifest: |
       {apiVersion: v1, kind: Pod, metadata: {name: web, labels: {app: web}}, spec: {containers: [{name: web, image: web}]}}
 `})
+	// With two runs a side, each new run must take four times as long as each base run, even one that a stall has held up for 3 s.
 	wantOutput(t, 1, `pair 2: fail.*2 new runs.*of PodStartupLatency regressed`,
-		"ab", in("delay.yaml"), "--base", "Delay=0s", "--new", "Delay=3s", "--budget", "2", "--report-dir", in("out"))
+		"ab", in("delay.yaml"), "--base", "Delay=0s", "--new", "Delay=15s", "--budget", "2", "--report-dir", in("out"))
 	wantOutput(t, 1, `regressed +PodStartupLatency +startup.p50.*value of Delay is "0s"`, "compare", in("out/base"), in("out/new"))
 	wantSchemaToHold(t, in("out/new/run-1/report.json"))
 }
