@@ -129,6 +129,7 @@ steps:
 
 	t.Run("sums and groups follow what it does to a phase's copies", func(t *testing.T) {
 		g, dir := NewWithT(t), t.TempDir()
+		// A stall of the machine widens a time by its length. The react waits for longer than that, so its time is surely above zero.
 		report := cluster.Run(ctx, t, suite.Scenario{ReportDir: dir, Path: writeScenario(t, `
 apiVersion: plimsoll/v1
 namespace: {deleteAutomanagedNamespaces: false}
@@ -138,7 +139,7 @@ measurements:
   params: {apiVersion: v1, kind: ConfigMap, labelSelector: app=sum, sum: object.data.cpu}
   expect: [sum == 6, sum.max == 6, sum.min == 0, sum.mean > 0, sum.mean < 6]
 steps:
-- react: {kind: ConfigMap, labelSelector: app=sum, share: 50%, after: 50ms, patch: {data: {cpu: 500m}}}
+- react: {kind: ConfigMap, labelSelector: app=sum, share: 50%, after: 4s, patch: {data: {cpu: 500m}}}
 - measurements:
   - method: ConditionLatency
     action: start

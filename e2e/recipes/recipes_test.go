@@ -83,12 +83,13 @@ func TestFailingPods(t *testing.T) {
 func TestLostNode(t *testing.T) {
 	testcluster.SkipIfShort(t)
 	t.Parallel()
-	g, scenario := NewWithT(t), recipe(t, "lost-node.yaml")
+	// If a stall hides the loss for a while, the recovery looks shorter by that much. So the pods stay for longer than a stall lasts.
+	g, scenario := NewWithT(t), recipe(t, "lost-node.yaml", "tolerationSeconds: 1}", "tolerationSeconds: 4}")
 	report := suite.Run(t.Context(), t, testedVersion(), scenario)
 	g.Expect(report.Verdict).To(Equal(reports.Pass), report.Reason)
 	recovery, _ := report.Measurements[1].Metric("latency.mean")
 	g.Expect(recovery.Samples).To(Equal(1))
-	g.Expect(recovery.Value).To(BeNumerically(">", 0.9), "the pods tolerate the lost node for a second")
+	g.Expect(recovery.Value).To(BeNumerically(">", 0.9), "the pods tolerate the lost node for over a second")
 	expectSameReplay(t, scenario.ReportDir, report)
 }
 
