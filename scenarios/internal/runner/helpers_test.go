@@ -75,6 +75,12 @@ type bench struct {
 
 func newBench(t *testing.T) *bench {
 	t.Parallel()
+	return newBenchAlone(t)
+}
+
+// newBenchAlone is for a test whose load must keep its rate. A load that ends a second late does not pass,
+// and beside the parallel tests one request can take that long.
+func newBenchAlone(t *testing.T) *bench {
 	b := &bench{T: t, cluster: testcluster.Shared(t), dir: t.TempDir(), probes: map[string]func(){}}
 	b.client = dynamic.NewForConfigOrDie(b.cluster.Config())
 	b.prefix = testcluster.Namespace(t, b.cluster)

@@ -60,7 +60,7 @@ func (t *tally) add(name string) {
 }
 
 func TestRequestsSendTheirMix(t *testing.T) {
-	b := newBench(t)
+	b := newBenchAlone(t)
 	var sent tally
 	b.through(func(r *http.Request) {
 		if r.Method == http.MethodGet && !strings.Contains(r.Header.Get("Accept"), "as=") && strings.Contains(r.URL.Path, "/configmaps") {
@@ -94,7 +94,7 @@ func TestRequestsSendTheirMix(t *testing.T) {
 }
 
 func TestAFrozenServerShowsInTheLatency(t *testing.T) {
-	b := newBench(t)
+	b := newBenchAlone(t)
 	var reads atomic.Int64
 	var frozen sync.RWMutex
 	b.through(func(r *http.Request) {
@@ -155,7 +155,7 @@ func (s stopwatch) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 func TestAnAdmissionDelayIsRead(t *testing.T) {
-	b := newBench(t)
+	b := newBenchAlone(t)
 	b.delayAdmission(300 * time.Millisecond)
 	config, took := b.cluster.Config(), make(chan float64, 100)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return stopwatch{next, took} })
@@ -274,7 +274,7 @@ func TestAPhaseDoesNotDeleteANamespaceThatHoldsAnothersObject(t *testing.T) {
 }
 
 func TestChurnInTheBackgroundWaitsForPodsToGo(t *testing.T) {
-	b := newBench(t)
+	b := newBenchAlone(t)
 	var uids tally
 	b.runLoad(timed + "steps:\n" + applying("{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {nodeName: node-0, containers: [{name: c, image: pause}]}}") + `
 - churn: {kind: Pod, rate: 30/m, background: true}

@@ -146,7 +146,7 @@ func (b *bench) awaitConfigMaps(n int) {
 }
 
 func TestWorkersMakeTheSameObjects(t *testing.T) {
-	b := newBench(t)
+	b := newBenchAlone(t)
 	b.write("cm.yaml", `{apiVersion: v1, kind: List, items: [
 		{apiVersion: v1, kind: ConfigMap, metadata: {labels: {x: z}}, data: {v: '{{.V}}', random: '{{RandData 8}}'}},
 		{apiVersion: v1, kind: ConfigMap, metadata: {name: '{{.Name}}-more'}, data: {i: '{{.Index}}'}}]}`)
