@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/plimsoll/plimsoll/framework/clusters"
@@ -55,12 +56,26 @@ func TestLeasesThatAreNotRenewedDoNotPass(t *testing.T) {
 func TestFaultsThatHitMeetTheirClaims(t *testing.T) {
 	b := newBench(t)
 	b.options.Cluster = testcluster.New(t, clusters.Spec{Nodes: 2})
+	var restarted atomic.Int64
+	b.options.Log = func(line string) {
+		if t.Log(line); strings.HasPrefix(line, "undone: stopNodes") {
+			restarted.Add(1)
+		}
+	}
+	// The monkey takes one node at a time, and needs the API server for both.
+	awaitMonkey := b.probe(func() {
+		testcluster.Eventually(t, func() error {
+			if n := restarted.Load(); n < 2 {
+				return fmt.Errorf("the monkey has stopped and restarted %d of 2 nodes", n)
+			}
+			return nil
+		})
+	})
 	// The outage costs the leases more renewals than they could otherwise lose.
 	report := b.run(head+`chaosMonkey: {nodeFailure: {failureRate: 0.5, interval: 1ms, simulatedDowntime: 1ms}}
 steps:
 - leases: {count: 2, renewEvery: 200ms, abandon: 1, after: 1ms}
-- sleep: 5s
-- fault: {type: stopComponent, component: apiserver, duration: 3s}
+`+awaitMonkey+`- fault: {type: stopComponent, component: apiserver, duration: 3s}
 `, reports.Pass)
 	if len(report.Claims) != 4 || len(report.Faults) != 3 {
 		t.Errorf("got claims %+v and faults %+v", report.Claims, report.Faults)
