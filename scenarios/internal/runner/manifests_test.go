@@ -172,7 +172,8 @@ func TestWritesToAnObjectThatIsBeingDeleted(t *testing.T) {
 	defer client.Close()
 	kind, err := client.Kinds().Find(t.Context(), "v1", "ConfigMap")
 	b.must(err)
-	_, err = client.Within(3*time.Second).Apply(t.Context(), kind, b.get(configMaps, b.ns, "stuck"), nil)
+	// The finalizer is named only if a list of the object is answered within this time.
+	_, err = client.Within(10*time.Second).Apply(t.Context(), kind, b.get(configMaps, b.ns, "stuck"), nil)
 	b.mentions(fmt.Sprint(err), "ConfigMap $NS/stuck", "still being deleted", "example.com/hold")
 }
 
