@@ -13,6 +13,7 @@ type rightPass struct {
 func rightPasses() []rightPass {
 	return []rightPass{
 		{regexp.MustCompile(`: gather left out, with its expect$`), "the limit itself is gone"},
+		{regexp.MustCompile(`^ResourceUsageSummary/lax: start left out$`), "the start had the constraints, and the method has no limit of its own"},
 		{
 			regexp.MustCompile("^(ObjectCount|apply|module|scale|limit-from-\\w+)/.*: `labelSelector: .*` became `labelSelector: "),
 			"the limit is that there be no such objects, and there are none with that other label",

@@ -27,8 +27,8 @@ type Sheet struct {
 	// optionalPart names a part whose verdicts are only noted.
 	optionalPart string
 	// caveat is the fold's own, for each figure.
-	caveat *reports.Caveat
-	signed bool
+	caveat              *reports.Caveat
+	signed, ofHistogram bool
 }
 
 func newSheet(draft *gather.Draft) *Sheet { return &Sheet{draft: draft, coverage: draft.Coverage} }
@@ -59,6 +59,14 @@ func (s *Sheet) IgnoringGapsUpTo(length time.Duration) *Sheet {
 func (s *Sheet) Signed() *Sheet {
 	part := *s
 	part.signed = true
+	return &part
+}
+
+// OfHistogram returns the same sheet, for percentiles of what a polled histogram has counted since the start.
+// A limit on them needs a window, as two readings in a row have only stray samples between them.
+func (s *Sheet) OfHistogram() *Sheet {
+	part := *s
+	part.ofHistogram = true
 	return &part
 }
 
@@ -134,7 +142,7 @@ func (s *Sheet) add(kind judge.Kind, metrics []reports.Metric) {
 			m.Caveat = s.caveatFor(m).And(m.Caveat)
 		}
 		m.Adds = m.Adds && len(m.Labels) > 0
-		s.draft.AddFigure(judge.Figure{Metric: m, Kind: kind, Signed: s.signed}, s.coverage, s.harmlessGap)
+		s.draft.AddFigure(judge.Figure{Metric: m, Kind: kind, Signed: s.signed, OfHistogram: s.ofHistogram}, s.coverage, s.harmlessGap)
 	}
 }
 

@@ -339,7 +339,7 @@ func writeCall(sheet *fold.Sheet, config ResponsivenessConfig, c callKind, h scr
 	count := int(h.Count())
 	slow := h.Above(c.slowAbove().Seconds())
 	percentiles := h.Metrics(latencyMetric.Like())
-	sheet.Duration(percentiles...)
+	sheet.OfHistogram().Duration(percentiles...)
 	sheet.Count(callsMetric.Of(h.Count(), count), slowMetric.Of(slow, count))
 
 	limit := config.limit(c)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/plimsoll/plimsoll/measurements/apiserver"
+	"github.com/plimsoll/plimsoll/measurements/internal/resulttest"
 	"github.com/plimsoll/plimsoll/reports"
 )
 
@@ -38,4 +39,13 @@ func TestSingleResourceThresholdNeedsACallToJudge(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestStrayCallsBetweenTwoScrapesInARowPassNoLimit(t *testing.T) {
+	t.Parallel()
+	s := serve(t, calls(getPod, 0, 0, 0, 500))
+	call := resulttest.NewCall(t, apiserver.Methods()[0], apiserver.ResponsivenessConfig{})
+	call.JustStarted = true
+	must(t, call.Start(t.Context(), s.env))
+	wantVerdict(t, s.gather(t, call, calls(getPod, 3, 0, 0, 500)), reports.Inconclusive, "gathered as soon as it had started")
 }

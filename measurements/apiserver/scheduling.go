@@ -103,7 +103,7 @@ func (m *scheduling) Write(sheet *fold.Sheet, _ SchedulingConfig) {
 			like := h.metric.Like()
 			like.Labels = s.Labels
 			idle = idle && s.Buckets.Count() == 0
-			sheet.Duration(s.Buckets.Metrics(like)...)
+			sheet.OfHistogram().Duration(s.Buckets.Metrics(like)...)
 		}
 	}
 	if idle {

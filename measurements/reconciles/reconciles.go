@@ -164,5 +164,5 @@ func (c *counter) writeTimes(sheet *fold.Sheet) {
 	for _, series := range c.totals.Increases(timeFamily) {
 		times = series.Plus(times)
 	}
-	sheet.Current(times.Buckets.Metrics(timeMetric.Like())...)
+	sheet.OfHistogram().Current(times.Buckets.Metrics(timeMetric.Like())...)
 }

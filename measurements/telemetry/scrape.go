@@ -276,7 +276,7 @@ func (m *scraper) writeIncreases(sheet *fold.Sheet, name string, by []string) (s
 		case scrape.KindGaugeHistogram:
 			sheet.Doubt(name + " is a gauge histogram, whose buckets do not cover the run")
 		case scrape.KindHistogram:
-			sheet.Current(s.Buckets.Metrics(figure(s, "", unitOf(name), 0, 0))...)
+			sheet.OfHistogram().Current(s.Buckets.Metrics(figure(s, "", unitOf(name), 0, 0))...)
 			sheet.Total(figure(s, ".count", reports.Count, count, int(count)).Between(count, most))
 		default:
 			sheet.Total(figure(s, ".increase", unitOf(name), count, m.rounds).Between(count, most))

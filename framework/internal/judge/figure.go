@@ -26,30 +26,32 @@ const (
 // OfHistory reports whether states that went unseen could change a figure of this kind.
 func (k Kind) OfHistory() bool { return k >= Min }
 
-// withoutWindow returns the caveat of a figure of this kind that was read as soon as the fold had started, or nil.
-func (k Kind) withoutWindow() *reports.Caveat {
-	const reason = "the measurement was gathered as soon as it had started: start it before the steps that it is to watch"
-	switch k {
-	case Total, Max:
-		return &reports.Caveat{Meets: reports.MeetsSome, Reason: reason}
-	case Min, Mean:
-		return &reports.Caveat{Meets: reports.MeetsNothing, Reason: reason}
-	default: // a Duration has samples of its own, or is left out
-		return nil
-	}
-}
-
 // Figure is a metric as the fold saw it, with what its sources may have missed.
 type Figure struct {
 	Metric reports.Metric
 	Kind   Kind
 	// Signed says that the figure can be below zero.
 	Signed bool
+	// OfHistogram says that the samples are whatever a program counted between two readings.
+	OfHistogram bool
 	// Stale says that one of the sources did not catch up.
 	Stale bool
 	// HasGap says that one of the sources has a gap that could hide something which counts.
 	HasGap     bool
 	LongestGap time.Duration
+}
+
+// withoutWindow returns the caveat of a figure that was read as soon as the fold had started, or nil.
+func (f Figure) withoutWindow() *reports.Caveat {
+	const reason = "the measurement was gathered as soon as it had started: start it before the steps that it is to watch"
+	switch {
+	case f.Kind == Total, f.Kind == Max:
+		return &reports.Caveat{Meets: reports.MeetsSome, Reason: reason}
+	case f.Kind == Min, f.Kind == Mean, f.OfHistogram:
+		return &reports.Caveat{Meets: reports.MeetsNothing, Reason: reason}
+	default: // any other Duration has samples of its own, or is left out
+		return nil
+	}
 }
 
 // widened returns the metric with every value that it may truly have. It is the one place that decides what

@@ -89,7 +89,7 @@ func (f *Findings) metrics(unproven error, noWindow bool) []reports.Metric {
 	for i, figure := range f.Figures {
 		metrics[i] = figure.widened(unproven != nil)
 		if noWindow {
-			metrics[i].Caveat = metrics[i].Caveat.And(figure.Kind.withoutWindow())
+			metrics[i].Caveat = metrics[i].Caveat.And(figure.withoutWindow())
 		}
 	}
 	return metrics

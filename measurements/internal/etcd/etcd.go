@@ -96,7 +96,7 @@ func (m *Fold) Write(sheet *fold.Sheet, _ Config) {
 	}
 	for _, h := range histograms() {
 		for _, s := range m.totals.Increases(h.family) {
-			sheet.Duration(s.Buckets.Metrics(h.metric.Like())...)
+			sheet.OfHistogram().Duration(s.Buckets.Metrics(h.metric.Like())...)
 		}
 	}
 	if stale := sheet.Coverage().Stale(); stale != nil {

@@ -13,6 +13,9 @@ import (
 // Call runs a method as a scenario does, so that a test can give it actions, and other params at a gather.
 // It is a [framework.Measurement].
 type Call struct {
+	// JustStarted says that no step lies between the start and the gather.
+	JustStarted bool
+
 	spec    engine.Spec
 	running *engine.Running
 }
@@ -58,7 +61,7 @@ func (c *Call) GatherWith(ctx context.Context, config any) (reports.Result, erro
 }
 
 func (c *Call) gather(ctx context.Context, params framework.Params) (reports.Result, error) {
-	response := engine.Gather(ctx, nil, engine.Request{Running: c.running, Params: params})[0]
+	response := engine.Gather(ctx, nil, engine.Request{Running: c.running, Params: params, JustStarted: c.JustStarted})[0]
 	if response.Pending != nil {
 		return response.Pending.Resolve(ctx), nil
 	}
