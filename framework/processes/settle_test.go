@@ -144,7 +144,7 @@ func TestSettleWaitsForWhatFaultsHoldUp(t *testing.T) {
 // A replica with no probe is ready at once, long before it has reached the API server.
 func TestSettleWaitsForAFirstRequest(t *testing.T) {
 	r := newTraffic(t, kube.JSON)
-	r.awaits("replica 0 has sent no request since it started")
+	r.awaits("it has never sent a request")
 	r.check(create(t.Context(), r.client, "a"))
 	r.settles()
 }

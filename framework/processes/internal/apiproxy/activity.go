@@ -160,6 +160,9 @@ func (p *Proxy) Activity(paused []int) Activity {
 			found.Awaited = fmt.Sprintf("replica %d has sent no request since it started", c.replica)
 		}
 	}
+	if len(p.activity.speakers) == 0 { // however long that lasts, its quiet says nothing
+		found.Awaited = "it has never sent a request: does it use $KUBECONFIG?"
+	}
 	for lease, holder := range p.leases {
 		isVacant := holder.caller.dismissed.Load() || slices.Contains(paused, holder.Replica)
 		if isVacant && time.Since(holder.expires) < electionTime {
