@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/ptr"
 
@@ -44,6 +45,11 @@ func (l *Ledger) RecordCommand(cluster string) (ended func()) {
 // RecordProcess records that a process starts which may create objects on a cluster.
 func (l *Ledger) RecordProcess(cluster string) error {
 	return l.record(entry{On: cluster, Process: true})
+}
+
+// RecordProcessObject records that one of the run's processes has created an object.
+func (l *Ledger) RecordProcessObject(cluster string, uid types.UID) {
+	_ = l.record(entry{On: cluster, ByProcess: uid}) // without the entry, clean-up goes by the object's field managers
 }
 
 // activity returns what the run has set going on the cluster, in the server's time.

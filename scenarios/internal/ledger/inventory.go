@@ -20,7 +20,9 @@ type inventory struct {
 	pending map[string]int
 	// created holds hashes of UIDs, which take an eighth of the memory that the UIDs would.
 	created map[uint64]struct{}
-	seed    maphash.Seed
+	// byProcess is the same for the objects that the run's processes created.
+	byProcess map[uint64]struct{}
+	seed      maphash.Seed
 
 	// commands has the end of each command by its start, in UTC on the run's clock.
 	commands   map[time.Time]time.Time
@@ -41,6 +43,7 @@ func (l *Ledger) inventoryOf(cluster string) *inventory {
 			scopesByKey: map[scopeKey]*sweep.Scope{},
 			pending:     map[string]int{},
 			created:     map[uint64]struct{}{},
+			byProcess:   map[uint64]struct{}{},
 			seed:        maphash.MakeSeed(),
 			commands:    map[time.Time]time.Time{},
 		}
@@ -61,6 +64,8 @@ func (v *inventory) apply(e entry) {
 		v.commands[e.Command.From.UTC()] = e.Command.Until
 	case e.Process:
 		v.hasProcess = true
+	case e.ByProcess != "":
+		v.byProcess[maphash.Comparable(v.seed, e.ByProcess)] = struct{}{}
 	}
 }
 
@@ -96,6 +101,11 @@ func (v *inventory) endCreate(object string, uid types.UID) {
 func (v *inventory) hasCreated(uid types.UID) bool {
 	_, created := v.created[maphash.Comparable(v.seed, uid)]
 	return created
+}
+
+func (v *inventory) isByProcess(uid types.UID) bool {
+	_, made := v.byProcess[maphash.Comparable(v.seed, uid)]
+	return made
 }
 
 // RecordObject records the UID of an object that the run has just created.

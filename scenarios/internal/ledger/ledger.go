@@ -73,6 +73,8 @@ type entry struct {
 	Command *objects.Period `json:"command,omitempty"`
 	// Process says that a process step has started its program.
 	Process bool `json:"process,omitempty"`
+	// ByProcess is the UID of an object that such a program created.
+	ByProcess types.UID `json:"byProcess,omitempty"`
 
 	Fault *Fault `json:"fault,omitempty"`
 	// Undone is the number of a fault.

@@ -51,6 +51,12 @@ func (r register) Lookup(object *objects.Meta) (created, pending bool) {
 	return inventory.hasCreated(object.UID), inventory.pending[object.Namespace+"/"+object.Name] > 0
 }
 
+func (r register) MadeByProcess(uid types.UID) bool {
+	r.ledger.mu.Lock()
+	defer r.ledger.mu.Unlock()
+	return r.inventory().isByProcess(uid)
+}
+
 func (r register) RecordSharing(kind *objects.Resource) error {
 	return r.ledger.record(entry{On: r.cluster, Scope: &sweep.Scope{Resource: *kind, Shared: true}})
 }

@@ -27,6 +27,8 @@ type Register interface {
 	EndCreate(namespace, name string, uid types.UID)
 	// Lookup says whether the run created the object, and whether a create of the object's name is pending.
 	Lookup(object *Meta) (created, pending bool)
+	// MadeByProcess says whether one of the run's processes created the object.
+	MadeByProcess(uid types.UID) bool
 	// RecordSharing records that the run is about to use a Namespace or a definition that another run created.
 	RecordSharing(r *Resource) error
 	// Activity says what else has created objects for the run.
@@ -62,6 +64,11 @@ func (c *Client) Owns(r *Resource, m *Meta) bool {
 	managerUnknown := len(m.ManagedFields) == 0 || r.Kind == "Lease"
 	writtenByPlimsoll := slices.ContainsFunc(m.ManagedFields, func(e metav1.ManagedFieldsEntry) bool { return e.Manager == FieldManager })
 	return labelled && (managerUnknown || writtenByPlimsoll)
+}
+
+// MadeByProcess reports whether one of the run's processes is on record as having created the object.
+func (c *Client) MadeByProcess(m *Meta) bool {
+	return c.options.Register != nil && c.options.Register.MadeByProcess(m.UID)
 }
 
 // LabelledByAnotherRun reports whether an object has the label of a run other than this one.

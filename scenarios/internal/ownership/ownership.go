@@ -101,7 +101,9 @@ func (c *Checker) WatchedBelongsToRun(ctx context.Context, object Object) (bool,
 	}
 	mayBelong, err := c.createdNamespace(ctx, object.Namespace)
 	if !mayBelong && err == nil {
-		mayBelong, err = c.BelongsToRun(ctx, object)
+		byProgram := *object.Meta
+		byProgram.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "some-program"}}
+		mayBelong, err = c.BelongsToRun(ctx, Object{object.Kind, &byProgram})
 	}
 	if !mayBelong {
 		return false, err
@@ -127,7 +129,7 @@ func (c *Checker) createdNamespace(ctx context.Context, name string) (bool, erro
 // belongsInNamespace reports whether an object in a Namespace that a run created is this run's.
 func (c *Checker) belongsInNamespace(ctx context.Context, object Object) bool {
 	switch {
-	case c.client.Owns(object.Kind, object.Meta):
+	case c.client.Owns(object.Kind, object.Meta), c.client.MadeByProcess(object.Meta):
 		return true
 	case metav1.GetControllerOfNoCopy(object.Meta) != nil && !createdByHand(object.Meta):
 		return true // if its controller is somebody else's, that controller is found in its turn
@@ -140,7 +142,7 @@ func (c *Checker) belongsInNamespace(ctx context.Context, object Object) bool {
 		return true
 	case createdByHand(object.Meta):
 		return false
-	case activity.Programs, createdByControlPlane(object):
+	case activity.Programs && !isAnonymous(object.Meta), createdByControlPlane(object):
 		return true
 	}
 	return c.isFromAddOn(ctx, object)
@@ -149,7 +151,9 @@ func (c *Checker) belongsInNamespace(ctx context.Context, object Object) bool {
 // madeFor reports whether a program made a dependent for its owner.
 // Otherwise a person has attached the dependent to the owner, or a controller has adopted it.
 func (c *Checker) madeFor(dependent, owner Object) bool {
-	if createdByHand(dependent.Meta) || dependent.olderThan(owner) {
+	// An owner reference is content, so it came later. But some clusters strip the field managers from every object.
+	attachedLater := isAnonymous(dependent.Meta) && !isAnonymous(owner.Meta)
+	if attachedLater || createdByHand(dependent.Meta) || dependent.olderThan(owner) {
 		return false
 	}
 	return metav1.GetControllerOfNoCopy(dependent.Meta) != nil || c.client.Activity().Programs

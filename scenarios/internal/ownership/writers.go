@@ -41,6 +41,10 @@ func createdByHand(object *objects.Meta) bool {
 	})
 }
 
+// isAnonymous reports whether an object has no field manager. One that is created with no content, as by
+// `kubectl create serviceaccount`, gets none, and the server records none for its later updates.
+func isAnonymous(object *objects.Meta) bool { return len(object.ManagedFields) == 0 }
+
 // createdByControlPlane reports whether Kubernetes itself made an object, such as the claim of a StatefulSet's pod.
 func createdByControlPlane(object Object) bool {
 	if object.Kind.Kind == "ServiceAccount" && object.Name == "default" {

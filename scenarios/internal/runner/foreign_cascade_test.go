@@ -1,14 +1,18 @@
 package runner_test
 
 import (
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/plimsoll/plimsoll/hack/testcluster"
@@ -17,8 +21,9 @@ import (
 )
 
 const (
-	kubectl   = "kubectl-create"
-	geesePath = "$P.example.com/v1/geese"
+	kubectl      = "kubectl-create"
+	accountsPath = "v1/serviceaccounts"
+	geesePath    = "$P.example.com/v1/geese"
 	// ownNamespace is made by a run that starts with ownHead.
 	ownNamespace = "$P-own-1"
 	precious     = "{apiVersion: v1, kind: ConfigMap, metadata: {name: precious}, data: {a: b}}"
@@ -179,6 +184,41 @@ func TestWhoseAnObjectInTheRunsNamespaceIs(t *testing.T) {
 			}
 		})
 	}
+}
+
+// An object with no content has no field manager, so nothing on it says who made it.
+func TestAnEmptyObjectIsTheRunsOnlyIfItsProcessMadeIt(t *testing.T) {
+	b := newBench(t)
+	put := b.probe(func() {
+		ofProcess := corev1client.NewForConfigOrDie(b.puppetConfig()).ConfigMaps(b.expand(ownNamespace))
+		_, err := ofProcess.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "empty"}}, metav1.CreateOptions{})
+		b.must(err)
+		scripted := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "scripted"}, Data: map[string]string{"a": "b"}}
+		_, err = ofProcess.Create(t.Context(), scripted, metav1.CreateOptions{FieldManager: kubectl})
+		b.must(err)
+		b.createAs(kubectl, accountsPath, ownNamespace, "{apiVersion: v1, kind: ServiceAccount, metadata: {name: precious}}")
+	})
+	report := b.run(strings.Replace(puppet, head, ownHead, 1)+put, reports.Pass)
+	b.leaves(report, "Namespace "+ownNamespace, "ServiceAccount "+ownNamespace+"/precious")
+
+	b.must(b.resource(accountsPath, ownNamespace).Delete(t.Context(), "precious", metav1.DeleteOptions{}))
+	b.cleanUp(report.Run.ID)
+	if b.get(namespacesPath, "", ownNamespace) != nil {
+		t.Error("cleanup left the namespace, which holds only what the run's process made")
+	}
+}
+
+func TestAnEmptyObjectThatSomebodyAttachesToAnOwnerStays(t *testing.T) {
+	b := newBench(t)
+	attach := b.probe(func() {
+		b.createAs(kubectl, accountsPath, b.ns, "{apiVersion: v1, kind: ServiceAccount, metadata: {name: precious}}")
+		patch := fmt.Appendf(nil, `{"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": %q, "controller": true}]}}`,
+			b.get(configMaps, b.ns, "owner").GetUID())
+		_, err := b.resource(accountsPath, b.ns).Patch(t.Context(), "precious", types.MergePatchType, patch, metav1.PatchOptions{FieldManager: "kubectl-patch"})
+		b.must(err)
+	})
+	report := b.run(head+"steps:\n"+applying("{apiVersion: v1, kind: ConfigMap, metadata: {name: owner}}")+attach, reports.Pass)
+	b.leaves(report, "would also delete ServiceAccount $NS/precious")
 }
 
 func TestCleanupKnowsWhenTheRunsCommandsRan(t *testing.T) {

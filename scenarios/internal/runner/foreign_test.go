@@ -195,7 +195,7 @@ func (b *bench) on(t *testing.T) *bench {
 func (b *bench) fillWithTheirObjects() {
 	b.ns = b.prefix + "-1"
 	b.create(namespacesPath, "", "{apiVersion: v1, kind: Namespace, metadata: {name: $NS}}")
-	b.await("v1/serviceaccounts", b.ns, "default")
+	b.await(accountsPath, b.ns, "default")
 	b.await(configMaps, b.ns, "kube-root-ca.crt")
 	for _, object := range theirObjects() {
 		path, manifest := object[0], object[1]

@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"os"
 	"slices"
 	"sync"
@@ -194,6 +195,9 @@ func (r *run) connect(c *cluster) (err error) {
 			Redactor:   r.plan.Redactor,
 		}),
 	}
+	if !c.Disposable {
+		options.Processes.Follow(func(request processes.Request) { r.recordIfCreated(c, request) })
+	}
 	if err := r.startPrometheus(c, &options); err != nil {
 		return fmt.Errorf("starting Prometheus: %w", err)
 	}
@@ -211,6 +215,14 @@ func (r *run) connect(c *cluster) (err error) {
 		Warn:               func(text string) { r.Warnf("%s", text) },
 	})
 	return err
+}
+
+// recordIfCreated lets clean-up know a process's object, even if the object's field managers do not show who made it.
+func (r *run) recordIfCreated(c *cluster, request processes.Request) {
+	created := request.Verb == "create" || request.Code == http.StatusCreated // a server-side apply is a patch
+	if created && request.Taken && request.DoesWork() && request.Resource == request.Base() {
+		r.ledger.RecordProcessObject(c.Name, request.UID)
+	}
 }
 
 // checkAbilities refuses, before anything is touched, what the clusters turn out not to be able to do.

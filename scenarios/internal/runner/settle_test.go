@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/plimsoll/plimsoll/reports"
@@ -25,11 +26,15 @@ const puppet = head + `steps:
 `
 
 func (b *bench) puppetClient() corev1client.ConfigMapInterface {
+	return corev1client.NewForConfigOrDie(b.puppetConfig()).ConfigMaps(b.ns)
+}
+
+func (b *bench) puppetConfig() *rest.Config {
 	_, err := b.numberIn(b.Context(), "pid")
 	b.must(err)
 	config, err := clientcmd.BuildConfigFromFlags("", filepath.Join(b.dir, "k"))
 	b.must(err)
-	return corev1client.NewForConfigOrDie(config).ConfigMaps(b.ns)
+	return config
 }
 
 func TestTheReportAndTheHistoryNameTheRequestThatAFaultHit(t *testing.T) {
