@@ -176,6 +176,10 @@ func stepScenarios() []scenario {
 	scale := count("Deployment", "scale", "count == 0", lines(apply(stuckDeployment)),
 		"scale: {kind: Deployment, "+inSandbox+", name: web, replicas: 0}")
 	scale.params = append(scale.params, "where: object.spec.replicas == 0")
+	react := count("ConfigMap", "react", "updates == 0", existing, "react: {"+target+", patch: {data: {mode: fast}}}")
+	// The step acts in the background, so the gather could otherwise come first.
+	react.steps = append(react.steps, "measurements: [{method: ObjectCount, identifier: reacted, params: {apiVersion: v1, kind: ConfigMap, "+
+		inSandbox+", "+byLabel+`, where: 'object.data.mode == "fast"', count: 1}}]`)
 	return []scenario{
 		count("ConfigMap", "apply", "count == 0", nil, apply(configMap)),
 		count("ConfigMap", "churn", "deleted == 0", existing, "churn: {"+target+", rate: 4/s, duration: 500ms}"),
@@ -183,8 +187,7 @@ func stepScenarios() []scenario {
 		count("Pod", "fault", "deleted == 0", lines(apply(stuckPod)), "fault: {type: deletePods, "+inSandbox+", "+byLabel+"}"),
 		count("Lease", "leases", "created <= 1", nil, leases),
 		count("ConfigMap", "patch", "updates == 0", existing, "patch: {"+target+", patch: {data: {mode: fast}}}"),
-		count("ConfigMap", "react", "updates == 0", existing, "react: {"+target+", patch: {data: {mode: fast}}}"),
-		phases, module, scale,
+		phases, module, scale, react,
 		{name: "exec", method: "Timer", params: lines("label: run"), steps: lines(`exec: {command: [sleep, "0.1"]}`), expect: "elapsed < 50ms"},
 		{name: "sleep", method: "Timer", params: lines("label: rest"), steps: lines(pause), expect: "elapsed < 100ms"},
 		{name: "process", method: "ResourceUsage", setup: lines(process), params: lines("process: operator"), expect: "restarts >= 1"},
