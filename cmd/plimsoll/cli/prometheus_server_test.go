@@ -10,7 +10,7 @@ import (
 	"github.com/plimsoll/plimsoll/hack/testcluster"
 )
 
-// It does not run beside this package's other tests: a scrape has 5 s, and an exploration fills the cores with its clusters.
+// Its cases run one at a time, and not beside this package's other tests: a scrape has 5 s, and a cluster that starts fills the cores.
 func TestGatesWithTheRunsOwnPrometheus(t *testing.T) {
 	in := prometheusFolder(t)
 	kubeconfig, err := testcluster.New(t, clusters.Spec{Nodes: 1}).Kubeconfig()
@@ -28,7 +28,6 @@ func TestGatesWithTheRunsOwnPrometheus(t *testing.T) {
 		"breach": {1, "query=peak} is .*, above 30", []string{"--set", "MAPS=100", "--nodes", "1"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
 			wantOutput(t, test.code, test.pattern, append([]string{"run", in("config.yaml"), "--prometheus", "--report-dir", in(name)}, test.flags...)...)
 		})
 	}

@@ -70,6 +70,7 @@ func TestAProofNeedsABookmarkUnlessTheChangeLogShowsNoEvent(t *testing.T) {
 				began := time.Now()
 				g.Expect(sub.Prove(t.Context(), mark)).To(Succeed())
 				g.Expect(time.Since(began)).To(Equal(c.took))
+				synctest.Wait() // the reflector ends the wait before it has finished with the bookmark
 				g.Expect(sub.stream.feed.(*reflector).lastCurrent()).To(BeTemporally(">=", began), "a later gap cannot begin before the proof")
 			})
 		})
