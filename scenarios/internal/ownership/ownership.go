@@ -101,6 +101,7 @@ func (c *Checker) WatchedBelongsToRun(ctx context.Context, object Object) (bool,
 	}
 	mayBelong, err := c.createdNamespace(ctx, object.Namespace)
 	if !mayBelong && err == nil {
+		// With no field manager it would count as somebody else's. It is read only if it would be the run's with a program's.
 		byProgram := *object.Meta
 		byProgram.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "some-program"}}
 		mayBelong, err = c.BelongsToRun(ctx, Object{object.Kind, &byProgram})

@@ -62,7 +62,6 @@ func collisions() []collision {
 		needsExisting, needsForce = "existing: true", "force: true"
 		secret                    = "{apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {password: dummy}}"
 		process                   = "- process: {name: web, command: [sleep, '600']}\n"
-		reader                    = "- process: {name: web, command: [$(PLIMSOLL), " + readerFlag + "]}\n"
 	)
 	fault := func(keys string) string { return "- fault: {" + keys + "}\n" }
 	ownMap := applying("{apiVersion: v1, kind: ConfigMap, metadata: {name: mine, labels: {app: web}}}")
@@ -101,7 +100,7 @@ func collisions() []collision {
 		{"leases", "- leases: {name: l, count: 1}\n", reports.Fail, []string{"$NS/l-0"}},
 		{"exec", "- exec: {command: ['true']}\n", reports.Pass, nil},
 		{"process", process, reports.Pass, nil},
-		{"settle", reader + "- settle: {process: web, quiet: 10ms}\n", reports.Pass, nil},
+		{"settle", reader + "- settle: {process: reader, quiet: 10ms}\n", reports.Pass, nil},
 		{"upgrade", process + "- upgrade: {process: web, env: {BUILD: new}}\n", reports.Pass, nil},
 		{"sleep", "- sleep: 1ms\n", reports.Pass, nil},
 		{"fault", ownPod + fault("type: drainNodes, name: node-3, duration: 1ms"), reports.Pass, nil},

@@ -32,6 +32,9 @@ import (
 // readerFlag makes the test binary a process under test, which makes one request.
 const readerFlag = "-as-reader"
 
+// reader is the step that starts that process.
+const reader = "- process: {name: reader, command: [$(PLIMSOLL), " + readerFlag + "]}\n"
+
 func TestMain(m *testing.M) {
 	if slices.Contains(os.Args, readerFlag) {
 		log.Fatal(readOnce())

@@ -91,7 +91,7 @@ func TestAFaultWhoseRequestNeverComesDoesNotPass(t *testing.T) {
 func TestSettleWaitsForReactions(t *testing.T) {
 	b, g := newBench(t), NewWithT(t)
 	scenario := func(after, timeout time.Duration) string {
-		return head + "steps:\n- process: {name: reader, command: [$(PLIMSOLL), " + readerFlag + "]}\n" +
+		return head + "steps:\n" + reader +
 			fmt.Sprintf("- react: {kind: ConfigMap, name: a, after: %s, patch: {data: {done: 'yes'}}}\n", after) +
 			applying("{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}") +
 			fmt.Sprintf("- settle: {process: reader, quiet: 1s, timeout: %s}\n", timeout)
